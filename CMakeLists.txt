@@ -1,0 +1,43 @@
+cmake_minimum_required(VERSION 3.21)
+project(tikho VERSION 0.1.0 LANGUAGES C CXX)
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+
+include(cmake/Dependencies.cmake)
+add_compile_options(-Wall -Wextra -Wshadow -fopenmp-simd -fno-math-errno -ffp-contract=fast)
+add_compile_definitions(_GNU_SOURCE TIKHO_VERSION="${PROJECT_VERSION}")
+
+function(add_layers target)
+  set(sources)
+  foreach(layer IN LISTS ARGN)
+    file(GLOB_RECURSE found CONFIGURE_DEPENDS src/${layer}/*.c src/${layer}/*.cpp)
+    list(APPEND sources ${found})
+  endforeach()
+  list(FILTER sources EXCLUDE REGEX "/main\\.c$")
+  add_library(${target} STATIC ${sources})
+  target_include_directories(${target} PUBLIC include src)
+endfunction()
+
+add_layers(tikho_core parallel linalg matrix store fit problem dense routes choose validate solver)
+target_link_libraries(tikho_core PUBLIC tikho_numerics)
+
+add_layers(tikho_tools parallel io gallery report study cli)
+target_link_libraries(tikho_tools PUBLIC tikho_core tikho_formats)
+
+if(EXISTS ${PROJECT_SOURCE_DIR}/src/cli/main.c)
+  add_executable(tikho_program src/cli/main.c)
+  set_target_properties(tikho_program PROPERTIES OUTPUT_NAME tikho)
+  target_link_libraries(tikho_program PRIVATE tikho_tools)
+endif()
+
+include(CTest)
+if(BUILD_TESTING)
+  add_subdirectory(tests)
+endif()

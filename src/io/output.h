@@ -1,0 +1,30 @@
+/* Writing arrays. Collective; files are synced before these return, and a failed write is a refusal. */
+#pragma once
+
+#include "matrix/matrix.h"
+
+typedef struct {
+  const char *name, *extension; /* "npy", "mtx", "csv", "petsc", "hdf5" */
+} output_format;
+
+/* Refuses a format that is unknown or was not built in. A NULL name goes by the path's extension. */
+PetscErrorCode output_find(const char *name, const char *path, output_format *out);
+
+/* With `flat`, a single column is written with one axis where the format has the notion. `names` head the
+ * columns of a CSV file, and may be NULL. */
+PetscErrorCode output_array(MPI_Comm comm, const char *path, output_format format, const tikho_array *array,
+                            bool flat, const char *const *names);
+
+/* Rows [first, first + array->columns) of a rows x array->rows .npy file become the array's columns.
+ * The call with first = 0 creates the file. */
+PetscErrorCode output_npy_rows(MPI_Comm comm, const char *path, int64_t rows, int64_t first,
+                               const tikho_array *array);
+
+/* Any matrix: dense as .npy, otherwise as coordinate Matrix Market. Adds the extension to the stem. */
+PetscErrorCode output_matrix(const char *stem, const matrix *A);
+
+/* Text as one CSV field that a spreadsheet will not run as a formula. Not collective. */
+void output_csv_text(FILE *file, const char *text);
+
+/* The formats that can be read, for --help and --version; the name is NULL past the last. */
+tikho_entry input_format(int index, bool *built_in);

@@ -1,0 +1,147 @@
+/* Dense rows: stored, borrowed, or fetched from a source on every pass. Products go a panel at a time. */
+#include "linalg/blas.h"
+#include "matrix/matrix.h"
+
+enum {
+  PANEL = 1 << 16,      /* doubles that stay in cache between the two halves of a step */
+  REPLICATED = 1 << 21, /* doubles of X that a process holds at once, where it can choose */
+};
+
+typedef struct {
+  block owned;
+  const double *values;
+  row_source source;
+} dense;
+
+static PetscErrorCode get_rows(const matrix *A, int64_t first, int64_t count, double *buffer,
+                               const double **rows)
+{
+  const dense *d = A->data;
+  *rows = d->source.read ? buffer : d->values + first * A->columns->size;
+  return d->source.read && count ? d->source.read(d->source.context, A->rows->first + first, count, buffer)
+                                 : OK;
+}
+
+/* One pass over the local rows, for `width` columns of Y from `column`. X and Z are whole, n x width:
+ * Y = A X if there is an X, then the step if there is one, then Z += A^T Y if there is a Z. */
+static PetscErrorCode pass(const matrix *A, const fused_step *step, int64_t column, int64_t width,
+                           const double *X, block *Y, double *Z)
+{
+  const int64_t n = A->columns->size;
+  const bool streamed = A->storage == TIKHO_STREAMED;
+  const int64_t wanted = step || streamed ? max64(PANEL / max64(1, n), min64(2 * width, 256)) : 1 << 20;
+  const int64_t height = max64(1, min64(wanted, A->rows->count));
+  SCRATCH(double, buffer, streamed ? height *n : 0);
+  SCRATCH(double, products, step ? height *width : 0);
+  for (int64_t first = 0; first < A->rows->count; first += height) {
+    const int64_t count = min64(height, A->rows->count - first), stride = step ? width : Y->width;
+    double *y = step ? products : block_row(Y, first) + column;
+    const double *rows;
+    TRY(get_rows(A, first, count, buffer, &rows));
+    if (X) TRY(gemm(PLAIN, PLAIN, count, width, n, 1, rows, n, X, width, 0, y, stride));
+    if (step) fused_step_update(step, first, count, Y, products);
+    if (Z) TRY(gemm(TRANSPOSED, PLAIN, n, width, count, 1, rows, n, y, stride, 1, Z, width));
+  }
+  return OK;
+}
+
+/* Replicates some columns of X, makes the pass, and sums the same columns of Z. Either may be NULL. */
+static PetscErrorCode apply(const matrix *A, const fused_step *step, int64_t column, int64_t width,
+                            const block *X, block *Y, block *Z)
+{
+  const layout *l = A->columns;
+  SCRATCH(double, whole_x, X ? l->size *width : 0);
+  SCRATCH(double, whole_z, Z ? l->size *width : 0);
+  if (X) {
+    block own = {(layout *)l, width, whole_x + l->first * width};
+    block_copy_columns(X, column, width, &own, 0);
+    TRY(sum_all(l->comm, l->size * width, whole_x));
+  }
+  const PetscErrorCode outcome = pass(A, step, column, width, X ? whole_x : NULL, Y, Z ? whole_z : NULL);
+  TRY(A->storage == TIKHO_STREAMED ? agree(l->comm, outcome) : outcome);
+  if (Z) {
+    TRY(sum_all(l->comm, l->size * width, whole_z));
+    block_copy_columns(&(block){(layout *)l, width, whole_z + l->first * width}, 0, width, Z, column);
+  }
+  return OK;
+}
+
+static PetscErrorCode apply_in_batches(const matrix *A, const block *X, block *Y, block *Z)
+{
+  const int64_t batch = max64(32, REPLICATED / max64(1, A->columns->size));
+  for (int64_t column = 0; column < Y->width; column += batch)
+    TRY(apply(A, NULL, column, min64(batch, Y->width - column), X, Y, Z));
+  return OK;
+}
+
+static PetscErrorCode multiply(const matrix *A, const block *X, block *Y)
+{
+  return apply_in_batches(A, X, Y, NULL);
+}
+
+static PetscErrorCode multiply_transposed(const matrix *A, const block *Y, block *X)
+{
+  return apply_in_batches(A, NULL, (block *)Y, X);
+}
+
+static PetscErrorCode fused(const matrix *A, const fused_step *step, const block *V, block *U, block *Z)
+{
+  return apply(A, step, 0, U->width, V, U, Z);
+}
+
+static PetscErrorCode destroy(void *data)
+{
+  dense *d = data;
+  if (d->source.destroy) TRY(d->source.destroy(d->source.context));
+  block_destroy(&d->owned);
+  FREE(d);
+  return OK;
+}
+
+static PetscErrorCode create(const layout *rows, int64_t n, dense contents, matrix **out)
+{
+  static const matrix_kind kind = {.multiply = multiply,
+                                   .multiply_transposed = multiply_transposed,
+                                   .step = fused,
+                                   .get_rows = get_rows,
+                                   .destroy = destroy};
+  dense *d;
+  NEW(d, 1);
+  *d = contents;
+  return matrix_create(&kind, d->source.read ? TIKHO_STREAMED : TIKHO_DENSE, rows, NULL, n, rows->size * n, d,
+                       out);
+}
+
+PetscErrorCode matrix_from_block(block *values, matrix **out)
+{
+  const block owned = *values;
+  *values = (block){0};
+  return create(owned.rows, owned.width, (dense){.owned = owned, .values = owned.values}, out);
+}
+
+PetscErrorCode matrix_from_source(const layout *rows, int64_t n, row_source source, matrix **out)
+{
+  return create(rows, n, (dense){.source = source}, out);
+}
+
+PetscErrorCode tikho_matrix_from_rows(MPI_Comm comm, int64_t local_rows, int64_t columns,
+                                      const double *values, matrix **out)
+{
+  double widths[] = {(double)columns, -(double)columns};
+  TRY(reduce_all(comm, MPI_MAX, 2, widths));
+  if (widths[0] != -widths[1]) return refuse("the processes disagree on the number of columns");
+  const bool valid = local_rows >= 0 && columns >= 0 && (values || !local_rows || !columns);
+  TRY(agree(comm, valid ? OK : refuse("a matrix needs sizes that are not negative, and values")));
+  SCOPED(layout_destroy) layout *rows = NULL;
+  TRY(layout_from_count(comm, local_rows, &rows));
+  return create(rows, columns, (dense){.values = values}, out);
+}
+
+PetscErrorCode tikho_matrix_from_constant(MPI_Comm comm, double value, matrix **out)
+{
+  SCOPED(layout_destroy) layout *rows = NULL;
+  TRY(layout_even(comm, 1, &rows));
+  SCRATCH_BLOCK(constant, rows, 1);
+  constant.values[0] = value;
+  return matrix_from_block(&constant, out);
+}

@@ -1,0 +1,86 @@
+/* A distributed matrix of any kind: rows dealt out by one layout, and the vectors it acts on by another. */
+#pragma once
+
+#include "parallel/block.h"
+
+typedef struct tikho_matrix matrix;
+
+/* One Golub-Kahan step for a block of vectors, which a kind may do in a single pass over its entries:
+ *   U <- diag(row_scale) (A V - 1 shift^T) - U diag(keep),    Z <- A^T diag(row_scale) U. */
+typedef struct {
+  const double *row_scale; /* for each local row; NULL means ones */
+  const double *shift;     /* for each vector; NULL means zeros */
+  const double *keep;      /* for each vector */
+  double *squares;         /* out, for each vector: the sum of U^2 over the local rows */
+} fused_step;
+
+/* For a kind: given local rows [first, first + count) of A V, updates those rows of U and adds to the
+ * squares, which start at zero. Leaves diag(row_scale) U in place of the products. */
+void fused_step_update(const fused_step *step, int64_t first, int64_t count, block *U, double *products);
+
+/* Receives the stored entries of one local row. `columns` is NULL when they are all n, in order. */
+typedef void (*row_visitor)(void *context, int64_t row, int64_t count, const int64_t *columns,
+                            const double *values);
+
+/* The first two are required. Collective, but for the two that give rows. */
+typedef struct {
+  PetscErrorCode (*multiply)(const matrix *A, const block *X, block *Y);
+  PetscErrorCode (*multiply_transposed)(const matrix *A, const block *Y, block *X);
+  PetscErrorCode (*step)(const matrix *A, const fused_step *step, const block *V, block *U, block *Z);
+  /* Local rows [first, first + count), row-major: points *rows at its own storage, or at buffer. */
+  PetscErrorCode (*get_rows)(const matrix *A, int64_t first, int64_t count, double *buffer,
+                             const double **rows);
+  /* Sparse kinds only; dense rows are visited through get_rows. */
+  PetscErrorCode (*visit_rows)(const matrix *A, row_visitor visit, void *context);
+  PetscErrorCode (*destroy)(void *data);
+} matrix_kind;
+
+struct tikho_matrix {
+  const matrix_kind *kind;
+  tikho_storage storage;
+  layout *rows, *columns;
+  int64_t nonzeros; /* stored entries; without any, the multiplications in one product, or 0 if unknown */
+  void *data;
+};
+
+/* For the author of a kind. The matrix takes over data; NULL columns are split evenly from n. */
+PetscErrorCode matrix_create(const matrix_kind *kind, tikho_storage storage, const layout *rows,
+                             const layout *columns, int64_t n, int64_t nonzeros, void *data, matrix **out);
+
+/* A dense matrix that takes over the block, and zeroes the caller's struct. Not collective. */
+PetscErrorCode matrix_from_block(block *values, matrix **out);
+
+/* Dense rows that are read or computed again on every pass. `read` fills global rows [first, first + count),
+ * row-major, and is not collective. The matrix takes over the context. */
+typedef struct {
+  PetscErrorCode (*read)(void *context, int64_t first, int64_t count, double *rows);
+  PetscErrorCode (*destroy)(void *context);
+  void *context;
+} row_source;
+PetscErrorCode matrix_from_source(const layout *rows, int64_t n, row_source source, matrix **out);
+
+/* Y = A X, X = A^T Y and the step above, for any width. Outputs exist already, on A's layouts. */
+PetscErrorCode matrix_multiply(const matrix *A, const block *X, block *Y);
+PetscErrorCode matrix_multiply_transposed(const matrix *A, const block *Y, block *X);
+PetscErrorCode matrix_step(const matrix *A, const fused_step *step, const block *V, block *U, block *Z);
+
+/* For every storage but TIKHO_MATRIX_FREE. Not collective. */
+PetscErrorCode matrix_get_rows(const matrix *A, int64_t first, int64_t count, double *buffer,
+                               const double **rows);
+PetscErrorCode matrix_visit_rows(const matrix *A, row_visitor visit, void *context);
+
+/* A dense copy of any matrix, under the given layout of its rows (NULL for A's own). */
+PetscErrorCode matrix_to_block(const matrix *A, const layout *rows, block *out);
+
+/* A whole copy of a dense or sparse A on each of the groups that its communicator was split into. */
+PetscErrorCode matrix_regroup(const matrix *A, MPI_Comm group, matrix **out);
+/* The same for a block, under a layout on the group. */
+PetscErrorCode block_regroup(const block *b, const layout *rows, block *out);
+
+/* A as a PETSc shell with both products, which borrows it. */
+PetscErrorCode matrix_as_shell(const matrix *A, Mat *out);
+
+static inline MPI_Comm matrix_comm(const matrix *A)
+{
+  return A->rows->comm;
+}

@@ -1,0 +1,23 @@
+/* Making sparse matrices. */
+#pragma once
+
+#include "matrix/matrix.h"
+
+/* Consecutive rows of one process. The arrays come from PetscMalloc; offsets[0] is 0. */
+typedef struct {
+  int64_t count;
+  int64_t *offsets; /* count + 1 */
+  int32_t *columns; /* global, in [0, n) */
+  double *values;
+} sparse_rows;
+
+#define SPARSE_MAX_COLUMNS INT32_MAX
+
+/* Not collective. */
+PetscErrorCode sparse_rows_create(int64_t count, int64_t entries, sparse_rows *out);
+void sparse_rows_destroy(sparse_rows *rows);
+
+/* Takes over the arrays, and zeroes the caller's struct. Columns may come in any order; repeats are summed.
+ * With `balance`, rows move between processes to even out the nonzeros. NULL columns are split evenly. */
+PetscErrorCode matrix_from_sparse_rows(MPI_Comm comm, sparse_rows *rows, const layout *columns, int64_t n,
+                                       bool balance, matrix **out);

@@ -1,0 +1,11 @@
+/* How much memory a process may use, and has used. */
+#pragma once
+
+#include "parallel/status.h"
+
+/* The smallest share of any process: its node's memory, or its cgroup's limit, split among the processes of
+ * comm on that node, and no more than its address-space limit. In bytes. */
+PetscErrorCode memory_budget(MPI_Comm comm, double *bytes);
+
+/* The largest peak resident size of any process, in bytes. */
+PetscErrorCode memory_peak(MPI_Comm comm, double *bytes);

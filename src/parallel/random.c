@@ -1,0 +1,32 @@
+#include "parallel/random.h"
+
+uint64_t random_stream(uint64_t seed, const char *purpose)
+{
+  uint64_t stream = mix_bits(seed);
+  for (; *purpose; purpose++) stream = random_bits(stream, *purpose);
+  return stream;
+}
+
+double random_uniform(uint64_t stream, int64_t index)
+{
+  return ((double)(random_bits(stream, index) >> 12) + 0.5) * 0x1p-52;
+}
+
+/* Box and Muller. */
+double random_normal(uint64_t stream, int64_t index)
+{
+  return sqrt(-2 * log(random_uniform(stream, 2 * index))) *
+         cos(2 * PETSC_PI * random_uniform(stream, 2 * index + 1));
+}
+
+double random_sign(uint64_t stream, int64_t index)
+{
+  return 1 - 2 * (double)(random_bits(stream, index) >> 63);
+}
+
+void random_fill(block *b, double (*draw)(uint64_t, int64_t), uint64_t stream, int64_t first_column)
+{
+  for (int64_t i = 0; i < b->rows->count; i++)
+    for (int64_t j = 0; j < b->width; j++)
+      block_row(b, i)[j] = draw(random_bits(stream, first_column + j), b->rows->first + i);
+}

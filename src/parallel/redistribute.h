@@ -1,0 +1,29 @@
+/* Copies a dense matrix between any two distributions, by rows, by columns or block-cyclic, in bounded
+ * messages. It replaces pdgemr2d, whose buffers are as large as the matrix and end the job at 2 GiB. */
+#pragma once
+
+#include "parallel/block.h"
+
+/* How the indices along one side are split. Process p holds part (p / period) % parts. */
+typedef struct {
+  int64_t size;
+  int parts, period;
+  const int64_t *starts; /* consecutive ranges; or NULL, and */
+  int64_t cycle;         /* runs of this length, dealt in turn from part 0 */
+  int64_t stride;        /* in memory, between consecutive local indices */
+} axis;
+
+/* Processes from rows.parts * columns.parts on hold nothing. */
+typedef struct {
+  axis rows, columns;
+  double *values;
+} view;
+
+view view_of_block(const block *b);
+/* Column-major with leading dimension ld, in square tiles, on a row-major grid of processes. */
+view view_of_cyclic(int64_t m, int64_t n, int64_t tile, int grid_rows, int grid_columns, double *values,
+                    int64_t ld);
+view view_transposed(view v);
+
+/* Copies the leading rows and columns that both views have, and leaves the rest of `to` alone. */
+PetscErrorCode redistribute(MPI_Comm comm, view from, view to);

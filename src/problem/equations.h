@@ -1,0 +1,29 @@
+/* What a route solves:  minimise |A x - b|^2 + alpha |L x|^2  for each column b of B.
+ *
+ * Weights, centring, column scaling and the prior are already inside A and B. A, B and L are each scaled by
+ * a power of two, to norms near 1. Rows of weight zero are zero in both A and B. */
+#pragma once
+
+#include "matrix/matrix.h"
+
+typedef struct {
+  matrix *A;
+  block B;   /* on A's rows */
+  matrix *L; /* on A's columns; NULL is the identity */
+
+  int64_t data;       /* rows of positive weight */
+  bool centred;       /* an intercept has taken one degree of freedom from them */
+  double *row_scale;  /* the root of each local row's weight; NULL means ones */
+  block column_norms; /* of A before centring, which set the rounding level of each column; estimates
+                         when A is matrix-free */
+  block truth;        /* when known and errors in x are errors in the user's units: 1 or B.width columns */
+} equations;
+
+/* Projects vectors of data onto the space that B lives in: zero where the weight is, and centred. */
+PetscErrorCode equations_project(const equations *e, block *Y);
+
+/* The dimension of that space. */
+static inline int64_t equations_freedom(const equations *e)
+{
+  return e->data - e->centred;
+}
