@@ -1,0 +1,14 @@
+/* The subcommands. Each is collective, and prints on process 0 only. main() turns what they return into the
+ * exit status, and prints the message of a refusal. */
+#pragma once
+
+#include "cli/options.h"
+
+/* The results were written, but a chosen solution did not converge. */
+#define UNCONVERGED ((PetscErrorCode)122)
+
+PetscErrorCode command_solve(MPI_Comm comm, const request *r);
+PetscErrorCode command_predict(MPI_Comm comm, const request *r);
+PetscErrorCode command_generate(MPI_Comm comm, const request *r);
+PetscErrorCode command_info(MPI_Comm comm, const request *r);
+PetscErrorCode command_bench(MPI_Comm comm, const request *r);

@@ -1,0 +1,40 @@
+/* From a request to a problem: headers and a plan first, then the data. Collective over the given comm. */
+#pragma once
+
+#include "cli/options.h"
+#include "report/run.h"
+
+/* What is known before the data are read. */
+typedef struct {
+  tikho_outline outline; /* its storage is TIKHO_STREAMED when A fits in no other way */
+  tikho_plan plan;
+  int64_t shape[3];
+  bool planned; /* false when only a pass over a large text file could tell: the solver plans then */
+} forecast;
+
+enum { MAX_INPUTS = 16 + MAX_PENALTIES };
+
+/* Holds pointers into itself: do not copy it. */
+typedef struct {
+  tikho_problem problem;
+  tikho_options options; /* the request's, with what the input implies */
+  dataset table;
+  block truth;
+  tikho_penalty penalty[MAX_PENALTIES];
+  const matrix *exact_B; /* before any noise was added */
+  matrix *noisy_B;
+  double added_noise_std;
+  matrix *owned[MAX_INPUTS];
+  int owned_count;
+} inputs;
+
+/* Plans for request.processes, or for as many as comm has, or refuses. */
+PetscErrorCode inputs_forecast(MPI_Comm comm, const request *r, forecast *out);
+/* Destroy *out after a refusal too. */
+PetscErrorCode inputs_load(MPI_Comm comm, const request *r, const forecast *f, inputs *out);
+/* Replaces the noise that --noise-level added to problem.B by another seed's. */
+PetscErrorCode inputs_draw_noise(const request *r, uint64_t seed, inputs *in);
+PetscErrorCode inputs_destroy(inputs *in);
+
+/* A run with all but its times and its memory. Not collective. */
+run inputs_run(const request *r, const inputs *in, const tikho_result *result);

@@ -1,0 +1,55 @@
+/* The command line. One constant table of options drives parsing, --help and the manual page. */
+#pragma once
+
+#include "gallery/gallery.h"
+#include "io/input.h"
+
+typedef enum { SOLVE, PREDICT, GENERATE, INFO, BENCH, COMMANDS } command;
+
+enum { MAX_OPERANDS = 3, MAX_PENALTIES = 8 };
+
+typedef struct {
+  int count;
+  struct {
+    char *name; /* of a difference operator, or of a file */
+    double weight;
+  } terms[MAX_PENALTIES];
+} penalty_list;
+
+/* What the user asked for. Zero stands for an option that was not given, unless a default is noted.
+ * A shallow copy with other strings or seeds in it is a valid request while the original lives. */
+typedef struct {
+  command command;
+  char *line;     /* the whole command, quoted for a shell */
+  uint64_t given; /* a bit for each row of the table of options */
+  int operand_count;
+  const char *operands[MAX_OPERANDS];
+
+  /* For `bench`, gallery.name, gallery.size, solver.method and solver.rule are lists, as typed. */
+  gallery_request gallery; /* its seed, 1 by default, serves the noise and the solver too */
+  table_options table;
+  tikho_options solver;
+  tikho_grid grid;
+
+  double noise_level; /* 0.01 for a built-in problem */
+  double noise_correlation;
+  const char *weights, *sigma, *folds, *holdout[2], *prior, *lower, *upper, *truth, *recover, *use_svd;
+  bool intercept, no_intercept, standardize;
+  penalty_list penalty;
+  int64_t shape[3];
+
+  const char *out, *format, *save_svd;
+  bool overwrite, save_path, dry_run, quiet;
+  int64_t processes, draws;
+  double checkpoint_period; /* in seconds; 600 */
+} request;
+
+/* Parses the arguments before `--`, and refuses options that contradict each other or would be ignored.
+ * Strings are borrowed from argv. Not collective: every process comes to the same end. */
+PetscErrorCode request_parse(int argc, char **argv, request *out);
+void request_destroy(request *r);
+
+/* Whether an option, named without its dashes, was given. */
+bool request_has(const request *r, const char *option);
+/* A hash of the operands and of the options that bear on the results. */
+uint64_t request_fingerprint(const request *r);

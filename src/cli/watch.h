@@ -1,0 +1,23 @@
+/* Watching over a long job: progress for the user, and checkpoints on a timer or on a signal. */
+#pragma once
+
+#include "cli/options.h"
+
+typedef struct {
+  bool show, terminal, drawn;
+  double period; /* between checkpoints */
+  double start, saved, shown;
+  const char *phase;
+  double phase_start;
+} watch;
+
+/* From here on, SIGUSR1 and SIGTERM ask for a stop instead of ending the process. */
+void watch_start(MPI_Comm comm, const request *r, watch *w);
+/* Whether this process has been asked to stop. Others may not have been yet. */
+bool watch_signalled(void);
+/* Shows progress through a phase, at a bounded rate. The fraction may be NaN. Not collective. */
+void watch_show(watch *w, const char *phase, int64_t iterations, double fraction);
+/* A tikho_monitor whose context is a watch. */
+tikho_action watch_monitor(const tikho_progress *progress, void *context);
+/* Takes the bar off the terminal. */
+void watch_clear(watch *w);
