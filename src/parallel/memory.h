@@ -9,3 +9,7 @@ PetscErrorCode memory_budget(MPI_Comm comm, double *bytes);
 
 /* The largest peak resident size of any process, in bytes. */
 PetscErrorCode memory_peak(MPI_Comm comm, double *bytes);
+
+/* The tightest memory limit on the cgroups that the file `membership` lists, as /proc/self/cgroup does, and
+ * on their ancestors under `mount`. Infinite without one. Not collective. */
+double cgroup_memory_limit(const char *membership, const char *mount);

@@ -1,0 +1,80 @@
+#include "parallel/memory.h"
+#include "support/harness.h"
+
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+/* Writes a scratch file, and the folders above it, before any process goes on. */
+static void put(const char *name, const char *text)
+{
+  int process;
+  MPI_Comm_rank(WORLD, &process);
+  MPI_Barrier(WORLD);
+  if (process == 0) {
+    char *path = strdup(scratch_path(name));
+    for (char *slash = path; (slash = strchr(slash + 1, '/')); *slash = '/') {
+      *slash = '\0';
+      mkdir(path, 0700);
+    }
+    FILE *file = fopen(path, "w");
+    CHECK(file && fputs(text, file) >= 0 && fclose(file) == 0, "cannot write %s", name);
+    free(path);
+  }
+  MPI_Barrier(WORLD);
+}
+
+static double limit_for(const char *membership)
+{
+  put("membership", membership);
+  return cgroup_memory_limit(scratch_path("membership"), scratch_path("cgroup"));
+}
+
+TEST(the_tightest_ancestor_limits_a_cgroup_of_either_version)
+{
+  put("cgroup/job/memory.max", "4000\n");
+  put("cgroup/job/step/memory.max", "9000\n");
+  put("cgroup/job/step/task/memory.max", "max\n");
+  put("cgroup/memory/memory.limit_in_bytes", "7000\n");
+  put("cgroup/memory/job/memory.limit_in_bytes", "3000\n");
+  NEAR(limit_for("0::/job/step/task\n"), 4000, 0);
+  NEAR(limit_for("5:cpu:/other\n4:memory:/job/step\n0::/\n"), 3000, 0);
+  NEAR(limit_for("4:memory:/outside/the/container\n"), 7000, 0);
+  CHECK(isinf(limit_for("5:cpu:/job\n0::/other\nnonsense\n")), "found a limit");
+}
+
+TEST(processes_share_a_node_and_the_least_resource_limit_holds_for_all)
+{
+  int process, processes;
+  double alone, shared;
+  MPI_Comm_rank(WORLD, &process);
+  MPI_Comm_size(WORLD, &processes);
+  MUST(memory_budget(PETSC_COMM_SELF, &alone));
+  MUST(memory_budget(WORLD, &shared));
+  NEAR(shared, alone / processes, 1);
+#ifndef __SANITIZE_ADDRESS__ /* whose shadow memory exceeds any limit */
+  double limited;
+  struct rlimit usual;
+  getrlimit(RLIMIT_DATA, &usual);
+  if (process == processes - 1)
+    setrlimit(RLIMIT_DATA, &(struct rlimit){(rlim_t)shared - 4096, usual.rlim_max});
+  MUST(memory_budget(WORLD, &limited));
+  setrlimit(RLIMIT_DATA, &usual);
+  NEAR(limited, shared - 4096, 1);
+#endif
+}
+
+TEST(the_peak_remembers_released_memory)
+{
+  const size_t size = 64 << 20;
+  double before, after;
+  MUST(memory_peak(WORLD, &before));
+  void *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+  CHECK(pages != MAP_FAILED && munmap(pages, size) == 0, "cannot map");
+  MUST(memory_peak(WORLD, &after));
+  NEAR(after - before, (double)size, 0.25 * (double)size);
+}
+
+TESTS(CASE(the_tightest_ancestor_limits_a_cgroup_of_either_version),
+      CASE(processes_share_a_node_and_the_least_resource_limit_holds_for_all),
+      CASE(the_peak_remembers_released_memory))

@@ -1,0 +1,143 @@
+#include "store/store.h"
+#include "support/reference.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+enum { FINGERPRINT = 42, ROWS = 3, WIDTH = 2 };
+
+typedef struct {
+  int64_t step;
+  double rows[ROWS * WIDTH];
+  char own[16]; /* process p stores 3 p of these */
+} sample;
+
+static int process_in(MPI_Comm comm)
+{
+  int process;
+  MPI_Comm_rank(comm, &process);
+  return process;
+}
+
+static PetscErrorCode describe(MPI_Comm comm, store *s, sample *state)
+{
+  SCOPED(layout_destroy) layout *rows = NULL;
+  TRY(layout_even(comm, ROWS, &rows));
+  TRY(store_shared(s, "step", &state->step, sizeof state->step));
+  TRY(store_block(s, "rows", &(block){rows, WIDTH, state->rows + rows->first * WIDTH}));
+  TRY(sum_all(comm, store_reading(s) ? ROWS * WIDTH : 0, state->rows));
+  if (store_same_processes(s)) TRY(store_local(s, "own", state->own, (size_t)rows->process * 3));
+  return OK;
+}
+
+static PetscErrorCode save(const char *path, int64_t step)
+{
+  sample state = {step, {1, 2, 3, 4, 5, 6}, {0}};
+  memset(state.own, 'a' + process_in(WORLD), sizeof state.own);
+  store *s;
+  TRY(store_create(WORLD, path, FINGERPRINT, &s));
+  PetscErrorCode outcome = describe(WORLD, s, &state);
+  if (!outcome) outcome = store_commit(s);
+  TRY(store_destroy(&s));
+  return outcome;
+}
+
+static PetscErrorCode load(MPI_Comm comm, const char *path, sample *state)
+{
+  store *s;
+  *state = (sample){0};
+  TRY(store_open(comm, path, FINGERPRINT, &s));
+  const PetscErrorCode outcome = describe(comm, s, state);
+  TRY(store_destroy(&s));
+  return outcome;
+}
+
+static void check_saved(MPI_Comm comm, const char *path, int64_t step)
+{
+  sample state;
+  MUST(load(comm, path, &state));
+  assert_int_equal(state.step, step);
+  for (int i = 0; i < ROWS * WIDTH; i++) NEAR(state.rows[i], i + 1, 0);
+  for (int i = 0; i < 3 * process_in(comm); i++) assert_int_equal(state.own[i], 'a' + process_in(comm));
+}
+
+static void flip_bit(const char *path, off_t offset)
+{
+  MPI_Barrier(WORLD);
+  if (process_in(WORLD) == 0) {
+    const int file = open(path, O_RDWR);
+    unsigned char byte;
+    CHECK(pread(file, &byte, 1, offset) == 1, "no byte %ld", (long)offset);
+    byte ^= 1U << offset % 8;
+    CHECK(pwrite(file, &byte, 1, offset) == 1, "cannot write");
+    close(file);
+  }
+  MPI_Barrier(WORLD);
+}
+
+TEST(a_store_reads_back_on_any_process_count)
+{
+  const char *path = scratch_path("round-trip");
+  MUST(save(path, 7));
+  check_saved(WORLD, path, 7);
+  check_saved(PETSC_COMM_SELF, path, 7);
+}
+
+TEST(a_missing_file_is_no_error_but_other_inputs_and_records_are)
+{
+  const char *path = scratch_path("mismatch");
+  store *s;
+  int32_t narrow;
+  int64_t step;
+  MUST(store_open(WORLD, path, FINGERPRINT, &s));
+  assert_null(s);
+  MUST(save(path, 1));
+  REFUSED(store_open(WORLD, path, FINGERPRINT + 1, &s), "other inputs or options");
+  MUST(store_open(WORLD, path, FINGERPRINT, &s));
+  REFUSED(store_shared(s, "other", &step, sizeof step), "does not fit");
+  REFUSED(store_shared(s, "step", &narrow, sizeof narrow), "does not fit");
+  MUST(store_destroy(&s));
+  REFUSED(store_create(WORLD, scratch_path("no/folder"), FINGERPRINT, &s), "No such file");
+}
+
+TEST(any_flipped_bit_and_a_lost_tail_are_refused)
+{
+  const char *path = scratch_path("damage");
+  const off_t header = 48, label = 24,
+              checked = header + 3 * label + (off_t)sizeof(double) * (1 + ROWS * WIDTH);
+  sample loaded;
+  MUST(save(path, 1));
+  for (off_t offset = 0; offset < checked; offset += 3) {
+    flip_bit(path, offset);
+    REFUSED(load(WORLD, path, &loaded), "damaged");
+    AT_MOST(loaded.step, 1);
+    flip_bit(path, offset);
+  }
+  check_saved(WORLD, path, 1);
+  if (process_in(WORLD) == 0) CHECK(truncate(path, checked - 1) == 0, "cannot truncate");
+  REFUSED(load(WORLD, path, &loaded), "damaged");
+}
+
+TEST(a_failed_write_on_one_process_keeps_the_earlier_store)
+{
+  const char *path = scratch_path("full");
+  int processes;
+  struct rlimit usual;
+  MPI_Comm_size(WORLD, &processes);
+  MUST(save(path, 1));
+  getrlimit(RLIMIT_FSIZE, &usual);
+  signal(SIGXFSZ, SIG_IGN);
+  if (process_in(WORLD) == processes - 1) setrlimit(RLIMIT_FSIZE, &(struct rlimit){100, usual.rlim_max});
+  const PetscErrorCode outcome = save(path, 2);
+  setrlimit(RLIMIT_FSIZE, &usual);
+  REFUSED(outcome, "File too large");
+  check_saved(WORLD, path, 1);
+  CHECK(access(scratch_path("full.draft"), F_OK) != 0, "the draft was left behind");
+}
+
+TESTS(CASE(a_store_reads_back_on_any_process_count),
+      CASE(a_missing_file_is_no_error_but_other_inputs_and_records_are),
+      CASE(any_flipped_bit_and_a_lost_tail_are_refused),
+      CASE(a_failed_write_on_one_process_keeps_the_earlier_store))
