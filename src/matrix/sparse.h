@@ -16,6 +16,9 @@ typedef struct {
 /* Not collective. */
 PetscErrorCode sparse_rows_create(int64_t count, int64_t entries, sparse_rows *out);
 void sparse_rows_destroy(sparse_rows *rows);
+int64_t sparse_rows_longest(const sparse_rows *rows);
+/* Sorts each row by column, and sums repeats. */
+PetscErrorCode sparse_rows_sort(sparse_rows *rows);
 
 /* Takes over the arrays, and zeroes the caller's struct. Columns may come in any order; repeats are summed.
  * With `balance`, rows move between processes to even out the nonzeros. NULL columns are split evenly. */

@@ -1,0 +1,93 @@
+/* Sparse rows as their makers hand them over. */
+#include "matrix/sparse.h"
+
+PetscErrorCode sparse_rows_create(int64_t count, int64_t entries, sparse_rows *out)
+{
+  *out = (sparse_rows){.count = count};
+  NEW(out->offsets, count + 1);
+  TRY(PetscMalloc1((size_t)max64(1, entries), &out->columns));
+  TRY(PetscMalloc1((size_t)max64(1, entries), &out->values));
+  return OK;
+}
+
+void sparse_rows_destroy(sparse_rows *rows)
+{
+  free_scratch(&rows->offsets);
+  free_scratch(&rows->columns);
+  free_scratch(&rows->values);
+  *rows = (sparse_rows){0};
+}
+
+int64_t sparse_rows_longest(const sparse_rows *rows)
+{
+  int64_t longest = 0;
+  for (int64_t i = 0; i < rows->count; i++) longest = max64(longest, rows->offsets[i + 1] - rows->offsets[i]);
+  return longest;
+}
+
+typedef struct {
+  int32_t column;
+  double value;
+} entry;
+
+/* The end of the ascending run that starts at `begin`. */
+static int64_t run_end(const entry *entries, int64_t begin, int64_t count)
+{
+  int64_t end = min64(begin + 1, count);
+  while (end < count && entries[end - 1].column <= entries[end].column) end++;
+  return end;
+}
+
+/* Merges the runs that are there. It is stable, so repeats are summed in the order in which they came.
+ * Returns whichever array holds the result. */
+static const entry *sort_entries(int64_t count, entry *from, entry *to)
+{
+  while (run_end(from, 0, count) < count) {
+    for (int64_t at = 0; at < count;) {
+      const int64_t middle = run_end(from, at, count), end = run_end(from, middle, count);
+      for (int64_t left = at, right = middle; at < end; at++) {
+        const bool take_left = right == end || (left < middle && from[left].column <= from[right].column);
+        to[at] = from[take_left ? left++ : right++];
+      }
+    }
+    entry *const merged = to;
+    to = from;
+    from = merged;
+  }
+  return from;
+}
+
+static bool ascending(int64_t count, const int32_t *columns)
+{
+  int disorder = 0;
+#pragma omp simd reduction(| : disorder)
+  for (int64_t k = 1; k < count; k++) disorder |= columns[k - 1] >= columns[k];
+  return !disorder;
+}
+
+PetscErrorCode sparse_rows_sort(sparse_rows *rows)
+{
+  SCOPED(free_scratch) entry *work = NULL;
+  int64_t kept = 0;
+  for (int64_t i = 0, begin = 0; i < rows->count; i++) {
+    const int64_t count = rows->offsets[i + 1] - begin;
+    if (kept == begin && ascending(count, rows->columns + begin))
+      kept += count;
+    else {
+      if (!work) TRY(PetscMalloc1((size_t)(2 * sparse_rows_longest(rows) + 1), &work));
+      for (int64_t k = 0; k < count; k++)
+        work[k] = (entry){rows->columns[begin + k], rows->values[begin + k]};
+      const entry *sorted = sort_entries(count, work, work + count);
+      for (int64_t k = 0; k < count; k++)
+        if (k > 0 && sorted[k].column == sorted[k - 1].column)
+          rows->values[kept - 1] += sorted[k].value;
+        else {
+          rows->columns[kept] = sorted[k].column;
+          rows->values[kept++] = sorted[k].value;
+        }
+    }
+    begin += count;
+    rows->offsets[i + 1] = kept;
+  }
+  return OK;
+}

@@ -1,0 +1,120 @@
+#include "matrix/sparse.h"
+#include "parallel/groups.h"
+#include "parallel/random.h"
+#include "support/reference.h"
+
+/* Skewed rows, some empty and one dense. */
+static double *skewed(int64_t m, int64_t n)
+{
+  double *A = gaussian(m * n, 1);
+  for (int64_t i = 0; i < m; i++)
+    for (int64_t j = 0; j < n; j++)
+      if (i != m / 2 && random_uniform(7, i * n + j) * (double)m > 0.3 * (double)i) A[i * n + j] = 0;
+  return A;
+}
+
+/* The last process brings every row, backwards and with each entry split in two. */
+static matrix *scrambled(int64_t m, int64_t n, const double *A, bool balance)
+{
+  int process, processes;
+  MPI_Comm_rank(WORLD, &process);
+  MPI_Comm_size(WORLD, &processes);
+  sparse_rows rows;
+  MUST(sparse_rows_create(process == processes - 1 ? m : 0, 2 * m * n, &rows));
+  for (int64_t i = 0, at = 0; i < rows.count; rows.offsets[++i] = at)
+    for (int64_t k = 2 * n - 1; k >= 0; k--)
+      if (A[i * n + k % n] != 0) {
+        rows.columns[at] = (int32_t)(k % n);
+        rows.values[at++] = A[i * n + k % n] / 2;
+      }
+  matrix *out;
+  MUST(matrix_from_sparse_rows(WORLD, &rows, NULL, n, balance, &out));
+  return out;
+}
+
+static void check_step(const matrix *A, const double *whole, int64_t width)
+{
+  const int64_t m = A->rows->size, n = A->columns->size;
+  const double *v = gaussian(n * width, 2), *scale = gaussian(m, 3), *shift = gaussian(width, 4);
+  const double *keep = gaussian(width, 5), *image = product(m, n, width, whole, v);
+  double *u = gaussian(m * width, 6), *scaled = doubles(m * width), *squares = doubles(width);
+  double *expected_squares = doubles(width);
+  block V = block_of(A->columns, width, v), U = block_of(A->rows, width, u),
+        Z = block_of(A->columns, width, v);
+  for (int64_t k = 0; k < m * width; k++) {
+    u[k] = scale[k / width] * (image[k] - shift[k % width]) - keep[k % width] * u[k];
+    scaled[k] = scale[k / width] * u[k];
+    expected_squares[k % width] += u[k] * u[k];
+  }
+  MUST(matrix_step(A, &(fused_step){scale + A->rows->first, shift, keep, squares}, &V, &U, &Z));
+  MUST(sum_all(matrix_comm(A), width, squares));
+  AT_MOST(relative_error(m * width, whole_block(&U), u), 1e-14);
+  AT_MOST(relative_error(width, squares, expected_squares), 1e-14);
+  AT_MOST(relative_error(n * width, whole_block(&Z), product(n, m, width, transposed(m, n, whole), scaled)),
+          1e-14);
+  MUST(matrix_multiply_transposed(A, &U, &Z));
+  AT_MOST(relative_error(n * width, whole_block(&Z), product(n, m, width, transposed(m, n, whole), u)),
+          1e-14);
+  MUST(matrix_multiply(A, &V, &U));
+  AT_MOST(relative_error(m * width, whole_block(&U), image), 1e-14);
+  block_destroy(&V), block_destroy(&U), block_destroy(&Z);
+}
+
+static void check_matrix(const matrix *A, const double *whole)
+{
+  const int64_t widths[] = {1, 2, 3, 4, 8, 13};
+  for (int w = 0; w < LENGTH(widths); w++) check_step(A, whole, widths[w]);
+  block dense;
+  MUST(matrix_to_block(A, NULL, &dense));
+  AT_MOST(relative_error(A->rows->size * A->columns->size, whole_block(&dense), whole), 0);
+  block_destroy(&dense);
+}
+
+TEST(products_match_dense_ones)
+{
+  const int64_t shapes[][2] = {{1, 1}, {2, 9}, {9, 2}, {83, 57}, {12, 1100}};
+  for (int s = 0; s < 2 * LENGTH(shapes); s++) {
+    const int64_t m = shapes[s / 2][0], n = shapes[s / 2][1];
+    const double *whole = skewed(m, n);
+    matrix *A = scrambled(m, n, whole, s % 2);
+    check_matrix(A, whole);
+    MUST(tikho_matrix_destroy(&A));
+  }
+}
+
+static void count_entries(void *context, int64_t row, int64_t count, const int64_t *columns,
+                          const double *values)
+{
+  for (int64_t k = 1; k < count; k++)
+    CHECK(columns[k - 1] < columns[k] && values[k] != 0, "row %d", (int)row);
+  *(int64_t *)context += count;
+}
+
+TEST(rows_are_balanced_by_entries)
+{
+  matrix *A = scrambled(400, 300, skewed(400, 300), true);
+  int64_t entries = 0;
+  MUST(matrix_visit_rows(A, count_entries, &entries));
+  AT_MOST(entries, 1.1 * (double)A->nonzeros / A->rows->processes);
+  MUST(tikho_matrix_destroy(&A));
+}
+
+TEST(each_group_gets_a_whole_copy)
+{
+  const double *whole = skewed(31, 17);
+  matrix *originals[2] = {scrambled(31, 17, whole, true)}, *copy;
+  block dense = block_of(originals[0]->rows, 17, whole);
+  MUST(matrix_from_block(&dense, &originals[1]));
+  group g;
+  MUST(group_create(WORLD, 2, &g));
+  for (int k = 0; k < 2; k++) {
+    MUST(matrix_regroup(originals[k], g.comm, &copy));
+    CHECK(copy->storage == originals[k]->storage, "storage changed");
+    check_matrix(copy, whole);
+    MUST(tikho_matrix_destroy(&copy));
+    MUST(tikho_matrix_destroy(&originals[k]));
+  }
+  MUST(group_destroy(&g));
+}
+
+TESTS(CASE(products_match_dense_ones), CASE(rows_are_balanced_by_entries), CASE(each_group_gets_a_whole_copy))
