@@ -20,6 +20,7 @@ PetscErrorCode tikho_matrix_destroy(matrix **A)
   if ((*A)->kind->destroy) TRY((*A)->kind->destroy((*A)->data));
   layout_destroy(&(*A)->rows);
   layout_destroy(&(*A)->columns);
+  TRY(PetscContainerDestroy(&(*A)->anchor));
   FREE(*A);
   return OK;
 }

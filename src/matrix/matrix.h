@@ -41,6 +41,7 @@ struct tikho_matrix {
   layout *rows, *columns;
   int64_t nonzeros; /* stored entries; without any, the multiplications in one product, or 0 if unknown */
   void *data;
+  PetscContainer anchor; /* in a copy of a PETSc object: keeps its communicator, which PETSc counts, alive */
 };
 
 /* For the author of a kind. The matrix takes over data; NULL columns are split evenly from n. */

@@ -117,4 +117,73 @@ TEST(each_group_gets_a_whole_copy)
   MUST(group_destroy(&g));
 }
 
-TESTS(CASE(products_match_dense_ones), CASE(rows_are_balanced_by_entries), CASE(each_group_gets_a_whole_copy))
+TEST(petsc_matrices_outlive_their_originals)
+{
+  const double *whole = skewed(13, 7);
+  const char *types[] = {MATAIJ, MATDENSE, MATBAIJ};
+  const tikho_storage storages[] = {TIKHO_SPARSE, TIKHO_DENSE, TIKHO_MATRIX_FREE};
+  for (int t = 0; t < LENGTH(types); t++) {
+    MPI_Comm comm;
+    Mat mat;
+    matrix *A;
+    MPI_Comm_dup(WORLD, &comm);
+    MUST(MatCreate(comm, &mat));
+    MUST(MatSetSizes(mat, PETSC_DECIDE, PETSC_DECIDE, 13, 7));
+    MUST(MatSetType(mat, types[t]));
+    MUST(MatSetUp(mat));
+    for (PetscInt k = 0; k < 13 * 7; k++)
+      if (whole[k] != 0) MUST(MatSetValue(mat, k / 7, k % 7, whole[k], INSERT_VALUES));
+    REFUSED(tikho_matrix_from_petsc(mat, &A), "not assembled");
+    MUST(MatAssemblyBegin(mat, MAT_FINAL_ASSEMBLY));
+    MUST(MatAssemblyEnd(mat, MAT_FINAL_ASSEMBLY));
+    MUST(tikho_matrix_from_petsc(mat, &A));
+    MUST(MatDestroy(&mat));
+    CHECK(A->storage == storages[t], "%s", types[t]);
+    check_matrix(A, whole);
+    MUST(tikho_matrix_destroy(&A));
+    MPI_Comm_free(&comm);
+  }
+}
+
+TEST(a_shell_needs_both_products)
+{
+  const double *whole = skewed(13, 7);
+  matrix *A = scrambled(13, 7, whole, false), *borrowed;
+  Mat shell;
+  MUST(matrix_as_shell(A, &shell));
+  MUST(tikho_matrix_from_petsc(shell, &borrowed));
+  check_matrix(borrowed, whole);
+  MUST(tikho_matrix_destroy(&borrowed));
+  MUST(MatDestroy(&shell));
+  MUST(MatCreateShell(WORLD, PETSC_DECIDE, PETSC_DECIDE, 7, 7, NULL, &shell));
+  MUST(MatShellSetOperation(shell, MATOP_MULT, (void (*)(void))MatMult));
+  REFUSED(tikho_matrix_from_petsc(shell, &borrowed), "MATOP_MULT_TRANSPOSE");
+  MUST(MatDestroy(&shell));
+  MUST(tikho_matrix_destroy(&A));
+}
+
+TEST(a_column_goes_to_a_vec_and_back)
+{
+  const double *whole = gaussian(22, 1);
+  matrix *A = scrambled(11, 2, whole, false), *copy;
+  block b = block_of(A->rows, 2, whole), back;
+  const tikho_array array = block_as_array(&b);
+  Vec v, longer;
+  MUST(VecCreateMPI(WORLD, PETSC_DECIDE, 11, &v));
+  MUST(VecCreateMPI(WORLD, PETSC_DECIDE, 12, &longer));
+  REFUSED(tikho_array_to_vec(&array, 2, v), "no column 2");
+  REFUSED(tikho_array_to_vec(&array, 1, longer), "length 12");
+  MUST(tikho_array_to_vec(&array, 1, v));
+  MUST(tikho_matrix_from_vec(v, &copy));
+  MUST(matrix_to_block(copy, NULL, &back));
+  AT_MOST(relative_error(11, whole_block(&back), transposed(11, 2, whole) + 11), 0);
+  block_destroy(&b), block_destroy(&back);
+  MUST(VecDestroy(&v));
+  MUST(VecDestroy(&longer));
+  MUST(tikho_matrix_destroy(&copy));
+  MUST(tikho_matrix_destroy(&A));
+}
+
+TESTS(CASE(products_match_dense_ones), CASE(rows_are_balanced_by_entries), CASE(each_group_gets_a_whole_copy),
+      CASE(petsc_matrices_outlive_their_originals), CASE(a_shell_needs_both_products),
+      CASE(a_column_goes_to_a_vec_and_back))

@@ -1,0 +1,210 @@
+/* Between our matrices and PETSc's. */
+#include "matrix/ranges.h"
+
+/* ---- A Mat that we know by its products ---- */
+
+typedef struct {
+  Mat mat;
+  Vec x, y;
+} borrowed;
+
+static PetscErrorCode by_columns(PetscErrorCode (*product)(Mat, Vec, Vec), Mat mat, const block *from, Vec in,
+                                 block *to, Vec out)
+{
+  for (int64_t j = 0; j < from->width; j++) {
+    block column = {.rows = from->rows, .width = 1};
+    TRY(VecGetArrayWrite(in, &column.values));
+    block_copy_columns(from, j, 1, &column, 0);
+    TRY(VecRestoreArrayWrite(in, &column.values));
+    TRY(product(mat, in, out));
+    const double *values;
+    TRY(VecGetArrayRead(out, &values));
+    block_copy_columns(&(block){to->rows, 1, (double *)values}, 0, 1, to, j);
+    TRY(VecRestoreArrayRead(out, &values));
+  }
+  return OK;
+}
+
+static PetscErrorCode multiply(const matrix *A, const block *X, block *Y)
+{
+  const borrowed *b = A->data;
+  return by_columns(MatMult, b->mat, X, b->x, Y, b->y);
+}
+
+static PetscErrorCode multiply_transposed(const matrix *A, const block *Y, block *X)
+{
+  const borrowed *b = A->data;
+  return by_columns(MatMultTranspose, b->mat, Y, b->y, X, b->x);
+}
+
+static PetscErrorCode destroy(void *data)
+{
+  borrowed *b = data;
+  TRY(VecDestroy(&b->x));
+  TRY(VecDestroy(&b->y));
+  TRY(MatDestroy(&b->mat));
+  FREE(b);
+  return OK;
+}
+
+static PetscErrorCode borrow(Mat mat, const layout *rows, const layout *columns, matrix **out)
+{
+  static const matrix_kind kind = {
+      .multiply = multiply, .multiply_transposed = multiply_transposed, .destroy = destroy};
+  PetscBool forward, backward;
+  TRY(MatHasOperation(mat, MATOP_MULT, &forward));
+  TRY(MatHasOperation(mat, MATOP_MULT_TRANSPOSE, &backward));
+  const char *missing = forward ? "MATOP_MULT_TRANSPOSE" : "MATOP_MULT";
+  TRY(agree(rows->comm,
+            forward && backward ? OK : refuse("the Mat needs both products, and has no %s", missing)));
+  borrowed *b;
+  NEW(b, 1);
+  TRY(PetscObjectReference((PetscObject)mat));
+  b->mat = mat;
+  TRY(MatCreateVecs(mat, &b->x, &b->y));
+  return matrix_create(&kind, TIKHO_MATRIX_FREE, rows, columns, columns->size, 0, b, out);
+}
+
+/* ---- Copies ---- */
+
+static PetscErrorCode copy_sparse(Mat mat, const layout *rows, const layout *columns, matrix **out)
+{
+  MatInfo info;
+  TRY(MatGetInfo(mat, MAT_LOCAL, &info));
+  SCOPED(sparse_rows_destroy) sparse_rows copy = {0};
+  TRY(sparse_rows_create(rows->count, (int64_t)info.nz_used, &copy));
+  for (int64_t i = 0, at = 0; i < rows->count; copy.offsets[++i] = at) {
+    const PetscInt *indices;
+    const double *values;
+    PetscInt count;
+    TRY(MatGetRow(mat, (PetscInt)(rows->first + i), &count, &indices, &values));
+    for (PetscInt k = 0; k < count; k++, at++) {
+      copy.columns[at] = (int32_t)indices[k];
+      copy.values[at] = values[k];
+    }
+    TRY(MatRestoreRow(mat, (PetscInt)(rows->first + i), &count, &indices, &values));
+  }
+  return matrix_from_sparse_rows(rows->comm, &copy, columns, columns->size, true, out);
+}
+
+static PetscErrorCode copy_column_major(const layout *rows, int64_t n, const double *values, int64_t stride,
+                                        matrix **out)
+{
+  enum { TILE = 64 };
+  SCRATCH_BLOCK(copy, rows, n);
+  for (int64_t first = 0; first < rows->count; first += TILE)
+    for (int64_t j = 0; j < n; j++)
+      for (int64_t i = first; i < min64(first + TILE, rows->count); i++)
+        block_row(&copy, i)[j] = values[j * stride + i];
+  return matrix_from_block(&copy, out);
+}
+
+static PetscErrorCode copy_dense(Mat mat, const layout *rows, const layout *columns, matrix **out)
+{
+  const double *values;
+  PetscInt stride;
+  TRY(MatDenseGetLDA(mat, &stride));
+  TRY(MatDenseGetArrayRead(mat, &values));
+  TRY(copy_column_major(rows, columns->size, values, stride, out));
+  return MatDenseRestoreArrayRead(mat, &values);
+}
+
+PetscErrorCode tikho_matrix_from_petsc(Mat A, matrix **out)
+{
+  if (!A) return refuse("the Mat is NULL");
+  MPI_Comm comm = PetscObjectComm((PetscObject)A);
+  PetscBool assembled, sparse, dense;
+  TRY(MatAssembled(A, &assembled));
+  TRY(agree(comm, assembled ? OK : refuse("the Mat is not assembled")));
+  TRY(PetscObjectBaseTypeCompareAny((PetscObject)A, &sparse, MATSEQAIJ, MATMPIAIJ, ""));
+  TRY(PetscObjectBaseTypeCompareAny((PetscObject)A, &dense, MATSEQDENSE, MATMPIDENSE, ""));
+
+  PetscInt m, n;
+  SCOPED(layout_destroy) layout *rows = NULL;
+  SCOPED(layout_destroy) layout *columns = NULL;
+  TRY(MatGetLocalSize(A, &m, &n));
+  TRY(layout_from_count(comm, m, &rows));
+  TRY(layout_from_count(comm, n, &columns));
+  if (sparse && columns->size <= SPARSE_MAX_COLUMNS)
+    TRY(copy_sparse(A, rows, columns, out));
+  else
+    TRY(dense ? copy_dense(A, rows, columns, out) : borrow(A, rows, columns, out));
+  return PetscContainerCreate(comm, &(*out)->anchor);
+}
+
+PetscErrorCode tikho_matrix_from_vec(Vec v, matrix **out)
+{
+  if (!v) return refuse("the Vec is NULL");
+  PetscInt count;
+  const double *values;
+  SCOPED(layout_destroy) layout *rows = NULL;
+  TRY(VecGetLocalSize(v, &count));
+  TRY(layout_from_count(PetscObjectComm((PetscObject)v), count, &rows));
+  TRY(VecGetArrayRead(v, &values));
+  TRY(copy_column_major(rows, 1, values, count, out));
+  TRY(VecRestoreArrayRead(v, &values));
+  return PetscContainerCreate(rows->comm, &(*out)->anchor);
+}
+
+PetscErrorCode tikho_array_to_vec(const tikho_array *array, int64_t column, Vec v)
+{
+  if (!array || !v) return refuse("the array or the Vec is NULL");
+  if (column < 0 || column >= array->columns)
+    return refuse("there is no column %" PRId64 " in an array of %" PRId64, column, array->columns);
+  PetscInt size, first, end;
+  TRY(VecGetSize(v, &size));
+  TRY(VecGetOwnershipRange(v, &first, &end));
+  if (size != array->rows)
+    return refuse("the Vec has length %" PRId64 ", and the array has %" PRId64 " rows", (int64_t)size,
+                  array->rows);
+  SCOPED(layout_destroy) layout *rows = NULL;
+  TRY(layout_from_count(PetscObjectComm((PetscObject)v), array->count, &rows));
+  if (rows->size != array->rows) return refuse("the Vec is not on the processes that hold the array");
+
+  SCRATCH_BLOCK(own, rows, 1);
+  block_copy_columns(&(block){rows, array->columns, (double *)array->values}, column, 1, &own, 0);
+  double *values;
+  TRY(VecGetArrayWrite(v, &values));
+  TRY(fetch_range(rows, own.values, sizeof *values, first, end - first, values));
+  return VecRestoreArrayWrite(v, &values);
+}
+
+/* ---- Our matrix as a Mat ---- */
+
+static PetscErrorCode shell_product(Mat shell, bool transposed, Vec in, Vec out)
+{
+  const matrix *A;
+  const double *from;
+  double *to;
+  TRY(MatShellGetContext(shell, (void *)&A));
+  TRY(VecGetArrayRead(in, &from));
+  TRY(VecGetArrayWrite(out, &to));
+  if (transposed)
+    TRY(matrix_multiply_transposed(A, &(block){A->rows, 1, (double *)from}, &(block){A->columns, 1, to}));
+  else
+    TRY(matrix_multiply(A, &(block){A->columns, 1, (double *)from}, &(block){A->rows, 1, to}));
+  TRY(VecRestoreArrayWrite(out, &to));
+  return VecRestoreArrayRead(in, &from);
+}
+
+static PetscErrorCode shell_multiply(Mat shell, Vec x, Vec y)
+{
+  return shell_product(shell, false, x, y);
+}
+
+static PetscErrorCode shell_multiply_transposed(Mat shell, Vec y, Vec x)
+{
+  return shell_product(shell, true, y, x);
+}
+
+PetscErrorCode matrix_as_shell(const matrix *A, Mat *out)
+{
+  const layout *rows = A->rows, *columns = A->columns;
+  if (sizeof(PetscInt) < sizeof(int64_t) && max64(rows->size, columns->size) > INT32_MAX)
+    return refuse("a matrix of %" PRId64 " x %" PRId64 " needs a PETSc with 64-bit indices", rows->size,
+                  columns->size);
+  TRY(MatCreateShell(rows->comm, (PetscInt)rows->count, (PetscInt)columns->count, (PetscInt)rows->size,
+                     (PetscInt)columns->size, (void *)A, out));
+  TRY(MatShellSetOperation(*out, MATOP_MULT, (void (*)(void))shell_multiply));
+  return MatShellSetOperation(*out, MATOP_MULT_TRANSPOSE, (void (*)(void))shell_multiply_transposed);
+}
