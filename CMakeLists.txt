@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.21)
+cmake_minimum_required(VERSION 3.25)
 project(tikho VERSION 0.1.0 LANGUAGES C CXX)
 
 set(CMAKE_C_STANDARD 11)
@@ -12,6 +12,11 @@ endif()
 
 include(cmake/Dependencies.cmake)
 add_compile_options(-Wall -Wextra -Wshadow -fopenmp-simd -fno-math-errno -ffp-contract=fast)
+option(TIKHO_FUZZ "Build the libFuzzer targets of tests/fuzz, with Clang" OFF)
+if(TIKHO_FUZZ)
+  add_compile_options(-g -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=address,undefined)
+endif()
 add_compile_definitions(_GNU_SOURCE TIKHO_VERSION="${PROJECT_VERSION}")
 
 function(add_layers target)
@@ -36,6 +41,8 @@ if(EXISTS ${PROJECT_SOURCE_DIR}/src/cli/main.c)
   set_target_properties(tikho_program PROPERTIES OUTPUT_NAME tikho)
   target_link_libraries(tikho_program PRIVATE tikho_tools)
 endif()
+
+add_subdirectory(bench)
 
 include(CTest)
 if(BUILD_TESTING)

@@ -1,0 +1,6 @@
+file(GLOB drivers CONFIGURE_DEPENDS *.c)
+foreach(source IN LISTS drivers)
+  cmake_path(GET source STEM program)
+  add_executable(${program} ${source})
+  target_link_libraries(${program} PRIVATE tikho_tools)
+endforeach()
