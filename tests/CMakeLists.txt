@@ -1,10 +1,14 @@
-pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+if(NOT CMOCKA_FOUND)
+  message(FATAL_ERROR "The tests need cmocka")
+endif()
 
+# Open MPI's own leaks cannot be suppressed, as its plug-ins are unloaded first. The harness finds ours.
 set(mpi_environment
     OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_btl=self,vader OMPI_MCA_pml=ob1
     OMPI_MCA_rmaps_base_oversubscribe=1 PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe
     OMPI_MCA_hwloc_base_binding_policy=none OMPI_MCA_mpi_yield_when_idle=1 OMP_NUM_THREADS=1
-    OPENBLAS_NUM_THREADS=1 CMOCKA_TEST_ABORT=1)
+    OPENBLAS_NUM_THREADS=1 CMOCKA_TEST_ABORT=1 UBSAN_OPTIONS=print_stacktrace=1
+    ASAN_OPTIONS=detect_leaks=0)
 
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
 add_library(test_support STATIC ${support_sources})
@@ -46,6 +50,11 @@ elseif(TARGET tikho_program)
   endforeach()
 endif()
 
+if(NOT TIKHO_SANITIZE AND NOT TIKHO_FUZZ)
+  add_test(NAME install COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/system/install.sh ${PROJECT_BINARY_DIR} ${MPIEXEC_EXECUTABLE})
+  set_tests_properties(install PROPERTIES TIMEOUT 240 ENVIRONMENT "${mpi_environment}")
+endif()
+
 if(TIKHO_FUZZ)
   file(GLOB fuzz_targets CONFIGURE_DEPENDS fuzz/fuzz_*.c)
   foreach(source IN LISTS fuzz_targets)
@@ -54,6 +63,6 @@ if(TIKHO_FUZZ)
     target_link_libraries(${program} PRIVATE tikho_tools)
     target_link_options(${program} PRIVATE -fsanitize=fuzzer)
     add_test(NAME ${program} COMMAND ${program} -runs=2000 -seed=1)
-    set_tests_properties(${program} PROPERTIES ENVIRONMENT "${mpi_environment};ASAN_OPTIONS=detect_leaks=0")
+    set_tests_properties(${program} PROPERTIES ENVIRONMENT "${mpi_environment}")
   endforeach()
 endif()
