@@ -1,0 +1,46 @@
+#include "gallery/gallery.h"
+#include "parallel/random.h"
+
+#include <float.h>
+
+/* Scaled by the largest entry, so that no square overflows. */
+static PetscErrorCode root_mean_squares(const block *B, double *rms)
+{
+  SCRATCH(double, sums, B->width);
+  for (int64_t i = 0; i < B->rows->count; i++)
+    for (int64_t j = 0; j < B->width; j++) rms[j] = fmax(rms[j], fabs(block_row(B, i)[j]));
+  TRY(reduce_all(B->rows->comm, MPI_MAX, B->width, rms));
+  for (int64_t i = 0; i < B->rows->count; i++)
+    for (int64_t j = 0; j < B->width; j++) sums[j] += rms[j] > 0 ? pow(block_row(B, i)[j] / rms[j], 2) : 0;
+  TRY(sum_all(B->rows->comm, B->width, sums));
+  for (int64_t j = 0; j < B->width; j++) rms[j] *= sqrt(sums[j] / (double)max64(1, B->rows->size));
+  return OK;
+}
+
+PetscErrorCode gallery_add_noise(const matrix *B, double level, double correlation, uint64_t seed,
+                                 matrix **out, double *noise_std)
+{
+  if (!(level >= 0 && isfinite(level))) return refuse("the noise level must be 0 or more, not %g", level);
+  if (!(fabs(correlation) < 1))
+    return refuse("the noise correlation must lie strictly between -1 and 1, not %g", correlation);
+  SCOPED(block_destroy) block noisy = {0};
+  TRY(matrix_to_block(B, NULL, &noisy));
+  SCRATCH(double, rms, noisy.width + 1);
+  SCRATCH(double, noise, noisy.width);
+  TRY(root_mean_squares(&noisy, rms));
+  *noise_std = level * rms[0];
+
+  /* A process starts the recurrence early enough that what came before is below rounding. */
+  const layout *rows = noisy.rows;
+  const double memory = correlation ? ceil(log(DBL_EPSILON) / log(fabs(correlation))) : 0;
+  const int64_t start = rows->first - (int64_t)fmin(memory, (double)rows->first);
+  const uint64_t stream = random_stream(seed, "noise");
+  for (int64_t i = start; i < rows->first + rows->count; i++) {
+    const double fresh = i == start ? 1 : sqrt(1 - correlation * correlation);
+    for (int64_t j = 0; j < noisy.width; j++) {
+      noise[j] = correlation * noise[j] + fresh * random_normal(random_bits(stream, j), i);
+      if (i >= rows->first) block_row(&noisy, i - rows->first)[j] += level * rms[j] * noise[j];
+    }
+  }
+  return matrix_from_block(&noisy, out);
+}

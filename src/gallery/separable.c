@@ -1,0 +1,140 @@
+/* A symmetric, separable convolution as a matrix-free operator. Processes own whole planes across the first
+ * axis. Each plane of the result is finished along every axis while it is in cache. */
+#include "gallery/family.h"
+
+typedef struct {
+  MPI_Comm comm; /* private, for the halo */
+  layout *planes;
+  int64_t shape[3], radius;
+  double taps[]; /* from the centre outwards */
+} separable;
+
+/* out = taps[0] centre + sum_k taps[k] (before[k] + after[k]), a strip of registers at a time. */
+VECTORISED static void combine(const separable *s, const double *const *around, int64_t count, double *out)
+{
+  enum { STRIP = 32 };
+  int64_t i = 0;
+  for (; i + STRIP <= count; i += STRIP) {
+    double sum[STRIP];
+    for (int j = 0; j < STRIP; j++) sum[j] = s->taps[0] * around[0][i + j];
+    for (int64_t k = 1; k <= s->radius; k++) {
+      const double *before = around[-k] + i, *after = around[k] + i, tap = s->taps[k];
+#pragma omp simd
+      for (int j = 0; j < STRIP; j++) sum[j] += tap * (before[j] + after[j]);
+    }
+    memcpy(out + i, sum, sizeof sum);
+  }
+  for (; i < count; i++) {
+    out[i] = s->taps[0] * around[0][i];
+    for (int64_t k = 1; k <= s->radius; k++) out[i] += s->taps[k] * (around[-k][i] + around[k][i]);
+  }
+}
+
+/* Along an axis whose neighbours are `stride` apart, in an array with room for the radius at both ends. */
+static void convolve(const separable *s, const double **around, const double *in, int64_t stride,
+                     int64_t count, double *out)
+{
+  for (int64_t k = -s->radius; k <= s->radius; k++) around[k] = in + k * stride;
+  combine(s, around, count, out);
+}
+
+/* Plane `index` of X, or its place in the halo: `radius` planes before our own, then as many after. */
+static double *plane_at(const separable *s, const block *X, double *halo, int64_t size, int64_t index)
+{
+  const int64_t local = index - s->planes->first;
+  if (local >= 0 && local < s->planes->count) return X->values + local * size;
+  return halo + (s->radius + (local < 0 ? local : local - s->planes->count)) * size;
+}
+
+/* Every plane goes to the other processes that own a plane within the radius of it. */
+static PetscErrorCode exchange_halo(const separable *s, const block *X, int64_t size, double *halo)
+{
+  const layout *l = s->planes;
+  if (!l->count) return OK;
+  ENSURE(size <= INT_MAX, "a plane is too large for one message");
+  const int64_t begin = max64(0, l->first - s->radius), end = min64(l->size, l->first + l->count + s->radius);
+  const int first = layout_owner(l, begin), last = layout_owner(l, end - 1);
+  SCRATCH(MPI_Request, requests, 2 * s->radius * (last - first));
+  int pending = 0;
+  for (int p = first; p <= last; p++) {
+    if (p == l->process) continue;
+    for (int64_t i = max64(begin, l->starts[p]); i < min64(end, l->starts[p + 1]); i++)
+      TRY_MPI(MPI_Irecv(plane_at(s, X, halo, size, i), (int)size, MPI_DOUBLE, p, 0, s->comm,
+                        &requests[pending++]));
+    for (int64_t i = max64(l->first, l->starts[p] - s->radius);
+         i < min64(l->first + l->count, l->starts[p + 1] + s->radius); i++)
+      TRY_MPI(MPI_Isend(plane_at(s, X, halo, size, i), (int)size, MPI_DOUBLE, p, 0, s->comm,
+                        &requests[pending++]));
+  }
+  TRY_MPI(MPI_Waitall(pending, requests, MPI_STATUSES_IGNORE));
+  return OK;
+}
+
+/* Y = A X; or, with a step, U is updated from each plane of that product, and Y may be NULL. */
+static PetscErrorCode apply(const separable *s, const block *X, block *Y, const fused_step *step, block *U)
+{
+  const int64_t radius = s->radius, width = X->width, line = max64(1, s->shape[2]) * width;
+  const int64_t size = s->shape[1] * line, cells = size / width;
+  SCRATCH(double, halo, 2 * radius * size);
+  SCRATCH(double, padded_plane, size + 2 * radius * line);
+  SCRATCH(double, padded_line, line + 2 * radius * width);
+  SCRATCH(double, passing, Y ? 0 : size);
+  SCRATCH(const double *, pointers, 2 * radius + 1);
+  const double **around = pointers + radius;
+  double *plane = padded_plane + radius * line, *row = padded_line + radius * width;
+  TRY(exchange_halo(s, X, size, halo));
+
+  for (int64_t p = 0; p < s->planes->count; p++) {
+    double *out = Y ? Y->values + p * size : passing;
+    for (int64_t k = -radius; k <= radius; k++)
+      around[k] = plane_at(s, X, halo, size, s->planes->first + p + k);
+    combine(s, around, size, plane);
+    if (!s->shape[2]) convolve(s, around, plane, line, size, out);
+    for (int64_t y = 0; s->shape[2] && y < s->shape[1]; y++) {
+      convolve(s, around, plane + y * line, line, line, row);
+      convolve(s, around, row, width, line, out + y * line);
+    }
+    if (step) fused_step_update(step, p * cells, cells, U, out);
+  }
+  return OK;
+}
+
+static PetscErrorCode multiply(const matrix *A, const block *X, block *Y)
+{
+  return X->width ? apply(A->data, X, Y, NULL, NULL) : OK;
+}
+
+static PetscErrorCode fused(const matrix *A, const fused_step *step, const block *V, block *U, block *Z)
+{
+  SCOPED(block_destroy) block scaled = {0};
+  if (step->row_scale) TRY(block_create(A->rows, U->width, &scaled));
+  TRY(apply(A->data, V, step->row_scale ? &scaled : NULL, step, U));
+  return multiply(A, step->row_scale ? &scaled : U, Z);
+}
+
+static PetscErrorCode destroy(void *data)
+{
+  separable *s = data;
+  TRY_MPI(MPI_Comm_free(&s->comm));
+  layout_destroy(&s->planes);
+  FREE(s);
+  return OK;
+}
+
+PetscErrorCode separable_create(MPI_Comm comm, const int64_t shape[3], int64_t radius, const double *taps,
+                                matrix **out)
+{
+  static const matrix_kind kind = {
+      .multiply = multiply, .multiply_transposed = multiply, .step = fused, .destroy = destroy};
+  separable *s;
+  TRY(PetscCalloc(sizeof *s + (size_t)(radius + 1) * sizeof *taps, &s));
+  s->radius = radius;
+  memcpy(s->shape, shape, sizeof s->shape);
+  memcpy(s->taps, taps, (size_t)(radius + 1) * sizeof *taps);
+  TRY_MPI(MPI_Comm_dup(comm, &s->comm));
+  TRY(layout_even(comm, shape[0], &s->planes));
+  SCOPED(layout_destroy) layout *cells = NULL;
+  TRY(layout_from_count(comm, s->planes->count * shape[1] * max64(1, shape[2]), &cells));
+  const int64_t work = cells->size * (2 * radius + 1) * (shape[2] ? 3 : 2);
+  return matrix_create(&kind, TIKHO_MATRIX_FREE, cells, cells, cells->size, work, s, out);
+}
