@@ -56,6 +56,12 @@ static inline PetscErrorCode pass_on(PetscErrorCode code, const char *file, int 
   return code;
 }
 
+static inline bool is_first_process(MPI_Comm comm)
+{
+  int process;
+  return MPI_Comm_rank(comm, &process) == MPI_SUCCESS && process == 0;
+}
+
 static inline int64_t min64(int64_t a, int64_t b)
 {
   return a < b ? a : b;
