@@ -27,8 +27,11 @@ typedef enum {
 
 typedef unsigned quantity_set;
 #define SET(q) (1U << (q))
+#define TRACES (SET(DOF) | SET(DOF_SQUARE) | SET(FREEDOM) | SET(LOG_DET))
 
 typedef struct {
+  quantity_set wanted;
+  double noise_variance; /* what the user believes, as evidence for RISK; or 0 */
   int64_t first_target, targets, point_count;
   const tikho_point *points;  /* borrowed */
   double *values[QUANTITIES]; /* targets x point_count, NaN until evaluated; NULL if not wanted */

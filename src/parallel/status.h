@@ -50,9 +50,15 @@ void record_refusal(const char *format, ...) __attribute__((format(printf, 1, 2)
 void trace_fault(PetscErrorCode code, const char *file, int line, const char *function);
 void free_scratch(void *address_of_pointer);
 
+/* After a fault, other processes may not follow: call nothing collective, destructors included. */
+static inline bool is_fault(PetscErrorCode code)
+{
+  return code && code != TIKHO_ERR_INPUT && code != TIKHO_STOPPED;
+}
+
 static inline PetscErrorCode pass_on(PetscErrorCode code, const char *file, int line, const char *function)
 {
-  if (code != TIKHO_ERR_INPUT && code != TIKHO_STOPPED) trace_fault(code, file, line, function);
+  if (is_fault(code)) trace_fault(code, file, line, function);
   return code;
 }
 

@@ -22,7 +22,10 @@ typedef struct {
 /* Projects vectors of data onto the space that B lives in: zero where the weight is, and centred. */
 PetscErrorCode equations_project(const equations *e, block *Y);
 
-/* The dimension of that space. */
+/* Removes from each column its part along the intercept, and adds that coefficient to `means`, if given. */
+PetscErrorCode equations_centre(const equations *e, block *Y, double *means);
+
+/* The dimension of the space that B lives in. */
 static inline int64_t equations_freedom(const equations *e)
 {
   return e->data - e->centred;

@@ -15,7 +15,11 @@ static int process;
 void harness_begin(int argc, char **argv)
 {
   if (argc > 1) cmocka_set_test_filter(argv[1]);
+#ifdef __SANITIZE_ADDRESS__ /* the padding of PETSc's debugging allocator would hide short overruns */
+  char *options[] = {argv[0], "-no_signal_handler", NULL}, **list = options;
+#else
   char *options[] = {argv[0], "-malloc_debug", "-no_signal_handler", NULL}, **list = options;
+#endif
   int count = LENGTH(options) - 1;
   MUST(SlepcInitialize(&count, &list, NULL, NULL));
   MPI_Comm_rank(WORLD, &process);

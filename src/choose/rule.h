@@ -1,0 +1,49 @@
+/* Rules for choosing a point: pure functions of one target's quantities along the grid. Not collective. */
+#pragma once
+
+#include "fit/grid.h"
+#include "fit/table.h"
+
+typedef struct {
+  const grid *grid;
+  const double *values[QUANTITIES];
+  double data;           /* rows of positive weight */
+  double intercept;      /* 1 or 0 */
+  double unpenalised;    /* directions in the null space of L */
+  double noise_variance; /* 0 when the user gave none */
+} curve;
+
+typedef enum {
+  LOWEST,     /* the lowest score */
+  LOWEST_DIP, /* the lowest local minimum: these scores also sink, meaninglessly, at the ends of the grid */
+  CORNER,     /* the same, and it must be negative */
+  WITHIN_ONE  /* the smallest solution whose score is at most 1 */
+} preference;
+
+typedef enum { PLAIN_NUMBER, DATA_SQUARED, SOLUTION_SQUARED } score_unit;
+
+typedef struct {
+  const char *name, *summary;
+  double (*score)(const curve *c, int64_t point); /* NULL: the score is the quantity `source` */
+  quantity source, standard_error;                /* the latter is RESIDUAL, or 0, when there is none */
+  quantity_set needs;
+  unsigned undefined_on; /* axes */
+  bool single_axis, needs_noise;
+  preference prefers;
+  score_unit unit;
+} rule;
+
+/* In the order in which they are listed. "auto" and "none" are the solver's, and have no entry. */
+extern const rule rules[];
+extern const int rule_count;
+
+const rule *rule_named(const char *name);
+bool rule_defined(const rule *r, unsigned axes);
+void rule_scores(const rule *r, const curve *c, double *scores);
+
+double gcv_score(const curve *c, int64_t i);
+double robust_gcv_score(const curve *c, int64_t i);
+double reml_score(const curve *c, int64_t i);
+double upre_score(const curve *c, int64_t i);
+double discrepancy_score(const curve *c, int64_t i);
+double lcurve_score(const curve *c, int64_t i);

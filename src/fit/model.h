@@ -1,0 +1,29 @@
+/* Quantities from a spectral model. Points that differ only by a growing rank form a run, which shares its
+ * filter factors and its partial sums: a run costs O(n), and each point in it O(1). Not collective. */
+#pragma once
+
+#include "fit/spectrum.h"
+#include "fit/table.h"
+
+/* Part of the model's targets and of the table's points. The model's target 0 is the table's `row`. */
+typedef struct {
+  int64_t row, first_target, end_target, first_point, end_point;
+} patch;
+
+/* RESIDUAL, PENALTY, CHANGE and BEND, whichever the table has. */
+PetscErrorCode model_norms(const spectrum *s, patch part, table *t);
+
+/* The squared distance from each solution to a reference, given by its coordinates in V for each target of
+ * the patch. */
+PetscErrorCode model_distance(const spectrum *s, patch part, const double *reference, quantity q, table *t);
+
+typedef struct {
+  double dof, dof_square, freedom, log_det;
+} traces;
+
+/* Over the penalised directions of a data space that has `dimension` of them. NaN when unknown. */
+void model_traces(const spectrum *s, int64_t dimension, int64_t count, const tikho_point *points,
+                  traces *out);
+
+/* Whether keeping this many singular values would split a repeated one, so that the solution is arbitrary. */
+bool model_splits_tie(const spectrum *s, int64_t rank);

@@ -1,0 +1,25 @@
+#include "problem/equations.h"
+
+PetscErrorCode equations_centre(const equations *e, block *Y, double *means)
+{
+  const int64_t width = Y->width;
+  SCRATCH(double, sums, width + 1);
+  for (int64_t i = 0; i < Y->rows->count; i++) {
+    const double root = e->row_scale ? e->row_scale[i] : 1;
+    for (int64_t j = 0; j < width; j++) sums[j] += root * block_row(Y, i)[j];
+    sums[width] += root * root;
+  }
+  TRY(sum_all(Y->rows->comm, width + 1, sums));
+  for (int64_t j = 0; j < width; j++) sums[j] /= sums[width];
+  for (int64_t i = 0; i < Y->rows->count; i++)
+    for (int64_t j = 0; j < width; j++) block_row(Y, i)[j] -= (e->row_scale ? e->row_scale[i] : 1) * sums[j];
+  for (int64_t j = 0; means && j < width; j++) means[j] += sums[j];
+  return OK;
+}
+
+PetscErrorCode equations_project(const equations *e, block *Y)
+{
+  for (int64_t i = 0; e->row_scale && i < Y->rows->count; i++)
+    for (int64_t j = 0; e->row_scale[i] == 0 && j < Y->width; j++) block_row(Y, i)[j] = 0;
+  return e->centred ? equations_centre(e, Y, NULL) : OK;
+}

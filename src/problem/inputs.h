@@ -1,0 +1,28 @@
+/* The user's problem, checked, with every vector dealt out as A is. Still in the user's units. */
+#pragma once
+
+#include "matrix/matrix.h"
+
+/* Magnitudes whose squares, summed, stay well inside the range of a double. */
+#define LARGEST_VALUE 1e140
+#define SMALLEST_VALUE 1e-140
+
+/* A block that was not given has no values. */
+typedef struct {
+  const matrix *A;
+  block B, weights;
+  matrix *L; /* the user's is penalty_scale times this; NULL is the identity */
+  double penalty_scale;
+  bool intercept, standardize;
+  block prior, lower, upper; /* both bounds, or neither */
+  block truth, model;
+  block folds;
+  const matrix *holdout_A;
+  block holdout_B;
+} inputs;
+
+PetscErrorCode inputs_create(const tikho_problem *p, inputs *out);
+PetscErrorCode inputs_destroy(inputs *in);
+
+/* Stands for all of the inputs, whatever the number of processes. */
+PetscErrorCode inputs_fingerprint(const inputs *in, uint64_t *fingerprint);

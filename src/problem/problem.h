@@ -1,0 +1,59 @@
+/* The user's problem as equations for a route, and the way back:
+ *
+ *   x = prior + (data_scale / matrix_scale) D_c y,    where y solves the equations. */
+#pragma once
+
+#include "problem/equations.h"
+#include "problem/inputs.h"
+
+typedef struct {
+  const inputs *in;
+  equations e;     /* its B holds the targets, then the image of the model to recover, then unit noise */
+  int64_t targets; /* the user's */
+  double matrix_scale, data_scale, total_weight;
+  block mean, column_scale; /* without values when there is no intercept, or nothing to scale */
+  double *target_means;
+  int64_t untouched, constant; /* columns that are zero, and others that the intercept accounts for */
+} problem;
+
+/* `weights` stands in for the inputs' own, and may have no values. */
+PetscErrorCode problem_create(const inputs *in, const block *weights, int64_t noise_columns, uint64_t seed,
+                              problem *out);
+PetscErrorCode problem_destroy(problem *p);
+
+/* In place, from the user's x to y, and back. Not collective. */
+void problem_enter(const problem *p, block *X);
+void problem_leave(const problem *p, block *Y);
+
+/* The intercept that goes with each column of the user's X, for its target; zeros when there is none. */
+PetscErrorCode problem_intercepts(const problem *p, const int64_t *targets, const block *X,
+                                  double *intercepts);
+
+/* R = B(:, targets) - A X - intercepts, for any rows A and their B. */
+PetscErrorCode problem_residuals(const problem *p, const matrix *A, const block *B, const int64_t *targets,
+                                 const block *X, block *R);
+
+/* The user's |L (x - prior)| is this times |L y|. */
+static inline double problem_penalty_unit(const problem *p)
+{
+  return p->in->penalty_scale * p->data_scale / p->matrix_scale;
+}
+
+/* The equations' alpha is this times the user's. */
+static inline double problem_alpha_factor(const problem *p)
+{
+  const double ratio = p->in->penalty_scale / p->matrix_scale;
+  return ratio * ratio;
+}
+
+static inline int64_t problem_first_noise_column(const problem *p)
+{
+  return p->targets + p->in->model.width;
+}
+
+/* How many solutions to handle at once: enough for matrix products, in some tens of megabytes a process. */
+static inline int64_t batch_width(const matrix *A)
+{
+  const int64_t share = (A->rows->size + A->columns->size) / A->rows->processes + 1;
+  return max64(4, min64(4096, (1 << 22) / share));
+}

@@ -1,0 +1,157 @@
+/* The sweep as the user sees it: named columns, in the user's units and order of points. */
+#include "fit/model.h"
+#include "linalg/blas.h"
+#include "solver/solver.h"
+
+void columns_destroy(sweep *w)
+{
+  for (int i = 0; i < w->result.column_count; i++) free_scratch(&w->columns[i].values);
+  w->result.column_count = 0;
+}
+
+/* One target's part of a column, which is made on first use. */
+static PetscErrorCode column(sweep *w, const char *name, int64_t target, double **out)
+{
+  int i = 0;
+  while (i < w->result.column_count && strcmp(w->columns[i].name, name) != 0) i++;
+  if (i == w->result.column_count) {
+    double *values;
+    NEW(values, w->result.swept_targets * w->grid.count);
+    w->columns[w->result.column_count++] = (tikho_column){name, values};
+  }
+  *out = (double *)w->columns[i].values + target * w->grid.count;
+  return OK;
+}
+
+/* Shows scale * value + offset, or with `root` the value's square root in its place. No values are NaN. */
+static PetscErrorCode record(sweep *w, const char *name, int64_t target, const double *values, bool root,
+                             double scale, double offset)
+{
+  double *out;
+  TRY(column(w, name, target, &out));
+  for (int64_t i = 0; i < w->grid.count; i++)
+    out[w->grid.place[i]] = values ? scale * (root ? sqrt(values[i]) : values[i]) + offset : NAN;
+  return OK;
+}
+
+PetscErrorCode columns_record_curve(solver *s, int64_t target, const curve *c)
+{
+  TRY(record(&s->sweep, "residual_norm", target, c->values[RESIDUAL], true, s->problem.data_scale, 0));
+  TRY(record(&s->sweep, "solution_norm", target, c->values[PENALTY], true, problem_penalty_unit(&s->problem),
+             0));
+  TRY(record(&s->sweep, "dof", target, c->values[DOF], false, 1, c->intercept));
+  return record(&s->sweep, "converged", target, c->values[CONVERGED], false, 1, 0);
+}
+
+PetscErrorCode columns_record_scores(solver *s, int64_t target, const rule *r, const double *scores)
+{
+  const double units[] = {[PLAIN_NUMBER] = 1,
+                          [DATA_SQUARED] = s->problem.data_scale * s->problem.data_scale,
+                          [SOLUTION_SQUARED] = problem_penalty_unit(&s->problem)};
+  return record(&s->sweep, r->name, target, scores, r->unit == SOLUTION_SQUARED, units[r->unit], 0);
+}
+
+/* ---- Errors against the truth ---- */
+
+/* With V at hand, |y - truth|^2 is a distance between coordinates, plus the part of the truth outside V. */
+static PetscErrorCode errors_in_basis(solver *s, table *t, int64_t row)
+{
+  fit *f = s->fit;
+  const block *V, *truths = &s->problem.e.truth;
+  spectrum model;
+  TRY(f->methods->right_vectors(f, &V));
+  TRY(f->methods->describe(f, t->first_target + row, 1, &model));
+  SCRATCH(double, coordinates, V->width + 1);
+  SCRATCH_BLOCK(rest, V->rows, 1);
+  block_copy_columns(truths, truths->width > 1 ? t->first_target + row : 0, 1, &rest, 0);
+  TRY(gemm(TRANSPOSED, PLAIN, V->width, 1, V->rows->count, 1, V->values, V->width, rest.values, 1, 0,
+           coordinates, 1));
+  TRY(sum_all(s->comm, V->width, coordinates));
+  TRY(gemm(PLAIN, PLAIN, V->rows->count, 1, V->width, -1, V->values, V->width, coordinates, 1, 1, rest.values,
+           1));
+  double outside;
+  TRY(block_dots(&rest, &rest, &outside));
+  TRY(model_distance(&model, (patch){row, 0, 1, 0, t->point_count}, coordinates, ERROR, t));
+  for (int64_t i = 0; i < t->point_count; i++) table_row(t, ERROR, row)[i] += outside;
+  return OK;
+}
+
+/* The errors of the listed points of the grid, by forming each solution. Under bounds, if there are outcomes.
+ */
+static PetscErrorCode expand_points(solver *s, int64_t target, int64_t count, const int64_t *indices,
+                                    bounded_outcome *outcomes)
+{
+  const grid *g = &s->sweep.grid;
+  const int64_t batch = min64(count, batch_width(s->in.A));
+  SCRATCH(int64_t, targets, batch + 1);
+  SCRATCH(tikho_point, points, batch + 1);
+  SCRATCH(double, errors, batch + 1);
+  for (int64_t first = 0; first < count; first += batch) {
+    const selection wanted = {min64(batch, count - first), targets, points};
+    for (int64_t j = 0; j < wanted.count; j++)
+      targets[j] = target, points[j] = g->shown[g->place[indices[first + j]]];
+    SCRATCH_BLOCK(X, s->in.A->columns, wanted.count);
+    TRY(solver_expand(s, &wanted, &X));
+    if (outcomes) TRY(solver_bound(s, &s->problem.e.B, &wanted, &X, outcomes + first));
+    if (!s->in.truth.values) continue;
+    outcomes ? solver_leave(s, &X) : problem_leave(&s->problem, &X);
+    double *out;
+    TRY(solver_errors(s, targets, &X, errors));
+    TRY(column(&s->sweep, "error", target, &out));
+    for (int64_t j = 0; j < wanted.count; j++) out[g->place[indices[first + j]]] = errors[j];
+  }
+  return OK;
+}
+
+PetscErrorCode columns_record_errors(solver *s, table *t)
+{
+  const block *truth = &s->in.truth;
+  const tikho_result *r = &s->sweep.result;
+  const bool by_basis = s->problem.e.truth.values && !s->in.L && s->fit->methods->right_vectors &&
+                        r->swept_targets * t->point_count > min64(r->m, r->n);
+  SCRATCH(double, squares, truth->width);
+  SCRATCH(int64_t, missing, t->point_count);
+  TRY(block_dots(truth, truth, squares));
+  for (int64_t row = 0; row < t->targets; row++) {
+    const int64_t target = t->first_target + row;
+    const double *errors = table_row(t, ERROR, row), size = sqrt(squares[truth->width > 1 ? target : 0]);
+    if (by_basis) TRY(errors_in_basis(s, t, row));
+    TRY(record(&s->sweep, "error", target, errors, true,
+               s->problem.data_scale / s->problem.matrix_scale / size, 0));
+    int64_t count = 0;
+    for (int64_t i = 0; i < t->point_count; i++)
+      if (isnan(errors[i]) && table_row(t, CONVERGED, row)[i] == 1) missing[count++] = i;
+    TRY(expand_points(s, target, count, missing, NULL));
+  }
+  return OK;
+}
+
+/* ---- Bounds ---- */
+
+/* When no rule needs the unbounded sweep, the columns describe the bounded solutions, and scores are dropped.
+ */
+PetscErrorCode columns_apply_bounds(solver *s)
+{
+  const int64_t count = s->sweep.grid.count;
+  SCRATCH(int64_t, indices, count);
+  SCRATCH(bounded_outcome, outcomes, count);
+  SCRATCH(double, values, 4 * count);
+  const curve c = {.values = {[RESIDUAL] = values,
+                              [PENALTY] = values + count,
+                              [DOF] = values + 2 * count,
+                              [CONVERGED] = values + 3 * count},
+                   .intercept = s->in.intercept};
+  columns_destroy(&s->sweep);
+  for (int64_t i = 0; i < count; i++) indices[i] = i;
+  for (int64_t target = 0; target < s->sweep.result.swept_targets; target++) {
+    TRY(columns_record_curve(s, target, &c)); /* makes these columns first */
+    TRY(expand_points(s, target, count, indices, outcomes));
+    for (int64_t i = 0; i < count; i++) {
+      const bounded_outcome o = outcomes[i];
+      values[i] = o.residual, values[count + i] = o.penalty, values[2 * count + i] = o.dof,
+      values[3 * count + i] = o.converged;
+    }
+    TRY(columns_record_curve(s, target, &c));
+  }
+  return OK;
+}

@@ -1,0 +1,111 @@
+/* From points to the user's solutions. */
+#include "solver/solver.h"
+
+static void convert_points(const solver *s, const selection *wanted, tikho_point *points)
+{
+  for (int64_t j = 0; j < wanted->count; j++) points[j] = solver_point(s, wanted->points[j]);
+}
+
+PetscErrorCode solver_expand(solver *s, const selection *wanted, block *Y)
+{
+  SCRATCH(tikho_point, points, wanted->count);
+  convert_points(s, wanted, points);
+  return s->fit->methods->expand(s->fit, &(selection){wanted->count, wanted->targets, points}, Y);
+}
+
+PetscErrorCode solver_bound(solver *s, const block *B, const selection *wanted, block *Y,
+                            bounded_outcome *outcomes)
+{
+  if (!solver_bounded(s)) return OK;
+  SCRATCH(tikho_point, points, wanted->count);
+  SCRATCH(bounded_outcome, unwanted, wanted->count);
+  SCOPED(block_destroy) block lower = {0};
+  SCOPED(block_destroy) block upper = {0};
+  convert_points(s, wanted, points);
+  TRY(block_duplicate(&s->in.lower, &lower));
+  TRY(block_duplicate(&s->in.upper, &upper));
+  problem_enter(&s->problem, &lower);
+  problem_enter(&s->problem, &upper);
+  return bounded_solve(&s->problem.e, B, &lower, &upper, &s->plan.demand,
+                       &(selection){wanted->count, wanted->targets, points}, Y,
+                       outcomes ? outcomes : unwanted);
+}
+
+/* Rounding on the way back must not carry x past a bound. */
+void solver_leave(const solver *s, block *Y)
+{
+  problem_leave(&s->problem, Y);
+  for (int64_t j = 0; solver_bounded(s) && j < Y->rows->count; j++)
+    for (int64_t t = 0; t < Y->width; t++)
+      block_row(Y, j)[t] = fmin(fmax(block_row(Y, j)[t], s->in.lower.values[j]), s->in.upper.values[j]);
+}
+
+PetscErrorCode solver_errors(const solver *s, const int64_t *targets, const block *X, double *errors)
+{
+  const block *truth = &s->in.truth;
+  SCRATCH(double, sums, 2 * X->width);
+  for (int64_t j = 0; truth->values && j < X->rows->count; j++)
+    for (int64_t t = 0; t < X->width; t++) {
+      const double expected = block_row(truth, j)[truth->width > 1 ? targets[t] : 0],
+                   difference = block_row(X, j)[t] - expected;
+      sums[2 * t] += difference * difference;
+      sums[2 * t + 1] += expected * expected;
+    }
+  TRY(sum_all(s->comm, 2 * X->width, sums));
+  for (int64_t t = 0; t < X->width; t++)
+    errors[t] = sums[2 * t + 1] > 0 ? sqrt(sums[2 * t] / sums[2 * t + 1]) : NAN;
+  return OK;
+}
+
+static PetscErrorCode check_pairs(const solver *s, const selection *wanted)
+{
+  if (!s->fit || !s->sweep.result.points) return refuse("solutions come after a sweep");
+  if (wanted->count < 1) return refuse("at least one solution must be asked for");
+  for (int64_t j = 0; j < wanted->count; j++) {
+    const tikho_point p = wanted->points[j];
+    const bool spectral = p.rank != TIKHO_UNSET || p.steps != TIKHO_UNSET;
+    if (wanted->targets[j] < 0 || wanted->targets[j] >= s->problem.targets)
+      return refuse("there is no target %" PRId64, wanted->targets[j]);
+    if (!(p.alpha >= 0) || p.rank < TIKHO_UNSET || p.steps < TIKHO_UNSET)
+      return refuse("alpha, the rank and the steps must not be negative");
+    if (spectral && (!s->fit->methods->left_vectors || solver_bounded(s)))
+      return refuse("this sweep offers alpha alone: set the rank and the steps to TIKHO_UNSET");
+  }
+  return OK;
+}
+
+PetscErrorCode tikho_solutions(solver *s, int64_t count, const int64_t *targets, const tikho_point *points,
+                               tikho_array *x)
+{
+  const selection wanted = {count, targets, points};
+  block *X = &s->sweep.solutions;
+  TRY(check_pairs(s, &wanted));
+  block_destroy(X);
+  TRY(block_create(s->in.A->columns, count, X));
+  TRY(solver_expand(s, &wanted, X));
+  TRY(solver_bound(s, &s->problem.e.B, &wanted, X, NULL));
+  solver_leave(s, X);
+  *x = block_as_array(X);
+  return OK;
+}
+
+PetscErrorCode tikho_svd(solver *s, tikho_array *U, tikho_array *sigma, tikho_array *V)
+{
+  fit *f = s->fit;
+  if (!f || !s->sweep.result.points || !s->options.keep_svd)
+    return refuse("singular vectors come after a sweep with the option keep_svd");
+  const block *left, *right;
+  spectrum model;
+  TRY(f->methods->left_vectors(f, &left));
+  TRY(f->methods->right_vectors(f, &right));
+  TRY(f->methods->describe(f, 0, 1, &model));
+  SCOPED(layout_destroy) layout *l = NULL;
+  block *values = &s->sweep.sigma;
+  block_destroy(values);
+  TRY(layout_even(s->comm, model.count, &l));
+  TRY(block_create(l, 1, values));
+  for (int64_t i = 0; i < l->count; i++)
+    values->values[i] = s->problem.matrix_scale * model.sigma[l->first + i];
+  *U = block_as_array(left), *sigma = block_as_array(values), *V = block_as_array(right);
+  return OK;
+}

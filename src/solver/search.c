@@ -1,0 +1,130 @@
+/* The only loop: set a goal, advance the fit to it, judge the grid, and go on while a choice could still
+ * move. */
+#include "solver/solver.h"
+
+void search_destroy(search *s)
+{
+  free_scratch(&s->goal);
+  free_scratch(&s->history[0]);
+  free_scratch(&s->history[1]);
+  errors_destroy(&s->validation);
+}
+
+static PetscErrorCode note_error(search *h, const fit *f)
+{
+  const int64_t count = h->state.history_count;
+  if (!isfinite(f->error) || f->iterations <= (count ? (int64_t)h->history[0][count - 1] : 0)) return OK;
+  for (int i = 0; i < 2; i++) TRY(PetscRealloc((size_t)(count + 1) * sizeof(double), &h->history[i]));
+  h->history[0][count] = (double)f->iterations;
+  h->history[1][count] = f->error;
+  h->state.history_count++;
+  return OK;
+}
+
+static PetscErrorCode meet_goal(solver *s)
+{
+  search *h = &s->sweep.search;
+  const tikho_axis *cutoffs = &s->sweep.wanted->cutoff;
+  fit_goal goal = {h->state.count, h->goal, .final = h->state.final};
+  for (int64_t i = 0; i < cutoffs->count; i++) {
+    const double cutoff = fmax(cutoffs->values[i] * s->in.penalty_scale / s->problem.matrix_scale, 1e-300);
+    goal.cutoff = i ? fmin(goal.cutoff, cutoff) : cutoff;
+  }
+  while (!h->state.met) {
+    TRY(s->fit->methods->advance(s->fit, &goal, &h->state.met));
+    TRY(note_error(h, s->fit));
+    TRY(solver_pause(s, "reduce", s->fit->progress));
+  }
+  return OK;
+}
+
+static PetscErrorCode lay_out_grid(solver *s)
+{
+  fit *f = s->fit;
+  const tikho_grid *wanted = s->sweep.wanted;
+  const bool modelled = f->methods->describe && (grid_automatic(wanted) || wanted->cutoff.count);
+  spectrum model;
+  if (modelled) TRY(f->methods->describe(f, 0, 1, &model));
+  const grid_basis basis = {modelled ? &model : NULL, f->sigma_max, problem_alpha_factor(&s->problem),
+                            s->in.penalty_scale / s->problem.matrix_scale};
+  grid_destroy(&s->sweep.grid);
+  return grid_create(wanted, &basis, &s->sweep.grid);
+}
+
+/* The goal becomes the first `reach` points of the grid. A reach beyond the grid asks for more ranks. */
+static PetscErrorCode set_goal(solver *s, int64_t reach, bool final)
+{
+  search *h = &s->sweep.search;
+  const grid *g = &s->sweep.grid;
+  const int64_t count = min64(reach, g->count);
+  FREE(h->goal);
+  NEW(h->goal, count + 1);
+  memcpy(h->goal, g->points, (size_t)count * sizeof *h->goal);
+  h->goal[count] = g->points[g->count - 1];
+  h->goal[count].rank = min64(2 * g->ranks + 8, min64(s->sweep.result.m, s->sweep.result.n));
+  errors_destroy(&h->validation);
+  h->state.round++;
+  h->state.count = count + (reach > count);
+  h->state.iterations_before = s->fit->iterations;
+  h->state.folds_done = 0;
+  h->state.final = final, h->state.met = false;
+  return OK;
+}
+
+static PetscErrorCode make_fold_fit(void *context, const equations *e, fit **out)
+{
+  const solver *s = context;
+  demand d = s->plan.demand;
+  d.quantities = SET(CONVERGED);
+  d.vectors = d.spread = false;
+  d.memory /= 2;
+  return (s->plan.route == &saved_route ? &svd_route : s->plan.route)->create(e, &d, out);
+}
+
+static PetscErrorCode pause_folds(void *context, double fraction)
+{
+  return solver_pause(context, "validate", fraction);
+}
+
+/* Scores the points of the goal by their predictions, if the rule goes by those. */
+static PetscErrorCode validate(solver *s)
+{
+  search *h = &s->sweep.search;
+  const grid *g = &s->sweep.grid;
+  const quantity_set needs = s->plan.rule ? s->plan.rule->needs : 0;
+  if (!(needs & (SET(CV) | SET(HOLDOUT)))) return OK;
+  if (!h->validation.sums)
+    TRY(errors_create(s->problem.targets,
+                      s->sweep.wanted->rank.automatic ? g->count : min64(h->state.count, g->count),
+                      &h->validation));
+  if (needs & SET(CV))
+    return folds_validate(&s->folds, &s->problem,
+                          &(fit_maker){make_fold_fit, pause_folds, s, s->plan.demand.memory}, g->points,
+                          &h->state.folds_done, &h->validation);
+  return errors_of_rows(&s->problem, s->fit, g->points,
+                        (held_rows){s->in.holdout_A, &s->in.holdout_B, NULL, s->problem.data_scale},
+                        &h->validation);
+}
+
+PetscErrorCode search_run(solver *s)
+{
+  sweep *w = &s->sweep;
+  const search *h = &w->search;
+  for (;;) {
+    TRY(meet_goal(s));
+    TRY(lay_out_grid(s));
+    const bool closed = !grid_automatic(w->wanted) || s->fit->complete;
+    if (closed ? !h->state.final : h->state.round == 0) {
+      TRY(set_goal(s, closed ? w->grid.count : w->grid.ranks, closed));
+      continue;
+    }
+    const double start = MPI_Wtime();
+    int64_t reach;
+    TRY(validate(s));
+    TRY(judge_grid(s, &reach));
+    w->result.seconds.sweep += MPI_Wtime() - start;
+    const bool stalled = s->fit->iterations == h->state.iterations_before && reach <= h->state.count;
+    if (closed || !reach || stalled) return OK;
+    TRY(set_goal(s, reach, false));
+  }
+}

@@ -1,0 +1,168 @@
+/* The public life of a solver. */
+#include "solver/solver.h"
+
+static PetscErrorCode set_up(solver *s)
+{
+  const tikho_problem *p = &s->given;
+  TRY(options_check(&s->options));
+  TRY(inputs_create(p, &s->in));
+  if (!p->U != !p->sigma || !p->U != !p->V)
+    return refuse("saved singular triplets need all of U, sigma and V");
+  if (is_auto(s->options.rule) && (p->folds || s->options.folds || s->options.shuffle))
+    s->options.rule = "cv";
+  if (!is_auto(s->options.rule) && !strcmp(s->options.rule, "cv"))
+    TRY(folds_create(&s->in, s->options.folds, s->options.shuffle, s->options.seed, &s->folds));
+  return problem_create(&s->in, &s->in.weights, s->options.ensemble, s->options.seed, &s->problem);
+}
+
+PetscErrorCode tikho_create(const tikho_problem *given, const tikho_options *options, solver **out)
+{
+  const double start = MPI_Wtime();
+  *out = NULL;
+  if (!given || !given->A || !given->B) return refuse("a problem needs both A and b");
+  solver *s;
+  NEW(s, 1);
+  *s = (solver){
+      .comm = matrix_comm(given->A), .given = *given, .options = options ? *options : (tikho_options){0}};
+  const PetscErrorCode outcome = set_up(s);
+  if (outcome == TIKHO_ERR_INPUT) TRY(tikho_destroy(&s));
+  TRY(outcome);
+  s->setup_seconds = MPI_Wtime() - start;
+  *out = s;
+  return OK;
+}
+
+static PetscErrorCode sweep_destroy(sweep *w)
+{
+  block *blocks[] = {&w->x,     &w->residual,   &w->recovered,   &w->ensemble,         &w->ensemble_std,
+                     &w->x_std, &w->resolution, &w->x_std_error, &w->resolution_error, &w->solutions,
+                     &w->sigma};
+  for (int i = 0; i < LENGTH(blocks); i++) block_destroy(blocks[i]);
+  search_destroy(&w->search);
+  grid_destroy(&w->grid);
+  columns_destroy(w);
+  FREE(w->choices);
+  FREE(w->findings);
+  FREE(w->picks);
+  FREE(w->spectrum);
+  *w = (sweep){0};
+  return OK;
+}
+
+PetscErrorCode tikho_destroy(solver **pointer)
+{
+  solver *s = *pointer;
+  if (!s) return OK;
+  TRY(sweep_destroy(&s->sweep));
+  TRY(fit_destroy(&s->fit));
+  folds_destroy(&s->folds);
+  TRY(problem_destroy(&s->problem));
+  TRY(inputs_destroy(&s->in));
+  FREE(*pointer);
+  return OK;
+}
+
+static tikho_outline outline_of(const solver *s)
+{
+  const matrix *A = s->in.A;
+  return (tikho_outline){.m = A->rows->size,
+                         .n = A->columns->size,
+                         .targets = s->in.B.width,
+                         .nonzeros = A->nonzeros,
+                         .storage = A->storage,
+                         .processes = A->rows->processes,
+                         .intercept = s->in.intercept,
+                         .standardize = s->in.standardize,
+                         .penalty = s->in.L,
+                         .bounds = solver_bounded(s),
+                         .holdout = s->in.holdout_A,
+                         .svd = s->given.U};
+}
+
+/* An earlier fit serves if it was made for no less. */
+static bool serves(const plan *old, const plan *new)
+{
+  const demand *had = &old->demand, *needs = &new->demand;
+  if (old->route == &svd_route) return !(needs->quantities & ~had->quantities & SET(LOO));
+  return old->route == new->route && !(needs->quantities & ~had->quantities) &&
+         had->truncation >= needs->truncation && had->steps >= needs->steps;
+}
+
+static PetscErrorCode prepare_fit(solver *s)
+{
+  const tikho_outline outline = outline_of(s);
+  plan next;
+  TRY(plan_create(s->comm, &outline, &s->options, s->sweep.wanted, &next));
+  if (s->in.model.values && !next.rule && (next.demand.points > 1 || grid_automatic(s->sweep.wanted)))
+    return refuse("recovering a model needs a chosen point, and the rule none chooses nothing");
+  next.demand.U = s->given.U, next.demand.sigma = s->given.sigma, next.demand.V = s->given.V;
+  next.demand.svd_scale = s->problem.matrix_scale;
+  if (s->fit && serves(&s->plan, &next)) {
+    s->plan.rule = next.rule, s->plan.shown.rule = next.shown.rule;
+    s->plan.demand.quantities |= next.demand.quantities;
+    return OK;
+  }
+  TRY(fit_destroy(&s->fit));
+  s->plan = next;
+  TRY(next.route->create(&s->problem.e, &next.demand, &s->fit));
+  return s->options.resume ? solver_resume(s) : OK;
+}
+
+static void publish(solver *s)
+{
+  sweep *w = &s->sweep;
+  tikho_result *r = &w->result;
+  r->iterations = s->fit->iterations;
+  r->plan = s->plan.shown;
+  if (s->fit->method) r->plan.method = s->fit->method;
+  const size_t used = strlen(r->plan.reason);
+  if (*s->fit->remark) snprintf(r->plan.reason + used, sizeof r->plan.reason - used, "; %s", s->fit->remark);
+  r->point_count = w->grid.count, r->points = w->grid.shown;
+  r->columns = w->columns, r->choices = w->choices, r->warnings = w->warnings;
+  r->score = s->plan.rule ? s->plan.rule->name : NULL;
+  r->x = block_as_array(&w->x), r->residual = block_as_array(&w->residual);
+  r->x_std = block_as_array(&w->x_std), r->x_std_error = block_as_array(&w->x_std_error);
+  r->resolution = block_as_array(&w->resolution), r->resolution_error = block_as_array(&w->resolution_error);
+  r->recovered = block_as_array(&w->recovered);
+  r->ensemble = block_as_array(&w->ensemble), r->ensemble_std = block_as_array(&w->ensemble_std);
+  r->history.count = w->search.state.history_count;
+  r->history.iteration = w->search.history[0], r->history.error = w->search.history[1];
+}
+
+static PetscErrorCode run_sweep(solver *s)
+{
+  tikho_result *r = &s->sweep.result;
+  const double start = MPI_Wtime();
+  *r = (tikho_result){.m = s->in.A->rows->size, .n = s->in.A->columns->size, .targets = s->in.B.width};
+  r->swept_targets = s->options.all_targets ? r->targets : min64(r->targets, SWEPT_BY_DEFAULT);
+  TRY(prepare_fit(s));
+  TRY(search_run(s));
+  const double searched = MPI_Wtime();
+  r->seconds.reduce = s->setup_seconds + searched - start - r->seconds.sweep;
+  s->setup_seconds = 0;
+
+  TRY(solver_pause(s, "expand", 0));
+  if (s->sweep.choices) TRY(answer_choices(s));
+  if (solver_bounded(s) && (!s->plan.rule || s->sweep.grid.count == 1)) TRY(columns_apply_bounds(s));
+  TRY(answer_spectrum(s));
+  TRY(extras_compute(s));
+  TRY(warnings_collect(s));
+  r->seconds.expand = MPI_Wtime() - searched;
+  publish(s);
+  TRY_MPI(MPI_Bcast(&r->seconds, sizeof r->seconds, MPI_BYTE, 0, s->comm));
+  return OK;
+}
+
+PetscErrorCode tikho_sweep(solver *s, const tikho_grid *wanted, const tikho_result **result)
+{
+  static const tikho_grid automatic = {.alpha.automatic = true};
+  *result = NULL;
+  TRY(sweep_destroy(&s->sweep));
+  s->sweep.wanted = wanted ? wanted : &automatic;
+  const PetscErrorCode outcome = run_sweep(s);
+  s->sweep.wanted = NULL;
+  if (outcome == TIKHO_ERR_INPUT) TRY(fit_destroy(&s->fit));
+  TRY(outcome);
+  *result = &s->sweep.result;
+  return OK;
+}

@@ -1,0 +1,108 @@
+/* The solver's state, shared by the steps of a sweep:  search (which judges), then answer, then extras. */
+#pragma once
+
+#include "routes/bounds.h"
+#include "solver/plan.h"
+#include "validate/folds.h"
+
+enum { MAX_WARNINGS = 16, MAX_COLUMNS = 5 + TIKHO_MAX_PICKS, SWEPT_BY_DEFAULT = 100 };
+
+/* Where the loop stands. With the fit, this is all that a checkpoint holds. */
+typedef struct {
+  struct {
+    int64_t round, count;      /* the goal has `count` points; in round 0, none */
+    int64_t iterations_before; /* when the goal was set */
+    int64_t folds_done;
+    int64_t history_count;
+    bool final, met;
+  } state;
+  tikho_point *goal;
+  prediction_errors validation; /* of the goal's points, by folds or on the held-out set */
+  double *history[2];           /* iterations, and estimated errors */
+} search;
+
+/* What judging a target's scores found, besides its choice. */
+typedef enum { UNSETTLED = 1, RULE_FAILED = 2, UNSCORED = 4 } finding;
+
+/* What one sweep owns. */
+typedef struct {
+  tikho_result result;
+  const tikho_grid *wanted;
+  search search;
+  grid grid;
+  int64_t ties; /* ranks that split a repeated singular value */
+
+  tikho_column columns[MAX_COLUMNS];
+  tikho_choice *choices;
+  unsigned char *findings;
+  tikho_pick *picks;
+  tikho_warning warnings[MAX_WARNINGS];
+  double *spectrum;
+  block x, residual, recovered, ensemble, ensemble_std;
+  block x_std, resolution, x_std_error, resolution_error;
+  block solutions, sigma; /* for later calls */
+} sweep;
+
+struct tikho_solver {
+  MPI_Comm comm;
+  tikho_problem given;
+  tikho_options options;
+  inputs in;
+  problem problem;
+  folds folds;
+  uint64_t fingerprint; /* of the inputs; 0 until a checkpoint needs it */
+  double setup_seconds;
+
+  plan plan;
+  fit *fit;
+  sweep sweep;
+};
+
+typedef struct tikho_solver solver;
+
+/* search.c: advances the fit and judges the grid until the choices are settled. */
+PetscErrorCode search_run(solver *s);
+void search_destroy(search *s);
+
+/* checkpoint.c. A pause tells the monitor, and saves or stops if it says so. */
+PetscErrorCode solver_pause(solver *s, const char *phase, double fraction);
+PetscErrorCode solver_resume(solver *s);
+
+/* judge.c: evaluates the grid for every target, and fills the columns and the choices. *reach is how many of
+ * the grid's points must converge before the choices can be trusted; 0 when they already can. */
+PetscErrorCode judge_grid(solver *s, int64_t *reach);
+
+/* columns.c: the sweep of the first targets, as the user sees it. */
+PetscErrorCode columns_record_curve(solver *s, int64_t target, const curve *c);
+PetscErrorCode columns_record_scores(solver *s, int64_t target, const rule *r, const double *scores);
+PetscErrorCode columns_record_errors(solver *s, table *t);
+PetscErrorCode columns_apply_bounds(solver *s);
+void columns_destroy(sweep *w);
+
+/* expand.c. Points are in the user's units. The first gives solutions of the equations, the second moves
+ * those for the columns of B inside the bounds, if there are any, and the third turns them into the user's x.
+ */
+PetscErrorCode solver_expand(solver *s, const selection *wanted, block *Y);
+PetscErrorCode solver_bound(solver *s, const block *B, const selection *wanted, block *Y,
+                            bounded_outcome *outcomes /* or NULL */);
+void solver_leave(const solver *s, block *Y);
+/* The relative error of each column of the user's X against the truth of its target. */
+PetscErrorCode solver_errors(const solver *s, const int64_t *targets, const block *X, double *errors);
+
+/* answer.c, extras.c and warnings.c, in the order in which they run. */
+PetscErrorCode answer_choices(solver *s);
+PetscErrorCode answer_spectrum(solver *s);
+PetscErrorCode extras_compute(solver *s);
+PetscErrorCode warnings_collect(solver *s);
+void warn(solver *s, const char *code, const char *format, ...) __attribute__((format(printf, 3, 4)));
+
+static inline tikho_point solver_point(const solver *s, tikho_point shown)
+{
+  shown.alpha = scaled_alpha(shown.alpha, problem_alpha_factor(&s->problem));
+  return shown;
+}
+
+static inline bool solver_bounded(const solver *s)
+{
+  return s->in.lower.values;
+}

@@ -1,0 +1,91 @@
+#include "solver/verdict.h"
+
+static bool converged(const curve *c, int64_t i)
+{
+  return c->values[CONVERGED][i] == 1;
+}
+
+/* The best among the points with at least this alpha. */
+static pick best(const terms *t, const curve *c, const double *scores, bool *allowed, bool only_converged,
+                 double least_alpha)
+{
+  const grid *g = c->grid;
+  for (int64_t i = 0; i < g->count; i++)
+    allowed[i] = !t->tied[i % g->ranks] && g->points[i].alpha >= least_alpha &&
+                 (converged(c, i) || !only_converged) &&
+                 !(t->cautious && c->values[FREEDOM][i] < 0.05 * c->data);
+  return t->rule ? pick_point(t->rule, c, scores, allowed, t->one_se && only_converged) : (pick){-1, true};
+}
+
+/* When no score can decide: the least regularised point that converged, or else the most regularised. */
+static int64_t last_resort(const terms *t, const curve *c)
+{
+  int64_t i = c->grid->count - 1;
+  while (i > 0 && (!converged(c, i) || t->tied[i % c->grid->ranks])) i--;
+  return i;
+}
+
+/* Points that have not converged still have estimates, which say whether they are worth the iterations. */
+static int64_t alpha_reach(const terms *t, const curve *c, const double *scores, bool *allowed, pick chosen)
+{
+  const grid *g = c->grid;
+  if (chosen.index < 0) chosen.index = last_resort(t, c);
+  const double least = g->points[chosen.index].alpha / t->window;
+  int64_t end = chosen.index;
+  while (end < g->count && g->points[end].alpha >= least) end++;
+  end = min64(g->count, max64(end, (chosen.index / g->ranks + 2) * g->ranks));
+
+  const pick hopeful = best(t, c, scores, allowed, false, g->points[end - 1].alpha);
+  int64_t needed = hopeful.index < 0 ? end : min64(g->count, (hopeful.index / g->ranks + 2) * g->ranks);
+  for (int64_t i = chosen.index; i < end; i++)
+    if (isnan(scores[i]) && (!converged(c, i) || t->rule->standard_error))
+      return end; /* not even estimated */
+  for (int64_t i = chosen.index; i < needed; i++)
+    if (!converged(c, i)) return needed;
+  return 0;
+}
+
+static bool at_edge(const terms *t, const grid *g, int64_t index)
+{
+  const int64_t strength = index / g->ranks, r = index % g->ranks;
+  const tikho_point point = g->points[index];
+  const bool stepped = point.steps != TIKHO_UNSET;
+  if (g->strengths > 1 && strength == 0 && !(stepped && point.steps <= 1)) return true;
+  if (g->strengths > 1 && strength == g->strengths - 1 && (stepped ? !t->open_steps : point.alpha > 0))
+    return true;
+  return g->ranks > 1 && ((r == 0 && point.rank > 1) || (r == g->ranks - 1 && point.rank < t->known_ranks));
+}
+
+verdict verdict_reach(const terms *t, const curve *c, double *scores, bool *allowed)
+{
+  const grid *g = c->grid;
+  if (t->rule) rule_scores(t->rule, c, scores);
+  const pick p = best(t, c, scores, allowed, true, 0);
+  verdict v = {.index = p.index >= 0 ? p.index : last_resort(t, c),
+               .failed = p.failed && p.index >= 0 && g->count > 1};
+  v.converged = converged(c, v.index);
+  v.unscored = p.index < 0 && g->count > 1 && v.converged;
+  v.at_edge = p.index >= 0 && at_edge(t, g, v.index);
+  if (!t->rule) return v;
+
+  if (t->open_alpha && !t->one_se && p.index >= 0) v.shift = pick_refine(t->rule, c, scores, allowed, p);
+  const pick plain = t->one_se ? pick_point(t->rule, c, scores, allowed, false) : p;
+  if (t->open_alpha) v.reach = alpha_reach(t, c, scores, allowed, plain);
+  if (t->more_ranks && (p.failed || 2 * g->points[plain.index].rank + 8 > g->ranks)) v.reach = g->count + 1;
+  return v;
+}
+
+double verdict_value(const verdict *v, const grid *g, const double *values)
+{
+  const double here = values[v->index];
+  if (v->shift == 0 || here <= 0) return here;
+  return here * pow(values[v->index + (v->shift > 0 ? g->ranks : -g->ranks)] / here, fabs(v->shift));
+}
+
+tikho_point verdict_point(const verdict *v, const grid *g)
+{
+  tikho_point point = g->shown[g->place[v->index]];
+  if (v->shift != 0)
+    point.alpha *= pow(g->points[v->index].alpha / g->points[v->index - g->ranks].alpha, v->shift);
+  return point;
+}

@@ -1,0 +1,31 @@
+/* One target's choice, from its quantities along the grid. Not collective. */
+#pragma once
+
+#include "choose/pick.h"
+
+typedef struct {
+  const rule *rule; /* NULL takes the first point */
+  const bool *tied; /* for each rank of the grid */
+  bool one_se;
+  bool cautious;   /* distrust points that leave under 5% of the data free */
+  bool open_alpha; /* the axis is automatic, so alpha is refined, and the search may go on below */
+  bool open_steps;
+  bool more_ranks;     /* the rank is automatic, and the spectrum is not complete */
+  int64_t known_ranks; /* no truncation lies beyond this one */
+  double window;       /* the ratio of alpha below a choice in which no point may be better */
+} terms;
+
+typedef struct {
+  int64_t index;
+  double shift; /* as pick_refine gives it */
+  bool converged, at_edge, failed, unscored;
+  int64_t reach; /* as judge_grid defines it */
+} verdict;
+
+/* `scores` and `allowed` are workspace for the whole grid; the rule's scores are left in the first. */
+verdict verdict_reach(const terms *t, const curve *c, double *scores, bool *allowed);
+
+/* A positive quantity at the verdict's place, interpolated in its logarithm. */
+double verdict_value(const verdict *v, const grid *g, const double *values);
+/* The verdict's point, in the user's units. */
+tikho_point verdict_point(const verdict *v, const grid *g);

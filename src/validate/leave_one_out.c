@@ -1,0 +1,191 @@
+/* Refitting without row i changes its residual to r_i / (1 - h_i), where h_i is its leverage. With g = 1 - f,
+ *
+ *   r_i = outside_i + sum_j U_ij g_j beta_j,      1 - h_i = slack_i + sum_j U_ij^2 g_j,
+ *
+ * where outside and slack are what the whole basis leaves of b_i and of 1. Written so, nothing cancels as
+ * alpha goes to 0. Both sums are matrix products, taken a panel of rows and a range of ranks at a time. */
+#include "validate/leave_one_out.h"
+
+#include "linalg/blas.h"
+
+#include <float.h>
+
+enum { PANEL_ROWS = 768, COLUMNS = 2048, TAIL_SPACE = 1 << 21 };
+
+/* Some of the targets, at some of the strengths. */
+typedef struct {
+  const problem *p;
+  const grid *g;
+  const block *U;
+  int64_t count; /* filtered columns of U */
+  bool spans_data;
+  int64_t first_target, targets, first_strength, strengths;
+  double *coefficients; /* U->width x targets: U^T b */
+  double *left;         /* count x strengths: g */
+  double *left_beta;    /* count x (strengths x targets) */
+  error_sums *sums;     /* targets x the grid's points */
+} slice;
+
+static int64_t rank_at(const slice *s, int64_t r)
+{
+  const int64_t rank = r < s->g->ranks ? s->g->points[r].rank : TIKHO_UNSET;
+  return r < 0 ? 0 : rank == TIKHO_UNSET ? s->count : min64(rank, s->count);
+}
+
+/* Least squares is the limit of small alpha, which stays defined for a row of leverage 1. */
+static void make_filters(slice *s, const spectrum *model)
+{
+  for (int64_t a = 0; a < s->strengths; a++) {
+    tikho_point point = s->g->points[(s->first_strength + a) * s->g->ranks];
+    point.rank = TIKHO_UNSET;
+    if (s->count)
+      point.alpha = fmax(point.alpha, 1e-40 * model->sigma[s->count - 1] * model->sigma[s->count - 1]);
+    for (int64_t j = 0; j < s->count; j++) {
+      const double left = s->left[j * s->strengths + a] =
+          filter_at(point, j, model->sigma[j], model->sigma[0]).left;
+      for (int64_t t = 0; t < s->targets; t++)
+        s->left_beta[(j * s->strengths + a) * s->targets + t] = left * s->coefficients[j * s->targets + t];
+    }
+  }
+}
+
+VECTORISED static double square_row(int64_t count, const double *u, double *squares)
+{
+  double sum = 0;
+#pragma omp simd reduction(+ : sum)
+  for (int64_t j = 0; j < count; j++) sum += squares[j] = u[j] * u[j];
+  return sum;
+}
+
+/* What lies beyond each truncation, for a panel: a slab of residuals, and of 1 - h, for each rank. */
+static PetscErrorCode make_tails(const slice *s, int64_t first, int64_t rows, double *squares,
+                                 double *residual, double *slack)
+{
+  const equations *e = &s->p->e;
+  const int64_t width = s->U->width, targets = s->targets, last = s->g->ranks;
+  const double *U = block_row(s->U, first), rounding = 16 * DBL_EPSILON * (4 + sqrt((double)width));
+  double *outside = residual + last * rows * targets, *rest = slack + last * rows;
+  for (int64_t i = 0; i < rows; i++)
+    memcpy(outside + i * targets, block_row(&e->B, first + i) + s->first_target,
+           (size_t)targets * sizeof *outside);
+  TRY(gemm(PLAIN, PLAIN, rows, targets, width, -1, U, width, s->coefficients, targets, 1, outside, targets));
+  for (int64_t i = 0; i < rows; i++) {
+    const double root = e->row_scale ? e->row_scale[first + i] : 1;
+    rest[i] = 1 - (e->centred ? root * root / s->p->total_weight : 0) -
+              square_row(width, U + i * width, squares + i * width);
+    if (rest[i] > rounding && !s->spans_data) continue;
+    rest[i] = 0;
+    memset(outside + i * targets, 0, (size_t)targets * sizeof *outside);
+  }
+  for (int64_t r = last - 1; r >= 0; r--) {
+    const int64_t from = rank_at(s, r), to = rank_at(s, r + 1);
+    double *slab = memcpy(residual + r * rows * targets, residual + (r + 1) * rows * targets,
+                          (size_t)(rows * targets) * sizeof *slab);
+    if (to > from)
+      TRY(gemm(PLAIN, PLAIN, rows, targets, to - from, 1, U + from, width, s->coefficients + from * targets,
+               targets, 1, slab, targets));
+    for (int64_t i = 0; i < rows; i++) {
+      slack[r * rows + i] = slack[(r + 1) * rows + i];
+      for (int64_t j = from; j < to; j++) slack[r * rows + i] += squares[i * width + j];
+    }
+  }
+  return OK;
+}
+
+/* One row's errors at one rank. A row that no other data can predict, with 1 - h = 0, adds nothing. */
+VECTORISED static void add_row(const slice *s, double weight, const double *head, const double *tail,
+                               const double *head_slack, double tail_slack, double *sum, double *square)
+{
+  const int64_t targets = s->targets;
+  const double inverse_weight = 1 / weight;
+  for (int64_t a = 0; a < s->strengths; a++) {
+    const double slack = head_slack[a] + tail_slack, inverse = slack > 0 ? 1 / slack : 0;
+    for (int64_t t = 0; t < targets; t++) {
+      const double error = (head[a * targets + t] + tail[t]) * inverse, term = error * error;
+      sum[a * targets + t] += term;
+      square[a * targets + t] += term * term * inverse_weight;
+    }
+  }
+}
+
+static PetscErrorCode add_panels(const slice *s)
+{
+  const int64_t width = s->U->width, ranks = s->g->ranks, columns = s->strengths * s->targets,
+                local = s->U->rows->count;
+  const int64_t height =
+      max64(1, min64(min64(ranks > 1 ? 64 : PANEL_ROWS, local), TAIL_SPACE / ((ranks + 1) * s->targets)));
+  const double *row_scale = s->p->e.row_scale;
+  SCRATCH(double, squares, height *width + 1);
+  SCRATCH(double, tail, (ranks + 1) * height * s->targets);
+  SCRATCH(double, tail_slack, (ranks + 1) * height);
+  SCRATCH(double, head, height *columns);
+  SCRATCH(double, head_slack, height * s->strengths);
+  SCRATCH(double, sums, 2 * ranks * columns);
+  for (int64_t first = 0; first < local; first += height) {
+    const int64_t rows = min64(height, local - first);
+    TRY(make_tails(s, first, rows, squares, tail, tail_slack));
+    for (int64_t r = 0; r < ranks; r++) {
+      const int64_t from = rank_at(s, r - 1), inner = rank_at(s, r) - from;
+      TRY(gemm(PLAIN, PLAIN, rows, columns, inner, 1, block_row(s->U, first) + from, width,
+               s->left_beta + from * columns, columns, r > 0, head, columns));
+      TRY(gemm(PLAIN, PLAIN, rows, s->strengths, inner, 1, squares + from, width,
+               s->left + from * s->strengths, s->strengths, r > 0, head_slack, s->strengths));
+      for (int64_t i = 0; i < rows; i++) {
+        const double weight = row_scale ? row_scale[first + i] * row_scale[first + i] : 1;
+        if (weight > 0)
+          add_row(s, weight, head + i * columns, tail + (r * rows + i) * s->targets,
+                  head_slack + i * s->strengths, tail_slack[r * rows + i], sums + 2 * r * columns,
+                  sums + (2 * r + 1) * columns);
+      }
+    }
+  }
+  for (int64_t r = 0; r < ranks; r++)
+    for (int64_t c = 0; c < columns; c++)
+      s->sums[c % s->targets * s->g->count + (s->first_strength + c / s->targets) * ranks + r] =
+          (error_sums){sums[2 * r * columns + c], sums[(2 * r + 1) * columns + c]};
+  return OK;
+}
+
+static PetscErrorCode score_targets(slice s, const spectrum *model)
+{
+  const block *B = &s.p->e.B;
+  const int64_t width = s.U->width, free_columns = width - s.count, most = min64(s.g->strengths, COLUMNS);
+  SCRATCH(double, coefficients, width *s.targets + 1);
+  SCRATCH(double, left, s.count *most + 1);
+  SCRATCH(double, left_beta, s.count *most *s.targets + 1);
+  s.coefficients = coefficients, s.left = left, s.left_beta = left_beta;
+  for (int64_t j = 0; j < s.count; j++)
+    for (int64_t t = 0; t < s.targets; t++) coefficients[j * s.targets + t] = model->beta[t * s.count + j];
+  double *unfiltered = coefficients + s.count * s.targets;
+  TRY(gemm(TRANSPOSED, PLAIN, free_columns, s.targets, B->rows->count, 1, s.U->values + s.count, width,
+           B->values + s.first_target, B->width, 0, unfiltered, s.targets));
+  TRY(sum_all(B->rows->comm, free_columns * s.targets, unfiltered));
+
+  for (s.first_strength = 0; s.first_strength < s.g->strengths; s.first_strength += most) {
+    s.strengths = min64(most, s.g->strengths - s.first_strength);
+    make_filters(&s, model);
+    TRY(add_panels(&s));
+  }
+  return OK;
+}
+
+PetscErrorCode leave_one_out(const problem *p, fit *f, const grid *g, table *t)
+{
+  slice s = {.p = p, .g = g};
+  SCOPED(errors_destroy) prediction_errors errors = {0};
+  TRY(errors_create(t->targets, g->count, &errors));
+  TRY(f->methods->left_vectors(f, &s.U));
+  s.spans_data = s.U->width >= f->freedom;
+  for (int64_t row = 0; row < t->targets; row += s.targets) {
+    spectrum model;
+    TRY(f->methods->describe(f, t->first_target + row,
+                             min64(t->targets - row, max64(1, COLUMNS / g->strengths)), &model));
+    s.count = model.count, s.first_target = t->first_target + row, s.targets = model.targets,
+    s.sums = errors.sums + row * g->count;
+    TRY(score_targets(s, &model));
+  }
+  TRY(sum_all(f->comm, 2 * t->targets * g->count, (double *)errors.sums));
+  errors.weight = p->total_weight, errors.parts = (double)p->e.data;
+  errors_report(&errors, t->first_target, LOO, LOO_SE, t);
+  return OK;
+}
