@@ -11,6 +11,7 @@ typedef struct {
   const char *notes;   /* lines about the input, each ending in a newline; or NULL */
   const tikho_problem *problem;
   const tikho_result *result;
+  tikho_solver *solver; /* that gave the result; the page asks it for the paths of named coefficients */
 
   int64_t shape[3];     /* of the unknowns, last axis fastest; unused axes are 0 */
   const dataset *table; /* feature and target names; NULL unless the input was a table or svmlight */

@@ -1,0 +1,6 @@
+#pragma once
+
+#include "report/run.h"
+
+/* Writes report.html: one self-contained page, under 2 MB for a run of any size. Collective. */
+PetscErrorCode report_page(const char *path, const run *r);
