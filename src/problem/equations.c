@@ -23,3 +23,10 @@ PetscErrorCode equations_project(const equations *e, block *Y)
     for (int64_t j = 0; e->row_scale[i] == 0 && j < Y->width; j++) block_row(Y, i)[j] = 0;
   return e->centred ? equations_centre(e, Y, NULL) : OK;
 }
+
+PetscErrorCode equations_largest_column(const equations *e, double *norm)
+{
+  *norm = 0;
+  for (int64_t j = 0; j < e->column_norms.rows->count; j++) *norm = fmax(*norm, e->column_norms.values[j]);
+  return reduce_all(matrix_comm(e->A), MPI_MAX, 1, norm);
+}

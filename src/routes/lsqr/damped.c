@@ -1,0 +1,117 @@
+#include "routes/lsqr/damped.h"
+
+#include <float.h>
+
+static const double trace_tolerance = 1e-4; /* far below the scatter of the probes */
+
+/* x += stride w, then w <- v + carry w for a new unit vector v. Signs always agree, and are left out. */
+static growth grow(growth g, double stride, double carry)
+{
+  return (growth){.xx = g.xx + stride * (2 * g.xw + stride * g.ww),
+                  .xw = carry * (g.xw + stride * g.ww),
+                  .ww = 1 + carry * carry * g.ww};
+}
+
+damped damped_start(lane l, double alpha)
+{
+  const coupling c = lane_at(l, 0);
+  return (damped){.alpha = alpha,
+                  .gradient = c.norm_u * c.norm_v,
+                  .open_pivot = c.norm_v * c.norm_v + alpha,
+                  .x.ww = 1,
+                  .w_truth = c.truth,
+                  .dual_gradient = c.norm_u,
+                  .dual_pivot = 1,
+                  .r.ww = 1};
+}
+
+void damped_step(damped *d, lane l)
+{
+  const double diagonal = lane_at(l, d->steps).norm_v;
+  const coupling next = lane_at(l, ++d->steps);
+  const double below = next.norm_u;
+
+  d->pivot = d->open_pivot + below * below;
+  d->stride = d->gradient / d->pivot;
+  d->carry = next.norm_v * below / d->pivot;
+  d->explained += d->gradient * d->stride;
+  d->gradient *= -d->carry;
+  d->open_pivot = next.norm_v * next.norm_v * (d->open_pivot / d->pivot) + d->alpha;
+  d->x = grow(d->x, fabs(d->stride), d->carry);
+  d->x_truth += d->stride * d->w_truth;
+  d->w_truth = next.truth - d->carry * d->w_truth;
+
+  const double inverse = 1 / (diagonal * diagonal + d->alpha * d->dual_pivot);
+  const double dual_carry = diagonal * below * inverse;
+  d->r = grow(d->r, d->dual_gradient * (d->alpha * inverse), dual_carry);
+  d->dual_gradient *= dual_carry;
+  d->dual_pivot = 1 + below * below * d->dual_pivot * inverse;
+}
+
+double damped_residual(const damped *d)
+{
+  return grow(d->r, d->dual_gradient / d->dual_pivot, 0).xx;
+}
+
+static double objective(const damped *d)
+{
+  return damped_residual(d) + d->alpha * d->x.xx;
+}
+
+/* The smallest |A^T r - alpha x| in the Krylov space. Its square over alpha bounds the iterate's squared
+ * error in the norm of A^T A + alpha (Gauss-Radau, with a node at alpha), and it never rises. */
+static double least_gradient(const damped *d)
+{
+  return fabs(d->gradient) / sqrt(d->x.ww);
+}
+
+static double error_bound(const damped *d)
+{
+  return least_gradient(d) / (d->alpha * sqrt(d->x.xx));
+}
+
+/* The norm of a change to A that would make x exact, over the norm that we accept. Least squares has no other
+ * test. Its error is up to the condition number times as large, so it asks for tol^2. */
+static double backward_ratio(const damped *d, const stopping *stop)
+{
+  const double asked = d->alpha == 0 ? fmin(stop->tol * stop->tol, 1e-8) * stop->sigma_max : 0;
+  const double residual = sqrt(objective(d));
+  return fmin(fabs(d->gradient) / residual, residual / sqrt(d->x.xx)) / fmax(asked, stop->rounding);
+}
+
+bool stopping_is_strict(const stopping *stop, double alpha)
+{
+  return alpha * stop->tol > DBL_EPSILON * stop->sigma_max * stop->sigma_max;
+}
+
+double damped_error(const damped *d, const stopping *stop)
+{
+  if (d->gradient == 0) return 0;
+  if (stopping_is_strict(stop, d->alpha)) return error_bound(d);
+  return fmin(error_bound(d), stop->tol * backward_ratio(d, stop));
+}
+
+/* For a probe, the objective estimates m - dof from above, and `explained` estimates dof from below. */
+double damped_probe_error(const damped *d, const stopping *stop)
+{
+  const double gradient = least_gradient(d), gap = gradient * gradient / d->alpha;
+  return fmin(damped_error(d, stop),
+              stop->tol * sqrt(gap / (trace_tolerance * fmin(objective(d), d->explained))));
+}
+
+bool damped_exhausted(const damped *d, const stopping *stop)
+{
+  return d->gradient == 0 || (backward_ratio(d, stop) <= 1 && damped_error(d, stop) <= stop->tol);
+}
+
+void damped_catch_up(damped *d, lane l, const stopping *stop)
+{
+  while (d->steps < l.steps && !damped_exhausted(d, stop)) damped_step(d, l);
+}
+
+damped damped_replay(lane l, double alpha, const stopping *stop)
+{
+  damped d = damped_start(l, alpha);
+  damped_catch_up(&d, l, stop);
+  return d;
+}

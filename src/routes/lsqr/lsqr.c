@@ -1,0 +1,247 @@
+/* The lsqr route. The Krylov space of A^T A + alpha does not depend on alpha, so one bidiagonalisation serves
+ * every point: norms and convergence follow from its couplings, at any time and for any alpha. */
+#include "routes/lsqr/measures.h"
+#include "routes/lsqr/solutions.h"
+#include "routes/route.h"
+
+#include <float.h>
+
+enum {
+  WARM_UP = 6,            /* steps that estimate sigma_max */
+  FEW_POINTS = 4,         /* so many solutions cost less to carry along than the basis does to write */
+  MAX_ITERATIONS = 20000, /* unless the user says */
+};
+
+typedef struct {
+  fit head;
+  const equations *e;
+  demand d;
+  golub_kahan g;
+  solutions solutions;
+  measures measures;
+  stopping stop;  /* fixed after the warm-up */
+  int64_t review; /* the step at which a goal that may move is handed back */
+} lsqr;
+
+static int64_t probe_count(int64_t m, const demand *d)
+{
+  const quantity_set traces = SET(DOF) | SET(DOF_SQUARE) | SET(FREEDOM) | SET(LOG_DET) | SET(RISK);
+  return d->quantities & traces ? probes_needed(m) : 0;
+}
+
+/* In steps: a quarter of the memory. */
+static int64_t basis_budget(const demand *d, int64_t n, int processes, int64_t targets)
+{
+  const double step_bytes = sizeof(double) * (ceil((double)n / processes) * (double)targets + 16);
+  return (int64_t)fmin(d->memory / 4 / step_bytes, (double)d->max_iterations + 1);
+}
+
+static demand with_defaults(demand d)
+{
+  if (!d.max_iterations) d.max_iterations = MAX_ITERATIONS;
+  return d;
+}
+
+static PetscErrorCode start(lsqr *f)
+{
+  const equations *e = f->e;
+  const int64_t probes = probe_count(e->A->rows->size, &f->d);
+  SCRATCH_BLOCK(vectors, e->A->rows, e->B.width + probes);
+  block_copy_columns(&e->B, 0, e->B.width, &vectors, 0);
+  if (probes) TRY(probes_fill(e, f->d.seed, &vectors));
+  TRY(golub_kahan_start(e->A, e->truth.width ? &e->truth : NULL, &vectors, &f->g));
+  return solutions_record(&f->solutions);
+}
+
+static PetscErrorCode step(lsqr *f)
+{
+  TRY(golub_kahan_step(&f->g));
+  f->head.iterations = f->g.steps;
+  return solutions_record(&f->solutions);
+}
+
+static PetscErrorCode warm_up(lsqr *f)
+{
+  TRY(start(f));
+  while (f->g.steps < min64(WARM_UP, f->d.max_iterations)) TRY(step(f));
+  const double sigma_max = f->head.sigma_max = golub_kahan_norm(&f->g);
+  double largest;
+  TRY(equations_largest_column(f->e, &largest));
+  f->stop = (stopping){
+      .tol = f->d.tol, .sigma_max = sigma_max, .rounding = 64 * DBL_EPSILON * fmax(largest, sigma_max)};
+  return OK;
+}
+
+/* Lists the alphas that must be watched. Where stopping is strict, the bound falls as alpha grows. */
+static int64_t hardest_alphas(const stopping *stop, const fit_goal *goal, double *alphas)
+{
+  int64_t count = 0;
+  double smallest = INFINITY;
+  for (int64_t i = 0; i < goal->count; i++)
+    if (stopping_is_strict(stop, goal->points[i].alpha))
+      smallest = fmin(smallest, goal->points[i].alpha);
+    else
+      alphas[count++] = goal->points[i].alpha;
+  if (smallest < INFINITY) alphas[count++] = smallest;
+  return count;
+}
+
+/* Brings `each` iterates of every lane up to date, and gives the largest error. */
+static double worst_error(const lsqr *f, int64_t each, damped *watched)
+{
+  double worst = 0;
+  for (int64_t i = 0; i < each * f->g.lanes; i++) {
+    const lane l = golub_kahan_lane(&f->g, i / each);
+    damped *d = &watched[i];
+    damped_catch_up(d, l, &f->stop);
+    worst =
+        fmax(worst, i / each < f->e->B.width ? damped_error(d, &f->stop) : damped_probe_error(d, &f->stop));
+  }
+  return worst;
+}
+
+static PetscErrorCode iterate_towards(lsqr *f, const fit_goal *goal, bool *finished)
+{
+  const matrix *A = f->e->A;
+  SCRATCH(double, alphas, goal->count);
+  const int64_t each = hardest_alphas(&f->stop, goal, alphas);
+  SCRATCH(damped, watched, each * f->g.lanes);
+  for (int64_t i = 0; i < each * f->g.lanes; i++)
+    watched[i] = damped_start(golub_kahan_lane(&f->g, i / each), alphas[i % each]);
+
+  if (f->review <= f->g.steps) f->review = f->g.steps + f->g.steps / 2 + WARM_UP;
+  const int64_t limit = goal->final ? f->d.max_iterations : min64(f->d.max_iterations, f->review);
+  const tikho_outline outline = {.m = A->rows->size,
+                                 .n = A->columns->size,
+                                 .nonzeros = A->nonzeros,
+                                 .storage = A->storage,
+                                 .processes = A->rows->processes};
+  const double seconds = golub_kahan_seconds(&outline, f->g.lanes);
+  const int64_t pause = f->g.steps + 1 + min64((int64_t)(0.5 / seconds), f->g.steps / 4 + WARM_UP);
+  for (;;) {
+    f->head.error = worst_error(f, each, watched);
+    *finished = f->head.error <= f->stop.tol || f->g.steps >= limit;
+    if (*finished || f->g.steps == pause) break;
+    TRY(step(f));
+  }
+  f->head.progress = fmin(1, fmax(0, log(f->head.error) / log(f->stop.tol)));
+  return OK;
+}
+
+static PetscErrorCode advance(fit *head, const fit_goal *goal, bool *finished)
+{
+  lsqr *f = (lsqr *)head;
+  if (!f->g.lanes) TRY(warm_up(f));
+  *finished = true;
+  if (!goal->count) return OK;
+  if (goal->final && goal->count <= FEW_POINTS && f->g.steps <= WARM_UP)
+    TRY(solutions_carry(&f->solutions, goal->count, goal->points));
+  return iterate_towards(f, goal, finished);
+}
+
+static PetscErrorCode describe(fit *head, int64_t first, int64_t count, spectrum *out)
+{
+  lsqr *f = (lsqr *)head;
+  return measures_describe(&f->measures, f->e, &f->g, f->stop.rounding, first, count, out);
+}
+
+static PetscErrorCode evaluate(fit *head, table *t)
+{
+  const lsqr *f = (lsqr *)head;
+  const block *truth = &f->e->truth;
+  const layout *l = f->g.V.rows;
+  SCRATCH(double, truth_squares, truth->width + 1);
+  if (truth->width && t->values[ERROR]) TRY(block_dots(truth, truth, truth_squares));
+
+  const quantity known[] = {RESIDUAL, PENALTY, CONVERGED, ERROR};
+  const int64_t size = t->targets * t->point_count;
+  SCRATCH(double, values, LENGTH(known) * size + 1);
+  for (int64_t at = l->process; at < size; at += l->processes) {
+    const int64_t target = t->first_target + at / t->point_count;
+    const damped d =
+        damped_replay(golub_kahan_lane(&f->g, target), t->points[at % t->point_count].alpha, &f->stop);
+    const double distance = d.x.xx - 2 * d.x_truth + truth_squares[truth->width > 1 ? target : 0];
+    values[at] = damped_residual(&d);
+    values[size + at] = d.x.xx;
+    values[2 * size + at] = damped_error(&d, &f->stop) <= f->stop.tol;
+    values[3 * size + at] = truth->width ? fmax(0, distance) : NAN;
+  }
+  TRY(sum_all(head->comm, LENGTH(known) * size, values));
+  for (int q = 0; q < LENGTH(known); q++)
+    if (t->values[known[q]]) memcpy(t->values[known[q]], values + q * size, (size_t)size * sizeof *values);
+  return OK;
+}
+
+static PetscErrorCode expand(fit *head, const selection *wanted, block *X)
+{
+  return solutions_expand(&((lsqr *)head)->solutions, wanted, X);
+}
+
+static PetscErrorCode checkpoint(fit *head, store *s)
+{
+  lsqr *f = (lsqr *)head;
+  bool started = f->g.lanes;
+  TRY(store_shared(s, "started", &started, sizeof started));
+  if (!started) return OK;
+  if (store_reading(s)) TRY(start(f));
+  TRY(store_shared(s, "stopping", &f->stop, sizeof f->stop));
+  TRY(store_shared(s, "review", &f->review, sizeof f->review));
+  TRY(golub_kahan_checkpoint(&f->g, s));
+  head->sigma_max = f->stop.sigma_max;
+  head->iterations = f->g.steps;
+  return solutions_checkpoint(&f->solutions, s);
+}
+
+static PetscErrorCode destroy(fit *head)
+{
+  lsqr *f = (lsqr *)head;
+  measures_destroy(&f->measures);
+  solutions_destroy(&f->solutions);
+  golub_kahan_destroy(&f->g);
+  FREE(f);
+  return OK;
+}
+
+static PetscErrorCode create(const equations *e, const demand *d, fit **out)
+{
+  static const fit_methods methods = {.advance = advance,
+                                      .describe = describe,
+                                      .evaluate = evaluate,
+                                      .expand = expand,
+                                      .checkpoint = checkpoint,
+                                      .destroy = destroy};
+  lsqr *f;
+  NEW(f, 1);
+  f->head = (fit){.methods = &methods,
+                  .comm = matrix_comm(e->A),
+                  .freedom = equations_freedom(e),
+                  .progress = NAN,
+                  .error = NAN,
+                  .method = "lsqr"};
+  f->e = e;
+  f->d = with_defaults(*d);
+  const int64_t budget = basis_budget(&f->d, e->A->columns->size, e->A->rows->processes, e->B.width);
+  f->solutions = (solutions){.g = &f->g, .B = &e->B, .stop = &f->stop, .budget = budget};
+  *out = &f->head;
+  return OK;
+}
+
+/* The number of steps depends on a spectrum that nobody knows yet. The basis is left out of the bytes, since
+ * it is given up when it does not fit. */
+static route_cost cost(const tikho_outline *o, const demand *d)
+{
+  const int64_t lanes = o->targets + probe_count(o->m, d);
+  const double steps =
+      fmin((double)with_defaults(*d).max_iterations, fmin(1000, 10 * (double)min64(o->m, o->n)));
+  const double m = (double)o->m / o->processes, n = (double)o->n / o->processes;
+  const double touched = fmin((double)o->n, n + (double)o->nonzeros / o->processes);
+  const double products =
+      o->storage == TIKHO_MATRIX_FREE ? m * (double)lanes : 2 * touched * fmin(8, (double)lanes);
+  const double doubles = (double)lanes * (m + 2 * n) + 2 * n * (double)o->targets + products;
+  return (route_cost){.bytes = sizeof(double) * doubles,
+                      .seconds = steps * golub_kahan_seconds(o, lanes),
+                      .grid_rows = o->processes,
+                      .grid_columns = 1};
+}
+
+const route lsqr_route = {cost, create};

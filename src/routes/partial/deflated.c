@@ -1,0 +1,64 @@
+#include "routes/partial/deflated.h"
+
+#include "linalg/blas.h"
+
+typedef struct {
+  const matrix *A;
+  const block *V;
+} deflated;
+
+PetscErrorCode deflate(const block *V, block *X, double *removed)
+{
+  const int64_t n = V->rows->count, r = V->width, width = X->width;
+  if (!r) return OK;
+  SCRATCH(double, own, removed ? 0 : r *width);
+  double *C = removed ? removed : own;
+  TRY(gemm(TRANSPOSED, PLAIN, r, width, n, 1, V->values, r, X->values, width, 0, C, width));
+  TRY(sum_all(V->rows->comm, r * width, C));
+  return gemm(PLAIN, PLAIN, n, width, r, -1, V->values, r, C, width, 1, X->values, width);
+}
+
+static PetscErrorCode deflated_copy(const deflated *d, const block *X, block *out)
+{
+  TRY(block_duplicate(X, out));
+  return deflate(d->V, out, NULL);
+}
+
+static PetscErrorCode multiply(const matrix *self, const block *X, block *Y)
+{
+  const deflated *d = self->data;
+  SCOPED(block_destroy) block inside = {0};
+  TRY(deflated_copy(d, X, &inside));
+  return matrix_multiply(d->A, &inside, Y);
+}
+
+static PetscErrorCode multiply_transposed(const matrix *self, const block *Y, block *X)
+{
+  const deflated *d = self->data;
+  TRY(matrix_multiply_transposed(d->A, Y, X));
+  return deflate(d->V, X, NULL);
+}
+
+static PetscErrorCode fused(const matrix *self, const fused_step *step, const block *X, block *U, block *Z)
+{
+  const deflated *d = self->data;
+  SCOPED(block_destroy) block inside = {0};
+  TRY(deflated_copy(d, X, &inside));
+  TRY(matrix_step(d->A, step, &inside, U, Z));
+  return deflate(d->V, Z, NULL);
+}
+
+static PetscErrorCode destroy(void *data)
+{
+  return PetscFree(data);
+}
+
+PetscErrorCode deflated_create(const matrix *A, const block *V, matrix **out)
+{
+  static const matrix_kind kind = {
+      .multiply = multiply, .multiply_transposed = multiply_transposed, .step = fused, .destroy = destroy};
+  deflated *d;
+  NEW(d, 1);
+  *d = (deflated){A, V};
+  return matrix_create(&kind, TIKHO_MATRIX_FREE, A->rows, A->columns, 0, A->nonzeros, d, out);
+}

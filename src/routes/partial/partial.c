@@ -1,0 +1,239 @@
+/* The partial route: the spectral model of the leading triplets, which grows until it holds the goal. */
+#include "fit/model.h"
+#include "linalg/blas.h"
+#include "routes/lsqr/golub_kahan.h"
+#include "routes/partial/deflated.h"
+#include "routes/partial/search.h"
+
+enum { FIRST_BATCH = 16 }; /* triplets, when the goal does not say how many */
+
+typedef struct {
+  fit head;
+  demand d;
+  search search;
+  double *beta, *outside; /* of the last model described, which leaves out the uncertain triplets */
+  block vectors[2];       /* the same for U and V */
+} partial;
+
+static PetscErrorCode describe(fit *head, int64_t first, int64_t count, spectrum *out)
+{
+  partial *f = (partial *)head;
+  const triplets *t = &f->search.found;
+  const int64_t certain = search_certain(&f->search);
+  FREE(f->beta);
+  NEW(f->beta, count * (certain + 1));
+  f->outside = f->beta + count * certain;
+  for (int64_t k = 0; k < count; k++) {
+    const double *beta = t->beta + (first + k) * t->count;
+    TRY(PetscArraycpy(f->beta + k * certain, beta, certain));
+    f->outside[k] = t->outside[first + k];
+    for (int64_t i = certain; i < t->count; i++) f->outside[k] += beta[i] * beta[i];
+  }
+  *out = (spectrum){
+      .count = certain, .targets = count, .sigma = t->sigma, .beta = f->beta, .outside = f->outside};
+  return OK;
+}
+
+/* Unless a truncation drops them, the triplets outside the model may add up to |r| max(f / sigma) to x. */
+static bool converged(const partial *f, const spectrum *s, int64_t target, tikho_point point)
+{
+  const double remainder = f->search.state.remainder;
+  if (f->head.complete || (point.rank != TIKHO_UNSET && point.rank <= s->count)) return true;
+  if (point.alpha <= remainder * remainder) return false;
+  const double gain = remainder / (remainder * remainder + point.alpha);
+  double square = 0;
+  for (int64_t i = 0; i < s->count; i++) {
+    const double x =
+        filter_at(point, i, s->sigma[i], s->sigma[0]).kept * s->beta[target * s->count + i] / s->sigma[i];
+    square += x * x;
+  }
+  return gain * sqrt(s->outside[target]) <= f->d.tol * sqrt(square);
+}
+
+/* How many certain triplets to search for next; 0 when the goal's points are met. One value past a truncation
+ * shows whether it splits a tie. */
+static PetscErrorCode triplets_needed(partial *f, const fit_goal *goal, int64_t *count)
+{
+  spectrum s;
+  TRY(describe(&f->head, 0, f->search.e->B.width, &s));
+  *count = 0;
+  for (const tikho_point *point = goal->points; point < goal->points + goal->count; point++) {
+    const int64_t doubled = max64(FIRST_BATCH, 2 * s.count);
+    if (point->rank != TIKHO_UNSET && point->rank >= s.count) *count = max64(*count, point->rank + 1);
+    for (int64_t k = 0; point->rank == TIKHO_UNSET && *count < doubled && k < s.targets; k++)
+      if (!converged(f, &s, k, *point)) *count = doubled;
+  }
+  return OK;
+}
+
+static void publish(partial *f)
+{
+  const search *s = &f->search;
+  f->head.complete = s->state.remainder == 0;
+  f->head.sigma_max = fmax(s->found.sigma[0], s->state.estimate);
+  f->head.iterations = s->state.products;
+  if (s->state.status != SEARCHING)
+    (void)snprintf(f->head.remark, sizeof f->head.remark, "the %s ran out after %" PRId64 " triplets",
+                   s->state.status == OUT_OF_MEMORY ? "memory" : "iterations", search_certain(s));
+}
+
+static PetscErrorCode is_met(partial *f, const fit_goal *goal, int64_t *count, bool *met)
+{
+  const search_state *state = &f->search.state;
+  TRY(triplets_needed(f, goal, count));
+  *met = f->head.complete || (!*count && (goal->cutoff <= 0 || state->remainder <= goal->cutoff));
+  f->head.progress = *met ? 1 : *count ? (double)search_certain(&f->search) / (double)*count : NAN;
+  *met = *met || state->status != SEARCHING;
+  return OK;
+}
+
+static PetscErrorCode advance(fit *head, const fit_goal *goal, bool *finished)
+{
+  partial *f = (partial *)head;
+  if (!f->search.found.sigma) TRY(search_start(&f->search));
+  publish(f);
+  int64_t count;
+  TRY(is_met(f, goal, &count, finished));
+  if (*finished) return OK;
+  TRY(search_advance(&f->search, count, goal->cutoff));
+  publish(f);
+  /* A goal that may move is handed back whenever the model has grown as planned. */
+  const bool grown = !goal->final && count && search_certain(&f->search) >= count;
+  TRY(is_met(f, goal, &count, finished));
+  *finished = *finished || grown;
+  return OK;
+}
+
+static PetscErrorCode leading(const partial *f, const block *all, block *copy, const block **out)
+{
+  const int64_t certain = search_certain(&f->search);
+  ENSURE(certain <= all->width, "left vectors were not asked for");
+  block_destroy(copy);
+  *out = certain == all->width ? all : copy;
+  if (*out == all) return OK;
+  TRY(block_create(all->rows, certain, copy));
+  block_copy_columns(all, 0, certain, copy, 0);
+  return OK;
+}
+
+static PetscErrorCode left_vectors(fit *head, const block **U)
+{
+  partial *f = (partial *)head;
+  return leading(f, &f->search.found.U, &f->vectors[0], U);
+}
+
+static PetscErrorCode right_vectors(fit *head, const block **V)
+{
+  partial *f = (partial *)head;
+  return leading(f, &f->search.found.V, &f->vectors[1], V);
+}
+
+/* The distance to the truth's coordinates, and the part of the truth that lies outside V. */
+static PetscErrorCode fill_errors(partial *f, const spectrum *s, table *t)
+{
+  const block *truth = &f->search.e->truth, *V;
+  const int64_t width = truth->width > 1 ? t->targets : 1;
+  SCRATCH_BLOCK(rest, truth->rows, width);
+  SCRATCH(double, inside, s->count *width + 1);
+  SCRATCH(double, beyond, width);
+  SCRATCH(double, reference, t->targets * s->count + 1);
+  block_copy_columns(truth, truth->width > 1 ? t->first_target : 0, width, &rest, 0);
+  TRY(right_vectors(&f->head, &V));
+  TRY(deflate(V, &rest, inside));
+  TRY(block_dots(&rest, &rest, beyond));
+  for (int64_t k = 0; k < t->targets; k++)
+    for (int64_t i = 0; i < s->count; i++) reference[k * s->count + i] = inside[i * width + k % width];
+  TRY(model_distance(s, (patch){0, 0, t->targets, 0, t->point_count}, reference, ERROR, t));
+  for (int64_t k = 0; k < t->targets; k++)
+    for (int64_t i = 0; i < t->point_count; i++) table_row(t, ERROR, k)[i] += beyond[k % width];
+  return OK;
+}
+
+static PetscErrorCode evaluate(fit *head, table *t)
+{
+  partial *f = (partial *)head;
+  spectrum s;
+  TRY(describe(head, t->first_target, t->targets, &s));
+  for (int64_t k = 0; t->values[CONVERGED] && k < t->targets; k++)
+    for (int64_t i = 0; i < t->point_count; i++)
+      table_row(t, CONVERGED, k)[i] = converged(f, &s, k, t->points[i]);
+  return t->values[ERROR] && f->search.e->truth.width ? fill_errors(f, &s, t) : OK;
+}
+
+static PetscErrorCode expand(fit *head, const selection *wanted, block *X)
+{
+  const partial *f = (partial *)head;
+  const block *V = &f->search.found.V;
+  const int64_t certain = search_certain(&f->search);
+  SCRATCH(double, coordinates, wanted->count *certain + 1);
+  for (int64_t i = 0; i < wanted->count; i++) {
+    spectrum s;
+    TRY(describe(head, wanted->targets[i], 1, &s));
+    spectrum_coordinates(&s, 0, wanted->points[i], coordinates + i * certain);
+  }
+  return gemm(PLAIN, TRANSPOSED, V->rows->count, wanted->count, certain, 1, V->values, V->width, coordinates,
+              certain, 0, X->values, X->width);
+}
+
+static PetscErrorCode checkpoint(fit *head, store *s)
+{
+  partial *f = (partial *)head;
+  bool started = f->search.found.sigma;
+  TRY(store_shared(s, "started", &started, sizeof started));
+  if (!started) return OK;
+  TRY(store_shared(s, "search", &f->search.state, sizeof f->search.state));
+  TRY(triplets_checkpoint(&f->search.found, f->search.e, s));
+  publish(f);
+  return OK;
+}
+
+static PetscErrorCode destroy(fit *head)
+{
+  partial *f = (partial *)head;
+  triplets_destroy(&f->search.found);
+  for (int i = 0; i < LENGTH(f->vectors); i++) block_destroy(&f->vectors[i]);
+  FREE(f->beta);
+  FREE(f);
+  return OK;
+}
+
+static PetscErrorCode create(const equations *e, const demand *d, fit **out)
+{
+  static const fit_methods methods = {.advance = advance,
+                                      .describe = describe,
+                                      .evaluate = evaluate,
+                                      .expand = expand,
+                                      .left_vectors = left_vectors,
+                                      .right_vectors = right_vectors,
+                                      .checkpoint = checkpoint,
+                                      .destroy = destroy};
+  partial *f;
+  NEW(f, 1);
+  f->head = (fit){.methods = &methods,
+                  .comm = matrix_comm(e->A),
+                  .freedom = equations_freedom(e),
+                  .progress = NAN,
+                  .error = NAN,
+                  .method = "partial"};
+  f->d = *d;
+  f->search = (search){.e = e, .d = &f->d};
+  *out = &f->head;
+  return OK;
+}
+
+/* About three products for each triplet, each orthogonalised against the basis. Without a named rank the
+ * search starts small, stops when the memory is full, and may go a long way. */
+static route_cost cost(const tikho_outline *o, const demand *d)
+{
+  const int64_t most = min64(o->m, o->n), first = min64(most, d->max_rank ? d->max_rank + 1 : FIRST_BATCH);
+  const double count = (double)(d->max_rank ? first : min64(most, 1000)), products = 3 * count + 100;
+  const double orthogonalise = 1e-9 * (double)o->n * count / o->processes;
+  const double rayleigh_ritz =
+      1e-10 * (double)(o->m + o->n) * count * count * ceil(count / 256) / o->processes;
+  return (route_cost){.bytes = search_bytes(o->m, o->n, first, o->processes),
+                      .seconds = products * (golub_kahan_seconds(o, 1) + orthogonalise) + rayleigh_ritz,
+                      .grid_rows = o->processes,
+                      .grid_columns = 1};
+}
+
+const route partial_route = {cost, create};

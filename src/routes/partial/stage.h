@@ -1,0 +1,23 @@
+/* One run of SLEPc's thick-restart Lanczos, for the leading right singular vectors of a deflated matrix. */
+#pragma once
+
+#include "matrix/matrix.h"
+
+typedef struct {
+  int64_t wanted;
+  double top;   /* about the largest singular value */
+  double floor; /* after the first value, none below this is wanted */
+  double tol;   /* of a residual, relative to its value */
+  int64_t max_products;
+  uint64_t stream;
+} stage_request;
+
+typedef struct {
+  block vectors; /* converged, largest first; there may be none */
+  double top;    /* the first one's singular value */
+  int64_t products;
+} stage_result;
+
+/* How many vectors a stage holds while it runs. */
+int64_t stage_basis_size(int64_t wanted);
+PetscErrorCode stage_run(const matrix *A, const stage_request *request, stage_result *out);
