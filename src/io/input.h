@@ -13,6 +13,7 @@ typedef struct {
   int64_t shape[3];      /* the trailing axes that were flattened into n, when there are 2 or 3 */
   bool streamable;       /* rows can be read again on each pass */
   bool labelled;         /* the file carries its own targets (svmlight) */
+  bool table;            /* text with a row of column names */
   double load_bytes;     /* the peak while loading, over all processes */
 } input_outline;
 
@@ -20,6 +21,7 @@ typedef struct {
   bool stream;         /* leave a streamable matrix on disk */
   bool allow_infinite; /* for bounds */
   bool vectors;        /* a right-hand side or the like: of a file with a matrix and vectors, take these */
+  bool headers_only; /* a probe makes no counting pass, and leaves 0 for the sizes that only one could tell */
 } input_options;
 
 PetscErrorCode input_probe(MPI_Comm comm, const char *name, input_options options, input_outline *out);

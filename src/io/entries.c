@@ -1,0 +1,155 @@
+#include "io/entries.h"
+
+/* Rows are dealt out in bins of 2^shift, so that finding an owner is one look into a small table. */
+typedef struct {
+  MPI_Comm comm;
+  int process, processes, shift;
+  int64_t bins, first, count; /* our rows */
+  int *owners;
+  int *counts; /* the four arrays of MPI_Alltoallv */
+  entry *outgoing, *incoming;
+  int64_t capacity;
+} router;
+
+PetscErrorCode entries_check_size(const char *place, int64_t m, int64_t n)
+{
+  if (m <= INT32_MAX && n <= SPARSE_MAX_COLUMNS) return OK;
+  return refuse("%s: %" PRId64 " x %" PRId64 " is past the limit of %d rows and columns for such a file",
+                place, m, n, INT32_MAX);
+}
+
+double entries_bytes(int64_t m, int64_t count)
+{
+  return (double)count * (sizeof(entry) + sizeof(int32_t) + sizeof(double)) + (double)m * sizeof(int64_t);
+}
+
+static void router_destroy(router *r)
+{
+  free_scratch(&r->owners);
+  free_scratch(&r->counts);
+  free_scratch(&r->outgoing);
+  free_scratch(&r->incoming);
+}
+
+/* Gives each process an equal weight of bins. Every row weighs one, and so does each of the entries. */
+static PetscErrorCode deal_bins(router *r, int64_t m, const entry *entries, int64_t count)
+{
+  SCRATCH(double, weights, r->bins);
+  const int64_t stride = count > 1 << 20 ? 17 : 1; /* a sample will do */
+  for (int64_t k = 0; k < count; k += stride) weights[entries[k].row >> r->shift] += (double)stride;
+  TRY(sum_all(r->comm, r->bins, weights));
+  const int64_t height = INT64_C(1) << r->shift;
+  double total = (double)m, before = 0;
+  for (int64_t bin = 0; bin < r->bins; bin++) total += weights[bin];
+  for (int64_t bin = 0; bin < r->bins; bin++) {
+    const int64_t rows = min64(height, m - bin * height);
+    r->owners[bin] = (int)(before / total * r->processes);
+    before += weights[bin] + (double)rows;
+    if (r->owners[bin] < r->process) r->first += rows;
+    if (r->owners[bin] == r->process) r->count += rows;
+  }
+  return OK;
+}
+
+static PetscErrorCode router_create(MPI_Comm comm, int64_t m, const entry *entries, int64_t count, router *r)
+{
+  *r = (router){.comm = comm};
+  TRY_MPI(MPI_Comm_rank(comm, &r->process));
+  TRY_MPI(MPI_Comm_size(comm, &r->processes));
+  while (m >> r->shift > 4096 + 64 * (int64_t)r->processes) r->shift++;
+  r->bins = m ? ((m - 1) >> r->shift) + 1 : 0;
+  NEW(r->owners, r->bins);
+  NEW(r->counts, 4 * r->processes);
+  RESIZE(r->outgoing, ENTRY_BATCH);
+  return deal_bins(r, m, entries, count);
+}
+
+/* Trades a batch for the entries that others hold of our rows. */
+static PetscErrorCode exchange(router *r, const entry *batch, int count, const entry **arrived, int *arrivals)
+{
+  *arrived = batch, *arrivals = count;
+  if (r->processes == 1) return OK;
+  const int processes = r->processes, shift = r->shift, *owners = r->owners,
+            words = sizeof(entry) / sizeof(int64_t);
+  int *sent = r->counts, *sent_at = sent + processes, *got = sent_at + processes, *got_at = got + processes;
+  memset(sent, 0, (size_t)processes * sizeof *sent);
+  for (int k = 0; k < count; k++) sent[owners[batch[k].row >> shift]]++;
+  const bool all_ours = sent[r->process] == count;
+  for (int p = 0, end = 0; p < processes; p++) sent_at[p] = end += sent[p];
+  for (int k = count - 1; k >= 0 && !all_ours; k--)
+    r->outgoing[--sent_at[owners[batch[k].row >> shift]]] = batch[k];
+  if (all_ours) memset(sent_at, 0, (size_t)processes * sizeof *sent_at);
+  for (int p = 0; p < processes; p++) sent[p] *= words, sent_at[p] *= words;
+
+  TRY_MPI(MPI_Alltoall(sent, 1, MPI_INT, got, 1, MPI_INT, r->comm));
+  int64_t total = 0;
+  for (int p = 0; p < processes; total += got[p++]) got_at[p] = (int)total;
+  ENSURE(total <= INT_MAX, "too many entries arrive at once");
+  if (total / words >= r->capacity) {
+    r->capacity = total / words + ENTRY_BATCH;
+    RESIZE(r->incoming, r->capacity);
+  }
+  TRY_MPI(MPI_Alltoallv(all_ours ? batch : r->outgoing, sent, sent_at, MPI_INT64_T, r->incoming, got, got_at,
+                        MPI_INT64_T, r->comm));
+  *arrived = r->incoming, *arrivals = (int)(total / words);
+  return OK;
+}
+
+/* Advances next[i] for each entry of our row i; and first puts the entry there, if `rows` is given. */
+static PetscErrorCode deliver(router *r, const entry *entries, int64_t count, int64_t *next,
+                              sparse_rows *rows)
+{
+  int64_t most;
+  TRY_MPI(MPI_Allreduce(&count, &most, 1, MPI_INT64_T, MPI_MAX, r->comm));
+  const int64_t first = r->first;
+  for (int64_t done = 0; done < most; done += ENTRY_BATCH) {
+    const int64_t begin = min64(done, count);
+    const entry *arrived;
+    int arrivals;
+    TRY(exchange(r, count ? entries + begin : NULL, (int)min64(ENTRY_BATCH, count - begin), &arrived,
+                 &arrivals));
+    for (int k = 0; k < arrivals; k++) {
+      const int64_t at = next[arrived[k].row - first]++;
+      if (rows) rows->columns[at] = arrived[k].column, rows->values[at] = arrived[k].value;
+    }
+  }
+  return OK;
+}
+
+PetscErrorCode entries_to_sparse(MPI_Comm comm, int64_t m, const entry *entries, int64_t count, portion *out)
+{
+  SCOPED(router_destroy) router r = {0};
+  TRY(router_create(comm, m, entries, count, &r));
+  TRY(portion_create_sparse(r.count, 0, out));
+  /* offsets[i + 1] is first the length of row i, then its start, and once the row is filled, its end. */
+  int64_t *next = out->sparse.offsets + 1, total = 0;
+  TRY(deliver(&r, entries, count, next, NULL));
+  for (int64_t i = 0; i < r.count; i++) {
+    const int64_t length = next[i];
+    next[i] = total;
+    total += length;
+  }
+  RESIZE(out->sparse.columns, total);
+  RESIZE(out->sparse.values, total);
+  return deliver(&r, entries, count, next, &out->sparse);
+}
+
+PetscErrorCode entries_to_dense(MPI_Comm comm, int64_t m, int64_t n, entry_source next, void *context,
+                                portion *out)
+{
+  SCOPED(router_destroy) router r = {0};
+  TRY(router_create(comm, m, NULL, 0, &r));
+  TRY(portion_create_dense(r.count, n, out));
+  memset(out->dense, 0, (size_t)(r.count * n) * sizeof *out->dense);
+  SCRATCH(entry, batch, ENTRY_BATCH);
+  for (;;) {
+    const int count = next(context, batch);
+    int most, arrivals;
+    TRY_MPI(MPI_Allreduce(&count, &most, 1, MPI_INT, MPI_MAX, comm));
+    if (!most) return OK;
+    const entry *arrived;
+    TRY(exchange(&r, batch, count, &arrived, &arrivals));
+    for (int k = 0; k < arrivals; k++)
+      out->dense[(arrived[k].row - r.first) * n + arrived[k].column] = arrived[k].value;
+  }
+}

@@ -1,0 +1,74 @@
+/* What a file format provides, and the set of files that it is asked to read. */
+#pragma once
+
+#include "io/portion.h"
+
+#include <inttypes.h>
+
+typedef struct file_format file_format;
+typedef struct stored stored;
+
+/* The files behind one name. The first tells the format of all. */
+typedef struct {
+  MPI_Comm comm;
+  char *name, *variable; /* as given, and its part after the colon or NULL */
+  char *text, **paths;   /* the paths point into the text */
+  int64_t count;
+  input_options options;
+  const file_format *format;
+} input_set;
+
+/* The first bytes of a file, decompressed, and then zeros. */
+typedef struct {
+  const char *path;
+  char bytes[4096];
+  int size;
+  bool gzip, text;
+} file_start;
+
+struct file_format {
+  const char *name, *summary;
+  bool (*recognise)(const file_start *start);
+  /* Gives the outline, and this process's rows unless `rows` is NULL. NULL if `library` was not built in. */
+  PetscErrorCode (*read)(const input_set *set, input_outline *outline, portion *rows);
+  const char *library;
+  /* Appends what `tikho info` shows beyond the outline. */
+  PetscErrorCode (*describe)(const input_set *set, char **text);
+
+  /* Binary formats share binary_read, and provide these instead, which are not collective. `list` gives
+   * the names of the variables, a line each, and is NULL where a file holds only one. Without `contents`,
+   * `open` need only tell sizes. */
+  PetscErrorCode (*list)(const char *path, char **names);
+  PetscErrorCode (*open)(const char *path, const char *variable, bool contents, stored *out);
+  bool one_reader;
+};
+
+extern const file_format mtx_format, npy_format, npz_format, petsc_format, hdf5_format, matlab_format,
+    svmlight_format, table_format;
+
+PetscErrorCode input_set_open(MPI_Comm comm, const char *name, input_options options, input_set *out);
+/* Not collective. */
+PetscErrorCode input_set_copy(const input_set *set, input_set *out);
+void input_set_destroy(input_set *set);
+
+/* Splits the name into paths and a variable. */
+PetscErrorCode shards_find(input_set *set);
+
+/* Deals runs of shards to groups of consecutive processes, so that what the processes read is in order.
+ * The visitor is collective over its group. */
+typedef PetscErrorCode (*shard_visitor)(MPI_Comm group, int64_t shard, void *context);
+PetscErrorCode shards_visit(const input_set *set, shard_visitor visit, void *context);
+
+/* file_format.read, for a format whose shards can each be read on their own. `heights` may be NULL, and
+ * receives the rows of each shard. */
+typedef PetscErrorCode (*shard_reader)(MPI_Comm group, const input_set *set, const char *path,
+                                       input_outline *outline, portion *rows);
+PetscErrorCode shards_stack(const input_set *set, shard_reader read, input_outline *outline, portion *rows,
+                            double *heights);
+
+/* Refuses an outline without rows or columns. Not collective. */
+PetscErrorCode check_not_empty(const input_set *set, const input_outline *outline);
+
+/* Not collective. */
+PetscErrorCode file_size(const char *path, int64_t *size);
+void file_close(FILE **file);

@@ -1,0 +1,171 @@
+/* MATLAB files before v7.3, through matio, which gives a variable only whole: one process reads it. */
+#include "io/binary.h"
+
+#include <strings.h>
+
+static bool recognise(const file_start *start)
+{
+  const char *order = start->bytes + 126, *extension = strrchr(start->path, '.');
+  if (start->text) return false;
+  return !memcmp(order, "IM", 2) || !memcmp(order, "MI", 2) ||
+         (extension && !strcasecmp(extension, ".mat")); /* v4 has no magic */
+}
+
+#ifdef TIKHO_HAVE_MATIO
+#include <matio.h>
+
+/* matio may go on after an error, with what it has read so far. */
+static bool complained;
+
+static void note_complaint(int level, char *message)
+{
+  (void)message;
+  complained = complained || level <= MATIO_LOG_LEVEL_WARNING;
+}
+
+static void close_file(mat_t **file)
+{
+  if (*file) Mat_Close(*file);
+}
+
+static void free_variable(void *variable)
+{
+  Mat_VarFree(variable);
+}
+
+/* matio reads zeros past the end of a file, so see first that the tags of a v5 file add up to its size. */
+static PetscErrorCode check_length(const char *path)
+{
+  SCOPED(array_close) raw_array a = {0};
+  int64_t size, offset = 128;
+  char order[2];
+  TRY(binary_open_file(path, NULL, &a, &size));
+  if (fseeko(a.file, offset - 2, SEEK_SET) || !fread(order, 2, 1, a.file))
+    return refuse("%s: is truncated", path);
+  const element word = {'u', 4, (order[0] == 'I') != little_endian()};
+  for (char bytes[4]; !fseeko(a.file, offset + 4, SEEK_SET) && fread(bytes, sizeof bytes, 1, a.file);) {
+    double length;
+    element_convert(word, bytes, 1, &length);
+    offset += 8 + (int64_t)length;
+  }
+  if (offset <= size) return OK;
+  return refuse("%s: its variables promise %" PRId64 " bytes, but there are %" PRId64 ": it is truncated",
+                path, offset, size);
+}
+
+static PetscErrorCode open_file(const char *path, mat_t **file)
+{
+  Mat_LogInitFunc("tikho", note_complaint);
+  *file = Mat_Open(path, MAT_ACC_RDONLY);
+  complained = false;
+  if (!*file) return refuse("%s: is not a MATLAB file, or is truncated", path);
+  return Mat_GetVersion(*file) == MAT_FT_MAT5 ? check_length(path) : OK;
+}
+
+static bool is_single_struct(const matvar_t *v)
+{
+  return v->class_type == MAT_C_STRUCT && v->rank == 2 && v->dims[0] == 1 && v->dims[1] == 1;
+}
+
+static PetscErrorCode list_variable(matvar_t *v, const char *name, char **names)
+{
+  if (!is_single_struct(v)) return append_text(names, "%s\n", name);
+  for (unsigned k = 0; k < Mat_VarGetNumberOfFields(v); k++) {
+    SCOPED(free_scratch) char *longer = NULL;
+    TRY(append_text(&longer, "%s.%s", name, Mat_VarGetStructFieldnames(v)[k]));
+    matvar_t *field = Mat_VarGetStructFieldByIndex(v, k, 0);
+    if (field) TRY(list_variable(field, longer, names));
+  }
+  return OK;
+}
+
+static PetscErrorCode list(const char *path, char **names)
+{
+  SCOPED(close_file) mat_t *file = NULL;
+  TRY(open_file(path, &file));
+  for (matvar_t *v; (v = Mat_VarReadNextInfo(file)); Mat_VarFree(v))
+    if (v->name && *v->name) TRY(list_variable(v, v->name, names));
+  return OK;
+}
+
+static PetscErrorCode element_of(const matvar_t *v, raw_array *a)
+{
+  static const element types[] = {
+      [MAT_T_INT8] = {'i', 1, false},   [MAT_T_UINT8] = {'u', 1, false},  [MAT_T_INT16] = {'i', 2, false},
+      [MAT_T_UINT16] = {'u', 2, false}, [MAT_T_INT32] = {'i', 4, false},  [MAT_T_UINT32] = {'u', 4, false},
+      [MAT_T_INT64] = {'i', 8, false},  [MAT_T_UINT64] = {'u', 8, false}, [MAT_T_SINGLE] = {'f', 4, false},
+      [MAT_T_DOUBLE] = {'f', 8, false}};
+  if (v->isComplex) return refuse("%s: complex values are not supported", a->place);
+  if (v->class_type == MAT_C_STRUCT)
+    return refuse("%s: is a struct, not an array; tikho info lists the arrays", a->place);
+  if (v->class_type == MAT_C_CHAR) return refuse("%s: holds text, not real numbers", a->place);
+  if (v->class_type < MAT_C_SPARSE || v->class_type > MAT_C_UINT64 || v->rank < 2 || v->rank > MAX_AXES ||
+      (int)v->data_type >= LENGTH(types) || !types[v->data_type].size)
+    return refuse("%s: does not hold real numbers", a->place);
+  a->type = types[v->data_type];
+  return OK;
+}
+
+static PetscErrorCode view_memory(void *data, size_t bytes, raw_array *a)
+{
+  if (data && bytes) a->file = fmemopen(data, bytes, "rb");
+  return array_in_file(a, a->file ? (int64_t)bytes : 0);
+}
+
+static PetscErrorCode view_vector(void *data, size_t count, element type, raw_array *a)
+{
+  a->type = type, a->axes = 1, a->shape[0] = (int64_t)count;
+  return view_memory(data, count * (size_t)type.size, a);
+}
+
+static PetscErrorCode view_variable(const matvar_t *v, stored *s)
+{
+  raw_array *values = &s->values;
+  TRY(element_of(v, values));
+  if (v->class_type != MAT_C_SPARSE) {
+    values->axes = v->rank, values->fortran = true;
+    for (int k = 0; k < v->rank; k++) values->shape[k] = (int64_t)v->dims[k];
+    return view_memory(v->data, v->nbytes, values);
+  }
+  const mat_sparse_t *sparse = v->data;
+  if (!sparse) return refuse("%s: is damaged", values->place);
+  const element index = {'u', sizeof *sparse->ir, false};
+  const size_t count = sparse->nir < sparse->ndata ? sparse->nir : sparse->ndata;
+  s->arrangement = STORED_COLUMNS, s->m = (int64_t)v->dims[0], s->n = (int64_t)v->dims[1];
+  s->major = s->minor = *values;
+  TRY(view_vector(sparse->jc, sparse->njc, index, &s->major));
+  TRY(view_vector(sparse->ir, count, index, &s->minor));
+  return view_vector(sparse->data, count, values->type, values);
+}
+
+static PetscErrorCode open_variable(const char *path, const char *variable, bool contents, stored *out)
+{
+  (void)contents;
+  SCOPED(close_file) mat_t *file = NULL;
+  TRY(open_file(path, &file));
+  if (!variable) return refuse("%s: holds no arrays", path);
+  binary_name_place(path, variable, &out->values);
+  SCOPED(free_scratch) char *name = NULL;
+  TRY(append_text(&name, "%s", variable));
+  char *fields = name;
+  matvar_t *v = Mat_VarRead(file, strsep(&fields, "."));
+  out->owner = v, out->release = free_variable;
+  if (complained) return refuse("%s: is truncated or damaged", out->values.place);
+  while (v && fields)
+    v = is_single_struct(v) ? Mat_VarGetStructFieldByName(v, strsep(&fields, "."), 0) : NULL;
+  return v ? view_variable(v, out) : refuse_variable(path, variable);
+}
+#endif
+
+const file_format matlab_format = {.name = "matlab",
+                                   .summary = "MATLAB v4 to v7",
+                                   .recognise = recognise,
+                                   .library = "the matio library",
+#ifdef TIKHO_HAVE_MATIO
+                                   .read = binary_read,
+                                   .describe = binary_describe,
+                                   .list = list,
+                                   .open = open_variable,
+                                   .one_reader = true
+#endif
+};

@@ -1,0 +1,188 @@
+/* From a name to its files, and from the files to one matrix. */
+#include "io/format.h"
+#include "parallel/groups.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <glob.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+PetscErrorCode file_size(const char *path, int64_t *size)
+{
+  struct stat status;
+  if (stat(path, &status) || access(path, R_OK)) return refuse("%s: %s", path, strerror(errno));
+  if (!S_ISREG(status.st_mode))
+    return refuse("%s: is %s, not a file", path, S_ISDIR(status.st_mode) ? "a folder" : "a pipe or a device");
+  *size = status.st_size;
+  return OK;
+}
+
+void file_close(FILE **file)
+{
+  if (*file) fclose(*file);
+  *file = NULL;
+}
+
+/* Runs of digits compare as numbers, with or without leading zeros. */
+static int natural_order(const void *left, const void *right)
+{
+  const char *a = *(char *const *)left, *b = *(char *const *)right;
+  while (*a && *b) {
+    size_t length = 1;
+    if (isdigit((unsigned char)*a) && isdigit((unsigned char)*b)) {
+      a += strspn(a, "0"), b += strspn(b, "0");
+      length = strspn(a, "0123456789");
+      if (length != strspn(b, "0123456789")) return length < strspn(b, "0123456789") ? -1 : 1;
+    }
+    const int order = memcmp(a, b, length);
+    if (order) return order;
+    a += length, b += length;
+  }
+  return *a || *b ? strcmp(a, b) : strcmp(*(char *const *)left, *(char *const *)right);
+}
+
+static PetscErrorCode add_path(input_set *set, const char *path, int64_t *bytes)
+{
+  const int64_t length = (int64_t)strlen(path) + 1;
+  RESIZE(set->text, *bytes + length);
+  memcpy(set->text + *bytes, path, (size_t)length);
+  *bytes += length;
+  set->count++;
+  return OK;
+}
+
+/* A file of that very name comes before any reading of it as a pattern. */
+static PetscErrorCode add_matches(input_set *set, const char *pattern, int64_t *bytes)
+{
+  if (!access(pattern, F_OK)) return add_path(set, pattern, bytes);
+  SCOPED(globfree) glob_t found = {0};
+  if (glob(pattern, GLOB_NOSORT, NULL, &found)) return OK;
+  qsort(found.gl_pathv, found.gl_pathc, sizeof *found.gl_pathv, natural_order);
+  for (size_t i = 0; i < found.gl_pathc; i++) TRY(add_path(set, found.gl_pathv[i], bytes));
+  return OK;
+}
+
+/* Paths and variables may both hold colons: the longest path that exists wins. */
+static PetscErrorCode search(input_set *set, int64_t *path_length, int64_t *bytes)
+{
+  SCOPED(free_scratch) char *path = NULL;
+  TRY(append_text(&path, "%s", set->name));
+  TRY(add_matches(set, path, bytes));
+  for (char *colon; !set->count && (colon = strrchr(path, ':'));) {
+    *colon = 0;
+    TRY(add_matches(set, path, bytes));
+  }
+  *path_length = (int64_t)strlen(path);
+  if (set->count) return OK;
+  if (strpbrk(path, "*?[")) return refuse("%s: no file matches", set->name);
+  int64_t size;
+  TRY(file_size(path, &size));
+  return add_path(set, path, bytes);
+}
+
+static PetscErrorCode point_into_text(input_set *set, int64_t path_length)
+{
+  set->variable = set->name[path_length] && set->name[path_length + 1] ? set->name + path_length + 1 : NULL;
+  NEW(set->paths, set->count);
+  char *path = set->text;
+  for (int64_t i = 0; i < set->count; i++, path += strlen(path) + 1) set->paths[i] = path;
+  return OK;
+}
+
+PetscErrorCode shards_find(input_set *set)
+{
+  int process;
+  int64_t found[3] = {0}; /* the length of the name's path, the bytes of all paths, and their count */
+  TRY_MPI(MPI_Comm_rank(set->comm, &process));
+  TRY(agree(set->comm, process ? OK : search(set, &found[0], &found[1])));
+  found[2] = set->count;
+  TRY_MPI(MPI_Bcast(found, LENGTH(found), MPI_INT64_T, 0, set->comm));
+  set->count = found[2];
+  RESIZE(set->text, found[1]);
+  TRY_MPI(MPI_Bcast(set->text, (int)found[1], MPI_CHAR, 0, set->comm));
+  return point_into_text(set, found[0]);
+}
+
+PetscErrorCode input_set_copy(const input_set *set, input_set *out)
+{
+  *out = (input_set){.comm = set->comm, .options = set->options, .format = set->format};
+  TRY(append_text(&out->name, "%s", set->name));
+  int64_t bytes = 0;
+  for (int64_t i = 0; i < set->count; i++) TRY(add_path(out, set->paths[i], &bytes));
+  return point_into_text(out, set->variable ? set->variable - set->name - 1 : (int64_t)strlen(set->name));
+}
+
+void input_set_destroy(input_set *set)
+{
+  free_scratch(&set->name);
+  free_scratch(&set->text);
+  free_scratch(&set->paths);
+}
+
+PetscErrorCode shards_visit(const input_set *set, shard_visitor visit, void *context)
+{
+  if (set->count == 1) return visit(set->comm, 0, context);
+  group g;
+  TRY(group_create(set->comm, set->count, &g));
+  PetscErrorCode outcome = OK;
+  const int64_t end = even_start(set->count, g.count, g.index + 1);
+  for (int64_t shard = even_start(set->count, g.count, g.index); shard < end && !outcome; shard++)
+    outcome = visit(g.comm, shard, context);
+  if (outcome != TIKHO_ERR_INPUT) TRY(outcome);
+  TRY(group_destroy(&g));
+  return agree(set->comm, outcome);
+}
+
+typedef struct {
+  const input_set *set;
+  shard_reader read;
+  input_outline first;
+  double sums[4]; /* rows, nonzeros, bytes, and shards that cannot be streamed */
+  double *heights;
+  portion *rows;
+} stack;
+
+static PetscErrorCode stack_shard(MPI_Comm comm, int64_t shard, void *context)
+{
+  stack *s = context;
+  const char *path = s->set->paths[shard];
+  input_outline own = {0};
+  SCOPED(portion_destroy) portion rows = {0};
+  TRY(s->read(comm, s->set, path, &own, s->rows ? &rows : NULL));
+  if (own.m && own.n != s->first.n)
+    return refuse("%s: has %" PRId64 " columns, but %s has %" PRId64, path, own.n, s->set->paths[0],
+                  s->first.n);
+  if (own.storage != s->first.storage)
+    return refuse("%s: one of this shard and %s is dense and the other sparse", path, s->set->paths[0]);
+  if (s->rows) TRY(portion_append(s->rows, &rows, own.n));
+  int process;
+  TRY_MPI(MPI_Comm_rank(comm, &process));
+  if (process) return OK;
+  const double terms[] = {(double)own.m, (double)own.nonzeros, own.load_bytes, !own.streamable};
+  for (int k = 0; k < LENGTH(terms); k++) s->sums[k] += terms[k];
+  if (s->heights) s->heights[shard] = (double)own.m;
+  return OK;
+}
+
+PetscErrorCode shards_stack(const input_set *set, shard_reader read, input_outline *outline, portion *rows,
+                            double *heights)
+{
+  if (set->count == 1) {
+    TRY(read(set->comm, set, set->paths[0], outline, rows));
+    if (heights) heights[0] = (double)outline->m;
+    return OK;
+  }
+  stack s = {.set = set, .read = read, .heights = heights, .rows = rows};
+  TRY(read(set->comm, set, set->paths[0], &s.first, NULL));
+  TRY(shards_visit(set, stack_shard, &s));
+  TRY(sum_all(set->comm, LENGTH(s.sums), s.sums));
+  if (heights) TRY(sum_all(set->comm, set->count, heights));
+  if (s.sums[1] > 0x1p53) return refuse("%s: the shards hold more than 2^53 values", set->name);
+  *outline = s.first;
+  outline->m = (int64_t)s.sums[0];
+  outline->nonzeros = (int64_t)s.sums[1];
+  outline->load_bytes = s.sums[2];
+  outline->streamable = s.sums[3] == 0;
+  return OK;
+}

@@ -1,0 +1,272 @@
+#include "io/text.h"
+
+#include <errno.h>
+#include <zlib.h>
+
+enum {
+  CHUNK = 1 << 18,        /* bytes that stay in cache from the read to the parse */
+  LONGEST_LINE = 1 << 30, /* so that a chunk fits one message */
+  TAG = 7201,
+};
+
+/* Reads [offset, end) of the decompressed file in chunks of whole lines. */
+typedef struct {
+  const char *path;
+  gzFile file;
+  int64_t offset, end;
+  bool quoted;
+  char *buffer;
+  int64_t capacity, held, given; /* the chunk that was last given out leads what is held */
+} reader;
+
+static void reader_close(reader *r)
+{
+  if (r->file) gzclose(r->file);
+  free_scratch(&r->buffer);
+}
+
+static PetscErrorCode reader_open(const char *path, reader *r)
+{
+  *r = (reader){.path = path, .file = gzopen(path, "rb"), .end = INT64_MAX};
+  if (!r->file) return refuse("%s: %s", path, strerror(errno));
+  gzdirect(r->file); /* looks at the file, without which a seek would read its way forward */
+  return OK;
+}
+
+static PetscErrorCode reader_seek(reader *r, int64_t offset, int64_t end)
+{
+  r->offset = offset, r->end = end;
+  r->held = r->given = 0;
+  return gzseek(r->file, offset, SEEK_SET) < 0 ? refuse("%s: cannot be read", r->path) : OK;
+}
+
+static PetscErrorCode reader_fill(reader *r, int64_t bytes)
+{
+  if (r->held >= LONGEST_LINE) return refuse("%s: has a line of more than 1 GiB", r->path);
+  bytes = min64(min64(bytes, LONGEST_LINE - r->held), r->end - r->offset);
+  if (r->held + bytes + 1 > r->capacity) {
+    r->capacity = r->held + bytes + CHUNK;
+    RESIZE(r->buffer, r->capacity);
+  }
+  const int got = gzread(r->file, r->buffer + r->held, (unsigned)bytes);
+  int error;
+  gzerror(r->file, &error);
+  if (error == Z_ERRNO) return refuse("%s: %s", r->path, strerror(errno));
+  if (error)
+    return refuse("%s: the compressed data is %s", r->path, error == Z_BUF_ERROR ? "truncated" : "damaged");
+  r->held += got, r->offset += got;
+  if (got < bytes) r->end = r->offset;
+  return OK;
+}
+
+/* Whether a line ends with byte k. A final \r cannot tell yet. */
+static bool ends_line(const reader *r, int64_t k)
+{
+  return r->buffer[k] == '\n' || (r->buffer[k] == '\r' && k + 1 < r->held && r->buffer[k + 1] != '\n');
+}
+
+static int64_t whole_records(const reader *r)
+{
+  bool inside = r->quoted && count_bytes(r->buffer, r->buffer + r->held, '"') % 2;
+  int64_t length = r->held;
+  for (; length && (inside || !ends_line(r, length - 1)); length--)
+    if (r->quoted && r->buffer[length - 1] == '"') inside = !inside;
+  return length;
+}
+
+static void unify_line_ends(char *begin, const char *end)
+{
+  for (char *at = begin; (at = memchr(at, '\r', (size_t)(end - at))); at++)
+    *at = at + 1 < end && at[1] == '\n' ? ' ' : '\n';
+}
+
+/* The next chunk is r->buffer[0, r->given), and empty at the end. */
+static PetscErrorCode reader_next(reader *r, int64_t bytes)
+{
+  r->held -= r->given;
+  if (r->held) memmove(r->buffer, r->buffer + r->given, (size_t)r->held);
+  for (r->given = 0; !r->given;) {
+    TRY(reader_fill(r, max64(bytes, r->held)));
+    if (r->offset == r->end) {
+      if (r->held && r->buffer[r->held - 1] != '\n') r->buffer[r->held++] = '\n';
+      r->given = r->held;
+      break;
+    }
+    r->given = whole_records(r);
+  }
+  unify_line_ends(r->buffer, r->buffer + r->given);
+  return OK;
+}
+
+static int64_t count_records(const char *begin, const char *end)
+{
+  int64_t count = 0;
+  for (const char *at = begin; at < end; at = next_line(at, end)) count += !strchr("%#\n", *skip_blanks(at));
+  return count;
+}
+
+PetscErrorCode text_head_read(const char *path, text_head *out)
+{
+  SCOPED(reader_close) reader r = {0};
+  TRY(reader_open(path, &r));
+  int64_t size = 0, records = 0;
+  do {
+    TRY(reader_next(&r, 1 << 15));
+    RESIZE(out->bytes, size + r.given + 1);
+    memcpy(out->bytes + size, r.buffer, (size_t)r.given);
+    records += count_records(r.buffer, r.buffer + r.given);
+    size += r.given;
+    if (size > LONGEST_LINE) break;
+  } while (r.given && records < (size < 1 << 20 ? 200 : 8));
+  out->bytes[size] = 0;
+  out->begin = out->bytes + (strncmp(out->bytes, "\xef\xbb\xbf", 3) ? 0 : 3);
+  out->end = out->bytes + size;
+  out->gzip = !gzdirect(r.file);
+  return OK;
+}
+
+void text_head_destroy(text_head *head)
+{
+  free_scratch(&head->bytes);
+}
+
+VECTORISED static int64_t count_matches(const char *bytes, int64_t size, char byte)
+{
+  int64_t count = 0;
+  for (int64_t first = 0; first < size; first += 192) { /* so few that a byte can count them */
+    const int64_t end = min64(size, first + 192);
+    uint8_t matches = 0;
+    for (int64_t k = first; k < end; k++) matches += bytes[k] == byte;
+    count += matches;
+  }
+  return count;
+}
+
+int64_t count_bytes(const char *begin, const char *end, char byte)
+{
+  return count_matches(begin, end - begin, byte);
+}
+
+int word_length(const char *at)
+{
+  int length = 0;
+  while (length < 40 && !is_space(at[length])) length++;
+  return length;
+}
+
+int64_t text_line(const text_scan *scan, const char *at)
+{
+  return scan->lines + count_bytes(scan->chunk, at, '\n');
+}
+
+int64_t text_capacity(const text_scan *scan, int64_t count, int64_t more)
+{
+  const double ahead = (double)scan->bytes_left / (double)max64(CHUNK, scan->bytes_done);
+  return count + more + (int64_t)((double)count * fmax(0.25, 1.1 * ahead));
+}
+
+static PetscErrorCode parse_chunk(text_scan *scan, const char *chunk, int64_t size)
+{
+  scan->chunk = chunk;
+  TRY(scan->parse(scan, chunk, chunk + size));
+  scan->lines = text_line(scan, chunk + size);
+  scan->bytes_done += size;
+  scan->bytes_left = max64(0, scan->bytes_left - size);
+  return OK;
+}
+
+/* Moves an offset inside the body on to the start of a line. */
+static PetscErrorCode align_to_line(reader *r, int64_t size, int64_t *offset)
+{
+  TRY(reader_seek(r, *offset - 1, size));
+  for (int64_t k = 0;; k++, ++*offset) {
+    if (k + 1 >= r->held) TRY(reader_fill(r, max64(4096, r->held)));
+    if (k + 1 >= r->held || ends_line(r, k)) return OK;
+  }
+}
+
+static PetscErrorCode scan_own_range(reader *r, int64_t body, int64_t size, int process, int processes,
+                                     text_scan *scan)
+{
+  int64_t range[2];
+  for (int k = 0; k < 2; k++) {
+    range[k] = body + even_start(size - body, processes, process + k);
+    if (body < range[k] && range[k] < size) TRY(align_to_line(r, size, &range[k]));
+  }
+  scan->bytes_left = range[1] - range[0];
+  TRY(reader_seek(r, range[0], range[1]));
+  for (;;) {
+    TRY(reader_next(r, CHUNK));
+    if (!r->given) return OK;
+    TRY(parse_chunk(scan, r->buffer, r->given));
+  }
+}
+
+/* A chunk goes to the process whose share of the file on disk it starts in. */
+static PetscErrorCode deal_chunks(MPI_Comm comm, reader *r, int64_t body, int64_t size, int processes,
+                                  text_scan *scan)
+{
+  TRY(reader_seek(r, body, INT64_MAX));
+  for (int owner = 0;; owner = (int)min64(processes - 1, gzoffset(r->file) / (size / processes + 1))) {
+    TRY(reader_next(r, CHUNK));
+    if (!r->given) return OK;
+    if (owner)
+      TRY_MPI(MPI_Send(r->buffer, (int)r->given, MPI_CHAR, owner, TAG, comm));
+    else
+      TRY(parse_chunk(scan, r->buffer, r->given));
+  }
+}
+
+/* Takes chunks up to the empty one, also after a refusal, since the dealer does not know of it. */
+static PetscErrorCode receive_chunks(MPI_Comm comm, text_scan *scan)
+{
+  SCOPED(free_scratch) char *chunk = NULL;
+  PetscErrorCode outcome = OK;
+  for (int size = 1, capacity = 0; size;) {
+    MPI_Status status;
+    TRY_MPI(MPI_Probe(0, TAG, comm, &status));
+    TRY_MPI(MPI_Get_count(&status, MPI_CHAR, &size));
+    if (size > capacity) {
+      capacity = size + CHUNK;
+      RESIZE(chunk, capacity);
+    }
+    TRY_MPI(MPI_Recv(chunk, size, MPI_CHAR, 0, TAG, comm, MPI_STATUS_IGNORE));
+    if (size && !outcome) outcome = parse_chunk(scan, chunk, size);
+  }
+  return outcome;
+}
+
+static PetscErrorCode scan_share(MPI_Comm comm, reader *r, int64_t body, int64_t size, text_scan *scan)
+{
+  int process, processes;
+  TRY_MPI(MPI_Comm_rank(comm, &process));
+  TRY_MPI(MPI_Comm_size(comm, &processes));
+  if (gzdirect(r->file) && !scan->quoted)
+    return scan_own_range(r, min64(body, size), size, process, processes, scan);
+  if (process) return receive_chunks(comm, scan);
+  r->quoted = scan->quoted;
+  const PetscErrorCode outcome = deal_chunks(comm, r, body, size, processes, scan);
+  for (int p = 1; p < processes; p++) TRY_MPI(MPI_Send(NULL, 0, MPI_CHAR, p, TAG, comm));
+  return outcome;
+}
+
+PetscErrorCode text_run(MPI_Comm comm, const char *path, const text_head *head, const char *body,
+                        text_scan *scan)
+{
+  SCOPED(reader_close) reader r = {0};
+  int64_t size = 0;
+  TRY(agree(comm, file_size(path, &size)));
+  TRY(agree(comm, reader_open(path, &r)));
+  scan->lines = scan->bytes_left = 0;
+  scan->refused_line = -1;
+  PetscErrorCode outcome = scan_share(comm, &r, body - head->bytes, size, scan);
+  if (outcome != TIKHO_ERR_INPUT) TRY(outcome);
+  /* The first process to refuse is the one that is heard, and those before it have counted all their lines.
+   */
+  TRY(sum_counts(comm, scan->lines, &scan->first_line, NULL));
+  scan->first_line += 1 + count_bytes(head->bytes, body, '\n');
+  if (scan->refused_line >= 0)
+    outcome =
+        refuse("%s: line %" PRId64 ": %s", path, scan->first_line + scan->refused_line, tikho_message());
+  return agree(comm, outcome);
+}

@@ -1,0 +1,73 @@
+#include "io/writer.h"
+
+#include "io/format.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+static PetscErrorCode open_file(writer *w, const char *mode)
+{
+  w->file = fopen(w->path, mode);
+  return w->file ? OK : refuse("%s: cannot be written: %s", w->path, strerror(errno));
+}
+
+PetscErrorCode writer_open(MPI_Comm comm, const char *path, bool create, writer *out)
+{
+  *out = (writer){.comm = comm, .path = path};
+  TRY_MPI(MPI_Comm_rank(comm, &out->process));
+  TRY(agree(comm, create && !out->process ? open_file(out, "wb") : OK));
+  const PetscErrorCode outcome = agree(comm, out->file ? OK : open_file(out, "r+b"));
+  if (outcome) file_close(&out->file);
+  return outcome;
+}
+
+static void note(writer *w, bool failed)
+{
+  if (failed && !w->error) w->error = errno ? errno : EIO;
+}
+
+PetscErrorCode writer_close(writer *w)
+{
+  note(w, fflush(w->file) || (fsync(fileno(w->file)) && errno != EINVAL));
+  note(w, fclose(w->file));
+  w->file = NULL;
+  return agree(w->comm, w->error ? refuse("%s: cannot be written: %s", w->path, strerror(w->error)) : OK);
+}
+
+void writer_put(writer *w, int64_t offset, const void *bytes, int64_t size)
+{
+  if (!size || w->error) return;
+  note(w, fseeko(w->file, w->offset + offset, SEEK_SET) || !fwrite(bytes, (size_t)size, 1, w->file));
+}
+
+void writer_header(writer *w, const void *bytes, int64_t size)
+{
+  if (!w->process) writer_put(w, 0, bytes, size);
+  w->offset += size;
+}
+
+static ssize_t count_only(void *total, const char *bytes, size_t size)
+{
+  (void)bytes;
+  *(int64_t *)total += (int64_t)size;
+  return (ssize_t)size;
+}
+
+static PetscErrorCode measure(text_printer print, const void *context, int64_t *size)
+{
+  SCOPED(file_close) FILE *counter = fopencookie(size, "w", (cookie_io_functions_t){.write = count_only});
+  ENSURE(counter, "out of memory");
+  return print(context, counter);
+}
+
+PetscErrorCode writer_text(writer *w, text_printer print, const void *context)
+{
+  int64_t size = 0, before, total;
+  TRY(measure(print, context, &size));
+  TRY(sum_counts(w->comm, size, &before, &total));
+  note(w, fseeko(w->file, w->offset + before, SEEK_SET));
+  if (!w->error) TRY(print(context, w->file));
+  note(w, ferror(w->file));
+  w->offset += total;
+  return OK;
+}
