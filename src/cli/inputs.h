@@ -4,12 +4,12 @@
 #include "cli/options.h"
 #include "report/run.h"
 
-/* What is known before the data are read. */
+/* What is known before the data are read. Where only a pass over text could tell, the sizes are 0 and there
+ * is no plan: the solver makes one. */
 typedef struct {
   tikho_outline outline; /* its storage is TIKHO_STREAMED when A fits in no other way */
   tikho_plan plan;
   int64_t shape[3];
-  bool planned; /* false when only a pass over a large text file could tell: the solver plans then */
 } forecast;
 
 enum { MAX_INPUTS = 16 + MAX_PENALTIES };
@@ -18,7 +18,7 @@ enum { MAX_INPUTS = 16 + MAX_PENALTIES };
 typedef struct {
   tikho_problem problem;
   tikho_options options; /* the request's, with what the input implies */
-  dataset table;
+  dataset table, holdout;
   block truth;
   tikho_penalty penalty[MAX_PENALTIES];
   const matrix *exact_B; /* before any noise was added */
@@ -34,7 +34,23 @@ PetscErrorCode inputs_forecast(MPI_Comm comm, const request *r, forecast *out);
 PetscErrorCode inputs_load(MPI_Comm comm, const request *r, const forecast *f, inputs *out);
 /* Replaces the noise that --noise-level added to problem.B by another seed's. */
 PetscErrorCode inputs_draw_noise(const request *r, uint64_t seed, inputs *in);
-PetscErrorCode inputs_destroy(inputs *in);
+PetscErrorCode inputs_unload(inputs *in);
 
 /* A run with all but its times and its memory. Not collective. */
 run inputs_run(const request *r, const inputs *in, const tikho_result *result);
+
+/* The model of --recover that needs no file. */
+#define CHECKERBOARD "checkerboard"
+
+bool inputs_penalty_is_built_in(const char *name);
+
+/* What a file of vectors must hold: `length` values in any shape, or if `several`, columns of that length. */
+typedef struct {
+  int64_t length;
+  const char *along; /* "rows" or "columns", of A */
+  bool several, infinite;
+} vector_role;
+
+PetscErrorCode inputs_check_size(const char *name, int64_t m, int64_t n, int64_t length, const char *along,
+                                 bool several);
+PetscErrorCode inputs_read_vectors(MPI_Comm comm, const char *name, vector_role role, block *out);

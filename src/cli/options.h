@@ -22,6 +22,7 @@ typedef struct {
   command command;
   char *line;     /* the whole command, quoted for a shell */
   uint64_t given; /* a bit for each row of the table of options */
+  uint64_t hash;
   int operand_count;
   const char *operands[MAX_OPERANDS];
 

@@ -4,17 +4,19 @@
 #include "cli/options.h"
 
 typedef struct {
-  bool show, terminal, drawn;
+  bool show, terminal, drawn, saving;
   double period; /* between checkpoints */
-  double start, saved, shown;
+  double start, saved, next_show;
   const char *phase;
-  double phase_start;
+  double phase_start, phase_fraction; /* where the estimate of the time left starts from */
 } watch;
 
-/* From here on, SIGUSR1 and SIGTERM ask for a stop instead of ending the process. */
-void watch_start(MPI_Comm comm, const request *r, watch *w);
+/* From here on, SIGUSR1 and SIGTERM ask for a stop instead of ending the process. Needs no MPI. */
+void watch_signals(void);
 /* Whether this process has been asked to stop. Others may not have been yet. */
 bool watch_signalled(void);
+
+void watch_start(MPI_Comm comm, const request *r, watch *w);
 /* Shows progress through a phase, at a bounded rate. The fraction may be NaN. Not collective. */
 void watch_show(watch *w, const char *phase, int64_t iterations, double fraction);
 /* A tikho_monitor whose context is a watch. */

@@ -1,0 +1,104 @@
+#include "cli/conflicts.h"
+
+#include "cli/option_table.h"
+#include "io/output.h"
+
+static const char *const EXCLUSIVE[][2] = {
+    {"alpha", "damp"},       {"rank", "cutoff"},   {"steps", "alpha"},   {"steps", "damp"},
+    {"steps", "rank"},       {"steps", "cutoff"},  {"weights", "sigma"}, {"intercept", "no-intercept"},
+    {"save-svd", "use-svd"}, {"problem", "truth"},
+};
+
+static const char *const DEPENDENT[][2] = {{"processes", "dry-run"}, {"resume", "out"}};
+
+/* The first of some options that was given, or NULL. */
+#define FIRST_GIVEN(r, ...) first_given(r, (const char *const[]){__VA_ARGS__, NULL})
+
+static const char *first_given(const request *r, const char *const *options)
+{
+  while (*options && !request_has(r, *options)) options++;
+  return *options;
+}
+
+/* `bench` takes lists where `solve` takes names. */
+static bool lists(const char *list, const char *name)
+{
+  for (size_t length; list && *list; list += length + (list[length] == ',')) {
+    length = strcspn(list, ",");
+    if (length == strlen(name) && !strncmp(list, name, length)) return true;
+  }
+  return false;
+}
+
+static PetscErrorCode check_pairs(const request *r)
+{
+  for (int i = 0; i < LENGTH(EXCLUSIVE); i++)
+    if (request_has(r, EXCLUSIVE[i][0]) && request_has(r, EXCLUSIVE[i][1]))
+      return refuse("--%s and --%s cannot be given together", EXCLUSIVE[i][0], EXCLUSIVE[i][1]);
+  for (int i = 0; i < LENGTH(DEPENDENT); i++)
+    if (request_has(r, DEPENDENT[i][0]) && !request_has(r, DEPENDENT[i][1]))
+      return refuse("--%s needs --%s", DEPENDENT[i][0], DEPENDENT[i][1]);
+  if (request_has(r, "noise-correlation") && r->noise_level == 0)
+    return refuse("--noise-correlation needs a positive --noise-level");
+  if (r->overwrite && !r->out && !r->save_svd)
+    return refuse("--overwrite needs --out: without it a run takes a fresh folder");
+  return OK;
+}
+
+static PetscErrorCode check_source(const request *r)
+{
+  if (r->gallery.name && r->operand_count)
+    return refuse("--problem and the file %s cannot be given together", r->operands[0]);
+  if (!r->gallery.name && !r->operand_count)
+    return refuse("nothing to solve: give A and B, a table and --target, or --problem");
+  if (r->gallery.size && !r->gallery.name) return refuse("--size needs --problem");
+  const char *option = FIRST_GIVEN(r, "target", "features", "drop", "categorical", "drop-missing");
+  if (option && r->operand_count != 1) return refuse("--%s needs a table, as the only file", option);
+  if (r->holdout[0] && !r->holdout[1] && r->operand_count != 1)
+    return refuse("--holdout needs two files, A and B, unless the input is a table");
+  return OK;
+}
+
+static bool has_one_point(const tikho_grid *grid)
+{
+  const tikho_axis axes[] = {grid->alpha, grid->rank, grid->cutoff, grid->steps};
+  bool any = false;
+  for (int i = 0; i < LENGTH(axes); i++) {
+    if (axes[i].automatic || axes[i].count > 1) return false;
+    any |= axes[i].count == 1;
+  }
+  return any;
+}
+
+static PetscErrorCode check_solver(const request *r)
+{
+  const char *rule = r->solver.rule, *method = r->solver.method;
+  const char *option = FIRST_GIVEN(r, "folds", "shuffle");
+  if (option && !lists(rule, "cv")) return refuse("--%s serves only --select cv", option);
+  if (r->folds && r->solver.shuffle) return refuse("--shuffle cannot reorder the folds of %s", r->folds);
+  if (r->holdout[0] && !lists(rule, "holdout")) return refuse("--holdout serves only --select holdout");
+
+  option = FIRST_GIVEN(r, "shared", "one-se", "format", "uncertainty", "ensemble", "recover");
+  if (option && lists(rule, "none") && !has_one_point(&r->grid))
+    return refuse("--%s needs a chosen solution, and --select none chooses none from a grid", option);
+
+  option = FIRST_GIVEN(r, "tol", "max-iter");
+  const bool direct = method && (!strcmp(method, "svd") || !strcmp(method, "gram"));
+  if (option && direct && !r->lower && !r->upper)
+    return refuse("--%s has no effect on --method %s, which does not iterate", option, method);
+  return OK;
+}
+
+PetscErrorCode refuse_conflicts(const request *r)
+{
+  const command_entry *c = &COMMAND_TABLE[r->command];
+  const bool needs_out = r->command == PREDICT || r->command == GENERATE;
+  if (r->operand_count < c->fewest || (needs_out && !r->out))
+    return refuse("usage: tikho %s %s", c->name, c->forms[0]);
+  TRY(check_pairs(r));
+  if (r->command != SOLVE && r->command != BENCH) return OK;
+  TRY(check_source(r));
+  TRY(check_solver(r));
+  output_format format;
+  return r->format ? output_find(r->format, NULL, &format) : OK;
+}

@@ -1,0 +1,55 @@
+/* tikho generate. */
+#include "cli/commands.h"
+#include "cli/inputs.h"
+#include "io/output.h"
+#include "report/folder.h"
+
+static const folder_kind PROBLEM_FOLDER = {
+    .manifest = "problem.json",
+    .files = (const char *const[]){"A.npy", "A.mtx", "b.npy", "x_true.npy", NULL},
+};
+
+static PetscErrorCode write_vector(const matrix *v, const char *path)
+{
+  SCOPED(block_destroy) block values = {0};
+  output_format npy;
+  TRY(matrix_to_block(v, NULL, &values));
+  TRY(output_find("npy", NULL, &npy));
+  const tikho_array array = block_as_array(&values);
+  return output_array(matrix_comm(v), path, npy, &array, true, NULL);
+}
+
+static PetscErrorCode generate(MPI_Comm comm, const request *r, folder *f, inputs *in)
+{
+  forecast built = {0};
+  TRY(gallery_outline(&r->gallery, &built.outline, built.shape));
+  if (built.outline.storage == TIKHO_MATRIX_FREE)
+    return refuse("%s is matrix-free, so it has no entries to write", r->gallery.name);
+  if (built.outline.storage == TIKHO_DENSE) built.outline.storage = TIKHO_STREAMED;
+  TRY(folder_claim(comm, r->out, &PROBLEM_FOLDER, request_fingerprint(r), f));
+  if (!r->overwrite) TRY(folder_require_unfinished(f));
+
+  TRY(inputs_load(comm, r, &built, in));
+  const tikho_problem *p = &in->problem;
+  TRY(output_matrix(folder_stage(f, "A"), p->A));
+  TRY(write_vector(p->B, folder_stage(f, "b.npy")));
+  TRY(write_vector(p->truth, folder_stage(f, "x_true.npy")));
+  const int64_t m = p->A->rows->size, n = p->A->columns->size;
+  json_auto_t *contents =
+      json_pack("{so sI sI so sf}", "command", json_text(r->line), "m", (json_int_t)m, "n", (json_int_t)n,
+                "shape", json_shape(p->shape), "noise_std", in->added_noise_std);
+  TRY(folder_commit(f, contents));
+  if (is_first_process(comm))
+    printf("%s: %s (%" PRId64 " x %" PRId64 "), b.npy (noise of deviation %.4g) and x_true.npy\n", f->path,
+           p->A->storage == TIKHO_SPARSE ? "A.mtx" : "A.npy", m, n, in->added_noise_std);
+  return OK;
+}
+
+PetscErrorCode command_generate(MPI_Comm comm, const request *r)
+{
+  SCOPED(folder_release) folder f = {0};
+  inputs in = {0};
+  const PetscErrorCode outcome = generate(comm, r, &f, &in);
+  if (!is_fault(outcome)) TRY(inputs_unload(&in));
+  return outcome;
+}

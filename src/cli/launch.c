@@ -1,0 +1,78 @@
+#include "cli/launch.h"
+
+#include <sched.h>
+#include <unistd.h>
+
+/* NULL unless the BLAS is OpenBLAS. */
+void openblas_set_num_threads(int threads) __attribute__((weak));
+
+typedef struct {
+  const char *size, *process; /* environment variables */
+} launcher;
+
+/* The innermost comes first: mpirun may itself run inside a step of Slurm's. */
+static const launcher LAUNCHERS[] = {
+    {"OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK"},
+    {"PMI_SIZE", "PMI_RANK"},
+    {"SLURM_STEP_NUM_TASKS", "SLURM_PROCID"},
+};
+
+static long environment_number(const char *name)
+{
+  const char *text = getenv(name);
+  return text ? strtol(text, NULL, 10) : 0;
+}
+
+static const launcher *find_launcher(void)
+{
+  for (int i = 0; i < LENGTH(LAUNCHERS); i++)
+    if (getenv(LAUNCHERS[i].size)) return &LAUNCHERS[i];
+  return NULL;
+}
+
+bool launch_is_first(void)
+{
+  const launcher *l = find_launcher();
+  return !l || environment_number(l->process) == 0;
+}
+
+/* A launcher gives each process pipes or terminals of its own, so ask where the launcher's stream leads. */
+bool launch_has_terminal(void)
+{
+  if (!find_launcher()) return isatty(STDERR_FILENO);
+  char link[64], target[64] = "";
+  snprintf(link, sizeof link, "/proc/%ld/fd/2", (long)getppid());
+  return readlink(link, target, sizeof target - 1) > 0 &&
+         (strstr(target, "/dev/pts/") || strstr(target, "/dev/tty"));
+}
+
+PetscErrorCode launch_check(MPI_Comm world)
+{
+  int processes;
+  TRY_MPI(MPI_Comm_size(world, &processes));
+  const launcher *l = find_launcher();
+  if (processes > 1 || !l || environment_number(l->size) <= 1) return OK;
+  return refuse(
+      "the launcher started %ld separate copies instead of one job: use srun --mpi=pmix, or the mpirun "
+      "that tikho was built with (unset %s if the copies are meant)",
+      environment_number(l->size), l->size);
+}
+
+PetscErrorCode launch_share_cpus(MPI_Comm world)
+{
+  MPI_Comm node;
+  int neighbours;
+  cpu_set_t own, all;
+  if (sched_getaffinity(0, sizeof own, &own) != 0) CPU_ZERO(&own);
+  TRY_MPI(MPI_Comm_split_type(world, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node));
+  TRY_MPI(MPI_Comm_size(node, &neighbours));
+  TRY_MPI(MPI_Allreduce(&own, &all, sizeof all, MPI_BYTE, MPI_BOR, node));
+  TRY_MPI(MPI_Comm_free(&node));
+
+  /* An OpenBLAS built on OpenMP does not read its own variable. */
+  int64_t threads = environment_number("OPENBLAS_NUM_THREADS");
+  if (threads < 1) threads = environment_number("OMP_NUM_THREADS");
+  if (threads < 1) threads = max64(1, min64(CPU_COUNT(&own), CPU_COUNT(&all) / neighbours));
+  if (openblas_set_num_threads) openblas_set_num_threads((int)threads);
+  return OK;
+}

@@ -1,0 +1,63 @@
+/* The program: starts MPI, runs one command, and turns its outcome into an exit status. */
+#include "cli/commands.h"
+#include "cli/help.h"
+#include "cli/launch.h"
+#include "cli/option_table.h"
+#include "cli/watch.h"
+
+#include <signal.h>
+#include <slepcsys.h>
+
+enum { EXIT_DONE, EXIT_FAULT, EXIT_BAD_INPUT, EXIT_UNCONVERGED, EXIT_STOPPED = 75 };
+
+static PetscErrorCode run_command(MPI_Comm comm, int argc, char **argv)
+{
+  static PetscErrorCode (*const commands[COMMANDS])(MPI_Comm, const request *) = {
+      [SOLVE] = command_solve, [PREDICT] = command_predict, [GENERATE] = command_generate,
+      [INFO] = command_info,   [BENCH] = command_bench,
+  };
+  SCOPED(request_destroy) request r = {0};
+  TRY(request_parse(argc, argv, &r));
+  TRY(launch_check(comm));
+  TRY(launch_share_cpus(comm));
+  return commands[r.command](comm, &r);
+}
+
+static int conclude(MPI_Comm comm, PetscErrorCode outcome)
+{
+  if (outcome == OK) return EXIT_DONE;
+  if (outcome == UNCONVERGED) return EXIT_UNCONVERGED;
+  if (outcome == TIKHO_STOPPED) return EXIT_STOPPED;
+  if (outcome != TIKHO_ERR_INPUT) MPI_Abort(comm, EXIT_FAULT); /* the others may be waiting for us */
+  if (is_first_process(comm)) fprintf(stderr, "tikho: %s\n", tikho_message());
+  return EXIT_BAD_INPUT;
+}
+
+/* PETSc gets argv from the `--` on, with the program's name in its place. */
+static PetscErrorCode start_libraries(int argc, char **argv, int own)
+{
+  int count = own < argc ? argc - own : 1;
+  char **arguments = own < argc ? argv + own : argv;
+  arguments[0] = argv[0];
+  /* Without this, a lone process of Open MPI 4 starts a daemon, which only spawning would need. */
+  setenv("OMPI_MCA_ess_singleton_isolated", "1", 0);
+  /* PETSc's handler would answer a hangup under nohup, or a closed pipe, with a traceback. */
+  TRY(PetscOptionsSetValue(NULL, "-no_signal_handler", NULL));
+  return SlepcInitialize(&count, &arguments, NULL, NULL);
+}
+
+int main(int argc, char **argv)
+{
+  int own = 1;
+  while (own < argc && strcmp(argv[own], "--") != 0) own++;
+  if (help_answer(own, argv, launch_is_first())) return EXIT_DONE;
+
+  const command named = own > 1 ? command_named(argv[1]) : COMMANDS;
+  if (named == SOLVE || named == BENCH) watch_signals();
+  signal(SIGXFSZ, SIG_IGN); /* so that a limit on file sizes fails a write, as a full disk does */
+  if (start_libraries(argc, argv, own)) return EXIT_FAULT;
+
+  const int status = conclude(PETSC_COMM_WORLD, run_command(PETSC_COMM_WORLD, own, argv));
+  fflush(stdout); /* mpirun ends the job as soon as one process exits with a status */
+  return SlepcFinalize() ? EXIT_FAULT : status;
+}

@@ -1,0 +1,147 @@
+#include "cli/option_table.h"
+
+const command_entry COMMAND_TABLE[COMMANDS] = {
+    [SOLVE] = {"solve",
+               "sweep a grid of regularisation parameters, choose one, and write a run's folder",
+               {"A B", "TABLE --target COLS", "--problem NAME --size N"},
+               0,
+               2},
+    [PREDICT] = {"predict",
+                 "apply a finished run to new rows, and score it if their targets are there",
+                 {"RUN A [B] --out FILE"},
+                 2,
+                 3},
+    [GENERATE] = {"generate", "write a test problem as A, b and x_true", {"NAME --size N --out DIR"}, 1, 1},
+    [INFO] = {"info", "show a file's shape, type, nonzeros and variables", {"FILE"}, 1, 1},
+    [BENCH] = {"bench",
+               "compare methods and rules; --problem, --size, --method and --select take lists",
+               {"--problem NAMES --size SIZES", "A B --truth FILE"},
+               0,
+               2},
+};
+
+command command_named(const char *name)
+{
+  command c = 0;
+  while (c < COMMANDS && strcmp(name, COMMAND_TABLE[c].name) != 0) c++;
+  return c;
+}
+
+enum {
+  SOLVING = 1 << SOLVE,
+  PREDICTING = 1 << PREDICT,
+  BENCHING = 1 << BENCH,
+  FITTING = SOLVING | BENCHING,
+  BUILDING = FITTING | 1 << GENERATE,
+  WRITING = BUILDING | PREDICTING,
+};
+
+#define AT(member) offsetof(request, member)
+#define SECTION(title, ...) \
+  {                         \
+    __VA_ARGS__, title      \
+  }
+#define OPTION(...)   \
+  {                   \
+    __VA_ARGS__, NULL \
+  }
+
+const option_entry OPTION_TABLE[] = {
+    SECTION("Test problems", "problem", "NAME", FITTING, parse_text, AT(gallery.name),
+            "a built-in problem instead of files; NAME:key=value,... sets its parameters"),
+    OPTION("size", "N", BUILDING, parse_text, AT(gallery.size), "its size: N, or axes such as 256x256"),
+    OPTION("noise-level", "E", BUILDING, parse_level, AT(noise_level),
+           "add noise of E times b's root mean square (0.01 for a built-in problem, 0 for files)"),
+    OPTION("noise-correlation", "R", BUILDING, parse_correlation, AT(noise_correlation),
+           "the correlation of that noise between neighbouring rows (0)"),
+    OPTION("seed", "N", BUILDING, parse_seed, AT(gallery.seed),
+           "the seed of problems, noise, shuffles and probes (1)"),
+    OPTION("draws", "N", BENCHING, parse_count, AT(draws), "draws of the noise for each case"),
+
+    SECTION("Tables", "target", "COLS", FITTING, parse_text, AT(table.targets),
+            "the columns to fit; COLS is a list of names and globs"),
+    OPTION("features", "COLS", FITTING, parse_text, AT(table.features),
+           "the columns to fit them by (the rest)"),
+    OPTION("drop", "COLS", FITTING, parse_text, AT(table.drop), "columns to leave out"),
+    OPTION("categorical", "COLS", FITTING, parse_text, AT(table.categorical),
+           "columns of labels: each level but the first gets a 0/1 column"),
+    OPTION("drop-missing", NULL, FITTING | PREDICTING, parse_flag, AT(table.drop_missing),
+           "leave out rows with a missing value"),
+
+    SECTION("The grid", "alpha", "SPEC", FITTING, parse_reals, AT(grid.alpha),
+            "0.1, a list 1,0.1, log-spaced 1e-8:1e2:50, or auto (the default); 0 is least squares"),
+    OPTION("damp", "SPEC", FITTING, parse_squares, AT(grid.alpha), "the same, with alpha = damp^2"),
+    OPTION("rank", "SPEC", FITTING, parse_integers, AT(grid.rank),
+           "truncation ranks: 5, 1,2,5, 1:200 or auto; with --alpha, every pair"),
+    OPTION("cutoff", "S", FITTING, parse_reals, AT(grid.cutoff), "keep the singular values above S"),
+    OPTION("steps", "SPEC", FITTING, parse_integers, AT(grid.steps),
+           "steps of gradient descent from zero: 100, 1:50, log-spaced 1:1e6:30, or auto"),
+
+    SECTION("Choosing", "select", "RULE", FITTING, parse_text, AT(solver.rule),
+            "the rule that chooses a grid point (auto)"),
+    OPTION("shared", NULL, FITTING, parse_flag, AT(solver.shared), "one choice for all targets"),
+    OPTION("one-se", NULL, FITTING, parse_flag, AT(solver.one_se),
+           "the most regularised point within one standard error of the best"),
+    OPTION("noise-std", "S", FITTING, parse_positive, AT(solver.noise_std),
+           "the standard deviation of one datum (estimated)"),
+    OPTION("folds", "K|FILE", FITTING, parse_text, AT(folds),
+           "K runs of consecutive rows (5), or a label for each row; implies --select cv"),
+    OPTION("shuffle", NULL, FITTING, parse_flag, AT(solver.shuffle),
+           "deal the rows to the K folds at random"),
+    OPTION("holdout", "A [B]", FITTING | PAIR, parse_text, AT(holdout),
+           "held-out rows, as two files or one table; implies --select holdout"),
+
+    SECTION("The objective", "weights", "FILE", FITTING, parse_text, AT(weights), "a weight for each row"),
+    OPTION("sigma", "FILE", FITTING, parse_text, AT(sigma),
+           "a standard deviation s for each row: the weight is 1/s^2, and --noise-std is 1"),
+    OPTION("intercept", NULL, FITTING, parse_flag, AT(intercept),
+           "fit an unpenalised constant (on for tables and svmlight)"),
+    OPTION("no-intercept", NULL, FITTING, parse_flag, AT(no_intercept), "fit none"),
+    OPTION("standardize", NULL, FITTING, parse_flag, AT(standardize),
+           "penalise the columns as if scaled to unit population deviation"),
+    OPTION("penalty", "P[*W]", FITTING | REPEATABLE, parse_penalty, AT(penalty),
+           "L is W times identity, diff1, diff2 or a file; repeat it to stack terms"),
+    OPTION("shape", "AXES", FITTING, parse_shape, AT(shape),
+           "the grid of the unknowns, such as 256x256, for L and the picture"),
+    OPTION("prior", "V", FITTING, parse_text, AT(prior), "x0: a number or a file"),
+    OPTION("lower", "V", FITTING, parse_text, AT(lower), "a lower bound on x: a number or a file"),
+    OPTION("upper", "V", FITTING, parse_text, AT(upper), "an upper bound on x: a number or a file"),
+
+    SECTION("The method", "method", "NAME", FITTING, parse_text, AT(solver.method), "the route (auto)"),
+    OPTION("tol", "T", FITTING, parse_tolerance, AT(solver.tol),
+           "the relative error in x at which iterations stop (1e-6)"),
+    OPTION("max-iter", "N", FITTING, parse_count, AT(solver.max_iterations), "a limit on the iterations"),
+    OPTION("memory", "SIZE", FITTING | INCIDENTAL, parse_bytes, AT(solver.memory),
+           "what each process may use, such as 4G (its share of the node or the job)"),
+    OPTION("use-svd", "DIR", SOLVING, parse_text, AT(use_svd), "solve from what --save-svd kept for this A"),
+
+    SECTION("Results", "out", "PATH", WRITING | INCIDENTAL, parse_text, AT(out),
+            "where to write; a run takes a fresh tikho-run, tikho-run.1, ... without it"),
+    OPTION("overwrite", NULL, WRITING | INCIDENTAL, parse_flag, AT(overwrite),
+           "replace finished results there"),
+    OPTION("format", "F", SOLVING | PREDICTING, parse_text, AT(format),
+           "npy, mtx, csv, petsc or hdf5: a second copy of x, or the format of predictions"),
+    OPTION("all-targets", NULL, SOLVING, parse_flag, AT(solver.all_targets),
+           "every target in summary.json and sweep.csv, not the first 100"),
+    OPTION("truth", "FILE", FITTING, parse_text, AT(truth), "the true x, to report errors against"),
+    OPTION("uncertainty", NULL, SOLVING, parse_flag, AT(solver.uncertainty),
+           "write the posterior deviation and the resolution of each unknown"),
+    OPTION("ensemble", "N", SOLVING, parse_count, AT(solver.ensemble),
+           "refit N noisy copies of b, and write the solutions and their spread"),
+    OPTION("recover", "MODEL", SOLVING, parse_text, AT(recover),
+           "write what the choice would return for a model: a file, or checkerboard"),
+    OPTION("save-path", NULL, SOLVING, parse_flag, AT(save_path), "write x for every row of sweep.csv"),
+    OPTION("save-svd", "DIR", SOLVING, parse_text, AT(save_svd), "keep sigma, U and V"),
+
+    SECTION("The job", "dry-run", NULL, SOLVING, parse_flag, AT(dry_run),
+            "print the plan and its memory, and stop"),
+    OPTION("processes", "N", SOLVING, parse_count, AT(processes), "make that plan for N processes"),
+    OPTION("resume", NULL, FITTING | INCIDENTAL, parse_flag, AT(solver.resume),
+           "continue from the checkpoint in --out; start if there is none; do nothing if finished"),
+    OPTION("checkpoint-every", "T", SOLVING | INCIDENTAL, parse_level, AT(checkpoint_period),
+           "seconds between checkpoints (600); SIGUSR1 and SIGTERM write one and stop"),
+    OPTION("quiet", NULL, FITTING | INCIDENTAL, parse_flag, AT(quiet), "show no progress"),
+};
+
+const int OPTION_COUNT = LENGTH(OPTION_TABLE);
+_Static_assert(LENGTH(OPTION_TABLE) <= 64, "request.given has a bit for each option");

@@ -1,0 +1,223 @@
+/* tikho predict: A x + c for new rows, from what a run's folder holds. */
+#include "cli/commands.h"
+#include "cli/inputs.h"
+#include "cli/kept_rows.h"
+#include "io/output.h"
+#include "report/report.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { TARGETS_SHOWN = 20 };
+
+typedef struct {
+  MPI_Comm comm;
+  const request *request;
+  json_t *summary;
+  dataset trained; /* names only, borrowed from the summary */
+  dataset rows;
+  block observed, predicted;
+} prediction;
+
+static char *text_of(const json_t *object, const char *key)
+{
+  return (char *)json_string_value(json_object_get(object, key));
+}
+
+static PetscErrorCode read_summary(const char *directory, prediction *p)
+{
+  TRY(manifest_read(directory, RUN_FOLDER.manifest, &p->summary));
+  if (!json_array_size(json_object_get(p->summary, "solutions")))
+    return refuse("the run in %s chose no solution to predict with", directory);
+  const json_t *table = json_object_get(p->summary, "table");
+  const json_t *features = json_object_get(table, "features"), *targets = json_object_get(table, "targets");
+  dataset *d = &p->trained;
+  d->feature_count = json_integer_value(json_object_get(p->summary, "n"));
+  d->target_count = json_integer_value(json_object_get(p->summary, "targets"));
+  d->index_base = (int)json_integer_value(json_object_get(table, "index_base"));
+  bool whole = d->feature_count > 0 && d->target_count > 0;
+  if (json_array_size(features)) {
+    whole = (size_t)d->feature_count == json_array_size(features) &&
+            (size_t)d->target_count == json_array_size(targets);
+    NEW(d->features, json_array_size(features));
+    NEW(d->target_names, json_array_size(targets));
+    for (int64_t i = 0; whole && i < d->feature_count; i++) {
+      const json_t *f = json_array_get(features, (size_t)i);
+      d->features[i] =
+          (feature){text_of(f, "name"), text_of(f, "column"), text_of(f, "level"), text_of(f, "baseline")};
+      whole = d->features[i].name && d->features[i].column;
+    }
+    for (int64_t i = 0; whole && i < d->target_count; i++)
+      whole = (d->target_names[i] = (char *)json_string_value(json_array_get(targets, (size_t)i)));
+  }
+  return whole ? OK : refuse("%s/%s is damaged", directory, RUN_FOLDER.manifest);
+}
+
+/* Tables are matched to the run's columns by name, and anything else by position. */
+static PetscErrorCode read_rows(prediction *p)
+{
+  const request *r = p->request;
+  const char *name = r->operands[1];
+  input_outline file;
+  TRY(input_probe(p->comm, name, (input_options){.headers_only = true}, &file));
+  if (file.labelled || (file.table && p->trained.features))
+    TRY(dataset_read_like(p->comm, name, &p->trained, r->table.drop_missing, &p->rows));
+  else if (r->table.drop_missing)
+    return refuse("--drop-missing needs a table, and a run that was fitted to one");
+  else
+    TRY(input_read(p->comm, name, (input_options){.stream = file.streamable}, &p->rows.A, NULL));
+
+  const matrix *A = p->rows.A;
+  if (A->columns->size != p->trained.feature_count)
+    return refuse("%s has %" PRId64 " columns, but the run has %" PRId64, name, A->columns->size,
+                  p->trained.feature_count);
+  return OK;
+}
+
+/* Reads `rows->size` x `width` values under the given layout. */
+static PetscErrorCode read_block(const char *name, const layout *rows, const char *along, int64_t width,
+                                 block *out)
+{
+  SCOPED(block_destroy) block values = {0};
+  TRY(inputs_read_vectors(rows->comm, name, (vector_role){rows->size, along, .several = true}, &values));
+  if (values.width != width)
+    return refuse("%s has %" PRId64 " columns, but the run has %" PRId64 " targets", name, values.width,
+                  width);
+  return block_move(&values, rows, out);
+}
+
+static PetscErrorCode read_observed(prediction *p)
+{
+  const char *name = p->request->operands[2];
+  const layout *rows = p->rows.A->rows;
+  if (name) return read_block(name, rows, "rows", p->trained.target_count, &p->observed);
+  return p->rows.B ? matrix_to_block(p->rows.B, rows, &p->observed) : OK;
+}
+
+static PetscErrorCode add_intercepts(prediction *p)
+{
+  const int64_t targets = p->trained.target_count;
+  char path[PATH_MAX];
+  snprintf(path, sizeof path, "%s/intercept.npy", p->request->operands[0]);
+  SCOPED(block_destroy) block stored = {0};
+  SCRATCH(double, intercepts, targets);
+  TRY(inputs_read_vectors(p->comm, path, (vector_role){.length = targets, .along = "targets"}, &stored));
+  TRY(block_gather(&stored, 0, targets, intercepts));
+  for (int64_t i = 0; i < p->predicted.rows->count; i++)
+    for (int64_t j = 0; j < targets; j++) block_row(&p->predicted, i)[j] += intercepts[j];
+  return OK;
+}
+
+static PetscErrorCode apply_run(prediction *p)
+{
+  const matrix *A = p->rows.A;
+  char path[PATH_MAX];
+  snprintf(path, sizeof path, "%s/x.npy", p->request->operands[0]);
+  SCOPED(block_destroy) block x = {0};
+  TRY(read_block(path, A->columns, "columns", p->trained.target_count, &x));
+  TRY(block_create(A->rows, x.width, &p->predicted));
+  TRY(matrix_multiply(A, &x, &p->predicted));
+  return json_is_true(json_object_get(p->summary, "intercept")) ? add_intercepts(p) : OK;
+}
+
+static PetscErrorCode check_destination(const request *r)
+{
+  struct stat status;
+  if (stat(r->out, &status) != 0) return OK;
+  if (!S_ISREG(status.st_mode)) return refuse("--out %s: predictions go into an ordinary file", r->out);
+  return r->overwrite ? OK : refuse("%s exists; --overwrite replaces it", r->out);
+}
+
+/* The file appears whole or not at all, and has a row for each row of the input. */
+static PetscErrorCode write_predictions(const prediction *p, output_format format)
+{
+  SCOPED(block_destroy) block restored = {0};
+  if (p->rows.kept_rows.rows) TRY(kept_rows_restore(&p->rows, &p->predicted, &restored));
+  const tikho_array array = block_as_array(restored.rows ? &restored : &p->predicted);
+
+  const char *path = p->request->out;
+  long writer = getpid();
+  TRY_MPI(MPI_Bcast(&writer, 1, MPI_LONG, 0, p->comm));
+  char draft[PATH_MAX];
+  snprintf(draft, sizeof draft, "%s.%ld.new", path, writer);
+  PetscErrorCode outcome =
+      output_array(p->comm, draft, format, &array, true, (const char *const *)p->trained.target_names);
+  if (is_first_process(p->comm)) {
+    if (!outcome && rename(draft, path) != 0) outcome = refuse_to_write(path);
+    if (outcome) unlink(draft);
+  }
+  return agree(p->comm, outcome);
+}
+
+/* A row whose target is missing is not scored. */
+static PetscErrorCode print_score(const prediction *p, int64_t target)
+{
+  const int64_t rows = p->observed.rows->count;
+  struct {
+    double count, sum;
+  } known = {0};
+  for (int64_t i = 0; i < rows; i++) {
+    const double b = block_row(&p->observed, i)[target];
+    if (isnan(b)) continue;
+    known.count++;
+    known.sum += b;
+  }
+  TRY_MPI(MPI_Allreduce(MPI_IN_PLACE, &known, 2, MPI_DOUBLE, MPI_SUM, p->comm));
+  struct {
+    double error, spread;
+  } squares = {0};
+  for (int64_t i = 0; i < rows; i++) {
+    const double b = block_row(&p->observed, i)[target];
+    if (isnan(b)) continue;
+    squares.error += pow(b - block_row(&p->predicted, i)[target], 2);
+    squares.spread += pow(b - known.sum / known.count, 2);
+  }
+  TRY_MPI(MPI_Allreduce(MPI_IN_PLACE, &squares, 2, MPI_DOUBLE, MPI_SUM, p->comm));
+  if (!is_first_process(p->comm) || known.count == 0) return OK;
+
+  printf("score    ");
+  if (p->trained.target_names)
+    printf("%s: ", p->trained.target_names[target]);
+  else if (p->trained.target_count > 1)
+    printf("target %" PRId64 ": ", target);
+  printf("MSE %.7g, RMSE %.7g", squares.error / known.count, sqrt(squares.error / known.count));
+  if (squares.spread > 0) printf(", R2 %.7g", 1 - squares.error / squares.spread);
+  printf(", on %.0f rows\n", known.count);
+  return OK;
+}
+
+static PetscErrorCode predict(prediction *p)
+{
+  const request *r = p->request;
+  output_format format;
+  TRY(output_find(r->format, r->out, &format));
+  TRY(agree(p->comm, check_destination(r)));
+  TRY(agree(p->comm, read_summary(r->operands[0], p)));
+  TRY(read_rows(p));
+  TRY(read_observed(p));
+  TRY(apply_run(p));
+  TRY(write_predictions(p, format));
+
+  const bool first = is_first_process(p->comm);
+  if (first) report_notes(p->rows.notes);
+  for (int64_t target = 0; target < min64(p->observed.width, TARGETS_SHOWN); target++)
+    TRY(print_score(p, target));
+  if (first && p->observed.width > TARGETS_SHOWN)
+    printf("         and %" PRId64 " more targets\n", p->observed.width - TARGETS_SHOWN);
+  if (first) printf("results  %s: %" PRId64 " rows predicted\n", r->out, p->predicted.rows->size);
+  return OK;
+}
+
+PetscErrorCode command_predict(MPI_Comm comm, const request *r)
+{
+  prediction p = {.comm = comm, .request = r};
+  const PetscErrorCode outcome = predict(&p);
+  if (is_fault(outcome)) return outcome;
+  block_destroy(&p.observed);
+  block_destroy(&p.predicted);
+  FREE(p.trained.features);
+  FREE(p.trained.target_names);
+  json_decref(p.summary);
+  TRY(dataset_destroy(&p.rows));
+  return outcome;
+}

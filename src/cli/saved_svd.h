@@ -1,0 +1,14 @@
+/* The folder that --save-svd writes and --use-svd reads. Collective. */
+#pragma once
+
+#include "report/folder.h"
+#include "report/run.h"
+
+extern const folder_kind SVD_FOLDER;
+
+PetscErrorCode saved_svd_write(tikho_solver *solver, const run *r, folder *f);
+/* Refuses a folder that is unfinished, or was saved for another size of A or with other options. */
+PetscErrorCode saved_svd_check(MPI_Comm comm, const char *directory, const tikho_outline *outline,
+                               bool weighted);
+/* The factors are U, sigma and V, by index. */
+PetscErrorCode saved_svd_read(MPI_Comm comm, const char *directory, int factor, matrix **out);

@@ -1,0 +1,184 @@
+/* tikho solve: claim the folders, plan, read, sweep, write. */
+#include "cli/commands.h"
+#include "cli/inputs.h"
+#include "cli/saved_svd.h"
+#include "cli/watch.h"
+#include "io/output.h"
+#include "parallel/memory.h"
+#include "report/page/page.h"
+#include "report/report.h"
+
+enum { PATH_BATCH = 1 << 22 }; /* doubles of the path that a process holds at once */
+
+typedef struct {
+  MPI_Comm comm;
+  const request *request;
+  watch watch;
+  folder results, svd;
+  forecast forecast;
+  inputs inputs;
+  tikho_solver *solver;
+  tikho_result result; /* a shallow copy, whose times take in the work done for the extra files */
+  double read_seconds;
+} job;
+
+/* Sets *done when --resume finds the run finished. */
+static PetscErrorCode claim_results(job *j, bool *done)
+{
+  const request *r = j->request;
+  folder *f = &j->results;
+  TRY(folder_claim(j->comm, r->out, &RUN_FOLDER, request_fingerprint(r), f));
+  if (r->overwrite || (r->solver.resume && f->interrupted)) return OK;
+  if (f->interrupted)
+    return refuse("%s holds a checkpoint: --resume continues from it, and --overwrite starts again", f->path);
+  if (!r->solver.resume || !f->finished) return folder_require_unfinished(f);
+  *done = f->same_request;
+  return *done ? OK
+               : refuse("%s holds a finished run with other inputs or options; --overwrite replaces it",
+                        f->path);
+}
+
+static PetscErrorCode claim_svd(job *j)
+{
+  const request *r = j->request;
+  TRY(folder_claim(j->comm, r->save_svd, &SVD_FOLDER, request_fingerprint(r), &j->svd));
+  return r->overwrite || (r->solver.resume && j->svd.same_request) ? OK : folder_require_unfinished(&j->svd);
+}
+
+static PetscErrorCode print_plan(const job *j)
+{
+  const tikho_outline *o = &j->forecast.outline;
+  const tikho_plan *plan = &j->forecast.plan;
+  double idle;
+  TRY(memory_peak(j->comm, &idle));
+  if (!is_first_process(j->comm)) return OK;
+  printf("problem    %" PRId64 " x %" PRId64 ", %s", o->m, o->n, report_storage(o->storage));
+  if (o->storage == TIKHO_SPARSE) printf(", %" PRId64 " nonzeros", o->nonzeros);
+  if (o->targets > 1) printf(", %" PRId64 " targets", o->targets);
+  printf("\nmethod     %s: %s\n", plan->method, plan->reason);
+  printf("rule       %s\n", plan->rule);
+  printf("processes  %d, as a grid of %d x %d\n", o->processes, plan->grid_rows, plan->grid_columns);
+  printf("memory     %.0f MiB for each process, of which %.0f MiB is the idle program; %.0f MiB is allowed\n",
+         (idle + plan->bytes) / MEBIBYTE, idle / MEBIBYTE, plan->budget / MEBIBYTE);
+  printf("suggested  %d process%s\n", plan->suggested_processes, plan->suggested_processes > 1 ? "es" : "");
+  return OK;
+}
+
+static PetscErrorCode load_and_sweep(job *j)
+{
+  const request *r = j->request;
+  watch_show(&j->watch, "read", 0, NAN);
+  TRY(inputs_load(j->comm, r, &j->forecast, &j->inputs));
+  j->read_seconds = MPI_Wtime() - j->watch.start;
+
+  tikho_options options = j->inputs.options;
+  options.monitor = watch_monitor;
+  options.monitor_context = &j->watch;
+  options.checkpoint = j->results.checkpoint;
+  const tikho_result *result;
+  TRY(tikho_create(&j->inputs.problem, &options, &j->solver));
+  TRY(tikho_sweep(j->solver, &r->grid, &result));
+  j->result = *result;
+  return OK;
+}
+
+/* path.npy has a row for each row of sweep.csv, and may be far larger than memory. */
+static PetscErrorCode write_path(job *j)
+{
+  tikho_result *result = &j->result;
+  const int64_t rows = result->swept_targets * result->point_count;
+  const int64_t share = 1 + result->n / j->forecast.outline.processes;
+  const int64_t batch = min64(rows, max64(8, PATH_BATCH / share));
+  SCRATCH(int64_t, targets, batch);
+  SCRATCH(tikho_point, points, batch);
+  for (int64_t first = 0; first < rows; first += batch) {
+    watch_show(&j->watch, "path", 0, (double)first / (double)rows);
+    const int64_t count = min64(batch, rows - first);
+    for (int64_t i = 0; i < count; i++) {
+      targets[i] = (first + i) / result->point_count;
+      points[i] = result->points[(first + i) % result->point_count];
+    }
+    tikho_array x;
+    const double start = MPI_Wtime();
+    TRY(tikho_solutions(j->solver, count, targets, points, &x));
+    result->seconds.expand += MPI_Wtime() - start;
+    TRY(output_npy_rows(j->comm, folder_stage(&j->results, "path.npy"), rows, first, &x));
+  }
+  return OK;
+}
+
+/* Brings the run's times and memory up to now. */
+static PetscErrorCode take_costs(const job *j, double write_start, run *finished)
+{
+  TRY(memory_peak(j->comm, &finished->peak_bytes));
+  finished->seconds.read = j->read_seconds;
+  finished->seconds.write = MPI_Wtime() - write_start - j->result.seconds.expand;
+  finished->seconds.total = MPI_Wtime() - j->watch.start;
+  return OK;
+}
+
+static PetscErrorCode write_results(job *j)
+{
+  const request *r = j->request;
+  const double start = MPI_Wtime() - j->result.seconds.expand; /* expanding the path is not writing */
+  run finished = inputs_run(r, &j->inputs, &j->result);
+  finished.solver = j->solver;
+  watch_show(&j->watch, "write", 0, NAN);
+  TRY(report_arrays(&finished, r->format, &j->results));
+  TRY(report_tables(&finished, &j->results));
+  if (r->save_path) TRY(write_path(j));
+  TRY(take_costs(j, start, &finished));
+  TRY(report_page(folder_stage(&j->results, "report.html"), &finished));
+  if (r->save_svd) TRY(saved_svd_write(j->solver, &finished, &j->svd));
+  TRY(take_costs(j, start, &finished));
+
+  const bool first = is_first_process(j->comm);
+  json_auto_t *summary = first ? report_summary(&finished) : NULL;
+  TRY(folder_commit(&j->results, summary));
+  watch_clear(&j->watch);
+  if (first) report_terminal(&finished, &j->results);
+  return OK;
+}
+
+static PetscErrorCode work(job *j)
+{
+  const request *r = j->request;
+  bool done = false;
+  if (r->out || !r->dry_run) TRY(claim_results(j, &done));
+  if (done) {
+    if (is_first_process(j->comm)) printf("%s is already finished\n", j->results.path);
+    return OK;
+  }
+  if (r->save_svd) TRY(claim_svd(j));
+  TRY(inputs_forecast(j->comm, r, &j->forecast));
+  if (r->use_svd) TRY(saved_svd_check(j->comm, r->use_svd, &j->forecast.outline, r->weights || r->sigma));
+  if (r->dry_run) return print_plan(j);
+
+  TRY(load_and_sweep(j));
+  return write_results(j);
+}
+
+static bool has_converged(const tikho_result *result)
+{
+  for (int64_t target = 0; result->choices && target < result->targets; target++)
+    if (!result->choices[target].converged) return false;
+  return true;
+}
+
+PetscErrorCode command_solve(MPI_Comm comm, const request *r)
+{
+  job j = {.comm = comm, .request = r};
+  watch_start(comm, r, &j.watch);
+  const PetscErrorCode outcome = work(&j);
+  watch_clear(&j.watch);
+  if (outcome == TIKHO_STOPPED && is_first_process(comm))
+    fprintf(stderr, "tikho: stopped; the same command with --resume%s%s continues\n", r->out ? "" : " --out ",
+            r->out ? "" : j.results.path);
+  folder_release(&j.svd);
+  folder_release(&j.results);
+  if (is_fault(outcome)) return outcome;
+  const bool converged = outcome || has_converged(&j.result);
+  TRY(tikho_destroy(&j.solver));
+  TRY(inputs_unload(&j.inputs));
+  return converged ? outcome : UNCONVERGED;
+}

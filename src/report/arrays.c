@@ -1,0 +1,75 @@
+#include "io/output.h"
+#include "report/report.h"
+
+const folder_kind RUN_FOLDER = {
+    .manifest = "summary.json",
+    .files = (const char *const[]){"x.npy",
+                                   "x.mtx",
+                                   "x.csv",
+                                   "x.petsc",
+                                   "x.h5",
+                                   "intercept.npy",
+                                   "residual.npy",
+                                   "x_std.npy",
+                                   "x_std_error.npy",
+                                   "resolution.npy",
+                                   "resolution_error.npy",
+                                   "recovered.npy",
+                                   "ensemble.npy",
+                                   "ensemble_std.npy",
+                                   "path.npy",
+                                   "targets.csv",
+                                   "sweep.csv",
+                                   "spectrum.csv",
+                                   "coefficients.csv",
+                                   "report.html",
+                                   NULL},
+    .checkpoint = "checkpoint.tikho",
+};
+
+static PetscErrorCode write_array(const run *r, folder *f, const char *stem, const char *format_name,
+                                  const tikho_array *array)
+{
+  if (!array->columns) return OK;
+  output_format format;
+  TRY(output_find(format_name, NULL, &format));
+  char name[64];
+  snprintf(name, sizeof name, "%s.%s", stem, format.extension);
+  const char *const *headings = r->table ? (const char *const *)r->table->target_names : NULL;
+  return output_array(r->comm, folder_stage(f, name), format, array, true, headings);
+}
+
+static PetscErrorCode write_intercepts(const run *r, folder *f)
+{
+  SCOPED(layout_destroy) layout *targets = NULL;
+  TRY(layout_even(r->comm, r->result->targets, &targets));
+  SCRATCH_BLOCK(intercepts, targets, 1);
+  for (int64_t i = 0; i < targets->count; i++)
+    intercepts.values[i] = r->result->choices[targets->first + i].intercept;
+  const tikho_array array = block_as_array(&intercepts);
+  return write_array(r, f, "intercept", "npy", &array);
+}
+
+PetscErrorCode report_arrays(const run *r, const char *format, folder *f)
+{
+  const tikho_result *result = r->result;
+  const struct {
+    const char *stem;
+    const tikho_array *array;
+  } arrays[] = {
+      {"x", &result->x},
+      {"residual", &result->residual},
+      {"x_std", &result->x_std},
+      {"x_std_error", &result->x_std_error},
+      {"resolution", &result->resolution},
+      {"resolution_error", &result->resolution_error},
+      {"recovered", &result->recovered},
+      {"ensemble_std", &result->ensemble_std},
+  };
+  for (int i = 0; i < LENGTH(arrays); i++) TRY(write_array(r, f, arrays[i].stem, "npy", arrays[i].array));
+  if (format && strcmp(format, "npy") != 0) TRY(write_array(r, f, "x", format, &result->x));
+  if (result->ensemble.columns)
+    TRY(output_npy_rows(r->comm, folder_stage(f, "ensemble.npy"), result->ensemble.columns, 0,
+                        &result->ensemble));
+  return r->problem->intercept && result->choices ? write_intercepts(r, f) : OK;
+}

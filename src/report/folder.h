@@ -1,0 +1,46 @@
+/* A folder of results that is written all or nothing, by one job at a time.
+ *
+ * Results are finished when their manifest is there. It lists their files, and no other file is ever replaced
+ * or deleted. New files gather in a hidden directory, and move up once they and their manifest are on disk;
+ * if a job dies during those few renames, the next to claim the folder completes them. */
+#pragma once
+
+#include "report/json.h"
+
+#include <limits.h>
+
+typedef struct {
+  const char *manifest;
+  const char *const *files; /* every name that may be written, up to a NULL */
+  const char *checkpoint;   /* a file that finishing makes obsolete, or NULL */
+} folder_kind;
+
+typedef struct {
+  MPI_Comm comm;
+  const folder_kind *kind;
+  char path[PATH_MAX / 2], staging[PATH_MAX * 3 / 4], checkpoint[PATH_MAX];
+  bool finished, same_request; /* whether there are earlier results, and have our fingerprint */
+  bool interrupted;            /* there is a checkpoint */
+
+  char fingerprint[17], staged[PATH_MAX];
+  FILE *lock;     /* on process 0 */
+  size_t created; /* the length of the first directory in the path that we made, or 0 */
+} folder;
+
+/* Creates and locks the folder, or refuses. A NULL path takes a fresh tikho-run, tikho-run.1, ...
+ * Release *out after a refusal too. Collective. */
+PetscErrorCode folder_claim(MPI_Comm comm, const char *path, const folder_kind *kind, uint64_t fingerprint,
+                            folder *out);
+/* Refuses a folder that holds finished results, naming the option that would replace them. */
+PetscErrorCode folder_require_unfinished(const folder *f);
+/* Where to write a new file. Valid until the next call. */
+const char *folder_stage(folder *f, const char *name);
+/* Replaces any earlier results. Process 0 gives the contents of the manifest. Collective. */
+PetscErrorCode folder_commit(folder *f, json_t *contents);
+/* Discards what was not committed, and the folder itself if we made it and it is empty. Not collective. */
+void folder_release(folder *f);
+
+/* Closes a file that was written, once it is on disk, or refuses. Not collective. */
+PetscErrorCode close_written(FILE *file, const char *path);
+/* The refusal of a path that cannot be written, by errno. */
+PetscErrorCode refuse_to_write(const char *path);

@@ -1,0 +1,50 @@
+#include "report/json.h"
+
+#include <errno.h>
+#include <limits.h>
+
+json_t *json_text(const char *text)
+{
+  json_t *string = text ? json_string(text) : json_null();
+  if (string) return string;
+  char *converted = calloc(2 * strlen(text) + 1, 1), *end = converted;
+  for (const unsigned char *c = (const unsigned char *)text; converted && *c; c++) {
+    if (*c >= 0x80) *end++ = (char)(0xc0 | *c >> 6);
+    *end++ = (char)(*c >= 0x80 ? 0x80 | (*c & 0x3f) : *c);
+  }
+  string = json_string(converted);
+  free(converted);
+  return string;
+}
+
+json_t *json_finite(double value)
+{
+  return isfinite(value) ? json_real(value) : json_null();
+}
+
+json_t *json_shape(const int64_t shape[3])
+{
+  json_t *list = json_array();
+  for (int axis = 0; axis < 3 && shape[axis]; axis++) json_array_append_new(list, json_integer(shape[axis]));
+  return list;
+}
+
+PetscErrorCode manifest_read(const char *directory, const char *name, json_t **out)
+{
+  char path[PATH_MAX];
+  snprintf(path, sizeof path, "%s/%s", directory, name);
+  FILE *file = fopen(path, "r");
+  if (!file) return refuse("%s holds no finished results: %s: %s", directory, name, strerror(errno));
+  json_error_t error;
+  *out = json_loadf(file, 0, &error);
+  fclose(file);
+  if (!*out) return refuse("%s, line %d: damaged, or not written by tikho: %s", path, error.line, error.text);
+
+  const json_t *version = json_object_get(*out, "format_version");
+  if (!json_is_integer(version) || !json_is_array(json_object_get(*out, "files")))
+    return refuse("%s was not written by tikho", path);
+  if (json_integer_value(version) != FORMAT_VERSION)
+    return refuse("%s has format version %lld, and this tikho reads version %d", path,
+                  (long long)json_integer_value(version), FORMAT_VERSION);
+  return OK;
+}

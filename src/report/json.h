@@ -1,0 +1,19 @@
+/* What the JSON files share. Nothing here is collective. */
+#pragma once
+
+#include "parallel/status.h"
+
+#include <jansson.h>
+
+/* Of every folder that the program writes. It rises when a reader of the old form would misread the new. */
+enum { FORMAT_VERSION = 1 };
+
+/* Null for NULL. Bytes that are not UTF-8 are taken for Latin-1. */
+json_t *json_text(const char *text);
+/* Null unless finite. */
+json_t *json_finite(double value);
+/* The axes that are in use. */
+json_t *json_shape(const int64_t shape[3]);
+
+/* Reads the manifest of a folder of ours, or refuses. *out may be set in either case. */
+PetscErrorCode manifest_read(const char *directory, const char *name, json_t **out);

@@ -1,0 +1,21 @@
+/* What a finished run says and writes. */
+#pragma once
+
+#include "report/folder.h"
+#include "report/run.h"
+
+#define MEBIBYTE 0x1p20
+
+extern const folder_kind RUN_FOLDER;
+
+/* x, the residual and the other arrays; with a format, x in that one too. Collective. */
+PetscErrorCode report_arrays(const run *r, const char *format, folder *f);
+/* targets.csv, sweep.csv, spectrum.csv and coefficients.csv. Collective. */
+PetscErrorCode report_tables(const run *r, folder *f);
+
+/* The contents of summary.json. These two are not collective. */
+json_t *report_summary(const run *r);
+void report_terminal(const run *r, const folder *f);
+/* Prints lines of notes, which may be NULL, as that summary does. */
+void report_notes(const char *notes);
+const char *report_storage(tikho_storage storage);

@@ -1,0 +1,127 @@
+/* The few lines that a run prints when it has finished. */
+#include "report/report.h"
+
+enum { TARGETS_SHOWN = 5, COLUMNS_SHOWN = 30 };
+
+static void label(const char *text)
+{
+  printf("%-9s", text);
+}
+
+static void print_point(tikho_point point)
+{
+  if (point.steps != TIKHO_UNSET) {
+    printf("%" PRId64 " steps", point.steps);
+    return;
+  }
+  const bool ranked = point.rank != TIKHO_UNSET;
+  if (point.alpha > 0 || !ranked) printf("alpha %.4g%s", point.alpha, ranked ? " and " : "");
+  if (ranked) printf("rank %" PRId64, point.rank);
+}
+
+static void print_known(const char *name, double value)
+{
+  if (!isnan(value)) printf(", %s %.4g", name, value);
+}
+
+const char *report_storage(tikho_storage storage)
+{
+  static const char *const names[] = {[TIKHO_DENSE] = "dense",
+                                      [TIKHO_SPARSE] = "sparse",
+                                      [TIKHO_STREAMED] = "dense, streamed",
+                                      [TIKHO_MATRIX_FREE] = "matrix-free"};
+  return names[storage];
+}
+
+static void print_input(const run *r)
+{
+  const tikho_result *result = r->result;
+  label("problem");
+  printf("%s: %" PRId64 " x %" PRId64 ", %s", r->title, result->m, result->n,
+         report_storage(r->problem->A->storage));
+  if (result->targets > 1) printf(", %" PRId64 " targets", result->targets);
+  puts(r->problem->intercept ? ", with an intercept" : "");
+
+  if (run_feature_name(r, 0)) {
+    label("columns");
+    for (int64_t i = 0; i < min64(result->n, COLUMNS_SHOWN); i++)
+      printf("%s%s", i ? ", " : "", run_feature_name(r, i));
+    if (result->n > COLUMNS_SHOWN) printf(", ..., %s", run_feature_name(r, result->n - 1));
+    putchar('\n');
+  }
+  report_notes(r->notes);
+}
+
+void report_notes(const char *notes)
+{
+  for (int length; notes && *notes; notes += length + (notes[length] == '\n')) {
+    length = (int)strcspn(notes, "\n");
+    label("note");
+    printf("%.*s\n", length, notes);
+  }
+}
+
+static void print_choice(const run *r, int64_t target)
+{
+  const tikho_result *result = r->result;
+  const tikho_choice *c = &result->choices[target];
+  label(result->point_count > 1 ? "chosen" : "solved");
+  if (run_target_name(r, target))
+    printf("%s: ", run_target_name(r, target));
+  else if (result->targets > 1)
+    printf("target %" PRId64 ": ", target);
+  print_point(c->point);
+  if (result->point_count > 1)
+    printf(", by %s, of %" PRId64 " grid points", result->plan.rule, result->point_count);
+  puts(c->converged ? "" : "; NOT CONVERGED");
+
+  label("fit");
+  printf("residual norm %.7g, solution norm %.7g", c->residual_norm, c->solution_norm);
+  print_known("dof", c->dof);
+  print_known("noise", c->noise_std);
+  print_known("error", c->error);
+  putchar('\n');
+
+  for (int i = 0; result->targets == 1 && i < c->pick_count; i++) {
+    label(i ? "" : "others");
+    printf("%-12s", c->picks[i].rule);
+    print_point(c->picks[i].point);
+    putchar('\n');
+  }
+}
+
+static void print_choices(const run *r)
+{
+  const tikho_result *result = r->result;
+  if (!result->choices) {
+    label("swept");
+    printf("%" PRId64 " grid points and chose none: see sweep.csv\n", result->point_count);
+    return;
+  }
+  for (int64_t target = 0; target < min64(result->targets, TARGETS_SHOWN); target++) print_choice(r, target);
+  if (result->targets <= TARGETS_SHOWN) return;
+  label("");
+  printf("and %" PRId64 " more in targets.csv\n", result->targets - TARGETS_SHOWN);
+}
+
+void report_terminal(const run *r, const folder *f)
+{
+  const tikho_result *result = r->result;
+  print_input(r);
+  label("method");
+  printf("%s: %s\n", result->plan.method, result->plan.reason);
+  print_choices(r);
+  for (int i = 0; i < result->warning_count; i++) {
+    label("warning");
+    puts(result->warnings[i].text);
+  }
+
+  const int processes = r->problem->A->rows->processes;
+  label("cost");
+  printf("%.2f s on %d process%s, at most %.0f MiB each", r->seconds.total, processes,
+         processes > 1 ? "es" : "", r->peak_bytes / MEBIBYTE);
+  if (result->iterations) printf(", %" PRId64 " iterations", result->iterations);
+  putchar('\n');
+  label("results");
+  printf("%s; open %s/report.html\n", f->path, f->path);
+}
