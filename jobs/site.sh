@@ -1,0 +1,25 @@
+# shellcheck shell=bash
+# Everything about your cluster. Edit this file; the job scripts need no change.
+
+# export SBATCH_ACCOUNT=myproject SBATCH_PARTITION=compute
+# module load openmpi petsc slepc scalapack
+: "${TIKHO:=tikho}"         # the program
+: "${TIKHO_LAUNCHER:=srun}" # or mpirun, where Slurm lacks PMIx; `srun --mpi=list` tells
+
+# launcher N: sets the array `launch` to a command that starts N processes, each bound to its own cores and
+# with a BLAS thread on each of them.
+launcher() {
+  local threads=${SLURM_CPUS_PER_TASK:-1}
+  export OMP_NUM_THREADS=$threads OPENBLAS_NUM_THREADS=$threads MKL_NUM_THREADS=$threads
+  if [[ $TIKHO_LAUNCHER == srun ]]; then
+    launch=(srun --mpi=pmix --ntasks="$1" --cpus-per-task="$threads" --cpu-bind=cores)
+  else
+    launch=("$TIKHO_LAUNCHER" -n "$1" --map-by "slot:PE=$threads" --bind-to core)
+  fi
+}
+
+# tikho ARGUMENT...: runs the program on the whole allocation.
+tikho() {
+  launcher "$SLURM_NTASKS"
+  "${launch[@]}" "$TIKHO" "$@"
+}
