@@ -18,6 +18,7 @@ dependencies:
   - zlib
   - libzip
   - jansson
+  - fast_float
   # Tests and benchmarks
   - cmocka
   - pytest
