@@ -18,6 +18,7 @@ endif()
 
 include(GNUInstallDirs)
 include(cmake/Dependencies.cmake)
+include(cmake/Page.cmake)
 
 add_compile_options(-Wall -Wextra -Wshadow -fopenmp-simd -fno-math-errno -ffp-contract=fast)
 if(TIKHO_SANITIZE OR TIKHO_FUZZ)
@@ -43,8 +44,9 @@ endfunction()
 add_layers(tikho_core parallel linalg matrix store fit problem dense routes choose validate solver)
 target_link_libraries(tikho_core PUBLIC tikho_numerics)
 
-add_layers(tikho_tools parallel io gallery report study cli)
+add_layers(tikho_tools io gallery report study cli)
 target_link_libraries(tikho_tools PUBLIC tikho_core tikho_formats)
+embed_page(tikho_tools)
 
 # The library names the very PETSc and MPI that it was built on, since it works with no other.
 add_library(tikho SHARED $<TARGET_OBJECTS:tikho_core>)
@@ -54,7 +56,6 @@ target_include_directories(tikho INTERFACE $<INSTALL_INTERFACE:${CMAKE_INSTALL_I
 target_link_libraries(tikho PUBLIC ${numerics_libraries})
 target_link_options(tikho PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
 
-if(EXISTS ${PROJECT_SOURCE_DIR}/src/cli/main.c)
 add_executable(tikho_program src/cli/main.c)
 set_target_properties(tikho_program PROPERTIES OUTPUT_NAME tikho)
 target_link_libraries(tikho_program PRIVATE tikho_tools)
@@ -63,7 +64,6 @@ add_custom_command(OUTPUT tikho.1 COMMAND tikho_program --man > tikho.1 DEPENDS 
 add_custom_target(manual ALL DEPENDS tikho.1)
 
 include(cmake/Install.cmake)
-endif()
 add_subdirectory(bench)
 
 option(BUILD_TESTING "Build the tests; the default is whether cmocka is found" ${CMOCKA_FOUND})

@@ -38,7 +38,7 @@ endfunction()
 find_program(TIKHO_PYTHON python3 VALIDATOR has_test_modules)
 if(NOT TIKHO_PYTHON)
   message(WARNING "The program's tests need Python with pytest, NumPy, SciPy, scikit-learn, pandas and h5py")
-elseif(TARGET tikho_program)
+else()
   set(program_environment ${mpi_environment} PYTHONDONTWRITEBYTECODE=1
       TIKHO_PROGRAM=$<TARGET_FILE:tikho_program> TIKHO_MPIEXEC=${MPIEXEC_EXECUTABLE})
   file(GLOB program_tests CONFIGURE_DEPENDS cli/test_*.py)

@@ -9,8 +9,6 @@ static const char *const EXCLUSIVE[][2] = {
     {"save-svd", "use-svd"}, {"problem", "truth"},
 };
 
-static const char *const DEPENDENT[][2] = {{"processes", "dry-run"}, {"resume", "out"}};
-
 /* The first of some options that was given, or NULL. */
 #define FIRST_GIVEN(r, ...) first_given(r, (const char *const[]){__VA_ARGS__, NULL})
 
@@ -35,9 +33,8 @@ static PetscErrorCode check_pairs(const request *r)
   for (int i = 0; i < LENGTH(EXCLUSIVE); i++)
     if (request_has(r, EXCLUSIVE[i][0]) && request_has(r, EXCLUSIVE[i][1]))
       return refuse("--%s and --%s cannot be given together", EXCLUSIVE[i][0], EXCLUSIVE[i][1]);
-  for (int i = 0; i < LENGTH(DEPENDENT); i++)
-    if (request_has(r, DEPENDENT[i][0]) && !request_has(r, DEPENDENT[i][1]))
-      return refuse("--%s needs --%s", DEPENDENT[i][0], DEPENDENT[i][1]);
+  if (r->processes && r->command == SOLVE && !r->dry_run) return refuse("--processes needs --dry-run");
+  if (r->solver.resume && !r->out) return refuse("--resume needs --out");
   if (request_has(r, "noise-correlation") && r->noise_level == 0)
     return refuse("--noise-correlation needs a positive --noise-level");
   if (r->overwrite && !r->out && !r->save_svd)

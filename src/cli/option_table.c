@@ -135,7 +135,8 @@ const option_entry OPTION_TABLE[] = {
 
     SECTION("The job", "dry-run", NULL, SOLVING, parse_flag, AT(dry_run),
             "print the plan and its memory, and stop"),
-    OPTION("processes", "N", SOLVING, parse_count, AT(processes), "make that plan for N processes"),
+    OPTION("processes", "N", FITTING | INCIDENTAL, parse_count, AT(processes),
+           "make that plan for N processes; in bench, solve each case on N"),
     OPTION("resume", NULL, FITTING | INCIDENTAL, parse_flag, AT(solver.resume),
            "continue from the checkpoint in --out; start if there is none; do nothing if finished"),
     OPTION("checkpoint-every", "T", SOLVING | INCIDENTAL, parse_level, AT(checkpoint_period),

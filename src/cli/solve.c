@@ -1,6 +1,7 @@
 /* tikho solve: claim the folders, plan, read, sweep, write. */
 #include "cli/commands.h"
 #include "cli/inputs.h"
+#include "cli/resume.h"
 #include "cli/saved_svd.h"
 #include "cli/watch.h"
 #include "io/output.h"
@@ -21,22 +22,6 @@ typedef struct {
   tikho_result result; /* a shallow copy, whose times take in the work done for the extra files */
   double read_seconds;
 } job;
-
-/* Sets *done when --resume finds the run finished. */
-static PetscErrorCode claim_results(job *j, bool *done)
-{
-  const request *r = j->request;
-  folder *f = &j->results;
-  TRY(folder_claim(j->comm, r->out, &RUN_FOLDER, request_fingerprint(r), f));
-  if (r->overwrite || (r->solver.resume && f->interrupted)) return OK;
-  if (f->interrupted)
-    return refuse("%s holds a checkpoint: --resume continues from it, and --overwrite starts again", f->path);
-  if (!r->solver.resume || !f->finished) return folder_require_unfinished(f);
-  *done = f->same_request;
-  return *done ? OK
-               : refuse("%s holds a finished run with other inputs or options; --overwrite replaces it",
-                        f->path);
-}
 
 static PetscErrorCode claim_svd(job *j)
 {
@@ -144,11 +129,8 @@ static PetscErrorCode work(job *j)
 {
   const request *r = j->request;
   bool done = false;
-  if (r->out || !r->dry_run) TRY(claim_results(j, &done));
-  if (done) {
-    if (is_first_process(j->comm)) printf("%s is already finished\n", j->results.path);
-    return OK;
-  }
+  if (r->out || !r->dry_run) TRY(claim_results(j->comm, r, &RUN_FOLDER, &j->results, &done));
+  if (done) return OK;
   if (r->save_svd) TRY(claim_svd(j));
   TRY(inputs_forecast(j->comm, r, &j->forecast));
   if (r->use_svd) TRY(saved_svd_check(j->comm, r->use_svd, &j->forecast.outline, r->weights || r->sigma));
@@ -171,9 +153,7 @@ PetscErrorCode command_solve(MPI_Comm comm, const request *r)
   watch_start(comm, r, &j.watch);
   const PetscErrorCode outcome = work(&j);
   watch_clear(&j.watch);
-  if (outcome == TIKHO_STOPPED && is_first_process(comm))
-    fprintf(stderr, "tikho: stopped; the same command with --resume%s%s continues\n", r->out ? "" : " --out ",
-            r->out ? "" : j.results.path);
+  if (outcome == TIKHO_STOPPED) say_how_to_resume(r, &j.results);
   folder_release(&j.svd);
   folder_release(&j.results);
   if (is_fault(outcome)) return outcome;

@@ -1,6 +1,7 @@
 #include "parallel/memory.h"
 
 #include <limits.h>
+#include <malloc.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -80,4 +81,13 @@ PetscErrorCode memory_peak(MPI_Comm comm, double *bytes)
   if (status) fclose(status);
   TRY_MPI(MPI_Allreduce(MPI_IN_PLACE, bytes, 1, MPI_DOUBLE, MPI_MAX, comm));
   return OK;
+}
+
+void memory_forget_peak(void)
+{
+  malloc_trim(0);
+  FILE *control = fopen("/proc/self/clear_refs", "w");
+  if (!control) return;
+  fputs("5", control); /* see proc(5) */
+  fclose(control);
 }

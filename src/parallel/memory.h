@@ -9,6 +9,8 @@ PetscErrorCode memory_budget(MPI_Comm comm, double *bytes);
 
 /* The largest peak resident size of any process, in bytes. */
 PetscErrorCode memory_peak(MPI_Comm comm, double *bytes);
+/* Returns freed memory to the system, and measures this process's peak from here. Not collective. */
+void memory_forget_peak(void);
 
 /* The tightest memory limit on the cgroups that the file `membership` lists, as /proc/self/cgroup does, and
  * on their ancestors under `mount`. Infinite without one. Not collective. */

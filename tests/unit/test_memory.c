@@ -64,7 +64,7 @@ TEST(processes_share_a_node_and_the_least_resource_limit_holds_for_all)
 #endif
 }
 
-TEST(the_peak_remembers_released_memory)
+TEST(the_peak_remembers_released_memory_until_told_not_to)
 {
   const size_t size = 64 << 20;
   double before, after;
@@ -73,8 +73,11 @@ TEST(the_peak_remembers_released_memory)
   CHECK(pages != MAP_FAILED && munmap(pages, size) == 0, "cannot map");
   MUST(memory_peak(WORLD, &after));
   NEAR(after - before, (double)size, 0.25 * (double)size);
+  memory_forget_peak();
+  MUST(memory_peak(WORLD, &after));
+  NEAR(after, before, 0.25 * (double)size);
 }
 
 TESTS(CASE(the_tightest_ancestor_limits_a_cgroup_of_either_version),
       CASE(processes_share_a_node_and_the_least_resource_limit_holds_for_all),
-      CASE(the_peak_remembers_released_memory))
+      CASE(the_peak_remembers_released_memory_until_told_not_to))

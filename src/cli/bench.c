@@ -1,0 +1,230 @@
+/* tikho bench: turns a request with lists into a study, and each of its cases back into a request. */
+#include "cli/commands.h"
+#include "cli/inputs.h"
+#include "cli/resume.h"
+#include "cli/watch.h"
+#include "parallel/memory.h"
+#include "store/store.h"
+#include "study/journal.h"
+
+enum { MOST_CASES = 1000000 };
+
+static const folder_kind BENCH_FOLDER = {
+    "bench.json", (const char *const[]){"bench.csv", "report.html", NULL}, "bench.partial"};
+
+typedef struct {
+  MPI_Comm comm;
+  request request; /* with the memory that each process may use */
+  watch watch;
+  folder results;
+  char journal[PATH_MAX + sizeof ".csv"];
+  study study;
+  char *list_text[FACTORS];
+
+  study_case current; /* whose problem is loaded, if inputs.problem.A is set */
+  tikho_storage storage;
+  inputs inputs;
+  tikho_solver *solver;
+} bench;
+
+/* Splits at commas, but not at those between the parameters of NAME:key=value,key=value. */
+static PetscErrorCode split_list(bench *b, factor f, const char *text)
+{
+  const char **names;
+  int count = 1;
+  NEW(names, text ? strlen(text) + 1 : 1);
+  TRY(PetscStrallocpy(text, &b->list_text[f]));
+  names[0] = b->list_text[f];
+  for (char *c = b->list_text[f]; c && (c = strchr(c, ',')); c++) {
+    if (c[1 + strcspn(c + 1, ",:=")] == '=') continue;
+    *c = '\0';
+    names[count++] = c + 1;
+  }
+  b->study.lists[f].names = names;
+  b->study.lists[f].count = count;
+  return OK;
+}
+
+static request case_request(const bench *b, const study_case *c)
+{
+  request r = b->request;
+  r.gallery.name = c->names[PROBLEMS];
+  r.gallery.size = c->names[SIZES];
+  r.solver.method = c->names[METHODS];
+  r.solver.rule = c->names[RULES];
+  r.solver.resume = false;
+  r.processes = 0;
+  return r;
+}
+
+static PetscErrorCode check_case(void *context, MPI_Comm comm, const study_case *c, int *suggested_processes)
+{
+  const bench *b = context;
+  request r = case_request(b, c);
+  forecast f;
+  r.processes = b->request.processes;
+  TRY(inputs_forecast(comm, &r, &f));
+  *suggested_processes = f.outline.m ? f.plan.suggested_processes : f.outline.processes;
+  return OK;
+}
+
+static PetscErrorCode release(void *context)
+{
+  bench *b = context;
+  TRY(tikho_destroy(&b->solver));
+  TRY(inputs_unload(&b->inputs));
+  b->inputs = (inputs){0};
+  return OK;
+}
+
+/* Keeps the last case's problem when it serves this one too. */
+static PetscErrorCode load_case(bench *b, MPI_Comm comm, const request *r, const study_case *c)
+{
+  forecast f;
+  TRY(tikho_destroy(&b->solver));
+  TRY(inputs_forecast(comm, r, &f));
+  const bool loaded = b->inputs.problem.A && b->storage == f.outline.storage &&
+                      b->current.names[PROBLEMS] == c->names[PROBLEMS] &&
+                      b->current.names[SIZES] == c->names[SIZES];
+  b->current = *c;
+  b->storage = f.outline.storage;
+  if (!loaded) TRY(release(b));
+  memory_forget_peak();
+  const PetscErrorCode outcome = loaded ? OK : inputs_load(comm, r, &f, &b->inputs);
+  if (outcome == TIKHO_ERR_INPUT) TRY(release(b));
+  TRY(outcome);
+  return inputs_draw_noise(r, r->gallery.seed + (uint64_t)c->draw, &b->inputs);
+}
+
+/* A stopped case starts again, so that its times are those of one run. */
+static tikho_action stop_on_signal(const tikho_progress *progress, void *context)
+{
+  bench *b = context;
+  (void)progress;
+  watch_show(&b->watch, "cases", 0, (double)b->current.index / (double)study_case_count(&b->study));
+  return watch_signalled() ? TIKHO_STOP : TIKHO_CONTINUE;
+}
+
+static PetscErrorCode solve_case(void *context, MPI_Comm comm, const study_case *c, run *out)
+{
+  bench *b = context;
+  int stop = watch_signalled();
+  TRY_MPI(MPI_Allreduce(MPI_IN_PLACE, &stop, 1, MPI_INT, MPI_MAX, comm));
+  if (stop) return TIKHO_STOPPED;
+
+  const request r = case_request(b, c);
+  const double start = MPI_Wtime();
+  TRY(load_case(b, comm, &r, c));
+  const double loaded = MPI_Wtime();
+  tikho_options options = b->inputs.options;
+  options.method = r.solver.method;
+  options.rule = r.solver.rule;
+  options.monitor = stop_on_signal;
+  options.monitor_context = b;
+  /* The rules that need the noise level are told what was added. */
+  const bool needs_noise =
+      options.rule && (!strcmp(options.rule, "discrepancy") || !strcmp(options.rule, "upre"));
+  if (needs_noise && !options.noise_std) options.noise_std = b->inputs.added_noise_std;
+  const tikho_result *result;
+  TRY(tikho_create(&b->inputs.problem, &options, &b->solver));
+  TRY(tikho_sweep(b->solver, &r.grid, &result));
+
+  *out = inputs_run(&r, &b->inputs, result);
+  out->seconds.read = loaded - start;
+  out->seconds.total = MPI_Wtime() - start;
+  return memory_peak(comm, &out->peak_bytes);
+}
+
+static PetscErrorCode describe_study(bench *b)
+{
+  const request *r = &b->request;
+  b->study = (study){.command = r->line,
+                     .input = r->operands[0],
+                     .draws = max64(1, r->draws),
+                     .check = check_case,
+                     .solve = solve_case,
+                     .release = release,
+                     .context = b};
+  const char *lists[FACTORS] = {r->gallery.name, r->gallery.size, r->solver.method, r->solver.rule};
+  double cases = (double)b->study.draws;
+  for (factor f = 0; f < FACTORS; f++) {
+    TRY(split_list(b, f, lists[f]));
+    cases *= b->study.lists[f].count;
+  }
+  int processes;
+  TRY_MPI(MPI_Comm_size(b->comm, &processes));
+  if (cases > MOST_CASES)
+    return refuse("the lists and --draws make %.0f cases, and the limit is %d", cases, MOST_CASES);
+  if (r->draws > 1 && r->noise_level == 0) return refuse("--draws needs a positive --noise-level");
+  if (r->processes > processes)
+    return refuse("--processes asks for %" PRId64 " for each case, and the job has %d", r->processes,
+                  processes);
+  return OK;
+}
+
+/* The journal holds the progress. An empty checkpoint beside it says which request it belongs to. */
+static PetscErrorCode open_journal(bench *b)
+{
+  const char *checkpoint = b->results.checkpoint;
+  const uint64_t fingerprint = request_fingerprint(&b->request);
+  store *s = NULL;
+  snprintf(b->journal, sizeof b->journal, "%s.csv", checkpoint);
+  if (b->request.solver.resume) TRY(store_open(b->comm, checkpoint, fingerprint, &s));
+  if (s) return store_destroy(&s);
+
+  TRY(agree(b->comm, is_first_process(b->comm) ? journal_create(b->journal) : OK));
+  TRY(store_create(b->comm, checkpoint, fingerprint, &s));
+  const PetscErrorCode outcome = store_commit(s);
+  TRY(store_destroy(&s));
+  return outcome;
+}
+
+static PetscErrorCode write_results(bench *b)
+{
+  const bool first = is_first_process(b->comm);
+  const int64_t cases = study_case_count(&b->study);
+  char table[PATH_MAX];
+  snprintf(table, sizeof table, "%s", folder_stage(&b->results, "bench.csv"));
+  TRY(agree(b->comm,
+            first ? study_report(&b->study, b->journal, table, folder_stage(&b->results, "report.html"))
+                  : OK));
+  json_auto_t *manifest =
+      json_pack("{so sI}", "command", json_text(b->request.line), "cases", (json_int_t)cases);
+  TRY(folder_commit(&b->results, manifest));
+  watch_clear(&b->watch);
+  if (first)
+    printf("cases    %" PRId64 ", in %s/bench.csv\nreport   %s/report.html\n", cases, b->results.path,
+           b->results.path);
+  return OK;
+}
+
+static PetscErrorCode work(bench *b)
+{
+  request *r = &b->request;
+  bool done;
+  int suggested;
+  TRY(describe_study(b));
+  TRY(claim_results(b->comm, r, &BENCH_FOLDER, &b->results, &done));
+  if (done) return OK;
+  /* A group cannot tell how many others share its node. */
+  if (!r->solver.memory) TRY(memory_budget(b->comm, &r->solver.memory));
+  TRY(study_check(b->comm, &b->study, &suggested));
+  TRY(open_journal(b));
+  TRY(study_run(b->comm, &b->study, r->processes ? r->processes : suggested, b->journal));
+  return write_results(b);
+}
+
+PetscErrorCode command_bench(MPI_Comm comm, const request *r)
+{
+  bench b = {.comm = comm, .request = *r};
+  watch_start(comm, r, &b.watch);
+  const PetscErrorCode outcome = work(&b);
+  watch_clear(&b.watch);
+  if (outcome == TIKHO_STOPPED) say_how_to_resume(r, &b.results);
+  folder_release(&b.results);
+  for (factor f = 0; f < FACTORS; f++) {
+    FREE(b.list_text[f]);
+    FREE(b.study.lists[f].names);
+  }
+  return outcome;
+}

@@ -1,0 +1,133 @@
+// The page of one run. Plots are of the first target.
+
+const AXES = { alpha: { label: "α", log: true }, rank: { label: "rank", integer: true }, steps: { label: "steps", log: true, integer: true } };
+
+function describePoint({ alpha, rank, steps }) {
+  if (steps >= 0) return `${steps} gradient steps`;
+  const damping = `α = ${format(alpha)}`;
+  if (rank < 0) return alpha > 0 ? damping : `${damping} (least squares)`;
+  return alpha > 0 ? `${damping} and rank ${rank}` : `rank ${rank}`;
+}
+
+function answer(run) {
+  const choice = run.choices[0];
+  if (!choice) return `Nothing was chosen among ${run.point_count} grid points.`;
+  const how = run.point_count > 1 ? `chosen by the rule ${run.rule} among ${run.point_count} grid points` : "as given";
+  const whose = run.targets > 1 ? ` This page shows ${choice.name ?? "the first"} of ${run.targets} targets.` : "";
+  return [html("b", {}, describePoint(choice)), `, ${how}.${choice.converged ? "" : " It did not converge."}${whose}`];
+}
+
+function facts(run) {
+  const { residual_norm, solution_norm, dof, noise_std, intercept, error } = run.choices[0] ?? {};
+  const numbers = [["residual norm", residual_norm], ["solution norm", solution_norm], ["degrees of freedom", dof],
+    ["noise deviation", noise_std], ["intercept", intercept || NaN], ["error against the truth", error]];
+  const entries = [
+    ...numbers.filter(([, value]) => known(value)).map(([name, value]) => [name, format(value, 4)]),
+    ["matrix", `${run.m} × ${run.n}`],
+    ["method", run.iterations ? `${run.method}, ${run.iterations} iterations` : run.method],
+  ];
+  return html("dl", { class: "facts" }, entries.map(([name, text]) => html("div", {}, html("dt", {}, name), html("dd", {}, text))));
+}
+
+// The sweep as one object for each point, and the line through the choice along each axis that varies.
+function sweepLines({ sweep, choices }) {
+  const points = sweep.points.map((point, i) =>
+    ({ ...point, ...Object.fromEntries(Object.entries(sweep.columns).map(([name, values]) => [name, values[i]])) }));
+  const axes = Object.keys(AXES), pivot = choices[0] ?? points[points.length >> 1];
+  const along = (axis) => points.filter((point) => axes.every((other) => other === axis || point[other] === pivot[other]));
+  const lines = axes.map((axis) => ({ axis, points: along(axis) })).filter((line) => line.points.length > 1);
+  return { points, lines, chosen: choices[0] && points.find((point) => axes.every((axis) => point[axis] === pivot[axis])) };
+}
+
+// Logarithmic for positive values that span a decade.
+function valueAxis(label, values) {
+  const [low, high] = extent(values.filter(known));
+  return { label, log: low > 0 && high > 10 * low };
+}
+
+// One quantity along a line of the sweep. Points that did not converge are not joined to the rest.
+function sweepCurve(title, name, { axis, points }, chosen) {
+  const series = (label, converged) => {
+    const part = points.filter((point) => (point.converged !== 0) === converged);
+    return { name: label, x: part.map((point) => point[axis]), y: part.map((point) => point[name]), dots: !converged };
+  };
+  return curves({
+    title, x: AXES[axis], y: valueAxis(name, points.map((point) => point[name])),
+    series: [series(name, true), series("not converged", false)], mark: chosen && { x: chosen[axis], y: chosen[name] },
+  });
+}
+
+function choiceFigures(run) {
+  const { points, lines, chosen } = sweepLines(run), shown = run.score ?? "residual_norm";
+  if (lines.length === 0) return [];
+  const title = run.score ? `The rule: ${run.score}` : "Residual norm", column = (name) => lines[0].points.map((point) => point[name]);
+  return [
+    ...lines.map((line) => sweepCurve(title, shown, line, chosen)),
+    lines.length > 1 && heatMap({
+      title: "α × rank", note: shown, x: AXES.alpha, y: AXES.rank, value: valueAxis(shown, run.sweep.columns[shown]),
+      cells: points.map((point) => ({ x: point.alpha, y: point.rank, value: point[shown] })),
+      mark: chosen && { x: chosen.alpha, y: chosen.rank },
+    }),
+    curves({
+      title: "L-curve", x: { label: "residual norm", log: true }, y: { label: "solution norm", log: true },
+      series: [{ x: column("residual_norm"), y: column("solution_norm"), details: lines[0].points.map(describePoint) }],
+      mark: chosen && { x: chosen.residual_norm, y: chosen.solution_norm },
+    }),
+    sweepCurve("Error against the truth", "error", lines[0], chosen),
+  ];
+}
+
+function spectrumFigures({ index, sigma, beta, filter, ritz }) {
+  const x = { label: ritz ? "index of Ritz value" : "index", integer: true, log: index.at(-1) > 300 };
+  const size = beta?.map(Math.abs), note = ritz && "Ritz values of the iteration, not singular values of A";
+  const mark = filter && { x: index[filter.findIndex((factor) => factor < 0.5)] };
+  return [
+    curves({
+      title: "Picard plot", note: note || "Noise in β reaches x multiplied by 1/σ", x, y: { label: "magnitude", log: true }, mark,
+      series: [{ name: "σ", y: sigma }, { name: "|β|", y: size, dots: true },
+        { name: "|β| / σ", y: size?.map((value, i) => value / sigma[i]), dots: true },
+        { name: "amplification 1/σ", y: sigma?.map((value) => 1 / value), dashed: true }].map((series) => ({ ...series, x: index })),
+    }),
+    curves({ title: "Filter factors", note, x, y: { label: "filter factor" }, mark, series: [{ x: index, y: filter }] }),
+  ];
+}
+
+function runFigures(run) {
+  const { residual, history, seconds } = run, phases = Object.entries(seconds).filter(([name]) => name !== "total");
+  return [
+    residual && curves({
+      title: "Residuals", note: lineNote(residual), x: { label: "row", integer: true }, y: { label: "b − A x" },
+      series: [lineSeries("residual", residual, { dots: residual.cell === 1 })],
+    }),
+    curves({
+      title: "Convergence", x: { label: "iteration", integer: true }, y: { label: "estimated error", log: true },
+      series: [{ x: history.iteration, y: history.error }],
+    }),
+    bars({
+      title: "Time by phase", x: { label: "seconds" }, items: phases.map(([name, value]) => ({ name, value })),
+      note: `${format(seconds.total)} s on ${run.processes} × ${format(run.peak_mb)} MB at most`,
+    }),
+  ];
+}
+
+function choiceTables({ choices, picks, targets }) {
+  const row = (choice, i) => [choice.name ?? String(i), describePoint(choice), format(choice.residual_norm, 4), format(choice.dof)];
+  return [
+    table(["other rule", "would choose"], picks.map((pick) => [pick.rule, describePoint(pick)])),
+    targets > 1 && table([choices.length < targets ? `first ${choices.length} targets` : "target", "choice", "residual norm", "dof"], choices.map(row)),
+  ];
+}
+
+function showRun(run) {
+  const solution = solutionFigures(run), [rule, ...others] = choiceFigures(run).filter((drawn) => drawn);
+  show(run.title,
+    html("p", { class: "answer" }, answer(run)),
+    facts(run),
+    run.warnings.map((text) => html("p", { class: "warning" }, text)),
+    section("Solution and choice", solution.figures, rule, others, spectrumFigures(run.spectrum)),
+    section("Fit and cost", runFigures(run)),
+    choiceTables(run),
+    html("h2", {}, "This run"),
+    [run.command, run.reason, run.notes].map((text) => text && html("pre", {}, text)));
+  if (solution.control) document.querySelector(".figures").before(solution.control);
+}
