@@ -27,6 +27,9 @@ foreach(source IN LISTS unit_tests)
   endforeach()
 endforeach()
 
+add_executable(convert_files cli/convert_files.c)
+target_link_libraries(convert_files PRIVATE test_support)
+
 function(has_test_modules result python)
   execute_process(COMMAND ${python} -c "import h5py, numpy, pandas, pytest, scipy, sklearn"
                   RESULT_VARIABLE failed OUTPUT_QUIET ERROR_QUIET)

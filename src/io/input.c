@@ -5,8 +5,8 @@
 #include <zlib.h>
 
 /* In the order in which they are tried. */
-static const file_format *const formats[] = {&npy_format,    &npz_format,   &hdf5_format,
-                                             &matlab_format, &petsc_format, &mtx_format};
+static const file_format *const formats[] = {&npy_format,   &npz_format, &hdf5_format,     &matlab_format,
+                                             &petsc_format, &mtx_format, &svmlight_format, &table_format};
 
 tikho_entry input_format(int index, bool *built_in)
 {

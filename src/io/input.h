@@ -64,4 +64,7 @@ PetscErrorCode dataset_read(MPI_Comm comm, const char *name, const table_options
 /* New rows in the columns of an earlier dataset, of which only the names, counts and index base are read. */
 PetscErrorCode dataset_read_like(MPI_Comm comm, const char *name, const dataset *like, bool drop_missing,
                                  dataset *out);
+/* The same, but a row whose target alone is missing is kept, with NaN in B. */
+PetscErrorCode dataset_read_to_predict(MPI_Comm comm, const char *name, const dataset *like,
+                                       bool drop_missing, dataset *out);
 PetscErrorCode dataset_destroy(dataset *d);

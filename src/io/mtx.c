@@ -89,9 +89,8 @@ static PetscErrorCode parse_header(const text_head *head, const char **at, heade
 
 static PetscErrorCode read_header(const char *path, text_head *head, header *h)
 {
-  int64_t size;
-  TRY(file_size(path, &size));
   TRY(text_head_read(path, head));
+  const int64_t size = head->file_size;
   const char *at = head->begin;
   const PetscErrorCode outcome = parse_header(head, &at, h);
   snprintf(h->place, sizeof h->place, "%s: line %" PRId64, path, 1 + count_bytes(head->begin, at, '\n'));
@@ -163,8 +162,6 @@ static inline PetscErrorCode take_entry(text_scan *scan, const char **at, const 
   if (!h->pattern) TRY(take_value(scan, at, end, &e->value));
   if (h->mirror && e->row != e->column)
     c->entries[c->count++] = (entry){e->column, e->row, h->mirror * e->value};
-  else if (h->mirror < 0 && e->value != 0)
-    return refuse_at(scan, *at, "a skew-symmetric matrix has only zeros on its diagonal");
   return OK;
 }
 

@@ -108,6 +108,7 @@ static int64_t count_records(const char *begin, const char *end)
 PetscErrorCode text_head_read(const char *path, text_head *out)
 {
   SCOPED(reader_close) reader r = {0};
+  TRY(file_size(path, &out->file_size));
   TRY(reader_open(path, &r));
   int64_t size = 0, records = 0;
   do {
@@ -123,6 +124,12 @@ PetscErrorCode text_head_read(const char *path, text_head *out)
   out->end = out->bytes + size;
   out->gzip = !gzdirect(r.file);
   return OK;
+}
+
+double text_estimate(const text_head *head, char byte)
+{
+  return (double)count_bytes(head->begin, head->end, byte) * (double)head->file_size /
+         (double)max64(1, head->end - head->bytes);
 }
 
 void text_head_destroy(text_head *head)
@@ -254,12 +261,10 @@ PetscErrorCode text_run(MPI_Comm comm, const char *path, const text_head *head, 
                         text_scan *scan)
 {
   SCOPED(reader_close) reader r = {0};
-  int64_t size = 0;
-  TRY(agree(comm, file_size(path, &size)));
   TRY(agree(comm, reader_open(path, &r)));
   scan->lines = scan->bytes_left = 0;
   scan->refused_line = -1;
-  PetscErrorCode outcome = scan_share(comm, &r, body - head->bytes, size, scan);
+  PetscErrorCode outcome = scan_share(comm, &r, body - head->bytes, head->file_size, scan);
   if (outcome != TIKHO_ERR_INPUT) TRY(outcome);
   /* The first process to refuse is the one that is heard, and those before it have counted all their lines.
    */

@@ -10,11 +10,14 @@
 typedef struct {
   char *bytes;
   const char *begin, *end; /* begin is past any byte-order mark */
+  int64_t file_size;
   bool gzip;
 } text_head;
 
 /* Not collective. */
 PetscErrorCode text_head_read(const char *path, text_head *out);
+/* How often a byte occurs in the file, if the rest is like the head. Too few, for a gzipped one. */
+double text_estimate(const text_head *head, char byte);
 void text_head_destroy(text_head *head);
 
 /* A pass over the rest of a file. One struct may serve several files in turn. */

@@ -1,0 +1,237 @@
+/* Which columns of a table are features, which are targets, and which are left out. */
+#include "io/table.h"
+
+#include <ctype.h>
+#include <fnmatch.h>
+
+static bool is_ignorable(char c)
+{
+  return c && strchr(" _-.#", c);
+}
+
+/* Equal but for case, spaces and the marks that stand in for them. */
+static bool alike(const char *a, const char *b)
+{
+  for (;; a++, b++) {
+    while (is_ignorable(*a)) a++;
+    while (is_ignorable(*b)) b++;
+    if (tolower((unsigned char)*a) != tolower((unsigned char)*b)) return false;
+    if (!*a) return true;
+  }
+}
+
+static bool is_index(const table_header *h, int64_t j)
+{
+  static const char *const always[] = {"id", "row names", "row name", "row id", "Unnamed: 0", "...1"};
+  static const char *const if_counting[] = {"index", "idx", "row", "obs", "no", "nr", "#", "level_0"};
+  const table_column *c = &h->columns[j];
+  if (c->unnamed) return h->named && j == 0 && !c->vacant;
+  for (int k = 0; k < LENGTH(always); k++)
+    if (alike(c->name, always[k]) && !is_digit(*c->name)) return true;
+  for (int k = 0; k < LENGTH(if_counting); k++)
+    if (c->counting && alike(c->name, if_counting[k])) return true;
+  return false;
+}
+
+static PetscErrorCode default_role(table *t, int64_t j)
+{
+  table_column *c = &t->header.columns[j];
+  c->role = c->unnamed && c->vacant && t->header.named ? COLUMN_VACANT : COLUMN_NUMBER;
+  if (!is_index(&t->header, j)) return OK;
+  c->role = COLUMN_IGNORED;
+  if (c->unnamed)
+    return append_text(&t->notes, "left out the first column, which has no name, as an index\n");
+  return append_text(&t->notes, "left out column '%s' as an index; to use it, name it in --features\n",
+                     c->name);
+}
+
+static bool is_feature(const table_column *c)
+{
+  return c->role == COLUMN_NUMBER || c->role == COLUMN_CATEGORY;
+}
+
+static PetscErrorCode number_slots(table *t)
+{
+  for (table_column *c = t->header.columns; c < t->header.columns + t->header.width; c++) {
+    if (is_feature(c)) c->slot = t->slots++;
+    if (c->role == COLUMN_CATEGORY) NEW(c->levels, 1);
+  }
+  return OK;
+}
+
+PetscErrorCode table_plan_matrix(table *t)
+{
+  for (int64_t j = 0; j < t->header.width; j++) TRY(default_role(t, j));
+  return number_slots(t);
+}
+
+static PetscErrorCode refuse_unknown(const table_header *h, const char *path, const char *name,
+                                     const char *use)
+{
+  if (!h->named)
+    return refuse("%s: has no column '%s' %s: it has no header, so its columns are 1 to %" PRId64, path, name,
+                  use, h->width);
+  SCOPED(free_scratch) char *names = NULL;
+  for (int64_t j = 0; j < min64(h->width, 24); j++)
+    TRY(append_text(&names, "%s%.30s", j ? ", " : "", h->columns[j].name));
+  return refuse("%s: has no column '%s' %s; it has %s%s", path, name, use, names,
+                h->width > 24 ? ", ..." : "");
+}
+
+/* The one column of that name, exactly or else loosely; -1 if there is none. */
+static PetscErrorCode find_column(const table_header *h, const char *path, const char *name, int64_t *found)
+{
+  *found = -1;
+  for (int loose = 0; loose < 2 && *found < 0; loose++)
+    for (int64_t j = 0; j < h->width; j++) {
+      if (loose ? !alike(h->columns[j].name, name) : strcmp(h->columns[j].name, name) != 0) continue;
+      if (*found >= 0)
+        return refuse("%s: columns %" PRId64 " and %" PRId64 " are both called '%s'", path, *found + 1, j + 1,
+                      name);
+      *found = j;
+    }
+  return OK;
+}
+
+/* The columns that a list picks. */
+typedef struct {
+  int64_t count, *order; /* for each column, its place in the list from 1, or 0 */
+  bool *named;           /* by itself, and not through a glob */
+} selection;
+
+static void selection_destroy(selection *s)
+{
+  free_scratch(&s->order);
+  free_scratch(&s->named);
+}
+
+static PetscErrorCode select_item(const table_header *h, const char *path, const char *item, selection *s,
+                                  bool *any)
+{
+  int64_t found, number;
+  TRY(find_column(h, path, item, &found));
+  if (found < 0 && !*parse_digits(item, &number) && number <= h->width) found = number - 1;
+  if (found >= 0) s->named[found] = true;
+  *any = false;
+  for (int64_t j = 0; j < h->width; j++) {
+    if (found >= 0 ? j != found : fnmatch(item, h->columns[j].name, FNM_CASEFOLD) != 0) continue;
+    if (!s->order[j]) s->order[j] = ++s->count;
+    *any = true;
+  }
+  return OK;
+}
+
+static PetscErrorCode select_columns(const table_header *h, const char *path, const char *list,
+                                     const char *use, selection *s)
+{
+  NEW(s->order, h->width);
+  NEW(s->named, h->width);
+  if (!list) return OK;
+  bool any = false;
+  if (strchr(list, ',')) TRY(select_item(h, path, list, s, &any)); /* a name may hold a comma */
+  if (any) return OK;
+  SCOPED(free_scratch) char *items = NULL;
+  TRY(append_text(&items, "%s", list));
+  for (char *rest = items; rest;) {
+    const char *item = skip_blanks(strsep(&rest, ","));
+    TRY(select_item(h, path, item, s, &any));
+    if (!any) return refuse_unknown(h, path, item, use);
+  }
+  return OK;
+}
+
+static int by_text(const void *a, const void *b)
+{
+  return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+static PetscErrorCode check_distinct(const table_header *h, const char *path)
+{
+  SCRATCH(char *, names, h->width);
+  size_t count = 0;
+  for (const table_column *c = h->columns; c < h->columns + h->width; c++)
+    if (is_feature(c) || c->role == COLUMN_TARGET) names[count++] = c->name;
+  qsort(names, count, sizeof *names, by_text);
+  for (size_t k = 1; k < count; k++)
+    if (!strcmp(names[k - 1], names[k]))
+      return refuse("%s: two columns are called '%s'; rename one, or --drop it by its number", path,
+                    names[k]);
+  return OK;
+}
+
+PetscErrorCode table_plan_options(table *t, const char *path, const table_options *options)
+{
+  const table_header *h = &t->header;
+  if (!options->targets)
+    return refuse("%s: name the column to fit with --target, or give b as a second file", path);
+  SCOPED(selection_destroy) selection targets = {0}, features = {0}, dropped = {0}, categorical = {0};
+  TRY(select_columns(h, path, options->targets, "for --target", &targets));
+  TRY(select_columns(h, path, options->features, "for --features", &features));
+  TRY(select_columns(h, path, options->drop, "for --drop", &dropped));
+  TRY(select_columns(h, path, options->categorical, "for --categorical", &categorical));
+  t->targets = targets.count;
+  for (int64_t j = 0; j < h->width; j++) {
+    table_column *c = &h->columns[j];
+    if (targets.order[j]) {
+      if (features.named[j] || dropped.named[j] || categorical.named[j])
+        return refuse("%s: column '%s' is a target, so it cannot be in --features, --drop or --categorical",
+                      path, c->name);
+      c->role = COLUMN_TARGET, c->slot = targets.order[j] - 1;
+    } else if (dropped.order[j] || (options->features && !features.order[j] && !categorical.named[j])) {
+      c->role = COLUMN_IGNORED;
+    } else {
+      c->role = COLUMN_NUMBER;
+      if (!features.named[j] && !categorical.named[j]) TRY(default_role(t, j));
+      if (c->role == COLUMN_NUMBER && categorical.order[j]) c->role = COLUMN_CATEGORY;
+    }
+  }
+  TRY(number_slots(t));
+  return t->slots ? check_distinct(h, path) : refuse("%s: no column is left as a feature", path);
+}
+
+/* Looks first after the previous column, which keeps a wide table in the same order linear. */
+static PetscErrorCode find_next(const table_header *h, const char *path, const char *name, int64_t *j)
+{
+  if (++*j < h->width && !strcmp(h->columns[*j].name, name)) return OK;
+  return find_column(h, path, name, j);
+}
+
+static PetscErrorCode plan_features_like(table *t, const char *path, const dataset *like)
+{
+  const table_header *h = &t->header;
+  table_column *c = NULL;
+  for (int64_t k = 0, j = -1; k < like->feature_count; k++) {
+    const feature *f = &like->features[k];
+    int id;
+    if (!c || strcmp(f->column, f[-1].column) != 0) {
+      TRY(find_next(h, path, f->column, &j));
+      if (j < 0 || h->columns[j].role != COLUMN_IGNORED)
+        return refuse_unknown(h, path, f->column, "that the fit used");
+      c = &h->columns[j];
+      c->role = f->level ? COLUMN_CATEGORY : COLUMN_NUMBER, c->slot = t->slots++;
+      if (f->level) NEW(c->levels, 1);
+    }
+    if (!c->levels || !f->level || !f->baseline) continue;
+    TRY(levels_find(c->levels, f->baseline, &id));
+    TRY(levels_find(c->levels, f->level, &id));
+  }
+  for (c = h->columns; c < h->columns + h->width; c++)
+    if (c->levels) c->levels->closed = true;
+  return OK;
+}
+
+PetscErrorCode table_plan_like(table *t, const char *path, const dataset *like)
+{
+  const table_header *h = &t->header;
+  TRY(plan_features_like(t, path, like));
+  const char *absent = NULL;
+  for (int64_t k = 0, j = -1; k < like->target_count; k++) {
+    TRY(find_next(h, path, like->target_names[k], &j));
+    if (j < 0 || h->columns[j].role != COLUMN_IGNORED)
+      absent = like->target_names[k];
+    else
+      h->columns[j].role = COLUMN_TARGET, h->columns[j].slot = t->targets++;
+  }
+  return absent && t->targets ? refuse_unknown(h, path, absent, "beside the other targets")
+                              : check_distinct(h, path);
+}

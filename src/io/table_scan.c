@@ -1,0 +1,270 @@
+/* The rows of a table, as numbers. */
+#include "io/table.h"
+
+/* Kinds of evidence for the decimal mark, in a file where either could be meant. */
+enum { POINT, COMMA, SURE_COMMA /* not as in 1,234 */, MARK_KINDS };
+
+typedef struct {
+  const input_set *set;
+  table *t;
+  text_scan scan;
+  field *categories; /* of the current row, by slot */
+  char *level;
+
+  /* of the current file */
+  char delimiter, mark;
+  bool settled; /* numbers with `mark` tell nothing new */
+  bool open_quote;
+  int64_t first_line[MARK_KINDS]; /* on this process, or -1 */
+} scanner;
+
+static void scanner_destroy(scanner *s)
+{
+  free_scratch(&s->categories);
+  free_scratch(&s->level);
+}
+
+static void note_mark(scanner *s, field f)
+{
+  const char *comma = memchr(f.begin, ',', (size_t)(f.end - f.begin));
+  if (s->delimiter == ',' || (!comma && !memchr(f.begin, '.', (size_t)(f.end - f.begin)))) return;
+  const char *digits = f.begin + (*f.begin == '-' || *f.begin == '+');
+  const bool grouped = comma && s->delimiter != ';' && f.end - comma == 4 && is_digit(comma[2]) &&
+                       comma > digits && comma - digits <= 3 && *digits != '0';
+  const bool seen[MARK_KINDS] = {!comma, comma != NULL, comma && !grouped};
+  for (int k = 0; k < MARK_KINDS; k++)
+    if (seen[k] && s->first_line[k] < 0) s->first_line[k] = text_line(&s->scan, f.begin);
+  s->mark = comma ? ',' : '.';
+  s->settled = s->first_line[comma ? SURE_COMMA : POINT] >= 0;
+}
+
+static PetscErrorCode check_marks(MPI_Comm comm, const char *path, const scanner *s)
+{
+  int64_t line[MARK_KINDS];
+  for (int k = 0; k < MARK_KINDS; k++)
+    line[k] = s->first_line[k] < 0 ? INT64_MAX : s->scan.first_line + s->first_line[k];
+  TRY_MPI(MPI_Allreduce(MPI_IN_PLACE, line, MARK_KINDS, MPI_INT64_T, MPI_MIN, comm));
+  if (line[COMMA] == INT64_MAX) return OK;
+  if (line[POINT] < INT64_MAX)
+    return refuse("%s: line %" PRId64 " has a number with a comma, and line %" PRId64
+                  " one with a point; use one decimal mark, and none between thousands",
+                  path, line[COMMA], line[POINT]);
+  if (line[SURE_COMMA] < INT64_MAX) return OK;
+  return refuse("%s: line %" PRId64
+                ": a number like 1,234 may have a decimal comma or one between thousands; "
+                "save the file with decimal points, and no mark between thousands",
+                path, line[COMMA]);
+}
+
+static PetscErrorCode refuse_field(scanner *s, const table_column *c, field f, field_kind kind)
+{
+  char column[200];
+  snprintf(column, sizeof column, c->unnamed ? "column %.100s" : "column '%.100s'", c->name);
+  const bool advise = s->t->has_options;
+  if (kind == FIELD_NUMBER)
+    return refuse_at(&s->scan, f.begin, "%s: '%.*s' is not a finite number", column, FIELD(f));
+  if (kind != FIELD_TEXT)
+    return refuse_at(&s->scan, f.begin, "%s: the value is missing%s%.*s%s%s", column,
+                     kind == FIELD_EMPTY ? "" : " (", FIELD(f), kind == FIELD_EMPTY ? "" : ")",
+                     advise ? "; --drop-missing leaves such rows out" : "");
+  const char *digit = f.begin + (*f.begin == '-');
+  if (advise && c->role == COLUMN_NUMBER && !is_digit(*digit))
+    return refuse_at(&s->scan, f.begin,
+                     "%s: '%.*s' is not a number; if the column is text, name it in --categorical or --drop",
+                     column, FIELD(f));
+  return refuse_at(
+      &s->scan, f.begin, "%s: '%.*s' is not a number; numbers have no units and no marks between thousands%s",
+      column, FIELD(f),
+      advise && c->role == COLUMN_NUMBER ? ", and a column of text needs --categorical or --drop" : "");
+}
+
+static PetscErrorCode take_field(scanner *s, const table_column *c, field f, double *value, bool *missing)
+{
+  const table *t = s->t;
+  const field_kind kind = field_classify(f, s->delimiter, value);
+  if (kind == FIELD_EMPTY || (kind == FIELD_MISSING && (c->role != COLUMN_CATEGORY || *f.begin != '-'))) {
+    *value = NAN;
+    if (c->role == COLUMN_TARGET && t->allow_missing_targets) return OK;
+    *missing = true;
+    return t->drop_missing ? OK : refuse_field(s, c, f, kind);
+  }
+  if (c->role == COLUMN_CATEGORY) {
+    s->categories[c->slot] = f;
+    return OK;
+  }
+  if (kind == FIELD_TEXT || !is_allowed(*value, t->allow_infinite)) return refuse_field(s, c, f, kind);
+  note_mark(s, f);
+  return OK;
+}
+
+/* 1, 1.0 and 1,0 are one level. */
+static PetscErrorCode name_level(scanner *s, field f)
+{
+  double value;
+  if (field_classify(f, s->delimiter, &value) != FIELD_NUMBER || !(fabs(value) < 1e15))
+    return field_text(f, &s->level);
+  RESIZE(s->level, 32);
+  snprintf(s->level, 32, "%.15g", value + 0.0);
+  return OK;
+}
+
+/* Only the rows that are kept bring levels. */
+static PetscErrorCode take_categories(scanner *s, double *row)
+{
+  const table_header *h = &s->t->header;
+  for (const table_column *c = h->columns; c < h->columns + h->width; c++) {
+    if (!c->levels) continue;
+    const field f = s->categories[c->slot];
+    int id;
+    TRY(name_level(s, f));
+    TRY(levels_find(c->levels, s->level, &id));
+    row[c->slot] = id;
+    if (id >= 0) continue;
+    if (c->levels->closed)
+      return refuse_at(&s->scan, f.begin, "column '%s': the fit has no category '%.*s'", c->name, FIELD(f));
+    return refuse_at(&s->scan, f.begin, "column '%s' has more than %d categories", c->name, MAX_LEVELS);
+  }
+  return OK;
+}
+
+/* The common case: a bare, finite number. */
+static inline bool take_plain_number(const scanner *s, const char **at, const char *end, double *value,
+                                     bool *last)
+{
+  const char *begin = skip_padding(*at, s->delimiter), *stop = number_parse(begin, end, s->mark, value);
+  if (stop == begin || !isfinite(*value) || (!s->settled && memchr(begin, s->mark, (size_t)(stop - begin))))
+    return false;
+  const char *next = field_finish(stop, s->delimiter, last);
+  if (next) *at = next;
+  return next != NULL;
+}
+
+static PetscErrorCode take_record(scanner *s, const char **at, const char *end, double *features,
+                                  double *targets, bool *missing)
+{
+  static const table_column beyond = {.role = COLUMN_VACANT};
+  const table_header *h = &s->t->header;
+  const char *start = *at;
+  int64_t j = 0;
+  for (bool last = false; !last; j++) {
+    const table_column *c = j < h->width ? &h->columns[j] : &beyond;
+    double *value = (c->role == COLUMN_TARGET ? targets : features) + c->slot;
+    if ((c->role == COLUMN_NUMBER || c->role == COLUMN_TARGET) && take_plain_number(s, at, end, value, &last))
+      continue;
+    field f;
+    s->open_quote = !field_next(at, end, s->delimiter, &f, &last);
+    if (s->open_quote) return refuse_at(&s->scan, *at, "the quotes of field %" PRId64 " do not close", j + 1);
+    if (c == &beyond && f.begin < f.end)
+      return refuse_at(&s->scan, start, "has more than the table's %" PRId64 " fields: '%.*s'", h->width,
+                       FIELD(f));
+    if (c->role == COLUMN_VACANT && f.begin < f.end)
+      return refuse_at(&s->scan, start, "column %" PRId64 " has no name, but holds '%.*s'", j + 1, FIELD(f));
+    if (c->role != COLUMN_VACANT && c->role != COLUMN_IGNORED) TRY(take_field(s, c, f, value, missing));
+  }
+  return j >= h->width
+             ? OK
+             : refuse_at(&s->scan, start, "has %" PRId64 " of the table's %" PRId64 " fields", j, h->width);
+}
+
+static PetscErrorCode make_room(scanner *s)
+{
+  table *t = s->t;
+  t->capacity = t->discard ? 1 : text_capacity(&s->scan, t->count, 1 + (1 << 17) / t->header.width);
+  RESIZE(t->features, t->capacity * t->slots);
+  RESIZE(t->values, t->capacity * t->targets);
+  RESIZE(t->kept, t->drop_missing ? t->capacity : 0);
+  return OK;
+}
+
+static PetscErrorCode parse_records(text_scan *scan, const char *at, const char *end)
+{
+  scanner *s = scan->context;
+  table *t = s->t;
+  while (at < end) {
+    if (!is_digit(*at) && (line_is_empty(at, s->delimiter) || line_is_comment(at, s->delimiter))) {
+      at = next_line(at, end);
+      continue;
+    }
+    const int64_t row = t->discard ? 0 : t->count;
+    if (row == t->capacity) TRY(make_room(s));
+    bool missing = false;
+    TRY(take_record(s, &at, end, t->features + row * t->slots, t->values + row * t->targets, &missing));
+    if (!missing && s->categories) TRY(take_categories(s, t->features + row * t->slots));
+    if (t->drop_missing) t->kept[row] = (double)t->seen;
+    t->seen++;
+    t->count += !missing;
+  }
+  return OK;
+}
+
+static PetscErrorCode read_later_header(const scanner *s, const char *path, table_header *h)
+{
+  const table_header *first = &s->t->header;
+  TRY(table_header_read(path, s->t->has_options, h));
+  bool same = h->width == first->width;
+  for (int64_t j = 0; same && h->named && j < h->width; j++)
+    same = !strcmp(h->columns[j].name, first->columns[j].name);
+  return same ? OK : refuse("%s: its columns are not those of %s", path, s->set->paths[0]);
+}
+
+static PetscErrorCode scan_file(MPI_Comm comm, const char *path, const table_header *h, bool quoted,
+                                scanner *s)
+{
+  s->delimiter = h->delimiter, s->mark = '.';
+  s->settled = h->delimiter == ',', s->open_quote = false;
+  for (int k = 0; k < MARK_KINDS; k++) s->first_line[k] = -1;
+  s->scan.quoted = quoted;
+  TRY(text_run(comm, path, &h->head, h->body, &s->scan));
+  return check_marks(comm, path, s);
+}
+
+/* Forgets the levels from the given ids on, which came from records that were cut in the wrong places. */
+static void forget_levels(const table_header *h, const int *counts)
+{
+  for (int64_t j = 0; j < h->width; j++)
+    if (h->columns[j].levels) levels_truncate(h->columns[j].levels, counts[j]);
+}
+
+static PetscErrorCode scan_shard(MPI_Comm comm, int64_t shard, void *context)
+{
+  scanner *s = context;
+  table *t = s->t;
+  const char *path = s->set->paths[shard];
+  SCOPED(table_header_destroy) table_header later = {0};
+  if (shard) TRY(agree(comm, read_later_header(s, path, &later)));
+  const table_header *h = shard ? &later : &t->header;
+  if (!t->discard)
+    TRY(check_memory(comm, path, 8 * (double)(t->slots + t->targets) * text_estimate(&h->head, '\n')));
+
+  const int64_t seen = t->seen, count = t->count;
+  SCRATCH(int, level_counts, h->width);
+  for (int64_t j = 0; j < h->width; j++)
+    level_counts[j] = t->header.columns[j].levels ? t->header.columns[j].levels->count : 0;
+  const PetscErrorCode outcome = scan_file(comm, path, h, false, s);
+  if (outcome != TIKHO_ERR_INPUT) return outcome;
+  /* A quoted field may hold line ends, and then only a reader who starts at the top can tell records apart.
+   */
+  int64_t cut;
+  TRY(sum_counts(comm, s->open_quote, NULL, &cut));
+  if (!cut) return outcome;
+  t->seen = seen, t->count = count;
+  forget_levels(&t->header, level_counts);
+  return scan_file(comm, path, h, true, s);
+}
+
+PetscErrorCode table_scan(const input_set *set, table *t)
+{
+  SCOPED(scanner_destroy) scanner s = {.set = set, .t = t, .scan = {.parse = parse_records, .context = &s}};
+  for (int64_t j = 0; j < t->header.width && !s.categories; j++)
+    if (t->header.columns[j].levels) NEW(s.categories, t->slots);
+  return shards_visit(set, scan_shard, &s);
+}
+
+void table_destroy(table *t)
+{
+  table_header_destroy(&t->header);
+  free_scratch(&t->notes);
+  free_scratch(&t->features);
+  free_scratch(&t->values);
+  free_scratch(&t->kept);
+}
