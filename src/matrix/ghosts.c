@@ -45,15 +45,22 @@ PetscErrorCode ghosts_create(const layout *columns, sparse_rows *rows, ghosts *o
 {
   *out = (ghosts){.first = columns->first, .owned = columns->count};
   if (columns->processes > 1) TRY(renumber(rows, out));
+  const int64_t entries = rows->offsets[rows->count];
+  for (int64_t k = 0; k < entries; k++) rows->columns[k] = (int32_t)slot_of((uint32_t)rows->columns[k]);
+
+  PetscInt *local;
   PetscSFNode *remote;
+  NEW(local, out->count + 1);
   NEW(remote, out->count + 1);
   for (int64_t j = 0; j < out->count; j++) {
     const int owner = layout_owner(columns, out->global[j]);
-    remote[j] = (PetscSFNode){.rank = owner, .index = (PetscInt)(out->global[j] - columns->starts[owner])};
+    local[j] = (PetscInt)slot_of(out->owned + j);
+    remote[j] =
+        (PetscSFNode){.rank = owner, .index = (PetscInt)slot_of(out->global[j] - columns->starts[owner])};
   }
   TRY(PetscSFCreate(columns->comm, &out->owners));
-  TRY(PetscSFSetGraph(out->owners, (PetscInt)out->owned, (PetscInt)out->count, NULL, PETSC_OWN_POINTER,
-                      remote, PETSC_OWN_POINTER));
+  TRY(PetscSFSetGraph(out->owners, (PetscInt)slot_of(out->owned), (PetscInt)out->count, local,
+                      PETSC_OWN_POINTER, remote, PETSC_OWN_POINTER));
   return PetscSFSetUp(out->owners);
 }
 
@@ -63,31 +70,21 @@ PetscErrorCode ghosts_destroy(ghosts *g)
   return PetscSFDestroy(&g->owners);
 }
 
-static PetscErrorCode exchange(const ghosts *g, int width, double *values, bool add)
+PetscErrorCode ghosts_begin(ghosts *g, exchange direction, int width, double *values)
 {
-  double *ghost_values = values + g->owned * width;
-  MPI_Datatype unit = MPI_DOUBLE; /* PetscSF cannot add a derived type of one double */
+  g->unit = MPI_DOUBLE; /* PetscSF cannot add a derived type of one double */
   if (width > 1) {
-    TRY_MPI(MPI_Type_contiguous(width, MPI_DOUBLE, &unit));
-    TRY_MPI(MPI_Type_commit(&unit));
+    TRY_MPI(MPI_Type_contiguous(width, MPI_DOUBLE, &g->unit));
+    TRY_MPI(MPI_Type_commit(&g->unit));
   }
-  if (add) {
-    TRY(PetscSFReduceBegin(g->owners, unit, ghost_values, values, MPI_SUM));
-    TRY(PetscSFReduceEnd(g->owners, unit, ghost_values, values, MPI_SUM));
-  } else {
-    TRY(PetscSFBcastBegin(g->owners, unit, values, ghost_values, MPI_REPLACE));
-    TRY(PetscSFBcastEnd(g->owners, unit, values, ghost_values, MPI_REPLACE));
-  }
-  if (width > 1) TRY_MPI(MPI_Type_free(&unit));
+  return direction == ADD_TO_OWNERS ? PetscSFReduceBegin(g->owners, g->unit, values, values, MPI_SUM)
+                                    : PetscSFBcastBegin(g->owners, g->unit, values, values, MPI_REPLACE);
+}
+
+PetscErrorCode ghosts_end(ghosts *g, exchange direction, double *values)
+{
+  TRY(direction == ADD_TO_OWNERS ? PetscSFReduceEnd(g->owners, g->unit, values, values, MPI_SUM)
+                                 : PetscSFBcastEnd(g->owners, g->unit, values, values, MPI_REPLACE));
+  if (g->unit != MPI_DOUBLE) TRY_MPI(MPI_Type_free(&g->unit));
   return OK;
-}
-
-PetscErrorCode ghosts_fetch(const ghosts *g, int width, double *values)
-{
-  return exchange(g, width, values, false);
-}
-
-PetscErrorCode ghosts_add_to_owners(const ghosts *g, int width, double *values)
-{
-  return exchange(g, width, values, true);
 }

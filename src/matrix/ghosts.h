@@ -6,21 +6,34 @@
 
 #include <petscsf.h>
 
+/* A local column's slot in a work vector. A gap follows each run of columns: a ray down an image whose width
+ * is a power of two would otherwise fall into a single set of the cache. */
+enum { SLOT_RUN = 256, SLOT_GAP = 5 };
+
+static inline int64_t slot_of(int64_t local)
+{
+  return local + local / SLOT_RUN * SLOT_GAP;
+}
+
 typedef struct {
   int64_t first, owned, count;
   int32_t *global; /* of each ghost, ascending */
   PetscSF owners;
+  MPI_Datatype unit; /* of the exchange under way */
 } ghosts;
 
-/* Renumbers the rows' columns. */
+/* Replaces the rows' columns by slots. */
 PetscErrorCode ghosts_create(const layout *columns, sparse_rows *rows, ghosts *out);
 PetscErrorCode ghosts_destroy(ghosts *g);
 
-/* For `width` doubles to a column: copies the owners' values to the ghosts, or adds the ghosts' to them. */
-PetscErrorCode ghosts_fetch(const ghosts *g, int width, double *values);
-PetscErrorCode ghosts_add_to_owners(const ghosts *g, int width, double *values);
+typedef enum { COPY_TO_GHOSTS, ADD_TO_OWNERS } exchange;
 
-static inline int64_t ghosts_global_column(const ghosts *g, int64_t local)
+/* One exchange at a time, for `width` doubles to a slot. In between, the ghosts' slots must be left alone. */
+PetscErrorCode ghosts_begin(ghosts *g, exchange direction, int width, double *values);
+PetscErrorCode ghosts_end(ghosts *g, exchange direction, double *values);
+
+static inline int64_t ghosts_global_column(const ghosts *g, int32_t slot)
 {
+  const int64_t local = slot - slot / (SLOT_RUN + SLOT_GAP) * SLOT_GAP;
   return local < g->owned ? g->first + local : g->global[local - g->owned];
 }

@@ -1,5 +1,7 @@
 #include "matrix/ranges.h"
 
+#include "parallel/pages.h"
+
 enum { MESSAGE = 1 << 28, TAG = 7102 };
 
 typedef struct {
@@ -45,6 +47,7 @@ static PetscErrorCode replace(const layout *l, void *address_of_array, size_t it
   void *old, *fetched;
   memcpy(&old, address_of_array, sizeof old);
   TRY(PetscMalloc((size_t)max64(1, count + spare) * item_size, &fetched));
+  pages_advise(fetched, (size_t)count * item_size);
   TRY(fetch_range(l, old, item_size, first, count, fetched));
   FREE(old);
   memcpy(address_of_array, &fetched, sizeof fetched);

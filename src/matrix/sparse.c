@@ -1,47 +1,75 @@
-/* Compressed sparse rows. Products take up to eight vectors at a time through one pass over the entries. */
+/* Compressed sparse rows. Products take up to eight vectors at a time through one pass over the entries, on
+ * work vectors that hold the columns this process touches. */
 #include "matrix/ghosts.h"
 #include "matrix/ranges.h"
+#include "matrix/sparse_pass.h"
+#include "parallel/pages.h"
 
-enum { LANES = 8 };
+enum { CACHE = 1 << 21 }; /* bytes of work vectors that need no prefetching */
 
 typedef struct {
-  sparse_rows rows; /* with local column numbers */
+  sparse_rows rows; /* with slots for columns */
   ghosts ghosts;
+  int64_t inner_begin, inner_end; /* a run of rows without ghosts, to work on while messages travel */
+  bool scattered;                 /* successive rows share few cache lines of a vector */
+  pages work;
 } sparse;
+
+static PetscErrorCode pass_with_exchanges(sparse *s, const sparse_pass *p)
+{
+  const int64_t middle = !p->z ? s->inner_end : !p->x ? s->inner_begin : (s->inner_begin + s->inner_end) / 2;
+  if (p->x) TRY(ghosts_begin(&s->ghosts, COPY_TO_GHOSTS, p->lanes, p->x));
+  sparse_pass_rows(p, s->inner_begin, middle);
+  if (p->x) TRY(ghosts_end(&s->ghosts, COPY_TO_GHOSTS, p->x));
+  sparse_pass_rows(p, 0, s->inner_begin);
+  sparse_pass_rows(p, s->inner_end, s->rows.count);
+  if (p->z) TRY(ghosts_begin(&s->ghosts, ADD_TO_OWNERS, p->lanes, p->z));
+  sparse_pass_rows(p, middle, s->inner_end);
+  return p->z ? ghosts_end(&s->ghosts, ADD_TO_OWNERS, p->z) : OK;
+}
+
+/* Copies `width` columns of `count` rows. */
+static void copy_rows(int64_t count, int64_t width, const double *from, int64_t from_stride, double *to,
+                      int64_t to_stride)
+{
+  if (from_stride == width && to_stride == width)
+    memcpy(to, from, (size_t)(count * width) * sizeof *to);
+  else
+    for (int64_t i = 0; i < count; i++)
+      for (int64_t j = 0; j < width; j++) to[i * to_stride + j] = from[i * from_stride + j];
+}
+
+/* For the columns from `first` that one pass takes: Y = A X if there is an X, then the step if there is one,
+ * then Z = A^T Y if there is a Z. */
+static PetscErrorCode apply_batch(sparse *s, const fused_step *step, int64_t first, const block *X, block *Y,
+                                  block *Z)
+{
+  sparse_pass p = {.rows = &s->rows, .step = step, .Y = Y, .first = first, .lanes = 1};
+  p.width = (int)min64(SPARSE_LANES, Y->width - first);
+  while (p.lanes < p.width) p.lanes *= 2;
+  const int64_t owned = s->ghosts.owned, length = (slot_of(owned + s->ghosts.count) + 1) * p.lanes;
+  const size_t bytes = (size_t)length * sizeof(double);
+  TRY(pages_reserve(&s->work, 2 * bytes));
+  p.x = X ? s->work.start : NULL;
+  p.z = Z ? (double *)s->work.start + length : NULL;
+  p.prefetch = s->scattered && 2 * bytes > CACHE;
+
+  if (X && p.width < p.lanes) memset(p.x, 0, bytes);
+  if (Z) memset(p.z, 0, bytes);
+  for (int64_t j = 0; X && j < owned; j += SLOT_RUN)
+    copy_rows(min64(SLOT_RUN, owned - j), p.width, block_row(X, j) + first, X->width,
+              p.x + slot_of(j) * p.lanes, p.lanes);
+  TRY(pass_with_exchanges(s, &p));
+  for (int64_t j = 0; Z && j < owned; j += SLOT_RUN)
+    copy_rows(min64(SLOT_RUN, owned - j), p.width, p.z + slot_of(j) * p.lanes, p.lanes,
+              block_row(Z, j) + first, Z->width);
+  return OK;
+}
 
 static PetscErrorCode apply(const matrix *A, const fused_step *step, const block *X, block *Y, block *Z)
 {
-  const sparse *s = A->data;
-  const int64_t touched = s->ghosts.owned + s->ghosts.count;
-  for (int64_t first = 0; first < Y->width; first += LANES) {
-    const int width = (int)min64(LANES, Y->width - first);
-    SCRATCH(double, x, touched *width + 1);
-    SCRATCH(double, z, touched *width + 1);
-    if (X) {
-      block_copy_columns(X, first, width, &(block){A->columns, width, x}, 0);
-      TRY(ghosts_fetch(&s->ghosts, width, x));
-    }
-    for (int64_t i = 0; i < s->rows.count; i++) {
-      double *y = block_row(Y, i) + first, sum[LANES] = {0};
-      const double scale = step && step->row_scale ? step->row_scale[i] : 1;
-      for (int64_t k = s->rows.offsets[i]; X && k < s->rows.offsets[i + 1]; k++)
-        for (int j = 0; j < width; j++)
-          sum[j] += s->rows.values[k] * x[(int64_t)s->rows.columns[k] * width + j];
-      for (int j = 0; X && j < width; j++) {
-        y[j] = step ? scale * (sum[j] - (step->shift ? step->shift[first + j] : 0)) -
-                          step->keep[first + j] * y[j]
-                    : sum[j];
-        if (step) step->squares[first + j] += y[j] * y[j];
-      }
-      for (int64_t k = s->rows.offsets[i]; Z && k < s->rows.offsets[i + 1]; k++)
-        for (int j = 0; j < width; j++)
-          z[(int64_t)s->rows.columns[k] * width + j] += s->rows.values[k] * scale * y[j];
-    }
-    if (Z) {
-      TRY(ghosts_add_to_owners(&s->ghosts, width, z));
-      block_copy_columns(&(block){A->columns, width, z}, 0, width, Z, first);
-    }
-  }
+  for (int64_t first = 0; first < Y->width; first += SPARSE_LANES)
+    TRY(apply_batch(A->data, step, first, X, Y, Z));
   return OK;
 }
 
@@ -85,9 +113,39 @@ static PetscErrorCode destroy(void *data)
 {
   sparse *s = data;
   sparse_rows_destroy(&s->rows);
+  pages_destroy(&s->work);
   TRY(ghosts_destroy(&s->ghosts));
   FREE(s);
   return OK;
+}
+
+/* The longest run of sorted rows whose columns this process owns. */
+static void find_inner_rows(sparse *s, const layout *own)
+{
+  const sparse_rows *rows = &s->rows;
+  for (int64_t i = 0, begin = 0; i < rows->count; i++) {
+    const int64_t first = rows->offsets[i], last = rows->offsets[i + 1] - 1;
+    if (first <= last &&
+        (rows->columns[first] < own->first || rows->columns[last] >= own->first + own->count))
+      begin = i + 1;
+    else if (i + 1 - begin > s->inner_end - s->inner_begin)
+      s->inner_begin = begin, s->inner_end = i + 1;
+  }
+}
+
+/* In a stencil or a band, a row is the one before it moved by a column or so. Judges by a sample of rows. */
+static bool is_scattered(const sparse_rows *rows)
+{
+  int64_t near = 0, far = 0;
+  for (int64_t i = 1; i < rows->count; i += rows->count / 1000 + 1) {
+    const int64_t shift = rows->offsets[i] - rows->offsets[i - 1];
+    for (int64_t k = rows->offsets[i]; k < rows->offsets[i + 1]; k++)
+      if (shift && abs(rows->columns[k] - rows->columns[k - shift]) <= 2)
+        near++;
+      else
+        far++;
+  }
+  return far > near / 4;
 }
 
 PetscErrorCode matrix_from_sparse_rows(MPI_Comm comm, sparse_rows *rows, const layout *columns, int64_t n,
@@ -111,5 +169,7 @@ PetscErrorCode matrix_from_sparse_rows(MPI_Comm comm, sparse_rows *rows, const l
   double nonzeros = (double)s->rows.offsets[s->rows.count];
   TRY(sum_all(comm, 1, &nonzeros));
   TRY(matrix_create(&kind, TIKHO_SPARSE, row_layout, columns, n, (int64_t)nonzeros, s, out));
+  find_inner_rows(s, (*out)->columns);
+  s->scattered = is_scattered(&s->rows);
   return ghosts_create((*out)->columns, &s->rows, &s->ghosts);
 }

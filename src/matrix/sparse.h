@@ -11,7 +11,7 @@ typedef struct {
   double *values;
 } sparse_rows;
 
-#define SPARSE_MAX_COLUMNS INT32_MAX
+#define SPARSE_MAX_COLUMNS 2000000000 /* with the gaps between their slots, they fit in 32 bits */
 
 /* Not collective. */
 PetscErrorCode sparse_rows_create(int64_t count, int64_t entries, sparse_rows *out);

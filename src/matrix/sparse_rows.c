@@ -1,5 +1,6 @@
 /* Sparse rows as their makers hand them over. */
 #include "matrix/sparse.h"
+#include "parallel/pages.h"
 
 PetscErrorCode sparse_rows_create(int64_t count, int64_t entries, sparse_rows *out)
 {
@@ -7,6 +8,8 @@ PetscErrorCode sparse_rows_create(int64_t count, int64_t entries, sparse_rows *o
   NEW(out->offsets, count + 1);
   TRY(PetscMalloc1((size_t)max64(1, entries), &out->columns));
   TRY(PetscMalloc1((size_t)max64(1, entries), &out->values));
+  pages_advise(out->columns, (size_t)entries * sizeof *out->columns);
+  pages_advise(out->values, (size_t)entries * sizeof *out->values);
   return OK;
 }
 

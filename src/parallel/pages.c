@@ -1,0 +1,35 @@
+#include "parallel/pages.h"
+
+#include <sys/mman.h>
+
+enum { HUGE_PAGE = 1 << 21, CACHE_LINE = 64 };
+
+static size_t distance_to_boundary(const void *address, size_t alignment)
+{
+  return -(uintptr_t)address % alignment;
+}
+
+void pages_advise(void *array, size_t bytes)
+{
+  const size_t skipped = distance_to_boundary(array, HUGE_PAGE);
+  if (bytes >= skipped + HUGE_PAGE)
+    (void)madvise((char *)array + skipped, (bytes - skipped) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
+}
+
+PetscErrorCode pages_reserve(pages *p, size_t bytes)
+{
+  if (bytes <= p->bytes) return OK;
+  pages_destroy(p);
+  const size_t alignment = bytes > HUGE_PAGE / 4 ? HUGE_PAGE : CACHE_LINE;
+  p->bytes = (bytes + alignment - 1) / alignment * alignment;
+  TRY(PetscMalloc(p->bytes + alignment, &p->allocation));
+  p->start = p->allocation + distance_to_boundary(p->allocation, alignment);
+  pages_advise(p->start, p->bytes);
+  return OK;
+}
+
+void pages_destroy(pages *p)
+{
+  free_scratch(&p->allocation);
+  *p = (pages){0};
+}
