@@ -1,0 +1,100 @@
+/* With K = A^T A + alpha L^T L, and random e, d and z whose outer products average to the identity:
+ *   x = K^+ (A^T e + sqrt(alpha) L^T d) has the covariance K^+, so the mean of x_j^2 is the variance;
+ *   x = K^+ A^T A z, so the mean of z_j x_j is the resolution. */
+#include "routes/sampled_spread.h"
+
+#include "parallel/random.h"
+#include "routes/stacked/survey.h"
+
+enum { SAMPLES = 128 }; /* of each kind: a deviation then has a standard error of about 6% */
+#define SAMPLE_TOL 1e-2 /* far below that */
+
+typedef struct {
+  stack stack;
+  uint64_t stream;
+  double alpha, tol;
+  block sums; /* of the variance's samples and of their squares, then the same of the resolution's */
+  bool converged;
+} sampler;
+
+/* Rows from `offset` of one probe with `size` entries. */
+static void fill(const sampler *p, int64_t number, int64_t offset, int64_t size, block *b)
+{
+  const uint64_t stream = random_bits(p->stream, number / SAMPLES);
+  for (int64_t i = 0; i < b->rows->count; i++)
+    b->values[i] = probe_entry(stream, number % SAMPLES, SAMPLES, offset + b->rows->first + i, size);
+}
+
+static int64_t stack_height(const stack *s)
+{
+  return s->A->rows->size + s->L->rows->size;
+}
+
+/* Where the probes are unit vectors, sampling leaves no error. */
+static bool exact(const sampler *p, int64_t kind)
+{
+  return (kind ? p->stack.A->columns->size : stack_height(&p->stack)) <= SAMPLES;
+}
+
+static PetscErrorCode prepare(void *context, int64_t number, job *out, block *b, block *d, block *x)
+{
+  const sampler *p = context;
+  *out = job_at(&p->stack, p->alpha, exact(p, number / SAMPLES) ? p->tol : SAMPLE_TOL);
+  if (number < SAMPLES) {
+    fill(p, number, 0, stack_height(&p->stack), b);
+    fill(p, number, b->rows->size, stack_height(&p->stack), d);
+    block_scale(d, p->alpha > 0 ? 1 / sqrt(p->alpha) : 0);
+    return OK;
+  }
+  SCRATCH_BLOCK(z, x->rows, 1);
+  fill(p, number, 0, z.rows->size, &z);
+  return matrix_multiply(p->stack.A, &z, b);
+}
+
+static PetscErrorCode finish(void *context, const lane *done, const block *x)
+{
+  sampler *p = context;
+  const int64_t kind = done->number / SAMPLES;
+  SCRATCH_BLOCK(z, x->rows, 1);
+  if (kind) fill(p, done->number, 0, z.rows->size, &z);
+  for (int64_t j = 0; j < x->rows->count; j++) {
+    const double sample = x->values[j] * (kind ? z.values[j] : x->values[j]);
+    block_row(&p->sums, j)[2 * kind] += sample;
+    block_row(&p->sums, j)[2 * kind + 1] += sample * sample;
+  }
+  p->converged &= done->converged;
+  return OK;
+}
+
+static void summarise(const sampler *p, int64_t kind, block *means, block *errors, int64_t column)
+{
+  for (int64_t j = 0; j < p->sums.rows->count; j++) {
+    const double *sum = block_row(&p->sums, j) + 2 * kind, mean = sum[0] / SAMPLES;
+    block_row(means, j)[column] = mean;
+    block_row(errors, j)[column] =
+        exact(p, kind) ? 0 : sqrt(fmax(0, sum[1] / SAMPLES - mean * mean) / (SAMPLES - 1));
+  }
+}
+
+PetscErrorCode sampled_spread(const equations *e, const demand *d, int64_t count, const tikho_point *points,
+                              spread_estimate *out, bool *converged)
+{
+  sampler p = {.stream = random_stream(d->seed, "spread"), .tol = d->tol, .converged = true};
+  TRY(stack_create_surveyed(e, d, &p.stack));
+  SCRATCH(bool, filled, count);
+  for (int64_t first = 0; first < count; first++) {
+    if (filled[first]) continue;
+    p.alpha = points[first].alpha;
+    TRY(block_create(e->A->columns, 4, &p.sums));
+    TRY(lanes_solve(&p.stack, d, &(job_queue){2 * SAMPLES, prepare, finish, &p}));
+    for (int64_t t = first; t < count; t++) {
+      if (points[t].alpha != p.alpha) continue;
+      summarise(&p, 0, &out->variance, &out->variance_error, t);
+      summarise(&p, 1, &out->resolution, &out->resolution_error, t);
+      filled[t] = true;
+    }
+    block_destroy(&p.sums);
+  }
+  *converged = p.converged;
+  return stack_destroy(&p.stack);
+}

@@ -1,0 +1,45 @@
+/* The matrix [A; sqrt(alpha) L], and what is known about K = A^T A + alpha L^T L for every alpha at once. */
+#pragma once
+
+#include "routes/route.h"
+
+typedef struct {
+  double norm_a, norm_l; /* squared spectral norms, roughly */
+  double uncentred;      /* the largest column norm before centring, which sets the rounding level of A */
+  double balance;        /* the alpha at which both terms have one norm, and K is about best conditioned */
+  double lowest;         /* K's lowest nonzero eigenvalue there; 0 while unknown */
+  bool shared_null;      /* A and L share a null vector */
+  bool definite;         /* they are known not to */
+} stack_facts;
+
+typedef struct {
+  const equations *e;
+  const matrix *A, *L;
+  matrix *identity; /* stands in for a missing L */
+  int64_t max_iterations;
+  uint64_t seed;
+
+  stack_facts facts;
+  block diagonals; /* of A^T A and L^T L, or their means where they vary little */
+} stack;
+
+/* Not collective, and leaves the facts to a survey. */
+PetscErrorCode stack_create(const equations *e, const demand *d, stack *out);
+PetscErrorCode stack_destroy(stack *s);
+
+/* Finds the norms, the balance and the diagonals, `width` vectors at a time. */
+PetscErrorCode stack_measure(stack *s, int64_t width);
+
+/* A floor under the nonzero eigenvalues of K, since K(alpha) >= min(1, alpha / balance) K(balance).
+ * An x whose gradient is g is therefore within |g| / floor of the solution. */
+static inline double stack_floor(const stack *s, double alpha)
+{
+  return s->identity ? alpha : s->facts.lowest * fmin(1, alpha / s->facts.balance);
+}
+
+/* Y = M X and Z = M^T Y. squares[j] is |Y(:, j)|^2 over the local rows. */
+PetscErrorCode normal_product(const matrix *M, const block *X, block *Y, block *Z, double *squares);
+
+/* Entry i of probe `index` of `count`, whose outer products average to the identity: random signs, or, where
+ * there are as many probes as entries, multiples of the unit vectors. */
+double probe_entry(uint64_t stream, int64_t index, int64_t count, int64_t i, int64_t size);
