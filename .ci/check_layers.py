@@ -1,4 +1,4 @@
-"""Checks that each folder of src/ includes only from those that the table in docs/architecture.md gives it."""
+"""Checks that the includes of each folder of src/ follow the table in docs/architecture.md."""
 
 import re
 import sys

@@ -14,7 +14,17 @@ from typing import Any
 
 import pytest
 
-FLAGS = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking", "--disable-component-update", "--disable-sync", "--window-size=1400,2000", "--dump-dom"]
+FLAGS = [
+    "--headless",
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--window-size=1400,2000",
+    "--dump-dom",
+]
 
 CATCH_ERRORS = "<script>const errors = []; onerror = (message) => errors.push(message);</script>"
 
