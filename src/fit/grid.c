@@ -109,7 +109,7 @@ static PetscErrorCode automatic_alphas(const grid_basis *b, scale *s)
 {
   const int density = b->model ? PER_DECADE : PER_DECADE_SOLVED;
   const double top = b->sigma_max > 0 ? b->sigma_max * b->sigma_max / b->alpha_factor : 1;
-  const int above = (int)lround(density * (b->model ? log10(saturation) : 1)),
+  const int above = (int)lround(density * (b->model ? log10(saturation) : 1)) + (int)b->headroom,
             below = (int)lround(density * (decades(b) + log10(saturation)));
   NEW(s->ticks, above + below + 2);
   for (int i = above; i >= -below; i--) append(s, top * pow(10, (double)i / density));

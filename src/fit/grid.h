@@ -18,6 +18,7 @@ typedef struct {
   const spectrum *model; /* NULL when the fit has none */
   double sigma_max;
   double alpha_factor, sigma_factor; /* the equations' alpha and sigma over the user's */
+  int64_t headroom;                  /* more points above the usual top of an automatic alpha */
 } grid_basis;
 
 /* Refuses values and combinations that have no meaning, for a matrix of at most this rank. */

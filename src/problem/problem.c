@@ -138,7 +138,8 @@ static PetscErrorCode add_truth(problem *p)
 PetscErrorCode problem_create(const inputs *in, const block *weights, int64_t noise_columns, uint64_t seed,
                               problem *p)
 {
-  *p = (problem){.in = in, .targets = in->B.width, .e = {.L = in->L, .centred = in->intercept}};
+  *p = (problem){
+      .in = in, .targets = in->B.width, .e = {.targets = in->B.width, .L = in->L, .centred = in->intercept}};
   TRY(weigh_rows(p, weights));
   TRY(make_operand(p, weights));
   TRY(make_targets(p, problem_first_noise_column(p) + noise_columns));

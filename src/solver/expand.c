@@ -74,12 +74,45 @@ static PetscErrorCode check_pairs(const solver *s, const selection *wanted)
   return OK;
 }
 
+static bool same_point(tikho_point a, tikho_point b)
+{
+  return a.alpha == b.alpha && a.rank == b.rank && a.steps == b.steps;
+}
+
+static bool reported(const sweep *w, int64_t target, tikho_point point)
+{
+  for (int64_t i = 0; i < w->grid.count; i++)
+    if (same_point(w->grid.shown[i], point)) return true;
+  return w->choices && same_point(w->choices[target].point, point);
+}
+
+/* The result says whether its own points converged. Nothing would say so of others, so they must. */
+static PetscErrorCode reach_new_points(solver *s, const selection *wanted)
+{
+  SCRATCH(tikho_point, points, wanted->count);
+  fit_goal goal = {.points = points};
+  for (int64_t j = 0; !s->fit->complete && j < wanted->count; j++)
+    if (!reported(&s->sweep, wanted->targets[j], wanted->points[j]))
+      points[goal.count++] = solver_point(s, wanted->points[j]);
+  if (!goal.count) return OK;
+  goal.final = true;
+  for (bool finished = false; !finished;) TRY(s->fit->methods->advance(s->fit, &goal, &finished));
+  SCOPED(table_destroy) table t = {0};
+  TRY(table_create(SET(CONVERGED), 0, s->problem.targets, goal.count, points, &t));
+  TRY(fit_evaluate(s->fit, &t));
+  for (int64_t i = 0; i < t.targets * goal.count; i++)
+    if (t.values[CONVERGED][i] != 1)
+      return refuse("a point outside the sweep does not converge; sweep over it to get what there is");
+  return OK;
+}
+
 PetscErrorCode tikho_solutions(solver *s, int64_t count, const int64_t *targets, const tikho_point *points,
                                tikho_array *x)
 {
   const selection wanted = {count, targets, points};
   block *X = &s->sweep.solutions;
   TRY(check_pairs(s, &wanted));
+  TRY(reach_new_points(s, &wanted));
   block_destroy(X);
   TRY(block_create(s->in.A->columns, count, X));
   TRY(solver_expand(s, &wanted, X));

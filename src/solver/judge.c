@@ -100,8 +100,8 @@ static void decide(court *j, const table *t, int64_t row, int64_t first, int64_t
     choice->point = verdict_point(&v, c.grid);
     choice->dof = c.values[DOF] ? verdict_value(&v, c.grid, c.values[DOF]) + c.intercept : NAN;
     choice->converged = v.converged, choice->at_edge = v.at_edge;
-    w->findings[target] =
-        (v.reach ? UNSETTLED : 0) | (v.failed ? RULE_FAILED : 0) | (v.unscored ? UNSCORED : 0);
+    w->findings[target] = (v.reach ? UNSETTLED : 0) | (v.failed ? RULE_FAILED : 0) |
+                          (v.unscored ? UNSCORED : 0) | (v.near_top ? NEAR_TOP : 0);
   }
 }
 

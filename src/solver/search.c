@@ -2,6 +2,8 @@
  * move. */
 #include "solver/solver.h"
 
+enum { HEADROOM_STEP = 4, MAX_HEADROOM = 32 }; /* in points */
+
 void search_destroy(search *s)
 {
   free_scratch(&s->goal);
@@ -46,7 +48,7 @@ static PetscErrorCode lay_out_grid(solver *s)
   spectrum model;
   if (modelled) TRY(f->methods->describe(f, 0, 1, &model));
   const grid_basis basis = {modelled ? &model : NULL, f->sigma_max, problem_alpha_factor(&s->problem),
-                            s->in.penalty_scale / s->problem.matrix_scale};
+                            s->in.penalty_scale / s->problem.matrix_scale, s->sweep.search.state.headroom};
   grid_destroy(&s->sweep.grid);
   return grid_create(wanted, &basis, &s->sweep.grid);
 }
@@ -106,10 +108,19 @@ static PetscErrorCode validate(solver *s)
                         &h->validation);
 }
 
+/* A fit without a model can only guess where the filters saturate. */
+static bool needs_headroom(const solver *s)
+{
+  const sweep *w = &s->sweep;
+  bool near_top = false;
+  for (int64_t t = 0; w->findings && t < w->result.targets; t++) near_top |= w->findings[t] & NEAR_TOP;
+  return near_top && !s->fit->methods->describe && w->search.state.headroom < MAX_HEADROOM;
+}
+
 PetscErrorCode search_run(solver *s)
 {
   sweep *w = &s->sweep;
-  const search *h = &w->search;
+  search *h = &w->search;
   for (;;) {
     TRY(meet_goal(s));
     TRY(lay_out_grid(s));
@@ -124,7 +135,12 @@ PetscErrorCode search_run(solver *s)
     TRY(judge_grid(s, &reach));
     w->result.seconds.sweep += MPI_Wtime() - start;
     const bool stalled = s->fit->iterations == h->state.iterations_before && reach <= h->state.count;
-    if (closed || !reach || stalled) return OK;
+    if (closed || !reach || stalled) {
+      if (!needs_headroom(s)) return OK;
+      h->state.headroom += HEADROOM_STEP;
+      reach = h->state.count + HEADROOM_STEP;
+      TRY(lay_out_grid(s));
+    }
     TRY(set_goal(s, reach, false));
   }
 }

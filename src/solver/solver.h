@@ -12,6 +12,7 @@ typedef struct {
   struct {
     int64_t round, count;      /* the goal has `count` points; in round 0, none */
     int64_t iterations_before; /* when the goal was set */
+    int64_t headroom;          /* as the grid takes it */
     int64_t folds_done;
     int64_t history_count;
     bool final, met;
@@ -22,7 +23,7 @@ typedef struct {
 } search;
 
 /* What judging a target's scores found, besides its choice. */
-typedef enum { UNSETTLED = 1, RULE_FAILED = 2, UNSCORED = 4 } finding;
+typedef enum { UNSETTLED = 1, RULE_FAILED = 2, UNSCORED = 4, NEAR_TOP = 8 } finding;
 
 /* What one sweep owns. */
 typedef struct {

@@ -19,6 +19,7 @@ typedef struct {
   int64_t index;
   double shift; /* as pick_refine gives it */
   bool converged, at_edge, failed, unscored;
+  bool near_top; /* of an automatic alpha, where the solution still changes */
   int64_t reach; /* as judge_grid defines it */
 } verdict;
 

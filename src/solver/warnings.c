@@ -48,7 +48,7 @@ static void warn_of_choices(solver *s)
     unsettled += c->converged && w->findings[t] & UNSETTLED;
     failed += (w->findings[t] & RULE_FAILED) != 0;
     unscored += (w->findings[t] & UNSCORED) != 0;
-    edge += c->at_edge && !w->findings[t] && c->residual_norm > 0;
+    edge += c->at_edge && !(w->findings[t] & ~NEAR_TOP) && c->residual_norm > 0;
   }
   warn_for_targets(
       s, unconverged, "not_converged",
