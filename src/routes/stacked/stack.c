@@ -95,9 +95,7 @@ PetscErrorCode stack_measure(stack *s, int64_t width)
   TRY(squared_norm(s->A, stream, &f->norm_a));
   TRY(squared_norm(s->L, stream, &f->norm_l));
   f->balance = f->norm_a > 0 ? f->norm_a / f->norm_l : 1;
-  for (int64_t j = 0; stored && j < norms->rows->count; j++)
-    f->uncentred = fmax(f->uncentred, norms->values[j]);
-  TRY(reduce_all(matrix_comm(s->A), MPI_MAX, 1, &f->uncentred));
+  TRY(equations_largest_column(s->e, &f->uncentred));
 
   for (int term = 0; term < 2; term++) {
     SCRATCH_BLOCK(diagonal, s->A->columns, 1);
