@@ -1,14 +1,15 @@
 /* PETSc's KSPLSQR beside our Golub-Kahan step, on a problem of the gallery. Prints JSON.
  *
  *   sparse_peer NAME SIZE              seconds for one iteration: theirs, and ours with 1 and with 8 vectors
- *   sparse_peer NAME SIZE TOL ALPHA... KSPLSQR on [A; sqrt(alpha) I] for each alpha, with b = A x_true */
+ *   sparse_peer NAME SIZE TOL ALPHA... KSPLSQR on [A; sqrt(alpha) I] for each alpha, on the b of `tikho
+ * solve` */
 #include "gallery/gallery.h"
 #include "parallel/random.h"
 #include "routes/lsqr/golub_kahan.h"
 
 #include <petscksp.h>
 
-enum { STEPS = 4, ROUNDS = 2 };
+enum { STEPS = 4, ROUNDS = 3, SEED = 1 };
 
 typedef struct {
   PetscInt *offsets, *columns;
@@ -59,7 +60,11 @@ static PetscErrorCode peer_create(const gallery_problem *p, bool stacked, peer *
   SCOPED(block_destroy) block data = {0};
   TRY(to_aij(p->A, stacked, &out->A));
   TRY(MatCreateVecs(out->A, &out->x, &out->b));
-  TRY(matrix_to_block(p->b, p->A->rows, &data));
+  matrix *noisy;
+  double deviation;
+  TRY(gallery_add_noise(p->b, 0.01, 0, SEED, &noisy, &deviation));
+  TRY(matrix_to_block(noisy, p->A->rows, &data));
+  TRY(tikho_matrix_destroy(&noisy));
   TRY(VecGetArray(out->b, &b));
   TRY(PetscArraycpy(b, data.values, data.rows->count));
   TRY(VecRestoreArray(out->b, &b));
@@ -154,7 +159,7 @@ static PetscErrorCode time_sweep(const matrix *A, const peer *p, double tol, int
 {
   double seconds = 0, previous = 1, threshold, norm;
   TRY(KSPSetConvergenceTest(p->ksp, within_tol, &threshold, NULL));
-  TRY(PetscPrintf(PETSC_COMM_WORLD, "{\"norms\": ["));
+  TRY(PetscPrintf(PETSC_COMM_WORLD, "{\"solves\": ["));
   for (int i = 0; i < count; i++) {
     const double alpha = strtod(alphas[i], NULL);
     TRY(scale_identity(A, p, sqrt(alpha / previous)));
@@ -164,7 +169,10 @@ static PetscErrorCode time_sweep(const matrix *A, const peer *p, double tol, int
     TRY(KSPSolve(p->ksp, p->b, p->x));
     seconds += MPI_Wtime() - start;
     TRY(VecNorm(p->x, NORM_2, &norm));
-    TRY(PetscPrintf(PETSC_COMM_WORLD, "%s%.17g", i ? ", " : "", norm));
+    PetscInt iterations;
+    TRY(KSPGetIterationNumber(p->ksp, &iterations));
+    TRY(PetscPrintf(PETSC_COMM_WORLD, "%s{\"iterations\": %d, \"norm\": %.17g}", i ? ", " : "",
+                    (int)iterations, norm));
   }
   return PetscPrintf(PETSC_COMM_WORLD, "], \"seconds\": %.6f}\n", seconds);
 }
@@ -174,7 +182,7 @@ static PetscErrorCode measure(int argc, char **argv)
   gallery_problem problem = {0};
   peer p;
   if (argc < 3 || argc == 4) return refuse("usage: sparse_peer NAME SIZE [TOL ALPHA...]");
-  TRY(gallery_create(PETSC_COMM_WORLD, &(gallery_request){.name = argv[1], .size = argv[2], .seed = 1},
+  TRY(gallery_create(PETSC_COMM_WORLD, &(gallery_request){.name = argv[1], .size = argv[2], .seed = SEED},
                      &problem));
   TRY(peer_create(&problem, argc > 3, &p));
   TRY(argc > 3 ? time_sweep(problem.A, &p, strtod(argv[3], NULL), argc - 4, argv + 4)

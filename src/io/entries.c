@@ -13,9 +13,9 @@ typedef struct {
 
 PetscErrorCode entries_check_size(const char *place, int64_t m, int64_t n)
 {
-  if (m <= INT32_MAX && n <= SPARSE_MAX_COLUMNS) return OK;
+  if (m <= SPARSE_MAX_COLUMNS && n <= SPARSE_MAX_COLUMNS) return OK;
   return refuse("%s: %" PRId64 " x %" PRId64 " is past the limit of %d rows and columns for such a file",
-                place, m, n, INT32_MAX);
+                place, m, n, SPARSE_MAX_COLUMNS);
 }
 
 double entries_bytes(int64_t m, int64_t count)

@@ -114,3 +114,18 @@ PetscErrorCode matrix_to_block(const matrix *A, const layout *rows, block *out)
   own = (block){0};
   return OK;
 }
+
+tikho_outline matrix_outline(const matrix *A)
+{
+  return (tikho_outline){.m = A->rows->size,
+                         .n = A->columns->size,
+                         .nonzeros = A->nonzeros,
+                         .storage = A->storage,
+                         .processes = A->rows->processes};
+}
+
+double matrix_stored_bytes(const tikho_outline *o)
+{
+  if (o->storage == TIKHO_SPARSE) return 12 * (double)o->nonzeros + 8 * (double)o->m;
+  return o->storage == TIKHO_DENSE ? 8 * (double)o->m * (double)o->n : 0;
+}

@@ -81,6 +81,10 @@ PetscErrorCode block_regroup(const block *b, const layout *rows, block *out);
 /* A as a PETSc shell with both products, which borrows it. */
 PetscErrorCode matrix_as_shell(const matrix *A, Mat *out);
 
+/* Sizes and storage, for estimates of time and memory; and the bytes of such a matrix. Not collective. */
+tikho_outline matrix_outline(const matrix *A);
+double matrix_stored_bytes(const tikho_outline *o);
+
 static inline MPI_Comm matrix_comm(const matrix *A)
 {
   return A->rows->comm;

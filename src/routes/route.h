@@ -21,6 +21,12 @@ typedef struct {
   double svd_scale;
 } demand;
 
+/* The bytes that each process has left once it holds its share of A. */
+static inline double demand_spare_bytes(const demand *d, const tikho_outline *o)
+{
+  return d->memory - matrix_stored_bytes(o) / o->processes;
+}
+
 typedef struct {
   double bytes; /* peak for each process, apart from A, B and the results; INFINITY if it overflows the
                    32-bit sizes of a library on this many processes */

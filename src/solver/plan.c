@@ -20,13 +20,10 @@ static double common_bytes(const request *r, const demand *d)
   const tikho_outline *o = r->outline;
   const double m = (double)o->m, n = (double)o->n, targets = (double)o->targets,
                members = (double)r->options->ensemble;
-  const double entries = o->storage == TIKHO_DENSE    ? 8 * m * n
-                         : o->storage == TIKHO_SPARSE ? 12 * (double)o->nonzeros + 8 * m
-                                                      : 0;
   const double vectors =
       m * (4 * targets + members + 2) + n * ((r->options->uncertainty ? 5 : 1) * targets + 2 * members + 2);
   const double swept = r->options->all_targets ? targets : fmin(targets, 100);
-  return (entries + 8 * vectors) / o->processes + 8 * (double)d->points * (12 * swept + 20) +
+  return (matrix_stored_bytes(o) + 8 * vectors) / o->processes + 8 * (double)d->points * (12 * swept + 20) +
          (o->storage == TIKHO_MATRIX_FREE ? 0 : 16 * n);
 }
 

@@ -46,7 +46,7 @@ fit *started_fit(const route *r, const equations *e, const demand *d)
   return f;
 }
 
-fit *resumed_fit(fit *old, const route *r, const equations *e, const demand *d)
+static fit *resumed_fit(fit *old, const route *r, const equations *e, const demand *d)
 {
   store *s;
   fit *f;
@@ -60,6 +60,23 @@ fit *resumed_fit(fit *old, const route *r, const equations *e, const demand *d)
   MUST(f->methods->checkpoint(f, s));
   MUST(store_destroy(&s));
   return f;
+}
+
+void check_resumption(const route *r, const equations *e, const demand *d, int64_t count,
+                      const tikho_point *points)
+{
+  fit *unbroken = started_fit(r, e, d), *f = started_fit(r, e, d);
+  reach(unbroken, count, points);
+  int breaks = 0;
+  for (bool finished = false; !finished; breaks++) {
+    MUST(f->methods->advance(f, &(fit_goal){.count = count, .points = points, .final = true}, &finished));
+    f = resumed_fit(f, r, e, d);
+  }
+  CHECK(breaks > 2 && f->iterations == unbroken->iterations, "%d breaks", breaks);
+  const double *x = solution_at(f, e, e->B.width - 1, points[0]);
+  AT_MOST(relative_error(e->A->columns->size, x, solution_at(unbroken, e, e->B.width - 1, points[0])), 0);
+  MUST(fit_destroy(&f));
+  MUST(fit_destroy(&unbroken));
 }
 
 table evaluated(fit *f, const equations *e, quantity_set wanted, int64_t count, const tikho_point *points)

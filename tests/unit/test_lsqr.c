@@ -123,19 +123,8 @@ TEST(a_resumed_run_equals_an_unbroken_one)
 {
   const tikho_point points[] = {at_alpha(1e-3), at_alpha(1), at_alpha(2), at_alpha(3), at_alpha(4)};
   equations e = equations_of(50, 40, with_condition(50, 40, 1e3, 1), 2, gaussian(100, 2));
-  for (int count = 1; count <= LENGTH(points); count += 4) {
-    fit *unbroken = started_fit(&lsqr_route, &e, &roomy), *f = started_fit(&lsqr_route, &e, &roomy);
-    reach(unbroken, count, points);
-    int breaks = 0;
-    for (bool finished = false; !finished; breaks++) {
-      MUST(f->methods->advance(f, &(fit_goal){.count = count, .points = points, .final = true}, &finished));
-      f = resumed_fit(f, &lsqr_route, &e, &roomy);
-    }
-    CHECK(breaks > 2 && f->iterations == unbroken->iterations, "%d breaks", breaks);
-    AT_MOST(relative_error(40, solution_at(f, &e, 1, points[0]), solution_at(unbroken, &e, 1, points[0])), 0);
-    MUST(fit_destroy(&f));
-    MUST(fit_destroy(&unbroken));
-  }
+  check_resumption(&lsqr_route, &e, &roomy, 1, points);
+  check_resumption(&lsqr_route, &e, &roomy, LENGTH(points), points);
   release_equations(&e);
 }
 

@@ -25,15 +25,29 @@ typedef struct {
 
 static int64_t probe_count(int64_t m, const demand *d)
 {
-  const quantity_set traces = SET(DOF) | SET(DOF_SQUARE) | SET(FREEDOM) | SET(LOG_DET) | SET(RISK);
-  return d->quantities & traces ? probes_needed(m) : 0;
+  return d->quantities & (TRACES | SET(RISK)) ? probes_needed(m) : 0;
 }
 
-/* In steps: a quarter of the memory. */
-static int64_t basis_budget(const demand *d, int64_t n, int processes, int64_t targets)
+/* The vectors of the iteration, of the products, and of the solutions while they are formed. */
+static double working_bytes(const tikho_outline *o, const demand *d)
 {
-  const double step_bytes = sizeof(double) * (ceil((double)n / processes) * (double)targets + 16);
-  return (int64_t)fmin(d->memory / 4 / step_bytes, (double)d->max_iterations + 1);
+  const double lanes = (double)(o->targets + probe_count(o->m, d));
+  const double m = (double)o->m / o->processes, n = (double)o->n / o->processes;
+  const double touched = o->storage == TIKHO_SPARSE ? fmin((double)o->n, 2 * n) : (double)o->n;
+  const double products = o->storage == TIKHO_MATRIX_FREE ? m * lanes : 2 * touched * fmin(8, lanes);
+  return sizeof(double) * (lanes * (m + 2 * n) + 2 * n * (double)o->targets + products);
+}
+
+static double bytes_per_step(const tikho_outline *o)
+{
+  return sizeof(double) * (ceil((double)o->n / o->processes) * (double)o->targets + 8);
+}
+
+/* In steps: a quarter of the memory that A and those vectors leave. */
+static int64_t basis_budget(const tikho_outline *o, const demand *d)
+{
+  const double spare = fmax(0, demand_spare_bytes(d, o) - working_bytes(o, d));
+  return (int64_t)fmin(spare / 4 / bytes_per_step(o), (double)d->max_iterations + 1);
 }
 
 static demand with_defaults(demand d)
@@ -102,7 +116,6 @@ static double worst_error(const lsqr *f, int64_t each, damped *watched)
 
 static PetscErrorCode iterate_towards(lsqr *f, const fit_goal *goal, bool *finished)
 {
-  const matrix *A = f->e->A;
   SCRATCH(double, alphas, goal->count);
   const int64_t each = hardest_alphas(&f->stop, goal, alphas);
   SCRATCH(damped, watched, each * f->g.lanes);
@@ -111,11 +124,7 @@ static PetscErrorCode iterate_towards(lsqr *f, const fit_goal *goal, bool *finis
 
   if (f->review <= f->g.steps) f->review = f->g.steps + f->g.steps / 2 + WARM_UP;
   const int64_t limit = goal->final ? f->d.max_iterations : min64(f->d.max_iterations, f->review);
-  const tikho_outline outline = {.m = A->rows->size,
-                                 .n = A->columns->size,
-                                 .nonzeros = A->nonzeros,
-                                 .storage = A->storage,
-                                 .processes = A->rows->processes};
+  const tikho_outline outline = matrix_outline(f->e->A);
   const double seconds = golub_kahan_seconds(&outline, f->g.lanes);
   const int64_t pause = f->g.steps + 1 + min64((int64_t)(0.5 / seconds), f->g.steps / 4 + WARM_UP);
   for (;;) {
@@ -220,26 +229,22 @@ static PetscErrorCode create(const equations *e, const demand *d, fit **out)
                   .method = "lsqr"};
   f->e = e;
   f->d = with_defaults(*d);
-  const int64_t budget = basis_budget(&f->d, e->A->columns->size, e->A->rows->processes, e->B.width);
+  tikho_outline outline = matrix_outline(e->A);
+  outline.targets = e->B.width;
+  const int64_t budget = basis_budget(&outline, &f->d);
   f->solutions = (solutions){.g = &f->g, .B = &e->B, .stop = &f->stop, .budget = budget};
   *out = &f->head;
   return OK;
 }
 
-/* The number of steps depends on a spectrum that nobody knows yet. The basis is left out of the bytes, since
- * it is given up when it does not fit. */
-static route_cost cost(const tikho_outline *o, const demand *d)
+/* The number of steps depends on a spectrum that nobody knows yet. The time errs on the long side. */
+static route_cost cost(const tikho_outline *o, const demand *asked)
 {
-  const int64_t lanes = o->targets + probe_count(o->m, d);
-  const double steps =
-      fmin((double)with_defaults(*d).max_iterations, fmin(1000, 10 * (double)min64(o->m, o->n)));
-  const double m = (double)o->m / o->processes, n = (double)o->n / o->processes;
-  const double touched = fmin((double)o->n, n + (double)o->nonzeros / o->processes);
-  const double products =
-      o->storage == TIKHO_MATRIX_FREE ? m * (double)lanes : 2 * touched * fmin(8, (double)lanes);
-  const double doubles = (double)lanes * (m + 2 * n) + 2 * n * (double)o->targets + products;
-  return (route_cost){.bytes = sizeof(double) * doubles,
-                      .seconds = steps * golub_kahan_seconds(o, lanes),
+  const demand d = with_defaults(*asked);
+  const int64_t steps = min64(d.max_iterations, min64(1000, 10 * min64(o->m, o->n)));
+  const int64_t kept = min64(basis_budget(o, &d), d.points <= FEW_POINTS ? WARM_UP : steps / 5);
+  return (route_cost){.bytes = working_bytes(o, &d) + (double)kept * bytes_per_step(o),
+                      .seconds = (double)steps * golub_kahan_seconds(o, o->targets + probe_count(o->m, &d)),
                       .grid_rows = o->processes,
                       .grid_columns = 1};
 }

@@ -136,13 +136,15 @@ PetscErrorCode search_advance(search *s, int64_t count, double cutoff)
   const int64_t missing = cutting ? max64(32, before) : max64(1, count - above),
                 wanted = with_margin(missing);
 
+  const tikho_outline outline = matrix_outline(s->e->A);
+  const double spare = demand_spare_bytes(s->d, &outline);
   const int64_t total = before + max64(wanted, missing);
-  const bool dense = better_dense(m, n, total) && search_bytes(m, n, total, rows->processes) <= s->d->memory;
+  const bool dense = better_dense(m, n, total) && search_bytes(m, n, total, rows->processes) <= spare;
   if (dense) {
     state->remainder = state->estimate = 0;
     return triplets_complete(&s->found, s->e, s->d);
   }
-  if (search_bytes(m, n, before + wanted, rows->processes) > s->d->memory) {
+  if (search_bytes(m, n, before + wanted, rows->processes) > spare) {
     state->status = OUT_OF_MEMORY;
     return OK;
   }
