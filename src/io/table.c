@@ -30,7 +30,7 @@ static PetscErrorCode outline_table(const input_set *set, const table *t, int64_
 static PetscErrorCode read_matrix(const input_set *set, input_outline *outline, portion *rows)
 {
   /* A probe cannot know whether the table will be read by name, and must not refuse one that can be. */
-  SCOPED(table_destroy)
+  SCOPED(table_close)
   table t = {.allow_infinite = set->options.allow_infinite, .discard = !rows, .has_options = !rows};
   TRY(read_header(set, &t));
   if (!rows && set->options.headers_only) return outline_table(set, &t, 0, outline);
@@ -44,7 +44,7 @@ static PetscErrorCode read_matrix(const input_set *set, input_outline *outline, 
 
 static PetscErrorCode describe(const input_set *set, char **text)
 {
-  SCOPED(table_destroy) table t = {.has_options = true};
+  SCOPED(table_close) table t = {.has_options = true};
   TRY(read_header(set, &t));
   TRY(table_plan_matrix(&t));
   const table_header *h = &t.header;
@@ -185,7 +185,7 @@ PetscErrorCode table_dataset(const input_set *set, const dataset_request *reques
   const dataset *like = request->like;
   if (like && !like->features)
     return refuse("%s: is a table, but the fit was to an svmlight file", set->name);
-  SCOPED(table_destroy)
+  SCOPED(table_close)
   table t = {.has_options = true,
              .drop_missing = request->options.drop_missing,
              .allow_missing_targets = request->to_predict,

@@ -56,4 +56,4 @@ PetscErrorCode table_plan_like(table *t, const char *path, const dataset *like);
 
 /* Reads the rows of all shards. */
 PetscErrorCode table_scan(const input_set *set, table *t);
-void table_destroy(table *t);
+void table_close(table *t);

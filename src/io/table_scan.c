@@ -260,7 +260,7 @@ PetscErrorCode table_scan(const input_set *set, table *t)
   return shards_visit(set, scan_shard, &s);
 }
 
-void table_destroy(table *t)
+void table_close(table *t)
 {
   table_header_destroy(&t->header);
   free_scratch(&t->notes);
