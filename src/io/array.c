@@ -64,6 +64,12 @@ void element_convert(element type, void *bytes, int64_t count, double *values)
 #undef CONVERT
 }
 
+PetscErrorCode refuse_short_read(const raw_array *a)
+{
+  if (feof(a->file)) return refuse("%s: the file is truncated", a->place);
+  return refuse("%s: %s", a->place, errno == EBADMSG ? "the data is damaged" : strerror(errno));
+}
+
 static PetscErrorCode read_run(raw_array *a, int64_t first, int64_t count, double *values)
 {
   const element type = a->type;
@@ -76,11 +82,7 @@ static PetscErrorCode read_run(raw_array *a, int64_t first, int64_t count, doubl
     read = fread(bytes, (size_t)type.size, piece, a->file) == piece;
     if (read) element_convert(type, bytes, (int64_t)piece, values + done);
   }
-  if (read) return OK;
-  return refuse("%s: %s", a->place,
-                feof(a->file)      ? "the file is truncated"
-                : errno == EBADMSG ? "the data is damaged"
-                                   : strerror(errno));
+  return read ? OK : refuse_short_read(a);
 }
 
 static PetscErrorCode read_from_file(raw_array *a, int64_t first, int64_t count, double *values)

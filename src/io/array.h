@@ -40,6 +40,9 @@ PetscErrorCode array_read_rows(raw_array *a, int64_t first, int64_t count, bool 
 PetscErrorCode array_read_integers(raw_array *a, int64_t first, int64_t count, int64_t lowest,
                                    int64_t highest, int64_t *integers);
 
+/* Tells why a read from a->file has just failed. */
+PetscErrorCode refuse_short_read(const raw_array *a);
+
 void element_convert(element type, void *bytes, int64_t count, double *values);
 
 static inline bool little_endian(void)

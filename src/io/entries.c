@@ -7,7 +7,7 @@ typedef struct {
   int64_t bins, first, count; /* our rows */
   int *owners;
   int *counts; /* the four arrays of MPI_Alltoallv */
-  entry *outgoing, *incoming;
+  entry *batch, *outgoing /* the batch by owner */, *incoming;
   int64_t capacity;
 } router;
 
@@ -27,8 +27,14 @@ static void router_destroy(router *r)
 {
   free_scratch(&r->owners);
   free_scratch(&r->counts);
+  free_scratch(&r->batch);
   free_scratch(&r->outgoing);
   free_scratch(&r->incoming);
+}
+
+static int owner_of(const router *r, const entry *e)
+{
+  return r->owners[e->row >> r->shift];
 }
 
 /* Gives each process an equal weight of bins. Every row weighs one, and so does each of the entries. */
@@ -60,60 +66,78 @@ static PetscErrorCode router_create(MPI_Comm comm, int64_t m, const entry *entri
   r->bins = m ? ((m - 1) >> r->shift) + 1 : 0;
   NEW(r->owners, r->bins);
   NEW(r->counts, 4 * r->processes);
+  RESIZE(r->batch, ENTRY_BATCH);
   RESIZE(r->outgoing, ENTRY_BATCH);
   return deal_bins(r, m, entries, count);
 }
 
-/* Trades a batch for the entries that others hold of our rows. */
-static PetscErrorCode exchange(router *r, const entry *batch, int count, const entry **arrived, int *arrivals)
+/* Trades r->batch for the entries that others hold of our rows, which arrive in r->incoming. Their number
+ * is -1 when no process had any to send. */
+static PetscErrorCode exchange(router *r, int count, int *arrivals)
 {
-  *arrived = batch, *arrivals = count;
-  if (r->processes == 1) return OK;
-  const int processes = r->processes, shift = r->shift, *owners = r->owners,
-            words = sizeof(entry) / sizeof(int64_t);
+  int most;
+  TRY_MPI(MPI_Allreduce(&count, &most, 1, MPI_INT, MPI_MAX, r->comm));
+  *arrivals = -1;
+  if (!most) return OK;
+  const int processes = r->processes, words = sizeof(entry) / sizeof(int64_t);
   int *sent = r->counts, *sent_at = sent + processes, *got = sent_at + processes, *got_at = got + processes;
   memset(sent, 0, (size_t)processes * sizeof *sent);
-  for (int k = 0; k < count; k++) sent[owners[batch[k].row >> shift]]++;
-  const bool all_ours = sent[r->process] == count;
+  for (int k = 0; k < count; k++) sent[owner_of(r, &r->batch[k])]++;
   for (int p = 0, end = 0; p < processes; p++) sent_at[p] = end += sent[p];
-  for (int k = count - 1; k >= 0 && !all_ours; k--)
-    r->outgoing[--sent_at[owners[batch[k].row >> shift]]] = batch[k];
-  if (all_ours) memset(sent_at, 0, (size_t)processes * sizeof *sent_at);
+  for (int k = count - 1; k >= 0; k--) r->outgoing[--sent_at[owner_of(r, &r->batch[k])]] = r->batch[k];
   for (int p = 0; p < processes; p++) sent[p] *= words, sent_at[p] *= words;
 
   TRY_MPI(MPI_Alltoall(sent, 1, MPI_INT, got, 1, MPI_INT, r->comm));
   int64_t total = 0;
   for (int p = 0; p < processes; total += got[p++]) got_at[p] = (int)total;
   ENSURE(total <= INT_MAX, "too many entries arrive at once");
-  if (total / words >= r->capacity) {
-    r->capacity = total / words + ENTRY_BATCH;
+  *arrivals = (int)(total / words);
+  if (*arrivals >= r->capacity) {
+    r->capacity = *arrivals + ENTRY_BATCH;
     RESIZE(r->incoming, r->capacity);
   }
-  TRY_MPI(MPI_Alltoallv(all_ours ? batch : r->outgoing, sent, sent_at, MPI_INT64_T, r->incoming, got, got_at,
-                        MPI_INT64_T, r->comm));
-  *arrived = r->incoming, *arrivals = (int)(total / words);
+  TRY_MPI(MPI_Alltoallv(r->outgoing, sent, sent_at, MPI_INT64_T, r->incoming, got, got_at, MPI_INT64_T, r->comm));
   return OK;
 }
 
 /* Advances next[i] for each entry of our row i; and first puts the entry there, if `rows` is given. */
-static PetscErrorCode deliver(router *r, const entry *entries, int64_t count, int64_t *next,
-                              sparse_rows *rows)
+static void place(const router *r, const entry *entries, int count, int64_t *next, sparse_rows *rows)
 {
-  int64_t most;
-  TRY_MPI(MPI_Allreduce(&count, &most, 1, MPI_INT64_T, MPI_MAX, r->comm));
+  enum { AHEAD = 24 }; /* rows may come in any order, so each store would wait for memory */
   const int64_t first = r->first;
-  for (int64_t done = 0; done < most; done += ENTRY_BATCH) {
-    const int64_t begin = min64(done, count);
-    const entry *arrived;
-    int arrivals;
-    TRY(exchange(r, count ? entries + begin : NULL, (int)min64(ENTRY_BATCH, count - begin), &arrived,
-                 &arrivals));
-    for (int k = 0; k < arrivals; k++) {
-      const int64_t at = next[arrived[k].row - first]++;
-      if (rows) rows->columns[at] = arrived[k].column, rows->values[at] = arrived[k].value;
-    }
+  for (int k = 0; k < count; k++) {
+    const int64_t at = next[entries[k].row - first]++;
+    if (!rows) continue;
+    rows->columns[at] = entries[k].column, rows->values[at] = entries[k].value;
+    if (k + 2 * AHEAD >= count) continue;
+    __builtin_prefetch(&next[entries[k + 2 * AHEAD].row - first], 1);
+    const int64_t later = next[entries[k + AHEAD].row - first];
+    __builtin_prefetch(&rows->columns[later], 1);
+    __builtin_prefetch(&rows->values[later], 1);
   }
-  return OK;
+}
+
+/* Places our own entries until a batch of others has gathered, so a file sorted by rows takes few rounds. */
+static PetscErrorCode deliver(router *r, const entry *entries, int64_t count, int64_t *next, sparse_rows *rows)
+{
+  enum { RUN = 2048 };
+  entry own[RUN], *batch = r->batch;
+  const uint64_t first = (uint64_t)r->first, height = (uint64_t)r->count;
+  for (int64_t done = 0;;) {
+    int foreign = 0, arrivals;
+    while (done < count && foreign + RUN <= ENTRY_BATCH) {
+      int kept = 0;
+      for (const int64_t end = min64(count, done + RUN); done < end; done++) {
+        const bool ours = (uint64_t)entries[done].row - first < height;
+        own[kept] = batch[foreign] = entries[done];
+        kept += ours, foreign += !ours;
+      }
+      place(r, own, kept, next, rows);
+    }
+    TRY(exchange(r, foreign, &arrivals));
+    if (arrivals < 0) return OK;
+    place(r, r->incoming, arrivals, next, rows);
+  }
 }
 
 PetscErrorCode entries_to_sparse(MPI_Comm comm, int64_t m, const entry *entries, int64_t count, portion *out)
@@ -141,15 +165,12 @@ PetscErrorCode entries_to_dense(MPI_Comm comm, int64_t m, int64_t n, entry_sourc
   TRY(router_create(comm, m, NULL, 0, &r));
   TRY(portion_create_dense(r.count, n, out));
   memset(out->dense, 0, (size_t)(r.count * n) * sizeof *out->dense);
-  SCRATCH(entry, batch, ENTRY_BATCH);
-  for (;;) {
-    const int count = next(context, batch);
-    int most, arrivals;
-    TRY_MPI(MPI_Allreduce(&count, &most, 1, MPI_INT, MPI_MAX, comm));
-    if (!most) return OK;
-    const entry *arrived;
-    TRY(exchange(&r, batch, count, &arrived, &arrivals));
-    for (int k = 0; k < arrivals; k++)
-      out->dense[(arrived[k].row - r.first) * n + arrived[k].column] = arrived[k].value;
+  for (int arrivals = 0; arrivals >= 0;) {
+    TRY(exchange(&r, next(context, r.batch), &arrivals));
+    for (int k = 0; k < arrivals; k++) {
+      const entry *e = &r.incoming[k];
+      out->dense[(e->row - r.first) * n + e->column] = e->value;
+    }
   }
+  return OK;
 }

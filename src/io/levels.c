@@ -44,7 +44,7 @@ PetscErrorCode levels_find(level_set *set, const char *name, int *id)
 }
 
 /* In each round, the first process that knows levels which others may not tells them. */
-PetscErrorCode levels_merge(MPI_Comm comm, const char *column, level_set *set)
+PetscErrorCode levels_merge(MPI_Comm comm, const char *file, const char *column, level_set *set)
 {
   int process;
   TRY_MPI(MPI_Comm_rank(comm, &process));
@@ -65,7 +65,7 @@ PetscErrorCode levels_merge(MPI_Comm comm, const char *column, level_set *set)
       if (found) found->shared = true;
       full = !found;
     }
-    TRY(agree(comm, full ? refuse("column '%s' has more than %d categories", column, MAX_LEVELS) : OK));
+    TRY(agree(comm, full ? refuse("%s: column '%s' has more than %d categories", file, column, MAX_LEVELS) : OK));
   }
 }
 

@@ -22,7 +22,7 @@ typedef struct {
 /* Finds or adds a level. Its id is -1 if the set is closed or full. */
 PetscErrorCode levels_find(level_set *set, const char *name, int *id);
 /* Gives every process all levels. */
-PetscErrorCode levels_merge(MPI_Comm comm, const char *column, level_set *set);
+PetscErrorCode levels_merge(MPI_Comm comm, const char *file, const char *column, level_set *set);
 /* Keeps the first `count` to have arrived. */
 void levels_truncate(level_set *set, int count);
 void levels_destroy(level_set **set);

@@ -54,7 +54,7 @@ PetscErrorCode npy_open(raw_array *a, int64_t size)
 {
   unsigned char lead[12];
   if (fread(lead, 1, sizeof lead, a->file) != sizeof lead)
-    return refuse("%s: the .npy header is truncated", a->place);
+    return refuse_short_read(a);
   const int version = lead[6];
   if (memcmp(lead, magic, strlen(magic)) != 0 || version < 1 || version > 3)
     return refuse("%s: is not a .npy file of version 1, 2 or 3", a->place);
@@ -68,7 +68,7 @@ PetscErrorCode npy_open(raw_array *a, int64_t size)
   const size_t held = sizeof lead - (size_t)start, rest = (size_t)length - held;
   memcpy(dictionary, lead + start, held);
   if (fread(dictionary + held, 1, rest, a->file) != rest)
-    return refuse("%s: the .npy header is truncated", a->place);
+    return refuse_short_read(a);
   TRY(parse_type(value_of(dictionary, "descr"), a));
   const char *order = value_of(dictionary, "fortran_order");
   a->fortran = !strncmp(order, "True", 4);

@@ -14,7 +14,7 @@ const char *parse_plain(const char *begin, const char *end, char point, double *
 }
 
 // Fortran marks an exponent with D, or with its sign alone when it needs three digits.
-__attribute__((cold)) const char *parse_fortran(const char *begin, const char *mark, const char *end,
+__attribute__((cold, noinline)) const char *parse_fortran(const char *begin, const char *mark, const char *end,
                                                 char point, double *value)
 {
   char text[80];
@@ -38,11 +38,18 @@ __attribute__((cold)) const char *parse_fortran(const char *begin, const char *m
 __attribute__((flatten)) const char *number_parse(const char *begin, const char *end, char point,
                                                   double *value)
 {
-  const char *start = end - begin > 1 && begin[0] == '+' && begin[1] != '-' ? begin + 1 : begin;
-  const char *stop = parse_plain(start, end, point, value);
+  // The signs of data are random, so they are taken without a branch.
+  if (begin == end) return begin;
+  static const double signs[] = {1, -1};
+  const bool negative = *begin == '-';
+  const char *start = begin + (negative | (*begin == '+'));
+  if (start == end || *start == '-') return begin;
+  double size = 0;
+  const char *stop = parse_plain(start, end, point, &size);
   if (stop == start) return begin;
   if (stop < end && (*stop == 'D' || *stop == 'd' || *stop == '+' || *stop == '-'))
-    return parse_fortran(start, stop, end, point, value);
+    stop = parse_fortran(start, stop, end, point, &size);
+  *value = signs[negative] * size;
   return stop;
 }
 

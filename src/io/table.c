@@ -88,7 +88,7 @@ static PetscErrorCode name_design(const input_set *set, table *t, const table_co
     if (c->role == COLUMN_TARGET) TRY(PetscStrallocpy(c->name, &d->target_names[c->slot]));
     if (c->role != COLUMN_NUMBER && c->role != COLUMN_CATEGORY) continue;
     by_slot[c->slot] = c;
-    if (c->levels) TRY(levels_merge(set->comm, c->name, c->levels));
+    if (c->levels) TRY(levels_merge(set->comm, set->name, c->name, c->levels));
     if (c->levels && c->levels->count == 1)
       TRY(append_text(&t->notes, "left out column '%s', which has only one category\n", c->name));
     n += c->levels ? max64(0, c->levels->count - 1) : 1;
