@@ -28,7 +28,9 @@ def random_rows(m: int, n: int, per_row: int) -> Any:
     return scipy.sparse.csr_matrix(arrays, shape=(m, n))
 
 
-def compare(bench: Bench, work: str, write: Writer, peer: str, read: Callable[[Path], Any], target: float) -> Iterator[Row]:
+def compare(
+    bench: Bench, work: str, write: Writer, peer: str, read: Callable[[Path], Any], target: float
+) -> Iterator[Row]:
     small, large = bench.scratch / "small", bench.scratch / "large"
     write(small, 1)
     write(large, 10)
@@ -37,14 +39,18 @@ def compare(bench: Bench, work: str, write: Writer, peer: str, read: Callable[[P
     if theirs.seconds < 1:
         theirs = timed(lambda: read(large), 3)
     A = theirs.value
-    error = relative_error(ours["fingerprint"], np.cos(np.arange(A.shape[0])) @ (A @ np.sin(np.arange(A.shape[1]) + 1.0)))
+    error = relative_error(
+        ours["fingerprint"], np.cos(np.arange(A.shape[0])) @ (A @ np.sin(np.arange(A.shape[1]) + 1.0))
+    )
     work = f"{work}, {large.stat().st_size / 1e6:.0f} MB"
     yield Row(work, peer, ours["seconds"], theirs.seconds, target, error, tolerance=1e-10)
     yield Row(work, "10× a tenth of it", ours["seconds"], 10 * tenth["seconds"])
 
     memory = bench.processes * ours["bytes"] / 1e6
     if scipy.sparse.issparse(A):
-        yield Row(work, "2.5× the CSR arrays", memory, 2.5 * (12 * A.nnz + 4 * A.shape[0]) / 1e6, 1, unit="MB")
+        yield Row(
+            work, "2.5× the CSR arrays", memory, 2.5 * (12 * A.nnz + 4 * A.shape[0]) / 1e6, 1, unit="MB"
+        )
     else:
         yield Row(work, "1.3× the matrix", memory, 1.3 * A.nbytes / 1e6, 1, unit="MB")
     yield Row(work, "10× a tenth of it", memory, 10 * bench.processes * tenth["bytes"] / 1e6, unit="MB")
@@ -56,7 +62,9 @@ def matrix_market(bench: Bench, order: str) -> Iterator[Row]:
             scipy.io.mmwrite(file, random_rows(50_000 * tenths, 100_000, 20).asformat(order).tocoo())
 
     work = f"Matrix Market by {'rows' if order == 'csr' else 'columns'}"
-    yield from compare(bench, work, write, "SciPy mmread, tocsr", lambda path: scipy.io.mmread(path).tocsr(), 2)
+    yield from compare(
+        bench, work, write, "SciPy mmread, tocsr", lambda path: scipy.io.mmread(path).tocsr(), 2
+    )
 
 
 def mtx_by_rows(bench: Bench) -> Iterator[Row]:
@@ -74,7 +82,9 @@ def csv(bench: Bench) -> Iterator[Row]:
     def write(path: Path, tenths: int) -> None:
         path.write_bytes(header + b"\n" + rows * 6 * tenths)
 
-    yield from compare(bench, "CSV", write, "pandas read_csv", lambda path: pd.read_csv(path, dtype=float).to_numpy(), 3)
+    yield from compare(
+        bench, "CSV", write, "pandas read_csv", lambda path: pd.read_csv(path, dtype=float).to_numpy(), 3
+    )
 
 
 def svmlight(bench: Bench) -> Iterator[Row]:
@@ -84,7 +94,9 @@ def svmlight(bench: Bench) -> Iterator[Row]:
     def write(path: Path, tenths: int) -> None:
         path.write_bytes(rows.getvalue() * 4 * tenths)
 
-    yield from compare(bench, "svmlight", write, "scikit-learn", lambda path: load_svmlight_file(str(path))[0], 5)
+    yield from compare(
+        bench, "svmlight", write, "scikit-learn", lambda path: load_svmlight_file(str(path))[0], 5
+    )
 
 
 def npy(bench: Bench) -> Iterator[Row]:

@@ -96,7 +96,8 @@ static PetscErrorCode exchange(router *r, int count, int *arrivals)
     r->capacity = *arrivals + ENTRY_BATCH;
     RESIZE(r->incoming, r->capacity);
   }
-  TRY_MPI(MPI_Alltoallv(r->outgoing, sent, sent_at, MPI_INT64_T, r->incoming, got, got_at, MPI_INT64_T, r->comm));
+  TRY_MPI(
+      MPI_Alltoallv(r->outgoing, sent, sent_at, MPI_INT64_T, r->incoming, got, got_at, MPI_INT64_T, r->comm));
   return OK;
 }
 
@@ -117,27 +118,33 @@ static void place(const router *r, const entry *entries, int count, int64_t *nex
   }
 }
 
-/* Places our own entries until a batch of others has gathered, so a file sorted by rows takes few rounds. */
-static PetscErrorCode deliver(router *r, const entry *entries, int64_t count, int64_t *next, sparse_rows *rows)
+/* Copies to r->batch as many as fit of the entries from *done on that are ours, or that are not. */
+static int gather(const router *r, const entry *entries, int64_t count, bool ours, int64_t *done)
 {
-  enum { RUN = 2048 };
-  entry own[RUN], *batch = r->batch;
+  entry *batch = r->batch;
   const uint64_t first = (uint64_t)r->first, height = (uint64_t)r->count;
-  for (int64_t done = 0;;) {
-    int foreign = 0, arrivals;
-    while (done < count && foreign + RUN <= ENTRY_BATCH) {
-      int kept = 0;
-      for (const int64_t end = min64(count, done + RUN); done < end; done++) {
-        const bool ours = (uint64_t)entries[done].row - first < height;
-        own[kept] = batch[foreign] = entries[done];
-        kept += ours, foreign += !ours;
-      }
-      place(r, own, kept, next, rows);
-    }
-    TRY(exchange(r, foreign, &arrivals));
-    if (arrivals < 0) return OK;
+  int64_t k = *done;
+  int size = 0;
+  for (; k < count && size < ENTRY_BATCH; k++) {
+    batch[size] = entries[k];
+    size += ((uint64_t)entries[k].row - first < height) == ours;
+  }
+  *done = k;
+  return size;
+}
+
+/* Our own entries need no messages, so a file that is sorted by rows takes few rounds. */
+static PetscErrorCode deliver(router *r, const entry *entries, int64_t count, int64_t *next,
+                              sparse_rows *rows)
+{
+  for (int64_t done = 0; done < count;)
+    place(r, r->batch, gather(r, entries, count, true, &done), next, rows);
+  int arrivals = 0;
+  for (int64_t done = 0; arrivals >= 0;) {
+    TRY(exchange(r, gather(r, entries, count, false, &done), &arrivals));
     place(r, r->incoming, arrivals, next, rows);
   }
+  return OK;
 }
 
 PetscErrorCode entries_to_sparse(MPI_Comm comm, int64_t m, const entry *entries, int64_t count, portion *out)

@@ -72,7 +72,9 @@ def add_text(batch: Batch) -> None:
                 batch.reads(path, *load_svmlight_file(str(path)), dataset=True)
     for sign, symmetry in (1, "symmetric"), (-1, "skew-symmetric"):
         for square in dense((2, 2)), dense((13, 13)), sparse((13, 13)):
-            batch.reads(batch.write("S.mtx", mtx(square + sign * square.T, symmetry)), square + sign * square.T)
+            batch.reads(
+                batch.write("S.mtx", mtx(square + sign * square.T, symmetry)), square + sign * square.T
+            )
     repeats = BANNER + "coordinate real general\n2 2 4\n1 1 1.5D+02\n% note\n2 2 +.5\n2 1 0.25-100\n1 1 1d0"
     batch.reads(batch.write("repeats.mtx", repeats), scipy.sparse.csr_matrix([[151, 0], [0.25e-100, 0.5]]))
     row = dense((1, 30000))
@@ -204,7 +206,11 @@ def test_round_trips_and_refusals(tmp_path: Path) -> None:
 
 def test_other_software_reads_what_is_written(tmp_path: Path) -> None:
     batch = Batch(tmp_path)
-    loaders = {"npy": np.load, "mtx": scipy.io.mmread, "csv": lambda path: np.loadtxt(path, delimiter=",", ndmin=2)}
+    loaders = {
+        "npy": np.load,
+        "mtx": scipy.io.mmread,
+        "csv": lambda path: np.loadtxt(path, delimiter=",", ndmin=2),
+    }
     if batch.has_hdf5():
         loaders["h5"] = lambda path: h5py.File(path)[path.stem][:]
 
@@ -215,7 +221,9 @@ def test_other_software_reads_what_is_written(tmp_path: Path) -> None:
             if extension == "petsc":
                 return copy.read_bytes() in (petsc(A), petsc(A, ">i8"))
             written = loaders[extension](copy)
-            return same(written.reshape(len(A), -1), A) and (extension in "mtx csv" or written.shape == A.shape)
+            return same(written.reshape(len(A), -1), A) and (
+                extension in "mtx csv" or written.shape == A.shape
+            )
 
         batch.add(batch.write("x.npy", npy(A)), check, copy=copy)
 

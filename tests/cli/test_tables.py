@@ -47,8 +47,16 @@ def add_dialects(batch: Batch) -> None:
         batch.reads(path, A, b, {"features": ["u", "v"]}, target="y")
         batch.reads(path, np.c_[A, b])
     batch.reads(batch.write("t.csv", PLAIN[6:]), A, b, {"features": ["1", "2"]}, target="3")
-    batch.reads(batch.write("t.csv", PLAIN.replace("u,v", "900,902")), A, b, {"features": ["900", "902"]}, target="y")
-    batch.reads(batch.write("t.csv", PLAIN.replace("u", "µ").encode("latin-1")), A, b, {"features": ["µ", "v"]}, target="y")
+    batch.reads(
+        batch.write("t.csv", PLAIN.replace("u,v", "900,902")), A, b, {"features": ["900", "902"]}, target="y"
+    )
+    batch.reads(
+        batch.write("t.csv", PLAIN.replace("u", "µ").encode("latin-1")),
+        A,
+        b,
+        {"features": ["µ", "v"]},
+        target="y",
+    )
     batch.reads(batch.write("t.csv", pd.DataFrame(A).to_csv()), A)
     batch.reads(batch.write("t.csv", pd.Series(b).to_csv()), b)
     batch.reads(batch.write("b.csv", "b\n7\n8\n9\n"), b)
@@ -62,19 +70,27 @@ def add_options(batch: Batch) -> None:
     tells = {"features": ["x_1", "x_2", "kind=b", "kind=c"], "kept": [0, 2, 4], "notes": "2 of 5 rows"}
     fit = {"target": "y", "drop": "t", "categorical": "KIND", "drop_missing": True}
     batch.reads(path, [[1, 2, 1, 0], [5, 6, 0, 0], [0, 1, 0, 1]], [3, 7, 2], tells, **fit)
-    batch.reads(path, [7, 8, 9, 3, 4], [[2, 1], [1, 2], [6, 3], [9, 4], [1, 5]], target="x_2,t", features="id")
+    batch.reads(
+        path, [7, 8, 9, 3, 4], [[2, 1], [1, 2], [6, 3], [9, 4], [1, 5]], target="x_2,t", features="id"
+    )
     batch.reads(path, [1, 2, 3, 4, 5], tells={"notes": "'t' counts the rows"}, target="x_2", drop="x_1,k*,y")
     batch.refuses(path, "no column 'w'", "x_1, x_2", target="w")
     batch.refuses(path, "is a target", target="y", drop="y")
     batch.refuses(path, "no column is left", target="y", drop="*")
     batch.refuses(path, "--target", dataset=True)
 
-    batch.reads(path, [[4, 3, 0, 1]], [np.nan], **fit, predict=batch.write("new.csv", "Kind;X 2;x_1;y\nc;3;4;\n"))
+    batch.reads(
+        path, [[4, 3, 0, 1]], [np.nan], **fit, predict=batch.write("new.csv", "Kind;X 2;x_1;y\nc;3;4;\n")
+    )
     batch.reads(path, [[4, 3, 0, 0]], **fit, predict=batch.write("new.csv", "kind,x_2,x_1\na,3,4\n"))
-    batch.refuses(path, "line 2", "category 'z'", **fit, predict=batch.write("new.csv", "kind,x_2,x_1\nz,3,4\n"))
+    batch.refuses(
+        path, "line 2", "category 'z'", **fit, predict=batch.write("new.csv", "kind,x_2,x_1\nz,3,4\n")
+    )
     batch.refuses(path, "no column 'x_1'", **fit, predict=batch.write("new.csv", "kind,x_2\na,3\n"))
     svm, row = batch.write("fit.svm", "1 1:2 3:4\n"), scipy.sparse.csr_matrix([[0, 5, 0]])
-    batch.reads(svm, row, [2], {"notes": "1 entries"}, dataset=True, predict=batch.write("new.svm", "2 2:5 9:1\n"))
+    batch.reads(
+        svm, row, [2], {"notes": "1 entries"}, dataset=True, predict=batch.write("new.svm", "2 2:5 9:1\n")
+    )
     batch.refuses(svm, "index 0", dataset=True, predict=batch.write("new.svm", "2 0:5\n"))
 
 
@@ -82,7 +98,9 @@ def add_long_tables(batch: Batch) -> None:
     """Past the first lines, and across chunks, shards and processes."""
     rng = np.random.default_rng(5)
     m = 12000
-    frame = pd.DataFrame({"x": rng.standard_normal(m), "kind": np.sort(rng.integers(0, 12, m))[::-1], "y": rng.random(m)})
+    frame = pd.DataFrame(
+        {"x": rng.standard_normal(m), "kind": np.sort(rng.integers(0, 12, m))[::-1], "y": rng.random(m)}
+    )
     frame["remark"] = np.where(rng.random(m) < 0.5, 'first\n0.5,99,1,"third"\nlast', "none")
     design = np.c_[frame.x, pd.get_dummies(frame.kind, drop_first=True)]
     fit = {"target": "y", "categorical": "kind", "drop": "remark"}
@@ -94,7 +112,9 @@ def add_long_tables(batch: Batch) -> None:
         batch.write(f"part{k}.csv", frame[k * m // 3 : (k + 1) * m // 3].to_csv())
     batch.reads(batch.path("part*.csv"), design, frame.y, **fit)
     batch.refuses(batch.write("t.csv", text + "0;1.234;1;1;none\n"), "line 2 ", f"line {m + 2} ", **fit)
-    batch.refuses(batch.write("t.csv", text + "0;;1;1;none\n"), f"line {m + 2}:", "'x'", "--drop-missing", **fit)
+    batch.refuses(
+        batch.write("t.csv", text + "0;;1;1;none\n"), f"line {m + 2}:", "'x'", "--drop-missing", **fit
+    )
     batch.refuses(batch.write("t.csv", text), "categories", target="y", categorical="x", drop="remark")
 
 

@@ -1,0 +1,7 @@
+#include "driver.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+  write_input("", data, size);
+  return read_input(NULL);
+}

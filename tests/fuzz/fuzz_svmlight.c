@@ -1,0 +1,7 @@
+#include "driver.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+  write_input("1 1:1\n", data, size);
+  return read_input(&(table_options){0});
+}
