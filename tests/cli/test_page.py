@@ -39,7 +39,7 @@ def test_names_stay_text_and_coefficients_have_their_values(tikho: Tikho) -> Non
     seen = view(run.folder / "report.html")
     assert seen["text"].startswith("<b>.csv")
     assert all(name in seen["text"] for name in names[:3])
-    assert seen["figures"]["Coefficient paths"]["marked"]
+    assert all(seen["figures"][title]["marked"] for title in ("Coefficient paths", "L-curve"))
     assert seen["figures"]["Coefficients"]["hover"].startswith(names[1])
     assert hovered(seen["figures"]["Coefficients"], "coefficient") == pytest.approx(run.x[1], rel=1e-3)
 

@@ -33,7 +33,7 @@ function curves(chart) {
   const points = series.flatMap((s) => s.points), height = 270;
   if (points.length === 0) return null;
 
-  const x = scale(chart.x, points.map((p) => p.x), 64, WIDTH - 14);
+  const x = scale(chart.x, points.map((p) => p.x), 64, WIDTH - 22);
   const y = scale(chart.y, points.flatMap((p) => [p.y, p.low, p.high]), height - 40, 8);
   const drawing = frame(height, x, y, series.map((s) => drawSeries(s, x, y)), choiceMark(x, y, chart.mark));
   return figure(chart, withTooltip(drawing, (left, top) => {
@@ -51,7 +51,7 @@ function bars(chart) {
   const pitch = items.length > 10 ? 15 : 24, bottom = 8 + pitch * items.length;
   const short = (name) => (name.length > 20 ? `${name.slice(0, 19)}…` : name);
   const margin = Math.max(64, 12 + 7 * extent(items.map(({ name }) => short(name).length))[1]);
-  const x = scale(chart.x, [origin, ...items.flatMap((i) => [i.value, i.low, i.high, i.truth])], margin, WIDTH - 14);
+  const x = scale(chart.x, [origin, ...items.flatMap((i) => [i.value, i.low, i.high, i.truth])], margin, WIDTH - 22);
   const y = Object.assign((row) => 8 + pitch * (row + 0.5), {
     start: 8, end: bottom, ticks: items.map(({ name }, value) => ({ value, text: short(name) })),
   });

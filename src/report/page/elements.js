@@ -27,10 +27,7 @@ function show(title, ...parts) {
   filled(document.querySelector("main"), {}, [html("h1", {}, title), parts]);
 }
 
-function section(title, ...figures) {
-  const drawn = figures.flat().filter((figure) => figure);
-  return drawn.length > 0 && [html("h2", {}, title), html("div", { class: "figures" }, drawn)];
-}
+const figureGrid = (...figures) => html("div", { class: "figures" }, figures);
 
 function figure({ title, note }, ...parts) {
   return html("figure", {}, html("h3", {}, title), note && html("p", {}, note), parts);

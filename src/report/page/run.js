@@ -33,10 +33,18 @@ function facts(run) {
 function sweepLines({ sweep, choices }) {
   const points = sweep.points.map((point, i) =>
     ({ ...point, ...Object.fromEntries(Object.entries(sweep.columns).map(([name, values]) => [name, values[i]])) }));
-  const axes = Object.keys(AXES), pivot = choices[0] ?? points[points.length >> 1];
+  const axes = Object.keys(AXES), choice = choices[0] ?? points[points.length >> 1];
+  // A refined alpha lies between grid points.
+  const pivot = { ...choice, alpha: (points.find((point) => point.alpha >= choice.alpha) ?? points.at(-1)).alpha };
   const along = (axis) => points.filter((point) => axes.every((other) => other === axis || point[other] === pivot[other]));
-  const lines = axes.map((axis) => ({ axis, points: along(axis) })).filter((line) => line.points.length > 1);
-  return { points, lines, chosen: choices[0] && points.find((point) => axes.every((axis) => point[axis] === pivot[axis])) };
+  return { points, lines: axes.map((axis) => ({ axis, points: along(axis) })).filter((line) => line.points.length > 1) };
+}
+
+// Where a curve of ascending points passes x.
+function markOn(points, axis, name, x) {
+  const i = points.findIndex((point) => point[axis] >= x), after = points[i], before = points[i - 1];
+  if (!before || after[axis] === x) return { x, y: after?.[name] };
+  return { x, y: before[name] + ((after[name] - before[name]) * (x - before[axis])) / (after[axis] - before[axis]) };
 }
 
 // Logarithmic for positive values that span a decade.
@@ -53,12 +61,12 @@ function sweepCurve(title, name, { axis, points }, chosen) {
   };
   return curves({
     title, x: AXES[axis], y: valueAxis(name, points.map((point) => point[name])),
-    series: [series(name, true), series("not converged", false)], mark: chosen && { x: chosen[axis], y: chosen[name] },
+    series: [series(name, true), series("not converged", false)], mark: chosen && markOn(points, axis, name, chosen[axis]),
   });
 }
 
 function choiceFigures(run) {
-  const { points, lines, chosen } = sweepLines(run), shown = run.score ?? "residual_norm";
+  const { points, lines } = sweepLines(run), chosen = run.choices[0], shown = run.score ?? "residual_norm";
   if (lines.length === 0) return [];
   const title = run.score ? `The rule: ${run.score}` : "Residual norm", column = (name) => lines[0].points.map((point) => point[name]);
   return [
@@ -105,7 +113,7 @@ function runFigures(run) {
     }),
     bars({
       title: "Time by phase", x: { label: "seconds" }, items: phases.map(([name, value]) => ({ name, value })),
-      note: `${format(seconds.total)} s on ${run.processes} × ${format(run.peak_mb)} MB at most`,
+      note: `${format(seconds.total)} s in all; processes: ${run.processes}, of at most ${format(run.peak_mb)} MiB`,
     }),
   ];
 }
@@ -119,15 +127,14 @@ function choiceTables({ choices, picks, targets }) {
 }
 
 function showRun(run) {
-  const solution = solutionFigures(run), [rule, ...others] = choiceFigures(run).filter((drawn) => drawn);
+  const solution = solutionFigures(run);
   show(run.title,
     html("p", { class: "answer" }, answer(run)),
     facts(run),
     run.warnings.map((text) => html("p", { class: "warning" }, text)),
-    section("Solution and choice", solution.figures, rule, others, spectrumFigures(run.spectrum)),
-    section("Fit and cost", runFigures(run)),
+    solution.control,
+    figureGrid(solution.figures, choiceFigures(run), spectrumFigures(run.spectrum), runFigures(run)),
     choiceTables(run),
     html("h2", {}, "This run"),
     [run.command, run.reason, run.notes].map((text) => text && html("pre", {}, text)));
-  if (solution.control) document.querySelector(".figures").before(solution.control);
 }

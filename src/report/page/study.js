@@ -59,7 +59,8 @@ function showStudy({ command, lines }) {
     html("p", { class: "answer" }, `${solved.length} of ${rows.length} cases were solved.`),
     refusals.map(([text, refused]) => html("p", { class: "warning" }, `${refused.length} refused for ${text}`)),
     standings(solved),
-    grouped(solved, (row) => row.problem).map(([problem, own]) => section(problem, MEASURES.map((measure) => comparison(own, measure)))),
+    grouped(solved, (row) => row.problem).map(([problem, own]) =>
+      [html("h2", {}, problem), figureGrid(MEASURES.map((measure) => comparison(own, measure)))]),
     html("h2", {}, "This run"),
     html("pre", {}, command));
 }

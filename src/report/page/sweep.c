@@ -35,13 +35,15 @@ static axis distinct(const tikho_result *result, double (*coordinate)(tikho_poin
   return a;
 }
 
-/* Keeps about `limit` values, among them both ends and the chosen one. */
+/* Keeps about `limit` values, among them both ends and the first that reaches the choice. */
 static void thin(axis *a, int64_t limit, double chosen)
 {
   const int64_t count = a->count, stride = (count + limit - 1) / limit;
   a->count = 0;
+  int64_t nearest = 0;
+  while (nearest < count && a->values[nearest] < chosen) nearest++;
   for (int64_t i = 0; i < count; i++)
-    if (i % stride == 0 || i == count - 1 || a->values[i] == chosen) a->values[a->count++] = a->values[i];
+    if (i % stride == 0 || i == count - 1 || i == nearest) a->values[a->count++] = a->values[i];
 }
 
 static int64_t position(const axis *a, double value)
