@@ -24,34 +24,44 @@ static PetscErrorCode inspect(const input_set *set, const char *path, const char
                               input_outline *outline, element *type)
 {
   SCOPED(stored_close) stored s = {0};
-  TRY(set->format->open(path, variable, false, &s));
+  TRY(set->format->open(path, variable, &s));
   if (type) *type = s.values.type;
   return stored_outline(&s, outline);
 }
 
 /* How well a variable answers to a name without one: by the kind asked for, else by being all there is. */
-static int merit(const input_set *set, const char *name, const input_outline *o)
+static int merit(const input_set *set, const input_outline *o)
 {
   const bool scalar = o->m == 1 && o->n == 1, vector = o->m == 1 || o->n == 1;
   if (!o->m || !o->n) return 0;
   if (scalar) return 1;
-  if (vector != set->options.vectors) return 2;
-  return !vector && !strcmp(name, "Problem.A") ? 4 : 3; /* SuiteSparse keeps other matrices beside it */
+  return vector == set->options.vectors ? 3 : 2;
 }
 
-/* Leaves *variable NULL where the file has no names. It points into *names otherwise. */
+static bool lists(const char *names, const char *line)
+{
+  const char *at = strstr(names, line);
+  return at && (at == names || at[-1] == '\n');
+}
+
+/* Leaves *variable NULL where the file has no names. It may point into *names. */
 static PetscErrorCode choose(const input_set *set, const char *path, char **names, const char **variable)
 {
   *variable = set->variable;
   if (*variable || !set->format->list) return OK;
   TRY(set->format->list(path, names));
+  if (!set->options.vectors && *names &&
+      lists(*names, "Problem.A\n")) { /* SuiteSparse keeps other matrices too */
+    *variable = "Problem.A";
+    return OK;
+  }
   SCOPED(free_scratch) char *rivals = NULL;
   int best = -1, ties = 0;
   for (char *rest = *names, *name; rest && *rest && (name = strsep(&rest, "\n"));) {
     input_outline outline;
     const PetscErrorCode outcome = inspect(set, path, name, &outline, NULL);
     if (outcome != TIKHO_ERR_INPUT) TRY(outcome);
-    const int score = outcome ? 0 : merit(set, name, &outline);
+    const int score = outcome ? 0 : merit(set, &outline);
     if (score > best) {
       best = score, ties = 0, *variable = name;
       FREE(rivals);
@@ -63,13 +73,12 @@ static PetscErrorCode choose(const input_set *set, const char *path, char **name
                 *variable);
 }
 
-static PetscErrorCode open_chosen(const input_set *set, const char *path, bool contents, stored *s,
-                                  input_outline *outline)
+static PetscErrorCode open_chosen(const input_set *set, const char *path, stored *s, input_outline *outline)
 {
   SCOPED(free_scratch) char *names = NULL;
   const char *variable;
   TRY(choose(set, path, &names, &variable));
-  TRY(set->format->open(path, variable, contents, s));
+  TRY(set->format->open(path, variable, s));
   TRY(stored_outline(s, outline));
   if (!set->format->one_reader) return OK;
   outline->streamable = false;
@@ -84,7 +93,7 @@ static PetscErrorCode read_file(MPI_Comm comm, const input_set *set, const char 
   TRY_MPI(MPI_Comm_rank(comm, &process));
   const bool alone = !rows || set->format->one_reader, reading = !alone || !process;
   SCOPED(stored_close) stored s = {0};
-  TRY(agree(comm, reading ? open_chosen(set, path, rows != NULL, &s, outline) : OK));
+  TRY(agree(comm, reading ? open_chosen(set, path, &s, outline) : OK));
   TRY_MPI(MPI_Bcast(outline, sizeof *outline, MPI_BYTE, 0, comm));
   if (!rows) return OK;
   TRY(check_memory(comm, path, outline->load_bytes));
@@ -167,7 +176,7 @@ static PetscErrorCode stream_seek(stream *s, int64_t row)
   stored_close(&s->open);
   const char *path = s->set.paths[s->shard];
   input_outline o;
-  PetscErrorCode outcome = open_chosen(&s->set, path, true, &s->open, &o);
+  PetscErrorCode outcome = open_chosen(&s->set, path, &s->open, &o);
   if (!outcome && (!o.streamable || o.m != (int64_t)s->heights[s->shard] || o.n != s->n))
     outcome = refuse("%s: changed while it was being read", path);
   if (outcome) stored_close(&s->open);

@@ -36,10 +36,9 @@ struct file_format {
   PetscErrorCode (*describe)(const input_set *set, char **text);
 
   /* Binary formats share binary_read, and provide these instead, which are not collective. `list` gives
-   * the names of the variables, a line each, and is NULL where a file holds only one. Without `contents`,
-   * `open` need only tell sizes. */
+   * the names of the variables, a line each, and is NULL where a file holds only one. */
   PetscErrorCode (*list)(const char *path, char **names);
-  PetscErrorCode (*open)(const char *path, const char *variable, bool contents, stored *out);
+  PetscErrorCode (*open)(const char *path, const char *variable, stored *out);
   bool one_reader;
 };
 

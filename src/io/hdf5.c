@@ -123,9 +123,8 @@ static PetscErrorCode open_sparse(hid_t group, stored *s)
   return open_dataset(group, "data", false, &s->values);
 }
 
-static PetscErrorCode open_variable(const char *path, const char *variable, bool contents, stored *out)
+static PetscErrorCode open_variable(const char *path, const char *variable, stored *out)
 {
-  (void)contents;
   HANDLE file = 0; /* stays open for as long as a dataset does */
   bool matlab;
   TRY(open_file(path, &file, &matlab));

@@ -55,7 +55,7 @@ static PetscErrorCode identify(const input_set *set, int *index)
   TRY(refuse_foreign(&start));
   while (*index < LENGTH(formats) && !formats[*index]->recognise(&start)) ++*index;
   if (*index == LENGTH(formats))
-    return refuse("%s: is in no format that tikho reads; see tikho --help", path);
+    return refuse("%s: is not text, as it holds zero bytes, and is in no format that tikho reads", path);
   const file_format *format = formats[*index];
   if (!format->read)
     return refuse("%s: reading %s files needs %s, and this tikho was built without it", path, format->name,

@@ -138,9 +138,8 @@ static PetscErrorCode view_variable(const matvar_t *v, stored *s)
   return view_vector(sparse->data, count, values->type, values);
 }
 
-static PetscErrorCode open_variable(const char *path, const char *variable, bool contents, stored *out)
+static PetscErrorCode open_variable(const char *path, const char *variable, stored *out)
 {
-  (void)contents;
   SCOPED(close_file) mat_t *file = NULL;
   TRY(open_file(path, &file));
   if (!variable) return refuse("%s: holds no arrays", path);

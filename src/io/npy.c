@@ -53,8 +53,7 @@ static bool parse_shape(const char *at, raw_array *a)
 PetscErrorCode npy_open(raw_array *a, int64_t size)
 {
   unsigned char lead[12];
-  if (fread(lead, 1, sizeof lead, a->file) != sizeof lead)
-    return refuse_short_read(a);
+  if (fread(lead, 1, sizeof lead, a->file) != sizeof lead) return refuse_short_read(a);
   const int version = lead[6];
   if (memcmp(lead, magic, strlen(magic)) != 0 || version < 1 || version > 3)
     return refuse("%s: is not a .npy file of version 1, 2 or 3", a->place);
@@ -67,8 +66,7 @@ PetscErrorCode npy_open(raw_array *a, int64_t size)
   SCRATCH(char, dictionary, length + 1);
   const size_t held = sizeof lead - (size_t)start, rest = (size_t)length - held;
   memcpy(dictionary, lead + start, held);
-  if (fread(dictionary + held, 1, rest, a->file) != rest)
-    return refuse_short_read(a);
+  if (fread(dictionary + held, 1, rest, a->file) != rest) return refuse_short_read(a);
   TRY(parse_type(value_of(dictionary, "descr"), a));
   const char *order = value_of(dictionary, "fortran_order");
   a->fortran = !strncmp(order, "True", 4);
@@ -79,9 +77,8 @@ PetscErrorCode npy_open(raw_array *a, int64_t size)
   return array_in_file(a, size);
 }
 
-static PetscErrorCode open_array(const char *path, const char *variable, bool contents, stored *out)
+static PetscErrorCode open_array(const char *path, const char *variable, stored *out)
 {
-  (void)contents;
   int64_t size;
   TRY(binary_open_file(path, variable, &out->values, &size));
   return npy_open(&out->values, size);

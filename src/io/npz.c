@@ -183,9 +183,8 @@ static PetscErrorCode open_sparse(zip_t *archive, const char *path, stored *s)
   return kinds[k].minor ? open_array(archive, path, kinds[k].minor, &s->minor) : OK;
 }
 
-static PetscErrorCode open_variable(const char *path, const char *variable, bool contents, stored *out)
+static PetscErrorCode open_variable(const char *path, const char *variable, stored *out)
 {
-  (void)contents;
   TRY(open_archive(path, out));
   if (variable) return open_array(out->owner, path, variable, &out->values);
   if (is_sparse(out->owner)) return open_sparse(out->owner, path, out);

@@ -110,9 +110,8 @@ static PetscErrorCode open_indices(const char *path, const char *variable, const
   return array_in_file(a, size);
 }
 
-static PetscErrorCode open_object(const char *path, const char *variable, bool contents, stored *out)
+static PetscErrorCode open_object(const char *path, const char *variable, stored *out)
 {
-  (void)contents;
   raw_array *v = &out->values;
   petsc_file f;
   int64_t count;

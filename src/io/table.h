@@ -13,7 +13,8 @@ typedef enum {
 } column_role;
 
 typedef struct {
-  char *name; /* its number from 1, if it has none */
+  char *name; /* or its number from 1, which is kept in `number` */
+  char number[12];
   bool unnamed;
   bool vacant;   /* empty in all the first rows */
   bool counting; /* rising integers in all the first rows */

@@ -181,10 +181,11 @@ static bool can_head(const data_start *d, const record *r)
 static const record *find_header(const data_start *d)
 {
   const record *best = NULL;
-  for (const record *r = d->s->records + d->first; r > d->s->records && can_head(d, r - 1); r--) {
-    if (best && r->after_gap) break;
-    if ((!best && 2 * (r[-1].words + r[-1].numbers) >= d->filled - 1) || (best && r[-1].words >= best->words))
-      best = r - 1;
+  for (int i = d->first - 1; i >= 0; i--) {
+    const record *r = &d->s->records[i];
+    const bool fits = can_head(d, r);
+    if ((best && r[1].after_gap) || (!fits && r->fields != d->s->width)) break;
+    if (fits && (best ? r->words >= best->words : 2 * (r->words + r->numbers) >= d->filled - 1)) best = r;
   }
   return best;
 }
@@ -198,8 +199,10 @@ static PetscErrorCode name_columns(const sample *s, const char *names, int64_t s
       h->width = max64(h->width, c.index + shift + 1);
     }
   for (int64_t j = 0; j < h->width; j++) {
-    h->columns[j].unnamed = !h->columns[j].name;
-    if (h->columns[j].unnamed) TRY(append_text(&h->columns[j].name, "%" PRId64, j + 1));
+    table_column *c = &h->columns[j];
+    if (c->name) continue;
+    snprintf(c->number, sizeof c->number, "%d", (int)j + 1);
+    c->name = c->number, c->unnamed = true;
   }
   return OK;
 }
@@ -284,7 +287,7 @@ PetscErrorCode table_header_read(const char *path, bool by_name, table_header *o
 void table_header_destroy(table_header *h)
 {
   for (int64_t j = 0; j < h->width; j++) {
-    free_scratch(&h->columns[j].name);
+    if (!h->columns[j].unnamed) free_scratch(&h->columns[j].name);
     levels_destroy(&h->columns[j].levels);
   }
   free_scratch(&h->columns);

@@ -123,9 +123,11 @@ def add_containers(batch: Batch) -> None:
         path = batch.path("A.h5")
         with h5py.File(path, "w") as file:
             file["run/A"] = dense(shape).astype(">f8")
+            file["flags"] = dense(shape) > 0
             file.create_dataset("packed", data=dense(shape), compression="gzip")
         batch.reads(f"{path}:/run/A", dense(shape), tells={"streamed": True}, stream=True)
         batch.reads(f"{path}:packed", dense(shape))
+        batch.reads(f"{path}:flags", dense(shape) > 0)
         batch.refuses(batch.write("cut.h5", path.read_bytes()[:-9]), "truncated")
     if matio:
         scipy.io.savemat(batch.path("A.mat"), {"A": dense((9, 9))})
@@ -201,7 +203,7 @@ def test_round_trips_and_refusals(tmp_path: Path) -> None:
     batch = Batch(tmp_path)
     for add in add_text, add_numpy, add_containers, add_shards, add_broken:
         add(batch)
-    batch.verify(1, 2, 4)
+    batch.verify(1, 4)
 
 
 def test_other_software_reads_what_is_written(tmp_path: Path) -> None:

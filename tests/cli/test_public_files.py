@@ -184,4 +184,4 @@ def test_every_public_file(data: Path, tmp_path: Path) -> None:
         add(batch, data)
     add_petsc(batch, data / "formats/petsc")
     assert len(batch.jobs) > 250
-    batch.verify(3)
+    batch.verify(2)

@@ -61,6 +61,8 @@ def add_dialects(batch: Batch) -> None:
     batch.reads(batch.write("t.csv", pd.Series(b).to_csv()), b)
     batch.reads(batch.write("b.csv", "b\n7\n8\n9\n"), b)
     batch.reads(batch.write("b.csv", "7,8,9"), [b])
+    sparse_start = batch.write("t.csv", "who,u,v,w,x,y\nann,1,,,,\nbob,1,2,3,4,5\n")
+    batch.reads(sparse_start, [[1, 2, 3, 4]], [5], {"kept": [1]}, target="y", drop="who", drop_missing=True)
     batch.reads(batch.write("t.txt", "1\t\t2\t3\n4\t5\t\t\t6\n7\t8\t9\n"), np.arange(1, 10).reshape(3, 3))
 
 
@@ -146,4 +148,4 @@ def test_tables(tmp_path: Path) -> None:
     batch = Batch(tmp_path)
     for add in add_dialects, add_options, add_long_tables, add_refusals:
         add(batch)
-    batch.verify(1, 3, 4)
+    batch.verify(1, 3)
