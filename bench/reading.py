@@ -14,8 +14,9 @@ import numpy as np
 import pandas as pd
 import scipy.io
 import scipy.sparse
-from common import Bench, Case, Row, relative_error, timed
 from sklearn.datasets import dump_svmlight_file, load_svmlight_file
+
+from common import Bench, Case, Row, relative_error, timed
 
 Writer = Callable[[Path, int], None]  # a file of so many tenths of the full size
 

@@ -79,7 +79,7 @@ class Batch:
         failures = [
             f"on {processes}: {job}: {str(got)[:500]}"
             for processes in process_counts
-            for job, check, got in zip(self.jobs, self.checks, self.results(processes))
+            for job, check, got in zip(self.jobs, self.checks, self.results(processes), strict=True)
             if not check(got)
         ]
         assert not failures, "\n".join(failures)

@@ -1,4 +1,4 @@
-"""Seeded matrices, written by other software in every format, come back bit for bit; broken files are refused."""
+"""Seeded matrices, saved by other software, come back bit for bit; broken files are refused."""
 
 from __future__ import annotations
 
@@ -83,9 +83,9 @@ def add_text(batch: Batch) -> None:
 
 def add_numpy(batch: Batch) -> None:
     values = np.arange(-20, 40).reshape(5, 3, 4) / 2
-    for kind in "f2 f4 f8 g i1 i2 i4 i8 u1 u2 u4 u8 ?".split():
-        for order, layout in ("<", "C"), (">", "F"):
-            A = (abs(values) if kind[0] == "u" else values).astype(order + kind, order=layout)
+    for kind in "efdgbhiqBHIQ?":
+        for order, arrange in ("<", np.ascontiguousarray), (">", np.asfortranarray):
+            A = arrange((abs(values) if kind.isupper() else values).astype(order + kind))
             batch.reads(batch.write("A.npy", npy(A)), A, tells={"shape": [3, 4, 0]})
     for shape in [*SHAPES, (5,), (3, 2, 5, 4), (3000, 70)]:
         for A in dense(shape), np.asfortranarray(dense(shape)):
@@ -94,12 +94,12 @@ def add_numpy(batch: Batch) -> None:
             for save in np.savez, np.savez_compressed:
                 save(batch.path("A.npz"), first=A, second=[1.0])
                 batch.reads(f"{batch.path('A.npz')}:first", A)
-    for shape in [*SHAPES, (300, 90)]:
+    for size in [*SHAPES, (300, 90)]:
         for kind in "csr", "csc", "coo", "bsr", "dia":
-            A = scipy.sparse.tril(scipy.sparse.triu(sparse(shape), -40), 40)
-            blocks = (3, 2) if shape == (300, 90) else (1, 1)
+            A = scipy.sparse.tril(scipy.sparse.triu(sparse(size), -40), 40)
+            blocks = (3, 2) if size == (300, 90) else (1, 1)
             stored = A.tobsr(blocks) if kind == "bsr" else A.asformat(kind)
-            scipy.sparse.save_npz(batch.path("A.npz"), stored, compressed=shape[0] != 37)
+            scipy.sparse.save_npz(batch.path("A.npz"), stored, compressed=size[0] != 37)
             batch.reads(batch.path("A.npz"), A)
     coords = npz(format="coo", shape=[2, 3], data=[4, 5, 6], coords=[[1, 0, 1], [2, 0, 2]])
     batch.reads(batch.write("coords.npz", coords), scipy.sparse.csr_matrix([[5, 0, 0], [0, 0, 10]]))
@@ -166,8 +166,8 @@ def add_broken(batch: Batch) -> None:
         (npy(A)[:40], "truncated"),
         (npy(A).replace(b"(40, 3), }" + b" " * 9, b"(40000000000, 3), }"), "promises"),
         (npy(A).replace(b"(40, 3), }" + b" " * 19, b"(40000000000, 30000000000), }"), "limit"),
-        (npy(np.where(A == A[39, 1], np.nan, A)), "row 40, column 2", "NaN"),
-        (npy(np.asfortranarray(np.where(A == A[20, 2], -np.inf, A))), "row 21, column 3", "Inf"),
+        (npy(np.where(A[39, 1] == A, np.nan, A)), "row 40, column 2", "NaN"),
+        (npy(np.asfortranarray(np.where(A[20, 2] == A, -np.inf, A))), "row 21, column 3", "Inf"),
         (npy(np.array([{}])), "objects"),
         (npy(np.zeros(2, "f8,i4")), "records"),
         (npy(np.zeros((0, 3))), "empty"),
@@ -190,7 +190,7 @@ def add_broken(batch: Batch) -> None:
         ("1 1:2\n2 1:inf\n", "line 2", "finite"),
         ("1 1:2\n2 3000000000:1\n", "line 2", "limit"),
     ]:
-        batch.refuses(batch.write("broken", contents), *words)
+        batch.refuses(batch.write("broken", contents), *map(str, words))
     batch.refuses(batch.path("absent.mtx"), "No such file")
     batch.refuses(batch.folder, "folder")
     batch.refuses(f"{batch.write('A.npy', npy(A))}:x", "no named variables")

@@ -1,4 +1,4 @@
-"""Every public file is read as SciPy, NumPy, scikit-learn or pandas reads it, or is refused with its cause."""
+"""Every public file is read as Python's libraries read it, or is refused with its cause."""
 
 from __future__ import annotations
 
@@ -169,7 +169,11 @@ def add_tables(batch: Batch, data: Path) -> None:
         A = pd.concat(
             [pd.get_dummies(features[[c]], prefix_sep="=", drop_first=True) for c in features], axis=1
         )
-        options = {"target": target, "drop_missing": True, "categorical": ",".join(words) or None}
+        options: dict[str, Any] = {
+            "target": target,
+            "drop_missing": True,
+            "categorical": ",".join(words) or None,
+        }
         batch.reads(path, A, frame[targets], {"features": list(A)}, **options)
     hitters = data / "regression/Hitters.csv"
     batch.refuses(hitters, "line 2", "League", "--categorical", target="Salary")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gzip
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -70,7 +71,7 @@ def add_options(batch: Batch) -> None:
     text = "id,t,x_1,x_2,kind,y\n7,1,1,2,b,3\n8,2,NA,1,z,4\n9,3,5,6,a,7\n3,4,8,9,c,\n4,5,0,1,c,2\n"
     path = batch.write("t.csv", text)
     tells = {"features": ["x_1", "x_2", "kind=b", "kind=c"], "kept": [0, 2, 4], "notes": "2 of 5 rows"}
-    fit = {"target": "y", "drop": "t", "categorical": "KIND", "drop_missing": True}
+    fit: dict[str, Any] = {"target": "y", "drop": "t", "categorical": "KIND", "drop_missing": True}
     batch.reads(path, [[1, 2, 1, 0], [5, 6, 0, 0], [0, 1, 0, 1]], [3, 7, 2], tells, **fit)
     batch.reads(
         path, [7, 8, 9, 3, 4], [[2, 1], [1, 2], [6, 3], [9, 4], [1, 5]], target="x_2,t", features="id"
@@ -105,7 +106,7 @@ def add_long_tables(batch: Batch) -> None:
     )
     frame["remark"] = np.where(rng.random(m) < 0.5, 'first\n0.5,99,1,"third"\nlast', "none")
     design = np.c_[frame.x, pd.get_dummies(frame.kind, drop_first=True)]
-    fit = {"target": "y", "categorical": "kind", "drop": "remark"}
+    fit: dict[str, Any] = {"target": "y", "categorical": "kind", "drop": "remark"}
     batch.reads(batch.write("t.csv", frame.to_csv(index=False)), design, frame.y, **fit)
     frame["remark"] = "none"
     text = frame.to_csv(sep=";", decimal=",")
