@@ -61,7 +61,7 @@ static PetscErrorCode read_rows(prediction *p)
   input_outline file;
   TRY(input_probe(p->comm, name, (input_options){.headers_only = true}, &file));
   if (file.labelled || (file.table && p->trained.features))
-    TRY(dataset_read_like(p->comm, name, &p->trained, r->table.drop_missing, &p->rows));
+    TRY(dataset_read_to_predict(p->comm, name, &p->trained, r->table.drop_missing, &p->rows));
   else if (r->table.drop_missing)
     return refuse("--drop-missing needs a table, and a run that was fitted to one");
   else

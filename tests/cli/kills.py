@@ -28,7 +28,9 @@ CASES = [
 ]
 
 
-def signal_one_process(job: subprocess.Popen[str], processes: int, number: int, chance: random.Random) -> None:
+def signal_one_process(
+    job: subprocess.Popen[str], processes: int, number: int, chance: random.Random
+) -> None:
     with contextlib.suppress(ProcessLookupError, FileNotFoundError):  # it has finished
         children = Path(f"/proc/{job.pid}/task").glob("*/children")
         victims = [int(pid) for file in children for pid in file.read_text().split()]
@@ -40,7 +42,9 @@ def signal_one_process(job: subprocess.Popen[str], processes: int, number: int, 
 
 def assert_same(run: Run, unbroken: Run) -> None:
     assert all((run.folder / name).is_file() for name in unbroken.summary["files"])
-    assert [run.solution[key] for key in ("alpha", "rank")] == [unbroken.solution[key] for key in ("alpha", "rank")]
+    assert [run.solution[key] for key in ("alpha", "rank")] == [
+        unbroken.solution[key] for key in ("alpha", "rank")
+    ]
     assert_allclose(run.x, unbroken.x, rtol=0, atol=1e-12 * abs(unbroken.x).max())
     assert_allclose(run.table("sweep"), unbroken.table("sweep"), rtol=1e-9)
 
@@ -70,7 +74,9 @@ def kill_and_resume(tikho: Tikho, count: int, seed: int = 1) -> Counter[str]:
                 assert_same(run, unbroken)
                 break  # too late to count
             assert job.returncode != 0
-            tally[f"{number.name}, {'a' if (run.folder / 'checkpoint.tikho').exists() else 'no'} checkpoint"] += 1
+            tally[
+                f"{number.name}, {'a' if (run.folder / 'checkpoint.tikho').exists() else 'no'} checkpoint"
+            ] += 1
         tikho(*command, processes=processes)
         assert_same(run, unbroken)
         assert set(os.listdir(run.folder)) == set(os.listdir(unbroken.folder))
@@ -83,6 +89,8 @@ if __name__ == "__main__":
     parser.add_argument("--seed", type=int, default=1)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as directory:
-        for outcome, times in sorted(kill_and_resume(Tikho(Path(directory)), arguments.count, arguments.seed).items()):
+        for outcome, times in sorted(
+            kill_and_resume(Tikho(Path(directory)), arguments.count, arguments.seed).items()
+        ):
             print(f"{times:4} {outcome}")
     print("Every resumed run equals the unbroken one.")

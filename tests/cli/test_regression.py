@@ -71,7 +71,9 @@ def test_prostate_as_in_the_elements_of_statistical_learning(tikho: Tikho, data:
     published = [2.465, 0.680, 0.263, -0.141, 0.210, 0.305, -0.288, -0.021, 0.267]
     assert_allclose(coefficients.value, published, atol=5e-4)
     assert_allclose(plain.table("sweep").holdout, 0.521, atol=5e-4)
-    assert_allclose(scores(tikho("predict", plain.folder, "test.csv", "--out", "p.csv").stdout, "MSE"), [0.521], atol=5e-4)
+    assert_allclose(
+        scores(tikho("predict", plain.folder, "test.csv", "--out", "p.csv").stdout, "MSE"), [0.521], atol=5e-4
+    )
 
     ridge = tikho.solve(*fit, "--alpha", 24)
     assert_allclose(ridge.x, [0.420, 0.238, -0.046, 0.162, 0.227, 0.000, 0.040, 0.133], atol=2e-3)
@@ -123,7 +125,15 @@ def test_predict_matches_columns_by_name_and_keeps_rows_in_place(tikho: Tikho) -
     table[:40].to_csv(tikho.directory / "train.csv", index=False)
     table[40:][["z", "kind", "v", "y", "u"]].to_csv(tikho.directory / "new.csv", index=False)
     weights = random.random(40)
-    options = ["--target", "y,z", "--categorical", "kind", "--drop-missing", "--weights", *tikho.save(w=weights)]
+    options = [
+        "--target",
+        "y,z",
+        "--categorical",
+        "kind",
+        "--drop-missing",
+        "--weights",
+        *tikho.save(w=weights),
+    ]
     run = tikho.solve("train.csv", *options, "--alpha", 1, processes=3)
     done = tikho("predict", run.folder, "new.csv", "--drop-missing", "--out", "p.csv", processes=3)
 

@@ -44,7 +44,13 @@ def test_files_of_a_run(tikho: Tikho) -> None:
     run = tikho.solve(*files[:2], "--alpha", "1e-4:1:9", *options, processes=3)
     summary, solution, sweep = run.summary, run.solution, run.table("sweep")
     assert {path.name for path in run.folder.iterdir()} == {"summary.json", *summary["files"]}
-    assert [summary[key] for key in ("format_version", "m", "n", "rule", "processes")] == [1, 40, 12, "gcv", 3]
+    assert [summary[key] for key in ("format_version", "m", "n", "rule", "processes")] == [
+        1,
+        40,
+        12,
+        "gcv",
+        3,
+    ]
     assert set(summary["seconds"]) == {"read", "reduce", "sweep", "expand", "write", "total"}
     assert solution["rank"] is None and solution["steps"] is None and solution["intercept"] is None
 
@@ -108,7 +114,9 @@ def test_stacked_penalty_prior_and_shape_from_trailing_axes(tikho: Tikho) -> Non
     files = tikho.save(A=A.reshape(40, 3, 4), b=b, L=L, prior=prior.reshape(3, 4))
     penalties = ["--penalty", "diff1*2", "--penalty", f"{files[2]}*0.5"]
     run = tikho.solve(*files[:2], "--alpha", 0.3, *penalties, "--prior", files[3], processes=2)
-    D = np.vstack([np.kron(np.diff(np.eye(3), axis=0), np.eye(4)), np.kron(np.eye(3), np.diff(np.eye(4), axis=0))])
+    D = np.vstack(
+        [np.kron(np.diff(np.eye(3), axis=0), np.eye(4)), np.kron(np.eye(3), np.diff(np.eye(4), axis=0))]
+    )
     normal = A.T @ A + 0.3 * (4 * D.T @ D + 0.25 * L.T @ L)
     assert run.summary["shape"] == [3, 4]
     assert_allclose(run.x, prior + np.linalg.solve(normal, A.T @ (b - A @ prior)), rtol=1e-9)

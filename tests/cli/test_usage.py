@@ -60,9 +60,13 @@ PARALLEL_REFUSALS = {
     ("line", "cause", "processes"),
     [(*case, 1) for case in REFUSALS.items()] + [(*case, 3) for case in PARALLEL_REFUSALS.items()],
 )
-def test_refusal_names_its_cause_and_leaves_nothing(tikho: Tikho, line: str, cause: str, processes: int) -> None:
+def test_refusal_names_its_cause_and_leaves_nothing(
+    tikho: Tikho, line: str, cause: str, processes: int
+) -> None:
     A = np.arange(24.0).reshape(8, 3)
-    files = tikho.save(A=A, b=np.ones(8), short=np.ones(5), zero=np.arange(8)[::-1], nan=np.where(A == 23, np.nan, A))
+    files = tikho.save(
+        A=A, b=np.ones(8), short=np.ones(5), zero=np.arange(8)[::-1], nan=np.where(A == 23, np.nan, A)
+    )
     cut = tikho.directory / "cut.npy"
     cut.write_bytes(files[0].read_bytes()[:-8])
     assert cause in tikho.refused(*shlex.split(line), processes=processes)
