@@ -1,8 +1,8 @@
 /* tikho bench: turns a request with lists into a study, and each of its cases back into a request. */
 #include "cli/commands.h"
-#include "cli/inputs.h"
 #include "cli/resume.h"
 #include "cli/watch.h"
+#include "cli/workload.h"
 #include "parallel/memory.h"
 #include "store/store.h"
 #include "study/journal.h"
@@ -21,9 +21,9 @@ typedef struct {
   study study;
   char *list_text[FACTORS];
 
-  study_case current; /* whose problem is loaded, if inputs.problem.A is set */
+  study_case current; /* whose problem is loaded, if workload.problem.A is set */
   tikho_storage storage;
-  inputs inputs;
+  workload workload;
   tikho_solver *solver;
 } bench;
 
@@ -63,7 +63,7 @@ static PetscErrorCode check_case(void *context, MPI_Comm comm, const study_case 
   request r = case_request(b, c);
   forecast f;
   r.processes = b->request.processes;
-  TRY(inputs_forecast(comm, &r, &f));
+  TRY(forecast_create(comm, &r, &f));
   *suggested_processes = f.outline.m ? f.plan.suggested_processes : f.outline.processes;
   return OK;
 }
@@ -72,8 +72,8 @@ static PetscErrorCode release(void *context)
 {
   bench *b = context;
   TRY(tikho_destroy(&b->solver));
-  TRY(inputs_unload(&b->inputs));
-  b->inputs = (inputs){0};
+  TRY(workload_destroy(&b->workload));
+  b->workload = (workload){0};
   return OK;
 }
 
@@ -82,18 +82,18 @@ static PetscErrorCode load_case(bench *b, MPI_Comm comm, const request *r, const
 {
   forecast f;
   TRY(tikho_destroy(&b->solver));
-  TRY(inputs_forecast(comm, r, &f));
-  const bool loaded = b->inputs.problem.A && b->storage == f.outline.storage &&
+  TRY(forecast_create(comm, r, &f));
+  const bool loaded = b->workload.problem.A && b->storage == f.outline.storage &&
                       b->current.names[PROBLEMS] == c->names[PROBLEMS] &&
                       b->current.names[SIZES] == c->names[SIZES];
   b->current = *c;
   b->storage = f.outline.storage;
   if (!loaded) TRY(release(b));
   memory_forget_peak();
-  const PetscErrorCode outcome = loaded ? OK : inputs_load(comm, r, &f, &b->inputs);
+  const PetscErrorCode outcome = loaded ? OK : workload_load(comm, r, &f, &b->workload);
   if (outcome == TIKHO_ERR_INPUT) TRY(release(b));
   TRY(outcome);
-  return inputs_draw_noise(r, r->gallery.seed + (uint64_t)c->draw, &b->inputs);
+  return workload_draw_noise(r, r->gallery.seed + (uint64_t)c->draw, &b->workload);
 }
 
 /* A stopped case starts again, so that its times are those of one run. */
@@ -116,20 +116,18 @@ static PetscErrorCode solve_case(void *context, MPI_Comm comm, const study_case 
   const double start = MPI_Wtime();
   TRY(load_case(b, comm, &r, c));
   const double loaded = MPI_Wtime();
-  tikho_options options = b->inputs.options;
-  options.method = r.solver.method;
-  options.rule = r.solver.rule;
+  tikho_options options = r.solver;
   options.monitor = stop_on_signal;
   options.monitor_context = b;
   /* The rules that need the noise level are told what was added. */
   const bool needs_noise =
       options.rule && (!strcmp(options.rule, "discrepancy") || !strcmp(options.rule, "upre"));
-  if (needs_noise && !options.noise_std) options.noise_std = b->inputs.added_noise_std;
+  if (needs_noise && !options.noise_std) options.noise_std = b->workload.added_noise_std;
   const tikho_result *result;
-  TRY(tikho_create(&b->inputs.problem, &options, &b->solver));
+  TRY(tikho_create(&b->workload.problem, &options, &b->solver));
   TRY(tikho_sweep(b->solver, &r.grid, &result));
 
-  *out = inputs_run(&r, &b->inputs, result);
+  *out = workload_run(&r, &b->workload, result);
   out->seconds.read = loaded - start;
   out->seconds.total = MPI_Wtime() - start;
   return memory_peak(comm, &out->peak_bytes);
@@ -166,7 +164,7 @@ static PetscErrorCode describe_study(bench *b)
 static PetscErrorCode open_journal(bench *b)
 {
   const char *checkpoint = b->results.checkpoint;
-  const uint64_t fingerprint = request_fingerprint(&b->request);
+  const uint64_t fingerprint = b->request.fingerprint;
   store *s = NULL;
   snprintf(b->journal, sizeof b->journal, "%s.csv", checkpoint);
   if (b->request.solver.resume) TRY(store_open(b->comm, checkpoint, fingerprint, &s));

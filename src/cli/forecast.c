@@ -1,6 +1,6 @@
 /* The plan, from headers alone: a job should fail in its first seconds or not at all. */
-#include "cli/inputs.h"
 #include "cli/values.h"
+#include "cli/workload.h"
 #include "report/report.h"
 
 /* A real run makes no counting pass over text, which would cost as much as reading it. */
@@ -37,7 +37,7 @@ static PetscErrorCode probe_pair(MPI_Comm comm, const request *r, forecast *f, i
   if (!A->m) return input_probe(comm, r->operands[1], probing(r, true), &B);
   TRY(input_probe(comm, r->operands[1], (input_options){.vectors = true}, &B));
   f->outline.targets = B.m == A->m ? B.n : 1;
-  return inputs_check_size(r->operands[1], B.m, B.n, A->m, "rows", true);
+  return check_vectors(r->operands[1], B.m, B.n, A->m, "rows", true);
 }
 
 /* Finds the other files now, and checks the sizes that are known. */
@@ -67,7 +67,7 @@ static PetscErrorCode probe_others(MPI_Comm comm, const request *r, const tikho_
     const input_options options = {.vectors = files[i].name != r->holdout[0], .headers_only = true};
     TRY(input_probe(comm, files[i].name, options, &found));
     if (found.m && files[i].length && !r->table.drop_missing)
-      TRY(inputs_check_size(files[i].name, found.m, found.n, files[i].length, files[i].along, true));
+      TRY(check_vectors(files[i].name, found.m, found.n, files[i].length, files[i].along, true));
   }
   return OK;
 }
@@ -77,7 +77,7 @@ static PetscErrorCode probe_penalty(MPI_Comm comm, const request *r, tikho_outli
   for (int i = 0; i < r->penalty.count; i++) {
     const char *name = r->penalty.terms[i].name;
     o->penalty |= strcmp(name, "identity") != 0;
-    if (inputs_penalty_is_built_in(name)) continue;
+    if (is_named_penalty(name)) continue;
     input_outline L;
     if (input_probe(comm, name, (input_options){.headers_only = true}, &L))
       return refuse("--penalty takes identity, diff1, diff2 or a file: %s", tikho_message());
@@ -125,7 +125,7 @@ static PetscErrorCode plan_in_miniature(MPI_Comm comm, const request *r, tikho_o
   return tikho_make_plan(comm, &outline, &options, &grid, &unused);
 }
 
-PetscErrorCode inputs_forecast(MPI_Comm comm, const request *r, forecast *out)
+PetscErrorCode forecast_create(MPI_Comm comm, const request *r, forecast *out)
 {
   *out = (forecast){0};
   input_outline A = {0};

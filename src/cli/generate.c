@@ -1,6 +1,6 @@
 /* tikho generate. */
 #include "cli/commands.h"
-#include "cli/inputs.h"
+#include "cli/workload.h"
 #include "io/output.h"
 #include "report/folder.h"
 
@@ -19,17 +19,17 @@ static PetscErrorCode write_vector(const matrix *v, const char *path)
   return output_array(matrix_comm(v), path, npy, &array, true, NULL);
 }
 
-static PetscErrorCode generate(MPI_Comm comm, const request *r, folder *f, inputs *in)
+static PetscErrorCode generate(MPI_Comm comm, const request *r, folder *f, workload *in)
 {
   forecast built = {0};
   TRY(gallery_outline(&r->gallery, &built.outline, built.shape));
   if (built.outline.storage == TIKHO_MATRIX_FREE)
     return refuse("%s is matrix-free, so it has no entries to write", r->gallery.name);
   if (built.outline.storage == TIKHO_DENSE) built.outline.storage = TIKHO_STREAMED;
-  TRY(folder_claim(comm, r->out, &PROBLEM_FOLDER, request_fingerprint(r), f));
+  TRY(folder_claim(comm, r->out, &PROBLEM_FOLDER, r->fingerprint, f));
   if (!r->overwrite) TRY(folder_require_unfinished(f));
 
-  TRY(inputs_load(comm, r, &built, in));
+  TRY(workload_load(comm, r, &built, in));
   const tikho_problem *p = &in->problem;
   TRY(output_matrix(folder_stage(f, "A"), p->A));
   TRY(write_vector(p->B, folder_stage(f, "b.npy")));
@@ -48,8 +48,8 @@ static PetscErrorCode generate(MPI_Comm comm, const request *r, folder *f, input
 PetscErrorCode command_generate(MPI_Comm comm, const request *r)
 {
   SCOPED(folder_release) folder f = {0};
-  inputs in = {0};
+  workload in = {0};
   const PetscErrorCode outcome = generate(comm, r, &f, &in);
-  if (!is_fault(outcome)) TRY(inputs_unload(&in));
+  if (!is_fault(outcome)) TRY(workload_destroy(&in));
   return outcome;
 }

@@ -18,11 +18,6 @@ bool request_has(const request *r, const char *option)
   return false;
 }
 
-uint64_t request_fingerprint(const request *r)
-{
-  return r->hash;
-}
-
 static PetscErrorCode quote_line(int argc, char **argv, char **line)
 {
   static const char safe[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=:,./@%";
@@ -44,7 +39,7 @@ static PetscErrorCode take_operand(const char *text, request *r)
   const command_entry *c = &COMMAND_TABLE[r->command];
   if (r->operand_count == c->most)
     return refuse("'%s' is one argument too many for %s; a glob of shards needs quotes", text, c->name);
-  r->hash += random_stream((uint64_t)r->operand_count, text);
+  r->fingerprint += random_stream((uint64_t)r->operand_count, text);
   r->operands[r->operand_count++] = text;
   return OK;
 }
@@ -59,7 +54,8 @@ static PetscErrorCode take_option(int row, const char *text, const char *second,
   if (!strncmp(text, "--", 2)) return refuse("--%s needs a value: %s", option->name, option->value);
   r->given |= bit(row);
   if (!(option->traits & INCIDENTAL))
-    r->hash += random_stream(random_stream(random_stream(0, option->name), text), second ? second : "");
+    r->fingerprint +=
+        random_stream(random_stream(random_stream(0, option->name), text), second ? second : "");
 
   void *field = (char *)r + option->field;
   if (second) ((const char **)field)[1] = second;

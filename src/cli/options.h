@@ -20,9 +20,9 @@ typedef struct {
  * A shallow copy with other strings or seeds in it is a valid request while the original lives. */
 typedef struct {
   command command;
-  char *line;     /* the whole command, quoted for a shell */
-  uint64_t given; /* a bit for each row of the table of options */
-  uint64_t hash;
+  char *line;           /* the whole command, quoted for a shell */
+  uint64_t given;       /* a bit for each row of the table of options */
+  uint64_t fingerprint; /* a hash of the operands and of the options that bear on the results */
   int operand_count;
   const char *operands[MAX_OPERANDS];
 
@@ -52,5 +52,3 @@ void request_destroy(request *r);
 
 /* Whether an option, named without its dashes, was given. */
 bool request_has(const request *r, const char *option);
-/* A hash of the operands and of the options that bear on the results. */
-uint64_t request_fingerprint(const request *r);

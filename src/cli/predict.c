@@ -1,7 +1,7 @@
 /* tikho predict: A x + c for new rows, from what a run's folder holds. */
 #include "cli/commands.h"
-#include "cli/inputs.h"
 #include "cli/kept_rows.h"
+#include "cli/workload.h"
 #include "io/output.h"
 #include "report/report.h"
 
@@ -79,7 +79,7 @@ static PetscErrorCode read_block(const char *name, const layout *rows, const cha
                                  block *out)
 {
   SCOPED(block_destroy) block values = {0};
-  TRY(inputs_read_vectors(rows->comm, name, (vector_role){rows->size, along, .several = true}, &values));
+  TRY(read_vectors(rows->comm, name, (vector_role){rows->size, along, .several = true}, &values));
   if (values.width != width)
     return refuse("%s has %" PRId64 " columns, but the run has %" PRId64 " targets", name, values.width,
                   width);
@@ -101,7 +101,7 @@ static PetscErrorCode add_intercepts(prediction *p)
   snprintf(path, sizeof path, "%s/intercept.npy", p->request->operands[0]);
   SCOPED(block_destroy) block stored = {0};
   SCRATCH(double, intercepts, targets);
-  TRY(inputs_read_vectors(p->comm, path, (vector_role){.length = targets, .along = "targets"}, &stored));
+  TRY(read_vectors(p->comm, path, (vector_role){.length = targets, .along = "targets"}, &stored));
   TRY(block_gather(&stored, 0, targets, intercepts));
   for (int64_t i = 0; i < p->predicted.rows->count; i++)
     for (int64_t j = 0; j < targets; j++) block_row(&p->predicted, i)[j] += intercepts[j];

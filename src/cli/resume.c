@@ -3,7 +3,7 @@
 PetscErrorCode claim_results(MPI_Comm comm, const request *r, const folder_kind *kind, folder *f, bool *done)
 {
   *done = false;
-  TRY(folder_claim(comm, r->out, kind, request_fingerprint(r), f));
+  TRY(folder_claim(comm, r->out, kind, r->fingerprint, f));
   if (r->overwrite || (r->solver.resume && f->interrupted)) return OK;
   if (f->interrupted)
     return refuse("%s holds a checkpoint: --resume continues from it, and --overwrite starts again", f->path);

@@ -1,9 +1,9 @@
 /* tikho solve: claim the folders, plan, read, sweep, write. */
 #include "cli/commands.h"
-#include "cli/inputs.h"
 #include "cli/resume.h"
 #include "cli/saved_svd.h"
 #include "cli/watch.h"
+#include "cli/workload.h"
 #include "io/output.h"
 #include "parallel/memory.h"
 #include "report/page/page.h"
@@ -17,7 +17,7 @@ typedef struct {
   watch watch;
   folder results, svd;
   forecast forecast;
-  inputs inputs;
+  workload workload;
   tikho_solver *solver;
   tikho_result result; /* a shallow copy, whose times take in the work done for the extra files */
   double read_seconds;
@@ -26,7 +26,7 @@ typedef struct {
 static PetscErrorCode claim_svd(job *j)
 {
   const request *r = j->request;
-  TRY(folder_claim(j->comm, r->save_svd, &SVD_FOLDER, request_fingerprint(r), &j->svd));
+  TRY(folder_claim(j->comm, r->save_svd, &SVD_FOLDER, r->fingerprint, &j->svd));
   return r->overwrite || (r->solver.resume && j->svd.same_request) ? OK : folder_require_unfinished(&j->svd);
 }
 
@@ -53,15 +53,15 @@ static PetscErrorCode load_and_sweep(job *j)
 {
   const request *r = j->request;
   watch_show(&j->watch, "read", 0, NAN);
-  TRY(inputs_load(j->comm, r, &j->forecast, &j->inputs));
+  TRY(workload_load(j->comm, r, &j->forecast, &j->workload));
   j->read_seconds = MPI_Wtime() - j->watch.start;
 
-  tikho_options options = j->inputs.options;
+  tikho_options options = r->solver;
   options.monitor = watch_monitor;
   options.monitor_context = &j->watch;
   options.checkpoint = j->results.checkpoint;
   const tikho_result *result;
-  TRY(tikho_create(&j->inputs.problem, &options, &j->solver));
+  TRY(tikho_create(&j->workload.problem, &options, &j->solver));
   TRY(tikho_sweep(j->solver, &r->grid, &result));
   j->result = *result;
   return OK;
@@ -106,7 +106,7 @@ static PetscErrorCode write_results(job *j)
 {
   const request *r = j->request;
   const double start = MPI_Wtime() - j->result.seconds.expand; /* expanding the path is not writing */
-  run finished = inputs_run(r, &j->inputs, &j->result);
+  run finished = workload_run(r, &j->workload, &j->result);
   finished.solver = j->solver;
   watch_show(&j->watch, "write", 0, NAN);
   TRY(report_arrays(&finished, r->format, &j->results));
@@ -132,7 +132,7 @@ static PetscErrorCode work(job *j)
   if (r->out || !r->dry_run) TRY(claim_results(j->comm, r, &RUN_FOLDER, &j->results, &done));
   if (done) return OK;
   if (r->save_svd) TRY(claim_svd(j));
-  TRY(inputs_forecast(j->comm, r, &j->forecast));
+  TRY(forecast_create(j->comm, r, &j->forecast));
   if (r->use_svd) TRY(saved_svd_check(j->comm, r->use_svd, &j->forecast.outline, r->weights || r->sigma));
   if (r->dry_run) return print_plan(j);
 
@@ -159,6 +159,6 @@ PetscErrorCode command_solve(MPI_Comm comm, const request *r)
   if (is_fault(outcome)) return outcome;
   const bool converged = outcome || has_converged(&j.result);
   TRY(tikho_destroy(&j.solver));
-  TRY(inputs_unload(&j.inputs));
+  TRY(workload_destroy(&j.workload));
   return converged ? outcome : UNCONVERGED;
 }

@@ -1,17 +1,17 @@
 /* Reading or building everything that a request names. */
-#include "cli/inputs.h"
+#include "cli/workload.h"
 
 #include "cli/kept_rows.h"
 #include "cli/saved_svd.h"
 #include "cli/values.h"
 
-/* A place for one more matrix that lives as long as the inputs. */
-static matrix **own(inputs *in)
+/* A place for one more matrix that lives as long as the workload. */
+static matrix **own(workload *in)
 {
   return &in->owned[in->owned_count++];
 }
 
-static PetscErrorCode own_block(inputs *in, block *values, const matrix **out)
+static PetscErrorCode own_block(workload *in, block *values, const matrix **out)
 {
   matrix **place = own(in);
   TRY(matrix_from_block(values, place));
@@ -19,13 +19,13 @@ static PetscErrorCode own_block(inputs *in, block *values, const matrix **out)
   return OK;
 }
 
-bool inputs_penalty_is_built_in(const char *name)
+bool is_named_penalty(const char *name)
 {
   return !strcmp(name, "identity") || !strcmp(name, "diff1") || !strcmp(name, "diff2");
 }
 
-PetscErrorCode inputs_check_size(const char *name, int64_t m, int64_t n, int64_t length, const char *along,
-                                 bool several)
+PetscErrorCode check_vectors(const char *name, int64_t m, int64_t n, int64_t length, const char *along,
+                             bool several)
 {
   if (m * n == length || (several && m == length)) return OK;
   return refuse("%s is %" PRId64 " x %" PRId64 ", but A has %" PRId64 " %s", name, m, n, length, along);
@@ -46,11 +46,11 @@ static PetscErrorCode flatten(const matrix *A, block *out)
 static PetscErrorCode shape_vectors(const char *name, const matrix *A, vector_role role, block *out)
 {
   const int64_t m = A->rows->size, n = A->columns->size;
-  TRY(inputs_check_size(name, m, n, role.length, role.along, role.several));
+  TRY(check_vectors(name, m, n, role.length, role.along, role.several));
   return m == role.length ? matrix_to_block(A, NULL, out) : flatten(A, out);
 }
 
-PetscErrorCode inputs_read_vectors(MPI_Comm comm, const char *name, vector_role role, block *out)
+PetscErrorCode read_vectors(MPI_Comm comm, const char *name, vector_role role, block *out)
 {
   matrix *A = NULL;
   TRY(input_read(comm, name, (input_options){.vectors = true, .allow_infinite = role.infinite}, &A, NULL));
@@ -60,18 +60,18 @@ PetscErrorCode inputs_read_vectors(MPI_Comm comm, const char *name, vector_role 
 }
 
 /* A matrix and its right-hand sides, from two files. */
-static PetscErrorCode read_pair(MPI_Comm comm, const char *const names[2], bool stream, inputs *in,
+static PetscErrorCode read_pair(MPI_Comm comm, const char *const names[2], bool stream, workload *in,
                                 const matrix **A, const matrix **B)
 {
   matrix **place = own(in);
   TRY(input_read(comm, names[0], (input_options){.stream = stream}, place, NULL));
   *A = *place;
   SCOPED(block_destroy) block values = {0};
-  TRY(inputs_read_vectors(comm, names[1], (vector_role){(*A)->rows->size, "rows", .several = true}, &values));
+  TRY(read_vectors(comm, names[1], (vector_role){(*A)->rows->size, "rows", .several = true}, &values));
   return own_block(in, &values, B);
 }
 
-static PetscErrorCode build_problem(MPI_Comm comm, gallery_request wanted, bool stream, inputs *in)
+static PetscErrorCode build_problem(MPI_Comm comm, gallery_request wanted, bool stream, workload *in)
 {
   gallery_problem built = {0};
   wanted.stream = stream;
@@ -82,7 +82,7 @@ static PetscErrorCode build_problem(MPI_Comm comm, gallery_request wanted, bool 
   return outcome;
 }
 
-static PetscErrorCode load_data(MPI_Comm comm, const request *r, bool stream, inputs *in)
+static PetscErrorCode load_data(MPI_Comm comm, const request *r, bool stream, workload *in)
 {
   if (r->gallery.name) return build_problem(comm, r->gallery, stream, in);
   if (r->operand_count == 2) return read_pair(comm, r->operands, stream, in, &in->problem.A, &in->problem.B);
@@ -92,7 +92,7 @@ static PetscErrorCode load_data(MPI_Comm comm, const request *r, bool stream, in
   return OK;
 }
 
-static PetscErrorCode load_holdout(MPI_Comm comm, const request *r, inputs *in)
+static PetscErrorCode load_holdout(MPI_Comm comm, const request *r, workload *in)
 {
   tikho_problem *p = &in->problem;
   if (r->holdout[1]) return read_pair(comm, r->holdout, false, in, &p->holdout_A, &p->holdout_B);
@@ -103,14 +103,13 @@ static PetscErrorCode load_holdout(MPI_Comm comm, const request *r, inputs *in)
 }
 
 /* A value for each row. The file counts the rows that --drop-missing left out. */
-static PetscErrorCode read_row_values(MPI_Comm comm, const char *name, const inputs *in, block *out)
+static PetscErrorCode read_row_values(MPI_Comm comm, const char *name, const workload *in, block *out)
 {
   if (!in->table.kept_rows.rows)
-    return inputs_read_vectors(comm, name,
-                               (vector_role){.length = in->problem.A->rows->size, .along = "rows"}, out);
+    return read_vectors(comm, name, (vector_role){.length = in->problem.A->rows->size, .along = "rows"}, out);
   SCOPED(block_destroy) block all = {0};
-  TRY(inputs_read_vectors(comm, name,
-                          (vector_role){.length = in->table.file_rows, .along = "rows in its file"}, &all));
+  TRY(read_vectors(comm, name, (vector_role){.length = in->table.file_rows, .along = "rows in its file"},
+                   &all));
   return kept_rows_select(&in->table, &all, out);
 }
 
@@ -126,7 +125,7 @@ static PetscErrorCode invert_variances(const char *name, block *deviations)
   return OK;
 }
 
-static PetscErrorCode load_rows(MPI_Comm comm, const char *name, bool deviations, inputs *in,
+static PetscErrorCode load_rows(MPI_Comm comm, const char *name, bool deviations, workload *in,
                                 const matrix **out)
 {
   if (!name) return OK;
@@ -137,18 +136,18 @@ static PetscErrorCode load_rows(MPI_Comm comm, const char *name, bool deviations
 }
 
 /* A value for each unknown, from a file. */
-static PetscErrorCode load_unknowns(MPI_Comm comm, const char *name, vector_role role, inputs *in,
+static PetscErrorCode load_unknowns(MPI_Comm comm, const char *name, vector_role role, workload *in,
                                     const matrix **out)
 {
   if (!name) return OK;
   role.length = in->problem.A->columns->size;
   role.along = "columns";
   SCOPED(block_destroy) block values = {0};
-  TRY(inputs_read_vectors(comm, name, role, &values));
+  TRY(read_vectors(comm, name, role, &values));
   return own_block(in, &values, out);
 }
 
-static PetscErrorCode load_number_or_file(MPI_Comm comm, const char *text, vector_role role, inputs *in,
+static PetscErrorCode load_number_or_file(MPI_Comm comm, const char *text, vector_role role, workload *in,
                                           const matrix **out)
 {
   double number;
@@ -159,7 +158,7 @@ static PetscErrorCode load_number_or_file(MPI_Comm comm, const char *text, vecto
   return OK;
 }
 
-static PetscErrorCode load_model(MPI_Comm comm, const char *name, inputs *in)
+static PetscErrorCode load_model(MPI_Comm comm, const char *name, workload *in)
 {
   tikho_problem *p = &in->problem;
   if (!name || strcmp(name, CHECKERBOARD) != 0)
@@ -171,13 +170,13 @@ static PetscErrorCode load_model(MPI_Comm comm, const char *name, inputs *in)
   return OK;
 }
 
-static PetscErrorCode load_penalty(MPI_Comm comm, const penalty_list *list, inputs *in)
+static PetscErrorCode load_penalty(MPI_Comm comm, const penalty_list *list, workload *in)
 {
   in->problem.penalty = in->penalty;
   in->problem.penalty_terms = list->count;
   for (int i = 0; i < list->count; i++) {
     in->penalty[i] = (tikho_penalty){.name = list->terms[i].name, .weight = list->terms[i].weight};
-    if (inputs_penalty_is_built_in(list->terms[i].name)) continue;
+    if (is_named_penalty(list->terms[i].name)) continue;
     matrix **place = own(in);
     TRY(input_read(comm, list->terms[i].name, (input_options){0}, place, NULL));
     in->penalty[i].name = NULL;
@@ -186,7 +185,7 @@ static PetscErrorCode load_penalty(MPI_Comm comm, const penalty_list *list, inpu
   return OK;
 }
 
-static PetscErrorCode load_svd(MPI_Comm comm, const char *directory, inputs *in)
+static PetscErrorCode load_svd(MPI_Comm comm, const char *directory, workload *in)
 {
   const matrix **factors[] = {&in->problem.U, &in->problem.sigma, &in->problem.V};
   for (int i = 0; i < LENGTH(factors); i++) {
@@ -204,7 +203,7 @@ static PetscErrorCode check_shape(const tikho_problem *p)
                             : refuse("--shape has %" PRId64 " cells, but A has %" PRId64 " columns", size, n);
 }
 
-PetscErrorCode inputs_draw_noise(const request *r, uint64_t seed, inputs *in)
+PetscErrorCode workload_draw_noise(const request *r, uint64_t seed, workload *in)
 {
   if (r->noise_level == 0) return OK;
   TRY(tikho_matrix_destroy(&in->noisy_B));
@@ -214,16 +213,15 @@ PetscErrorCode inputs_draw_noise(const request *r, uint64_t seed, inputs *in)
   return OK;
 }
 
-PetscErrorCode inputs_load(MPI_Comm comm, const request *r, const forecast *f, inputs *out)
+PetscErrorCode workload_load(MPI_Comm comm, const request *r, const forecast *f, workload *out)
 {
-  *out = (inputs){.options = r->solver,
-                  .problem = {.intercept = f->outline.intercept, .standardize = r->standardize}};
+  *out = (workload){.problem = {.intercept = f->outline.intercept, .standardize = r->standardize}};
   tikho_problem *p = &out->problem;
   memcpy(p->shape, f->shape, sizeof p->shape);
   TRY(load_data(comm, r, f->outline.storage == TIKHO_STREAMED, out));
   TRY(check_shape(p));
   out->exact_B = p->B;
-  TRY(inputs_draw_noise(r, r->gallery.seed, out));
+  TRY(workload_draw_noise(r, r->gallery.seed, out));
 
   TRY(load_rows(comm, r->sigma ? r->sigma : r->weights, r->sigma != NULL, out, &p->weights));
   TRY(load_rows(comm, r->folds, false, out, &p->folds));
@@ -238,7 +236,7 @@ PetscErrorCode inputs_load(MPI_Comm comm, const request *r, const forecast *f, i
   return p->truth ? matrix_to_block(p->truth, NULL, &out->truth) : OK;
 }
 
-PetscErrorCode inputs_unload(inputs *in)
+PetscErrorCode workload_destroy(workload *in)
 {
   while (in->owned_count) TRY(tikho_matrix_destroy(&in->owned[--in->owned_count]));
   block_destroy(&in->truth);
@@ -247,7 +245,7 @@ PetscErrorCode inputs_unload(inputs *in)
   return dataset_destroy(&in->table);
 }
 
-run inputs_run(const request *r, const inputs *in, const tikho_result *result)
+run workload_run(const request *r, const workload *in, const tikho_result *result)
 {
   run finished = {.comm = matrix_comm(in->problem.A),
                   .command = r->line,

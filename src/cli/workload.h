@@ -12,37 +12,36 @@ typedef struct {
   int64_t shape[3];
 } forecast;
 
-enum { MAX_INPUTS = 16 + MAX_PENALTIES };
+enum { MAX_MATRICES = 16 + MAX_PENALTIES };
 
 /* Holds pointers into itself: do not copy it. */
 typedef struct {
   tikho_problem problem;
-  tikho_options options; /* the request's, with what the input implies */
   dataset table, holdout;
   block truth;
   tikho_penalty penalty[MAX_PENALTIES];
   const matrix *exact_B; /* before any noise was added */
   matrix *noisy_B;
   double added_noise_std;
-  matrix *owned[MAX_INPUTS];
+  matrix *owned[MAX_MATRICES];
   int owned_count;
-} inputs;
+} workload;
 
 /* Plans for request.processes, or for as many as comm has, or refuses. */
-PetscErrorCode inputs_forecast(MPI_Comm comm, const request *r, forecast *out);
+PetscErrorCode forecast_create(MPI_Comm comm, const request *r, forecast *out);
 /* Destroy *out after a refusal too. */
-PetscErrorCode inputs_load(MPI_Comm comm, const request *r, const forecast *f, inputs *out);
+PetscErrorCode workload_load(MPI_Comm comm, const request *r, const forecast *f, workload *out);
 /* Replaces the noise that --noise-level added to problem.B by another seed's. */
-PetscErrorCode inputs_draw_noise(const request *r, uint64_t seed, inputs *in);
-PetscErrorCode inputs_unload(inputs *in);
+PetscErrorCode workload_draw_noise(const request *r, uint64_t seed, workload *in);
+PetscErrorCode workload_destroy(workload *in);
 
 /* A run with all but its times and its memory. Not collective. */
-run inputs_run(const request *r, const inputs *in, const tikho_result *result);
+run workload_run(const request *r, const workload *in, const tikho_result *result);
 
 /* The model of --recover that needs no file. */
 #define CHECKERBOARD "checkerboard"
 
-bool inputs_penalty_is_built_in(const char *name);
+bool is_named_penalty(const char *name);
 
 /* What a file of vectors must hold: `length` values in any shape, or if `several`, columns of that length. */
 typedef struct {
@@ -51,6 +50,6 @@ typedef struct {
   bool several, infinite;
 } vector_role;
 
-PetscErrorCode inputs_check_size(const char *name, int64_t m, int64_t n, int64_t length, const char *along,
-                                 bool several);
-PetscErrorCode inputs_read_vectors(MPI_Comm comm, const char *name, vector_role role, block *out);
+PetscErrorCode check_vectors(const char *name, int64_t m, int64_t n, int64_t length, const char *along,
+                             bool several);
+PetscErrorCode read_vectors(MPI_Comm comm, const char *name, vector_role role, block *out);
