@@ -143,3 +143,18 @@ bool model_splits_tie(const spectrum *s, int64_t rank)
   return s->sigma[rank - 1] - s->sigma[rank] <=
          fmin(1e-3 * s->sigma[rank], 1e-10 * s->sigma[rank] + 16 * DBL_EPSILON * s->sigma[0]);
 }
+
+/* Unless a truncation drops them, the triplets outside the model may add up to |r| max(f / sigma) to x. */
+bool model_suffices(const spectrum *s, int64_t target, tikho_point point, double remainder, double tol)
+{
+  if (point.rank != TIKHO_UNSET && point.rank <= s->count) return true;
+  if (point.alpha <= remainder * remainder) return false;
+  const double gain = remainder / (remainder * remainder + point.alpha);
+  double square = 0;
+  for (int64_t i = 0; i < s->count; i++) {
+    const double x =
+        filter_at(point, i, s->sigma[i], s->sigma[0]).kept * s->beta[target * s->count + i] / s->sigma[i];
+    square += x * x;
+  }
+  return gain * sqrt(s->outside[target]) <= tol * sqrt(square);
+}

@@ -27,3 +27,6 @@ void model_traces(const spectrum *s, int64_t dimension, int64_t count, const tik
 
 /* Whether keeping this many singular values would split a repeated one, so that the solution is arbitrary. */
 bool model_splits_tie(const spectrum *s, int64_t rank);
+
+/* Whether a solution is right to `tol` although the model leaves out singular values up to `remainder`. */
+bool model_suffices(const spectrum *s, int64_t target, tikho_point point, double remainder, double tol);

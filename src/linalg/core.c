@@ -1,11 +1,8 @@
 #include "linalg/core.h"
 
-#include <limits.h>
+#include "linalg/fortran.h"
 
-void dgebrd_(const int *, const int *, double *, const int *, double *, double *, double *, double *,
-             double *, const int *, int *);
-void dbdsqr_(const char *, const int *, const int *, const int *, const int *, double *, double *, double *,
-             const int *, double *, const int *, double *, const int *, double *, int *, size_t);
+#include <limits.h>
 
 /* Reflections from the right never touch the first column, so the upper bidiagonal of [b, A] is the core. */
 PetscErrorCode core_reduce(int64_t rows, int64_t columns, double *values, double *norms_u, double *norms_v)

@@ -2,9 +2,50 @@
  * trailing length for each character argument. */
 #pragma once
 
+#include <mpi.h>
 #include <stddef.h>
 
 void dgemm_(const char *, const char *, const int *, const int *, const int *, const double *, const double *,
             const int *, const double *, const int *, const double *, double *, const int *, size_t, size_t);
 void dgemv_(const char *, const int *, const int *, const double *, const double *, const int *,
             const double *, const int *, const double *, double *, const int *, size_t);
+void dsyrk_(const char *, const char *, const int *, const int *, const double *, const double *, const int *,
+            const double *, double *, const int *, size_t, size_t);
+void dtrsm_(const char *, const char *, const char *, const char *, const int *, const int *, const double *,
+            const double *, const int *, double *, const int *, size_t, size_t, size_t, size_t);
+
+void dlarfg_(const int *, double *, double *, const int *, double *);
+void dgeqrt3_(const int *, const int *, double *, const int *, double *, const int *, int *);
+void dgeqp3_(const int *, const int *, double *, const int *, int *, double *, double *, const int *, int *);
+void dpotrf_(const char *, const int *, double *, const int *, int *, size_t);
+void dpstrf_(const char *, const int *, double *, const int *, int *, int *, const double *, double *, int *,
+             size_t);
+void dgebrd_(const int *, const int *, double *, const int *, double *, double *, double *, double *,
+             double *, const int *, int *);
+void dbdsqr_(const char *, const int *, const int *, const int *, const int *, double *, double *, double *,
+             const int *, double *, const int *, double *, const int *, double *, int *, size_t);
+void dlasdq_(const char *, const int *, const int *, const int *, const int *, const int *, double *, double *,
+             double *, const int *, double *, const int *, double *, const int *, double *, int *, size_t);
+void dlasd6_(const int *, const int *, const int *, const int *, double *, double *, double *, double *,
+             double *, int *, int *, int *, int *, const int *, double *, const int *, double *, double *,
+             double *, double *, int *, double *, double *, double *, int *, int *);
+
+int Csys2blacs_handle(MPI_Comm);
+void Cfree_blacs_system_handle(int);
+void Cblacs_gridinit(int *, const char *, int, int);
+void Cblacs_gridinfo(int, int *, int *, int *, int *);
+void Cblacs_gridexit(int);
+
+void pdgeqr2_(const int *, const int *, double *, const int *, const int *, const int *, double *, double *,
+              const int *, int *);
+void pdgelq2_(const int *, const int *, double *, const int *, const int *, const int *, double *, double *,
+              const int *, int *);
+void pdlarft_(const char *, const char *, const int *, const int *, double *, const int *, const int *,
+              const int *, const double *, double *, double *, size_t, size_t);
+void pdlarfb_(const char *, const char *, const char *, const char *, const int *, const int *, const int *,
+              double *, const int *, const int *, const int *, double *, double *, const int *, const int *,
+              const int *, double *, size_t, size_t, size_t, size_t);
+void pdgeqpf_(const int *, const int *, double *, const int *, const int *, const int *, int *, double *,
+              double *, const int *, int *);
+void pdorgqr_(const int *, const int *, const int *, double *, const int *, const int *, const int *,
+              const double *, double *, const int *, int *);

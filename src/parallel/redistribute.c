@@ -42,10 +42,15 @@ static int64_t local_index(const axis *a, int part, int64_t index)
   return a->starts ? index - a->starts[part] : index / a->cycle / a->parts * a->cycle + index % a->cycle;
 }
 
+static int part_of(const axis *a, int process)
+{
+  return a->holds ? a->holds[process] : process / a->period % a->parts;
+}
+
 /* Counts the indices that both processes hold, and lists their offsets in our memory if asked. */
 static int64_t shared_indices(const axis *ours, int us, const axis *theirs, int them, int64_t *offsets)
 {
-  const int our_part = us / ours->period % ours->parts, their_part = them / theirs->period % theirs->parts;
+  const int our_part = part_of(ours, us), their_part = part_of(theirs, them);
   const int64_t size = min64(ours->size, theirs->size);
   int64_t count = 0, our_end, their_end;
   for (int64_t index = 0; (index = next_run(ours, our_part, index, &our_end)) < size;) {

@@ -11,6 +11,7 @@ typedef struct {
   const int64_t *starts; /* consecutive ranges; or NULL, and */
   int64_t cycle;         /* runs of this length, dealt in turn from part 0 */
   int64_t stride;        /* in memory, between consecutive local indices */
+  const int *holds;      /* if not NULL, the part that each process holds instead */
 } axis;
 
 /* Processes from rows.parts * columns.parts on hold nothing. */

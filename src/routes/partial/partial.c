@@ -34,20 +34,9 @@ static PetscErrorCode describe(fit *head, int64_t first, int64_t count, spectrum
   return OK;
 }
 
-/* Unless a truncation drops them, the triplets outside the model may add up to |r| max(f / sigma) to x. */
 static bool converged(const partial *f, const spectrum *s, int64_t target, tikho_point point)
 {
-  const double remainder = f->search.state.remainder;
-  if (f->head.complete || (point.rank != TIKHO_UNSET && point.rank <= s->count)) return true;
-  if (point.alpha <= remainder * remainder) return false;
-  const double gain = remainder / (remainder * remainder + point.alpha);
-  double square = 0;
-  for (int64_t i = 0; i < s->count; i++) {
-    const double x =
-        filter_at(point, i, s->sigma[i], s->sigma[0]).kept * s->beta[target * s->count + i] / s->sigma[i];
-    square += x * x;
-  }
-  return gain * sqrt(s->outside[target]) <= f->d.tol * sqrt(square);
+  return f->head.complete || model_suffices(s, target, point, f->search.state.remainder, f->d.tol);
 }
 
 /* How many certain triplets to search for next; 0 when the goal's points are met. One value past a truncation

@@ -1,0 +1,33 @@
+/* The first stage of the SVD: QR and LQ panels take a block-cyclic matrix, no wider than tall, to an upper
+ * band one tile wide. Nearly all its flops are in matrix products. */
+#pragma once
+
+#include "dense/side.h"
+#include "linalg/scalapack.h"
+#include "store/store.h"
+
+typedef struct {
+  grid on;
+  cyclic tall;     /* the QR of a matrix so tall that it pays to take one first; else empty */
+  cyclic A;        /* the matrix, or its triangle; at last the band, between its reflectors */
+  double *factors; /* the triangular factors of three panels for each tile column */
+  int64_t done;    /* tile columns, those of `tall` included */
+} band;
+
+PetscErrorCode band_create(MPI_Comm comm, int64_t m, int64_t n, band *out);
+void band_destroy(band *b);
+
+/* Where the matrix goes, before the first step. */
+view band_input(const band *b);
+/* Reduces one tile column. */
+PetscErrorCode band_step(band *b);
+/* The share of the flops that is done: exactly 1 at the end. */
+double band_progress(const band *b);
+
+/* Entry (i, j) of the band goes to entries[i * stride + j], on every process. */
+PetscErrorCode band_gather(const band *b, int64_t stride, double *entries);
+
+/* to <- op(Q) from, where both views have a column for each vector. */
+PetscErrorCode band_apply(const band *b, side s, orientation op, view from, view to);
+
+PetscErrorCode band_store(band *b, store *s);

@@ -1,0 +1,27 @@
+/* The SVD of an upper bidiagonal by divide and conquer, kept as the tree of its merges: O(n log n) doubles,
+ * the same on every process. Its errors are relative to the largest singular value. */
+#pragma once
+
+#include "dense/side.h"
+#include "linalg/lapack.h"
+
+typedef struct {
+  int n, levels;
+  size_t bytes;    /* of the one allocation, which starts at sigma and holds all that follows */
+  double *sigma;   /* in the order of the vectors, which is not sorted */
+  double *leaves;  /* U^T and V of each leaf */
+  double *doubles; /* of the merges, for each level and row */
+  merge_head *heads;
+  int *integers;
+} bidiagonal;
+
+/* Not collective. */
+PetscErrorCode bidiagonal_create(int64_t n, bidiagonal *out);
+void bidiagonal_destroy(bidiagonal *b);
+
+/* d and e have n values each. LAPACK's merges can fail, even on harmless input. */
+PetscErrorCode bidiagonal_factor(MPI_Comm comm, bidiagonal *b, const double *d, const double *e,
+                                 bool *converged);
+
+/* X <- op(U) X or op(V) X. Not collective. */
+PetscErrorCode bidiagonal_apply(const bidiagonal *b, side s, orientation op, bundle X);

@@ -1,0 +1,78 @@
+#include "dense/blocks.h"
+
+PetscErrorCode matrix_product(const matrix *A, orientation op, const block *X, block *Y)
+{
+  TRY(block_create(op == PLAIN ? A->rows : A->columns, X->width, Y));
+  if (X->width == 0 || A->columns->size == 0) return OK;
+  return op == PLAIN ? matrix_multiply(A, X, Y) : matrix_multiply_transposed(A, X, Y);
+}
+
+PetscErrorCode block_as_matrix(const block *F, matrix **out)
+{
+  return tikho_matrix_from_rows(F->rows->comm, F->rows->count, F->width, F->values, out);
+}
+
+PetscErrorCode block_product(const block *F, orientation op, const block *X, block *Y)
+{
+  matrix *A;
+  TRY(block_as_matrix(F, &A));
+  TRY(matrix_product(A, op, X, Y));
+  return tikho_matrix_destroy(&A);
+}
+
+PetscErrorCode block_add_product(double scale, const block *F, const block *X, block *Y)
+{
+  if (F->width == 0) return OK;
+  EMPTY_BLOCK(product);
+  TRY(block_product(F, PLAIN, X, &product));
+  block_add(scale, &product, Y);
+  return OK;
+}
+
+PetscErrorCode block_deflate(const block *Q, block *Y, block *coefficients)
+{
+  TRY(block_product(Q, TRANSPOSED, Y, coefficients));
+  return block_add_product(-1, Q, coefficients, Y);
+}
+
+PetscErrorCode store_new_block(store *s, const char *name, const layout *rows, block *b)
+{
+  int64_t width = b->width;
+  TRY(store_shared(s, "width", &width, sizeof width));
+  if (store_reading(s)) TRY(block_create(rows, width, b));
+  return store_block(s, name, b);
+}
+
+void block_add(double scale, const block *X, block *Y)
+{
+  const int64_t size = block_local_size(Y);
+  for (int64_t i = 0; i < size; i++) Y->values[i] += scale * X->values[i];
+}
+
+void block_scale_columns(block *b, const double *factors)
+{
+  for (int64_t i = 0; i < b->rows->count; i++)
+    for (int64_t j = 0; j < b->width; j++) block_row(b, i)[j] *= factors[j];
+}
+
+PetscErrorCode block_columns(const block *b, int64_t first, int64_t count, block *out)
+{
+  TRY(block_create(b->rows, count, out));
+  block_copy_columns(b, first, count, out, 0);
+  return OK;
+}
+
+PetscErrorCode block_identity(const layout *rows, int64_t first, int64_t count, block *out)
+{
+  TRY(block_create(rows, count, out));
+  for (int64_t i = max64(first, rows->first); i < min64(first + count, rows->first + rows->count); i++)
+    block_row(out, i - rows->first)[i - first] = 1;
+  return OK;
+}
+
+void block_replace(block *to, block *from)
+{
+  block_destroy(to);
+  *to = *from;
+  *from = (block){0};
+}

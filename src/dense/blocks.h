@@ -1,0 +1,36 @@
+/* Blocks as the factors of a product. */
+#pragma once
+
+#include "linalg/blas.h"
+#include "matrix/matrix.h"
+#include "store/store.h"
+
+/* Makes Y = op(A) X. */
+PetscErrorCode matrix_product(const matrix *A, orientation op, const block *X, block *Y);
+/* A matrix that borrows the block's values. */
+PetscErrorCode block_as_matrix(const block *F, matrix **out);
+/* Makes Y = op(F) X. Whichever of X and Y meets F's columns is dealt out evenly. */
+PetscErrorCode block_product(const block *F, orientation op, const block *X, block *Y);
+/* Y <- Y + scale F X */
+PetscErrorCode block_add_product(double scale, const block *F, const block *X, block *Y);
+/* Y <- Y - Q Q^T Y, for orthonormal Q. Makes the coefficients Q^T Y. */
+PetscErrorCode block_deflate(const block *Q, block *Y, block *coefficients);
+/* Writes a block, or makes one on the given rows and reads it. */
+PetscErrorCode store_new_block(store *s, const char *name, const layout *rows, block *b);
+
+/* These are not collective. */
+void block_add(double scale, const block *X, block *Y);
+void block_scale_columns(block *b, const double *factors);
+/* Makes a copy of some columns. */
+PetscErrorCode block_columns(const block *b, int64_t first, int64_t count, block *out);
+/* Makes columns [first, first + count) of the identity. */
+PetscErrorCode block_identity(const layout *rows, int64_t first, int64_t count, block *out);
+/* Destroys *to, and hands it *from. */
+void block_replace(block *to, block *from);
+
+/* Declares an empty block, for a call to make, that lasts to the end of its scope. */
+#define EMPTY_BLOCK(name) SCOPED(block_destroy) block name = {0}
+
+#define EVEN_LAYOUT(name, comm, size)         \
+  SCOPED(layout_destroy) layout *name = NULL; \
+  TRY(layout_even(comm, size, &name))

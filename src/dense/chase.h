@@ -1,0 +1,27 @@
+/* The second stage of the SVD: bulge chasing takes the band to a bidiagonal, in O(n^2) flops on data that
+ * stays in cache. Its reflectors, n^2 doubles, are dealt out over the processes. */
+#pragma once
+
+#include "dense/band.h"
+
+typedef struct {
+  MPI_Comm comm;
+  int process, processes;
+  int64_t n, size;       /* the order; the doubles of each side that this process keeps */
+  double *reflectors[2]; /* by side */
+} chase;
+
+/* Not collective. */
+PetscErrorCode chase_create(MPI_Comm comm, int64_t n, chase *out);
+void chase_destroy(chase *c);
+
+/* Gives the diagonal and the superdiagonal, n values each, on every process. */
+PetscErrorCode chase_run(chase *c, const band *b, double *d, double *e);
+
+/* The vectors need this many entries past their n, all zero. */
+enum { CHASE_PADDING = CYCLIC_TILE };
+
+/* X <- op(Q) X, for each process's own vectors. */
+PetscErrorCode chase_apply(const chase *c, side s, orientation op, bundle X);
+
+PetscErrorCode chase_store(chase *c, store *s);

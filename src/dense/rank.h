@@ -1,0 +1,25 @@
+/* Telling singular values from rounding errors, when columns may differ in scale by any factor. */
+#pragma once
+
+#include "dense/svd.h"
+
+/* Where a matrix came from, which may have had more rows. */
+typedef struct {
+  int64_t rows, columns;
+  int64_t most;        /* the largest rank that it can have */
+  const double *norms; /* of all columns: each is known to rounding errors of that size */
+} pedigree;
+
+double largest_norm(const pedigree *p);
+/* Whether the columns are so alike in scale that one level serves for all. */
+bool evenly_scaled(const pedigree *p);
+/* The size of rounding errors in a matrix with that largest singular value. */
+double null_level(const pedigree *p, double sigma_max);
+
+/* Whether an SVD with errors relative to its largest value has resolved all that the columns hold. */
+bool rank_is_plain(const svd *s, const pedigree *p);
+/* If so, this drops its null directions. */
+PetscErrorCode rank_settle_plain(svd *s, const pedigree *p);
+/* If not, this decides the rank of A with its columns equilibrated, and replaces s, the SVD of A, by one that
+ * is accurate column by column. */
+PetscErrorCode rank_settle_graded(svd *s, const pedigree *p, const block *A);

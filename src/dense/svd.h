@@ -1,0 +1,53 @@
+/* The thin SVD of a dense matrix of any shape, factored or explicit. Coordinates, in either basis, are blocks
+ * on `modes` with a column for each vector. */
+#pragma once
+
+#include "dense/blocks.h"
+#include "dense/side.h"
+
+typedef struct {
+  layout *space[2]; /* the rows and the columns of the matrix */
+  layout *modes;    /* the triplets, dealt out evenly */
+  double *sigma;    /* descending, on every process */
+  block vectors[2]; /* U and V, once they are formed */
+  struct factors *factors;
+} svd;
+
+typedef enum {
+  NORMWISE, /* errors are relative to the largest value */
+  RELATIVE  /* small values of a graded triangle stay accurate, at several times the cost */
+} svd_accuracy;
+
+/* Copies A, whose columns follow the layout, or are dealt out evenly if that is NULL. */
+PetscErrorCode svd_begin(const block *A, const layout *columns, svd_accuracy accuracy, svd *out);
+/* Works for about a second. The SVD is finished when progress reaches 1. */
+PetscErrorCode svd_advance(svd *s, double *progress);
+/* Both of the above, to the end. */
+PetscErrorCode svd_compute(const block *A, const layout *columns, svd_accuracy accuracy, svd *out);
+/* Takes over U and V, and copies sigma. */
+PetscErrorCode svd_from_triplets(block *U, const double *sigma, block *V, svd *out);
+void svd_destroy(svd *s);
+
+static inline int64_t svd_count(const svd *s)
+{
+  return s->modes->size;
+}
+
+static inline double svd_largest(const svd *s)
+{
+  return svd_count(s) ? s->sigma[0] : 0;
+}
+
+/* How many values lie above the level. */
+int64_t svd_count_above(const svd *s, double level);
+/* Forgets all but the leading triplets. */
+PetscErrorCode svd_truncate(svd *s, int64_t count);
+
+/* Makes Y = U C or V C, and C = U^T Y or V^T Y. */
+PetscErrorCode svd_combine(svd *s, side which, const block *C, block *Y);
+PetscErrorCode svd_project(svd *s, side which, const block *Y, block *C);
+/* Forms s->vectors[which], unless it is there. */
+PetscErrorCode svd_form(svd *s, side which);
+
+/* Writes a finished SVD, or makes one on the given layouts and reads it, on as many processes. */
+PetscErrorCode svd_store(svd *s, const layout *rows, const layout *columns, store *file);

@@ -1,0 +1,127 @@
+/* LAPACK reads a row-major array as its transpose, so upper and lower, and left and right, change places. */
+#include "linalg/lapack.h"
+
+#include "linalg/fortran.h"
+
+static const int one = 1, none = 0;
+static const double unit = 1;
+enum { MOST_ROWS = 1 << 30 };
+
+double householder(int length, double *x)
+{
+  double tau;
+  dlarfg_(&length, x, x + 1, &one, &tau);
+  return tau;
+}
+
+PetscErrorCode vectors_qr(int count, int length, double *V, double *T)
+{
+  int info;
+  dgeqrt3_(&length, &count, V, &length, T, &count, &info);
+  ENSURE(info == 0, "dgeqrt3 gave INFO = %d", info);
+  return OK;
+}
+
+PetscErrorCode vectors_rank(int count, int length, double *V, double tolerance, int *rank)
+{
+  const int size = 66 * (count + 1);
+  int info;
+  SCRATCH(int, pivots, count);
+  SCRATCH(double, work, count + size);
+  dgeqp3_(&length, &count, V, &length, pivots, work, work + count, &size, &info);
+  ENSURE(info == 0, "dgeqp3 gave INFO = %d", info);
+  for (*rank = 0; *rank < min64(count, length); ++*rank)
+    if (fabs(V[(int64_t)*rank * (length + 1)]) <= tolerance * fabs(V[0])) break;
+  return OK;
+}
+
+void gram_add(int64_t rows, int n, const double *A, double *G)
+{
+  for (int64_t first = 0; n > 0 && first < rows; first += MOST_ROWS) {
+    const int count = (int)min64(MOST_ROWS, rows - first);
+    dsyrk_("L", "N", &n, &count, &unit, A + first * n, &n, &unit, G, &n, 1, 1);
+  }
+}
+
+void gram_mirror(int n, double *G)
+{
+  for (int64_t band = 0; band < n; band += 8)
+    for (int64_t i = band; i < n; i++)
+      for (int64_t j = band; j < min64(band + 8, i); j++) G[i * n + j] = G[j * n + i];
+}
+
+PetscErrorCode gram_rank(int n, double *G, double tolerance, int *rank)
+{
+  SCRATCH(int, pivots, n);
+  SCRATCH(double, diagonal, n);
+  SCRATCH(double, work, 2 * n);
+  double least = 0;
+  for (int64_t i = 0; i < n; i++) {
+    diagonal[i] = G[i * (n + 1)];
+    least = fmax(least, tolerance * diagonal[i]);
+  }
+  gram_mirror(n, G);
+  int info;
+  dpstrf_("U", &n, G, &n, pivots, rank, &least, work, &info, 1);
+  ENSURE(info >= 0, "dpstrf gave INFO = %d", info);
+  for (int64_t i = 0; i < n; i++) G[i * (n + 1)] = diagonal[i];
+  return OK;
+}
+
+PetscErrorCode gram_divide(int64_t rows, int n, double *G, double *A)
+{
+  if (n == 0) return OK;
+  int info;
+  dpotrf_("L", &n, G, &n, &info, 1);
+  ENSURE(info == 0, "dpotrf gave INFO = %d", info);
+  for (int64_t first = 0; first < rows; first += MOST_ROWS) {
+    const int count = (int)min64(MOST_ROWS, rows - first);
+    dtrsm_("L", "L", "N", "N", &n, &count, &unit, G, &n, A + first * n, &n, 1, 1, 1, 1);
+  }
+  return OK;
+}
+
+PetscErrorCode bidiagonal_iterate(int n, int extra, double *d, double *e, int u_count, double *Ut, int v_count,
+                                  double *V)
+{
+  const int columns = n + extra;
+  int info;
+  SCRATCH(double, work, 4 * columns);
+  dlasdq_("U", &extra, &n, &v_count, &u_count, &none, d, e, V, &columns, Ut, &u_count, NULL, &one, work, &info,
+          1);
+  ENSURE(info == 0, "dlasdq gave INFO = %d", info);
+  return OK;
+}
+
+merge merge_in(int n, merge_head *head, int *integers, double *doubles)
+{
+  const int64_t run = n;
+  return (merge){.head = head,
+                 .source = integers,
+                 .pairs = integers + run,
+                 .angles = doubles,
+                 .roots = doubles + 2 * run,
+                 .poles = doubles + 3 * run,
+                 .z = doubles + 4 * run,
+                 .above = doubles + 5 * run,
+                 .below = doubles + 6 * run,
+                 .norms = doubles + 7 * run};
+}
+
+PetscErrorCode bidiagonal_merge(int n, int extra, double *d, const double *e, double *first, double *last,
+                                int *order, merge out, bool *converged)
+{
+  const int upper = n / 2, lower = n - upper - 1;
+  double diagonal = d[upper], superdiagonal = e[upper];
+  int info;
+  SCRATCH(double, work, 4 * (n + 1));
+  SCRATCH(int, integers, 3 * n);
+  SCRATCH(double, z, n + 1);
+  dlasd6_(&one, &upper, &lower, &extra, d, first, last, &diagonal, &superdiagonal, order, out.source,
+          &out.head->rotations, out.pairs, &n, out.angles, &n, out.roots, out.above, out.below, z,
+          &out.head->kept, &out.head->cosine, &out.head->sine, work, integers, &info);
+  ENSURE(info >= 0, "dlasd6 gave INFO = %d", info);
+  memcpy(out.z, z, (size_t)n * sizeof *z);
+  if (info > 0) *converged = false;
+  return OK;
+}

@@ -1,0 +1,78 @@
+/* A reduction as a fit. */
+#include "fit/model.h"
+#include "routes/dense/reduction.h"
+
+enum { DESCRIBED = 1 << 21 }; /* doubles of beta that every process holds at once */
+
+static PetscErrorCode describe(fit *head, int64_t first, int64_t count, spectrum *out)
+{
+  reduction *r = (reduction *)head;
+  const layout *modes = r->core.modes;
+  const int64_t targets = min64(count, max64(1, DESCRIBED / (modes->size + 1)));
+  FREE(r->described);
+  NEW(r->described, targets * modes->size + 1);
+  for (int64_t i = 0; i < modes->count; i++)
+    for (int64_t t = 0; t < targets; t++)
+      r->described[t * modes->size + modes->first + i] = block_row(&r->beta, i)[first + t];
+  *out = (spectrum){.count = modes->size,
+                    .targets = targets,
+                    .sigma = r->core.sigma,
+                    .beta = r->described,
+                    .outside = r->outside + first};
+  return sum_all(head->comm, targets * modes->size, r->described);
+}
+
+static PetscErrorCode evaluate(fit *head, table *t)
+{
+  const reduction *r = (reduction *)head;
+  spectrum s;
+  for (int64_t row = 0; !head->complete && t->values[CONVERGED] && row < t->targets; row += s.targets) {
+    TRY(describe(head, t->first_target + row, t->targets - row, &s));
+    for (int64_t k = 0; k < s.targets; k++)
+      for (int64_t i = 0; i < t->point_count; i++)
+        table_row(t, CONVERGED, row + k)[i] = model_suffices(&s, k, t->points[i], r->remainder, r->d.tol);
+  }
+  return OK;
+}
+
+static PetscErrorCode destroy(fit *head)
+{
+  reduction *r = (reduction *)head;
+  reduction_clear(r);
+  FREE(r->norms);
+  FREE(r->outside);
+  FREE(r->described);
+  FREE(r);
+  return OK;
+}
+
+PetscErrorCode reduction_create(const equations *e, const demand *d, dense_path path, fit **out)
+{
+  static const fit_methods methods = {.advance = reduction_advance,
+                                      .describe = describe,
+                                      .evaluate = evaluate,
+                                      .expand = reduction_expand,
+                                      .left_vectors = reduction_left_vectors,
+                                      .right_vectors = reduction_right_vectors,
+                                      .spread = reduction_spread,
+                                      .checkpoint = reduction_checkpoint,
+                                      .destroy = destroy};
+  const int64_t m = e->A->rows->size, n = e->A->columns->size, freedom = equations_freedom(e);
+  reduction *r;
+  NEW(r, 1);
+  *r = (reduction){.head = {.methods = &methods,
+                            .comm = matrix_comm(e->A),
+                            .freedom = freedom,
+                            .complete = true,
+                            .error = NAN,
+                            .method = path == PATH_GRAM ? "gram" : "svd"},
+                   .e = e,
+                   .d = *d,
+                   .wide = m < n,
+                   .path = path};
+  *out = &r->head;
+  NEW(r->outside, e->B.width + 1);
+  NEW(r->norms, n);
+  r->origin = (pedigree){.rows = e->data, .columns = n, .most = max64(0, min64(freedom, n)), .norms = r->norms};
+  return block_gather(&e->column_norms, 0, n, r->norms);
+}

@@ -1,0 +1,172 @@
+/* The three dense routes: the path that each takes, and what it costs. */
+#include "linalg/scalapack.h"
+#include "routes/dense/reduction.h"
+
+#include <limits.h>
+
+static const double rate = 5e10, bandwidth = 2e10;
+static const double small = 0x1p25; /* bytes of a matrix whose copies nobody will mind */
+
+static bool wants_left(const demand *d)
+{
+  return d->vectors || d->quantities & SET(LOO);
+}
+
+/* A triangle needs room beside each process's rows. It forgets the reflectors, and makes up for that with
+ * passes over A, which only a large matrix is worth. */
+dense_path path_without_gram(int64_t m, int64_t n, int processes, tikho_storage storage, bool penalty,
+                             const demand *d)
+{
+  const double shorter = (double)min64(m, n), longer = (double)max64(m, n), bytes = 8 * shorter * longer;
+  if (storage == TIKHO_MATRIX_FREE || longer < fmax(processes, 5. / 3) * shorter || (m < n && penalty))
+    return PATH_WHOLE;
+  const bool roomy = bytes <= small && 6 * bytes <= processes * d->memory;
+  return roomy && (m < n || wants_left(d)) ? PATH_WHOLE : PATH_TRIANGLE;
+}
+
+/* A sketch pays while it has far fewer vectors than A has columns. It holds about six copies of them. */
+int64_t sketch_limit(int64_t m, int64_t n, int processes, const demand *d)
+{
+  const double affordable = d->memory / 4 * processes / (6 * 8 * (double)(m + n));
+  const int64_t most = (int64_t)fmin((double)min64(m, n) / 8, affordable);
+  return d->automatic && most >= 48 ? most : 0;
+}
+
+/* Sizes for the estimates. Memory is in doubles and work in flops, over all processes. */
+typedef struct {
+  const tikho_outline *o;
+  const demand *d;
+  double m, n, shorter, longer, targets, processes;
+} sizes;
+
+typedef struct {
+  double peak, held, flops, serial_flops;
+} budget;
+
+static sizes sizes_of(const tikho_outline *o, const demand *d)
+{
+  const double m = (double)o->m, n = (double)o->n;
+  return (sizes){o, d, m, n, fmin(m, n), fmax(m, n), (double)o->targets, o->processes};
+}
+
+/* A stage that needs `passing` doubles for a while, and leaves `kept`. */
+static void spend(budget *b, double passing, double kept, double flops)
+{
+  b->peak = fmax(b->peak, b->held + fmax(passing, kept));
+  b->held += kept;
+  b->flops += flops;
+}
+
+/* The factored SVD of a p x k matrix, p >= k, which arrives as a copy. */
+static void spend_core(budget *b, const sizes *s, double p, double k)
+{
+  const bool tall = 3 * p > 5 * k;
+  const double band = p * k + (tall ? k * k : 0), replicated = s->processes * k * (250 + 10 * log2(k + 1));
+  spend(b, p * k + band, band, 1.3 * (tall ? 2 * p * k * k + 2 * k * k * k : 4 * p * k * k - 4 * k * k * k / 3));
+  spend(b, k * k + replicated + s->processes * 160 * k, k * k + replicated, 0);
+  b->serial_flops += 1000 * k * k;
+}
+
+static void spend_vectors(budget *b, const sizes *s, double length, double k)
+{
+  spend(b, length * k + fmin(k, 256 * s->processes) * (2 * length + 3 * k), length * k, 4 * length * k * k + 4 * k * k * k);
+}
+
+static void spend_condensing(budget *b, const sizes *s, dense_path path)
+{
+  const bool wide = s->m < s->n;
+  const double k = s->shorter, carried = path == PATH_TRIANGLE && !wide ? s->targets : 0;
+  const double height = (double)feed_height((int64_t)ceil(s->longer / s->processes), (int64_t)k, wide);
+  const double pieces = s->processes * height * ((wide ? 2 : 1) * k + carried);
+  spend(b, s->processes * k * (k + carried) + fmax(pieces, k * k), 0,
+        s->longer * k * (path == PATH_GRAM ? 0.7 * k + 4 * s->targets : 1.6 * k + 3 * carried));
+  b->serial_flops += path == PATH_GRAM ? 0 : k * k * k * log2(s->processes) / 2;
+}
+
+/* The SVD of L, its right vectors, and the four matrices of the standard form. */
+static void spend_standard_form(budget *b, const sizes *s, double rows)
+{
+  budget penalty = {.held = b->held};
+  spend_core(&penalty, s, 2 * s->n, s->n);
+  spend_vectors(&penalty, s, s->n, s->n);
+  spend(b, penalty.peak - b->held + 2 * s->n * s->n, s->n * (2 * s->n + rows), penalty.flops + rows * s->n * s->n);
+  b->serial_flops += penalty.serial_flops;
+}
+
+static route_cost total(const sizes *s, const budget *b, double rows, double columns)
+{
+  const int grid_rows = grid_rows_for(s->o->processes, (int64_t)rows, (int64_t)columns);
+  const int grid_columns = s->o->processes / grid_rows;
+  const double tiles = ceil(rows / CYCLIC_TILE / grid_rows) * ceil(columns / CYCLIC_TILE / grid_columns);
+  const bool overflows = rows > INT_MAX || tiles * fmin(rows, CYCLIC_TILE) * fmin(columns, CYCLIC_TILE) > INT_MAX;
+  return (route_cost){.bytes = overflows ? INFINITY : 8 * (b->peak / s->processes + s->n + s->targets),
+                      .seconds = (b->flops / rate + 16 * s->m * s->n / bandwidth) / s->processes + b->serial_flops / rate,
+                      .grid_rows = grid_rows,
+                      .grid_columns = grid_columns};
+}
+
+static route_cost path_cost(const sizes *s, dense_path path)
+{
+  const double k = s->shorter, rows = path == PATH_WHOLE ? s->longer : k;
+  const bool refined = path == PATH_GRAM || (path == PATH_TRIANGLE && s->m < s->n);
+  budget b = {0};
+  if (path != PATH_WHOLE) spend_condensing(&b, s, path);
+  if (s->o->penalty) spend_standard_form(&b, s, path == PATH_WHOLE ? s->m : k);
+  spend_core(&b, s, rows, k);
+  spend(&b, 2 * k * s->targets, k * s->targets, (refined ? 4 * s->longer : 4 * rows) * k * s->targets);
+  if (wants_left(s->d)) spend_vectors(&b, s, path == PATH_WHOLE ? s->m : k, k);
+  if (s->d->vectors || s->d->spread) spend_vectors(&b, s, path == PATH_WHOLE ? s->n : k, k);
+  if (path != PATH_WHOLE && (s->m < s->n ? s->d->vectors || s->d->spread : wants_left(s->d)))
+    spend(&b, s->longer * k + s->processes * k * k, s->longer * k, 2 * s->longer * k * k);
+  return total(s, &b, rows, k);
+}
+
+static route_cost svd_cost(const tikho_outline *o, const demand *d)
+{
+  const sizes s = sizes_of(o, d);
+  return path_cost(&s, path_without_gram(o->m, o->n, o->processes, o->storage, o->penalty, d));
+}
+
+/* It must leave room to turn into the other. */
+static route_cost gram_cost(const tikho_outline *o, const demand *d)
+{
+  const route_cost careful = svd_cost(o, d);
+  if (o->penalty || o->storage == TIKHO_MATRIX_FREE) return careful;
+  const sizes s = sizes_of(o, d);
+  route_cost cost = path_cost(&s, PATH_GRAM);
+  cost.bytes = fmax(cost.bytes, careful.bytes);
+  return cost;
+}
+
+/* The caller's triplets, and our copy of them. */
+static route_cost saved_cost(const tikho_outline *o, const demand *d)
+{
+  const sizes s = sizes_of(o, d);
+  const double count = d->max_rank ? fmin((double)d->max_rank, s.shorter) : 1;
+  budget b = {0};
+  spend(&b, 0, count * (2 * (s.m + s.n) + s.targets), 4 * (s.m + s.n) * count * s.targets);
+  return total(&s, &b, s.processes, 1);
+}
+
+static PetscErrorCode svd_create(const equations *e, const demand *d, fit **out)
+{
+  const matrix *A = e->A;
+  demand own = *d;
+  own.U = own.sigma = own.V = NULL; /* they may be there, for the whole of which this is a fold */
+  return reduction_create(
+      e, &own, path_without_gram(A->rows->size, A->columns->size, A->rows->processes, A->storage, e->L, d), out);
+}
+
+static PetscErrorCode gram_create(const equations *e, const demand *d, fit **out)
+{
+  return reduction_create(e, d, PATH_GRAM, out);
+}
+
+static PetscErrorCode saved_create(const equations *e, const demand *d, fit **out)
+{
+  return reduction_create(e, d, PATH_WHOLE, out);
+}
+
+const route svd_route = {svd_cost, svd_create};
+const route gram_route = {gram_cost, gram_create};
+const route saved_route = {saved_cost, saved_create};

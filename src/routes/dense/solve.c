@@ -1,0 +1,152 @@
+/* From data to coordinates, and from coordinates to solutions. */
+#include "routes/dense/reduction.h"
+
+#include <float.h>
+
+static const double harmless = 64 * DBL_EPSILON; /* a loss that is not worth a pass over A */
+
+static void divide_by_sigma(const reduction *r, block *C)
+{
+  for (int64_t i = 0; i < C->rows->count; i++)
+    for (int64_t j = 0; j < C->width; j++) block_row(C, i)[j] /= r->core.sigma[C->rows->first + i];
+}
+
+/* Makes U^T (A X - B) as Sigma^-1 V^T A^T (A X - B), in one pass over a tall A. Overwrites B. */
+static PetscErrorCode tall_misfit(reduction *r, const block *X, block *B, double *squares, block *misfit)
+{
+  SCRATCH(double, ones, X->width);
+  SCRATCH_BLOCK(gradient, X->rows, X->width);
+  for (int64_t j = 0; j < X->width; j++) ones[j] = 1;
+  TRY(matrix_step(r->e->A, &(fused_step){.keep = ones, .squares = squares}, X, B, &gradient));
+  TRY(svd_project(&r->core, RIGHT, &gradient, misfit));
+  divide_by_sigma(r, misfit);
+  return OK;
+}
+
+/* beta = Sigma^-1 V^T A^T B, corrected by the residual of least squares, whose rest is what lies outside. */
+static PetscErrorCode project_through_gram(reduction *r, const block *B)
+{
+  EMPTY_BLOCK(moments);
+  EMPTY_BLOCK(coordinates);
+  EMPTY_BLOCK(X);
+  EMPTY_BLOCK(residual);
+  EMPTY_BLOCK(misfit);
+  TRY(matrix_product(r->e->A, TRANSPOSED, B, &moments));
+  TRY(svd_project(&r->core, RIGHT, &moments, &r->beta));
+  divide_by_sigma(r, &r->beta);
+  TRY(block_duplicate(&r->beta, &coordinates));
+  divide_by_sigma(r, &coordinates);
+  TRY(svd_combine(&r->core, RIGHT, &coordinates, &X));
+  TRY(block_duplicate(B, &residual));
+  TRY(tall_misfit(r, &X, &residual, r->outside, &misfit));
+  block_add(-1, &misfit, &r->beta);
+
+  SCRATCH(double, inside, B->width);
+  TRY(sum_all(r->head.comm, B->width, r->outside));
+  TRY(block_dots(&misfit, &misfit, inside));
+  for (int64_t t = 0; t < B->width; t++) r->outside[t] = fmax(0, r->outside[t] - inside[t]);
+  return OK;
+}
+
+PetscErrorCode reduction_project(reduction *r, const block *B)
+{
+  const side data_side = condensed_wide(r) ? RIGHT : LEFT;
+  if (r->path == PATH_GRAM && !r->wide)
+    TRY(project_through_gram(r, B));
+  else
+    TRY(svd_project(&r->core, data_side, B, &r->beta));
+  const int64_t spanned = svd_count(&r->core) + r->form.free_basis.width;
+  if (spanned >= r->head.freedom) memset(r->outside, 0, (size_t)B->width * sizeof *r->outside);
+  if (spanned >= min64(r->head.freedom, B->rows->size) || (r->path == PATH_GRAM && !r->wide)) return OK;
+
+  EMPTY_BLOCK(rest);
+  SCRATCH(double, squares, B->width);
+  TRY(svd_combine(&r->core, data_side, &r->beta, &rest));
+  block_add(-1, B, &rest);
+  TRY(block_dots(&rest, &rest, squares));
+  for (int64_t t = 0; t < B->width; t++) r->outside[t] += squares[t];
+  return OK;
+}
+
+/* Makes a column of `of` for each pair. */
+static PetscErrorCode pick_targets(const block *of, const selection *wanted, block *out)
+{
+  TRY(block_create(of->rows, wanted->count, out));
+  for (int64_t i = 0; i < of->rows->count; i++)
+    for (int64_t j = 0; j < wanted->count; j++) block_row(out, i)[j] = block_row(of, i)[wanted->targets[j]];
+  return OK;
+}
+
+/* Makes U^T (A X - B). */
+static PetscErrorCode misfit_of(reduction *r, const selection *wanted, const block *X, block *misfit)
+{
+  EMPTY_BLOCK(data);
+  TRY(pick_targets(&r->e->B, wanted, &data));
+  if (!r->wide) {
+    SCRATCH(double, squares, wanted->count);
+    return tall_misfit(r, X, &data, squares, misfit);
+  }
+  EMPTY_BLOCK(residual);
+  TRY(matrix_product(r->e->A, PLAIN, X, &residual));
+  block_add(-1, &data, &residual);
+  return svd_project(&r->core, RIGHT, &residual, misfit);
+}
+
+/* Turns the misfit of solutions with coordinates C into the change that zeroes their gradient:
+ * -(f / sigma) misfit - (1 - f) C. Gives the largest f / sigma. */
+static double correct(const reduction *r, const selection *wanted, const block *C, block *misfit)
+{
+  double gain = 0;
+  for (int64_t i = 0; i < C->rows->count; i++)
+    for (int64_t j = 0; j < wanted->count; j++) {
+      const filter f = filter_of(r, wanted->points[j], C->rows->first + i);
+      const double ratio = f.kept / r->core.sigma[C->rows->first + i];
+      block_row(misfit, i)[j] = -ratio * block_row(misfit, i)[j] - f.left * block_row(C, i)[j];
+      gain = fmax(gain, ratio);
+    }
+  return gain;
+}
+
+/* X <- X + V C, in the unknowns of the equations. Overwrites C. */
+static PetscErrorCode add_solutions(reduction *r, block *C, block *X)
+{
+  EMPTY_BLOCK(inner);
+  if (condensed_wide(r)) divide_by_sigma(r, C);
+  TRY(svd_combine(&r->core, RIGHT, C, &inner));
+  if (r->e->L) return block_add_product(1, &r->form.basis, &inner, X);
+  if (condensed_wide(r)) {
+    EMPTY_BLOCK(outer);
+    TRY(matrix_product(r->e->A, TRANSPOSED, &inner, &outer));
+    block_replace(&inner, &outer);
+  }
+  block_add(1, &inner, X);
+  return OK;
+}
+
+/* From x = 0 the misfit is -beta, and one correction is the solution. A Gram matrix, or the triangle of a wide
+ * A, leaves an error that each further correction against A shrinks by the same factor. */
+PetscErrorCode reduction_expand(fit *head, const selection *wanted, block *X)
+{
+  reduction *r = (reduction *)head;
+  if (wanted->count == 0) return OK;
+  SCRATCH_BLOCK(C, r->core.modes, wanted->count);
+  EMPTY_BLOCK(change);
+  memset(X->values, 0, (size_t)block_local_size(X) * sizeof *X->values);
+  TRY(pick_targets(&r->beta, wanted, &change));
+  block_scale(&change, -1);
+  for (double error = 1;;) {
+    double gain = correct(r, wanted, &C, &change);
+    block_add(1, &change, &C);
+    TRY(add_solutions(r, &change, X));
+    if (r->path != PATH_GRAM && !condensed_wide(r)) break;
+    TRY(reduce_all(head->comm, MPI_MAX, 1, &gain));
+    error *= fmin(reduction_loss(r, gain), 0.1);
+    if (error <= harmless) break;
+    block_destroy(&change);
+    TRY(misfit_of(r, wanted, X, &change));
+  }
+  if (!r->e->L) return OK;
+  EMPTY_BLOCK(unpenalised);
+  TRY(pick_targets(&r->form.free_data, wanted, &unpenalised));
+  return block_add_product(1, &r->form.free_basis, &unpenalised, X);
+}
