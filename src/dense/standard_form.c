@@ -78,7 +78,7 @@ PetscErrorCode standard_form_create(const matrix *A, const pedigree *p, const bl
                                     standard_form *form, standard_problem *out)
 {
   EMPTY_BLOCK(W);
-  double penalty_norm, image_norm = 0;
+  double penalty_norm = 0, image_norm = 0;
   TRY(split_penalty(L, A->columns, form, &W, &penalty_norm));
   TRY(matrix_product(A, PLAIN, &form->basis, &out->A));
   TRY(rounding_levels(p, &form->basis, out));

@@ -41,4 +41,5 @@ void free_scratch(void *address_of_pointer)
   void *pointer;
   memcpy(&pointer, address_of_pointer, sizeof pointer);
   (void)PetscFree(pointer);
+  memcpy(address_of_pointer, &pointer, sizeof pointer); /* now NULL */
 }
