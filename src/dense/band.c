@@ -30,7 +30,7 @@ PetscErrorCode band_create(MPI_Comm comm, int64_t m, int64_t n, band *out)
 {
   const bool tall = 3 * m > 5 * n;
   *out = (band){0};
-  TRY(grid_create(comm, m, n, &out->on));
+  TRY(process_grid_create(comm, m, n, &out->on));
   if (tall) TRY(cyclic_create(&out->on, m, n, &out->tall));
   TRY(cyclic_create(&out->on, tall ? n : m, n, &out->A));
   NEW(out->factors, tiles(out) * PANEL_KINDS * TILE * TILE);
@@ -42,7 +42,7 @@ void band_destroy(band *b)
   cyclic_destroy(&b->tall);
   cyclic_destroy(&b->A);
   free_scratch(&b->factors);
-  grid_destroy(&b->on);
+  process_grid_destroy(&b->on);
 }
 
 view band_input(const band *b)
@@ -82,7 +82,8 @@ static double flops_from(const cyclic *A, int64_t index)
 
 double band_progress(const band *b)
 {
-  const double left = flops_from(&b->tall, b->done) + 2 * flops_from(&b->A, b->done - panel_count(b, FIRST_QR));
+  const double left =
+      flops_from(&b->tall, b->done) + 2 * flops_from(&b->A, b->done - panel_count(b, FIRST_QR));
   return 1 - left / (flops_from(&b->tall, 0) + 2 * flops_from(&b->A, 0));
 }
 

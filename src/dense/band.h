@@ -7,7 +7,7 @@
 #include "store/store.h"
 
 typedef struct {
-  grid on;
+  process_grid on;
   cyclic tall;     /* the QR of a matrix so tall that it pays to take one first; else empty */
   cyclic A;        /* the matrix, or its triangle; at last the band, between its reflectors */
   double *factors; /* the triangular factors of three panels for each tile column */

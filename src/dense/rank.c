@@ -34,7 +34,8 @@ double null_level(const pedigree *p, double sigma_max)
   return level_for(p, largest_norm(p), sigma_max);
 }
 
-/* Whether the first `count` values are known to enough digits. A small problem can afford to want them all. */
+/* Whether the first `count` values are known to enough digits. A small problem can afford to want them all.
+ */
 static bool resolved(const svd *s, const pedigree *p, int64_t count)
 {
   const double spread = svd_count(s) <= 256 ? 1e3 : 1e7;
@@ -68,10 +69,10 @@ static PetscErrorCode equilibrate(const block *A, const pedigree *p, svd *out)
 static PetscErrorCode pivoted_qr(block *A, block *Q, int64_t *pivots)
 {
   MPI_Comm comm = A->rows->comm;
-  SCOPED(grid_destroy) grid on = {0};
+  SCOPED(process_grid_destroy) process_grid on = {0};
   SCOPED(cyclic_destroy) cyclic triangle = {0};
   SCOPED(cyclic_destroy) cyclic basis = {0};
-  TRY(grid_create(comm, A->rows->size, A->width, &on));
+  TRY(process_grid_create(comm, A->rows->size, A->width, &on));
   TRY(cyclic_create(&on, A->rows->size, A->width, &triangle));
   TRY(redistribute(comm, view_of_block(A), cyclic_view(&triangle)));
   TRY(cyclic_pivoted_qr(&triangle, &basis, pivots));

@@ -14,14 +14,14 @@ int grid_rows_for(int processes, int64_t m, int64_t n)
   return best;
 }
 
-grid grid_of_context(MPI_Comm comm, int context)
+process_grid process_grid_of_context(MPI_Comm comm, int context)
 {
-  grid g = {comm, context, -1, -1, -1, -1};
+  process_grid g = {comm, context, -1, -1, -1, -1};
   if (context >= 0) Cblacs_gridinfo(context, &g.rows, &g.columns, &g.row, &g.column);
   return g;
 }
 
-PetscErrorCode grid_create(MPI_Comm comm, int64_t m, int64_t n, grid *out)
+PetscErrorCode process_grid_create(MPI_Comm comm, int64_t m, int64_t n, process_grid *out)
 {
   int processes;
   TRY_MPI(MPI_Comm_size(comm, &processes));
@@ -29,14 +29,14 @@ PetscErrorCode grid_create(MPI_Comm comm, int64_t m, int64_t n, grid *out)
   int context = handle;
   Cblacs_gridinit(&context, "R", rows, processes / rows);
   Cfree_blacs_system_handle(handle);
-  *out = grid_of_context(comm, context);
+  *out = process_grid_of_context(comm, context);
   return OK;
 }
 
-void grid_destroy(grid *g)
+void process_grid_destroy(process_grid *g)
 {
   if (g->rows) Cblacs_gridexit(g->context);
-  *g = (grid){0};
+  *g = (process_grid){0};
 }
 
 int64_t cyclic_share(int64_t size, int64_t tile, int parts, int part)
@@ -49,19 +49,19 @@ static int64_t share(int64_t size, int parts, int part)
   return cyclic_share(size, CYCLIC_TILE, parts, part);
 }
 
-PetscErrorCode cyclic_create(const grid *g, int64_t m, int64_t n, cyclic *out)
+PetscErrorCode cyclic_create(const process_grid *g, int64_t m, int64_t n, cyclic *out)
 {
   if (max64(m, n) > INT_MAX || share(m, g->rows, 0) * share(n, g->columns, 0) > INT_MAX)
     return refuse("a dense %lld x %lld matrix is too large for ScaLAPACK's 32-bit sizes on %d processes",
                   (long long)m, (long long)n, g->rows * g->columns);
   const int64_t rows = share(m, g->rows, g->row), columns = share(n, g->columns, g->column);
-  *out = (cyclic){.on = *g,
-                  .m = m,
-                  .n = n,
-                  .local_rows = rows,
-                  .local_columns = columns,
-                  .descriptor = {1, g->context, (int)m, (int)n, CYCLIC_TILE, CYCLIC_TILE, 0, 0,
-                                 (int)max64(1, rows)}};
+  *out = (cyclic){
+      .on = *g,
+      .m = m,
+      .n = n,
+      .local_rows = rows,
+      .local_columns = columns,
+      .descriptor = {1, g->context, (int)m, (int)n, CYCLIC_TILE, CYCLIC_TILE, 0, 0, (int)max64(1, rows)}};
   NEW(out->values, max64(1, rows * columns));
   return OK;
 }
@@ -129,8 +129,8 @@ PetscErrorCode panel_factor(panel p)
   else
     pdgeqr2_(&length, &breadth, A->values, &row, &column, A->descriptor, tau, work, &size, &info);
   ENSURE(info == 0, "a panel's factorisation gave INFO = %d", info);
-  pdlarft_("F", p.across ? "R" : "C", &length, &count, A->values, &row, &column, A->descriptor, tau, p.T, work,
-           1, 1);
+  pdlarft_("F", p.across ? "R" : "C", &length, &count, A->values, &row, &column, A->descriptor, tau, p.T,
+           work, 1, 1);
   return OK;
 }
 

@@ -10,18 +10,18 @@ enum { CYCLIC_TILE = 32 };
 typedef struct {
   MPI_Comm comm;
   int context, rows, columns, row, column;
-} grid;
+} process_grid;
 
 /* The number of grid rows that leaves a process the squarest share of an m x n matrix. Not collective. */
 int grid_rows_for(int processes, int64_t m, int64_t n);
-PetscErrorCode grid_create(MPI_Comm comm, int64_t m, int64_t n, grid *out);
-void grid_destroy(grid *g);
+PetscErrorCode process_grid_create(MPI_Comm comm, int64_t m, int64_t n, process_grid *out);
+void process_grid_destroy(process_grid *g);
 
 /* Where this process is in a BLACS context of the caller's: nowhere, at -1, if it is outside. */
-grid grid_of_context(MPI_Comm comm, int context);
+process_grid process_grid_of_context(MPI_Comm comm, int context);
 
 typedef struct {
-  grid on;
+  process_grid on;
   int64_t m, n, local_rows, local_columns;
   int descriptor[9];
   double *values; /* column-major, with no gap between columns */
@@ -31,7 +31,7 @@ typedef struct {
 int64_t cyclic_share(int64_t size, int64_t tile, int parts, int part);
 
 /* These are not collective. A new matrix is zero. */
-PetscErrorCode cyclic_create(const grid *g, int64_t m, int64_t n, cyclic *out);
+PetscErrorCode cyclic_create(const process_grid *g, int64_t m, int64_t n, cyclic *out);
 void cyclic_destroy(cyclic *A);
 view cyclic_view(const cyclic *A);
 int64_t cyclic_row(const cyclic *A, int64_t local_row);
