@@ -1,5 +1,7 @@
 #include "support/fitting.h"
 
+#include <float.h>
+
 enum { M = 160, N = 120 };
 
 static const demand roomy = {.truncation = true, .vectors = true, .tol = 1e-8, .memory = 1e9, .seed = 1};
@@ -22,7 +24,8 @@ static void check_point(int64_t m, int64_t n, const double *A, tikho_point point
   CHECK(s.count < N / 2 && U->width == s.count && V->width == s.count, "%d triplets", (int)s.count);
   const double *u = whole_block(U), *image = product(m, n, s.count, A, whole_block(V));
   for (int64_t i = 0; i < s.count; i++) NEAR(s.sigma[i], svd.sigma[i], 1e-14);
-  for (int64_t k = 0; k < m * s.count; k++) NEAR(image[k], u[k] * s.sigma[k % s.count], 1e-14);
+  const double deflation = 64 * DBL_EPSILON; /* what each merge of divide and conquer may neglect */
+  for (int64_t k = 0; k < m * s.count; k++) NEAR(image[k], u[k] * s.sigma[k % s.count], 2 * deflation);
 
   const double *x = reference_solution(&svd, b, point);
   table t = evaluated(f, &e, SET(RESIDUAL) | SET(CONVERGED) | SET(ERROR), 1, &point);
