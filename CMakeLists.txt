@@ -49,12 +49,14 @@ target_link_libraries(tikho_tools PUBLIC tikho_core tikho_formats)
 embed_page(tikho_tools)
 
 # The library names the very PETSc and MPI that it was built on, since it works with no other.
-add_library(tikho SHARED $<TARGET_OBJECTS:tikho_core>)
-set_target_properties(tikho PROPERTIES VERSION ${PROJECT_VERSION} LINKER_LANGUAGE C
-                                       SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
-target_include_directories(tikho INTERFACE $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}> ${numerics_includes})
-target_link_libraries(tikho PUBLIC ${numerics_libraries})
-target_link_options(tikho PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
+add_library(tikho_library SHARED $<TARGET_OBJECTS:tikho_core>)
+set_target_properties(tikho_library PROPERTIES OUTPUT_NAME tikho EXPORT_NAME tikho LINKER_LANGUAGE C
+                      VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+target_include_directories(tikho_library INTERFACE $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>
+                                                   ${numerics_includes})
+target_link_libraries(tikho_library PUBLIC ${numerics_libraries})
+target_link_options(tikho_library PRIVATE LINKER:--no-undefined
+                                          LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
 
 add_executable(tikho_program src/cli/main.c)
 set_target_properties(tikho_program PROPERTIES OUTPUT_NAME tikho)

@@ -11,7 +11,7 @@ list(JOIN pc_libraries " " pc_libraries)
 configure_file(cmake/tikho.pc.in tikho.pc @ONLY)
 
 install(TARGETS tikho_program)
-install(TARGETS tikho EXPORT tikho)
+install(TARGETS tikho_library EXPORT tikho)
 install(EXPORT tikho NAMESPACE tikho:: FILE tikho-config.cmake DESTINATION ${package_folder})
 install(FILES ${PROJECT_BINARY_DIR}/tikho-config-version.cmake DESTINATION ${package_folder})
 install(FILES ${PROJECT_BINARY_DIR}/tikho.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)

@@ -45,6 +45,14 @@ static PetscErrorCode split_list(bench *b, factor f, const char *text)
   return OK;
 }
 
+/* The rules that need the deviation of the noise are told what was added. */
+static bool needs_added_noise(const request *r)
+{
+  const char *rule = r->solver.rule;
+  const bool needs = rule && (!strcmp(rule, "discrepancy") || !strcmp(rule, "upre"));
+  return needs && r->noise_level > 0 && !request_has(r, "noise-std") && !r->sigma;
+}
+
 static request case_request(const bench *b, const study_case *c)
 {
   request r = b->request;
@@ -54,6 +62,7 @@ static request case_request(const bench *b, const study_case *c)
   r.solver.rule = c->names[RULES];
   r.solver.resume = false;
   r.processes = 0;
+  if (needs_added_noise(&r)) r.solver.noise_std = 1; /* any will do for the plan */
   return r;
 }
 
@@ -119,10 +128,7 @@ static PetscErrorCode solve_case(void *context, MPI_Comm comm, const study_case 
   tikho_options options = r.solver;
   options.monitor = stop_on_signal;
   options.monitor_context = b;
-  /* The rules that need the noise level are told what was added. */
-  const bool needs_noise =
-      options.rule && (!strcmp(options.rule, "discrepancy") || !strcmp(options.rule, "upre"));
-  if (needs_noise && !options.noise_std) options.noise_std = b->workload.added_noise_std;
+  if (needs_added_noise(&r)) options.noise_std = b->.added_noise_std;
   const tikho_result *result;
   TRY(tikho_create(&b->workload.problem, &options, &b->solver));
   TRY(tikho_sweep(b->solver, &r.grid, &result));

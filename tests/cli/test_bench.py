@@ -30,7 +30,7 @@ def test_groups_solve_every_case_as_solve_does(tikho: Tikho) -> None:
 
     seen = view(tikho.directory / "study/report.html")
     assert "24 of 32 cases were solved" in seen["text"]
-    assert "unknowns" in seen["figures"]["Error over the best on the grid"]["labels"]
+    assert "unknowns" in seen["figures"]["Error against the truth"]["labels"]
 
 
 def test_files_with_a_truth_are_a_problem_too(tikho: Tikho) -> None:
@@ -58,17 +58,18 @@ def test_a_mistake_is_refused_before_any_case(tikho: Tikho, options: tuple[objec
 
 
 def test_a_stopped_study_resumes_from_its_rows(tikho: Tikho) -> None:
-    cases = ("--problem", "shaw", "--size", 48, "--draws", 300)
+    cases = ("--problem", "shaw", "--size", 48, "--draws", 60)
     journal = tikho.directory / "broken/bench.partial.csv"
     with tikho.start("bench", "--out", "broken", *cases) as job:
         deadline = time.monotonic() + TIMEOUT
         while not (journal.exists() and journal.read_text().count("\n") > 2) and time.monotonic() < deadline:
             time.sleep(0.002)
         job.send_signal(signal.SIGUSR1)
+        job.communicate(timeout=TIMEOUT)
     assert job.returncode == 75
     early = pd.read_csv(journal, float_precision="round_trip")
     with journal.open("a") as file:
-        file.write("299,shaw,48,au")  # as a killed job leaves it
+        file.write("59,shaw,48,au")  # as a killed job leaves it
 
     assert "--resume" in tikho.refused("bench", "--out", "broken", *cases)
     assert "other inputs" in tikho.refused("bench", "--out", "broken", *cases, "--resume", "--seed", 5)

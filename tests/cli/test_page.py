@@ -46,7 +46,7 @@ def test_names_stay_text_and_coefficients_have_their_values(tikho: Tikho) -> Non
 
 @pytest.mark.parametrize(("size", "cell"), [("513x300", (1, 3, 2)), ("40x66x70", (3, 2, 2))])
 def test_a_large_image_is_averaged_into_a_small_page(tikho: Tikho, size: str, cell: tuple[int, ...]) -> None:
-    run = tikho.solve("--problem", "blur", "--size", size, "--alpha", 1, "--method", "lsqr", processes=3)
+    run = tikho.solve("--problem", "blur", "--size", size, "--alpha", 1, "--tol", 0.01, processes=3)
     image = page_data(run)["images"]["x"]
     digits = np.array([BASE64.index(digit) for digit in image["levels"]]).reshape(-1, 2)
     span = image["high"] - image["low"]

@@ -50,7 +50,7 @@ function bars(chart) {
   if (items.length === 0) return null;
   const pitch = items.length > 10 ? 15 : 24, bottom = 8 + pitch * items.length;
   const short = (name) => (name.length > 20 ? `${name.slice(0, 19)}…` : name);
-  const margin = Math.max(64, 12 + 7 * extent(items.map(({ name }) => short(name).length))[1]);
+  const margin = Math.max(64, 12 + 7.6 * extent(items.map(({ name }) => short(name).length))[1]);
   const x = scale(chart.x, [origin, ...items.flatMap((i) => [i.value, i.low, i.high, i.truth])], margin, WIDTH - 22);
   const y = Object.assign((row) => 8 + pitch * (row + 0.5), {
     start: 8, end: bottom, ticks: items.map(({ name }, value) => ({ value, text: short(name) })),

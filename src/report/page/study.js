@@ -22,33 +22,36 @@ function spread(rows, quantity) {
 const column = (name) => (row) => parseFloat(row[name]);
 const contender = (row) => `${row.method}, ${row.rule}`;
 const excess = (row) => parseFloat(row.error) / parseFloat(row.best_error);
-const MEASURES = [
-  ["Error against the truth", "error", column("error")],
-  ["Error over the best on the grid", "ratio", excess],
-  ["Time to solve", "seconds", column("solve_seconds")],
-  ["Memory of the largest process", "MB", column("peak_memory_mb")],
-];
 
-// Bars for one size, and curves against the unknowns for several.
-function comparison(rows, [title, label, quantity]) {
-  const contenders = grouped(rows, contender), note = "Median and range over the draws";
-  if (grouped(rows, column("n")).length === 1)
-    return bars({ title, note, x: { label }, items: contenders.map(([name, cases]) => ({ name, ...spread(cases, quantity) })) });
-  const series = contenders.map(([name, cases]) => {
-    const sizes = grouped(cases, column("n")).sort(([a], [b]) => a - b);
-    const part = (key) => sizes.map(([, draws]) => spread(draws, quantity)[key]);
-    return { name, x: sizes.map(([n]) => n), y: part("value"), low: part("low"), high: part("high") };
-  });
-  return curves({ title, note, x: { label: "unknowns", log: true, integer: true }, y: valueAxis(label, rows.map(quantity)), series });
+function ranking(rows, title, x, quantity) {
+  const items = grouped(rows, contender).map(([name, cases]) => ({ name, ...spread(cases, quantity) }));
+  return bars({ title, note: "Median and range over the cases", x, items });
 }
+
+// Curves against the unknowns, or bars when there is only one size.
+function bySize(rows, title, label, quantity) {
+  if (grouped(rows, column("n")).length === 1) return ranking(rows, title, { label }, quantity);
+  const series = grouped(rows, contender).map(([name, cases]) => {
+    const sizes = grouped(cases, column("n")).sort(([a], [b]) => a - b);
+    return { name, x: sizes.map(([n]) => n), y: sizes.map(([, draws]) => spread(draws, quantity).value) };
+  });
+  const x = { label: "unknowns", log: true, integer: true }, y = valueAxis(label, series.flatMap((s) => s.y));
+  return curves({ title, note: "Median over the draws", x, y, series });
+}
+
+const problemFigures = (rows) => figureGrid(
+  ranking(rows, "Error over the best on the grid", { label: "ratio", log: true }, excess),
+  bySize(rows, "Error against the truth", "error", column("error")),
+  bySize(rows, "Time to solve", "seconds", column("solve_seconds")));
 
 function standings(rows) {
   const line = ([name, cases]) => {
     const ratio = spread(cases, excess), count = (test) => String(cases.filter(test).length);
     return [name, String(cases.length), format(ratio.value), format(ratio.high), count((row) => excess(row) > 2),
-      count((row) => row.status === "unconverged"), format(spread(cases, column("solve_seconds")).value)];
+      count((row) => row.status === "unconverged"), format(spread(cases, column("solve_seconds")).value),
+      format(spread(cases, column("peak_memory_mb")).high)];
   };
-  const headings = ["method, rule", "cases", "median error over best", "worst", "over 2×", "unconverged", "median seconds"];
+  const headings = ["method, rule", "cases", "median error over best", "worst", "over 2×", "unconverged", "median seconds", "most MiB"];
   return table(headings, grouped(rows, contender).map(line));
 }
 
@@ -59,8 +62,7 @@ function showStudy({ command, lines }) {
     html("p", { class: "answer" }, `${solved.length} of ${rows.length} cases were solved.`),
     refusals.map(([text, refused]) => html("p", { class: "warning" }, `${refused.length} refused for ${text}`)),
     standings(solved),
-    grouped(solved, (row) => row.problem).map(([problem, own]) =>
-      [html("h2", {}, problem), figureGrid(MEASURES.map((measure) => comparison(own, measure)))]),
+    grouped(solved, (row) => row.problem).map(([problem, own]) => [html("h2", {}, problem), problemFigures(own)]),
     html("h2", {}, "This run"),
     html("pre", {}, command));
 }
