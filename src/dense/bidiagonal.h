@@ -1,9 +1,8 @@
 /* The SVD of an upper bidiagonal by divide and conquer, kept as the tree of its merges: O(n log n) doubles,
- * the same on every process. Its errors are relative to the largest singular value. */
+ * the same on every process. */
 #pragma once
 
-#include "dense/side.h"
-#include "linalg/lapack.h"
+#include "dense/merge.h"
 
 typedef struct {
   int n, levels;
@@ -19,9 +18,9 @@ typedef struct {
 PetscErrorCode bidiagonal_create(int64_t n, bidiagonal *out);
 void bidiagonal_destroy(bidiagonal *b);
 
-/* d and e have n values each. LAPACK's merges can fail, even on harmless input. */
-PetscErrorCode bidiagonal_factor(MPI_Comm comm, bidiagonal *b, const double *d, const double *e,
-                                 bool *converged);
+/* d and e have n values each.  */
+PetscErrorCode bidiagonal_factor(MPI_Comm comm, bidiagonal *b, svd_accuracy accuracy, const double *d,
+                                 const double *e);
 
 /* X <- op(U) X or op(V) X. Not collective. */
 PetscErrorCode bidiagonal_apply(const bidiagonal *b, side s, orientation op, bundle X);

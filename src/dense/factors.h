@@ -9,16 +9,15 @@
 #include "dense/chase.h"
 
 typedef struct factors {
+  svd_accuracy accuracy;
   band band;
   chase chase;
   bidiagonal tree;
-  bool iterated;    /* the bidiagonal's SVD is by QR iteration instead, and has */
-  block vectors[2]; /* explicit vectors */
-  int *order;       /* of the bidiagonal's vectors, by descending value */
+  int *order; /* of the bidiagonal's vectors, by descending value */
 } factors;
 
-/* The matrix then goes to band_input. QR iteration is slow, but keeps small values accurate. */
-PetscErrorCode factors_create(MPI_Comm comm, int64_t m, int64_t n, bool iterate, factors *out);
+/* The matrix then goes to band_input.  */
+PetscErrorCode factors_create(MPI_Comm comm, int64_t m, int64_t n, svd_accuracy accuracy, factors *out);
 void factors_destroy(factors *f);
 
 /* Works for about a second. When progress reaches 1, sigma has all n values, descending. */

@@ -22,11 +22,11 @@ bool evenly_scaled(const pedigree *p)
   return true;
 }
 
-/* Divide and conquer alone deflates at 32 eps sigma_max. */
+/* The second term is for dependent columns that add up to a far larger singular value. */
 static double level_for(const pedigree *p, double norm, double sigma_max)
 {
   const double growth = (double)min64(p->rows, p->columns) + sqrt((double)max64(p->rows, p->columns));
-  return DBL_EPSILON * fmax(growth * norm, 64 * sigma_max);
+  return DBL_EPSILON * fmax(growth * norm, 16 * sigma_max);
 }
 
 double null_level(const pedigree *p, double sigma_max)
@@ -95,7 +95,7 @@ static PetscErrorCode unpivot(const block *W, const int64_t *pivots, const layou
 
 /* Orthogonal maps from the left change each column by its own rounding errors only. They take A to the range
  * of its equilibrated form, and then, with pivoting, to a triangle T whose rows and columns both decrease.
- * Bidiagonalisation keeps that grading, and QR iteration the small values. */
+ * Bidiagonalisation keeps that grading, and so the small values. */
 PetscErrorCode rank_settle_graded(svd *s, const pedigree *p, const block *A)
 {
   SCOPED(svd_destroy) svd range = {0};

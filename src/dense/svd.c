@@ -21,7 +21,7 @@ static PetscErrorCode create_factors(svd *s, svd_accuracy accuracy)
 {
   const int64_t m = s->space[LEFT]->size, n = s->space[RIGHT]->size;
   NEW(s->factors, 1);
-  return factors_create(s->modes->comm, max64(m, n), min64(m, n), accuracy == RELATIVE, s->factors);
+  return factors_create(s->modes->comm, max64(m, n), min64(m, n), accuracy, s->factors);
 }
 
 PetscErrorCode svd_begin(const block *A, const layout *columns, svd_accuracy accuracy, svd *out)

@@ -13,11 +13,6 @@ typedef struct {
   struct factors *factors;
 } svd;
 
-typedef enum {
-  NORMWISE, /* errors are relative to the largest value */
-  RELATIVE  /* small values of a graded triangle stay accurate, at several times the cost */
-} svd_accuracy;
-
 /* Copies A, whose columns follow the layout, or are dealt out evenly if that is NULL. */
 PetscErrorCode svd_begin(const block *A, const layout *columns, svd_accuracy accuracy, svd *out);
 /* Works for about a second. The SVD is finished when progress reaches 1. */

@@ -24,11 +24,11 @@ void dgebrd_(const int *, const int *, double *, const int *, double *, double *
              double *, const int *, int *);
 void dbdsqr_(const char *, const int *, const int *, const int *, const int *, double *, double *, double *,
              const int *, double *, const int *, double *, const int *, double *, int *, size_t);
-void dlasdq_(const char *, const int *, const int *, const int *, const int *, const int *, double *, double *,
-             double *, const int *, double *, const int *, double *, const int *, double *, int *, size_t);
-void dlasd6_(const int *, const int *, const int *, const int *, double *, double *, double *, double *,
-             double *, int *, int *, int *, int *, const int *, double *, const int *, double *, double *,
-             double *, double *, int *, double *, double *, double *, int *, int *);
+void dlasdq_(const char *, const int *, const int *, const int *, const int *, const int *, double *,
+             double *, double *, const int *, double *, const int *, double *, const int *, double *, int *,
+             size_t);
+void dlasd4_(const int *, const int *, const double *, const double *, double *, const double *, double *,
+             double *, int *);
 
 int Csys2blacs_handle(MPI_Comm);
 void Cfree_blacs_system_handle(int);

@@ -81,47 +81,38 @@ PetscErrorCode gram_divide(int64_t rows, int n, double *G, double *A)
   return OK;
 }
 
-PetscErrorCode bidiagonal_iterate(int n, int extra, double *d, double *e, int u_count, double *Ut, int v_count,
-                                  double *V)
+PetscErrorCode bidiagonal_iterate(int n, int extra, double *d, double *e, double *Ut, double *V)
 {
   const int columns = n + extra;
   int info;
   SCRATCH(double, work, 4 * columns);
-  dlasdq_("U", &extra, &n, &v_count, &u_count, &none, d, e, V, &columns, Ut, &u_count, NULL, &one, work, &info,
-          1);
+  for (int i = 0; i < n; i++) Ut[i * n + i] = 1;
+  for (int i = 0; i < columns; i++) V[i * columns + i] = 1;
+  dlasdq_("U", &extra, &n, &columns, &n, &none, d, e, V, &columns, Ut, &n, NULL, &one, work, &info, 1);
   ENSURE(info == 0, "dlasdq gave INFO = %d", info);
   return OK;
 }
 
-merge merge_in(int n, merge_head *head, int *integers, double *doubles)
+double secular_root(int count, int j, const double *poles, const double *row, double square, double *gaps,
+                    double *work)
 {
-  const int64_t run = n;
-  return (merge){.head = head,
-                 .source = integers,
-                 .pairs = integers + run,
-                 .angles = doubles,
-                 .roots = doubles + 2 * run,
-                 .poles = doubles + 3 * run,
-                 .z = doubles + 4 * run,
-                 .above = doubles + 5 * run,
-                 .below = doubles + 6 * run,
-                 .norms = doubles + 7 * run};
+  const int index = j + 1;
+  double root;
+  int info;
+  dlasd4_(&count, &index, poles, row, gaps, &square, &root, work, &info);
+  if (count == 1) gaps[0] = poles[0] - root;
+  return info ? NAN : root;
 }
 
-PetscErrorCode bidiagonal_merge(int n, int extra, double *d, const double *e, double *first, double *last,
-                                int *order, merge out, bool *converged)
+static int by_descending_value(const void *a, const void *b, void *values)
 {
-  const int upper = n / 2, lower = n - upper - 1;
-  double diagonal = d[upper], superdiagonal = e[upper];
-  int info;
-  SCRATCH(double, work, 4 * (n + 1));
-  SCRATCH(int, integers, 3 * n);
-  SCRATCH(double, z, n + 1);
-  dlasd6_(&one, &upper, &lower, &extra, d, first, last, &diagonal, &superdiagonal, order, out.source,
-          &out.head->rotations, out.pairs, &n, out.angles, &n, out.roots, out.above, out.below, z,
-          &out.head->kept, &out.head->cosine, &out.head->sine, work, integers, &info);
-  ENSURE(info >= 0, "dlasd6 gave INFO = %d", info);
-  memcpy(out.z, z, (size_t)n * sizeof *z);
-  if (info > 0) *converged = false;
-  return OK;
+  const int i = *(const int *)a, j = *(const int *)b;
+  const double x = ((const double *)values)[i], y = ((const double *)values)[j];
+  return x != y ? (x < y) - (x > y) : i - j;
+}
+
+void order_descending(int count, const double *values, int *order)
+{
+  for (int i = 0; i < count; i++) order[i] = i;
+  qsort_r(order, (size_t)count, sizeof *order, by_descending_value, (void *)values);
 }

@@ -27,31 +27,13 @@ PetscErrorCode gram_divide(int64_t rows, int n, double *G, double *A);
 /* ---- The SVD of an upper bidiagonal of order n, with diagonal d and superdiagonal e ---- */
 
 /* By QR iteration, to high relative accuracy; `extra` is 1 if there is a further column. Leaves the values in
- * d, ascending. The columns of Ut (n x u_count) are multiplied by U^T, and the rows of V (v_count x n + extra)
- * by V. */
-PetscErrorCode bidiagonal_iterate(int n, int extra, double *d, double *e, int u_count, double *Ut, int v_count,
-                                  double *V);
+ * d, ascending. Makes the square U^T and V in arrays that are zero. */
+PetscErrorCode bidiagonal_iterate(int n, int extra, double *d, double *e, double *Ut, double *V);
 
-/* How divide and conquer joins the SVDs above and below one row, as dlasd6 records it. */
-typedef struct {
-  int kept, rotations; /* roots of the secular equation; rotations that deflated the others */
-  double cosine, sine; /* folds the further column in */
-} merge_head;
+/* Singular value j, from the smallest, of sqrt(square) times a unit row over ascending poles; NaN if it is
+ * not found. Gives each pole less that value in gaps. work is as long. */
+double secular_root(int count, int j, const double *poles, const double *row, double square, double *gaps,
+                    double *work);
 
-enum { MERGE_INTEGERS = 3, MERGE_DOUBLES = 8 }; /* for each row */
-
-typedef struct {
-  merge_head *head;
-  int *source, *pairs; /* the permutation; the rotated rows, in two runs of n; all counted from 1 */
-  double *angles;      /* n sines, then n cosines */
-  double *roots, *poles, *z;
-  double *above, *below; /* root j less pole j, and less pole j + 1 */
-  double *norms;         /* of the right vectors */
-} merge;
-
-merge merge_in(int n, merge_head *head, int *integers, double *doubles);
-
-/* Joins two halves around row n / 2. first and last are those rows of V, and order sorts d; all three are
- * updated. *converged is cleared on failure. */
-PetscErrorCode bidiagonal_merge(int n, int extra, double *d, const double *e, double *first, double *last,
-                                int *order, merge out, bool *converged);
+/* The indices of the values, from the largest. */
+void order_descending(int count, const double *values, int *order);

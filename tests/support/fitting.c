@@ -46,7 +46,7 @@ fit *started_fit(const route *r, const equations *e, const demand *d)
   return f;
 }
 
-static fit *resumed_fit(fit *old, const route *r, const equations *e, const demand *d)
+fit *resumed_fit(fit *old, const route *r, const equations *e, const demand *d)
 {
   store *s;
   fit *f;

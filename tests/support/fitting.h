@@ -1,4 +1,4 @@
-/* Driving an iterative route through the fit interface, as the solver does. */
+/* Driving a route through the fit interface, as the solver does. */
 #pragma once
 
 #include "routes/route.h"
@@ -11,6 +11,8 @@ void release_equations(equations *e);
 /* A fit that knows sigma_max. */
 fit *started_fit(const route *r, const equations *e, const demand *d);
 void reach(fit *f, int64_t count, const tikho_point *points);
+/* A new fit that has read the checkpoint of the old one, which it destroys. */
+fit *resumed_fit(fit *old, const route *r, const equations *e, const demand *d);
 /* A run that is resumed from a checkpoint after every advance must give an unbroken run's very bits. */
 void check_resumption(const route *r, const equations *e, const demand *d, int64_t count,
                       const tikho_point *points);

@@ -93,16 +93,18 @@ static PetscErrorCode misfit_of(reduction *r, const selection *wanted, const blo
 }
 
 /* Turns the misfit of solutions with coordinates C into the change that zeroes their gradient:
- * -(f / sigma) misfit - (1 - f) C. Gives the largest f / sigma. */
-static double correct(const reduction *r, const selection *wanted, const block *C, block *misfit)
+ * -(f / sigma) misfit - (1 - f) C. Leaves out the modes whose f / sigma is above `most`, and gives the
+ * largest of the rest. */
+static double correct(const reduction *r, const selection *wanted, const block *C, double most, block *misfit)
 {
   double gain = 0;
   for (int64_t i = 0; i < C->rows->count; i++)
     for (int64_t j = 0; j < wanted->count; j++) {
       const filter f = filter_of(r, wanted->points[j], C->rows->first + i);
       const double ratio = f.kept / r->core.sigma[C->rows->first + i];
-      block_row(misfit, i)[j] = -ratio * block_row(misfit, i)[j] - f.left * block_row(C, i)[j];
-      gain = fmax(gain, ratio);
+      double *entry = block_row(misfit, i) + j;
+      *entry = ratio <= most ? -ratio * *entry - f.left * block_row(C, i)[j] : 0;
+      if (ratio <= most) gain = fmax(gain, ratio);
     }
   return gain;
 }
@@ -123,8 +125,10 @@ static PetscErrorCode add_solutions(reduction *r, block *C, block *X)
   return OK;
 }
 
-/* From x = 0 the misfit is -beta, and one correction is the solution. A Gram matrix, or the triangle of a wide
- * A, leaves an error that each further correction against A shrinks by the same factor. */
+/* From x = 0 the misfit is -beta, and one correction is the solution. A Gram matrix, or the triangle of a
+ * wide A, leaves an error that each further correction against A shrinks by the same factor. Modes in which
+ * that error is below the rounding of A x are left alone: their misfit is noise, which a correction would
+ * amplify. */
 PetscErrorCode reduction_expand(fit *head, const selection *wanted, block *X)
 {
   reduction *r = (reduction *)head;
@@ -135,7 +139,8 @@ PetscErrorCode reduction_expand(fit *head, const selection *wanted, block *X)
   TRY(pick_targets(&r->beta, wanted, &change));
   block_scale(&change, -1);
   for (double error = 1;;) {
-    double gain = correct(r, wanted, &C, &change);
+    const double most = error < 1 ? 2 * error / (DBL_EPSILON * svd_largest(&r->core)) : INFINITY;
+    double gain = correct(r, wanted, &C, most, &change);
     block_add(1, &change, &C);
     TRY(add_solutions(r, &change, X));
     if (r->path != PATH_GRAM && !condensed_wide(r)) break;

@@ -1,0 +1,268 @@
+/* LAPACK's own compact form applies only U^T and V, a vector at a time, and deflates at 32 eps of the largest
+ * value. Here all four products are matrix products, and small values can be kept. */
+#include "dense/merge.h"
+
+#include "linalg/lapack.h"
+#include "parallel/layout.h"
+
+#include <float.h>
+
+enum {
+  STRIP = 96,   /* vectors that are made at a time */
+  SHARED = 100, /* the order from which all processes look for roots */
+};
+
+merge merge_in(int n, int extra, merge_head *head, int *integers, double *doubles)
+{
+  const int64_t run = n;
+  return (merge){.n = n,
+                 .extra = extra,
+                 .head = head,
+                 .source = integers,
+                 .pairs = integers + run,
+                 .angles = doubles,
+                 .poles = doubles + 2 * run,
+                 .z = doubles + 3 * run,
+                 .roots = doubles + 4 * run,
+                 .above = doubles + 5 * run,
+                 .below = doubles + 6 * run};
+}
+
+/* Sets the rotation that moves all of *y into *x. */
+static void fold(double *x, double *y, double *cosine, double *sine)
+{
+  const double length = hypot(*x, *y);
+  *cosine = length > 0 ? *x / length : 1;
+  *sine = length > 0 ? *y / length : 0;
+  *x = length, *y = 0;
+}
+
+/* Sets aside the poles whose z is negligible, after folding together those that nearly coincide. d and z are
+ * scaled to at most 1, and `row` is the size of the middle row. */
+static PetscErrorCode deflate(const merge *g, svd_accuracy accuracy, double row, double *d, double *z)
+{
+  const int n = g->n, middle = n / 2;
+  const double least = accuracy == RELATIVE ? 1e-70 : DBL_EPSILON;
+  merge_head *h = g->head;
+  SCRATCH(int, order, n);
+  for (int i = 0; i < n; i++) d[i] = i == middle ? 0 : fmax(d[i], least);
+  order_descending(n, d, order);
+  if (g->extra) fold(z + middle, z + n, &h->cosine, &h->sine);
+  z[middle] = copysign(fmax(fabs(z[middle]), fmax(least, DBL_EPSILON * row)), z[middle]);
+  g->source[0] = middle;
+  h->kept = 1, h->rotations = 0;
+  for (int k = n - 2, aside = n; k >= 0; k--) {
+    const int i = order[k], before = g->source[h->kept - 1];
+    if (fabs(z[i]) <= fmax(least, DBL_EPSILON * fmin(row, d[i]))) {
+      g->source[--aside] = i;
+    } else if (h->kept > 1 && d[i] - d[before] <= fmax(least, 4 * DBL_EPSILON * d[i])) {
+      const int at = 2 * h->rotations++;
+      fold(z + i, z + before, g->angles + at, g->angles + at + 1);
+      g->pairs[at] = g->source[h->kept - 1] = i;
+      g->pairs[at + 1] = g->source[--aside] = before;
+    } else {
+      g->source[h->kept++] = i;
+    }
+  }
+  for (int i = 0; i < n; i++) g->poles[i] = d[g->source[i]], g->z[i] = z[g->source[i]];
+  return OK;
+}
+
+/* Sets up the secular equation, in units of *scale, and leaves in `ends` those of the halves side by side. */
+static PetscErrorCode set_up(const merge *g, svd_accuracy accuracy, double *d, double superdiagonal,
+                             bundle ends, double *scale)
+{
+  const int n = g->n, middle = n / 2;
+  const double diagonal = d[middle], row = fmax(fabs(diagonal), fabs(superdiagonal));
+  *scale = row;
+  for (int i = 0; i < n; i++) *scale = fmax(*scale, d[i]);
+  const double unit = *scale > 0 ? *scale : 1;
+  SCRATCH(double, z, n + 1);
+  for (int i = 0; i < n + g->extra; i++) {
+    double *inner = ends.values + 2 * (int64_t)i + (i <= middle);
+    z[i] = (i <= middle ? diagonal : superdiagonal) / unit * *inner;
+    *inner = 0;
+  }
+  for (int i = 0; i < n; i++) d[i] /= unit;
+  return deflate(g, accuracy, row / unit, d, z);
+}
+
+/* 1 + sum z_i^2 / (pole_i^2 - x^2) at x = origin + offset, which rises through 0 between any two poles. */
+static double secular_function(const merge *g, double origin, double offset, double *gaps)
+{
+  double sum = 1;
+  for (int i = 0; i < g->head->kept; i++) {
+    gaps[i] = (g->poles[i] - origin) - offset;
+    sum += g->z[i] / gaps[i] * (g->z[i] / (g->poles[i] + origin + offset));
+  }
+  return sum;
+}
+
+/* LAPACK's root finder is known to give up on some harmless input. This cannot: it bisects the logarithm of
+ * the distance from the nearer pole. No root is farther than `reach` above the last. */
+static double bisect_root(const merge *g, int j, double reach, double *gaps)
+{
+  const bool last = j + 1 == g->head->kept;
+  double far = last ? reach : (g->poles[j + 1] - g->poles[j]) / 2, near = DBL_MIN;
+  const bool upper = !last && secular_function(g, g->poles[j], far, gaps) < 0;
+  const double origin = g->poles[j + upper], sign = upper ? -1 : 1;
+  for (int step = 0; step < 64; step++) {
+    const double middle = far < 2 * near ? (near + far) / 2 : sqrt(near) * sqrt(far);
+    *(sign * secular_function(g, origin, sign * middle, gaps) < 0 ? &near : &far) = middle;
+  }
+  secular_function(g, origin, sign * far, gaps);
+  return origin + sign * far;
+}
+
+static PetscErrorCode find_roots(const merge *g, int first, int step)
+{
+  const int count = g->head->kept;
+  SCRATCH(double, unit, 3 * (int64_t)count);
+  double *gaps = unit + count, *work = gaps + count, square = 0;
+  for (int i = 0; i < count; i++) square += g->z[i] * g->z[i];
+  for (int i = 0; i < count; i++) unit[i] = g->z[i] / sqrt(square);
+  for (int j = first; j < count; j += step) {
+    g->roots[j] = secular_root(count, j, g->poles, unit, square, gaps, work);
+    if (isnan(g->roots[j])) g->roots[j] = bisect_root(g, j, sqrt(square), gaps);
+    g->above[j] = -gaps[j];
+    g->below[j] = j + 1 < count ? -gaps[j + 1] : 0;
+  }
+  return OK;
+}
+
+static PetscErrorCode share_roots(MPI_Comm comm, const merge *g)
+{
+  int process, processes;
+  TRY_MPI(MPI_Comm_rank(comm, &process));
+  TRY_MPI(MPI_Comm_size(comm, &processes));
+  TRY_MPI(MPI_Bcast(&g->head->kept, 1, MPI_INT, 0, comm));
+  TRY_MPI(MPI_Bcast(g->poles, 2 * g->n, MPI_DOUBLE, 0, comm)); /* and z */
+  TRY(find_roots(g, process, processes));
+  return sum_all(comm, 3 * (int64_t)g->n, g->roots); /* and above, and below */
+}
+
+/* pole_i^2 - root_j^2, for all i. Each difference is taken through the pole beside the root, which keeps its
+ * relative accuracy. */
+static inline void square_gaps(const merge *g, int j, double *restrict gaps)
+{
+  const int count = g->head->kept;
+  const double *restrict poles = g->poles, root = g->roots[j];
+  for (int part = 0; part < (j + 1 < count ? 2 : 1); part++) {
+    const double pole = poles[j + part], offset = part ? g->below[j] : g->above[j];
+    const int begin = part ? j + 1 : 0, end = part ? count : j + 1;
+#pragma omp simd
+    for (int i = begin; i < end; i++) gaps[i] = ((poles[i] - pole) - offset) * (poles[i] + root);
+  }
+}
+
+/* Replaces z by the one whose roots are exactly the computed ones, which makes the vectors orthogonal:
+ * z_i^2 = prod_j (root_j^2 - pole_i^2) / prod_{j != i} (pole_j^2 - pole_i^2), in factors of at most 1. */
+VECTORISED static void refit_z(const merge *g, double *restrict gaps, double *restrict products)
+{
+  const int count = g->head->kept;
+  const double *restrict poles = g->poles;
+  square_gaps(g, count - 1, products);
+  for (int j = 0; j < count - 1; j++) {
+    const double pair[] = {poles[j], poles[j + 1]};
+    square_gaps(g, j, gaps);
+#pragma omp simd
+    for (int i = 0; i < count; i++) {
+      const double other = i <= j ? pair[1] : pair[0];
+      products[i] *= gaps[i] / ((poles[i] - other) * (poles[i] + other));
+    }
+  }
+  for (int i = 0; i < count; i++) g->z[i] = copysign(sqrt(fabs(products[i])), g->z[i]);
+}
+
+PetscErrorCode merge_make(MPI_Comm comm, const merge *g, svd_accuracy accuracy, double *d,
+                          double superdiagonal, bundle ends)
+{
+  const bool first = is_first_process(comm);
+  double scale = 0;
+  if (first) TRY(set_up(g, accuracy, d, superdiagonal, ends, &scale));
+  if (g->n >= SHARED) TRY(share_roots(comm, g));
+  if (!first) return OK;
+  if (g->n < SHARED) TRY(find_roots(g, 0, 1));
+  SCRATCH(double, work, 2 * (int64_t)g->n);
+  refit_z(g, work, work + g->n);
+  TRY(merge_apply(g, RIGHT, TRANSPOSED, ends, work));
+  for (int i = 0; i < g->n; i++) d[i] = scale * (i < g->head->kept ? g->roots[i] : g->poles[i]);
+
+  return OK;
+}
+
+/* Singular vector j: z_i / (pole_i^2 - root_j^2) on the right; on the left, -1 and then that times pole_i. */
+VECTORISED static void secular_vector(const merge *g, side s, int j, double *restrict vector)
+{
+  const int count = g->head->kept;
+  const double *restrict poles = g->poles, *restrict z = g->z, left = s == LEFT;
+  square_gaps(g, j, vector);
+  vector[0] = s == LEFT ? -1 : z[0] / vector[0];
+  double squares = vector[0] * vector[0];
+#pragma omp simd reduction(+ : squares)
+  for (int i = 1; i < count; i++) {
+    vector[i] = z[i] * (left * poles[i] + (1 - left)) / vector[i];
+    squares += vector[i] * vector[i];
+  }
+  const double scale = 1 / sqrt(squares);
+#pragma omp simd
+  for (int i = 0; i < count; i++) vector[i] *= scale;
+}
+
+/* to <- op(S) from, where S holds those vectors, and is the identity on the poles that were set aside. */
+static PetscErrorCode apply_secular(const merge *g, side s, orientation op, bundle from, double *to)
+{
+  const int64_t count = g->head->kept, width = from.count;
+  memcpy(to + count * width, from.values + count * width, (size_t)((g->n - count) * width) * sizeof *to);
+  const int64_t most = min64(count, min64(STRIP, 8 * width));
+  SCRATCH(double, strip, most *count);
+  for (int64_t first = 0; first < count; first += most) {
+    const int64_t height = min64(most, count - first);
+    for (int64_t j = 0; j < height; j++) secular_vector(g, s, (int)(first + j), strip + j * count);
+    if (op == TRANSPOSED)
+      TRY(gemm(PLAIN, PLAIN, height, width, count, 1, strip, count, from.values, width, 0, to + first * width,
+               width));
+    else
+      TRY(gemm(TRANSPOSED, PLAIN, count, width, height, 1, strip, count, from.values + first * width, width,
+               first > 0, to, width));
+  }
+  return OK;
+}
+
+static void rotate(int64_t width, double *x, double *y, double cosine, double sine)
+{
+  for (int64_t j = 0; j < width; j++) {
+    const double rotated = cosine * x[j] + sine * y[j];
+    y[j] = cosine * y[j] - sine * x[j];
+    x[j] = rotated;
+  }
+}
+
+static void apply_rotations(const merge *g, side s, orientation op, bundle X)
+{
+  const merge_head *h = g->head;
+  const double sign = op == TRANSPOSED ? 1 : -1;
+  if (s == RIGHT && g->extra)
+    rotate(X.count, X.values + g->n / 2 * X.count, X.values + g->n * X.count, h->cosine, sign * h->sine);
+  for (int step = 0; step < h->rotations; step++) {
+    const int at = 2 * (op == TRANSPOSED ? step : h->rotations - 1 - step);
+    rotate(X.count, X.values + g->pairs[at] * X.count, X.values + g->pairs[at + 1] * X.count, g->angles[at],
+           sign * g->angles[at + 1]);
+  }
+}
+
+/* U and V are products of the rotations, the permutation, and S. */
+PetscErrorCode merge_apply(const merge *g, side s, orientation op, bundle X, double *spare)
+{
+  const int64_t width = X.count;
+  const size_t row = (size_t)width * sizeof *spare;
+  if (op == TRANSPOSED) {
+    apply_rotations(g, s, op, X);
+    for (int i = 0; i < g->n; i++) memcpy(spare + i * width, X.values + g->source[i] * width, row);
+    return apply_secular(g, s, op, (bundle){width, spare}, X.values);
+  }
+  TRY(apply_secular(g, s, op, X, spare));
+  for (int i = 0; i < g->n; i++) memcpy(X.values + g->source[i] * width, spare + i * width, row);
+  apply_rotations(g, s, op, X);
+  return OK;
+}
