@@ -4,7 +4,7 @@
  *
  * FOLDER/jobs.json lists objects with a "name" and options. Job k leaves its matrices as k.A and k.B in
  * FOLDER, and all else, or its refusal, as element k of FOLDER/results.json. */
-#include "io/input.h"
+#include "io/fields.h"
 #include "io/output.h"
 #include "support/harness.h"
 
@@ -110,7 +110,10 @@ static json_t *run(const json_t *job, size_t index)
                                      ? describe(job, result)
                                      : (labelled ? convert_dataset : convert_matrix)(job, index, result);
   CHECK(!outcome || outcome == TIKHO_ERR_INPUT, "a fault on %s", text(job, "name"));
-  if (outcome) json_object_set_new(result, "refusal", json_string_nocheck(tikho_message()));
+  if (!outcome) return result;
+  SCOPED(free_scratch) char *message = NULL; /* which may quote any bytes of the file */
+  MUST(field_text((field){tikho_message(), strchr(tikho_message(), 0), false}, &message));
+  json_object_set_new(result, "refusal", json_string(message));
   return result;
 }
 

@@ -68,7 +68,7 @@ class Batch:
         program = Path(os.environ["TIKHO_PROGRAM"]).resolve().parent / "tests" / "convert_files"
         launcher = [*shlex.split(os.environ.get("TIKHO_MPIEXEC", "mpirun")), "-n", str(processes)]
         subprocess.run([*launcher, program, out], stdin=subprocess.DEVNULL, check=True, timeout=400)
-        results: list[dict[str, Any]] = json.loads((out / "results.json").read_text(errors="replace"))
+        results: list[dict[str, Any]] = json.loads((out / "results.json").read_text(encoding="utf-8"))
         for path in out.glob("*.[AB].*"):
             index, role, extension = path.name.split(".")
             if "refusal" not in results[int(index)]:
