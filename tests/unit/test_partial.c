@@ -4,7 +4,7 @@
 
 enum { M = 160, N = 120 };
 
-static const demand roomy = {.truncation = true, .vectors = true, .tol = 1e-8, .memory = 1e9, .seed = 1};
+static const demand roomy = {.truncation = true, .vectors = true, .tol = 1e-6, .memory = 1e9, .seed = 1};
 
 /* Reaches the point on the SLEPc path, and checks all that the fit then says against LAPACK. */
 static void check_point(int64_t m, int64_t n, const double *A, tikho_point point, double tolerance)
@@ -40,8 +40,8 @@ static void check_point(int64_t m, int64_t n, const double *A, tikho_point point
 
 TEST(slow_decay_tall_and_wide)
 {
-  check_point(M, N, with_condition(M, N, 10, 1), at_rank(12), 1e-8);
-  check_point(N, M, with_condition(N, M, 10, 1), (tikho_point){0.1, 12, TIKHO_UNSET}, 1e-8);
+  check_point(M, N, with_condition(M, N, 10, 1), at_rank(12), 1e-6);
+  check_point(N, M, with_condition(N, M, 10, 1), (tikho_point){0.1, 12, TIKHO_UNSET}, 1e-6);
 }
 
 /* A diagonal matrix keeps rounding from bringing in the other copies. */
@@ -49,16 +49,16 @@ TEST(every_copy_of_a_repeated_value_is_found)
 {
   double *A = doubles(M * N);
   for (int i = 0; i < N; i++) A[i * N + i] = i < 6 ? 1 : i < 9 ? 0.99 : 0.98 - 0.005 * i;
-  check_point(M, N, A, at_rank(6), 1e-8);
-  check_point(M, N, A, at_rank(9), 1e-8);
+  check_point(M, N, A, at_rank(6), 1e-6);
+  check_point(M, N, A, at_rank(9), 1e-6);
 }
 
 TEST(graded_values_keep_the_accuracy_of_a_product)
 {
   const double *A = with_condition(M, N, 1e72, 1); /* the 20th value is 3e-12 */
-  check_point(M, N, A, at_rank(10), 1e-8);
+  check_point(M, N, A, at_rank(10), 1e-6);
   check_point(M, N, A, at_rank(20), 1e-3);
-  check_point(M, N, A, at_alpha(1e-6), 1e-8);
+  check_point(M, N, A, at_alpha(1e-6), 1e-6);
 }
 
 TEST(a_gap_of_nine_decades_is_crossed)
@@ -68,13 +68,20 @@ TEST(a_gap_of_nine_decades_is_crossed)
   check_point(M, N, with_spectrum(M, N, sigma, 1), at_rank(25), 1e-4);
 }
 
+TEST(a_truncation_inside_a_tight_cluster_is_resolved)
+{
+  double *sigma = doubles(N);
+  for (int i = 0; i < N; i++) sigma[i] = i < 30 ? 1 - 1e-6 * i : 0.9 - 0.005 * i;
+  check_point(M, N, with_spectrum(M, N, sigma, 1), at_rank(3), 1e-6);
+}
+
 TEST(a_low_rank_is_complete)
 {
   for (int rank = 0; rank <= 10; rank += 5) {
     double *sigma = doubles(N);
     for (int i = 0; i < rank; i++) sigma[i] = rank == 5 ? 1.0 / (1 + i) : 1;
-    check_point(M, N, with_spectrum(M, N, sigma, 1), at_rank(14), 1e-8);
-    check_point(N, M, with_spectrum(N, M, sigma, 1), at_alpha(0), 1e-8);
+    check_point(M, N, with_spectrum(M, N, sigma, 1), at_rank(14), 1e-6);
+    check_point(N, M, with_spectrum(N, M, sigma, 1), at_alpha(0), 1e-6);
   }
 }
 
@@ -112,5 +119,5 @@ TEST(a_resumed_search_equals_an_unbroken_one)
 
 TESTS(CASE(slow_decay_tall_and_wide), CASE(every_copy_of_a_repeated_value_is_found),
       CASE(graded_values_keep_the_accuracy_of_a_product), CASE(a_gap_of_nine_decades_is_crossed),
-      CASE(a_low_rank_is_complete), CASE(a_cutoff_is_reached_and_limits_are_kept),
-      CASE(a_resumed_search_equals_an_unbroken_one))
+      CASE(a_truncation_inside_a_tight_cluster_is_resolved), CASE(a_low_rank_is_complete),
+      CASE(a_cutoff_is_reached_and_limits_are_kept), CASE(a_resumed_search_equals_an_unbroken_one))

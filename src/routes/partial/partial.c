@@ -36,7 +36,10 @@ static PetscErrorCode describe(fit *head, int64_t first, int64_t count, spectrum
 
 static bool converged(const partial *f, const spectrum *s, int64_t target, tikho_point point)
 {
-  return f->head.complete || model_suffices(s, target, point, f->search.state.remainder, f->d.tol);
+  if (f->head.complete) return true;
+  if (point.rank != TIKHO_UNSET && point.rank <= s->count)
+    return search_resolves(&f->search, point.rank) || model_splits_tie(s, point.rank);
+  return model_suffices(s, target, point, f->search.state.remainder, f->d.tol);
 }
 
 /* How many certain triplets to search for next; 0 when the goal's points are met. One value past a truncation
@@ -48,7 +51,10 @@ static PetscErrorCode triplets_needed(partial *f, const fit_goal *goal, int64_t 
   *count = 0;
   for (const tikho_point *point = goal->points; point < goal->points + goal->count; point++) {
     const int64_t doubled = max64(FIRST_BATCH, 2 * s.count);
-    if (point->rank != TIKHO_UNSET && point->rank >= s.count) *count = max64(*count, point->rank + 1);
+    if (point->rank != TIKHO_UNSET && point->rank >= s.count)
+      *count = max64(*count, point->rank + 1);
+    else if (point->rank != TIKHO_UNSET && !converged(f, &s, 0, *point))
+      *count = max64(*count, s.count + s.count / 4 + 4);
     for (int64_t k = 0; point->rank == TIKHO_UNSET && *count < doubled && k < s.targets; k++)
       if (!converged(f, &s, k, *point)) *count = doubled;
   }

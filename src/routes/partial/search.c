@@ -10,8 +10,10 @@
 enum {
   LOOK_STRIDE = 8, /* steps between two judgements of the remainder */
   LOOK_LIMIT = 160,
-  STAGE_LIMIT = 256,      /* triplets; bounds the work between two checkpoints */
-  STAGE_PRODUCTS = 20000, /* unless the user sets a limit */
+  STAGE_LIMIT = 256, /* triplets; bounds the work between two checkpoints */
+  PATIENCE = 20,     /* products for each vector of a stage's basis, before a larger one is tried */
+  FIRST_ROOM = 24,
+  ROOM_LIMIT = 1536,
 };
 static const double tie = 1e-9;         /* values this close may come in either order */
 static const double miss_chance = 1e-6; /* that a look underestimates the remainder */
@@ -22,6 +24,18 @@ int64_t search_certain(const search *s)
   const double level = s->state.remainder * (1 - tie) - 16 * DBL_EPSILON * s->state.largest;
   while (count < s->found.count && s->found.sigma[count] >= level) count++;
   return count;
+}
+
+static double stage_tolerance(const search *s)
+{
+  return fmax(1e-14, fmin(1e-3 * s->d->tol, 1e-9));
+}
+
+/* Rayleigh-Ritz sorts out the vectors that were found. Those that were not leak in by residual over gap. */
+bool search_resolves(const search *s, int64_t rank)
+{
+  const double ratio = rank ? s->state.remainder / s->found.sigma[rank - 1] : 0;
+  return stage_tolerance(s) <= fmax(s->d->tol, 1e-11) * (1 - ratio * ratio);
 }
 
 /* Kuczynski and Wozniakowski: after k Lanczos steps from a random vector, the largest Ritz value falls short
@@ -73,7 +87,7 @@ static PetscErrorCode look(search *s, double level)
 
 PetscErrorCode search_start(search *s)
 {
-  s->state = (search_state){.remainder = INFINITY};
+  s->state = (search_state){.remainder = INFINITY, .room = FIRST_ROOM};
   TRY(triplets_create(s->e, &s->found));
   TRY(equations_largest_column(s->e, &s->state.largest));
   TRY(look(s, 0));
@@ -87,6 +101,11 @@ static int64_t with_margin(int64_t missing)
   return min64(STAGE_LIMIT, missing + missing / 12 + 2);
 }
 
+static int64_t basis_size(int64_t wanted, int64_t room)
+{
+  return wanted + max64(room, wanted / 3);
+}
+
 static bool better_dense(int64_t m, int64_t n, int64_t count)
 {
   return 2 * count >= min64(m, n);
@@ -95,19 +114,23 @@ static bool better_dense(int64_t m, int64_t n, int64_t count)
 double search_bytes(int64_t m, int64_t n, int64_t count, int processes)
 {
   const double r = (double)(better_dense(m, n, count) ? min64(m, n) : count);
-  const double stage = (double)n * (r + (double)stage_basis_size(min64(count, STAGE_LIMIT)));
+  const double stage = (double)n * (r + (double)basis_size(min64(count, STAGE_LIMIT), FIRST_ROOM));
   const double rayleigh_ritz = r * (3 * (double)m + 2 * (double)n + 3 * r);
   return sizeof(double) * fmax(stage, rayleigh_ritz) / processes;
 }
 
+/* Lanczos crawls through a cluster that its basis cannot hold, so a stage that tires doubles the room. */
 static PetscErrorCode run_stage(search *s, int64_t wanted, double floor, stage_result *result)
 {
+  const int64_t basis = basis_size(wanted, s->state.room), patience = PATIENCE * basis;
   const stage_request request = {
       .wanted = wanted,
+      .basis = basis,
       .top = s->state.estimate,
       .floor = floor,
-      .tol = fmax(1e-14, fmin(1e-5 * s->d->tol, 1e-11)),
-      .max_products = s->d->max_iterations ? s->d->max_iterations - s->state.products : STAGE_PRODUCTS,
+      .tol = stage_tolerance(s),
+      .max_products =
+          s->d->max_iterations ? min64(patience, s->d->max_iterations - s->state.products) : patience,
       .stream = stream_of(s, "stage")};
   matrix *rest;
   TRY(deflated_create(s->e->A, &s->found.V, &rest));
@@ -115,6 +138,7 @@ static PetscErrorCode run_stage(search *s, int64_t wanted, double floor, stage_r
   TRY(tikho_matrix_destroy(&rest));
   s->state.stages++;
   s->state.products += result->products;
+  if (result->products >= patience) s->state.room = 2 * (basis - wanted);
   return outcome;
 }
 
@@ -144,11 +168,13 @@ PetscErrorCode search_advance(search *s, int64_t count, double cutoff)
     state->remainder = state->estimate = 0;
     return triplets_complete(&s->found, s->e, s->d);
   }
-  if (search_bytes(m, n, before + wanted, rows->processes) > spare) {
+  const double room_bytes = sizeof(double) * (double)n * (double)(state->room - FIRST_ROOM) / rows->processes;
+  if (search_bytes(m, n, before + wanted, rows->processes) + room_bytes > spare) {
     state->status = OUT_OF_MEMORY;
     return OK;
   }
 
+  const int64_t room = state->room;
   stage_result result = {0};
   TRY(run_stage(s, wanted, cutting ? 0.95 * cutoff : 0, &result));
   SCOPED(block_destroy) block more = result.vectors;
@@ -158,8 +184,9 @@ PetscErrorCode search_advance(search *s, int64_t count, double cutoff)
     TRY(triplets_extend(&s->found, s->e, s->d, state->largest, &more));
     TRY(look(s, goal_level(&s->found, count, cutoff)));
   }
-  const bool stalled = s->found.count <= before && state->estimate >= estimate;
-  if (stalled || (s->d->max_iterations && state->products >= s->d->max_iterations))
+  const bool stalled = s->found.count <= before && state->estimate >= estimate && state->room == room;
+  if (stalled || state->room > ROOM_LIMIT ||
+      (s->d->max_iterations && state->products >= s->d->max_iterations))
     state->status = OUT_OF_ITERATIONS;
   return OK;
 }

@@ -9,6 +9,7 @@ typedef struct {
   double estimate;  /* of the largest of them, from below */
   double largest;   /* the norm that sets the level of rounding errors */
   int64_t stages, products;
+  int64_t room; /* the least number of Lanczos vectors beside the wanted ones */
   enum { SEARCHING, OUT_OF_ITERATIONS, OUT_OF_MEMORY } status;
 } search_state;
 
@@ -25,6 +26,8 @@ PetscErrorCode search_start(search *s);
 PetscErrorCode search_advance(search *s, int64_t count, double cutoff);
 /* How many of the triplets found are certain to be the leading ones. */
 int64_t search_certain(const search *s);
+/* Whether the leading triplets, up to this certain one, are far enough from the rest to be within tol. */
+bool search_resolves(const search *s, int64_t rank);
 
 /* The peak for each process in a search for so many triplets. */
 double search_bytes(int64_t m, int64_t n, int64_t count, int processes);

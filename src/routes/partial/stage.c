@@ -55,11 +55,6 @@ static PetscErrorCode should_stop(EPS eps, PetscInt restarts, PetscInt limit, Pe
   return OK;
 }
 
-int64_t stage_basis_size(int64_t wanted)
-{
-  return max64(2 * wanted, wanted + 24);
-}
-
 /* A random vector without a part in the null space, and the same on any number of processes. */
 static PetscErrorCode random_start(stage *s, Vec start)
 {
@@ -72,13 +67,12 @@ static PetscErrorCode random_start(stage *s, Vec start)
 
 static PetscErrorCode configure(stage *s, Mat normal, Vec start, EPS eps)
 {
-  const int64_t wanted = s->request->wanted;
-  const PetscInt size = (PetscInt)min64(stage_basis_size(wanted), s->A->columns->size);
+  const PetscInt size = (PetscInt)min64(s->request->basis, s->A->columns->size);
   TRY(EPSSetOperators(eps, normal, NULL));
   TRY(EPSSetProblemType(eps, EPS_HEP));
   TRY(EPSSetType(eps, EPSKRYLOVSCHUR));
   TRY(EPSSetWhichEigenpairs(eps, EPS_LARGEST_REAL));
-  TRY(EPSSetDimensions(eps, (PetscInt)wanted, size, size));
+  TRY(EPSSetDimensions(eps, (PetscInt)s->request->wanted, size, size));
   TRY(EPSSetTolerances(eps, s->request->tol, PETSC_DEFAULT));
   TRY(EPSSetConvergenceTestFunction(eps, judge, s, NULL));
   TRY(EPSSetStoppingTestFunction(eps, should_stop, s, NULL));

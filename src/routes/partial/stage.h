@@ -4,10 +4,10 @@
 #include "matrix/matrix.h"
 
 typedef struct {
-  int64_t wanted;
-  double top;   /* about the largest singular value */
-  double floor; /* after the first value, none below this is wanted */
-  double tol;   /* of a residual, relative to its value */
+  int64_t wanted, basis; /* vectors to find, and to hold meanwhile */
+  double top;            /* about the largest singular value */
+  double floor;          /* after the first value, none below this is wanted */
+  double tol;            /* of a residual, relative to its value */
   int64_t max_products;
   uint64_t stream;
 } stage_request;
@@ -18,6 +18,4 @@ typedef struct {
   int64_t products;
 } stage_result;
 
-/* How many vectors a stage holds while it runs. */
-int64_t stage_basis_size(int64_t wanted);
 PetscErrorCode stage_run(const matrix *A, const stage_request *request, stage_result *out);
