@@ -128,7 +128,7 @@ static PetscErrorCode solve_case(void *context, MPI_Comm comm, const study_case 
   tikho_options options = r.solver;
   options.monitor = stop_on_signal;
   options.monitor_context = b;
-  if (needs_added_noise(&r)) options.noise_std = b->.added_noise_std;
+  if (needs_added_noise(&r)) options.noise_std = b->workload.added_noise_std;
   const tikho_result *result;
   TRY(tikho_create(&b->workload.problem, &options, &b->solver));
   TRY(tikho_sweep(b->solver, &r.grid, &result));
