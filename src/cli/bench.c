@@ -60,7 +60,6 @@ static request case_request(const bench *b, const study_case *c)
   r.gallery.size = c->names[SIZES];
   r.solver.method = c->names[METHODS];
   r.solver.rule = c->names[RULES];
-  r.solver.resume = false;
   r.processes = 0;
   if (needs_added_noise(&r)) r.solver.noise_std = 1; /* any will do for the plan */
   return r;
@@ -173,7 +172,7 @@ static PetscErrorCode open_journal(bench *b)
   const uint64_t fingerprint = b->request.fingerprint;
   store *s = NULL;
   snprintf(b->journal, sizeof b->journal, "%s.csv", checkpoint);
-  if (b->request.solver.resume) TRY(store_open(b->comm, checkpoint, fingerprint, &s));
+  if (b->request.resume) TRY(store_open(b->comm, checkpoint, fingerprint, &s));
   if (s) return store_destroy(&s);
 
   TRY(agree(b->comm, is_first_process(b->comm) ? journal_create(b->journal) : OK));

@@ -34,7 +34,7 @@ static PetscErrorCode check_pairs(const request *r)
     if (request_has(r, EXCLUSIVE[i][0]) && request_has(r, EXCLUSIVE[i][1]))
       return refuse("--%s and --%s cannot be given together", EXCLUSIVE[i][0], EXCLUSIVE[i][1]);
   if (r->processes && r->command == SOLVE && !r->dry_run) return refuse("--processes needs --dry-run");
-  if (r->solver.resume && !r->out) return refuse("--resume needs --out");
+  if (r->resume && !r->out) return refuse("--resume needs --out");
   if (request_has(r, "noise-correlation") && r->noise_level == 0)
     return refuse("--noise-correlation needs a positive --noise-level");
   if (r->overwrite && !r->out && !r->save_svd)

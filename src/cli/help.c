@@ -37,7 +37,7 @@ static void plain_heading(const char *title)
 static void plain_item(const char *term, const char *text)
 {
   const int margin = term ? TERM_WIDTH : 1;
-  int column = term ? printf("  %s ", term) : 0;
+  int column = term ? printf(*text ? "  %s " : "  %s", term) : 0;
   for (int length; *text; text += length + (text[length] == ' ')) {
     length = (int)strcspn(text, " ");
     if (column + 1 + length > LINE_WIDTH) {

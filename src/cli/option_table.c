@@ -137,7 +137,7 @@ const option_entry OPTION_TABLE[] = {
             "print the plan and its memory, and stop"),
     OPTION("processes", "N", FITTING | INCIDENTAL, parse_count, AT(processes),
            "make that plan for N processes; in bench, solve each case on N"),
-    OPTION("resume", NULL, FITTING | INCIDENTAL, parse_flag, AT(solver.resume),
+    OPTION("resume", NULL, FITTING | INCIDENTAL, parse_flag, AT(resume),
            "continue from the checkpoint in --out; start if there is none; do nothing if finished"),
     OPTION("checkpoint-every", "T", SOLVING | INCIDENTAL, parse_level, AT(checkpoint_period),
            "seconds between checkpoints (600); SIGUSR1 and SIGTERM write one and stop"),

@@ -40,7 +40,7 @@ typedef struct {
   int64_t shape[3];
 
   const char *out, *format, *save_svd;
-  bool overwrite, save_path, dry_run, quiet;
+  bool overwrite, resume, save_path, dry_run, quiet;
   int64_t processes, draws;
   double checkpoint_period; /* in seconds; 600 */
 } request;

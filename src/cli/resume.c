@@ -4,10 +4,10 @@ PetscErrorCode claim_results(MPI_Comm comm, const request *r, const folder_kind 
 {
   *done = false;
   TRY(folder_claim(comm, r->out, kind, r->fingerprint, f));
-  if (r->overwrite || (r->solver.resume && f->interrupted)) return OK;
+  if (r->overwrite || (r->resume && f->interrupted)) return OK;
   if (f->interrupted)
     return refuse("%s holds a checkpoint: --resume continues from it, and --overwrite starts again", f->path);
-  if (!r->solver.resume || !f->finished) return folder_require_unfinished(f);
+  if (!r->resume || !f->finished) return folder_require_unfinished(f);
   if (!f->same_request)
     return refuse("%s holds a finished run with other inputs or options; --overwrite replaces it", f->path);
   *done = true;

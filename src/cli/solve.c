@@ -27,7 +27,7 @@ static PetscErrorCode claim_svd(job *j)
 {
   const request *r = j->request;
   TRY(folder_claim(j->comm, r->save_svd, &SVD_FOLDER, r->fingerprint, &j->svd));
-  return r->overwrite || (r->solver.resume && j->svd.same_request) ? OK : folder_require_unfinished(&j->svd);
+  return r->overwrite || (r->resume && j->svd.same_request) ? OK : folder_require_unfinished(&j->svd);
 }
 
 static PetscErrorCode print_plan(const job *j)
@@ -60,6 +60,7 @@ static PetscErrorCode load_and_sweep(job *j)
   options.monitor = watch_monitor;
   options.monitor_context = &j->watch;
   options.checkpoint = j->results.checkpoint;
+  options.resume = r->resume;
   const tikho_result *result;
   TRY(tikho_create(&j->workload.problem, &options, &j->solver));
   TRY(tikho_sweep(j->solver, &r->grid, &result));

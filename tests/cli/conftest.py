@@ -20,6 +20,9 @@ from numpy.typing import ArrayLike, NDArray
 
 TIMEOUT = 240
 
+# After any status but 0, Open MPI's launcher would otherwise wait two seconds for processes that have gone.
+os.environ.setdefault("OMPI_MCA_odls_base_sigkill_timeout", "0")
+
 
 @dataclass
 class Run:

@@ -76,7 +76,9 @@ def test_prostate_as_in_the_elements_of_statistical_learning(tikho: Tikho, data:
     )
 
     ridge = tikho.solve(*fit, "--alpha", 24)
-    assert_allclose(ridge.x, [0.420, 0.238, -0.046, 0.162, 0.227, 0.000, 0.040, 0.133], atol=2e-3)
+    assert_allclose(ridge.x, Ridge(alpha=24).fit(table[train][features], table[train].lpsa).coef_, atol=1e-12)
+    thousandths = [420, 238, -46, 162, 227, 0, 40, 133]  # as printed, and good to 2
+    assert_allclose(np.round(1000 * ridge.x), thousandths, atol=2)
     assert_allclose(ridge.solution["dof"], 5 + 1, atol=0.01)
 
 
