@@ -9,7 +9,7 @@
 
 #include <float.h>
 
-enum { MAX_ROUNDS = 20, BATCH_ENTRIES = 1 << 21 /* of each block, on each process */ };
+enum { BATCH_ENTRIES = 1 << 21 /* of each block, on each process */ };
 
 typedef struct {
   stack stack;
@@ -33,11 +33,6 @@ typedef struct {
   standing *standings;
   bounded_outcome *outcomes;
 } batch;
-
-static double hessian_norm(const stack *s, double alpha)
-{
-  return s->facts.norm_a + alpha * s->facts.norm_l;
-}
 
 enum { RESIDUAL_SUM, PENALTY_SUM, VIOLATION_SUM, SIZE_SUM, SUMS };
 
@@ -81,25 +76,18 @@ static PetscErrorCode check_optimality(const bounded *p, batch *b, int round, bo
     const double residual = sums[RESIDUAL_SUM * width + t], penalty = sums[PENALTY_SUM * width + t];
     const double reach = fmax(sqrt(s->facts.norm_a), s->facts.uncentred);
     const double rounding =
-        8 * DBL_EPSILON * (hessian_norm(s, alpha) * size + reach * (reach * size + sqrt(residual)));
+        8 * DBL_EPSILON * (stack_norm(&s->facts, alpha) * size + reach * (reach * size + sqrt(residual)));
     const standing before = b->standings[t];
     standing now = {.violation = sqrt(sums[VIOLATION_SUM * width + t]),
                     .allowed = fmax(p->d->tol * stack_floor(s, alpha) * size, rounding),
                     .objective = residual + alpha * penalty};
     const bool improving = !round || now.violation < before.violation / 2 || now.objective < before.objective;
-    now.open = now.violation > now.allowed && improving && round < (p->d->max_iterations ? 3 : MAX_ROUNDS);
+    now.open = now.violation > now.allowed && improving && round < 3 + s->max_iterations / 500;
     *any_open |= now.open;
     b->standings[t] = now;
     b->outcomes[t] = (bounded_outcome){residual, penalty, NAN, now.violation <= now.allowed};
   }
   return OK;
-}
-
-/* The shift keeps K definite in spite of rounding. It only shortens a correction, and moves no solution. */
-static PetscErrorCode select_alpha(bounded *p, double alpha)
-{
-  const double rounding = (8 + sqrt((double)p->lower->rows->size)) * 4 * DBL_EPSILON;
-  return hessian_set(&p->hessian, alpha, fmax(rounding * hessian_norm(&p->stack, alpha), DBL_MIN));
 }
 
 /* The columns that each group works on: runs of consecutive pairs, each contiguous on the group's processes.
@@ -160,7 +148,7 @@ static PetscErrorCode correct(bounded *p, batch *b, int round)
     const bool follows = !round && t > s.first && b->pairs.targets[t] == b->pairs.targets[t - 1];
     const correction c = {s.gradients + at, follows ? s.x + at - h->columns->count : NULL, now->violation,
                           now->allowed};
-    TRY(select_alpha(p, b->pairs.points[t].alpha));
+    TRY(hessian_set(&p->hessian, b->pairs.points[t].alpha));
     TRY(quadratic_correct(&p->quadratic, &c, s.x + at));
   }
   return redistribute(h->group.parent, share_view(h, &s, s.x), view_of_block(&b->X));
@@ -173,7 +161,7 @@ static PetscErrorCode count_freedom(bounded *p, batch *b)
   SCRATCH(double, dof, b->pairs.count);
   TRY(deal_out(h, b, &s));
   for (int64_t t = s.first, at = 0; t < s.first + s.count; t++, at += h->columns->count) {
-    TRY(select_alpha(p, b->pairs.points[t].alpha));
+    TRY(hessian_set(&p->hessian, b->pairs.points[t].alpha));
     TRY(hessian_free_dof(h, p->group_lower.values, s.x + at, p->group_upper.values, &dof[t]));
   }
   TRY(sum_all(h->group.parent, b->pairs.count, dof));

@@ -1,5 +1,7 @@
 #include "routes/bounds/hessian.h"
 
+#include <float.h>
+
 /* Factors of a formed K settle any conditioning at once, but cost n^3 for each set of free unknowns. */
 static bool worth_forming(const stack *s, const demand *d)
 {
@@ -93,7 +95,7 @@ static PetscErrorCode create_product(const stack *s, int groups, hessian *h)
 
 PetscErrorCode hessian_create(const stack *s, const demand *d, int64_t jobs, hessian *out)
 {
-  *out = (hessian){.alpha = NAN};
+  *out = (hessian){.alpha = NAN, .facts = s->facts};
   return worth_forming(s, d) ? create_formed(s, out) : create_product(s, group_count(s, d, jobs), out);
 }
 
@@ -108,12 +110,14 @@ PetscErrorCode hessian_destroy(hessian *h)
   return group_destroy(&h->group);
 }
 
-PetscErrorCode hessian_set(hessian *h, double alpha, double shift)
+/* The shift keeps K definite in spite of rounding. It only shortens a correction, and moves no solution. */
+PetscErrorCode hessian_set(hessian *h, double alpha)
 {
-  const bool changed = alpha != h->alpha || shift != h->shift;
-  h->alpha = alpha, h->shift = shift;
-  if (!h->gram_a || !changed) return OK;
+  if (alpha == h->alpha) return OK;
   const int64_t n = h->columns->size;
+  const double shift = fmax(DBL_MIN, 4 * (8 + sqrt((double)n)) * DBL_EPSILON * stack_norm(&h->facts, alpha));
+  h->alpha = alpha, h->shift = shift;
+  if (!h->gram_a) return OK;
   double *K;
   TRY(MatDenseGetArrayWrite(h->K, &K));
   for (int64_t k = 0; k < n * n; k++) K[k] = h->gram_a[k] + alpha * h->gram_l[k];

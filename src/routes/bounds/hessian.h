@@ -10,6 +10,7 @@ typedef struct {
   layout *columns; /* on the group */
   Mat K;           /* with `shift` on its diagonal */
   double alpha, shift;
+  stack_facts facts;
 
   double *gram_a, *gram_l; /* when K is formed */
   const matrix *A, *L;     /* when it is not; L is NULL for the identity */
@@ -22,7 +23,7 @@ PetscErrorCode hessian_create(const stack *s, const demand *d, int64_t jobs, hes
 PetscErrorCode hessian_destroy(hessian *h);
 
 /* These are collective on the group. */
-PetscErrorCode hessian_set(hessian *h, double alpha, double shift);
+PetscErrorCode hessian_set(hessian *h, double alpha);
 /* The trace of K^-1 A^T A over the unknowns strictly between their bounds. K must be formed. */
 PetscErrorCode hessian_free_dof(const hessian *h, const double *lower, const double *x, const double *upper,
                                 double *dof);

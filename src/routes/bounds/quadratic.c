@@ -25,7 +25,7 @@ PetscErrorCode quadratic_create(const hessian *h, const double *lower, const dou
   TRY(MatCreateVecs(h->K, &q->step, &q->slope));
   TRY(MatCreateVecs(h->K, &q->low, &q->high));
   TRY(TaoCreate(h->group.comm, &q->tao));
-  TRY(TaoSetType(q->tao, TAOGPCG));
+  TRY(TaoSetType(q->tao, TAOBNLS)); /* TRON and GPCG crawl where K is ill conditioned */
   TRY(TaoSetSolution(q->tao, q->step));
   TRY(TaoSetObjectiveAndGradient(q->tao, NULL, objective, q));
   TRY(TaoSetHessian(q->tao, h->K, h->K, constant_hessian, NULL));
@@ -36,6 +36,12 @@ PetscErrorCode quadratic_create(const hessian *h, const double *lower, const dou
   TRY(KSPGetPC(ksp, &pc));
   TRY(PCSetType(pc, h->gram_a ? PCCHOLESKY : PCNONE));
   TRY(KSPSetTolerances(ksp, 1e-2, 0, PETSC_DEFAULT, (PetscInt)min64(max_iterations, 1000)));
+
+  /* The quadratic model is exact, and a trust region would only cut conjugate gradients short. */
+  TRY(PetscOptionsCreate(&q->options));
+  TRY(PetscOptionsInsertString(
+      q->options, "-tao_bnk_init_type constant -tao_bnk_min_radius 1e20 -tao_bnk_max_radius 1e20"));
+  TRY(PetscObjectSetOptions((PetscObject)q->tao, q->options));
   return TaoSetFromOptions(q->tao);
 }
 
@@ -43,7 +49,8 @@ PetscErrorCode quadratic_destroy(quadratic *q)
 {
   Vec *vectors[] = {&q->step, &q->slope, &q->low, &q->high};
   for (int i = 0; i < LENGTH(vectors); i++) TRY(VecDestroy(vectors[i]));
-  return TaoDestroy(&q->tao);
+  TRY(TaoDestroy(&q->tao));
+  return PetscOptionsDestroy(&q->options);
 }
 
 /* TAO knows an absent bound by its own finite infinity. */

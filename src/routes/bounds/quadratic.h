@@ -13,6 +13,7 @@ typedef struct {
   const hessian *hessian;
   const double *lower, *upper;
   Tao tao;
+  PetscOptions options;
   Vec step, slope, low, high; /* d, g and the bounds on d, all divided by one scale */
 } quadratic;
 

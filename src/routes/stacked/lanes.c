@@ -146,7 +146,7 @@ static rotation rotate(const stack *s, lane *n, double u_norm, coefficients *c, 
   c->z_scale[j] = inverse(n->u_scale);
   if (!n->steps) {
     n->phi_bar = u_norm;
-    n->norm = scaled ? 1 : fmax(s->facts.uncentred, sqrt(s->facts.norm_a + n->job.alpha * s->facts.norm_l));
+    n->norm = scaled ? 1 : fmax(s->facts.uncentred, sqrt(stack_norm(&s->facts, n->job.alpha)));
     return (rotation){.cosine = -1, .rho = 1};
   }
   const double beta = u_norm / n->a, rho = hypot(n->rho_bar, beta);

@@ -30,6 +30,12 @@ PetscErrorCode stack_destroy(stack *s);
 /* Finds the norms, the balance and the diagonals, `width` vectors at a time. */
 PetscErrorCode stack_measure(stack *s, int64_t width);
 
+/* |K|, roughly. */
+static inline double stack_norm(const stack_facts *f, double alpha)
+{
+  return f->norm_a + alpha * f->norm_l;
+}
+
 /* A floor under the nonzero eigenvalues of K, since K(alpha) >= min(1, alpha / balance) K(balance).
  * An x whose gradient is g is therefore within |g| / floor of the solution. */
 static inline double stack_floor(const stack *s, double alpha)

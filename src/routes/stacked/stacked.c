@@ -334,7 +334,7 @@ static PetscErrorCode create(const equations *e, const demand *d, fit **out)
   f->survey = survey_for(&f->stack, d);
   f->lanes = lanes_for(&f->stack, d);
   TRY(make_probes(e, d, &f->probes));
-  f->targets = e->B.width;
+  f->targets = e->targets;
   f->sides = f->targets + f->probes.width;
   f->capacity = span_capacity(d, e->A->columns->size, e->A->rows->processes, f->sides);
   if (f->capacity) NEW(f->spans, f->sides);

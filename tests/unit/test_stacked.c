@@ -1,0 +1,303 @@
+/* The iterative route for a general penalty, bounds and sampled uncertainty, against LAPACK on the stacked
+ * matrix. */
+#include "problem/penalty.h"
+#include "routes/bounds.h"
+#include "routes/sampled_spread.h"
+#include "support/fitting.h"
+
+static const quantity_set everything = SET(RESIDUAL) | SET(PENALTY) | SET(CONVERGED) | SET(DOF) |
+                                       SET(DOF_SQUARE) | SET(FREEDOM) | SET(CHANGE) | SET(BEND);
+static const demand ordinary = {.tol = 1e-6, .memory = 1e9, .points = 40, .tikhonov = true, .seed = 1};
+
+typedef struct {
+  int64_t m, n, p;
+  const double *A, *L, *b;
+  equations e;
+} example;
+
+/* With two targets, of which b is the second. */
+static example example_of(int64_t m, int64_t n, const double *A, const char *penalty)
+{
+  double *B = gaussian(2 * m, 5), *identity = doubles(n * n), scale;
+  example x = {m, n, n, A, identity, transposed(m, 2, B) + m, equations_of(m, n, A, 2, B)};
+  for (int64_t j = 0; j < n; j++) identity[j * n + j] = 1;
+  x.e.targets = 2;
+  const tikho_penalty term = {penalty, NULL, 1};
+  MUST(
+      penalty_create(&(tikho_problem){.penalty_terms = 1, .penalty = &term}, x.e.A->columns, &x.e.L, &scale));
+  if (!x.e.L) return x;
+  block entries;
+  MUST(matrix_to_block(x.e.L, NULL, &entries));
+  x.p = entries.rows->size, x.L = whole_block(&entries);
+  block_destroy(&entries);
+  return x;
+}
+
+static void release(example *x)
+{
+  MUST(tikho_matrix_destroy(&x->e.L));
+  release_equations(&x->e);
+}
+
+static double *stacked_matrix(const example *x, double alpha)
+{
+  double *S = doubles((x->m + x->p) * x->n);
+  memcpy(S, x->A, (size_t)(x->m * x->n) * sizeof *S);
+  for (int64_t k = 0; k < x->p * x->n; k++) S[x->m * x->n + k] = sqrt(alpha) * x->L[k];
+  return S;
+}
+
+static double *padded_target(const example *x)
+{
+  return memcpy(doubles(x->m + x->p), x->b, (size_t)x->m * sizeof *x->b);
+}
+
+static double *exact(const example *x, double alpha)
+{
+  const reference_svd svd = reference_decompose(x->m + x->p, x->n, stacked_matrix(x, alpha));
+  return reference_solution(&svd, padded_target(x), at_alpha(0));
+}
+
+/* The diagonals of K^-1 and of K^-1 A^T A, one after the other. */
+static double *exact_spread(const example *x, double alpha)
+{
+  const int64_t n = x->n;
+  const reference_svd svd = reference_decompose(x->m + x->p, n, stacked_matrix(x, alpha));
+  double *root = doubles(n * n), *spread = doubles(2 * n);
+  for (int64_t k = 0; k < n * n; k++) root[k] = svd.Vt[k] / svd.sigma[k / n];
+  const double *inverse = product(n, n, n, transposed(n, n, root), root);
+  const double *resolution = product(n, n, n, inverse, product(n, x->m, n, transposed(x->m, n, x->A), x->A));
+  for (int64_t j = 0; j < n; j++) spread[j] = inverse[j * n + j], spread[n + j] = resolution[j * n + j];
+  return spread;
+}
+
+static double sum_of(int64_t count, const double *values)
+{
+  double sum = 0;
+  for (int64_t i = 0; i < count; i++) sum += values[i];
+  return sum;
+}
+
+/* Columns of very different sizes, and every third one empty. */
+static double *patchy(int64_t m, int64_t n)
+{
+  double *A = gaussian(m * n, 3);
+  for (int64_t k = 0; k < m * n; k++) A[k] *= k % n % 3 ? pow(0.8, (double)(k % n)) / sqrt((double)m) : 0;
+  return A;
+}
+
+static tikho_point *decades(int count, double top, double step)
+{
+  tikho_point *points = (tikho_point *)doubles(3 * (int64_t)count);
+  for (int i = 0; i < count; i++) points[i] = at_alpha(top * pow(10, -step * i));
+  return points;
+}
+
+static void check_solutions(example *x, const demand *d, int count, const tikho_point *points,
+                            bool shared_null)
+{
+  fit *f = started_fit(&stacked_route, &x->e, d);
+  reach(f, count, points);
+  assert_int_equal(f->shared_null, shared_null);
+  table t = evaluated(f, &x->e, everything, count, points);
+  for (int i = 0; i < count; i++) {
+    const double *expected = exact(x, points[i].alpha);
+    NEAR(table_row(&t, CONVERGED, 1)[i], 1, 0);
+    AT_MOST(relative_error(x->n, solution_at(f, &x->e, 1, points[i]), expected), d->tol);
+    NEAR(table_row(&t, RESIDUAL, 1)[i], squared_residual(x->m, x->n, x->A, expected, x->b),
+         d->tol * (double)x->m);
+  }
+  AT_MOST(relative_error(x->n, solution_at(f, &x->e, 1, at_alpha(0.0123)), exact(x, 0.0123)), d->tol);
+  table_destroy(&t);
+  MUST(fit_destroy(&f));
+}
+
+TEST(the_tolerance_holds_at_every_alpha_in_any_memory)
+{
+  example examples[] = {example_of(30, 24, patchy(30, 24), "diff1"),
+                        example_of(9, 20, with_condition(9, 20, 1e4, 1), "diff2"),
+                        example_of(1, 2, (double[]){1, 0.5}, "diff1")};
+  for (int i = 0; i < LENGTH(examples); i++) {
+    demand d = ordinary;
+    check_solutions(&examples[i], &d, 11, decades(11, 1e3, 1), false);
+    d.tol = 1e-2, d.memory = 1e3;
+    check_solutions(&examples[i], &d, 3, decades(3, 1, 3), false);
+    release(&examples[i]);
+  }
+}
+
+/* The residual is tiny long before the solution along the one weak direction, the constants, is found. */
+TEST(a_hidden_small_eigenvalue_is_not_missed)
+{
+  const int64_t m = 40, n = 16;
+  double *A = with_condition(m, n, 2, 2);
+  for (int64_t i = 0; i < m; i++) {
+    const double mean = sum_of(n, A + i * n) / (double)n;
+    for (int64_t j = 0; j < n; j++) A[i * n + j] -= (1 - 1e-5) * mean;
+  }
+  example x = example_of(m, n, A, "diff1");
+  demand d = ordinary;
+  d.tol = 1e-3;
+  check_solutions(&x, &d, 2, decades(2, 1, 2), false);
+  release(&x);
+}
+
+TEST(a_shared_null_vector_gives_the_least_norm)
+{
+  const int64_t m = 30, n = 12;
+  double *A = patchy(m, n), *line = doubles(n);
+  for (int64_t j = 0; j < n; j++) line[j] = (double)j;
+  const double *image = product(m, n, 1, A, line);
+  for (int64_t i = 0; i < m; i++) A[i * n + 11] -= image[i] / 11;
+  example x = example_of(m, n, A, "diff2"), zero = example_of(3, 4, doubles(12), "diff1");
+  tikho_point *points = decades(5, 100, 2);
+  points[4].alpha = 0;
+  check_solutions(&x, &ordinary, 5, points, true);
+  fit *f = started_fit(&stacked_route, &zero.e, &ordinary);
+  reach(f, 5, points);
+  assert_true(f->shared_null);
+  NEAR(squared_norm(4, solution_at(f, &zero.e, 1, points[1])), 0, 0);
+  MUST(fit_destroy(&f));
+  release(&x), release(&zero);
+}
+
+TEST(traces_and_slopes_match_the_exact_ones)
+{
+  for (int64_t m = 30; m <= 300; m *= 10) {
+    example x = example_of(m, 18, with_condition(m, 18, 100, 4), "diff1");
+    demand d = ordinary;
+    d.quantities = everything;
+    const tikho_point *points = decades(9, 1, 0.5);
+    fit *f = started_fit(&stacked_route, &x.e, &d);
+    reach(f, 4, points);
+    table t = evaluated(f, &x.e, everything, 9, points);
+    assert_true(isnan(table_row(&t, RESIDUAL, 0)[4]) && isnan(table_row(&t, DOF, 0)[4]));
+    table_destroy(&t);
+    reach(f, 9, points);
+    t = evaluated(f, &x.e, everything, 9, points);
+    const double alpha = points[4].alpha, dof = sum_of(x.n, exact_spread(&x, alpha) + x.n), h = 1e-4;
+    NEAR(table_row(&t, DOF, 1)[4], dof, m == 30 ? 1e-3 : 3 * sqrt(2 * dof / 31));
+    NEAR(table_row(&t, FREEDOM, 1)[4] + table_row(&t, DOF, 1)[4], (double)m, 1e-9);
+    const double rate = sum_of(x.n, exact_spread(&x, alpha * (1 + h)) + x.n) - dof; /* -h sum f (1 - f) */
+    NEAR(table_row(&t, DOF_SQUARE, 1)[4], dof + rate / h, m == 30 ? 1e-2 : 3 * sqrt(2 * dof / 31));
+
+    const double *above = product(x.p, x.n, 1, x.L, exact(&x, alpha * (1 + h)));
+    const double *below = product(x.p, x.n, 1, x.L, exact(&x, alpha * (1 - h)));
+    const double change = pow(relative_error(x.p, above, below) / (2 * h), 2) * squared_norm(x.p, below);
+    const double bend = (squared_norm(x.p, below) - squared_norm(x.p, above)) / (4 * h);
+    NEAR(table_row(&t, CHANGE, 1)[4], change, 1e-3 * change);
+    NEAR(table_row(&t, BEND, 1)[4], bend, 1e-3 * bend);
+    table_destroy(&t);
+    MUST(fit_destroy(&f));
+    release(&x);
+  }
+}
+
+TEST(a_fit_resumed_after_every_advance_gives_the_same_bits)
+{
+  example x = example_of(30, 24, patchy(30, 24), "diff1");
+  check_resumption(&stacked_route, &x.e, &ordinary, 6, decades(6, 10, 1));
+  release(&x);
+}
+
+TEST(too_few_iterations_are_reported)
+{
+  example x = example_of(30, 24, patchy(30, 24), "diff1");
+  demand d = ordinary;
+  d.max_iterations = 3;
+  fit *f = started_fit(&stacked_route, &x.e, &d);
+  reach(f, 1, decades(1, 1e-3, 0));
+  table t = evaluated(f, &x.e, everything, 1, decades(1, 1e-3, 0));
+  NEAR(table_row(&t, CONVERGED, 0)[0], 0, 0);
+  table_destroy(&t);
+  MUST(fit_destroy(&f));
+  release(&x);
+}
+
+static void check_spread(example x, bool sampled)
+{
+  spread_estimate s;
+  block *blocks[] = {&s.variance, &s.resolution, &s.variance_error, &s.resolution_error};
+  for (int i = 0; i < 4; i++) MUST(block_create(x.e.A->columns, 2, blocks[i]));
+  bool converged;
+  MUST(sampled_spread(&x.e, &ordinary, 2, decades(2, 0.3, 0), &s, &converged));
+  assert_true(converged);
+  for (int kind = 0; kind < 2; kind++) {
+    const double *expected = exact_spread(&x, 0.3) + kind * x.n;
+    const double *estimate = whole_block(blocks[kind]), *error = whole_block(blocks[2 + kind]);
+    double misses = 0;
+    for (int64_t j = 0; j < x.n; j++) {
+      NEAR(estimate[2 * j + 1], expected[j], 6 * error[2 * j + 1] + 1e-5);
+      if (sampled) misses += pow((estimate[2 * j] - expected[j]) / error[2 * j], 2) / (double)x.n;
+    }
+    NEAR(misses, sampled, 0.5);
+  }
+  for (int i = 0; i < 4; i++) block_destroy(blocks[i]);
+  release(&x);
+}
+
+TEST(sampled_uncertainty_is_within_its_stated_error)
+{
+  check_spread(example_of(10, 10, with_condition(10, 10, 1, 1), "identity"), false);
+  check_spread(example_of(100, 130, with_condition(100, 130, 3, 1), "diff1"), true);
+}
+
+/* Fixes the unknowns that lie on a bound, solves for the rest, and checks that no bound pulls. */
+static void check_optimal(const example *x, double alpha, const double *lower, const double *found,
+                          const double *upper)
+{
+  const int64_t n = x->n, height = x->m + x->p;
+  const double *S = stacked_matrix(x, alpha);
+  double *loose = stacked_matrix(x, alpha), *rest = padded_target(x), *fixed = doubles(n), binding = 0;
+  for (int64_t j = 0; j < n; j++) {
+    assert_true(lower[j] <= found[j] && found[j] <= upper[j]);
+    if (lower[j] < found[j] && found[j] < upper[j]) continue;
+    fixed[j] = found[j], binding++;
+    for (int64_t i = 0; i < height; i++) rest[i] -= S[i * n + j] * found[j], loose[i * n + j] = 0;
+  }
+  const reference_svd svd = reference_decompose(height, n, loose);
+  double *best = reference_solution(&svd, rest, at_alpha(0)), *misfit = product(height, n, 1, loose, best);
+  for (int64_t i = 0; i < height; i++) misfit[i] -= rest[i];
+  const double *gradient = product(1, height, n, misfit, S);
+  for (int64_t j = 0; j < n; j++) {
+    best[j] += fixed[j];
+    if (found[j] > lower[j]) AT_MOST(gradient[j], 1e-9);
+    if (found[j] < upper[j]) AT_MOST(-gradient[j], 1e-9);
+  }
+  assert_true(binding > 1);
+  AT_MOST(relative_error(n, found, best), 1e-6);
+}
+
+/* Ample memory forms K, less leaves a copy of A to each group, and the least has one group. */
+TEST(bounded_solutions_are_optimal_however_the_work_is_dealt)
+{
+  const int64_t n = 40, targets[] = {0, 1, 1, 1, 1};
+  const tikho_point points[] = {at_alpha(1), at_alpha(1), at_alpha(1e-2), at_alpha(1e-4), at_alpha(1e-6)};
+  double *lower = doubles(n), *upper = doubles(n);
+  for (int64_t j = 0; j < n; j++)
+    lower[j] = j % 7 ? 0 : -INFINITY, upper[j] = j % 2 ? INFINITY : j == 2 ? 0 : 0.7;
+  for (int variant = 0; variant < 4; variant++) {
+    example x = example_of(12, n, with_condition(12, n, 30, 6), variant == 3 ? "identity" : "diff1");
+    demand d = ordinary;
+    d.memory = (double[]){1e9, 1.4e5, 1e3, 1.4e5}[variant];
+    block low = block_of(x.e.A->columns, 1, lower), high = block_of(x.e.A->columns, 1, upper);
+    block X = block_of(x.e.A->columns, 5, gaussian(5 * n, 7));
+    bounded_outcome outcomes[5];
+    MUST(bounded_solve(&x.e, &x.e.B, &low, &high, &d, &(selection){5, targets, points}, &X, outcomes));
+    for (int t = 1; t < 5; t++) {
+      const double *found = transposed(n, 5, whole_block(&X)) + t * n;
+      assert_true(outcomes[t].converged);
+      check_optimal(&x, points[t].alpha, lower, found, upper);
+      NEAR(outcomes[t].residual, squared_residual(x.m, n, x.A, found, x.b), 1e-10);
+      assert_true(variant ? isnan(outcomes[t].dof) : outcomes[t].dof > 0 && outcomes[t].dof < 12);
+    }
+    block_destroy(&low), block_destroy(&high), block_destroy(&X);
+    release(&x);
+  }
+}
+
+TESTS(CASE(the_tolerance_holds_at_every_alpha_in_any_memory), CASE(a_hidden_small_eigenvalue_is_not_missed),
+      CASE(a_shared_null_vector_gives_the_least_norm), CASE(traces_and_slopes_match_the_exact_ones),
+      CASE(a_fit_resumed_after_every_advance_gives_the_same_bits), CASE(too_few_iterations_are_reported),
+      CASE(sampled_uncertainty_is_within_its_stated_error),
+      CASE(bounded_solutions_are_optimal_however_the_work_is_dealt))
