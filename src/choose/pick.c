@@ -62,14 +62,29 @@ pick pick_point(const rule *r, const curve *c, const double *scores, const bool 
       smallest_within(c, scores, allowed, scores[best] + fmax(0, c->values[r->standard_error][best])), false};
 }
 
+/* Whether the points within `steps` of alpha on both sides can be used, and are on the lattice. */
+static bool flanked(const curve *c, const double *scores, const bool *allowed, int64_t here, int steps)
+{
+  for (int step = -steps; step <= steps; step++) {
+    const int64_t i = here + step * c->grid->ranks;
+    if (!usable(c, scores, allowed, i) || c->grid->points[i].alpha == 0) return false;
+  }
+  return true;
+}
+
 double pick_refine(const rule *r, const curve *c, const double *scores, const bool *allowed, pick p)
 {
-  const int64_t here = p.index, before = here - c->grid->ranks, after = here + c->grid->ranks;
-  if (p.failed || !usable(c, scores, allowed, before) || c->grid->points[here].alpha == 0) return 0;
-  if (r->prefers == WITHIN_ONE)
-    return scores[before] > 1 && scores[here] > 0 ? log(scores[here]) / log(scores[before] / scores[here])
-                                                  : 0;
-  if (!usable(c, scores, allowed, after) || c->grid->points[after].alpha == 0) return 0;
-  const double left = scores[before] - scores[here], right = scores[after] - scores[here];
-  return left >= 0 && right >= 0 && left + right > 0 ? 0.5 * (left - right) / (left + right) : 0;
+  const int64_t h = c->grid->ranks;
+  const double *f = scores + p.index;
+  if (p.failed || !usable(c, scores, allowed, p.index - h) || c->grid->points[p.index].alpha == 0) return 0;
+  if (r->prefers == WITHIN_ONE) return f[-h] > 1 && f[0] > 0 ? log(f[0]) / log(f[-h] / f[0]) : 0;
+  if (!flanked(c, scores, allowed, p.index, 1)) return 0;
+
+  const double slope = (f[h] - f[-h]) / 2, bend = f[h] - 2 * f[0] + f[-h];
+  if (bend <= 0 || fabs(slope) > bend / 2) return 0;
+  const double vertex = -slope / bend;
+  if (!flanked(c, scores, allowed, p.index, 2)) return vertex;
+  /* The parabola's vertex is off by a few percent in alpha; one Newton step on the cubic term mends that. */
+  const double third = (f[2 * h] - f[-2 * h]) / 2 - 2 * slope;
+  return vertex + fmax(-0.25, fmin(0.25, third * (1.0 / 6 - vertex * vertex / 2) / bend));
 }

@@ -7,10 +7,11 @@
 #include "validate/leave_one_out.h"
 
 #include "linalg/blas.h"
+#include "validate/filter_basis.h"
 
 #include <float.h>
 
-enum { PANEL_ROWS = 768, COLUMNS = 2048, TAIL_SPACE = 1 << 21 };
+enum { PANEL_ROWS = 768, COLUMNS = 2048, TAIL_SPACE = 1 << 21, MANY_TARGETS = 8 };
 
 /* Some of the targets, at some of the strengths. */
 typedef struct {
@@ -21,32 +22,15 @@ typedef struct {
   bool spans_data;
   int64_t first_target, targets, first_strength, strengths;
   double *coefficients; /* U->width x targets: U^T b */
-  double *left;         /* count x strengths: g */
-  double *left_beta;    /* count x (strengths x targets) */
-  error_sums *sums;     /* targets x the grid's points */
+  const filter_basis *filters;
+  double *weighted; /* count x (vectors of that basis x targets): their products with beta */
+  error_sums *sums; /* targets x the grid's points */
 } slice;
 
 static int64_t rank_at(const slice *s, int64_t r)
 {
   const int64_t rank = r < s->g->ranks ? s->g->points[r].rank : TIKHO_UNSET;
   return r < 0 ? 0 : rank == TIKHO_UNSET ? s->count : min64(rank, s->count);
-}
-
-/* Least squares is the limit of small alpha, which stays defined for a row of leverage 1. */
-static void make_filters(slice *s, const spectrum *model)
-{
-  for (int64_t a = 0; a < s->strengths; a++) {
-    tikho_point point = s->g->points[(s->first_strength + a) * s->g->ranks];
-    point.rank = TIKHO_UNSET;
-    if (s->count)
-      point.alpha = fmax(point.alpha, 1e-40 * model->sigma[s->count - 1] * model->sigma[s->count - 1]);
-    for (int64_t j = 0; j < s->count; j++) {
-      const double left = s->left[j * s->strengths + a] =
-          filter_at(point, j, model->sigma[j], model->sigma[0]).left;
-      for (int64_t t = 0; t < s->targets; t++)
-        s->left_beta[(j * s->strengths + a) * s->targets + t] = left * s->coefficients[j * s->targets + t];
-    }
-  }
 }
 
 VECTORISED static double square_row(int64_t count, const double *u, double *squares)
@@ -114,11 +98,14 @@ static PetscErrorCode add_panels(const slice *s)
                 local = s->U->rows->count;
   const int64_t height =
       max64(1, min64(min64(ranks > 1 ? 64 : PANEL_ROWS, local), TAIL_SPACE / ((ranks + 1) * s->targets)));
+  const filter_basis *filters = s->filters;
+  const int64_t formed = filters->size * s->targets;
   const double *row_scale = s->p->e.row_scale;
   SCRATCH(double, squares, height *width + 1);
   SCRATCH(double, tail, (ranks + 1) * height * s->targets);
   SCRATCH(double, tail_slack, (ranks + 1) * height);
-  SCRATCH(double, head, height *columns);
+  SCRATCH(double, head, height *formed + 1);
+  SCRATCH(double, mixed, columns);
   SCRATCH(double, head_slack, height * s->strengths);
   SCRATCH(double, sums, 2 * ranks * columns);
   for (int64_t first = 0; first < local; first += height) {
@@ -126,16 +113,19 @@ static PetscErrorCode add_panels(const slice *s)
     TRY(make_tails(s, first, rows, squares, tail, tail_slack));
     for (int64_t r = 0; r < ranks; r++) {
       const int64_t from = rank_at(s, r - 1), inner = rank_at(s, r) - from;
-      TRY(gemm(PLAIN, PLAIN, rows, columns, inner, 1, block_row(s->U, first) + from, width,
-               s->left_beta + from * columns, columns, r > 0, head, columns));
+      TRY(gemm(PLAIN, PLAIN, rows, formed, inner, 1, block_row(s->U, first) + from, width,
+               s->weighted + from * formed, formed, r > 0, head, formed));
       TRY(gemm(PLAIN, PLAIN, rows, s->strengths, inner, 1, squares + from, width,
-               s->left + from * s->strengths, s->strengths, r > 0, head_slack, s->strengths));
+               filters->left + from * s->strengths, s->strengths, r > 0, head_slack, s->strengths));
       for (int64_t i = 0; i < rows; i++) {
         const double weight = row_scale ? row_scale[first + i] * row_scale[first + i] : 1;
-        if (weight > 0)
-          add_row(s, weight, head + i * columns, tail + (r * rows + i) * s->targets,
-                  head_slack + i * s->strengths, tail_slack[r * rows + i], sums + 2 * r * columns,
-                  sums + (2 * r + 1) * columns);
+        if (weight == 0) continue;
+        if (filters->mixing)
+          TRY(gemm(PLAIN, PLAIN, s->strengths, s->targets, filters->size, 1, filters->mixing, filters->size,
+                   head + i * formed, s->targets, 0, mixed, s->targets));
+        add_row(s, weight, filters->mixing ? mixed : head + i * formed, tail + (r * rows + i) * s->targets,
+                head_slack + i * s->strengths, tail_slack[r * rows + i], sums + 2 * r * columns,
+                sums + (2 * r + 1) * columns);
       }
     }
   }
@@ -149,22 +139,36 @@ static PetscErrorCode add_panels(const slice *s)
 static PetscErrorCode score_targets(slice s, const spectrum *model)
 {
   const block *B = &s.p->e.B;
-  const int64_t width = s.U->width, free_columns = width - s.count, most = min64(s.g->strengths, COLUMNS);
+  const int64_t width = s.U->width, free_columns = width - s.count, size = s.filters->size;
   SCRATCH(double, coefficients, width *s.targets + 1);
-  SCRATCH(double, left, s.count *most + 1);
-  SCRATCH(double, left_beta, s.count *most *s.targets + 1);
-  s.coefficients = coefficients, s.left = left, s.left_beta = left_beta;
-  for (int64_t j = 0; j < s.count; j++)
-    for (int64_t t = 0; t < s.targets; t++) coefficients[j * s.targets + t] = model->beta[t * s.count + j];
+  SCRATCH(double, weighted, s.count *size *s.targets + 1);
+  s.coefficients = coefficients, s.weighted = weighted;
+  for (int64_t j = 0; j < s.count; j++) {
+    double *beta = coefficients + j * s.targets;
+    for (int64_t t = 0; t < s.targets; t++) beta[t] = model->beta[t * s.count + j];
+    for (int64_t k = j * size; k < (j + 1) * size; k++)
+      for (int64_t t = 0; t < s.targets; t++) weighted[k * s.targets + t] = s.filters->vectors[k] * beta[t];
+  }
   double *unfiltered = coefficients + s.count * s.targets;
   TRY(gemm(TRANSPOSED, PLAIN, free_columns, s.targets, B->rows->count, 1, s.U->values + s.count, width,
            B->values + s.first_target, B->width, 0, unfiltered, s.targets));
   TRY(sum_all(B->rows->comm, free_columns * s.targets, unfiltered));
+  return add_panels(&s);
+}
 
-  for (s.first_strength = 0; s.first_strength < s.g->strengths; s.first_strength += most) {
-    s.strengths = min64(most, s.g->strengths - s.first_strength);
-    make_filters(&s, model);
-    TRY(add_panels(&s));
+static PetscErrorCode score_strengths(slice s, fit *f, const table *t, prediction_errors *errors)
+{
+  spectrum model;
+  SCOPED(filter_basis_destroy) filter_basis filters = {0};
+  TRY(f->methods->describe(f, t->first_target, 1, &model));
+  TRY(filter_basis_create(&model, s.g, s.first_strength, s.strengths, t->targets >= MANY_TARGETS, &filters));
+  s.count = model.count, s.filters = &filters;
+  for (int64_t row = 0; row < t->targets; row += s.targets) {
+    s.first_target = t->first_target + row, s.sums = errors->sums + row * s.g->count;
+    TRY(f->methods->describe(f, s.first_target, min64(t->targets - row, COLUMNS / max64(1, filters.size)),
+                             &model));
+    s.targets = model.targets;
+    TRY(score_targets(s, &model));
   }
   return OK;
 }
@@ -176,13 +180,9 @@ PetscErrorCode leave_one_out(const problem *p, fit *f, const grid *g, table *t)
   TRY(errors_create(t->targets, g->count, &errors));
   TRY(f->methods->left_vectors(f, &s.U));
   s.spans_data = s.U->width >= f->freedom;
-  for (int64_t row = 0; row < t->targets; row += s.targets) {
-    spectrum model;
-    TRY(f->methods->describe(f, t->first_target + row,
-                             min64(t->targets - row, max64(1, COLUMNS / g->strengths)), &model));
-    s.count = model.count, s.first_target = t->first_target + row, s.targets = model.targets,
-    s.sums = errors.sums + row * g->count;
-    TRY(score_targets(s, &model));
+  for (; s.first_strength < g->strengths; s.first_strength += s.strengths) {
+    s.strengths = min64(COLUMNS, g->strengths - s.first_strength);
+    TRY(score_strengths(s, f, t, &errors));
   }
   TRY(sum_all(f->comm, 2 * t->targets * g->count, (double *)errors.sums));
   errors.weight = p->total_weight, errors.parts = (double)p->e.data;
