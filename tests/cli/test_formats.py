@@ -112,8 +112,8 @@ def add_numpy(batch: Batch) -> None:
 
 def add_containers(batch: Batch) -> None:
     hdf5, matio = batch.has_hdf5(), batch.has_matio()
-    for shape in SHAPES:
-        for A in dense(shape), sparse(shape), dense(shape[:1]):
+    for m, n in SHAPES:
+        for A in dense((m, n)), sparse((m, n)), dense((m,)):
             batch.reads(batch.write("A", petsc(A)), A)
             batch.reads(batch.write("A", petsc(A, ">i8")), A)
             if matio:

@@ -82,7 +82,7 @@ def matlab_variables(name: str, value: Any) -> Iterator[tuple[str, Any]]:
 def hdf5_variables(name: str, item: Any) -> Iterator[tuple[str, Any]]:
     if "MATLAB_sparse" in item.attrs:
         values, rows = (item["data"][:], item["ir"][:]) if "data" in item else (np.zeros(0), np.zeros(0, int))
-        values = values["real"] + 1j * values["imag"] if values.dtype.names else values
+        values = values.view(complex) if values.dtype.names else values
         shape = (int(item.attrs["MATLAB_sparse"]), len(item["jc"]) - 1)
         yield (
             name,
