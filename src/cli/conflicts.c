@@ -75,6 +75,9 @@ static PetscErrorCode check_solver(const request *r)
   if (r->folds && r->solver.shuffle) return refuse("--shuffle cannot reorder the folds of %s", r->folds);
   if (r->holdout[0] && !lists(rule, "holdout")) return refuse("--holdout serves only --select holdout");
 
+  option = FIRST_GIVEN(r, "shared", "one-se");
+  if (option && has_one_point(&r->grid))
+    return refuse("--%s needs several grid points to choose from", option);
   option = FIRST_GIVEN(r, "shared", "one-se", "format", "uncertainty", "ensemble", "recover");
   if (option && lists(rule, "none") && !has_one_point(&r->grid))
     return refuse("--%s needs a chosen solution, and --select none chooses none from a grid", option);

@@ -4,6 +4,7 @@
 #include "cli/option_table.h"
 #include "io/output.h"
 
+#include <ctype.h>
 #include <slepcversion.h>
 
 enum { TERM_WIDTH = 26, LINE_WIDTH = 100 };
@@ -58,7 +59,9 @@ static void roff_line(const char *request_name, const char *text)
 
 static void roff_heading(const char *title)
 {
-  roff_line(".SH ", title);
+  fputs(".SH ", stdout);
+  for (; *title; title++) putchar(toupper((unsigned char)*title));
+  putchar('\n');
 }
 
 static void roff_item(const char *term, const char *text)
@@ -70,7 +73,7 @@ static void roff_item(const char *term, const char *text)
 /* Here and below, COMMANDS stands for all of them. */
 static void show_usage(const style *s, command wanted)
 {
-  s->heading("Usage");
+  s->heading("Synopsis");
   for (command c = 0; c < COMMANDS; c++) {
     const command_entry *entry = &COMMAND_TABLE[c];
     if (wanted != COMMANDS && wanted != c) continue;

@@ -5,6 +5,7 @@
 #include "io/output.h"
 #include "report/report.h"
 
+#include <libgen.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -122,6 +123,9 @@ static PetscErrorCode apply_run(prediction *p)
 
 static PetscErrorCode check_destination(const request *r)
 {
+  char directory[PATH_MAX];
+  snprintf(directory, sizeof directory, "%s", r->out);
+  if (access(dirname(directory), W_OK) != 0) return refuse_to_write(r->out);
   struct stat status;
   if (stat(r->out, &status) != 0) return OK;
   if (!S_ISREG(status.st_mode)) return refuse("--out %s: predictions go into an ordinary file", r->out);

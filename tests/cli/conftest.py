@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import shlex
 import subprocess
 from dataclasses import dataclass
@@ -22,6 +23,10 @@ TIMEOUT = 240
 
 # After any status but 0, Open MPI's launcher would otherwise wait two seconds for processes that have gone.
 os.environ.setdefault("OMPI_MCA_odls_base_sigkill_timeout", "0")
+
+# PETSc then lists, on standard output, whatever was not freed.
+os.environ.setdefault("PETSC_OPTIONS", "-malloc_dump")
+LEAK = re.compile(r"^\[ *\d+\] *\d+ bytes", re.MULTILINE)
 
 
 @dataclass
@@ -76,7 +81,7 @@ class Tikho:
     def __call__(
         self, *arguments: object, processes: int = 1, status: int = 0, **popen: Any
     ) -> subprocess.CompletedProcess[str]:
-        """Runs to the end, and checks the exit status."""
+        """Runs to the end, and checks the exit status and for leaks."""
         with self.start(*arguments, processes=processes, **popen) as job:
             try:
                 stdout, stderr = job.communicate(timeout=TIMEOUT)
@@ -88,6 +93,7 @@ class Tikho:
                     job.kill()
                 raise
         assert job.returncode == status, f"{job.args!r} gave {job.returncode}\n{stdout}\n{stderr}"
+        assert not LEAK.search(stdout), stdout
         return subprocess.CompletedProcess(job.args, job.returncode, stdout, stderr)
 
     def solve(self, *arguments: object, processes: int = 1, status: int = 0) -> Run:

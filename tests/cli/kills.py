@@ -21,10 +21,14 @@ from conftest import TIMEOUT, Run, Tikho
 from numpy.testing import assert_allclose
 
 CASES = [
-    "--problem tomo --size 48 --method lsqr --alpha 1e-2:1e2:9",
-    "--problem spectrum --size 3000x300 --method svd --alpha 1e-8:1:20 --folds 6",
-    "--problem tomo --size 32 --method partial --rank 1:60",
-    "--problem spectrum --size 6000x400 --method svd --rank 1:400 --save-path",
+    "--problem tomo --size 40 --method lsqr --alpha 1e-1:1e2:9",
+    "--problem tomo --size 32 --method lsqr",
+    "--problem tomo --size 24 --method lsqr --penalty diff1 --alpha 1:1e2:5",
+    "--problem tomo --size 24 --method partial --rank 1:60",
+    "--problem spectrum --size 2000x200 --method svd --alpha 1e-8:1:20 --folds 6",
+    "--problem spectrum --size 4000x300 --method svd --rank 1:300 --save-path",
+    "--problem spectrum:condition=100 --size 8000x300 --method gram",
+    "--problem tomo --size 20 --lower 0 --alpha 1e-1:1e1:5",
 ]
 
 
@@ -55,7 +59,7 @@ def kill_and_resume(tikho: Tikho, count: int, seed: int = 1) -> Counter[str]:
     tally: Counter[str] = Counter()
     references: dict[tuple[str, int], tuple[Run, float]] = {}
     while tally.total() < count:
-        case, processes = chance.choice(CASES), chance.choice([1, 1, 2, 3])
+        case, processes = chance.choice(CASES), chance.choice([1, 1, 1, 2, 3])
         options = [*shlex.split(case), "--resume", "--checkpoint-every", "0.02"]
         if (case, processes) not in references:
             start = time.monotonic()

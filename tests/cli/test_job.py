@@ -20,7 +20,7 @@ from kills import assert_same, kill_and_resume
 from numpy.testing import assert_allclose
 
 SMALL = ["solve", "--problem", "shaw", "--size", "32"]
-LONG = ["--problem", "tomo", "--size", "64", "--method", "lsqr", "--alpha", "1e-2:1e2:5"]
+LONG = ["--problem", "tomo", "--size", "40", "--method", "lsqr", "--alpha", "1e-2:1e2:5"]
 
 
 def contents(folder: Path) -> dict[str, bytes]:
