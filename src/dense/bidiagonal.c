@@ -58,7 +58,6 @@ void bidiagonal_destroy(bidiagonal *b)
 /* What goes up the tree. */
 typedef struct {
   MPI_Comm comm;
-  svd_accuracy accuracy;
   double *e, *ends; /* the superdiagonal; the first and last rows of V, side by side */
 
 } ascent;
@@ -80,20 +79,19 @@ static PetscErrorCode factor(bidiagonal *b, node at, const ascent *a)
   TRY(factor(b, upper_half(at), a));
   TRY(factor(b, lower_half(at), a));
   const merge g = merge_of(b, at);
-  return merge_make(a->comm, &g, a->accuracy, b->sigma + at.first, a->e[at.first + at.n / 2],
+  return merge_make(a->comm, &g, b->sigma + at.first, a->e[at.first + at.n / 2],
                     (bundle){2, a->ends + 2 * (int64_t)at.first});
 }
 
 /* The first process's result is everybody's: on unlike processors, signs could differ. */
-PetscErrorCode bidiagonal_factor(MPI_Comm comm, bidiagonal *b, svd_accuracy accuracy, const double *d,
-                                 const double *e)
+PetscErrorCode bidiagonal_factor(MPI_Comm comm, bidiagonal *b, const double *d, const double *e)
 {
   const int64_t n = b->n;
   SCRATCH(double, work, 3 * n);
   memcpy(b->sigma, d, (size_t)n * sizeof *d);
   memcpy(work, e, (size_t)n * sizeof *e);
 
-  TRY(factor(b, (node){.n = b->n}, &(ascent){comm, accuracy, work, work + n}));
+  TRY(factor(b, (node){.n = b->n}, &(ascent){comm, work, work + n}));
 
   TRY_MPI(MPI_Bcast(b->sigma, (int)(b->bytes / sizeof(int)), MPI_INT, 0, comm));
   return OK;

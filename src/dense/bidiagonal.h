@@ -19,8 +19,7 @@ PetscErrorCode bidiagonal_create(int64_t n, bidiagonal *out);
 void bidiagonal_destroy(bidiagonal *b);
 
 /* d and e have n values each.  */
-PetscErrorCode bidiagonal_factor(MPI_Comm comm, bidiagonal *b, svd_accuracy accuracy, const double *d,
-                                 const double *e);
+PetscErrorCode bidiagonal_factor(MPI_Comm comm, bidiagonal *b, const double *d, const double *e);
 
 /* X <- op(U) X or op(V) X. Not collective. */
 PetscErrorCode bidiagonal_apply(const bidiagonal *b, side s, orientation op, bundle X);

@@ -55,6 +55,12 @@ void block_scale_columns(block *b, const double *factors)
     for (int64_t j = 0; j < b->width; j++) block_row(b, i)[j] *= factors[j];
 }
 
+void block_divide_rows(block *b, const double *divisors)
+{
+  for (int64_t i = 0; i < b->rows->count; i++)
+    for (int64_t j = 0; j < b->width; j++) block_row(b, i)[j] /= divisors[b->rows->first + i];
+}
+
 PetscErrorCode block_columns(const block *b, int64_t first, int64_t count, block *out)
 {
   TRY(block_create(b->rows, count, out));

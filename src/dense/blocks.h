@@ -21,6 +21,8 @@ PetscErrorCode store_new_block(store *s, const char *name, const layout *rows, b
 /* These are not collective. */
 void block_add(double scale, const block *X, block *Y);
 void block_scale_columns(block *b, const double *factors);
+/* There is a divisor for each global row. */
+void block_divide_rows(block *b, const double *divisors);
 /* Makes a copy of some columns. */
 PetscErrorCode block_columns(const block *b, int64_t first, int64_t count, block *out);
 /* Makes columns [first, first + count) of the identity. */

@@ -6,9 +6,9 @@
 static const double stage_flops = 5e10; /* for each process, between two returns */
 static const double band_share = 0.8;   /* of the time */
 
-PetscErrorCode factors_create(MPI_Comm comm, int64_t m, int64_t n, svd_accuracy accuracy, factors *out)
+PetscErrorCode factors_create(MPI_Comm comm, int64_t m, int64_t n, factors *out)
 {
-  *out = (factors){.accuracy = accuracy};
+  *out = (factors){0};
   return band_create(comm, m, n, &out->band);
 }
 
@@ -36,7 +36,7 @@ static PetscErrorCode finish(factors *f, double *sigma)
   SCRATCH(double, e, n);
   TRY(create_later_stages(f));
   TRY(chase_run(&f->chase, &f->band, d, e));
-  TRY(bidiagonal_factor(f->band.on.comm, &f->tree, f->accuracy, d, e));
+  TRY(bidiagonal_factor(f->band.on.comm, &f->tree, d, e));
   order_descending(n, f->tree.sigma, f->order);
   for (int i = 0; i < n; i++) sigma[i] = f->tree.sigma[f->order[i]];
   return OK;

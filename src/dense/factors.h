@@ -9,7 +9,6 @@
 #include "dense/chase.h"
 
 typedef struct factors {
-  svd_accuracy accuracy;
   band band;
   chase chase;
   bidiagonal tree;
@@ -17,7 +16,7 @@ typedef struct factors {
 } factors;
 
 /* The matrix then goes to band_input.  */
-PetscErrorCode factors_create(MPI_Comm comm, int64_t m, int64_t n, svd_accuracy accuracy, factors *out);
+PetscErrorCode factors_create(MPI_Comm comm, int64_t m, int64_t n, factors *out);
 void factors_destroy(factors *f);
 
 /* Works for about a second. When progress reaches 1, sigma has all n values, descending. */

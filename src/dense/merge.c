@@ -1,5 +1,5 @@
 /* LAPACK's own compact form applies only U^T and V, a vector at a time, and deflates at 32 eps of the largest
- * value. Here all four products are matrix products, and small values can be kept. */
+ * value. Here all four products are matrix products, and deflation is at eps. */
 #include "dense/merge.h"
 
 #include "linalg/lapack.h"
@@ -38,22 +38,22 @@ static void fold(double *x, double *y, double *cosine, double *sine)
 }
 
 /* Sets aside the poles whose z is negligible, after folding together those that nearly coincide. d and z are
- * scaled to at most 1, and `row` is the size of the middle row. */
-static PetscErrorCode deflate(const merge *g, svd_accuracy accuracy, double row, double *d, double *z)
+ * scaled to at most 1. */
+static PetscErrorCode deflate(const merge *g, double *d, double *z)
 {
   const int n = g->n, middle = n / 2;
-  const double least = accuracy == RELATIVE ? 1e-70 : DBL_EPSILON;
+  const double least = DBL_EPSILON;
   merge_head *h = g->head;
   SCRATCH(int, order, n);
   for (int i = 0; i < n; i++) d[i] = i == middle ? 0 : fmax(d[i], least);
   order_descending(n, d, order);
   if (g->extra) fold(z + middle, z + n, &h->cosine, &h->sine);
-  z[middle] = copysign(fmax(fabs(z[middle]), fmax(least, DBL_EPSILON * row)), z[middle]);
+  z[middle] = copysign(fmax(fabs(z[middle]), least), z[middle]);
   g->source[0] = middle;
   h->kept = 1, h->rotations = 0;
   for (int k = n - 2, aside = n; k >= 0; k--) {
     const int i = order[k], before = g->source[h->kept - 1];
-    if (fabs(z[i]) <= fmax(least, DBL_EPSILON * fmin(row, d[i]))) {
+    if (fabs(z[i]) <= least) {
       g->source[--aside] = i;
     } else if (h->kept > 1 && d[i] - d[before] <= fmax(least, 4 * DBL_EPSILON * d[i])) {
       const int at = 2 * h->rotations++;
@@ -69,8 +69,7 @@ static PetscErrorCode deflate(const merge *g, svd_accuracy accuracy, double row,
 }
 
 /* Sets up the secular equation, in units of *scale, and leaves in `ends` those of the halves side by side. */
-static PetscErrorCode set_up(const merge *g, svd_accuracy accuracy, double *d, double superdiagonal,
-                             bundle ends, double *scale)
+static PetscErrorCode set_up(const merge *g, double *d, double superdiagonal, bundle ends, double *scale)
 {
   const int n = g->n, middle = n / 2;
   const double diagonal = d[middle], row = fmax(fabs(diagonal), fabs(superdiagonal));
@@ -84,7 +83,7 @@ static PetscErrorCode set_up(const merge *g, svd_accuracy accuracy, double *d, d
     *inner = 0;
   }
   for (int i = 0; i < n; i++) d[i] /= unit;
-  return deflate(g, accuracy, row / unit, d, z);
+  return deflate(g, d, z);
 }
 
 /* 1 + sum z_i^2 / (pole_i^2 - x^2) at x = origin + offset, which rises through 0 between any two poles. */
@@ -174,12 +173,11 @@ VECTORISED static void refit_z(const merge *g, double *restrict gaps, double *re
   for (int i = 0; i < count; i++) g->z[i] = copysign(sqrt(fabs(products[i])), g->z[i]);
 }
 
-PetscErrorCode merge_make(MPI_Comm comm, const merge *g, svd_accuracy accuracy, double *d,
-                          double superdiagonal, bundle ends)
+PetscErrorCode merge_make(MPI_Comm comm, const merge *g, double *d, double superdiagonal, bundle ends)
 {
   const bool first = is_first_process(comm);
   double scale = 0;
-  if (first) TRY(set_up(g, accuracy, d, superdiagonal, ends, &scale));
+  if (first) TRY(set_up(g, d, superdiagonal, ends, &scale));
   if (g->n >= SHARED) TRY(share_roots(comm, g));
   if (!first) return OK;
   if (g->n < SHARED) TRY(find_roots(g, 0, 1));

@@ -28,8 +28,7 @@ merge merge_in(int n, int extra, merge_head *head, int *integers, double *double
 /* d holds the values of both halves around the middle row's diagonal entry, and then those of the whole.
  * `ends` holds the first and last rows of V likewise. They matter on the first process of comm only, which
  * shares out the roots.  */
-PetscErrorCode merge_make(MPI_Comm comm, const merge *g, svd_accuracy accuracy, double *d,
-                          double superdiagonal, bundle ends);
+PetscErrorCode merge_make(MPI_Comm comm, const merge *g, double *d, double superdiagonal, bundle ends);
 
 /* X <- op(U) X or op(V) X, with as many spare rows as X has. Not collective. */
 PetscErrorCode merge_apply(const merge *g, side s, orientation op, bundle X, double *spare);

@@ -16,6 +16,9 @@ bool evenly_scaled(const pedigree *p);
 /* The size of rounding errors in a matrix with that largest singular value. */
 double null_level(const pedigree *p, double sigma_max);
 
+/* The rank that an SVD shows, when the columns are alike in scale. */
+int64_t plain_rank(const svd *s, const pedigree *p);
+
 /* Whether an SVD with errors relative to its largest value has resolved all that the columns hold. */
 bool rank_is_plain(const svd *s, const pedigree *p);
 /* If so, this drops its null directions. */

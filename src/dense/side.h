@@ -10,11 +10,6 @@ static inline side opposite(side s)
   return s == LEFT ? RIGHT : LEFT;
 }
 
-typedef enum {
-  NORMWISE, /* errors are relative to the largest singular value */
-  RELATIVE  /* the small ones of a graded triangle stay accurate too */
-} svd_accuracy;
-
 /* Whole vectors on one process: entry i of vector j is values[i * count + j]. */
 typedef struct {
   int64_t count;

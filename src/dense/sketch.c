@@ -63,7 +63,7 @@ static PetscErrorCode image_svd(const matrix *A, orientation op, const block *X,
 {
   EMPTY_BLOCK(image);
   TRY(matrix_product(A, op, X, &image));
-  TRY(svd_compute(&image, NULL, NORMWISE, out));
+  TRY(svd_compute(&image, NULL, out));
   block_destroy(&image);
   return svd_form(out, LEFT);
 }

@@ -21,13 +21,12 @@ static PetscErrorCode split_penalty(const matrix *L, const layout *columns, stan
   SCRATCH(double, scales, n);
   TRY(block_dots(&entries, &entries, scales));
   for (int64_t j = 0; j < n; j++) scales[j] = sqrt(scales[j]);
-  TRY(svd_compute(&entries, columns, NORMWISE, &s));
+  TRY(svd_compute(&entries, columns, &s));
   block_destroy(&entries);
   TRY(svd_form(&s, RIGHT));
 
   *norm = svd_largest(&s);
-  const int64_t rank =
-      min64(L->rows->size, svd_count_above(&s, null_level(&(pedigree){rows->size, n, n, scales}, *norm)));
+  const int64_t rank = plain_rank(&s, &(pedigree){rows->size, n, min64(n, L->rows->size), scales});
   TRY(block_columns(&s.vectors[RIGHT], rank, n - rank, W));
   TRY(block_columns(&s.vectors[RIGHT], 0, rank, &form->basis));
   TRY(block_duplicate(&form->basis, &form->dual));
@@ -53,8 +52,8 @@ static PetscErrorCode rounding_levels(const pedigree *p, const block *Z, standar
   return OK;
 }
 
-/* Makes F and A F. Singular values of A W count if they pass A's own rounding errors and `leak`, which is what
- * A makes of the errors in W. */
+/* Makes F and A F. Singular values of A W count if they pass A's own rounding errors and `leak`, which is
+ * what A makes of the errors in W. */
 static PetscErrorCode find_free(const matrix *A, const pedigree *p, const block *W, double leak,
                                 standard_form *form)
 {
@@ -63,7 +62,7 @@ static PetscErrorCode find_free(const matrix *A, const pedigree *p, const block 
   SCOPED(svd_destroy) svd s = {0};
   EMPTY_BLOCK(image);
   TRY(matrix_product(A, PLAIN, W, &image));
-  TRY(svd_compute(&image, NULL, NORMWISE, &s));
+  TRY(svd_compute(&image, NULL, &s));
   TRY(svd_truncate(&s, min64(p->most, svd_count_above(&s, null_level(p, frobenius) + leak))));
   form->shared_null = svd_count(&s) < W->width;
   for (side which = LEFT; which <= RIGHT; which++) TRY(svd_form(&s, which));

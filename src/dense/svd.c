@@ -17,19 +17,19 @@ static PetscErrorCode create(const layout *rows, const layout *columns, int64_t 
   return layout_even(rows->comm, count, &out->modes);
 }
 
-static PetscErrorCode create_factors(svd *s, svd_accuracy accuracy)
+static PetscErrorCode create_factors(svd *s)
 {
   const int64_t m = s->space[LEFT]->size, n = s->space[RIGHT]->size;
   NEW(s->factors, 1);
-  return factors_create(s->modes->comm, max64(m, n), min64(m, n), accuracy, s->factors);
+  return factors_create(s->modes->comm, max64(m, n), min64(m, n), s->factors);
 }
 
-PetscErrorCode svd_begin(const block *A, const layout *columns, svd_accuracy accuracy, svd *out)
+PetscErrorCode svd_begin(const block *A, const layout *columns, svd *out)
 {
   EVEN_LAYOUT(even, A->rows->comm, A->width);
   TRY(create(A->rows, columns ? columns : even, min64(A->rows->size, A->width), out));
   if (svd_count(out) == 0) return OK;
-  TRY(create_factors(out, accuracy));
+  TRY(create_factors(out));
   const view entries = view_of_block(A);
   return redistribute(even->comm, is_wide(out) ? view_transposed(entries) : entries,
                       band_input(&out->factors->band));
@@ -41,9 +41,9 @@ PetscErrorCode svd_advance(svd *s, double *progress)
   return s->factors ? factors_advance(s->factors, s->sigma, progress) : OK;
 }
 
-PetscErrorCode svd_compute(const block *A, const layout *columns, svd_accuracy accuracy, svd *out)
+PetscErrorCode svd_compute(const block *A, const layout *columns, svd *out)
 {
-  TRY(svd_begin(A, columns, accuracy, out));
+  TRY(svd_begin(A, columns, out));
   for (double progress = 0; progress < 1;) TRY(svd_advance(out, &progress));
   return OK;
 }
@@ -138,7 +138,7 @@ PetscErrorCode svd_store(svd *s, const layout *rows, const layout *columns, stor
   if (reading) TRY(create(rows, columns, head[0], s));
   TRY(store_shared(file, "svd.sigma", s->sigma, (size_t)svd_count(s) * sizeof *s->sigma));
   if (head[1]) {
-    if (reading) TRY(create_factors(s, NORMWISE));
+    if (reading) TRY(create_factors(s));
     return factors_store(s->factors, file);
   }
   for (side which = LEFT; which <= RIGHT; which++) {

@@ -14,11 +14,11 @@ typedef struct {
 } svd;
 
 /* Copies A, whose columns follow the layout, or are dealt out evenly if that is NULL. */
-PetscErrorCode svd_begin(const block *A, const layout *columns, svd_accuracy accuracy, svd *out);
+PetscErrorCode svd_begin(const block *A, const layout *columns, svd *out);
 /* Works for about a second. The SVD is finished when progress reaches 1. */
 PetscErrorCode svd_advance(svd *s, double *progress);
 /* Both of the above, to the end. */
-PetscErrorCode svd_compute(const block *A, const layout *columns, svd_accuracy accuracy, svd *out);
+PetscErrorCode svd_compute(const block *A, const layout *columns, svd *out);
 /* Takes over U and V, and copies sigma. */
 PetscErrorCode svd_from_triplets(block *U, const double *sigma, block *V, svd *out);
 void svd_destroy(svd *s);

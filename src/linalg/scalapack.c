@@ -148,24 +148,16 @@ PetscErrorCode panel_apply(panel p, orientation op, cyclic *C, int skip)
   return OK;
 }
 
-PetscErrorCode cyclic_pivoted_qr(cyclic *A, cyclic *Q, int64_t *pivots)
+PetscErrorCode cyclic_orthonormalise(cyclic *A)
 {
   const int m = (int)A->m, n = (int)A->n, size = (int)workspace(A);
   int info;
-  SCRATCH(int, local_pivots, A->local_columns + CYCLIC_TILE);
+  SCRATCH(int, pivots, A->local_columns + CYCLIC_TILE);
   SCRATCH(double, tau, A->local_columns + CYCLIC_TILE);
   SCRATCH(double, work, size);
-  pdgeqpf_(&m, &n, A->values, &one, &one, A->descriptor, local_pivots, tau, work, &size, &info);
+  pdgeqpf_(&m, &n, A->values, &one, &one, A->descriptor, pivots, tau, work, &size, &info);
   ENSURE(info == 0, "pdgeqpf gave INFO = %d", info);
-  memset(pivots, 0, (size_t)n * sizeof *pivots);
-  for (int64_t j = 0; A->on.row == 0 && j < A->local_columns; j++)
-    pivots[cyclic_column(A, j)] = local_pivots[j] - 1;
-  TRY_MPI(MPI_Allreduce(MPI_IN_PLACE, pivots, n, MPI_INT64_T, MPI_SUM, A->on.comm));
-
-  TRY(cyclic_create(&A->on, m, m, Q));
-  memcpy(Q->values, A->values, (size_t)(Q->local_rows * Q->local_columns) * sizeof *Q->values);
-  pdorgqr_(&m, &m, &m, Q->values, &one, &one, Q->descriptor, tau, work, &size, &info);
+  pdorgqr_(&m, &n, &n, A->values, &one, &one, A->descriptor, tau, work, &size, &info);
   ENSURE(info == 0, "pdorgqr gave INFO = %d", info);
-  cyclic_keep_upper(A);
   return OK;
 }

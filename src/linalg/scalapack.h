@@ -52,6 +52,5 @@ PetscErrorCode panel_factor(panel p);
  * that goes across. C's first `skip` columns, or rows, are left out. */
 PetscErrorCode panel_apply(panel p, orientation op, cyclic *C, int skip);
 
-/* Pivoted QR of a matrix with no more rows than columns: A P = Q R. Leaves R in A, and makes Q. Column j of R
- * stands for column pivots[j] of A. */
-PetscErrorCode cyclic_pivoted_qr(cyclic *A, cyclic *Q, int64_t *pivots);
+/* Replaces the columns of A, which is no wider than tall, by the Q of their pivoted QR. */
+PetscErrorCode cyclic_orthonormalise(cyclic *A);

@@ -120,23 +120,30 @@ static double *rescaled(int64_t n, const double *scales, double *x)
  */
 TEST(badly_scaled_columns_keep_their_coefficients)
 {
-  const int64_t cases[][3] = {{40, 6, 12},    {300, 30, 24}, {90, 90, 12},
-                              {400, 150, 30}, {30, 120, 12}, {600, 300, 12}};
+  const int64_t cases[][4] = {/* m, n, decades, different scales */ {40, 6, 12, 6},
+                              {300, 30, 24, 23},
+                              {90, 90, 40, 2},
+                              {400, 150, 30, 23},
+                              {30, 120, 12, 23},
+                              {50, 120, 20, 3},
+                              {500, 260, 12, 2}};
   for (int c = 0; c < LENGTH(cases); c++) {
     const int64_t m = cases[c][0], n = cases[c][1];
-    double *A = with_condition(m, n, 100, c), *scales = doubles(n);
+    double *A = with_condition(m, n, 4, c), *scales = doubles(n);
     const double *b = gaussian(m, 9);
     for (int64_t j = 0; j < n; j++)
-      scales[j] = pow(10, -(double)cases[c][2] * (double)(j * 7 % n % 23) / (double)(min64(n, 23) - 1));
+      scales[j] =
+          pow(10, -(double)cases[c][2] * (double)(j * 7 % n % cases[c][3]) / (double)(cases[c][3] - 1));
     for (int64_t i = 0; i < m; i++) rescaled(n, scales, A + i * n);
     equations e = equations_of(m, n, A, 1, b);
     fit *f = started_fit(&svd_route, &e, &cramped);
     const double least = pow(10, -2 * (double)cases[c][2]),
-                 alphas[] = {1e-4, sqrt(least), least, m < n ? 100 * least : 0};
-    for (int i = 0; i < LENGTH(alphas); i++)
+                 alphas[] = {1e-4, sqrt(least), 1e-4 * sqrt(least), least, 0};
+    const int count = m < n ? 3 : LENGTH(alphas); /* below, alpha is lost in the reference's own rounding */
+    for (int i = 0; i < count; i++)
       AT_MOST(relative_error(n, rescaled(n, scales, solution_at(f, &e, 0, at_alpha(alphas[i]))),
                              rescaled(n, scales, stacked_solution(m, n, A, b, alphas[i]))),
-              1e-11);
+              1e-12);
     MUST(fit_destroy(&f));
     release_equations(&e);
   }
@@ -182,6 +189,23 @@ TEST(condition_1e12_loses_no_more_than_lapack)
     }
     AT_MOST(sqrt(squared_residual(m, n, A, solution_at(f, &e, 0, at_alpha(0)), b) / squared_norm(m, b)),
             200 * DBL_EPSILON);
+    MUST(fit_destroy(&f));
+    release_equations(&e);
+  }
+}
+
+TEST(rounding_that_adds_up_is_not_taken_for_rank)
+{
+  const int64_t shapes[][2] = {{50, 2000}, {300, 300}, {3000, 100}};
+  for (int c = 0; c < LENGTH(shapes); c++) {
+    const int64_t m = shapes[c][0], n = shapes[c][1];
+    double *A = doubles(m * n);
+    for (int64_t k = 0; k < m * n; k++) A[k] = 0.1 / 64;
+    equations e = equations_of(m, n, A, 1, gaussian(m, 1));
+    fit *f = started_fit(&svd_route, &e, &roomy);
+    spectrum s;
+    MUST(f->methods->describe(f, 0, 1, &s));
+    assert_int_equal(s.count, 1);
     MUST(fit_destroy(&f));
     release_equations(&e);
   }
@@ -483,8 +507,8 @@ TEST(saved_triplets_are_checked_and_may_be_partial)
 
 TESTS(CASE(every_shape_and_rank_agrees_with_lapack), CASE(badly_scaled_columns_keep_their_coefficients),
       CASE(dependence_is_judged_on_equilibrated_columns), CASE(condition_1e12_loses_no_more_than_lapack),
-      CASE(repeated_values_and_many_targets), CASE(roots_that_lapack_gives_up_on_are_bisected),
-      CASE(gram_is_refined_or_declined), CASE(a_sketch_stops_early_only_when_nothing_is_left),
-      CASE(any_penalty_matches_the_stacked_system), CASE(a_shared_null_vector_gets_nothing),
-      CASE(null_directions_keep_the_variance_of_the_prior), CASE(a_finished_reduction_resumes_without_work),
-      CASE(saved_triplets_are_checked_and_may_be_partial))
+      CASE(rounding_that_adds_up_is_not_taken_for_rank), CASE(repeated_values_and_many_targets),
+      CASE(roots_that_lapack_gives_up_on_are_bisected), CASE(gram_is_refined_or_declined),
+      CASE(a_sketch_stops_early_only_when_nothing_is_left), CASE(any_penalty_matches_the_stacked_system),
+      CASE(a_shared_null_vector_gets_nothing), CASE(null_directions_keep_the_variance_of_the_prior),
+      CASE(a_finished_reduction_resumes_without_work), CASE(saved_triplets_are_checked_and_may_be_partial))

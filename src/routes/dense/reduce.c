@@ -33,7 +33,8 @@ static PetscErrorCode decline_gram(reduction *r, const char *why)
 {
   const matrix *A = r->e->A;
   (void)snprintf(r->head.remark, sizeof r->head.remark, "the Gram matrix was passed over: %s", why);
-  start_over(r, path_without_gram(A->rows->size, A->columns->size, A->rows->processes, A->storage, r->e->L, &r->d));
+  start_over(
+      r, path_without_gram(A->rows->size, A->columns->size, A->rows->processes, A->storage, r->e->L, &r->d));
   return OK;
 }
 
@@ -57,7 +58,8 @@ static PetscErrorCode conclude(reduction *r)
 static PetscErrorCode make_standard(reduction *r)
 {
   const equations *e = r->e;
-  if (r->path == PATH_WHOLE) return standard_form_create(e->A, &r->origin, &e->B, e->L, &r->form, &r->standard);
+  if (r->path == PATH_WHOLE)
+    return standard_form_create(e->A, &r->origin, &e->B, e->L, &r->form, &r->standard);
   matrix *R;
   TRY(block_as_matrix(&r->triangle, &R));
   const PetscErrorCode outcome = standard_form_create(R, &r->origin, &r->data, e->L, &r->form, &r->standard);
@@ -80,7 +82,7 @@ static PetscErrorCode begin_core(reduction *r)
   const block *entries;
   if (r->e->L) TRY(make_standard(r));
   TRY(core_matrix(r, &copy, &entries));
-  TRY(svd_begin(entries, r->e->L ? NULL : condensed_wide(r) ? A->rows : A->columns, NORMWISE, &r->core));
+  TRY(svd_begin(entries, r->e->L ? NULL : condensed_wide(r) ? A->rows : A->columns, &r->core));
   if (r->path == PATH_GRAM || r->wide || evenly_scaled(&r->origin)) block_destroy(&r->triangle);
   r->stage = FACTORING;
   return OK;
@@ -97,7 +99,8 @@ static PetscErrorCode try_sketch(reduction *r)
   r->path = PATH_WHOLE, r->head.method = "svd";
   TRY(rank_settle_plain(&r->core, &r->origin));
   (void)snprintf(r->head.remark, sizeof r->head.remark,
-                 "stopped early at numerical rank %" PRId64 ": a sketch left out at most %.1e of the norm of A",
+                 "stopped early at numerical rank %" PRId64
+                 ": a sketch left out at most %.1e of the norm of A",
                  svd_count(&r->core), bound > 0 ? bound / svd_largest(&r->core) : 0);
   return conclude(r);
 }

@@ -5,12 +5,6 @@
 
 static const double harmless = 64 * DBL_EPSILON; /* a loss that is not worth a pass over A */
 
-static void divide_by_sigma(const reduction *r, block *C)
-{
-  for (int64_t i = 0; i < C->rows->count; i++)
-    for (int64_t j = 0; j < C->width; j++) block_row(C, i)[j] /= r->core.sigma[C->rows->first + i];
-}
-
 /* Makes U^T (A X - B) as Sigma^-1 V^T A^T (A X - B), in one pass over a tall A. Overwrites B. */
 static PetscErrorCode tall_misfit(reduction *r, const block *X, block *B, double *squares, block *misfit)
 {
@@ -19,7 +13,7 @@ static PetscErrorCode tall_misfit(reduction *r, const block *X, block *B, double
   for (int64_t j = 0; j < X->width; j++) ones[j] = 1;
   TRY(matrix_step(r->e->A, &(fused_step){.keep = ones, .squares = squares}, X, B, &gradient));
   TRY(svd_project(&r->core, RIGHT, &gradient, misfit));
-  divide_by_sigma(r, misfit);
+  block_divide_rows(misfit, r->core.sigma);
   return OK;
 }
 
@@ -33,9 +27,9 @@ static PetscErrorCode project_through_gram(reduction *r, const block *B)
   EMPTY_BLOCK(misfit);
   TRY(matrix_product(r->e->A, TRANSPOSED, B, &moments));
   TRY(svd_project(&r->core, RIGHT, &moments, &r->beta));
-  divide_by_sigma(r, &r->beta);
+  block_divide_rows(&r->beta, r->core.sigma);
   TRY(block_duplicate(&r->beta, &coordinates));
-  divide_by_sigma(r, &coordinates);
+  block_divide_rows(&coordinates, r->core.sigma);
   TRY(svd_combine(&r->core, RIGHT, &coordinates, &X));
   TRY(block_duplicate(B, &residual));
   TRY(tall_misfit(r, &X, &residual, r->outside, &misfit));
@@ -113,7 +107,7 @@ static double correct(const reduction *r, const selection *wanted, const block *
 static PetscErrorCode add_solutions(reduction *r, block *C, block *X)
 {
   EMPTY_BLOCK(inner);
-  if (condensed_wide(r)) divide_by_sigma(r, C);
+  if (condensed_wide(r)) block_divide_rows(C, r->core.sigma);
   TRY(svd_combine(&r->core, RIGHT, C, &inner));
   if (r->e->L) return block_add_product(1, &r->form.basis, &inner, X);
   if (condensed_wide(r)) {

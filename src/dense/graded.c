@@ -1,0 +1,123 @@
+/* An ordinary SVD resolves the values near its largest, and splits off the subspace of the rest. T is then
+ * multiplied into that subspace afresh, where its large columns meet tiny entries and leave tiny errors, and
+ * the same is done again: a level for every three decades. */
+#include "dense/graded.h"
+
+#include "linalg/lapack.h"
+#include "linalg/scalapack.h"
+
+static const double level_span = 1e-3;
+enum { MOST_POLISHES = 6 }; /* each gains about twelve digits */
+
+/* Makes a copy of T in which column order[j] has moved to j, or back. */
+static PetscErrorCode permute_columns(const block *T, const int *order, orientation op, block *out)
+{
+  TRY(block_create(T->rows, T->width, out));
+  for (int64_t i = 0; i < T->rows->count; i++)
+    for (int64_t j = 0; j < T->width; j++)
+      block_row(out, i)[op == PLAIN ? j : order[j]] = block_row(T, i)[op == PLAIN ? order[j] : j];
+  return OK;
+}
+
+/* Makes an orthonormal basis of T's rows. With T's columns sorted, pivoted QR of the transpose changes each
+ * of them by its own rounding errors only. */
+static PetscErrorCode row_space(const block *T, const double *scales, block *V)
+{
+  MPI_Comm comm = T->rows->comm;
+  const int64_t n = T->width, rank = T->rows->size;
+  EVEN_LAYOUT(columns, comm, n);
+  if (rank == n) return block_identity(columns, 0, n, V);
+  SCOPED(process_grid_destroy) process_grid on = {0};
+  SCOPED(cyclic_destroy) cyclic basis = {0};
+  SCRATCH(int, order, n);
+  EMPTY_BLOCK(sorted);
+  EMPTY_BLOCK(rows);
+  order_descending((int)n, scales, order);
+  TRY(permute_columns(T, order, PLAIN, &sorted));
+  TRY(process_grid_create(comm, n, rank, &on));
+  TRY(cyclic_create(&on, n, rank, &basis));
+  TRY(redistribute(comm, view_transposed(view_of_block(&sorted)), cyclic_view(&basis)));
+  TRY(cyclic_orthonormalise(&basis));
+  TRY(redistribute(comm, cyclic_view(&basis), view_transposed(view_of_block(&sorted))));
+  TRY(permute_columns(&sorted, order, TRANSPOSED, &rows));
+  return block_transpose(&rows, columns, V);
+}
+
+/* The triplets that are settled, in blocks as wide as all will be, and the bases of the rest. */
+typedef struct {
+  int64_t count;
+  double *sigma;
+  block settled[2], rest[2];
+} levels;
+
+static void levels_destroy(levels *l)
+{
+  free_scratch(&l->sigma);
+  for (side s = LEFT; s <= RIGHT; s++) block_destroy(&l->settled[s]), block_destroy(&l->rest[s]);
+}
+
+static double sum_of_squares(const block *b)
+{
+  double sum = 0;
+  for (int64_t i = 0; i < block_local_size(b); i++) sum += b->values[i] * b->values[i];
+  return sum;
+}
+
+/* Makes the core U^T T V of the rest. Rounding has left some of the settled vectors in V, whose images would
+ * drown it; those images tell how much to take out. */
+static PetscErrorCode core_of_rest(const block *T, levels *l, block *core)
+{
+  EMPTY_BLOCK(U);
+  EMPTY_BLOCK(V);
+  TRY(block_columns(&l->settled[LEFT], 0, l->count, &U));
+  TRY(block_columns(&l->settled[RIGHT], 0, l->count, &V));
+  for (int round = 0; round < MOST_POLISHES; round++) {
+    EMPTY_BLOCK(images);
+    EMPTY_BLOCK(leaks);
+    block_destroy(core);
+    TRY(block_product(T, PLAIN, &l->rest[RIGHT], &images));
+    TRY(block_product(&l->rest[LEFT], TRANSPOSED, &images, core));
+    TRY(block_product(&U, TRANSPOSED, &images, &leaks));
+    double squares[] = {sum_of_squares(&leaks), sum_of_squares(core)};
+    TRY(sum_all(T->rows->comm, LENGTH(squares), squares));
+    block_divide_rows(&leaks, l->sigma);
+    TRY(block_add_product(-1, &V, &leaks, &l->rest[RIGHT]));
+    if (squares[0] <= squares[1]) break;
+  }
+  return OK;
+}
+
+/* Settles the values near the largest of the rest, unless that is nothing at all. */
+static PetscErrorCode settle_level(const block *T, levels *l, int64_t *found)
+{
+  SCOPED(svd_destroy) svd s = {0};
+  EMPTY_BLOCK(core);
+  TRY(core_of_rest(T, l, &core));
+  TRY(svd_compute(&core, NULL, &s));
+  block_destroy(&core);
+  *found = svd_count_above(&s, fmax(level_span * svd_largest(&s), TINIEST * l->sigma[0]));
+  for (side each = LEFT; each <= RIGHT; each++) {
+    EMPTY_BLOCK(rotated);
+    TRY(svd_form(&s, each));
+    TRY(block_product(&l->rest[each], PLAIN, &s.vectors[each], &rotated));
+    block_copy_columns(&rotated, 0, *found, &l->settled[each], l->count);
+    block_destroy(&l->rest[each]);
+    TRY(block_columns(&rotated, *found, rotated.width - *found, &l->rest[each]));
+  }
+  for (int64_t i = 0; i < *found; i++, l->count++)
+    l->sigma[l->count] = l->count ? fmin(s.sigma[i], l->sigma[l->count - 1]) : s.sigma[i];
+  return OK;
+}
+
+PetscErrorCode graded_svd(const block *T, const double *scales, svd *out)
+{
+  const int64_t rank = T->rows->size;
+  SCOPED(levels_destroy) levels l = {0};
+  NEW(l.sigma, rank);
+  TRY(block_identity(T->rows, 0, rank, &l.rest[LEFT]));
+  TRY(row_space(T, scales, &l.rest[RIGHT]));
+  for (side s = LEFT; s <= RIGHT; s++) TRY(block_create(l.rest[s].rows, rank, &l.settled[s]));
+  for (int64_t found = 1; found && l.count < rank;) TRY(settle_level(T, &l, &found));
+  TRY(svd_from_triplets(&l.settled[LEFT], l.sigma, &l.settled[RIGHT], out));
+  return svd_truncate(out, l.count);
+}
