@@ -86,12 +86,11 @@ def choosing(bench: Bench) -> Iterator[Row]:
 
 def scaling(bench: Bench) -> Iterator[Row]:
     """Also the memory, where a single α needs no basis."""
-    for name, problem in MATRICES.items():
-        alpha = {"tomography": 3000, "random": 0.5, "blur": 0.02}[name]
+    for (name, problem), alpha in zip(MATRICES.items(), (1000, 1, 0.02), strict=True):
         one, two = (bench.solve(*options(problem), "--alpha", alpha, processes=count) for count in (1, 2))
         error = relative_error(two.array("x"), one.array("x"))
         yield Row(f"lsqr on 2 processes, {name}", "1 process", two, one.seconds, 1.7, error, 2 * TOL)
-        nonzeros = bench.driver("sparse_peer", *problem)["nonzeros"]
+        nonzeros = bench.driver("sparse_peer", *problem, TOL)["nonzeros"]
         allowed = 2.5 * (12 * nonzeros + 8 * two.summary["m"]) / 2**20
         yield Row(f"memory, {name}", "2.5× the CSR arrays", bench.memory_mb(two), allowed, 1, unit="MiB")
 

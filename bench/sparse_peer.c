@@ -159,7 +159,7 @@ static PetscErrorCode time_sweep(const matrix *A, const peer *p, double tol, int
 {
   double seconds = 0, previous = 1, threshold, norm;
   TRY(KSPSetConvergenceTest(p->ksp, within_tol, &threshold, NULL));
-  TRY(PetscPrintf(PETSC_COMM_WORLD, "{\"solves\": ["));
+  TRY(PetscPrintf(PETSC_COMM_WORLD, "{\"nonzeros\": %" PRId64 ", \"solves\": [", A->nonzeros));
   for (int i = 0; i < count; i++) {
     const double alpha = strtod(alphas[i], NULL);
     TRY(scale_identity(A, p, sqrt(alpha / previous)));
@@ -181,7 +181,7 @@ static PetscErrorCode measure(int argc, char **argv)
 {
   gallery_problem problem = {0};
   peer p;
-  if (argc < 3 || argc == 4) return refuse("usage: sparse_peer NAME SIZE [TOL ALPHA...]");
+  if (argc < 3) return refuse("usage: sparse_peer NAME SIZE [TOL [ALPHA...]]");
   TRY(gallery_create(PETSC_COMM_WORLD, &(gallery_request){.name = argv[1], .size = argv[2], .seed = SEED},
                      &problem));
   TRY(peer_create(&problem, argc > 3, &p));

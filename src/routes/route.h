@@ -41,6 +41,17 @@ typedef struct {
   PetscErrorCode (*create)(const equations *e, const demand *d, fit **out);
 } route;
 
+/* The head of a fit that has done nothing yet. */
+static inline fit fit_unstarted(const fit_methods *methods, const equations *e, const char *method)
+{
+  return (fit){.methods = methods,
+               .comm = matrix_comm(e->A),
+               .freedom = equations_freedom(e),
+               .progress = NAN,
+               .error = NAN,
+               .method = method};
+}
+
 extern const route svd_route;     /* any L */
 extern const route gram_route;    /* any L; turns into svd_route where it would lose accuracy */
 extern const route saved_route;   /* L = I, from the demand's triplets */

@@ -221,12 +221,7 @@ static PetscErrorCode create(const equations *e, const demand *d, fit **out)
                                       .destroy = destroy};
   lsqr *f;
   NEW(f, 1);
-  f->head = (fit){.methods = &methods,
-                  .comm = matrix_comm(e->A),
-                  .freedom = equations_freedom(e),
-                  .progress = NAN,
-                  .error = NAN,
-                  .method = "lsqr"};
+  f->head = fit_unstarted(&methods, e, "lsqr");
   f->e = e;
   f->d = with_defaults(*d);
   tikho_outline outline = matrix_outline(e->A);

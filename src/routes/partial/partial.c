@@ -204,12 +204,7 @@ static PetscErrorCode create(const equations *e, const demand *d, fit **out)
                                       .destroy = destroy};
   partial *f;
   NEW(f, 1);
-  f->head = (fit){.methods = &methods,
-                  .comm = matrix_comm(e->A),
-                  .freedom = equations_freedom(e),
-                  .progress = NAN,
-                  .error = NAN,
-                  .method = "partial"};
+  f->head = fit_unstarted(&methods, e, "partial");
   f->d = *d;
   f->search = (search){.e = e, .d = &f->d};
   *out = &f->head;

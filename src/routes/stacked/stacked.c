@@ -323,12 +323,7 @@ static PetscErrorCode create(const equations *e, const demand *d, fit **out)
   stacked *f;
   NEW(f, 1);
   *out = &f->head;
-  f->head = (fit){.methods = &methods,
-                  .comm = matrix_comm(e->A),
-                  .freedom = equations_freedom(e),
-                  .progress = NAN,
-                  .error = NAN,
-                  .method = "lsqr"};
+  f->head = fit_unstarted(&methods, e, "lsqr");
   f->d = *d;
   TRY(stack_create(e, d, &f->stack));
   f->survey = survey_for(&f->stack, d);
