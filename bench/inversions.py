@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from scipy.sparse.linalg import lsqr
 from common import Array, Bench, Case, Row, relative_error, timed
 
 TOL = 1e-6
-PEER_TOL = 1e-10  # the loosest power of ten at which SciPy's lsqr reaches TOL at every alpha
+PEER_TOL = 1e-9  # the loosest power of ten at which SciPy's lsqr reaches TOL at every alpha
 
 
 def stacked_sweep(A: Any, L: Any, b: Array, alphas: Array, tol: float) -> list[Array]:
@@ -83,7 +84,9 @@ def tokamak(bench: Bench) -> Iterator[Row]:
     ours = bench.solve(*bench.save(A=A, B=B), *SMOOTH, "--lower", 0, repeats=2)
     frames = list(zip(np.vstack([B, np.zeros((len(L), B.shape[1]))]).T, ours.table("targets")["alpha"]))
     peer = timed(lambda: [nnls(np.vstack([A, np.sqrt(alpha) * L]), b)[0] for b, alpha in frames])
-    error = max(relative_error(x, y) for x, y in zip(ours.array("x").T, peer.value) if y.any())
+    unique = [alpha > 0 for _, alpha in frames]  # A is wide
+    pairs = compress(zip(ours.array("x").T, peer.value), unique)
+    error = max(relative_error(x, y) for x, y in pairs if y.any())
     yield Row("ISTTOK, 733 non-negative frames", "SciPy nnls", ours, peer.seconds, error=error, tolerance=TOL)
 
 

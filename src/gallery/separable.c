@@ -9,20 +9,22 @@ typedef struct {
   double taps[]; /* from the centre outwards */
 } separable;
 
+/* Left to itself, the compiler would vectorise across the taps instead, with gathers. */
+typedef double octet __attribute__((vector_size(64), aligned(8), may_alias));
+
 /* out = taps[0] centre + sum_k taps[k] (before[k] + after[k]), a strip of registers at a time. */
 VECTORISED static void combine(const separable *s, const double *const *around, int64_t count, double *out)
 {
-  enum { STRIP = 32 };
+  enum { STRIP = 4 };
   int64_t i = 0;
-  for (; i + STRIP <= count; i += STRIP) {
-    double sum[STRIP];
-    for (int j = 0; j < STRIP; j++) sum[j] = s->taps[0] * around[0][i + j];
+  for (; i + 8 * STRIP <= count; i += 8 * STRIP) {
+    octet sum[STRIP];
+    for (int j = 0; j < STRIP; j++) sum[j] = s->taps[0] * ((const octet *)(around[0] + i))[j];
     for (int64_t k = 1; k <= s->radius; k++) {
-      const double *before = around[-k] + i, *after = around[k] + i, tap = s->taps[k];
-#pragma omp simd
-      for (int j = 0; j < STRIP; j++) sum[j] += tap * (before[j] + after[j]);
+      const octet *before = (const octet *)(around[-k] + i), *after = (const octet *)(around[k] + i);
+      for (int j = 0; j < STRIP; j++) sum[j] += s->taps[k] * (before[j] + after[j]);
     }
-    memcpy(out + i, sum, sizeof sum);
+    for (int j = 0; j < STRIP; j++) ((octet *)(out + i))[j] = sum[j];
   }
   for (; i < count; i++) {
     out[i] = s->taps[0] * around[0][i];

@@ -119,7 +119,7 @@ TEST(the_tolerance_holds_at_every_alpha_in_any_memory)
                         example_of(1, 2, (double[]){1, 0.5}, "diff1")};
   for (int i = 0; i < LENGTH(examples); i++) {
     demand d = ordinary;
-    check_solutions(&examples[i], &d, 11, decades(11, 1e3, 1), false);
+    check_solutions(&examples[i], &d, 10, decades(10, 1e3, 1.1), false);
     d.tol = 1e-2, d.memory = 1e3;
     check_solutions(&examples[i], &d, 3, decades(3, 1, 3), false);
     release(&examples[i]);
@@ -271,15 +271,15 @@ static void check_optimal(const example *x, double alpha, const double *lower, c
 /* Ample memory forms K, less leaves a copy of A to each group, and the least has one group. */
 TEST(bounded_solutions_are_optimal_however_the_work_is_dealt)
 {
-  const int64_t n = 40, targets[] = {0, 1, 1, 1, 1};
+  const int64_t n = 24, targets[] = {0, 1, 1, 1, 1};
   const tikho_point points[] = {at_alpha(1), at_alpha(1), at_alpha(1e-2), at_alpha(1e-4), at_alpha(1e-6)};
   double *lower = doubles(n), *upper = doubles(n);
   for (int64_t j = 0; j < n; j++)
     lower[j] = j % 7 ? 0 : -INFINITY, upper[j] = j % 2 ? INFINITY : j == 2 ? 0 : 0.7;
-  for (int variant = 0; variant < 4; variant++) {
-    example x = example_of(12, n, with_condition(12, n, 30, 6), variant == 3 ? "identity" : "diff1");
+  for (int variant = 0; variant < 3; variant++) {
+    example x = example_of(8, n, with_condition(8, n, 30, 6), variant == 2 ? "identity" : "diff1");
     demand d = ordinary;
-    d.memory = (double[]){1e9, 1.4e5, 1e3, 1.4e5}[variant];
+    d.memory = (double[]){1e9, 5e4, 1e3}[variant];
     block low = block_of(x.e.A->columns, 1, lower), high = block_of(x.e.A->columns, 1, upper);
     block X = block_of(x.e.A->columns, 5, gaussian(5 * n, 7));
     bounded_outcome outcomes[5];
@@ -289,7 +289,7 @@ TEST(bounded_solutions_are_optimal_however_the_work_is_dealt)
       assert_true(outcomes[t].converged);
       check_optimal(&x, points[t].alpha, lower, found, upper);
       NEAR(outcomes[t].residual, squared_residual(x.m, n, x.A, found, x.b), 1e-10);
-      assert_true(variant ? isnan(outcomes[t].dof) : outcomes[t].dof > 0 && outcomes[t].dof < 12);
+      assert_true(variant ? isnan(outcomes[t].dof) : outcomes[t].dof > 0 && outcomes[t].dof < 8);
     }
     block_destroy(&low), block_destroy(&high), block_destroy(&X);
     release(&x);

@@ -168,7 +168,8 @@ static void judge(const stack *s, lane *n, rotation r, double sums[SUMS][MAX_LAN
   if (n->x_norm > n->job.vanish) n->lowest = fmin(n->lowest, n->phi_bar * n->phi_bar / sums[X_PLAIN][j]);
 
   const double gradient = n->phi_bar * fabs(r.cosine) * sqrt(sums[T_PLAIN][j]);
-  const double allowed = stack_floor(s, n->job.alpha) * n->x_norm, noise = n->job.rounding * n->norm;
+  const double lowest = stack_floor(s, n->job.alpha), noise = n->job.rounding * n->norm;
+  const double allowed = n->job.by_objective ? sqrt(lowest) * n->phi_bar : lowest * n->x_norm;
   const bool exact = fabs(n->rho_bar) <= noise || n->phi_bar <= noise * sqrt(sums[X_SCALED][j]);
   n->error = gradient < allowed ? gradient / allowed : 1;
   n->converged = isfinite(n->x_norm) && (exact || n->error <= n->job.tol || n->x_norm < n->job.vanish);

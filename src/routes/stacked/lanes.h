@@ -10,10 +10,11 @@ enum { MAX_LANES = 8 };
 /* When a job stops. */
 typedef struct {
   double alpha;
-  double tol;      /* the bound on the relative error of x */
-  double vanish;   /* a norm of x that counts as zero */
-  double rounding; /* the backward error that counts as exact */
-  int64_t limit;   /* of iterations */
+  double tol;        /* the bound on the relative error of x */
+  bool by_objective; /* tol bounds |stack (x - solution)| / |residual| instead */
+  double vanish;     /* a norm of x that counts as zero */
+  double rounding;   /* the backward error that counts as exact */
+  int64_t limit;     /* of iterations */
 } job;
 
 /* Stops at the tolerance, or at the level of rounding where the floor under K is too low to show that. */

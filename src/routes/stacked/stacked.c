@@ -5,7 +5,7 @@
 #include "routes/stacked/span.h"
 #include "routes/stacked/survey.h"
 
-#define PROBE_TOL 1e-2 /* a trace has the square of this error */
+#define PROBE_TOL 1e-2 /* m - dof is the objective, and has at most the square of this error */
 
 /* What one job found. */
 typedef struct {
@@ -67,6 +67,7 @@ static PetscErrorCode prepare(void *context, int64_t number, job *out, block *b,
   const stacked *f = context;
   const int64_t side = number % f->sides;
   *out = job_at(&f->stack, f->alphas[number / f->sides], side < f->targets ? f->d.tol : PROBE_TOL);
+  out->by_objective = side >= f->targets;
   copy_side(f, side, b);
   guess(f, side, out->alpha, x);
   return OK;
