@@ -6,8 +6,12 @@
 
 static const double BAR_PERIOD = 0.1, LOG_PERIOD = 30, FIRST_LOG = 5; /* seconds */
 
-/* Open MPI 5 forwards whole lines only, so the bar ends in a newline and is redrawn from the line below. */
-static const char ERASE_LINE_ABOVE[] = "\033[A\033[2K";
+/* Open MPI 5 forwards whole lines only, so a bar cannot end in a carriage return: it goes up a line, and then
+ * ends that one. A launcher may deliver it after later output, which this never erases. */
+static void draw_in_place(const char *text)
+{
+  fprintf(stderr, "\033[2K%s\033[A\n", text);
+}
 
 static volatile sig_atomic_t signalled;
 
@@ -85,7 +89,10 @@ void watch_show(watch *w, const char *phase, int64_t iterations, double fraction
   if (!line) return;
   print_progress(line, w, iterations, fraction, now);
   fclose(line);
-  fprintf(stderr, "%s%s\n", w->drawn ? ERASE_LINE_ABOVE : "", text);
+  if (w->terminal)
+    draw_in_place(text);
+  else
+    fprintf(stderr, "%s\n", text);
   w->drawn = w->terminal;
 }
 
@@ -102,6 +109,6 @@ tikho_action watch_monitor(const tikho_progress *progress, void *context)
 
 void watch_clear(watch *w)
 {
-  if (w->drawn) fprintf(stderr, "%s\n", ERASE_LINE_ABOVE);
+  if (w->drawn) draw_in_place("");
   w->drawn = false;
 }
