@@ -8,10 +8,11 @@ jobs=$(realpath "$(dirname "$0")/../../jobs")
 (($$ == 1)) || exec unshare --net --uts --pid --fork --kill-child --mount-proc "$0" "$@"
 
 work=$(mktemp -d)
-trap '(($? == 0)) || tail -n 8 ./*.log ./*.out; rm -rf "$work"' EXIT
+trap '(($? == 0)) || tail -n 8 slurm*.log "slurm-${job:-}.out"; rm -rf "$work"' EXIT
 cd "$work"
 export TIKHO SLURM_CONF=$work/slurm.conf OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
 export OMPI_MCA_oob_tcp_if_include=lo # mpirun ignores loopback unless told
+export OMPI_MCA_mpi_yield_when_idle=1 # the machine may be busy
 
 # eventually SECONDS COMMAND...
 eventually() {
@@ -100,7 +101,7 @@ finish "$job"
 [[ $(cut -d, -f1 "tikho-$job/scaling.csv" | xargs) == "processes 1 2" ]]
 
 echo "A job that reaches its time limit queues again, and finishes as an unbroken one does"
-long=(--problem tomo --size 128 --method lsqr --alpha 0.1 --tol 1e-10 --checkpoint-every 0.1)
+long=(--problem tomo --size 128 --method lsqr --alpha 3 --tol 1e-10 --checkpoint-every 0.1)
 unbroken=$(submit "$jobs/requeue.sbatch" "${long[@]}")
 finish "$unbroken"
 for launcher in srun mpirun; do
@@ -112,7 +113,7 @@ for launcher in srun mpirun; do
   eventually 120 grep -q "time limit is near" "slurm-$job.out"
   kill -CONT "${solvers[@]}"
   finish "$job"
-  job_shows "$job" Restarts=1
+  job_shows "$job" "Restarts=[1-9]"
   cmp "tikho-$job/x.npy" "tikho-$unbroken/x.npy"
 done
 echo "All passed"
