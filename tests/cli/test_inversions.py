@@ -69,6 +69,13 @@ def test_a_bounded_path_matches_scipy(tikho: Tikho, method: str, processes: int)
         assert_allclose(x, lsq_linear(stack, target, bounds, method="bvls", tol=1e-14).x[:n], atol=1e-6)
 
 
+def test_non_negative_least_squares_on_columns_of_any_size(tikho: Tikho) -> None:
+    rng = np.random.default_rng(3)
+    A, B, sizes = rng.normal(size=(30, 12)) + 1, rng.normal(size=(30, 5)) + 1, np.geomspace(1e-5, 1e6, 12)
+    run = tikho.solve(*tikho.save(A=A * sizes, B=B), "--alpha", 0, "--lower", 0)
+    assert_allclose(run.x.T * sizes, [nnls(A, b)[0] for b in B.T], atol=1e-9)
+
+
 @pytest.mark.parametrize("method", ["svd", "lsqr"])
 def test_rows_that_sum_to_one_share_constants_with_the_intercept(tikho: Tikho, method: str) -> None:
     rng = np.random.default_rng(2)

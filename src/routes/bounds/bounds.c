@@ -34,7 +34,14 @@ typedef struct {
   bounded_outcome *outcomes;
 } batch;
 
-enum { RESIDUAL_SUM, PENALTY_SUM, VIOLATION_SUM, SIZE_SUM, SUMS };
+/* The scaled sums are in units that give every column of the stack, before centring, a norm of 1. */
+enum { RESIDUAL_SUM, PENALTY_SUM, VIOLATION_SUM, SIZE_SUM, SCALED_VIOLATION, SCALED_SIZE, TRACE, SUMS };
+
+static double squared_column_norm(const stack *s, int64_t j, double alpha)
+{
+  const double *diagonals = block_row(&s->diagonals, j), uncentred = s->e->column_norms.values[j];
+  return fmax(diagonals[0], uncentred * uncentred) + alpha * diagonals[1];
+}
 
 static PetscErrorCode find_gradients(const bounded *p, batch *b, double *sums)
 {
@@ -56,10 +63,25 @@ static PetscErrorCode find_gradients(const bounded *p, batch *b, double *sums)
       const double x = block_row(&b->X, j)[t];
       const double g = block_row(&b->G, j)[t] += b->pairs.points[t].alpha * block_row(&rough, j)[t];
       const bool blocked = g > 0 ? x <= p->lower->values[j] : x >= p->upper->values[j];
-      sums[VIOLATION_SUM * width + t] += blocked ? 0 : g * g;
+      const double violation = blocked ? 0 : g * g,
+                   column = squared_column_norm(s, j, b->pairs.points[t].alpha);
+      sums[VIOLATION_SUM * width + t] += violation;
       sums[SIZE_SUM * width + t] += x * x;
+      sums[SCALED_VIOLATION * width + t] += column > 0 ? violation / column : 0;
+      sums[SCALED_SIZE * width + t] += column * x * x;
+      sums[TRACE * width + t] += column;
     }
   return sum_all(matrix_comm(s->A), SUMS * width, sums);
+}
+
+/* The violation over what rounding alone would leave. Columns are scaled first, or a large one would hide
+ * what is wrong in a small one. */
+static double above_rounding(const stack *s, double alpha, const double *sums, int64_t stride)
+{
+  const double n = (double)s->A->columns->size;
+  const double scaled_norm = fmax(1, stack_norm(&s->facts, alpha) * n / sums[TRACE * stride]);
+  const double size = sqrt(sums[SCALED_SIZE * stride]) + sqrt(sums[RESIDUAL_SUM * stride]);
+  return sqrt(sums[SCALED_VIOLATION * stride]) / (16 * DBL_EPSILON * scaled_norm * size);
 }
 
 /* By strong convexity x is within violation / floor of the solution. Where that cannot show the tolerance,
@@ -74,11 +96,10 @@ static PetscErrorCode check_optimality(const bounded *p, batch *b, int round, bo
   for (int64_t t = 0; t < width; t++) {
     const double alpha = b->pairs.points[t].alpha, size = sqrt(sums[SIZE_SUM * width + t]);
     const double residual = sums[RESIDUAL_SUM * width + t], penalty = sums[PENALTY_SUM * width + t];
-    const double reach = fmax(sqrt(s->facts.norm_a), s->facts.uncentred);
-    const double rounding =
-        8 * DBL_EPSILON * (stack_norm(&s->facts, alpha) * size + reach * (reach * size + sqrt(residual)));
+    const double violation = sqrt(sums[VIOLATION_SUM * width + t]);
+    const double rounding = violation > 0 ? violation / above_rounding(s, alpha, sums + t, width) : 0;
     const standing before = b->standings[t];
-    standing now = {.violation = sqrt(sums[VIOLATION_SUM * width + t]),
+    standing now = {.violation = violation,
                     .allowed = fmax(p->d->tol * stack_floor(s, alpha) * size, rounding),
                     .objective = residual + alpha * penalty};
     const bool improving = !round || now.violation < before.violation / 2 || now.objective < before.objective;

@@ -46,6 +46,12 @@ static PetscErrorCode form_gram(const matrix *M, double **gram)
   return sum_all(l->comm, l->size * l->size, *gram);
 }
 
+/* A shift at the level of rounding keeps K definite. It only shortens a correction, and moves no solution. */
+static double rounding_level(const hessian *h)
+{
+  return 4 * (8 + sqrt((double)h->columns->size)) * DBL_EPSILON;
+}
+
 static PetscErrorCode multiply(Mat K, Vec in, Vec out)
 {
   hessian *h;
@@ -57,8 +63,9 @@ static PetscErrorCode multiply(Mat K, Vec in, Vec out)
   const block X = {h->columns, 1, (double *)x};
   TRY(normal_product(h->A, &X, &h->image_a, &(block){h->columns, 1, y}, &square));
   if (h->L) TRY(normal_product(h->L, &X, &h->image_l, &h->rough, &square));
+  const double shift = rounding_level(h) * stack_norm(&h->facts, h->alpha);
   const double *rough = h->L ? h->rough.values : x;
-  for (int64_t j = 0; j < h->columns->count; j++) y[j] += h->alpha * rough[j] + h->shift * x[j];
+  for (int64_t j = 0; j < h->columns->count; j++) y[j] += h->alpha * rough[j] + shift * x[j];
   TRY(VecRestoreArrayRead(in, &x));
   return VecRestoreArray(out, &y);
 }
@@ -68,6 +75,8 @@ static PetscErrorCode create_formed(const stack *s, hessian *h)
   const PetscInt n = (PetscInt)s->A->columns->size;
   TRY(group_create(matrix_comm(s->A), s->A->rows->processes, &h->group));
   TRY(layout_even(h->group.comm, n, &h->columns));
+  NEW(h->uncentred, n);
+  TRY(block_gather(&s->e->column_norms, 0, n, h->uncentred));
   TRY(form_gram(s->A, &h->gram_a));
   TRY(form_gram(s->L, &h->gram_l));
   return MatCreateSeqDense(h->group.comm, n, n, NULL, &h->K);
@@ -105,23 +114,32 @@ PetscErrorCode hessian_destroy(hessian *h)
   for (int i = 0; i < LENGTH(h->copies); i++) TRY(tikho_matrix_destroy(&h->copies[i]));
   block_destroy(&h->image_a), block_destroy(&h->image_l), block_destroy(&h->rough);
   layout_destroy(&h->columns);
+  FREE(h->uncentred);
   FREE(h->gram_a);
   FREE(h->gram_l);
   return group_destroy(&h->group);
 }
 
-/* The shift keeps K definite in spite of rounding. It only shortens a correction, and moves no solution. */
+/* Of the formed K, where each column has its own shift. */
+static double entry(const hessian *h, int64_t i, int64_t j)
+{
+  const int64_t k = i * h->columns->size + j;
+  const double value = h->gram_a[k] + h->alpha * h->gram_l[k];
+  return i != j
+             ? value
+             : fabs(value) + rounding_level(h) * (fabs(value) + h->uncentred[j] * sqrt(fabs(value))) + 1e-100;
+}
+
 PetscErrorCode hessian_set(hessian *h, double alpha)
 {
   if (alpha == h->alpha) return OK;
-  const int64_t n = h->columns->size;
-  const double shift = fmax(DBL_MIN, 4 * (8 + sqrt((double)n)) * DBL_EPSILON * stack_norm(&h->facts, alpha));
-  h->alpha = alpha, h->shift = shift;
+  h->alpha = alpha;
   if (!h->gram_a) return OK;
+  const int64_t n = h->columns->size;
   double *K;
   TRY(MatDenseGetArrayWrite(h->K, &K));
-  for (int64_t k = 0; k < n * n; k++) K[k] = h->gram_a[k] + alpha * h->gram_l[k];
-  for (int64_t j = 0; j < n; j++) K[j * n + j] += shift;
+  for (int64_t i = 0; i < n; i++)
+    for (int64_t j = 0; j < n; j++) K[i * n + j] = entry(h, i, j);
   TRY(MatDenseRestoreArrayWrite(h->K, &K));
   return MatSetOption(h->K, MAT_SPD, PETSC_TRUE);
 }
@@ -139,13 +157,11 @@ PetscErrorCode hessian_free_dof(const hessian *h, const double *lower, const dou
 
   const int64_t size = (int64_t)count * count;
   SCRATCH(double, parts, 3 * size);
-  for (int64_t i = 0, k = 0; i < count; i++) {
+  for (int64_t i = 0, k = 0; i < count; i++)
     for (int64_t j = 0; j < count; j++, k++) {
+      parts[k] = entry(h, loose[i], loose[j]);
       parts[size + k] = h->gram_a[loose[i] * n + loose[j]];
-      parts[k] = parts[size + k] + h->alpha * h->gram_l[loose[i] * n + loose[j]];
     }
-    parts[i * count + i] += h->shift;
-  }
   Mat M[3]; /* K, A^T A and their quotient */
   for (int i = 0; i < 3; i++) TRY(MatCreateSeqDense(h->group.comm, count, count, parts + i * size, &M[i]));
   TRY(MatSetOption(M[0], MAT_SPD, PETSC_TRUE));

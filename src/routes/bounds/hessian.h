@@ -8,12 +8,12 @@
 typedef struct {
   group group;     /* all of one size */
   layout *columns; /* on the group */
-  Mat K;           /* with `shift` on its diagonal */
-  double alpha, shift;
+  Mat K;
+  double alpha;
   stack_facts facts;
 
-  double *gram_a, *gram_l; /* when K is formed */
-  const matrix *A, *L;     /* when it is not; L is NULL for the identity */
+  double *gram_a, *gram_l, *uncentred; /* when K is formed; the last are the equations' column norms */
+  const matrix *A, *L;                 /* when it is not; L is NULL for the identity */
   matrix *copies[2];
   block image_a, image_l, rough;
 } hessian;
