@@ -23,15 +23,15 @@ typedef struct {
   int64_t review; /* the step at which a goal that may move is handed back */
 } lsqr;
 
-static int64_t probe_count(int64_t m, const demand *d)
+static int64_t probe_count(int64_t m, int64_t n, const demand *d)
 {
-  return d->quantities & (TRACES | SET(RISK)) ? probes_needed(m) : 0;
+  return d->quantities & (TRACES | SET(RISK)) ? probes_needed(m, n) : 0;
 }
 
 /* The vectors of the iteration, of the products, and of the solutions while they are formed. */
 static double working_bytes(const tikho_outline *o, const demand *d)
 {
-  const double lanes = (double)(o->targets + probe_count(o->m, d));
+  const double lanes = (double)(o->targets + probe_count(o->m, o->n, d));
   const double m = (double)o->m / o->processes, n = (double)o->n / o->processes;
   const double touched = o->storage == TIKHO_SPARSE ? fmin((double)o->n, 2 * n) : (double)o->n;
   const double products = o->storage == TIKHO_MATRIX_FREE ? m * lanes : 2 * touched * fmin(8, lanes);
@@ -59,7 +59,7 @@ static demand with_defaults(demand d)
 static PetscErrorCode start(lsqr *f)
 {
   const equations *e = f->e;
-  const int64_t probes = probe_count(e->A->rows->size, &f->d);
+  const int64_t probes = probe_count(e->A->rows->size, e->A->columns->size, &f->d);
   SCRATCH_BLOCK(vectors, e->A->rows, e->B.width + probes);
   block_copy_columns(&e->B, 0, e->B.width, &vectors, 0);
   if (probes) TRY(probes_fill(e, f->d.seed, &vectors));
@@ -239,7 +239,8 @@ static route_cost cost(const tikho_outline *o, const demand *asked)
   const int64_t steps = min64(d.max_iterations, min64(1000, 10 * min64(o->m, o->n)));
   const int64_t kept = min64(basis_budget(o, &d), d.points <= FEW_POINTS ? WARM_UP : steps / 5);
   return (route_cost){.bytes = working_bytes(o, &d) + (double)kept * bytes_per_step(o),
-                      .seconds = (double)steps * golub_kahan_seconds(o, o->targets + probe_count(o->m, &d)),
+                      .seconds =
+                          (double)steps * golub_kahan_seconds(o, o->targets + probe_count(o->m, o->n, &d)),
                       .grid_rows = o->processes,
                       .grid_columns = 1};
 }

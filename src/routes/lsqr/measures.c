@@ -5,13 +5,13 @@
 enum { BATCH = 1024 };
 
 /* The noise in b disturbs a rule as much as one probe does, so a few suffice, and each makes a pass dearer.
- * With one target, these counts fill the kernels' widths. */
-int64_t probes_needed(int64_t m)
+ * They scatter most where the degrees of freedom are few. With one target, these counts fill the kernels. */
+int64_t probes_needed(int64_t m, int64_t n)
 {
   if (m <= 127) return m;
-  if (m < 1 << 11) return 31;
-  if (m < 1 << 15) return 7;
-  return m < 1 << 20 ? 3 : 1;
+  if (m >= 1 << 20) return n < 1 << 20 ? 3 : 1;
+  if (m < 1 << 11 || n < 1 << 7) return 31;
+  return min64(m, n) < 1 << 15 ? 7 : 3;
 }
 
 /* Probe j has random signs on the rows j, j + probes, ... and zeros between. That leaves no more variance

@@ -7,7 +7,7 @@
 #include "routes/lsqr/ritz.h"
 
 /* Not collective. */
-int64_t probes_needed(int64_t m);
+int64_t probes_needed(int64_t m, int64_t n);
 /* Fills the columns of `start` after the targets' with probes of the data space. */
 PetscErrorCode probes_fill(const equations *e, uint64_t seed, block *start);
 
