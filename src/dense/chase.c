@@ -10,6 +10,9 @@
 
 enum { WIDTH = CYCLIC_TILE, STRIDE = 3 * WIDTH, TAG = 7201 };
 
+/* Into each instruction set's copy of the caller. */
+#define INLINED static inline __attribute__((always_inline))
+
 static int64_t batches(const chase *c)
 {
   return (c->n - 1 + WIDTH - 1) / WIDTH;
@@ -44,8 +47,7 @@ void chase_destroy(chase *c)
 }
 
 /* Reflects the WIDTH rows of A, which have `width` entries, at most WIDTH. */
-static inline void reflect_columns(const double *restrict reflector, int width, double *restrict A,
-                                   int64_t stride)
+INLINED void reflect_columns(const double *restrict reflector, int width, double *restrict A, int64_t stride)
 {
   double w[WIDTH];
   for (int j = 0; j < width; j++) w[j] = A[j];
@@ -59,8 +61,7 @@ static inline void reflect_columns(const double *restrict reflector, int width, 
 }
 
 /* Reflects `count` vectors that are contiguous, and `stride` apart. */
-static inline void reflect_rows(const double *restrict reflector, int64_t count, double *restrict A,
-                                int64_t stride)
+INLINED void reflect_rows(const double *restrict reflector, int64_t count, double *restrict A, int64_t stride)
 {
   double v[WIDTH];
   for (int j = 0; j < WIDTH; j++) v[j] = j ? reflector[j] : 1;
@@ -160,10 +161,23 @@ VECTORISED static void apply_batch(const chase *c, int64_t batch, const double *
     }
 }
 
-PetscErrorCode chase_apply(const chase *c, side s, orientation op, bundle X)
+/* Moves the vectors, with their padding, from one process to another. */
+static PetscErrorCode hand_over(const chase *c, bundle X, int from, int to)
 {
-  SCRATCH(double, spare, batch_size(c, 0) + 1);
+  const int size = (int)((c->n + CHASE_PADDING) * X.count);
+  if (from == to) return OK;
+  if (c->process == from) TRY_MPI(MPI_Send(X.values, size, MPI_DOUBLE, to, TAG, c->comm));
+  if (c->process == to) TRY_MPI(MPI_Recv(X.values, size, MPI_DOUBLE, from, TAG, c->comm, MPI_STATUS_IGNORE));
+  return OK;
+}
+
+PetscErrorCode chase_apply(const chase *c, side s, orientation op, int64_t total, bundle X)
+{
+  const bool travel = total <= CHASE_FEW;
+  SCRATCH(double, spare, travel ? (c->n + CHASE_PADDING) * total : batch_size(c, 0) + 1);
+  if (travel && c->process != 0) X = (bundle){total, spare};
   double *own = c->reflectors[s] + (op == PLAIN ? c->size : 0);
+  int holder = 0;
   for (int64_t i = 0; i < batches(c); i++) {
     const int64_t batch = op == PLAIN ? batches(c) - 1 - i : i, size = batch_size(c, batch);
     const int owner = (int)(batch % c->processes);
@@ -172,10 +186,15 @@ PetscErrorCode chase_apply(const chase *c, side s, orientation op, bundle X)
       reflectors = op == PLAIN ? own - size : own;
       own += op == PLAIN ? -size : size;
     }
-    TRY_MPI(MPI_Bcast(reflectors, (int)size, MPI_DOUBLE, owner, c->comm));
-    apply_batch(c, batch, reflectors, op, X);
+    if (travel) {
+      TRY(hand_over(c, X, holder, owner));
+      holder = owner;
+    } else {
+      TRY_MPI(MPI_Bcast(reflectors, (int)size, MPI_DOUBLE, owner, c->comm));
+    }
+    if (!travel || owner == c->process) apply_batch(c, batch, reflectors, op, X);
   }
-  return OK;
+  return hand_over(c, X, holder, 0);
 }
 
 PetscErrorCode chase_store(chase *c, store *s)

@@ -21,7 +21,10 @@ PetscErrorCode chase_run(chase *c, const band *b, double *d, double *e);
 /* The vectors need this many entries past their n, all zero. */
 enum { CHASE_PADDING = CYCLIC_TILE };
 
-/* X <- op(Q) X, for each process's own vectors. */
-PetscErrorCode chase_apply(const chase *c, side s, orientation op, bundle X);
+/* Up to this many vectors must all be on the first process, and travel to the reflectors. */
+enum { CHASE_FEW = 4 };
+
+/* X <- op(Q) X, for each process's own vectors, of `total`. */
+PetscErrorCode chase_apply(const chase *c, side s, orientation op, int64_t total, bundle X);
 
 PetscErrorCode chase_store(chase *c, store *s);

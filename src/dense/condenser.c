@@ -4,12 +4,22 @@
 #include "parallel/redistribute.h"
 
 enum {
-  PANEL = 48,     /* columns that are eliminated at a time */
-  TALLEST = 2048, /* rows under the triangle, whose panel must stay in cache */
-  MERGED = 256,   /* rows of another process's triangle in one message */
+  MERGED = 256, /* rows of another process's triangle in one message */
   TAG = 7202,
 };
 static const double stage_flops = 5e10; /* for each process, between two returns */
+
+/* A piece should stay in cache, and be tall enough for the triangle's share of the work not to show. */
+int64_t condenser_height(condensate kind)
+{
+  return kind == GRAM_MATRIX ? 384 : 1152;
+}
+
+/* Wider panels make faster products, but are themselves factored slowly. */
+static int64_t panel_width(int64_t n)
+{
+  return n < 400 ? 32 : n < 1500 ? 64 : 128;
+}
 
 static int64_t targets_of(const condenser *c)
 {
@@ -20,7 +30,7 @@ PetscErrorCode condenser_create(condensate kind, const matrix *A, const block *B
                                 condenser *out)
 {
   *out = (condenser){.kind = kind};
-  TRY(feed_create(A, kind == TRIANGLE ? B : NULL, row_scale, &out->feed));
+  TRY(feed_create(A, kind == TRIANGLE ? B : NULL, row_scale, condenser_height(kind), &out->feed));
   const int64_t n = out->feed.width;
   NEW(out->square, n * n);
   NEW(out->data, n * targets_of(out) + 1);
@@ -76,11 +86,11 @@ static PetscErrorCode make_fold(fold *f, int64_t stride, double *corner, const d
 /* Folds rows that are zero before `column` into the triangle, and their data into Q^T B. */
 static PetscErrorCode absorb(condenser *c, int64_t rows, int64_t column, double *A, double *B)
 {
-  const int64_t n = c->feed.width, targets = targets_of(c);
-  SCRATCH(double, stack, PANEL *(PANEL + rows));
-  SCRATCH(double, work, PANEL *(PANEL + 2 * max64(n, targets)));
-  for (int64_t j = column; rows > 0 && j < n; j += PANEL) {
-    fold f = {min64(PANEL, n - j), rows, stack, work, work + (int64_t)PANEL * PANEL};
+  const int64_t n = c->feed.width, targets = targets_of(c), panel = panel_width(n);
+  SCRATCH(double, stack, panel *(panel + rows));
+  SCRATCH(double, work, panel *(panel + 2 * max64(n, targets)));
+  for (int64_t j = column; rows > 0 && j < n; j += panel) {
+    fold f = {min64(panel, n - j), rows, stack, work, work + panel * panel};
     double *corner = c->square + j * n + j;
     TRY(make_fold(&f, n, corner, A + j));
     TRY(apply_fold(&f, n - j - f.count, n, corner + f.count, A + j + f.count));
@@ -99,7 +109,7 @@ static PetscErrorCode take_piece(condenser *c)
     gram_add(f->count, (int)f->width, f->rows, c->square);
     return OK;
   }
-  const int64_t parts = (f->count + TALLEST - 1) / TALLEST;
+  const int64_t parts = (f->count - 1 + condenser_height(TRIANGLE)) / condenser_height(TRIANGLE);
   for (int64_t part = 0; part < parts; part++) {
     const int64_t first = even_start(f->count, parts, part), end = even_start(f->count, parts, part + 1);
     TRY(absorb(c, end - first, 0, f->rows + first * f->width, f->B ? f->data + first * f->B->width : NULL));
@@ -155,7 +165,8 @@ static PetscErrorCode merge_with(condenser *c, int partner, bool sending)
       memcpy(data, c->data + first * targets, (size_t)(rows * targets) * sizeof *data);
       TRY_MPI(MPI_Send(message, (int)(rows * (n + targets)), MPI_DOUBLE, partner, TAG, comm));
     } else {
-      TRY_MPI(MPI_Recv(message, (int)(rows * (n + targets)), MPI_DOUBLE, partner, TAG, comm, MPI_STATUS_IGNORE));
+      TRY_MPI(
+          MPI_Recv(message, (int)(rows * (n + targets)), MPI_DOUBLE, partner, TAG, comm, MPI_STATUS_IGNORE));
       TRY(absorb(c, rows, first, message, data));
     }
   }

@@ -1,5 +1,5 @@
-/* Condenses the long side of A away in one pass: to the triangle of its QR, or to its Gram matrix. Each process
- * keeps one square of the short side, however long A is. A wide A is taken as its transpose. */
+/* Condenses the long side of A away in one pass: to the triangle of its QR, or to its Gram matrix. Each
+ * process keeps one square of the short side, however long A is. A wide A is taken as its transpose. */
 #pragma once
 
 #include "dense/feed.h"
@@ -12,6 +12,9 @@ typedef struct {
   double *square;         /* its upper triangle */
   double *data, *outside; /* beside the triangle of a tall A: Q^T B, and the squares of the rest of B */
 } condenser;
+
+/* The preferred height of its feed. */
+int64_t condenser_height(condensate kind);
 
 /* Not collective. B and row_scale are as for a feed. */
 PetscErrorCode condenser_create(condensate kind, const matrix *A, const block *B, const double *row_scale,

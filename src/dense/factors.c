@@ -79,23 +79,26 @@ static PetscErrorCode reorder(const factors *f, orientation op, bundle X)
 
 PetscErrorCode factors_apply(const factors *f, side s, orientation op, view from, view to)
 {
-  const int64_t n = f->band.A.n;
-  EVEN_LAYOUT(vectors, f->band.on.comm, from.columns.size);
+  MPI_Comm comm = f->band.on.comm;
+  const int64_t n = f->band.A.n, total = from.columns.size;
+  SCOPED(layout_destroy) layout *vectors = NULL;
+  TRY(total <= CHASE_FEW ? layout_from_count(comm, is_first_process(comm) ? total : 0, &vectors)
+                         : layout_even(comm, total, &vectors));
   SCRATCH(double, values, (n + CHASE_PADDING) * vectors->count + 1);
   const bundle X = {vectors->count, values};
   const view whole = view_of_bundle(vectors, n, X);
   if (op == PLAIN) {
-    TRY(redistribute(vectors->comm, from, whole));
+    TRY(redistribute(comm, from, whole));
     TRY(reorder(f, op, X));
     TRY(bidiagonal_apply(&f->tree, s, op, X));
-    TRY(chase_apply(&f->chase, s, op, X));
+    TRY(chase_apply(&f->chase, s, op, total, X));
     return band_apply(&f->band, s, op, whole, to);
   }
   TRY(band_apply(&f->band, s, op, from, whole));
-  TRY(chase_apply(&f->chase, s, op, X));
+  TRY(chase_apply(&f->chase, s, op, total, X));
   TRY(bidiagonal_apply(&f->tree, s, op, X));
   TRY(reorder(f, op, X));
-  return redistribute(vectors->comm, whole, to);
+  return redistribute(comm, whole, to);
 }
 
 PetscErrorCode factors_store(factors *f, store *s)

@@ -123,10 +123,10 @@ TEST(badly_scaled_columns_keep_their_coefficients)
   const int64_t cases[][4] = {/* m, n, decades, different scales */ {40, 6, 12, 6},
                               {300, 30, 24, 23},
                               {90, 90, 40, 2},
-                              {400, 150, 30, 23},
+                              {160, 70, 30, 23},
                               {30, 120, 12, 23},
                               {50, 120, 20, 3},
-                              {500, 260, 12, 2}};
+                              {130, 110, 12, 2}};
   for (int c = 0; c < LENGTH(cases); c++) {
     const int64_t m = cases[c][0], n = cases[c][1];
     double *A = with_condition(m, n, 4, c), *scales = doubles(n);

@@ -28,14 +28,13 @@ int64_t gram_expected_rank(const reduction *r)
 PetscErrorCode gram_begin(reduction *r, const char **why)
 {
   const equations *e = r->e;
-  *why = e->L                                  ? "the penalty is not the identity"
-         : e->A->storage == TIKHO_MATRIX_FREE ? "A is known only by its products"
-                                               : NULL;
+  *why = gram_unsuited(e->A->rows->size, e->A->columns->size, e->A->rows->processes, e->A->storage, e->L);
   if (*why) return OK;
   TRY(condenser_create(GRAM_MATRIX, e->A, NULL, e->row_scale, &r->condenser));
   bool promising = true;
   if (r->d.automatic)
-    TRY(condenser_sample(&r->condenser, gram_expected_rank(r), DBL_EPSILON / tolerated_loss(&r->d), &promising));
+    TRY(condenser_sample(&r->condenser, gram_expected_rank(r), DBL_EPSILON / tolerated_loss(&r->d),
+                         &promising));
   if (!promising) *why = "a sample of A is too ill-conditioned";
   return OK;
 }

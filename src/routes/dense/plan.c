@@ -24,6 +24,16 @@ dense_path path_without_gram(int64_t m, int64_t n, int processes, tikho_storage 
   return roomy && (m < n || wants_left(d)) ? PATH_WHOLE : PATH_TRIANGLE;
 }
 
+const char *gram_unsuited(int64_t m, int64_t n, int processes, tikho_storage storage, bool penalty)
+{
+  const double shorter = (double)min64(m, n), longer = (double)max64(m, n);
+  if (penalty) return "the penalty is not the identity";
+  if (storage == TIKHO_MATRIX_FREE) return "A is known only by its products";
+  return longer < processes * shorter && 8 * shorter * shorter > small
+             ? "it is larger than a process's share of A"
+             : NULL;
+}
+
 /* A sketch pays while it has far fewer vectors than A has columns. It holds about six copies of them. */
 int64_t sketch_limit(int64_t m, int64_t n, int processes, const demand *d)
 {
@@ -62,22 +72,25 @@ static void spend_core(budget *b, const sizes *s, double p, double k)
 {
   const bool tall = 3 * p > 5 * k;
   const double band = p * k + (tall ? k * k : 0), replicated = s->processes * k * (250 + 10 * log2(k + 1));
-  spend(b, p * k + band, band, 1.3 * (tall ? 2 * p * k * k + 2 * k * k * k : 4 * p * k * k - 4 * k * k * k / 3));
+  spend(b, p * k + band, band,
+        1.3 * (tall ? 2 * p * k * k + 2 * k * k * k : 4 * p * k * k - 4 * k * k * k / 3));
   spend(b, k * k + replicated + s->processes * 160 * k, k * k + replicated, 0);
   b->serial_flops += 1000 * k * k;
 }
 
 static void spend_vectors(budget *b, const sizes *s, double length, double k)
 {
-  spend(b, length * k + fmin(k, 256 * s->processes) * (2 * length + 3 * k), length * k, 4 * length * k * k + 4 * k * k * k);
+  spend(b, length * k + fmin(k, 256 * s->processes) * (2 * length + 3 * k), length * k,
+        4 * length * k * k + 4 * k * k * k);
 }
 
 static void spend_condensing(budget *b, const sizes *s, dense_path path)
 {
   const bool wide = s->m < s->n;
   const double k = s->shorter, carried = path == PATH_TRIANGLE && !wide ? s->targets : 0;
-  const double height = (double)feed_height((int64_t)ceil(s->longer / s->processes), (int64_t)k, wide);
-  const double pieces = s->processes * height * ((wide ? 2 : 1) * k + carried);
+  const double height = (double)feed_height((int64_t)ceil(s->longer / s->processes), (int64_t)k, wide,
+                                            condenser_height(path == PATH_GRAM ? GRAM_MATRIX : TRIANGLE));
+  const double pieces = s->processes * height * (k + carried + (wide ? 64 * s->processes : 0));
   spend(b, s->processes * k * (k + carried) + fmax(pieces, k * k), 0,
         s->longer * k * (path == PATH_GRAM ? 0.7 * k + 4 * s->targets : 1.6 * k + 3 * carried));
   b->serial_flops += path == PATH_GRAM ? 0 : k * k * k * log2(s->processes) / 2;
@@ -89,7 +102,8 @@ static void spend_standard_form(budget *b, const sizes *s, double rows)
   budget penalty = {.held = b->held};
   spend_core(&penalty, s, 2 * s->n, s->n);
   spend_vectors(&penalty, s, s->n, s->n);
-  spend(b, penalty.peak - b->held + 2 * s->n * s->n, s->n * (2 * s->n + rows), penalty.flops + rows * s->n * s->n);
+  spend(b, penalty.peak - b->held + 2 * s->n * s->n, s->n * (2 * s->n + rows),
+        penalty.flops + rows * s->n * s->n);
   b->serial_flops += penalty.serial_flops;
 }
 
@@ -98,9 +112,11 @@ static route_cost total(const sizes *s, const budget *b, double rows, double col
   const int grid_rows = grid_rows_for(s->o->processes, (int64_t)rows, (int64_t)columns);
   const int grid_columns = s->o->processes / grid_rows;
   const double tiles = ceil(rows / CYCLIC_TILE / grid_rows) * ceil(columns / CYCLIC_TILE / grid_columns);
-  const bool overflows = rows > INT_MAX || tiles * fmin(rows, CYCLIC_TILE) * fmin(columns, CYCLIC_TILE) > INT_MAX;
+  const bool overflows =
+      rows > INT_MAX || tiles * fmin(rows, CYCLIC_TILE) * fmin(columns, CYCLIC_TILE) > INT_MAX;
   return (route_cost){.bytes = overflows ? INFINITY : 8 * (b->peak / s->processes + s->n + s->targets),
-                      .seconds = (b->flops / rate + 16 * s->m * s->n / bandwidth) / s->processes + b->serial_flops / rate,
+                      .seconds = (b->flops / rate + 16 * s->m * s->n / bandwidth) / s->processes +
+                                 b->serial_flops / rate,
                       .grid_rows = grid_rows,
                       .grid_columns = grid_columns};
 }
@@ -131,7 +147,7 @@ static route_cost svd_cost(const tikho_outline *o, const demand *d)
 static route_cost gram_cost(const tikho_outline *o, const demand *d)
 {
   const route_cost careful = svd_cost(o, d);
-  if (o->penalty || o->storage == TIKHO_MATRIX_FREE) return careful;
+  if (gram_unsuited(o->m, o->n, o->processes, o->storage, o->penalty)) return careful;
   const sizes s = sizes_of(o, d);
   route_cost cost = path_cost(&s, PATH_GRAM);
   cost.bytes = fmax(cost.bytes, careful.bytes);
@@ -154,7 +170,8 @@ static PetscErrorCode svd_create(const equations *e, const demand *d, fit **out)
   demand own = *d;
   own.U = own.sigma = own.V = NULL; /* they may be there, for the whole of which this is a fold */
   return reduction_create(
-      e, &own, path_without_gram(A->rows->size, A->columns->size, A->rows->processes, A->storage, e->L, d), out);
+      e, &own, path_without_gram(A->rows->size, A->columns->size, A->rows->processes, A->storage, e->L, d),
+      out);
 }
 
 static PetscErrorCode gram_create(const equations *e, const demand *d, fit **out)

@@ -42,6 +42,7 @@ PetscErrorCode reduction_create(const equations *e, const demand *d, dense_path 
 /* plan.c. Not collective. */
 dense_path path_without_gram(int64_t m, int64_t n, int processes, tikho_storage storage, bool penalty,
                              const demand *d);
+const char *gram_unsuited(int64_t m, int64_t n, int processes, tikho_storage storage, bool penalty);
 int64_t sketch_limit(int64_t m, int64_t n, int processes, const demand *d);
 
 /* reduce.c */
@@ -52,7 +53,8 @@ void reduction_clear(reduction *r);
 /* gram.c */
 /* The relative error of x from a core whose solution grows by at most `gain` times its data. */
 double reduction_loss(const reduction *r, double gain);
-/* Starts the condenser, and judges a finished core. Both give the reason to pass the Gram matrix over, or NULL. */
+/* Starts the condenser, and judges a finished core. Both give the reason to pass the Gram matrix over, or
+ * NULL. */
 PetscErrorCode gram_begin(reduction *r, const char **why);
 const char *gram_objection(const reduction *r, const fit_goal *goal);
 /* The number of eigenvalues that must be resolved. */
