@@ -45,12 +45,14 @@ def sweep(bench: Bench) -> Iterator[Row]:
     peer = timed(lambda: stacked_sweep(*problem, PEER_TOL))
     exact = stacked_sweep(*problem, 1e-13)
     path = ours.array("path")[order]
-    error = max(relative_error(x, y) for found in (path, peer.value) for x, y in zip(found, exact))
+    error = max(
+        relative_error(x, y) for found in (path, peer.value) for x, y in zip(found, exact, strict=True)
+    )
     yield Row("Australia, 25 α", "SciPy lsqr", ours, peer.seconds, 5, error=error, tolerance=TOL)
 
 
 def held_out_paths(bench: Bench) -> Iterator[Row]:
-    """The automatic choice on four fifths of the paths, scored on the rest. A ratio of 1 / 1.05 is 5% worse."""
+    """The automatic choice on four fifths of the paths, scored on the rest."""
     if not bench.data:
         return
     A_file, b_file, L = australia(bench.data)
@@ -82,16 +84,18 @@ def tokamak(bench: Bench) -> Iterator[Row]:
         return
     A, B, L = isttok(bench.data)
     ours = bench.solve(*bench.save(A=A, B=B), *SMOOTH, "--lower", 0, repeats=2)
-    frames = list(zip(np.vstack([B, np.zeros((len(L), B.shape[1]))]).T, ours.table("targets")["alpha"]))
+    frames = list(
+        zip(np.vstack([B, np.zeros((len(L), B.shape[1]))]).T, ours.table("targets")["alpha"], strict=True)
+    )
     peer = timed(lambda: [nnls(np.vstack([A, np.sqrt(alpha) * L]), b)[0] for b, alpha in frames])
     unique = [alpha > 0 for _, alpha in frames]  # A is wide
-    pairs = compress(zip(ours.array("x").T, peer.value), unique)
+    pairs = compress(zip(ours.array("x").T, peer.value, strict=True), unique)
     error = max(relative_error(x, y) for x, y in pairs if y.any())
     yield Row("ISTTOK, 733 non-negative frames", "SciPy nnls", ours, peer.seconds, error=error, tolerance=TOL)
 
 
 def left_out_detector(bench: Bench) -> Iterator[Row]:
-    """Every fourth detector in turn, predicted from the other 31 by the default choice and by leave-one-out's."""
+    """Every fourth detector in turn, predicted from the other 31."""
     if not bench.data:
         return
     A, B, _ = isttok(bench.data)

@@ -34,8 +34,9 @@ static bool matches(const char *word, size_t word_length, const char *text, size
 static PetscErrorCode parse_value(const parameter *p, const char *text, size_t length, double *value)
 {
   if (p->words) {
-    *value = 0;
-    for (const char *word = p->words; *word; ++*value) {
+    const char *word = p->words;
+    for (int position = 0; *word; position++) {
+      *value = position;
       const size_t word_length = strcspn(word, "|");
       if (matches(word, word_length, text, length)) return OK;
       word += word_length + (word[word_length] == '|');

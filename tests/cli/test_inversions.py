@@ -6,12 +6,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from conftest import Tikho
 from numpy.testing import assert_allclose
 from scipy.io import loadmat
 from scipy.optimize import lsq_linear, nnls
 from scipy.sparse import issparse
-
-from conftest import Tikho
 
 
 @pytest.mark.parametrize("name", ["shaw", "baart", "foxgood", "gravity", "heat", "i_laplace"])
@@ -63,7 +62,7 @@ def test_a_bounded_path_matches_scipy(tikho: Tikho, method: str, processes: int)
     L = 3 * np.diff(np.eye(n), 2, axis=0)
     fitted = np.sqrt(w)[:, None] * np.c_[A, np.ones(m)]
     bounds = (np.append(np.full(n, -0.5), -np.inf), np.append(upper, np.inf))
-    for alpha, x in zip(run.table("sweep").alpha, run.array("path")):
+    for alpha, x in zip(run.table("sweep").alpha, run.array("path"), strict=True):
         stack = np.vstack([fitted, np.sqrt(alpha) * np.c_[L, np.zeros(n - 2)]])
         target = np.concatenate([np.sqrt(w) * b, np.sqrt(alpha) * L @ prior])
         assert_allclose(x, lsq_linear(stack, target, bounds, method="bvls", tol=1e-14).x[:n], atol=1e-6)
