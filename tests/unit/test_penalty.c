@@ -1,16 +1,5 @@
 #include "problem/penalty.h"
-#include "support/reference.h"
-
-static matrix *dense_of(int64_t m, int64_t n, const double *whole)
-{
-  layout *rows;
-  matrix *A;
-  MUST(layout_even(WORLD, m, &rows));
-  block b = block_of(rows, n, whole);
-  MUST(matrix_from_block(&b, &A));
-  layout_destroy(&rows);
-  return A;
-}
+#include "support/solving.h"
 
 /* The user's L, whole, with every column on the last process. Checks its transposed product too. */
 static double *stacked(const tikho_problem *p, int64_t n, int64_t *height)
@@ -78,8 +67,9 @@ TEST(matrices_stack_in_one_order_on_any_process_count)
   static const matrix_kind products = {.multiply = forward, .multiply_transposed = backward};
   const int64_t n = 5;
   double *whole = gaussian(13 * n, 2);
-  matrix *tall = dense_of(7, n, whole + 4 * n), *wide = dense_of(2, n, whole + 11 * n), *hidden;
-  MUST(matrix_create(&products, TIKHO_MATRIX_FREE, wide->rows, NULL, n, 0, wide, &hidden));
+  const matrix *tall = dense_of(7, n, whole + 4 * n), *wide = dense_of(2, n, whole + 11 * n);
+  matrix *hidden;
+  MUST(matrix_create(&products, TIKHO_MATRIX_FREE, wide->rows, NULL, n, 0, (void *)wide, &hidden));
   for (int64_t size = -1; size <= 1; size++) {
     const double weight = pow(1e160, (double)size);
     double *expected = doubles(13 * n);
@@ -95,8 +85,7 @@ TEST(matrices_stack_in_one_order_on_any_process_count)
     }
   }
   MUST(tikho_matrix_destroy(&hidden));
-  MUST(tikho_matrix_destroy(&tall));
-  MUST(tikho_matrix_destroy(&wide));
+  release_matrices();
 }
 
 static PetscErrorCode attempt(tikho_penalty term, int64_t n, int64_t axis, double *scale)
@@ -117,7 +106,7 @@ TEST(identities_need_no_matrix_and_bad_terms_are_refused)
   double scale;
   MUST(attempt((tikho_penalty){"identity", NULL, 3}, 4, 0, &scale));
   NEAR(scale, sqrt(18), 1e-15);
-  matrix *zero = dense_of(2, 2, doubles(4)), *bad = dense_of(2, 2, (double[]){1, 0, 0, NAN});
+  const matrix *zero = dense_of(2, 2, doubles(4)), *bad = dense_of(2, 2, (double[]){1, 0, 0, NAN});
   REFUSED(attempt((tikho_penalty){"diff3", NULL, 1}, 4, 0, &scale), "no penalty 'diff3'");
   REFUSED(attempt((tikho_penalty){"diff1", NULL, -1}, 4, 0, &scale), "weight");
   REFUSED(attempt((tikho_penalty){"diff1", NULL, 1}, 4, 3, &scale), "9 cells");
@@ -126,8 +115,7 @@ TEST(identities_need_no_matrix_and_bad_terms_are_refused)
   REFUSED(attempt((tikho_penalty){NULL, zero, 1}, 4, 0, &scale), "2 columns");
   REFUSED(attempt((tikho_penalty){NULL, zero, 1}, 2, 0, &scale), "zero everywhere");
   REFUSED(attempt((tikho_penalty){NULL, bad, 1}, 2, 0, &scale), "not finite");
-  MUST(tikho_matrix_destroy(&zero));
-  MUST(tikho_matrix_destroy(&bad));
+  release_matrices();
 }
 
 TESTS(CASE(differences_run_along_every_axis), CASE(matrices_stack_in_one_order_on_any_process_count),
