@@ -28,7 +28,7 @@ def options(problem: tuple[str, str]) -> tuple[str, ...]:
 def load(bench: Bench, problem: tuple[str, str]) -> tuple[Any, Array]:
     folder = bench.scratch / "problem"
     bench.tikho("generate", problem[0], "--size", problem[1], "--out", folder)
-    return mmread(folder / "A.mtx").tocsr(), np.load(folder / "b.npy")
+    return mmread(folder / "A.mtx", spmatrix=False).tocsr(), np.load(folder / "b.npy")
 
 
 def iteration(bench: Bench) -> Iterator[Row]:
@@ -49,7 +49,9 @@ def sweep(bench: Bench) -> Iterator[Row]:
     path = ours.array("path")
 
     peer = bench.driver("sparse_peer", *TOMOGRAPHY, TOL, *alphas)
-    error = max(relative_error(np.linalg.norm(x), s["norm"]) for x, s in zip(path, peer["solves"], strict=True))
+    error = max(
+        relative_error(np.linalg.norm(x), s["norm"]) for x, s in zip(path, peer["solves"], strict=True)
+    )
     yield Row(work, "KSPLSQR for each α", ours, peer["seconds"], 8, error, 2 * TOL)
 
     A, b = load(bench, TOMOGRAPHY)
