@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 enum { FORMAT_VERSION = 1, WORD = sizeof(uint64_t), LARGEST_MESSAGE = 1 << 30 };
-static const char MAGIC[WORD] = "tikho\0ck";
+static const char MAGIC[WORD] = "tikhock";
 
 typedef struct {
   char magic[WORD];
