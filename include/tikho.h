@@ -177,7 +177,7 @@ TIKHO_API PetscErrorCode tikho_make_plan(MPI_Comm comm, const tikho_outline *out
 
 /* ---- Results ---- */
 
-#define TIKHO_MAX_PICKS 12
+#define TIKHO_MAX_PICKS 16
 
 typedef struct {
   const char *rule;

@@ -8,7 +8,17 @@ double gcv_score(const curve *c, int64_t i)
 }
 
 /* Lukas's factor charges for the mean influence of a datum, which lifts GCV's flat tail at small alpha. */
+static double robust(const curve *c, int64_t i, double gamma)
+{
+  return gcv_score(c, i) * (gamma + (1 - gamma) * (c->values[DOF_SQUARE][i] + c->intercept) / c->data);
+}
+
 double robust_gcv_score(const curve *c, int64_t i)
 {
-  return gcv_score(c, i) * (0.1 + 0.9 * (c->values[DOF_SQUARE][i] + c->intercept) / c->data);
+  return robust(c, i, 0.1);
+}
+
+double mild_gcv_score(const curve *c, int64_t i)
+{
+  return robust(c, i, 0.3);
 }

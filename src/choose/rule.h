@@ -43,6 +43,7 @@ void rule_scores(const rule *r, const curve *c, double *scores);
 
 double gcv_score(const curve *c, int64_t i);
 double robust_gcv_score(const curve *c, int64_t i);
+double mild_gcv_score(const curve *c, int64_t i);
 double reml_score(const curve *c, int64_t i);
 double upre_score(const curve *c, int64_t i);
 double discrepancy_score(const curve *c, int64_t i);

@@ -1,11 +1,11 @@
 /* With s = sigma / sigma_1, take each beta_i as normal, with one of the variances
  *
- *   c (s^q + tau)        a signal that decays, on a floor of white noise; or
- *   c (s^q + tau s^2)    no noise: that signal, and a rough part of x.
+ *   c (s^q + tau)                   a signal that decays, on a floor of white noise; or
+ *   c (s^q + tau s^2 + rounding)    no noise: that signal, and a rough part of x.
  *
- * The scale c is profiled out. Where the data favour a floor, the Wiener factors s^q / (s^q + tau) are
- * averaged over a grid of q and tau, weighted by likelihood. Where they do not, noise cannot be told from
- * signal, and the estimate is plain least squares.
+ * The scale c is profiled out, and the Wiener factors s^q / (s^q + tau) are averaged over a grid of q and
+ * tau, weighted by likelihood. The estimate is plain least squares instead where the data do not favour a
+ * floor, so that noise cannot be told from signal, or where filtering promises no reliable gain.
  *
  * Every sum is an integral over the spectrum, so the spectrum is first spread onto a few nodes in log s. The
  * same code then serves Ritz values with quadrature weights. */
@@ -14,16 +14,27 @@
 #include "linalg/blas.h"
 
 enum {
-  POWERS = 9,   /* q = 2, 2.5, ..., 6 */
+  POWERS = 8,   /* q = 2, 2.5, ..., 5.5 */
   FLOORS = 160, /* tau = 1e4 ... 1e-36 */
   FAMILY = POWERS * FLOORS,
+  HYPOTHESES = 2 * FAMILY,
   NODES_PER_DECADE = 12,
   MIN_NODES = 24,
   MAX_NODES = 256,
   BATCH = 64,
 };
-static const double evidence_needed = 4; /* in log likelihood */
-static const double belief_weight = 50;  /* a user's noise level counts as this many residuals */
+static const double rounding = 1e-27;
+static const double belief_weight = 50; /* a user's noise level counts as this many residuals */
+
+/* Set by the trial in bench/, on its tuning problems. */
+static const double evidence_needed = 1.5; /* for a floor, in log likelihood */
+static const double caution = 0.7;         /* the prior is the s at which signal meets noise, to this power */
+static const double luck = 30;             /* the gain needed when one direction holds all the error */
+
+static double log_floor(int hypothesis)
+{
+  return log(10) * (4 - 0.25 * (hypothesis % FLOORS));
+}
 
 static double power_of(int hypothesis)
 {
@@ -33,12 +44,12 @@ static double power_of(int hypothesis)
 
 /* Node j lies at log s = -j spacing. One more, the last, stands for sigma = 0. */
 typedef struct {
-  int nodes, hypotheses;
+  int nodes;
   double sigma_max, spacing, data;
   double weight[MAX_NODES + 1];
   double signal[POWERS][MAX_NODES + 1];
-  double log_det[2 * FAMILY];
-  double precision[]; /* hypotheses x (nodes + 1) */
+  double log_det[HYPOTHESES];
+  double precision[]; /* HYPOTHESES x (nodes + 1) */
 } decay;
 
 /* The node before sigma, and the share that goes to the one after. */
@@ -75,35 +86,52 @@ static void tabulate(decay *d)
   const int n = d->nodes;
   for (int p = 0; p < POWERS; p++)
     for (int j = 0; j < n; j++) d->signal[p][j] = exp(-j * d->spacing * power_of(p * FLOORS));
-  for (int h = 0; h < d->hypotheses; h++) {
-    const double tau = pow(10, 4 - 0.25 * (h % FLOORS)), *signal = d->signal[h % FAMILY / FLOORS];
+  for (int h = 0; h < HYPOTHESES; h++) {
+    const double tau = exp(log_floor(h)), *signal = d->signal[h % FAMILY / FLOORS];
     for (int j = 0; j <= n; j++) {
       if (d->weight[j] == 0 && j == n) continue;
-      const double variance = signal[j] + tau * (h < FAMILY ? 1 : d->signal[0][j]);
+      const double variance = signal[j] + (h < FAMILY ? tau : tau * d->signal[0][j] + rounding);
       d->precision[h * (n + 1) + j] = 1 / variance;
       if (d->weight[j] > 0) d->log_det[h] += d->weight[j] * log(variance);
     }
   }
 }
 
+/* Filtering divides the expected squared error by sum 1/s^2 over sum w/s^2. When few directions hold the
+ * error of least squares, it is often far below its expectation, and the gain must be larger to be relied on.
+ */
+static bool gain_is_reliable(const decay *d, const double *wiener)
+{
+  double plain = 0, square = 0, filtered = 0;
+  for (int j = 0; j < d->nodes; j++) {
+    const double term = d->weight[j] / d->signal[0][j];
+    plain += term, square += term / d->signal[0][j], filtered += term * wiener[j];
+  }
+  const double directions = plain * plain / square;
+  return plain > filtered * (1 + luck / (directions * directions));
+}
+
 /* From each hypothesis's sum of beta^2 / variance, the Wiener factor at each node. */
 static void average(const decay *d, double *misfit, double *wiener)
 {
-  double best[] = {-INFINITY, -INFINITY}, total = 0, *likelihood = misfit;
-  for (int h = 0; h < d->hypotheses; h++) {
-    likelihood[h] = -0.5 * (d->log_det[h] + d->data * log(misfit[h]));
-    if (likelihood[h] > best[h / FAMILY]) best[h / FAMILY] = likelihood[h];
+  double best[] = {-INFINITY, -INFINITY}, peak = -INFINITY, total = 0, *posterior = misfit;
+  for (int h = 0; h < HYPOTHESES; h++) {
+    const double likelihood = -0.5 * (d->log_det[h] + d->data * log(misfit[h]));
+    if (likelihood > best[h / FAMILY]) best[h / FAMILY] = likelihood;
+    posterior[h] = likelihood + caution * log_floor(h) / power_of(h);
+    if (h < FAMILY && posterior[h] > peak) peak = posterior[h];
   }
   const bool noisy = isfinite(best[0]) && best[0] > best[1] + evidence_needed;
-  for (int j = 0; j < d->nodes; j++) wiener[j] = !noisy;
   for (int h = 0; noisy && h < FAMILY; h++) {
-    if (likelihood[h] < best[0] - 20) continue;
-    const double weight = exp(likelihood[h] - best[0]);
+    if (posterior[h] < peak - 20) continue;
+    const double weight = exp(posterior[h] - peak);
     for (int j = 0; j < d->nodes; j++)
       wiener[j] += weight * d->signal[h / FLOORS][j] * d->precision[h * (d->nodes + 1) + j];
     total += weight;
   }
   for (int j = 0; noisy && j < d->nodes; j++) wiener[j] /= total;
+  if (noisy && gain_is_reliable(d, wiener)) return;
+  for (int j = 0; j < d->nodes; j++) wiener[j] = 1;
 }
 
 static PetscErrorCode estimate(const decay *d, const spectrum *s, double believed, int64_t first,
@@ -112,7 +140,7 @@ static PetscErrorCode estimate(const decay *d, const spectrum *s, double believe
   const int64_t width = d->nodes + 1, n = s->count;
   SCRATCH(int, node, n);
   SCRATCH(double, share, n);
-  SCRATCH(double, misfit, min64(BATCH, targets) * d->hypotheses + 1);
+  SCRATCH(double, misfit, min64(BATCH, targets) * HYPOTHESES + 1);
   for (int64_t i = 0; i < n; i++) node[i] = locate(d, s->sigma[i], &share[i]);
 
   for (int64_t done = 0; done < targets; done += BATCH) {
@@ -124,11 +152,11 @@ static PetscErrorCode estimate(const decay *d, const spectrum *s, double believe
         deposit(energy + t * width, node[i], share[i], beta[t * n + i] * beta[t * n + i]);
       energy[t * width + d->nodes] = s->outside[first + done + t] + believed;
     }
-    TRY(gemm(PLAIN, TRANSPOSED, count, d->hypotheses, width, 1, energy, width, d->precision, width, 0, misfit,
-             d->hypotheses));
+    TRY(gemm(PLAIN, TRANSPOSED, count, HYPOTHESES, width, 1, energy, width, d->precision, width, 0, misfit,
+             HYPOTHESES));
     for (int64_t t = 0; t < count; t++) {
       double wiener[MAX_NODES] = {0};
-      average(d, misfit + t * d->hypotheses, wiener);
+      average(d, misfit + t * HYPOTHESES, wiener);
       for (int64_t i = 0; i < n; i++)
         coordinates[(done + t) * n + i] =
             (wiener[node[i]] + share[i] * (wiener[node[i] + 1] - wiener[node[i]])) * beta[t * n + i] /
@@ -143,16 +171,15 @@ PetscErrorCode decay_posterior(const spectrum *s, int64_t dimension, double nois
 {
   if (!s->count || !targets) return OK;
   const double span = fmin(fmax(log(s->sigma[0] / s->sigma[s->count - 1]), 0.01), 50);
-  const int nodes = (int)fmin(fmax(NODES_PER_DECADE * span / log(10), MIN_NODES), MAX_NODES);
+  const int nodes = (int)fmin(fmax(round(NODES_PER_DECADE * span / log(10)), MIN_NODES), MAX_NODES);
   SCOPED(free_scratch) decay *d = NULL;
-  TRY(PetscCalloc(sizeof *d + sizeof(double) * 2 * FAMILY * ((size_t)nodes + 1), &d));
+  TRY(PetscCalloc(sizeof *d + sizeof(double) * HYPOTHESES * ((size_t)nodes + 1), &d));
   d->nodes = nodes;
   d->sigma_max = s->sigma[0];
   d->spacing = span / (nodes - 1);
   count_directions(s, dimension, d);
   if (noise_variance > 0) d->weight[nodes] += belief_weight;
   for (int j = 0; j <= nodes; j++) d->data += d->weight[j];
-  d->hypotheses = d->weight[nodes] > 0 ? FAMILY : 2 * FAMILY; /* only noise can lie outside the range of A */
   tabulate(d);
   return estimate(d, s, belief_weight * noise_variance, first, targets, coordinates);
 }

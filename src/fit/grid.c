@@ -113,7 +113,7 @@ static PetscErrorCode automatic_alphas(const grid_basis *b, scale *s)
             below = (int)lround(density * (decades(b) + log10(saturation)));
   NEW(s->ticks, above + below + 2);
   for (int i = above; i >= -below; i--) append(s, top * pow(10, (double)i / density));
-  if (b->model) append(s, 0);
+  if (b->model && !b->positive) append(s, 0);
   return OK;
 }
 

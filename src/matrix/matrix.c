@@ -35,17 +35,41 @@ PetscErrorCode matrix_multiply_transposed(const matrix *A, const block *Y, block
   return A->kind->multiply_transposed(A, Y, X);
 }
 
-void fused_step_update(const fused_step *step, int64_t first, int64_t count, block *U, double *products)
+/* Columns [column, column + lanes). Inlined with a constant number of lanes, the sums stay in registers. */
+static inline __attribute__((always_inline)) void update_lanes(const fused_step *step, int64_t first,
+                                                               int64_t count, int64_t column, int lanes,
+                                                               block *U, double *products)
 {
-  for (int64_t i = first; i < first + count; i++, products += U->width) {
-    const double scale = step->row_scale ? step->row_scale[i] : 1;
-    double *u = block_row(U, i);
-    for (int64_t j = 0; j < U->width; j++) {
-      u[j] = scale * (products[j] - (step->shift ? step->shift[j] : 0)) - step->keep[j] * u[j];
-      step->squares[j] += u[j] * u[j];
-      products[j] = scale * u[j];
+  double shift[8], keep[8], squares[8] = {0};
+  for (int j = 0; j < lanes; j++)
+    shift[j] = step->shift ? step->shift[column + j] : 0, keep[j] = step->keep[column + j];
+  for (int64_t i = 0; i < count; i++) {
+    const double scale = step->row_scale ? step->row_scale[first + i] : 1;
+    double *restrict u = block_row(U, first + i) + column, *restrict product =
+                                                               products + i * U->width + column;
+    for (int j = 0; j < lanes; j++) {
+      u[j] = scale * (product[j] - shift[j]) - keep[j] * u[j];
+      squares[j] += u[j] * u[j];
+      product[j] = scale * u[j];
     }
   }
+  for (int j = 0; j < lanes; j++) step->squares[column + j] += squares[j];
+}
+
+VECTORISED static void update_rows(const fused_step *step, int64_t first, int64_t count, block *U,
+                                   double *products)
+{
+  int64_t j = 0;
+  for (; j + 8 <= U->width; j += 8) update_lanes(step, first, count, j, 8, U, products);
+  for (; j + 2 <= U->width; j += 2) update_lanes(step, first, count, j, 2, U, products);
+  if (j < U->width) update_lanes(step, first, count, j, 1, U, products);
+}
+
+void fused_step_update(const fused_step *step, int64_t first, int64_t count, block *U, double *products)
+{
+  const int64_t height = 64; /* rows that stay in cache while their columns take turns */
+  for (int64_t i = 0; i < count; i += height)
+    update_rows(step, first + i, min64(height, count - i), U, products + i * U->width);
 }
 
 PetscErrorCode matrix_step(const matrix *A, const fused_step *step, const block *V, block *U, block *Z)

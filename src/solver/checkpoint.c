@@ -89,6 +89,12 @@ PetscErrorCode solver_pause(solver *s, const char *phase, double fraction)
       o->monitor ? (int)o->monitor(&(tikho_progress){phase, s->fit->iterations, fraction}, o->monitor_context)
                  : TIKHO_CONTINUE;
   TRY_MPI(MPI_Allreduce(MPI_IN_PLACE, &action, 1, MPI_INT, MPI_MAX, s->comm));
-  if (action != TIKHO_CONTINUE && o->checkpoint) TRY(use_checkpoint(s, store_create));
+  const PetscErrorCode saved =
+      action != TIKHO_CONTINUE && o->checkpoint ? use_checkpoint(s, store_create) : OK;
+  /* A full disk must not end a run that may yet finish. */
+  if (saved == TIKHO_ERR_INPUT && action == TIKHO_SAVE)
+    warn(s, "checkpoint_failed", "%s", tikho_message());
+  else
+    TRY(saved);
   return action == TIKHO_STOP ? TIKHO_STOPPED : OK;
 }

@@ -128,8 +128,16 @@ PetscErrorCode columns_record_errors(solver *s, table *t)
 
 /* ---- Bounds ---- */
 
-/* When no rule needs the unbounded sweep, the columns describe the bounded solutions, and scores are dropped.
- */
+/* A single point has been solved already, as every target's choice. */
+static PetscErrorCode record_choice(sweep *w, int64_t target, bool truth)
+{
+  const tikho_choice *c = &w->choices[target];
+  const char *names[] = {"residual_norm", "solution_norm", "dof", "converged", "error"};
+  const double values[] = {c->residual_norm, c->solution_norm, c->dof, c->converged, c->error};
+  for (int i = 0; i < 4 + truth; i++) TRY(record(w, names[i], target, &values[i], false, 1, 0));
+  return OK;
+}
+
 PetscErrorCode columns_apply_bounds(solver *s)
 {
   const int64_t count = s->sweep.grid.count;
@@ -144,6 +152,10 @@ PetscErrorCode columns_apply_bounds(solver *s)
   columns_destroy(&s->sweep);
   for (int64_t i = 0; i < count; i++) indices[i] = i;
   for (int64_t target = 0; target < s->sweep.result.swept_targets; target++) {
+    if (s->sweep.choices) {
+      TRY(record_choice(&s->sweep, target, s->in.truth.values));
+      continue;
+    }
     TRY(columns_record_curve(s, target, &c)); /* makes these columns first */
     TRY(expand_points(s, target, count, indices, outcomes));
     for (int64_t i = 0; i < count; i++) {

@@ -82,7 +82,7 @@ static PetscErrorCode show(court *j, const table *t, int64_t row)
     const verdict v = verdict_reach(&(terms){r, j->tied, .open_alpha = j->terms.open_alpha, .window = 1}, &c,
                                     j->scores, j->allowed);
     TRY(columns_record_scores(s, target, r, j->scores));
-    if (r != s->plan.rule && c.grid->count > 1 && v.converged && !v.failed && !v.unscored)
+    if (r != s->plan.rule && c.grid->count > 1 && v.converged && !v.failed && !v.unscored && !v.reach)
       picks[count++] = (tikho_pick){r->name, verdict_point(&v, c.grid)};
   }
   if (s->sweep.choices) s->sweep.choices[target].picks = picks, s->sweep.choices[target].pick_count = count;
@@ -163,7 +163,8 @@ static PetscErrorCode open_court(solver *s, court *j)
                      .one_se = s->options.one_se && r && r->standard_error,
                      .cautious = is_auto(s->options.rule) && r && r->needs & SET(FREEDOM),
                      .open_alpha = grid_alpha_automatic(w->wanted),
-                     .open_steps = w->wanted->steps.automatic,
+                     .saturated = s->fit->methods->describe &&
+                                  (w->wanted->steps.automatic || grid_alpha_automatic(w->wanted)),
                      .more_ranks = w->wanted->rank.automatic && !s->fit->complete,
                      .window = r && r->standard_error ? 10.1 : 101};
   NEW(j->scores, w->grid.count);

@@ -1,6 +1,7 @@
 #include "solver/plan.h"
 
 #include "parallel/memory.h"
+#include "problem/problem.h"
 
 enum { MAX_PROCESSES = 1 << 20 };
 static const double brief = 0.3;     /* seconds: an exact route this quick is never passed over */
@@ -23,8 +24,11 @@ static double common_bytes(const request *r, const demand *d)
   const double vectors =
       m * (4 * targets + members + 2) + n * ((r->options->uncertainty ? 5 : 1) * targets + 2 * members + 2);
   const double swept = r->options->all_targets ? targets : fmin(targets, 100);
-  return (matrix_stored_bytes(o) + 8 * vectors) / o->processes + 8 * (double)d->points * (12 * swept + 20) +
-         (o->storage == TIKHO_MATRIX_FREE ? 0 : 16 * n);
+  const double predictions = d->quantities & (SET(CV) | SET(HOLDOUT))
+                                 ? fmin(BATCH_DOUBLES, (m + n) / o->processes * targets * (double)d->points)
+                                 : 0;
+  return (matrix_stored_bytes(o) + 8 * vectors) / o->processes + 8 * predictions +
+         8 * (double)d->points * (12 * swept + 20) + (o->storage == TIKHO_MATRIX_FREE ? 0 : 16 * n);
 }
 
 static candidate consider(const request *r, const method *m)

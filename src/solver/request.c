@@ -99,7 +99,7 @@ const rule *request_rule(const request *r, const method *m)
   if (one_point(r)) return NULL;
   if (r->options->one_se) return rule_named(m->direct ? "loo" : "cv");
   if (outline->intercept) return rule_named(m->direct ? "loo" : "gcv");
-  if (outline->penalty) return rule_named(!m->direct ? "gcv" : outline->m < outline->n ? "loo" : "decay");
+  if (outline->penalty) return rule_named(!m->direct ? "mgcv" : outline->m < outline->n ? "loo" : "decay");
   return rule_named("decay");
 }
 

@@ -47,8 +47,10 @@ static PetscErrorCode lay_out_grid(solver *s)
   const bool modelled = f->methods->describe && (grid_automatic(wanted) || wanted->cutoff.count);
   spectrum model;
   if (modelled) TRY(f->methods->describe(f, 0, 1, &model));
-  const grid_basis basis = {modelled ? &model : NULL, f->sigma_max, problem_alpha_factor(&s->problem),
-                            s->in.penalty_scale / s->problem.matrix_scale, s->sweep.search.state.headroom};
+  const grid_basis basis = {
+      modelled ? &model : NULL,          f->sigma_max,
+      problem_alpha_factor(&s->problem), s->in.penalty_scale / s->problem.matrix_scale,
+      s->sweep.search.state.headroom,    .positive = solver_bounded(s) /* which alpha makes unique */};
   grid_destroy(&s->sweep.grid);
   return grid_create(wanted, &basis, &s->sweep.grid);
 }

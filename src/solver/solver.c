@@ -119,7 +119,7 @@ static void publish(solver *s)
   if (*s->fit->remark) snprintf(r->plan.reason + used, sizeof r->plan.reason - used, "; %s", s->fit->remark);
   r->point_count = w->grid.count, r->points = w->grid.shown;
   r->columns = w->columns, r->choices = w->choices, r->warnings = w->warnings;
-  r->score = s->plan.rule ? s->plan.rule->name : NULL;
+  r->score = s->plan.rule && !columns_show_bounds(s) ? s->plan.rule->name : NULL;
   r->x = block_as_array(&w->x), r->residual = block_as_array(&w->residual);
   r->x_std = block_as_array(&w->x_std), r->x_std_error = block_as_array(&w->x_std_error);
   r->resolution = block_as_array(&w->resolution), r->resolution_error = block_as_array(&w->resolution_error);
@@ -143,7 +143,7 @@ static PetscErrorCode run_sweep(solver *s)
 
   TRY(solver_pause(s, "expand", 0));
   if (s->sweep.choices) TRY(answer_choices(s));
-  if (solver_bounded(s) && (!s->plan.rule || s->sweep.grid.count == 1)) TRY(columns_apply_bounds(s));
+  if (columns_show_bounds(s)) TRY(columns_apply_bounds(s));
   TRY(answer_spectrum(s));
   TRY(extras_compute(s));
   TRY(warnings_collect(s));

@@ -107,3 +107,9 @@ static inline bool solver_bounded(const solver *s)
 {
   return s->in.lower.values;
 }
+
+/* Rules score the sweep without its bounds. When none has to, the columns describe the bounded solutions. */
+static inline bool columns_show_bounds(const solver *s)
+{
+  return solver_bounded(s) && (!s->plan.rule || s->sweep.grid.count == 1);
+}

@@ -51,7 +51,7 @@ static bool at_edge(const terms *t, const grid *g, int64_t index)
   const tikho_point point = g->points[index];
   const bool stepped = point.steps != TIKHO_UNSET;
   if (g->strengths > 1 && strength == 0 && !(stepped && point.steps <= 1)) return true;
-  if (g->strengths > 1 && strength == g->strengths - 1 && (stepped ? !t->open_steps : point.alpha > 0))
+  if (g->strengths > 1 && strength == g->strengths - 1 && !t->saturated && (stepped || point.alpha > 0))
     return true;
   return g->ranks > 1 && ((r == 0 && point.rank > 1) || (r == g->ranks - 1 && point.rank < t->known_ranks));
 }

@@ -7,9 +7,9 @@ typedef struct {
   const rule *rule; /* NULL takes the first point */
   const bool *tied; /* for each rank of the grid */
   bool one_se;
-  bool cautious;   /* distrust points that leave under 5% of the data free */
-  bool open_alpha; /* the axis is automatic, so alpha is refined, and the search may go on below */
-  bool open_steps;
+  bool cautious;       /* distrust points that leave under 5% of the data free */
+  bool open_alpha;     /* the axis is automatic, so alpha is refined, and the search may go on below */
+  bool saturated;      /* the axis is automatic, and the filters no longer change at its end */
   bool more_ranks;     /* the rank is automatic, and the spectrum is not complete */
   int64_t known_ranks; /* no truncation lies beyond this one */
   double window;       /* the ratio of alpha below a choice in which no point may be better */

@@ -5,7 +5,8 @@
 
 void warn(solver *s, const char *code, const char *format, ...)
 {
-  if (s->sweep.result.warning_count == MAX_WARNINGS) return;
+  for (int i = 0; i < s->sweep.result.warning_count; i++)
+    if (i == MAX_WARNINGS - 1 || !strcmp(s->sweep.warnings[i].code, code)) return;
   tikho_warning *w = &s->sweep.warnings[s->sweep.result.warning_count++];
   va_list arguments;
   va_start(arguments, format);

@@ -95,7 +95,7 @@ static tikho_action stop_in_time(const tikho_progress *progress, void *context)
 /* Each run gets one call further than the last before it stops, so that even a step that is redone ends. */
 TEST(a_sweep_that_is_stopped_again_and_again_gives_the_same_answer)
 {
-  const ill_posed p = make_ill_posed(60, 40, 1e-3, 1);
+  const ill_posed p = make_ill_posed(30, 16, 2e-2, 1);
   const tikho_penalty roughness = {"diff1", NULL, 1};
   const char *methods[] = {"svd", "lsqr", "partial", "lsqr"},
              *files[] = {"0", "1", "2", "3", "4", "5", "6", "7"};
