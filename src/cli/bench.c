@@ -4,8 +4,7 @@
 #include "cli/watch.h"
 #include "cli/workload.h"
 #include "parallel/memory.h"
-#include "store/store.h"
-#include "study/journal.h"
+#include "study/study.h"
 
 enum { MOST_CASES = 1000000 };
 
@@ -165,23 +164,6 @@ static PetscErrorCode describe_study(bench *b)
   return OK;
 }
 
-/* The journal holds the progress. An empty checkpoint beside it says which request it belongs to. */
-static PetscErrorCode open_journal(bench *b)
-{
-  const char *checkpoint = b->results.checkpoint;
-  const uint64_t fingerprint = b->request.fingerprint;
-  store *s = NULL;
-  snprintf(b->journal, sizeof b->journal, "%s.csv", checkpoint);
-  if (b->request.resume) TRY(store_open(b->comm, checkpoint, fingerprint, &s));
-  if (s) return store_destroy(&s);
-
-  TRY(agree(b->comm, is_first_process(b->comm) ? journal_create(b->journal) : OK));
-  TRY(store_create(b->comm, checkpoint, fingerprint, &s));
-  const PetscErrorCode outcome = store_commit(s);
-  TRY(store_destroy(&s));
-  return outcome;
-}
-
 static PetscErrorCode write_results(bench *b)
 {
   const bool first = is_first_process(b->comm);
@@ -212,7 +194,8 @@ static PetscErrorCode work(bench *b)
   /* A group cannot tell how many others share its node. */
   if (!r->solver.memory) TRY(memory_budget(b->comm, &r->solver.memory));
   TRY(study_check(b->comm, &b->study, &suggested));
-  TRY(open_journal(b));
+  snprintf(b->journal, sizeof b->journal, "%s.csv", b->results.checkpoint);
+  TRY(study_open(b->comm, b->journal, b->results.checkpoint, r->fingerprint, r->resume));
   TRY(study_run(b->comm, &b->study, r->processes ? r->processes : suggested, b->journal));
   return write_results(b);
 }

@@ -3,6 +3,7 @@
 #include "parallel/groups.h"
 #include "report/folder.h"
 #include "report/page/write.h"
+#include "store/store.h"
 
 int64_t study_case_count(const study *s)
 {
@@ -50,6 +51,20 @@ PetscErrorCode study_check(MPI_Comm comm, const study *s, int *suggested_process
   for (factor f = 0; f < FACTORS; f++)
     for (int i = 0; i < s->lists[f].count; i++) TRY(check_name(comm, s, f, s->lists[f].names[i], refused));
   return OK;
+}
+
+PetscErrorCode study_open(MPI_Comm comm, const char *journal_path, const char *checkpoint,
+                          uint64_t fingerprint, bool resume)
+{
+  store *file = NULL;
+  if (resume) TRY(store_open(comm, checkpoint, fingerprint, &file));
+  if (file) return store_destroy(&file);
+
+  TRY(agree(comm, is_first_process(comm) ? journal_create(journal_path) : OK));
+  TRY(store_create(comm, checkpoint, fingerprint, &file));
+  const PetscErrorCode outcome = store_commit(file);
+  TRY(store_destroy(&file));
+  return outcome;
 }
 
 static PetscErrorCode list_pending(const study *s, const char *journal_path, int64_t *pending, int64_t *count)
