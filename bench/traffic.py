@@ -49,8 +49,8 @@ def core(k: int, p: int, products: int) -> Array:
     """The factored SVD of order k, and some products with its vectors."""
     rows = max(r for r in range(1, int(sqrt(p)) + 1) if p % r == 0)
     edges, others = (rows + p // rows - 2) / p, 1 - 1 / p
-    words = k * k * ((1.5 + products / 4) * edges + (2 / p + products / 2) * others) + 400 * k * others
-    return np.array([words, 5 * k * edges + 10 * (p - 1)])
+    words = k * k * ((1.5 + products / 4) * edges + (2 / p + products / 32 / p) * others) + 400 * k * others
+    return np.array([words, 5 * k * edges + 10 * (p - 1) + products * k / 32 / p])
 
 
 def step(ghosts: float, neighbours: float, reductions: int, p: int) -> Array:
@@ -81,11 +81,11 @@ def condensed(squares: float, p: int) -> Array:
     return np.array([squares * 512**2 * (1 - 1 / p), 0])
 
 
-# A known truth costs a third product, beside those that give beta and x.
+# A known truth costs a third product, beside those that give beta and x. Refinement costs `gram` four more.
 CASES = (
     dense("`svd`, 512 × 512", "512x512", "svd", lambda p: core(512, p, 3)),
     dense("`svd`, 8192 × 512", "8192x512", "svd", lambda p: core(512, p, 3) + condensed(1 + 1 / p, p)),
-    dense("`gram`, 8192 × 512", "8192x512", "gram", lambda p: core(512, p, 3) + condensed(2, p)),
+    dense("`gram`, 8192 × 512", "8192x512", "gram", lambda p: core(512, p, 7) + condensed(2, p)),
     iterative(
         "`lsqr` step, tomography 64²", "tomo --size 64", lambda p: step(4096 * (1 - 1 / p), p - 1, 2, p)
     ),

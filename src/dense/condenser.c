@@ -3,23 +3,15 @@
 #include "linalg/lapack.h"
 #include "parallel/redistribute.h"
 
+/* A panel and a strip of FEED_HEIGHT rows stay in cache together. Their products are also small enough for
+ * OpenBLAS to run without first copying the operands, which makes the QR half as fast again. */
 enum {
+  PANEL = 32,   /* columns that are eliminated at a time */
+  STRIP = 64,   /* and updated at a time */
   MERGED = 256, /* rows of another process's triangle in one message */
   TAG = 7202,
 };
 static const double stage_flops = 5e10; /* for each process, between two returns */
-
-/* A piece should stay in cache, and be tall enough for the triangle's share of the work not to show. */
-int64_t condenser_height(condensate kind)
-{
-  return kind == GRAM_MATRIX ? 384 : 1152;
-}
-
-/* Wider panels make faster products, but are themselves factored slowly. */
-static int64_t panel_width(int64_t n)
-{
-  return n < 400 ? 32 : n < 1500 ? 64 : 128;
-}
 
 static int64_t targets_of(const condenser *c)
 {
@@ -30,9 +22,10 @@ PetscErrorCode condenser_create(condensate kind, const matrix *A, const block *B
                                 condenser *out)
 {
   *out = (condenser){.kind = kind};
-  TRY(feed_create(A, kind == TRIANGLE ? B : NULL, row_scale, condenser_height(kind), &out->feed));
+  TRY(feed_create(A, kind == TRIANGLE ? B : NULL, row_scale, &out->feed));
   const int64_t n = out->feed.width;
   NEW(out->square, n * n);
+  if (kind == TRIANGLE) NEW(out->strips, FEED_HEIGHT * (n + STRIP));
   NEW(out->data, n * targets_of(out) + 1);
   NEW(out->outside, targets_of(out) + 1);
   return OK;
@@ -42,6 +35,7 @@ void condenser_destroy(condenser *c)
 {
   feed_destroy(&c->feed);
   free_scratch(&c->square);
+  free_scratch(&c->strips);
   free_scratch(&c->data);
   free_scratch(&c->outside);
 }
@@ -49,52 +43,74 @@ void condenser_destroy(condenser *c)
 /* The reflectors [I; V^T] that fold a panel of new rows into the triangle. */
 typedef struct {
   int64_t count, rows;
-  double *stack; /* count x (count + rows): a corner of the triangle, transposed, then V */
-  double *T, *W; /* their triangular factor; room for two products */
+  double *stack;           /* count x (count + rows): a corner of the triangle, transposed, then V */
+  double T[PANEL * PANEL]; /* their triangular factor */
 } fold;
 
-/* [top; below] <- Q^T [top; below], over `width` columns of rows that are `stride` long. */
-static PetscErrorCode apply_fold(const fold *f, int64_t width, int64_t stride, double *top, double *below)
+/* Some columns of a row-major array. */
+typedef struct {
+  double *values;
+  int64_t stride;
+} strip;
+
+/* [top; below] <- Q^T [top; below], over at most STRIP columns. */
+VECTORISED static PetscErrorCode apply_fold(const fold *f, int64_t width, strip top, strip below)
 {
   const int64_t count = f->count, length = count + f->rows;
   const double *V = f->stack + count;
-  double *sums = f->W, *scaled = f->W + count * width;
-  for (int64_t i = 0; i < count; i++) memcpy(sums + i * width, top + i * stride, (size_t)width * sizeof *top);
-  TRY(gemm(PLAIN, PLAIN, count, width, f->rows, 1, V, length, below, stride, 1, sums, width));
-  TRY(gemm(PLAIN, PLAIN, count, width, count, 1, f->T, count, sums, width, 0, scaled, width));
+  double sums[PANEL * STRIP], scaled[PANEL * STRIP];
   for (int64_t i = 0; i < count; i++)
-    for (int64_t j = 0; j < width; j++) top[i * stride + j] -= scaled[i * width + j];
-  return gemm(TRANSPOSED, PLAIN, f->rows, width, count, -1, V, length, scaled, width, 1, below, stride);
+    for (int64_t j = 0; j < width; j += 8) __builtin_prefetch(top.values + i * top.stride + j, 1, 2);
+  TRY(gemm(PLAIN, PLAIN, count, width, f->rows, 1, V, length, below.values, below.stride, 0, sums, STRIP));
+  for (int64_t i = 0; i < count; i++)
+    for (int64_t j = 0; j < width; j++) sums[i * STRIP + j] += top.values[i * top.stride + j];
+  TRY(gemm(PLAIN, PLAIN, count, width, count, 1, f->T, count, sums, STRIP, 0, scaled, STRIP));
+  for (int64_t i = 0; i < count; i++)
+    for (int64_t j = 0; j < width; j++) top.values[i * top.stride + j] -= scaled[i * STRIP + j];
+  return gemm(TRANSPOSED, PLAIN, f->rows, width, count, -1, V, length, scaled, STRIP, 1, below.values,
+              below.stride);
 }
 
-static PetscErrorCode make_fold(fold *f, int64_t stride, double *corner, const double *below)
+static PetscErrorCode make_fold(fold *f, strip corner, strip below)
 {
   const int64_t count = f->count, length = count + f->rows;
   for (int64_t j = 0; j < count; j++)
-    for (int64_t i = 0; i < count; i++) f->stack[j * length + i] = i <= j ? corner[i * stride + j] : 0;
+    for (int64_t i = 0; i < count; i++)
+      f->stack[j * length + i] = i <= j ? corner.values[i * corner.stride + j] : 0;
   for (int64_t first = 0; first < f->rows; first += 8)
     for (int64_t j = 0; j < count; j++)
       for (int64_t i = first; i < min64(first + 8, f->rows); i++)
-        f->stack[j * length + count + i] = below[i * stride + j];
-  memset(f->T, 0, (size_t)(count * count) * sizeof *f->T);
+        f->stack[j * length + count + i] = below.values[i * below.stride + j];
   TRY(vectors_qr((int)count, (int)length, f->stack, f->T));
   for (int64_t j = 0; j < count; j++)
-    for (int64_t i = 0; i <= j; i++) corner[i * stride + j] = f->stack[j * length + i];
+    for (int64_t i = 0; i <= j; i++) corner.values[i * corner.stride + j] = f->stack[j * length + i];
   return OK;
 }
 
-/* Folds rows that are zero before `column` into the triangle, and their data into Q^T B. */
-static PetscErrorCode absorb(condenser *c, int64_t rows, int64_t column, double *A, double *B)
+/* The new rows from a column on, in the copy that keeps each strip of them contiguous. */
+static strip copied(const condenser *c, int64_t rows, int64_t column)
 {
-  const int64_t n = c->feed.width, targets = targets_of(c), panel = panel_width(n);
-  SCRATCH(double, stack, panel *(panel + rows));
-  SCRATCH(double, work, panel *(panel + 2 * max64(n, targets)));
-  for (int64_t j = column; rows > 0 && j < n; j += panel) {
-    fold f = {min64(panel, n - j), rows, stack, work, work + panel * panel};
-    double *corner = c->square + j * n + j;
-    TRY(make_fold(&f, n, corner, A + j));
-    TRY(apply_fold(&f, n - j - f.count, n, corner + f.count, A + j + f.count));
-    if (targets) TRY(apply_fold(&f, targets, targets, c->data + j * targets, B));
+  return (strip){c->strips + column / STRIP * STRIP * rows + column % STRIP, STRIP};
+}
+
+/* Folds rows that are zero before `column` into the triangle, and their data into Q^T B. */
+static PetscErrorCode absorb(condenser *c, int64_t rows, int64_t column, const double *A, double *B)
+{
+  const int64_t n = c->feed.width, targets = targets_of(c), start = column / STRIP * STRIP;
+  SCRATCH(double, stack, PANEL *(PANEL + rows));
+  for (int64_t i = 0; i < rows; i++)
+    for (int64_t j = start; j < n; j += STRIP)
+      memcpy(copied(c, rows, j).values + i * STRIP, A + i * n + j, (size_t)min64(STRIP, n - j) * sizeof *A);
+  for (int64_t j = start; rows > 0 && j < n; j += PANEL) {
+    fold f = {.count = min64(PANEL, n - j), .rows = rows, .stack = stack};
+    TRY(make_fold(&f, (strip){c->square + j * n + j, n}, copied(c, rows, j)));
+    for (int64_t k = j + f.count, width; k < n; k += width) {
+      width = min64(STRIP - k % STRIP, n - k);
+      TRY(apply_fold(&f, width, (strip){c->square + j * n + k, n}, copied(c, rows, k)));
+    }
+    for (int64_t t = 0; t < targets; t += STRIP)
+      TRY(apply_fold(&f, min64(STRIP, targets - t), (strip){c->data + j * targets + t, targets},
+                     (strip){B + t, targets}));
   }
   for (int64_t i = 0; i < rows; i++)
     for (int64_t t = 0; t < targets; t++) c->outside[t] += B[i * targets + t] * B[i * targets + t];
@@ -109,7 +125,7 @@ static PetscErrorCode take_piece(condenser *c)
     gram_add(f->count, (int)f->width, f->rows, c->square);
     return OK;
   }
-  const int64_t parts = (f->count - 1 + condenser_height(TRIANGLE)) / condenser_height(TRIANGLE);
+  const int64_t parts = (f->count + FEED_HEIGHT - 1) / FEED_HEIGHT;
   for (int64_t part = 0; part < parts; part++) {
     const int64_t first = even_start(f->count, parts, part), end = even_start(f->count, parts, part + 1);
     TRY(absorb(c, end - first, 0, f->rows + first * f->width, f->B ? f->data + first * f->B->width : NULL));

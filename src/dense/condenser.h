@@ -11,10 +11,8 @@ typedef struct {
   feed feed;
   double *square;         /* its upper triangle */
   double *data, *outside; /* beside the triangle of a tall A: Q^T B, and the squares of the rest of B */
+  double *strips;         /* the rows that are being folded into a triangle */
 } condenser;
-
-/* The preferred height of its feed. */
-int64_t condenser_height(condensate kind);
 
 /* Not collective. B and row_scale are as for a feed. */
 PetscErrorCode condenser_create(condensate kind, const matrix *A, const block *B, const double *row_scale,

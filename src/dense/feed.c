@@ -6,10 +6,9 @@ enum {
   BATCH = 32,     /* of its rows, from each process, that are transposed at a time */
 };
 
-int64_t feed_height(int64_t share, int64_t width, bool wide, int64_t preferred)
+int64_t feed_height(int64_t share, int64_t width, bool wide)
 {
-  const int64_t wanted =
-      wide ? max64(SLAB / width, share / PASSES + 1) : min64(preferred, max64(share / 16, 256));
+  const int64_t wanted = wide ? max64(SLAB / width, share / PASSES + 1) : FEED_HEIGHT;
   return max64(1, min64(share, wanted));
 }
 
@@ -20,8 +19,7 @@ static int64_t largest_share(const layout *l)
   return share;
 }
 
-PetscErrorCode feed_create(const matrix *A, const block *B, const double *row_scale, int64_t preferred,
-                           feed *out)
+PetscErrorCode feed_create(const matrix *A, const block *B, const double *row_scale, feed *out)
 {
   const bool wide = A->rows->size < A->columns->size;
   const layout *along = wide ? A->columns : A->rows;
@@ -31,7 +29,7 @@ PetscErrorCode feed_create(const matrix *A, const block *B, const double *row_sc
                 .row_scale = row_scale,
                 .wide = wide,
                 .width = min64(A->rows->size, A->columns->size)};
-  out->height = feed_height(share, out->width, wide, preferred);
+  out->height = feed_height(share, out->width, wide);
   out->pieces = (share + out->height - 1) / out->height;
   NEW(out->rows, out->height * out->width);
   if (out->B) NEW(out->data, min64(out->height, along->count) * B->width + 1);

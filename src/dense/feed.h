@@ -17,13 +17,13 @@ typedef struct {
   double *rows, *data;
 } feed;
 
-/* The most rows in a piece, when a process holds at most `share` of the long side. A tall A comes in pieces
- * of the preferred height, unless they would be much of it. Not collective. */
-int64_t feed_height(int64_t share, int64_t width, bool wide, int64_t preferred);
+enum { FEED_HEIGHT = 384 }; /* rows of a tall A in one piece */
+
+/* The most rows in a piece, when a process holds at most `share` of the long side. Not collective. */
+int64_t feed_height(int64_t share, int64_t width, bool wide);
 
 /* Not collective. */
-PetscErrorCode feed_create(const matrix *A, const block *B, const double *row_scale, int64_t preferred,
-                           feed *out);
+PetscErrorCode feed_create(const matrix *A, const block *B, const double *row_scale, feed *out);
 void feed_destroy(feed *f);
 
 /* Collective for a wide A only. For a tall one, a refusal is local. */

@@ -88,11 +88,10 @@ static void spend_condensing(budget *b, const sizes *s, dense_path path)
 {
   const bool wide = s->m < s->n;
   const double k = s->shorter, carried = path == PATH_TRIANGLE && !wide ? s->targets : 0;
-  const double height = (double)feed_height((int64_t)ceil(s->longer / s->processes), (int64_t)k, wide,
-                                            condenser_height(path == PATH_GRAM ? GRAM_MATRIX : TRIANGLE));
+  const double height = (double)feed_height((int64_t)ceil(s->longer / s->processes), (int64_t)k, wide);
   const double pieces = s->processes * height * (k + carried + (wide ? 64 * s->processes : 0));
-  spend(b, s->processes * k * (k + carried) + fmax(pieces, k * k), 0,
-        s->longer * k * (path == PATH_GRAM ? 0.7 * k + 4 * s->targets : 1.6 * k + 3 * carried));
+  spend(b, s->processes * k * (k + carried + fmin(height, FEED_HEIGHT)) + fmax(pieces, k * k), 0,
+        s->longer * k * (path == PATH_GRAM ? 0.7 * k + 4 * s->targets : 1.4 * k + 3 * carried));
   b->serial_flops += path == PATH_GRAM ? 0 : k * k * k * log2(s->processes) / 2;
 }
 
