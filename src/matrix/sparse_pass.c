@@ -44,6 +44,7 @@ INLINE void gather(int lanes, row r, bool prefetch, const double *x, const doubl
       EACH_LANE (j) sums[q][j] += value * from[j];
     }
   }
+  if (prefetch) look_ahead(lanes, r, k, true, x, z);
   for (; k < r.count; k++) {
     const double value = r.values[k], *from = x + (int64_t)r.columns[k] * lanes;
     EACH_LANE (j) sums[0][j] += value * from[j];
@@ -65,6 +66,7 @@ INLINE void scatter(int lanes, row r, bool first_reading, bool prefetch, const d
     EACH_OF_GROUP (q)
       EACH_LANE (j) to[q][j] = sums[q][j];
   }
+  if (first_reading && prefetch) look_ahead(lanes, r, k, true, z, z);
   for (; k < r.count; k++) {
     const double value = r.values[k];
     double *to = z + (int64_t)r.columns[k] * lanes;
@@ -93,7 +95,7 @@ INLINE void run(int lanes, const sparse_pass *pass, int64_t begin, int64_t end)
   for (int64_t i = begin; i < end; i++) {
     const int64_t at = rows.offsets[i];
     const row r = {rows.offsets[i + 1] - at, rows.columns + at, rows.values + at};
-    const bool prefetch = p.prefetch && at + r.count + VECTOR_AHEAD <= rows.offsets[rows.count];
+    const bool prefetch = p.prefetch && at + r.count + GROUP + VECTOR_AHEAD <= rows.offsets[rows.count];
     const double scale = row_scale ? row_scale[i] : 1;
     double y[SPARSE_LANES] = {0}, *stored = block_row(p.Y, i) + p.first;
     if (p.step || !p.x) copy_lanes(lanes, p.width, stored, u);
