@@ -42,13 +42,14 @@ static void warn_of_failed_rule(solver *s, int64_t count)
 static void warn_of_choices(solver *s)
 {
   const sweep *w = &s->sweep;
-  int64_t unconverged = 0, unsettled = 0, edge = 0, failed = 0, unscored = 0;
+  int64_t unconverged = 0, unsettled = 0, edge = 0, failed = 0, unscored = 0, exact = 0;
   for (int64_t t = 0; t < w->result.targets; t++) {
     const tikho_choice *c = &w->choices[t];
     unconverged += !c->converged;
     unsettled += c->converged && w->findings[t] & UNSETTLED;
     failed += (w->findings[t] & RULE_FAILED) != 0;
     unscored += (w->findings[t] & UNSCORED) != 0;
+    exact += is_auto(s->options.rule) && w->grid.count > 1 && c->dof > 0.95 * (double)s->problem.e.data;
     edge += c->at_edge && !(w->findings[t] & ~NEAR_TOP) && c->residual_norm > 0;
   }
   warn_for_targets(
@@ -64,6 +65,9 @@ static void warn_of_choices(solver *s)
                          "sees no signal in b"
                        : "the best point is at the edge of the grid; a wider grid may hold a better one");
   warn_of_failed_rule(s, failed);
+  warn_for_targets(s, exact, "interpolates",
+                   "no noise could be told from the signal, so the data are fitted almost exactly; if they "
+                   "are noisy, give --noise-std");
 }
 
 static void warn_of_grid(solver *s)
@@ -116,7 +120,9 @@ PetscErrorCode warnings_collect(solver *s)
   warn_of_grid(s);
   double correlation = 0;
   if (chose) TRY(residual_correlation(s, &correlation));
-  if (correlation > fmax(0.25, 4 / sqrt((double)p->e.data)))
+  /* The fit itself colours what it leaves of white noise, the more so the more of the data it uses up. */
+  const double m = (double)p->e.data, used = chose ? fmax(0, s->sweep.choices[0].dof / m) : 0;
+  if (correlation > fmax(0.25, 4 / sqrt(m)) + used / 2)
     warn(s, "correlated_residual",
          "neighbouring residuals are correlated (%.2f). The rules assume independent noise, and tend to "
          "regularise too little without it",
