@@ -82,6 +82,8 @@ static PetscErrorCode check_solver(const request *r)
   if (option && lists(rule, "none") && !has_one_point(&r->grid))
     return refuse("--%s needs a chosen solution, and --select none chooses none from a grid", option);
 
+  if (r->use_svd && method && strcmp(method, "auto") != 0)
+    return refuse("--use-svd takes the place of a reduction, so --method %s has no effect", method);
   option = FIRST_GIVEN(r, "tol", "max-iter");
   const bool direct = method && (!strcmp(method, "svd") || !strcmp(method, "gram"));
   if (option && direct && !r->lower && !r->upper)

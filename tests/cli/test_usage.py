@@ -35,6 +35,7 @@ REFUSALS = {
     "solve A.npy b.npy --select gcv --folds 3": "only --select cv",
     "solve A.npy b.npy --select none --uncertainty": "needs a chosen solution",
     "solve A.npy b.npy --alpha 1 --one-se": "several grid points",
+    "solve A.npy b.npy --use-svd svd --method lsqr": "has no effect",
     "solve A.npy b.npy --method svd --tol 1e-3": "does not iterate",
     "solve A.npy b.npy --select best": "best",
     "solve A.npy b.npy --format xlsx": "xlsx",
