@@ -75,19 +75,13 @@ static PetscErrorCode check_solver(const request *r)
   if (r->folds && r->solver.shuffle) return refuse("--shuffle cannot reorder the folds of %s", r->folds);
   if (r->holdout[0] && !lists(rule, "holdout")) return refuse("--holdout serves only --select holdout");
 
-  option = FIRST_GIVEN(r, "shared", "one-se");
-  if (option && has_one_point(&r->grid))
-    return refuse("--%s needs several grid points to choose from", option);
   option = FIRST_GIVEN(r, "shared", "one-se", "format", "uncertainty", "ensemble", "recover");
   if (option && lists(rule, "none") && !has_one_point(&r->grid))
     return refuse("--%s needs a chosen solution, and --select none chooses none from a grid", option);
 
   if (r->use_svd && method && strcmp(method, "auto") != 0)
     return refuse("--use-svd takes the place of a reduction, so --method %s has no effect", method);
-  option = FIRST_GIVEN(r, "tol", "max-iter");
-  const bool direct = method && (!strcmp(method, "svd") || !strcmp(method, "gram"));
-  if (option && direct && !r->lower && !r->upper)
-    return refuse("--%s has no effect on --method %s, which does not iterate", option, method);
+
   return OK;
 }
 

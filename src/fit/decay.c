@@ -14,7 +14,7 @@
 #include "linalg/blas.h"
 
 enum {
-  POWERS = 8,   /* q = 2, 2.5, ..., 5.5 */
+  POWERS = 7,   /* q = 2, 2.5, ..., 5 */
   FLOORS = 160, /* tau = 1e4 ... 1e-36 */
   FAMILY = POWERS * FLOORS,
   HYPOTHESES = 2 * FAMILY,
@@ -27,9 +27,9 @@ static const double rounding = 1e-27;
 static const double belief_weight = 50; /* a user's noise level counts as this many residuals */
 
 /* Set by the trial in bench/, on its tuning problems. */
-static const double evidence_needed = 1.5; /* for a floor, in log likelihood */
-static const double caution = 0.7;         /* the prior is the s at which signal meets noise, to this power */
-static const double luck = 30;             /* the gain needed when one direction holds all the error */
+static const double evidence_needed = 1; /* for a floor, in log likelihood */
+static const double caution = 0.8;       /* the prior is the s at which signal meets noise, to this power */
+static const double luck = 60;           /* the gain needed when one direction holds all the error */
 
 static double log_floor(int hypothesis)
 {

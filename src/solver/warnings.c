@@ -124,8 +124,8 @@ PetscErrorCode warnings_collect(solver *s)
   const double m = (double)p->e.data, used = chose ? fmax(0, s->sweep.choices[0].dof / m) : 0;
   if (correlation > fmax(0.25, 4 / sqrt(m)) + used / 2)
     warn(s, "correlated_residual",
-         "neighbouring residuals are correlated (%.2f). The rules assume independent noise, and tend to "
-         "regularise too little without it",
+         "neighbouring residuals are correlated (%.2f). Most rules then regularise too little; --select "
+         "quasi is the least affected",
          correlation);
   if (chose && solver_bounded(s))
     warn(s, "chosen_without_bounds",

@@ -36,7 +36,6 @@ REFUSALS = {
     "solve A.npy b.npy --select none --uncertainty": "needs a chosen solution",
     "solve A.npy b.npy --alpha 1 --one-se": "several grid points",
     "solve A.npy b.npy --use-svd svd --method lsqr": "has no effect",
-    "solve A.npy b.npy --method svd --tol 1e-3": "does not iterate",
     "solve A.npy b.npy --select best": "best",
     "solve A.npy b.npy --format xlsx": "xlsx",
     "solve A.npy b.npy --penalty diff3": "diff1, diff2 or a file",
