@@ -1,4 +1,4 @@
-"""Two measured data sets: Australian surface-wave tomography, and the ISTTOK tokamak."""
+"""Smoothed images, and two measured data sets: Australian surface-wave tomography, and the ISTTOK tokamak."""
 
 from __future__ import annotations
 
@@ -9,13 +9,15 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.io import mmread
 from scipy.optimize import nnls
 from scipy.sparse.linalg import lsqr
 
-from common import Array, Bench, Case, Row, relative_error, timed
+from common import Array, Bench, Case, Row, Solve, relative_error, timed
 
 TOL = 1e-6
 PEER_TOL = 1e-9  # the loosest power of ten at which SciPy's lsqr reaches TOL at every alpha
+PATH = ("--select", "none", "--save-path")
 
 
 def stacked_sweep(A: Any, L: Any, b: Array, alphas: Array, tol: float) -> list[Array]:
@@ -33,45 +35,82 @@ def australia(data: Path) -> tuple[Path, Path, Path]:
     return folder / "A.npz", folder / "b.npy", folder / "L.npz"
 
 
-def sweep(bench: Bench) -> Iterator[Row]:
-    if not bench.data:
-        return
-    A, b, L = australia(bench.data)
-    grid = ("--alpha", "1e-6:1:25", "--select", "none", "--save-path")
-    ours = bench.solve(A, b, "--penalty", L, *grid, repeats=3)
+def sweep_row(work: str, ours: Solve, A: Any, L: Any, b: Array, target: float | None = None) -> Row:
+    """Our saved path against SciPy's, with both held to TOL."""
     alphas = ours.table("sweep")["alpha"]
     order = np.argsort(-alphas)
-    problem = (sparse.load_npz(A), sparse.load_npz(L), np.load(b), alphas[order])
-    peer = timed(lambda: stacked_sweep(*problem, PEER_TOL))
-    exact = stacked_sweep(*problem, 1e-13)
+    peer = timed(lambda: stacked_sweep(A, L, b, alphas[order], PEER_TOL))
+    exact = stacked_sweep(A, L, b, alphas[order], 1e-13)
     path = ours.array("path")[order]
     error = max(
         relative_error(x, y) for found in (path, peer.value) for x, y in zip(found, exact, strict=True)
     )
-    yield Row("Australia, 25 α", "SciPy lsqr", ours, peer.seconds, 5, error=error, tolerance=TOL)
+    return Row(work, "SciPy lsqr", ours, peer.seconds, target, error=error, tolerance=TOL)
+
+
+def sweep(bench: Bench) -> Iterator[Row]:
+    if not bench.data:
+        return
+    A, b, L = australia(bench.data)
+    ours = bench.solve(A, b, "--penalty", L, "--alpha", "1e-6:1:25", *PATH, repeats=3)
+    yield sweep_row("Australia, 25 α", ours, sparse.load_npz(A), sparse.load_npz(L), np.load(b), 5)
+
+
+def differences(size: int, order: int) -> Any:
+    """Along both axes of a square image."""
+    step, same = sparse.csr_matrix(np.diff(np.eye(size), order, axis=0)), sparse.identity(size)
+    return sparse.vstack([sparse.kron(step, same), sparse.kron(same, step)], format="csr")
+
+
+def deblurring(bench: Bench) -> Iterator[Row]:
+    folder = bench.scratch / "blur"
+    bench.tikho("generate", "blur", "--size", 128, "--noise-level", 0.01, "--out", folder)
+    A, b = folder / "A.mtx", folder / "b.npy"
+    ours = bench.solve(
+        A, b, "--shape", "128x128", "--penalty", "diff2", "--alpha", "1e-5:1:6", *PATH, repeats=2
+    )
+    yield sweep_row("blur 128², diff2, 6 α", ours, mmread(A).tocsr(), differences(128, 2), np.load(b))
+
+
+def image_errors(bench: Bench) -> Iterator[Row]:
+    """The automatic choice against the truth, beside the best of the grid points that the search solved."""
+    for name, size in (("blur", "128x128"), ("blur", "32x32x32"), ("tomo", "128x128"), ("seismic", "64x64")):
+        for penalty in ("diff1", "diff2"):
+            options = ("--size", size, "--penalty", penalty, "--noise-level", 0.01, "--method", "lsqr")
+            run = bench.solve("--problem", name, *options)
+            chosen, best = run.summary["solutions"][0]["error"], np.nanmin(run.table("sweep")["error"])
+            yield Row(f"{name} {size}, {penalty}, error of x", "the best α", chosen, float(best), unit="")
 
 
 def held_out_paths(bench: Bench) -> Iterator[Row]:
-    """The automatic choice on four fifths of the paths, scored on the rest."""
+    """The automatic choice on four fifths of the paths, scored on the rest, for each fifth in turn."""
     if not bench.data:
         return
     A_file, b_file, L = australia(bench.data)
     A, b = sparse.load_npz(A_file).tocsr(), np.load(b_file)
-    held = np.random.default_rng(1).random(b.size) < 0.2
-    sparse.save_npz(bench.scratch / "A.npz", A[~held])
-    training = (bench.scratch / "A.npz", *bench.save(b=b[~held]), "--penalty", L)
-    chosen = bench.solve(*training)
-    path = bench.solve(*training, "--alpha", "1e-7:1e-3:17", "--select", "none", "--save-path").array("path")
-    errors = [float(np.mean((A[held] @ x - b[held]) ** 2)) for x in (chosen.array("x"), *path)]
-    work = f"Australia, held-out error at the chosen α = {chosen.summary['solutions'][0]['alpha']:.2g}"
-    yield Row(work, "the best α", 1e12 * errors[0], 1e12 * min(errors[1:]), 1 / 1.05, unit="(µs/m)²")
+    folds = np.random.default_rng(1).permutation(b.size) % 5
+    for fold in range(5):
+        held = folds == fold
+        sparse.save_npz(bench.scratch / "A.npz", A[~held])
+        training = (bench.scratch / "A.npz", *bench.save(b=b[~held]), "--penalty", L)
+        chosen, grid = bench.solve(*training), bench.solve(*training, "--alpha", "1e-7:1e-3:33", *PATH)
+        error, *errors = (
+            1e12 * float(np.mean((A[held] @ x - b[held]) ** 2))
+            for x in (chosen.array("x"), *grid.array("path"))
+        )
+        ours, best = chosen.summary["solutions"][0], grid.table("sweep")[np.argmin(errors)]
+        work, peer = (
+            f"Australia, fifth {fold + 1}, α = {ours['alpha']:.2g}",
+            f"the best α, {best['alpha']:.2g}",
+        )
+        yield Row(f"{work}: held-out error", peer, error, min(errors), 1 / 1.05, unit="(µs/m)²")
+        yield Row(f"{work}: ‖Lx‖", peer, ours["solution_norm"], float(best["solution_norm"]), 1, unit="")
 
 
 def isttok(data: Path) -> tuple[Array, Array, Array]:
     """A, the frames, and first differences on the 15 x 15 image."""
     A = np.load(data / "inverse/isttok/projections.npy").reshape(32, -1)
-    step = np.diff(np.eye(15), axis=0)
-    L = np.vstack([np.kron(step, np.eye(15)), np.kron(np.eye(15), step)])
+    L = differences(15, 1).toarray()
     return A, np.load(data / "inverse/isttok/signals_data.npy").astype(float), L
 
 
@@ -108,4 +147,4 @@ def left_out_detector(bench: Bench) -> Iterator[Row]:
     yield Row("ISTTOK, error on a left-out detector", "loo", errors["auto"], errors["loo"], 1 / 1.1, unit="")
 
 
-CASES: list[Case] = [sweep, held_out_paths, tokamak, left_out_detector]
+CASES: list[Case] = [sweep, deblurring, image_errors, held_out_paths, tokamak, left_out_detector]

@@ -114,6 +114,7 @@ PetscErrorCode inputs_create(const tikho_problem *p, inputs *in)
     return refuse("the truth has %" PRId64 " columns, but b has %" PRId64, in->truth.width, in->B.width);
   TRY(take_bounds(p, in));
   TRY(take_holdout(p, in));
+  memcpy(in->shape, p->shape, sizeof in->shape);
   return penalty_create(p, columns, &in->L, &in->penalty_scale);
 }
 

@@ -19,6 +19,7 @@ typedef struct {
   block folds;
   const matrix *holdout_A;
   block holdout_B;
+  int64_t shape[3];
 } inputs;
 
 PetscErrorCode inputs_create(const tikho_problem *p, inputs *out);

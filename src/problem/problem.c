@@ -140,6 +140,7 @@ PetscErrorCode problem_create(const inputs *in, const block *weights, int64_t no
 {
   *p = (problem){
       .in = in, .targets = in->B.width, .e = {.targets = in->B.width, .L = in->L, .centred = in->intercept}};
+  memcpy(p->e.shape, in->shape, sizeof in->shape);
   TRY(weigh_rows(p, weights));
   TRY(make_operand(p, weights));
   TRY(make_targets(p, problem_first_noise_column(p) + noise_columns));

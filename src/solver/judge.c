@@ -166,6 +166,7 @@ static PetscErrorCode open_court(solver *s, court *j)
                      .saturated = s->fit->methods->describe &&
                                   (w->wanted->steps.automatic || grid_alpha_automatic(w->wanted)),
                      .more_ranks = w->wanted->rank.automatic && !s->fit->complete,
+                     .dear = !s->fit->methods->describe,
                      .window = r && r->standard_error ? 10.1 : 101};
   NEW(j->scores, w->grid.count);
   NEW(j->allowed, w->grid.count);

@@ -25,12 +25,24 @@ static int64_t last_resort(const terms *t, const curve *c)
   return i;
 }
 
+/* Dear points are asked for a decade at a time, and a score that has clearly risen over one decade needs no
+ * second. A level one does: it may be crossing a gap in the spectrum. */
+static double window_below(const terms *t, const grid *g, const double *scores, int64_t chosen)
+{
+  const double decade = 10.1, clear_rise = 0.02;
+  if (!t->dear || t->rule->prefers != LOWEST) return t->window;
+  int64_t last = chosen;
+  while (last + 1 < g->count && g->points[last + 1].alpha >= g->points[chosen].alpha / decade) last++;
+  const bool level = scores[last] - scores[chosen] < clear_rise * fabs(scores[chosen]);
+  return level ? t->window : fmin(t->window, decade);
+}
+
 /* Points that have not converged still have estimates, which say whether they are worth the iterations. */
 static int64_t alpha_reach(const terms *t, const curve *c, const double *scores, bool *allowed, pick chosen)
 {
   const grid *g = c->grid;
   if (chosen.index < 0) chosen.index = last_resort(t, c);
-  const double least = g->points[chosen.index].alpha / t->window;
+  const double least = g->points[chosen.index].alpha / window_below(t, g, scores, chosen.index);
   int64_t end = chosen.index;
   while (end < g->count && g->points[end].alpha >= least) end++;
   end = min64(g->count, max64(end, (chosen.index / g->ranks + 2) * g->ranks));

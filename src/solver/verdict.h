@@ -11,6 +11,7 @@ typedef struct {
   bool open_alpha;     /* the axis is automatic, so alpha is refined, and the search may go on below */
   bool saturated;      /* the axis is automatic, and the filters no longer change at its end */
   bool more_ranks;     /* the rank is automatic, and the spectrum is not complete */
+  bool dear;           /* each point costs a solve, and a smaller alpha a longer one */
   int64_t known_ranks; /* no truncation lies beyond this one */
   double window;       /* the ratio of alpha below a choice in which no point may be better */
 } terms;

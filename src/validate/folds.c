@@ -39,6 +39,7 @@ static PetscErrorCode team_create(const folds *f, const inputs *in, double memor
   TRY(group_create(matrix_comm(in->A), split ? f->count : 1, &t->group));
   t->in = (inputs){in->A,         in->B,           in->weights,       in->L, in->penalty_scale,
                    in->intercept, in->standardize, .prior = in->prior};
+  memcpy(t->in.shape, in->shape, sizeof in->shape);
   t->label = f->label;
   if (!split) return OK;
   TRY(matrix_regroup(in->A, t->group.comm, &t->A));

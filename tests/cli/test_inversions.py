@@ -93,3 +93,28 @@ def test_a_matrix_free_blur_chooses_as_the_dense_route_does(tikho: Tikho) -> Non
     free = tikho.solve("--problem", "blur:width=1,truth=smooth,storage=free", *options, "--method", "lsqr")
     assert free.solution["error"] <= 1.05 * dense.solution["error"]
     assert np.mean(free.array("x_std")) == pytest.approx(np.mean(dense.array("x_std")), rel=0.1)
+
+
+def within_half_a_step(alpha: float, other: float) -> bool:
+    """Of a grid with two points a decade."""
+    return bool(abs(np.log10(alpha / other)) < 0.25)
+
+
+def test_the_search_stops_a_decade_below_a_clear_minimum(tikho: Tikho) -> None:
+    options = ("--problem", "tomo", "--size", 24, "--penalty", "diff2", "--noise-level", 0.05)
+    dense = tikho.solve(*options, "--method", "svd")
+    run = tikho.solve(*options, "--method", "lsqr", processes=2)
+    assert within_half_a_step(run.solution["alpha"], dense.solution["alpha"])
+    assert run.solution["error"] == pytest.approx(dense.solution["error"], rel=0.01)
+    sweep = run.table("sweep")
+    assert 5 < run.solution["alpha"] / sweep.alpha[sweep.converged == 1].min() < 20
+
+
+def test_the_search_crosses_a_gap_in_the_spectrum(tikho: Tikho) -> None:
+    """GCV has a shallow minimum near 0.2, is level for over a decade, and then falls far lower."""
+    A = np.eye(64, 24) * np.repeat([1, 7e-3], [4, 20])
+    files = tikho.save(A=A, b=np.repeat([1.4, 1, 0.05], [4, 20, 40]), L=np.eye(24))
+    options = (*files[:2], "--penalty", files[2], "--select", "gcv", "--method")
+    dense, run = tikho.solve(*options, "svd"), tikho.solve(*options, "lsqr")
+    assert within_half_a_step(run.solution["alpha"], dense.solution["alpha"])
+    assert run.solution["alpha"] < 1e-5

@@ -16,21 +16,28 @@ typedef struct {
 } example;
 
 /* With two targets, of which b is the second. */
-static example example_of(int64_t m, int64_t n, const double *A, const char *penalty)
+static example image_example(int64_t m, const int64_t shape[3], const double *A, const char *penalty)
 {
+  const int64_t n = shape[0] * max64(1, shape[1]) * max64(1, shape[2]);
   double *B = gaussian(2 * m, 5), *identity = doubles(n * n), scale;
   example x = {m, n, n, A, identity, transposed(m, 2, B) + m, equations_of(m, n, A, 2, B)};
   for (int64_t j = 0; j < n; j++) identity[j * n + j] = 1;
   x.e.targets = 2;
   const tikho_penalty term = {penalty, NULL, 1};
-  MUST(
-      penalty_create(&(tikho_problem){.penalty_terms = 1, .penalty = &term}, x.e.A->columns, &x.e.L, &scale));
+  tikho_problem problem = {.penalty_terms = 1, .penalty = &term};
+  for (int a = 0; a < 3; a++) problem.shape[a] = x.e.shape[a] = shape[a];
+  MUST(penalty_create(&problem, x.e.A->columns, &x.e.L, &scale));
   if (!x.e.L) return x;
   block entries;
   MUST(matrix_to_block(x.e.L, NULL, &entries));
   x.p = entries.rows->size, x.L = whole_block(&entries);
   block_destroy(&entries);
   return x;
+}
+
+static example example_of(int64_t m, int64_t n, const double *A, const char *penalty)
+{
+  return image_example(m, (int64_t[3]){n}, A, penalty);
 }
 
 static void release(example *x)
@@ -93,8 +100,9 @@ static tikho_point *decades(int count, double top, double step)
   return points;
 }
 
-static void check_solutions(example *x, const demand *d, int count, const tikho_point *points,
-                            bool shared_null)
+/* Returns the number of passes. */
+static int64_t check_solutions(example *x, const demand *d, int count, const tikho_point *points,
+                               bool shared_null)
 {
   fit *f = started_fit(&stacked_route, &x->e, d);
   reach(f, count, points);
@@ -108,8 +116,10 @@ static void check_solutions(example *x, const demand *d, int count, const tikho_
          d->tol * (double)x->m);
   }
   AT_MOST(relative_error(x->n, solution_at(f, &x->e, 1, at_alpha(0.0123)), exact(x, 0.0123)), d->tol);
+  const int64_t passes = f->iterations;
   table_destroy(&t);
   MUST(fit_destroy(&f));
+  return passes;
 }
 
 TEST(the_tolerance_holds_at_every_alpha_in_any_memory)
@@ -123,6 +133,33 @@ TEST(the_tolerance_holds_at_every_alpha_in_any_memory)
     d.tol = 1e-2, d.memory = 1e3;
     check_solutions(&examples[i], &d, 3, decades(3, 1, 3), false);
     release(&examples[i]);
+  }
+}
+
+/* A Gaussian blur, with zeros outside the image. */
+static example blurred(const int64_t shape[3], const char *penalty)
+{
+  const int64_t n = shape[0] * shape[1] * shape[2];
+  double *A = doubles(n * n);
+  for (int64_t k = 0; k < n * n; k++) {
+    A[k] = 0.2;
+    for (int64_t a = 2, i = k / n, j = k % n; a >= 0; i /= shape[a], j /= shape[a--])
+      A[k] *= exp(-pow((double)(i % shape[a] - j % shape[a]), 2) / 3);
+  }
+  return image_example(n, shape, A, penalty);
+}
+
+/* On four processes, the volume leaves one without a plane. */
+TEST(a_shape_saves_passes_and_keeps_the_tolerance)
+{
+  example images[] = {blurred((int64_t[]){13, 1, 11}, "diff1"), blurred((int64_t[]){3, 7, 6}, "diff2")};
+  for (example *x = images; x < images + LENGTH(images); x++) {
+    const tikho_point *points = decades(3, 100, 3);
+    const int64_t shaped = check_solutions(x, &ordinary, 3, points, false);
+    check_resumption(&stacked_route, &x->e, &ordinary, 3, points);
+    memset(x->e.shape, 0, sizeof x->e.shape);
+    AT_MOST((double)shaped, 0.7 * (double)check_solutions(x, &ordinary, 3, points, false));
+    release(x);
   }
 }
 
@@ -149,7 +186,7 @@ TEST(a_shared_null_vector_gives_the_least_norm)
   for (int64_t j = 0; j < n; j++) line[j] = (double)j;
   const double *image = product(m, n, 1, A, line);
   for (int64_t i = 0; i < m; i++) A[i * n + 11] -= image[i] / 11;
-  example x = example_of(m, n, A, "diff2"), zero = example_of(3, 4, doubles(12), "diff1");
+  example x = image_example(m, (int64_t[3]){3, 4}, A, "diff2"), zero = example_of(3, 4, doubles(12), "diff1");
   tikho_point *points = decades(5, 100, 2);
   points[4].alpha = 0;
   check_solutions(&x, &ordinary, 5, points, true);
@@ -296,7 +333,8 @@ TEST(bounded_solutions_are_optimal_however_the_work_is_dealt)
   }
 }
 
-TESTS(CASE(the_tolerance_holds_at_every_alpha_in_any_memory), CASE(a_hidden_small_eigenvalue_is_not_missed),
+TESTS(CASE(a_shape_saves_passes_and_keeps_the_tolerance),
+      CASE(the_tolerance_holds_at_every_alpha_in_any_memory), CASE(a_hidden_small_eigenvalue_is_not_missed),
       CASE(a_shared_null_vector_gives_the_least_norm), CASE(traces_and_slopes_match_the_exact_ones),
       CASE(a_fit_resumed_after_every_advance_gives_the_same_bits), CASE(too_few_iterations_are_reported),
       CASE(sampled_uncertainty_is_within_its_stated_error),

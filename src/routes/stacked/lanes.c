@@ -9,7 +9,7 @@ job job_at(const stack *s, double alpha, double tol)
 
 double lane_bytes(double m, double n, double penalty_rows, int processes)
 {
-  return sizeof(double) * (7 * n + m + penalty_rows) /
+  return sizeof(double) * (8 * n + m + penalty_rows) /
          processes; /* with the kernels' two copies of a vector */
 }
 
@@ -28,7 +28,7 @@ lanes lanes_for(const stack *s, const demand *d)
   return (lanes){.stack = s, .max_width = lanes_within(d->memory / 4, each)};
 }
 
-#define LASTING_BLOCKS(l) &(l)->X, &(l)->V, &(l)->W, &(l)->Ua, &(l)->Ul
+#define LASTING_BLOCKS(l) &(l)->X, &(l)->V, &(l)->T, &(l)->W, &(l)->Ua, &(l)->Ul
 
 void lanes_destroy(lanes *l)
 {
@@ -67,10 +67,12 @@ static PetscErrorCode start_job(lanes *l, const job_queue *queue, int64_t j)
   SCRATCH_BLOCK(x, l->X.rows, 1);
   *n = (lane){.number = l->state.started++, .live = true, .error = 1, .lowest = INFINITY};
   TRY(queue->prepare(queue->context, n->number, &n->job, &b, &d, &x));
+  TRY(stack_scaling(l->stack, n->job.alpha, &n->scaling));
   block_copy_columns(&b, 0, 1, &l->Ua, j);
   block_copy_columns(&d, 0, 1, &l->Ul, j);
   block_copy_columns(&x, 0, 1, &l->X, j);
   block_copy_columns(&x, 0, 1, &l->V, j);
+  block_copy_columns(&x, 0, 1, &l->T, j);
   block_copy_columns(&x, 0, 1, &l->W, j);
   return OK;
 }
@@ -84,7 +86,8 @@ typedef struct {
 
 enum { T_SCALED, T_PLAIN, X_SCALED, X_PLAIN, SUMS };
 
-/* All of a step's work on vectors of unknowns, in one sweep, where t = D V is parallel to the gradient. */
+/* All of a step's work on vectors of unknowns, in one sweep. Lanes scaled by cosines get V and T_SCALED anew
+ * afterwards. */
 static inline __attribute__((always_inline)) void update_width(lanes *l, const coefficients *given, int width,
                                                                double sums[SUMS][MAX_LANES])
 {
@@ -94,10 +97,12 @@ static inline __attribute__((always_inline)) void update_width(lanes *l, const c
     const double *za = l->Za.values + i * width, *zl = l->Zl.values + i * width;
     const double da = l->stack->diagonals.values[2 * i], dl = l->stack->diagonals.values[2 * i + 1];
     double *x = l->X.values + i * width, *v = l->V.values + i * width, *w = l->W.values + i * width;
+    double *gradient = l->T.values + i * width;
 #pragma omp simd
     for (int j = 0; j < width; j++) {
       const double unit = c.v_scale[j] * v[j], d = c.one[j] + c.jacobi[j] * (da + c.alpha[j] * dl);
-      const double t = c.z_scale[j] * (za[j] + c.alpha[j] * zl[j]) - c.beta[j] * d * unit;
+      const double t = c.z_scale[j] * (za[j] + c.alpha[j] * zl[j]) - c.beta[j] * c.v_scale[j] * gradient[j];
+      gradient[j] = t;
       w[j] = unit - c.w_keep[j] * w[j];
       x[j] += c.stride[j] * w[j];
       v[j] = t / d;
@@ -139,7 +144,7 @@ typedef struct {
 /* Given the norm of the new U: eliminates beta, and sets the lane's coefficients. */
 static rotation rotate(const stack *s, lane *n, double u_norm, coefficients *c, int64_t j)
 {
-  const bool scaled = s->facts.definite && n->job.alpha > 0;
+  const bool scaled = n->scaling != UNSCALED;
   c->alpha[j] = n->job.alpha;
   c->one[j] = !scaled, c->jacobi[j] = scaled;
   n->u_scale = n->steps ? u_norm : -u_norm;
@@ -204,6 +209,9 @@ static PetscErrorCode pass(lanes *l, const job_queue *queue)
       rotations[j] = rotate(s, &all[j], sqrt(squares[0][j] + all[j].job.alpha * squares[1][j]), &c, j);
   }
   update(l, &c, sums);
+  for (int64_t j = 0; j < MAX_LANES; j++)
+    if (all[j].live && all[j].scaling == BY_COSINES)
+      TRY(stack_divide(s, all[j].job.alpha, &l->T, j, &l->V, &sums[T_SCALED][j]));
   TRY(sum_all(matrix_comm(s->A), SUMS * MAX_LANES, (double *)sums));
   l->state.passes++;
   for (int64_t j = 0; j < MAX_LANES; j++) {

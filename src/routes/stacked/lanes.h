@@ -1,6 +1,6 @@
 /* LSQR on  [A; sqrt(alpha) L] x = [b; sqrt(alpha) d]  for a queue of jobs, each with its own alpha,
  * right-hand side and start. Several run side by side, and share each pass over A and L; as one finishes, the
- * next takes its lane. Columns are scaled to equal norms where that cannot change which solution is found. */
+ * next takes its lane. With the preconditioner D, the vectors v are orthonormal in the product v^T D v. */
 #pragma once
 
 #include "routes/stacked/stack.h"
@@ -22,6 +22,7 @@ job job_at(const stack *s, double alpha, double tol);
 
 typedef struct {
   job job;
+  scaling scaling;
   int64_t number, steps;
   bool live, converged;
   double x_norm, error;
@@ -47,6 +48,7 @@ typedef struct {
     lane lanes[MAX_LANES];
   } state;
   block X, V, W, Ua, Ul; /* the solution, and the vectors of the bidiagonalisation */
+  block T;               /* D V, which is parallel to the gradient */
   block Za, Zl;          /* A^T Ua and L^T Ul */
 } lanes;
 

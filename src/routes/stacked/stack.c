@@ -2,6 +2,9 @@
 
 #include "parallel/random.h"
 
+/* The cosine basis must lower the mean logarithm of K's diagonal by this much, to pay for its transforms. */
+#define LEAST_GAIN 0.1
+
 static PetscErrorCode copy_vectors(const matrix *identity, const block *from, block *to)
 {
   (void)identity;
@@ -14,7 +17,7 @@ PetscErrorCode stack_create(const equations *e, const demand *d, stack *out)
   static const matrix_kind identity = {.multiply = copy_vectors, .multiply_transposed = copy_vectors};
   const layout *columns = e->A->columns;
   const int64_t limit = d->max_iterations ? d->max_iterations : min64(max64(5000, 20 * columns->size), 20000);
-  *out = (stack){.e = e, .A = e->A, .L = e->L, .max_iterations = limit, .seed = d->seed};
+  *out = (stack){.e = e, .A = e->A, .L = e->L, .max_iterations = limit, .seed = d->seed, .memory = d->memory};
   if (!e->L) {
     TRY(matrix_create(&identity, TIKHO_MATRIX_FREE, columns, columns, 0, columns->size, NULL,
                       &out->identity));
@@ -26,6 +29,8 @@ PetscErrorCode stack_create(const equations *e, const demand *d, stack *out)
 PetscErrorCode stack_destroy(stack *s)
 {
   block_destroy(&s->diagonals);
+  block_destroy(&s->symbols);
+  cosine_destroy(&s->transform);
   return tikho_matrix_destroy(&s->identity);
 }
 
@@ -58,19 +63,34 @@ static PetscErrorCode squared_norm(const matrix *M, uint64_t stream, double *nor
   }
 }
 
-/* Over random signs z, the mean of (M^T z)_j^2 is the squared norm of column j. */
-static PetscErrorCode probe_diagonal(const matrix *M, uint64_t stream, int64_t width, block *diagonal)
+/* Over random signs z, the mean of (M^T z)_j^2 is the squared norm of column j, and likewise in any basis.
+ * Finds the term's diagonal and, for an image, its symbol. */
+static PetscErrorCode probe_term(stack *s, int term, uint64_t stream, int64_t width, block *diagonal)
 {
   enum { PROBES = 32 };
+  const matrix *M = term ? s->L : s->A;
   SCRATCH_BLOCK(signs, M->rows, width);
   SCRATCH_BLOCK(image, M->columns, width);
+  SCOPED(block_destroy) block waves = {0};
+  if (s->facts.image) TRY(cosine_coefficients(&s->transform, 1, &waves));
   for (int64_t first = 0; first < PROBES; first += width) {
     random_fill(&signs, random_sign, stream, first);
     TRY(matrix_multiply_transposed(M, &signs, &image));
     for (int64_t k = 0; k < block_local_size(&image); k++)
       diagonal->values[k / width] += image.values[k] * image.values[k] / PROBES;
+    for (int64_t j = 0; s->facts.image && j < width; j++) {
+      TRY(cosine_forward(&s->transform, &image, j, &waves));
+      for (int64_t k = 0; k < block_local_size(&waves); k++)
+        s->symbols.values[2 * k + term] += waves.values[k] * waves.values[k] / PROBES;
+    }
   }
   return OK;
+}
+
+static PetscErrorCode make_transform(stack *s)
+{
+  TRY(cosine_create(matrix_comm(s->A), s->e->shape, &s->transform));
+  return cosine_coefficients(&s->transform, 2, &s->symbols);
 }
 
 /* Scaling by a diagonal that is nearly constant gains nothing, and its noise would cost iterations. */
@@ -96,16 +116,64 @@ PetscErrorCode stack_measure(stack *s, int64_t width)
   TRY(squared_norm(s->L, stream, &f->norm_l));
   f->balance = f->norm_a > 0 ? f->norm_a / f->norm_l : 1;
   TRY(equations_largest_column(s->e, &f->uncentred));
+  f->image = cosine_bytes(s->e->shape, s->A->rows->processes) <= s->memory / 8;
+  if (f->image) TRY(make_transform(s));
 
   for (int term = 0; term < 2; term++) {
     SCRATCH_BLOCK(diagonal, s->A->columns, 1);
-    if (term == 0 && stored && !s->e->centred)
-      for (int64_t j = 0; j < norms->rows->count; j++)
-        diagonal.values[j] = norms->values[j] * norms->values[j];
-    else
-      TRY(probe_diagonal(term ? s->L : s->A, stream, width, &diagonal));
+    const bool known = term == 0 && stored && !s->e->centred;
+    if (!known || f->image) TRY(probe_term(s, term, stream, width, &diagonal));
+    for (int64_t j = 0; known && j < norms->rows->count; j++)
+      diagonal.values[j] = norms->values[j] * norms->values[j];
     TRY(flatten_if_even(&diagonal));
     block_copy_columns(&diagonal, 0, 1, &s->diagonals, term);
   }
   return OK;
+}
+
+PetscErrorCode stack_checkpoint(stack *s, store *to)
+{
+  TRY(store_shared(to, "facts", &s->facts, sizeof s->facts));
+  TRY(store_block(to, "diagonals", &s->diagonals));
+  if (!s->facts.image) return OK;
+  if (store_reading(to)) TRY(make_transform(s));
+  return store_block(to, "symbols", &s->symbols);
+}
+
+static double log_product(const block *pairs, double alpha)
+{
+  double sum = 0;
+  for (int64_t k = 0; k < block_local_size(pairs); k += 2)
+    sum += log(pairs->values[k] + alpha * pairs->values[k + 1]);
+  return sum;
+}
+
+/* In any orthonormal basis, the product of K's diagonal is at least det K, and reaches it where K is diagonal
+ * (Hadamard's inequality). So the basis with the smaller product is the better one. */
+PetscErrorCode stack_scaling(const stack *s, double alpha, scaling *out)
+{
+  *out = s->facts.definite && alpha > 0 ? BY_COLUMNS : UNSCALED;
+  if (*out == UNSCALED || !s->facts.image) return OK;
+  double gain = log_product(&s->diagonals, alpha) - log_product(&s->symbols, alpha);
+  TRY(sum_all(matrix_comm(s->A), 1, &gain));
+  if (isfinite(gain) && gain > LEAST_GAIN * (double)s->A->columns->size) *out = BY_COSINES;
+  return OK;
+}
+
+PetscErrorCode stack_divide(const stack *s, double alpha, const block *T, int64_t j, block *V,
+                            double *product)
+{
+  SCOPED(block_destroy) block waves = {0};
+  TRY(cosine_coefficients(&s->transform, 1, &waves));
+  TRY(cosine_forward(&s->transform, T, j, &waves));
+  const double *symbols = s->symbols.values;
+  double sum = 0;
+#pragma omp simd reduction(+ : sum)
+  for (int64_t k = 0; k < block_local_size(&waves); k++) {
+    const double t = waves.values[k];
+    waves.values[k] = t / (symbols[2 * k] + alpha * symbols[2 * k + 1]);
+    sum += t * waves.values[k];
+  }
+  *product = sum;
+  return cosine_backward(&s->transform, &waves, V, j);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "routes/route.h"
+#include "routes/stacked/cosine.h"
 
 typedef struct {
   double norm_a, norm_l; /* squared spectral norms, roughly */
@@ -10,6 +11,7 @@ typedef struct {
   double lowest;         /* K's lowest nonzero eigenvalue there; 0 while unknown */
   bool shared_null;      /* A and L share a null vector */
   bool definite;         /* they are known not to */
+  bool image;            /* the stack has a cosine transform */
 } stack_facts;
 
 typedef struct {
@@ -18,9 +20,12 @@ typedef struct {
   matrix *identity; /* stands in for a missing L */
   int64_t max_iterations;
   uint64_t seed;
+  double memory;
 
   stack_facts facts;
   block diagonals; /* of A^T A and L^T L, or their means where they vary little */
+  cosine transform;
+  block symbols; /* the same diagonals in the cosine basis */
 } stack;
 
 /* Not collective, and leaves the facts to a survey. */
@@ -29,6 +34,18 @@ PetscErrorCode stack_destroy(stack *s);
 
 /* Finds the norms, the balance and the diagonals, `width` vectors at a time. */
 PetscErrorCode stack_measure(stack *s, int64_t width);
+/* Writes or reads what that and the survey found. */
+PetscErrorCode stack_checkpoint(stack *s, store *to);
+
+/* K is preconditioned by its diagonal in one basis or another. */
+typedef enum { UNSCALED, BY_COLUMNS, BY_COSINES } scaling;
+
+/* The best one that cannot change which solution is found. */
+PetscErrorCode stack_scaling(const stack *s, double alpha, scaling *out);
+/* Column j of V becomes that of T, divided by K's diagonal in the cosine basis. *product is this process's
+ * part of their dot product. */
+PetscErrorCode stack_divide(const stack *s, double alpha, const block *T, int64_t j, block *V,
+                            double *product);
 
 /* |K|, roughly. */
 static inline double stack_norm(const stack_facts *f, double alpha)

@@ -349,12 +349,14 @@ static route_cost cost(const tikho_outline *o, const demand *d)
   const double entries =
       (o->storage == TIKHO_DENSE || o->storage == TIKHO_STREAMED ? m * n / 2 : (double)o->nonzeros) + 4 * n;
   const double passes = fmin(500, 10 * n) * (1 + full_jobs / (double)width) + 3 * (double)jobs;
-  return (route_cost){
-      .bytes = (double)(width + 2) * each + (double)sides * span_bytes(o->n, o->processes, capacity) +
-               (8 * m * (double)probes + 80 * n) / o->processes + (double)jobs * sizeof(record),
-      .seconds = passes * pass_seconds(entries, m + 3 * n, width, o->processes),
-      .grid_rows = o->processes,
-      .grid_columns = 1};
+  const double transform_bytes = fmin(d->memory / 8, 16 * n + 48 * n / o->processes);
+  return (route_cost){.bytes = (double)(width + 2) * each +
+                               (double)sides * span_bytes(o->n, o->processes, capacity) +
+                               (8 * m * (double)probes + 80 * n) / o->processes + transform_bytes +
+                               (double)jobs * sizeof(record),
+                      .seconds = passes * pass_seconds(entries, m + 3 * n, width, o->processes),
+                      .grid_rows = o->processes,
+                      .grid_columns = 1};
 }
 
 const route stacked_route = {cost, create};

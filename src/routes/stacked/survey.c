@@ -63,8 +63,7 @@ PetscErrorCode survey_advance(survey *v, int64_t passes)
 
 PetscErrorCode survey_checkpoint(survey *v, store *s)
 {
-  TRY(store_shared(s, "facts", &v->stack->facts, sizeof v->stack->facts));
-  TRY(store_block(s, "diagonals", &v->stack->diagonals));
+  TRY(stack_checkpoint(v->stack, s));
   TRY(store_shared(s, "surveys", &v->solves, sizeof v->solves));
   TRY(lanes_checkpoint(&v->lanes, s));
   if (v->solves < 2 || v->lanes.state.started == 2) return OK;

@@ -1,0 +1,121 @@
+/* Each axis takes one matrix product, which up to a few thousand cells is as quick as a pass over A. The
+ * later axes are transformed while processes hold whole planes, and the first while they hold whole lines. */
+#include "routes/stacked/cosine.h"
+
+#include "linalg/blas.h"
+#include "matrix/ranges.h"
+#include "parallel/redistribute.h"
+
+enum { LONGEST_AXIS = 2048 };
+
+static cosine with_axes(const int64_t shape[3])
+{
+  cosine c = {0};
+  for (int a = 0; a < 3; a++)
+    if (shape[a] > 1) c.length[c.axes++] = shape[a];
+  return c;
+}
+
+static int64_t plane_size(const cosine *c)
+{
+  return c->length[1] * max64(1, c->length[2]);
+}
+
+/* The most cells that a process holds, in planes or in lines. */
+static int64_t largest_share(const cosine *c, int processes)
+{
+  return max64((c->length[0] + processes - 1) / processes * plane_size(c),
+               (plane_size(c) + processes - 1) / processes * c->length[0]);
+}
+
+double cosine_bytes(const int64_t shape[3], int processes)
+{
+  const cosine c = with_axes(shape);
+  if (c.axes < 2 || max64(shape[0], max64(shape[1], shape[2])) > LONGEST_AXIS) return INFINITY;
+  int64_t values = 6 * largest_share(&c, processes); /* with a vector and its coefficients in passing */
+  for (int a = 0; a < c.axes; a++) values += c.length[a] * c.length[a];
+  return sizeof(double) * (double)values;
+}
+
+static void fill_basis(int64_t length, double *basis)
+{
+  for (int64_t k = 0; k < length; k++)
+    for (int64_t i = 0; i < length; i++)
+      basis[k * length + i] = sqrt((k ? 2 : 1) / (double)length) *
+                              cos(PETSC_PI * (double)(k * (2 * i + 1) % (4 * length)) / (double)(2 * length));
+}
+
+PetscErrorCode cosine_create(MPI_Comm comm, const int64_t shape[3], cosine *out)
+{
+  *out = with_axes(shape);
+  TRY(layout_even(comm, out->length[0], &out->planes));
+  TRY(layout_even(comm, plane_size(out), &out->lines));
+  TRY(layout_from_count(comm, out->planes->count * plane_size(out), &out->cells));
+  for (int a = 0; a < out->axes; a++) {
+    NEW(out->basis[a], out->length[a] * out->length[a]);
+    fill_basis(out->length[a], out->basis[a]);
+  }
+  for (int i = 0; i < 2; i++) NEW(out->work[i], largest_share(out, out->planes->processes));
+  return OK;
+}
+
+PetscErrorCode cosine_coefficients(const cosine *c, int64_t sets, block *out)
+{
+  return block_create(c->lines, sets * c->length[0], out);
+}
+
+void cosine_destroy(cosine *c)
+{
+  for (int a = 0; a < c->axes; a++) free_scratch(&c->basis[a]);
+  for (int i = 0; i < 2; i++) free_scratch(&c->work[i]);
+  layout_destroy(&c->planes);
+  layout_destroy(&c->cells);
+  layout_destroy(&c->lines);
+}
+
+/* Two views of the matrix with a row for each line and a column for each plane. */
+static view by_lines(const cosine *c, double *values)
+{
+  return view_of_block(&(block){c->lines, c->length[0], values});
+}
+
+static view by_planes(const cosine *c, double *values)
+{
+  view v = view_transposed(view_of_block(&(block){c->planes, c->lines->size, values}));
+  v.rows.stride = c->planes->count, v.columns.stride = 1;
+  return v;
+}
+
+/* Each product also moves its axis from last to first in memory, so that the next one finds its own last. */
+PetscErrorCode cosine_forward(const cosine *c, const block *X, int64_t j, block *coefficients)
+{
+  SCRATCH_BLOCK(x, X->rows, 1);
+  block_copy_columns(X, j, 1, &x, 0);
+  int now = 0;
+  TRY(fetch_range(x.rows, x.values, sizeof(double), c->cells->first, c->cells->count, c->work[now]));
+  for (int a = c->axes - 1; a > 0; a--, now = !now) {
+    const int64_t n = c->length[a], rest = c->cells->count / n;
+    TRY(gemm(PLAIN, TRANSPOSED, n, rest, n, 1, c->basis[a], n, c->work[now], n, 0, c->work[!now], rest));
+  }
+  TRY(redistribute(c->cells->comm, by_planes(c, c->work[now]), by_lines(c, c->work[!now])));
+  const int64_t n = c->length[0];
+  return gemm(PLAIN, TRANSPOSED, c->lines->count, n, n, 1, c->work[!now], n, c->basis[0], n, 0,
+              coefficients->values, n);
+}
+
+PetscErrorCode cosine_backward(const cosine *c, const block *coefficients, block *X, int64_t j)
+{
+  const int64_t first = c->length[0];
+  int now = 0;
+  TRY(gemm(PLAIN, PLAIN, c->lines->count, first, first, 1, coefficients->values, first, c->basis[0], first, 0,
+           c->work[!now], first));
+  TRY(redistribute(c->cells->comm, by_lines(c, c->work[!now]), by_planes(c, c->work[now])));
+  for (int a = 1; a < c->axes; a++, now = !now) {
+    const int64_t n = c->length[a], rest = c->cells->count / n;
+    TRY(gemm(TRANSPOSED, PLAIN, rest, n, n, 1, c->work[now], rest, c->basis[a], n, 0, c->work[!now], n));
+  }
+  SCRATCH_BLOCK(x, X->rows, 1);
+  TRY(fetch_range(c->cells, c->work[now], sizeof(double), x.rows->first, x.rows->count, x.values));
+  block_copy_columns(&x, 0, 1, X, j);
+  return OK;
+}
