@@ -10,7 +10,14 @@ from common import Bench, Case, Row
 
 DENSE = "spectrum --size 6011x701"
 SPARSE = "seismic --size 91"
-SHARED = ["--select cv", "--select lcurve", "--penalty diff1", "--lower 0", "--uncertainty", "--ensemble 100"]
+SHARED = [
+    "--select cv --shuffle",
+    "--select lcurve",
+    "--penalty diff1",
+    "--lower 0",
+    "--uncertainty",
+    "--ensemble 100",
+]
 FEATURES = {
     DENSE: [*SHARED, "--select loo", "--rank auto", "--alpha 1e-12:1:10000", "--intercept --standardize"],
     SPARSE: [
@@ -24,8 +31,8 @@ FEATURES = {
 
 ROUTES = {
     "spectrum:condition=30 --size 300007x37": ("svd", "gram", "lsqr"),
-    "spectrum:condition=30 --size 211x60013": ("svd", "gram", "lsqr"),
-    "spectrum --size 1501x1499": ("svd", "lsqr"),
+    "spectrum:condition=30 --size 211x60013": ("svd", "gram"),
+    "spectrum --size 1201x1199 --alpha 1e-4": ("svd", "lsqr"),
     "spectrum --size 3001x2003 --rank 20": ("svd", "partial"),
     "random --size 20011x1999": ("gram", "lsqr"),
     "random --size 9001x601": ("gram", "lsqr"),

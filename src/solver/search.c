@@ -82,6 +82,7 @@ static PetscErrorCode make_fold_fit(void *context, const equations *e, fit **out
   d.quantities = SET(CONVERGED);
   d.vectors = d.spread = false;
   d.memory /= 2;
+  if (!s->fit->complete) d.tol = fmax(d.tol, fmin(1e-4, 100 * d.tol)); /* a score needs fewer digits than x */
   return (s->plan.route == &saved_route ? &svd_route : s->plan.route)->create(e, &d, out);
 }
 
@@ -90,18 +91,22 @@ static PetscErrorCode pause_folds(void *context, double fraction)
   return solver_pause(context, "validate", fraction);
 }
 
+static bool goes_by_predictions(const solver *s)
+{
+  return s->plan.rule && s->plan.rule->needs & (SET(CV) | SET(HOLDOUT));
+}
+
 /* Scores the points of the goal by their predictions, if the rule goes by those. */
 static PetscErrorCode validate(solver *s)
 {
   search *h = &s->sweep.search;
   const grid *g = &s->sweep.grid;
-  const quantity_set needs = s->plan.rule ? s->plan.rule->needs : 0;
-  if (!(needs & (SET(CV) | SET(HOLDOUT)))) return OK;
+  if (!goes_by_predictions(s)) return OK;
   if (!h->validation.sums)
     TRY(errors_create(s->problem.targets,
                       s->sweep.wanted->rank.automatic ? g->count : min64(h->state.count, g->count),
                       &h->validation));
-  if (needs & SET(CV))
+  if (s->plan.rule->needs & SET(CV))
     return folds_validate(&s->folds, &s->problem,
                           &(fit_maker){make_fold_fit, pause_folds, s, s->plan.demand.memory}, g->points,
                           &h->state.folds_done, &h->validation);
@@ -131,12 +136,17 @@ PetscErrorCode search_run(solver *s)
       TRY(set_goal(s, closed ? w->grid.count : w->grid.ranks, closed));
       continue;
     }
+    const bool advanced = s->fit->iterations > h->state.iterations_before;
+    if (!closed && advanced && goes_by_predictions(s) && s->fit->error > s->plan.demand.tol) {
+      TRY(set_goal(s, h->state.count, false)); /* refits are too dear to spend on points that are not ready */
+      continue;
+    }
     const double start = MPI_Wtime();
     int64_t reach;
     TRY(validate(s));
     TRY(judge_grid(s, &reach));
     w->result.seconds.sweep += MPI_Wtime() - start;
-    const bool stalled = s->fit->iterations == h->state.iterations_before && reach <= h->state.count;
+    const bool stalled = !advanced && reach <= h->state.count;
     if (closed || !reach || stalled) {
       if (!needs_headroom(s)) return OK;
       h->state.headroom += HEADROOM_STEP;

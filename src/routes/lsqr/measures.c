@@ -8,7 +8,7 @@ enum { BATCH = 1024 };
  * They scatter most where the degrees of freedom are few. With one target, these counts fill the kernels. */
 int64_t probes_needed(int64_t m, int64_t n)
 {
-  if (m < 1 << 9) return min64(m, 127);
+  if (m < 1 << 7 || (m < 1 << 9 && n < 1 << 12)) return min64(m, 127);
   if (m >= 1 << 20) return n < 1 << 20 ? 3 : 1;
   if (m < 1 << 11 || n < 1 << 7) return 31;
   return min64(m, n) < 1 << 15 ? 7 : 3;
