@@ -74,7 +74,8 @@ def deblurring(bench: Bench) -> Iterator[Row]:
 
 def image_errors(bench: Bench) -> Iterator[Row]:
     """The automatic choice against the truth, beside the best of the grid points that the search solved."""
-    for name, size in (("blur", "128x128"), ("blur", "32x32x32"), ("tomo", "128x128"), ("seismic", "64x64")):
+    blur = "blur:storage=free"
+    for name, size in ((blur, "256x256"), (blur, "32x32x32"), ("tomo", "128x128"), ("seismic", "64x64")):
         for penalty in ("diff1", "diff2"):
             options = ("--size", size, "--penalty", penalty, "--noise-level", 0.01, "--method", "lsqr")
             run = bench.solve("--problem", name, *options)

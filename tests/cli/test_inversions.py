@@ -102,8 +102,8 @@ def within_half_a_step(alpha: float, other: float) -> bool:
 
 def test_the_search_stops_a_decade_below_a_clear_minimum(tikho: Tikho) -> None:
     options = ("--problem", "tomo", "--size", 24, "--penalty", "diff2", "--noise-level", 0.05)
-    dense = tikho.solve(*options, "--method", "svd")
-    run = tikho.solve(*options, "--method", "lsqr", processes=2)
+    dense = tikho.solve(*options, "--select", "mgcv", "--method", "svd")
+    run = tikho.solve(*options, "--select", "mgcv", "--method", "lsqr", processes=2)
     assert within_half_a_step(run.solution["alpha"], dense.solution["alpha"])
     assert run.solution["error"] == pytest.approx(dense.solution["error"], rel=0.01)
     sweep = run.table("sweep")
