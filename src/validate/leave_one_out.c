@@ -11,7 +11,7 @@
 
 #include <float.h>
 
-enum { PANEL_ROWS = 768, COLUMNS = 2048, TAIL_SPACE = 1 << 21, MANY_TARGETS = 8 };
+enum { PANEL_ROWS = 768, COLUMNS = 2048, PANEL_SPACE = 1 << 21, MANY_TARGETS = 8 };
 
 /* Some of the targets, at some of the strengths. */
 typedef struct {
@@ -23,7 +23,7 @@ typedef struct {
   int64_t first_target, targets, first_strength, strengths;
   double *coefficients; /* U->width x targets: U^T b */
   const filter_basis *filters;
-  double *weighted; /* count x (vectors of that basis x targets): their products with beta */
+  double *weighted; /* count x (the widest band's vectors x targets): their products with beta */
   error_sums *sums; /* targets x the grid's points */
 } slice;
 
@@ -92,12 +92,30 @@ VECTORISED static void add_row(const slice *s, double weight, const double *head
   }
 }
 
+/* Adds singular values [from, to) to the sums of a panel, which has a slab of targets for each vector of the
+ * basis. */
+static PetscErrorCode add_heads(const slice *s, const double *U, int64_t rows, int64_t from, int64_t to,
+                                double *head)
+{
+  const filter_basis *b = s->filters;
+  const int64_t stride = b->widest * s->targets;
+  for (const filter_band *band = b->band; band < b->band + b->bands; band++) {
+    const int64_t first = max64(from, band->first), inner = max64(0, min64(to, band->end) - first);
+    const bool fresh = from == 0;
+    if (inner || fresh)
+      TRY(gemm(PLAIN, PLAIN, rows, band->size * s->targets, inner, 1, U + first, s->U->width,
+               s->weighted + first * stride, stride, !fresh, head + band->offset * s->targets,
+               b->size * s->targets));
+  }
+  return OK;
+}
+
 static PetscErrorCode add_panels(const slice *s)
 {
   const int64_t width = s->U->width, ranks = s->g->ranks, columns = s->strengths * s->targets,
                 local = s->U->rows->count;
-  const int64_t height =
-      max64(1, min64(min64(ranks > 1 ? 64 : PANEL_ROWS, local), TAIL_SPACE / ((ranks + 1) * s->targets)));
+  const int64_t height = max64(1, min64(min64(ranks > 1 ? 64 : PANEL_ROWS, local),
+                                        PANEL_SPACE / ((ranks + 1 + s->filters->size) * s->targets)));
   const filter_basis *filters = s->filters;
   const int64_t formed = filters->size * s->targets;
   const double *row_scale = s->p->e.row_scale;
@@ -113,16 +131,15 @@ static PetscErrorCode add_panels(const slice *s)
     TRY(make_tails(s, first, rows, squares, tail, tail_slack));
     for (int64_t r = 0; r < ranks; r++) {
       const int64_t from = rank_at(s, r - 1), inner = rank_at(s, r) - from;
-      TRY(gemm(PLAIN, PLAIN, rows, formed, inner, 1, block_row(s->U, first) + from, width,
-               s->weighted + from * formed, formed, r > 0, head, formed));
+      TRY(add_heads(s, block_row(s->U, first), rows, from, from + inner, head));
       TRY(gemm(PLAIN, PLAIN, rows, s->strengths, inner, 1, squares + from, width,
                filters->left + from * s->strengths, s->strengths, r > 0, head_slack, s->strengths));
       for (int64_t i = 0; i < rows; i++) {
         const double weight = row_scale ? row_scale[first + i] * row_scale[first + i] : 1;
         if (weight == 0) continue;
         if (filters->mixing)
-          TRY(gemm(PLAIN, PLAIN, s->strengths, s->targets, filters->size, 1, filters->mixing, filters->size,
-                   head + i * formed, s->targets, 0, mixed, s->targets));
+          TRY(gemm(TRANSPOSED, PLAIN, s->strengths, s->targets, filters->size, 1, filters->mixing,
+                   s->strengths, head + i * formed, s->targets, 0, mixed, s->targets));
         add_row(s, weight, filters->mixing ? mixed : head + i * formed, tail + (r * rows + i) * s->targets,
                 head_slack + i * s->strengths, tail_slack[r * rows + i], sums + 2 * r * columns,
                 sums + (2 * r + 1) * columns);
@@ -139,15 +156,16 @@ static PetscErrorCode add_panels(const slice *s)
 static PetscErrorCode score_targets(slice s, const spectrum *model)
 {
   const block *B = &s.p->e.B;
-  const int64_t width = s.U->width, free_columns = width - s.count, size = s.filters->size;
+  const int64_t width = s.U->width, free_columns = width - s.count, size = s.filters->widest;
   SCRATCH(double, coefficients, width *s.targets + 1);
   SCRATCH(double, weighted, s.count *size *s.targets + 1);
   s.coefficients = coefficients, s.weighted = weighted;
   for (int64_t j = 0; j < s.count; j++) {
     double *beta = coefficients + j * s.targets;
     for (int64_t t = 0; t < s.targets; t++) beta[t] = model->beta[t * s.count + j];
-    for (int64_t k = j * size; k < (j + 1) * size; k++)
-      for (int64_t t = 0; t < s.targets; t++) weighted[k * s.targets + t] = s.filters->vectors[k] * beta[t];
+    for (int64_t k = 0; k < size; k++)
+      for (int64_t t = 0; t < s.targets; t++)
+        weighted[(j * size + k) * s.targets + t] = s.filters->vectors[j * s.strengths + k] * beta[t];
   }
   double *unfiltered = coefficients + s.count * s.targets;
   TRY(gemm(TRANSPOSED, PLAIN, free_columns, s.targets, B->rows->count, 1, s.U->values + s.count, width,
@@ -165,7 +183,8 @@ static PetscErrorCode score_strengths(slice s, fit *f, const table *t, predictio
   s.count = model.count, s.filters = &filters;
   for (int64_t row = 0; row < t->targets; row += s.targets) {
     s.first_target = t->first_target + row, s.sums = errors->sums + row * s.g->count;
-    TRY(f->methods->describe(f, s.first_target, min64(t->targets - row, COLUMNS / max64(1, filters.size)),
+    TRY(f->methods->describe(f, s.first_target,
+                             min64(t->targets - row, max64(1, COLUMNS / 2 / max64(1, filters.widest))),
                              &model));
     s.targets = model.targets;
     TRY(score_targets(s, &model));

@@ -115,10 +115,10 @@ TEST(many_targets_are_scored_as_each_alone)
   const int64_t m = 130, n = 150, targets = 9;
   const double *B = gaussian(targets * m, 2);
   double *alphas = doubles(40);
-  for (int k = 1; k < 40; k++) alphas[k] = 1e-6 * pow(1.5, k);
+  for (int k = 1; k < 40; k++) alphas[k] = 1e-8 * pow(1.7, k);
   const tikho_grid grid = {.alpha = {40, alphas, false}};
   tikho_problem p = {
-      .A = dense_of(m, n, with_condition(m, n, 4, 1)), .B = dense_of(m, 1, B + 8 * m), .intercept = true};
+      .A = dense_of(m, n, with_condition(m, n, 1e3, 1)), .B = dense_of(m, 1, B + 8 * m), .intercept = true};
   const double *alone =
       memcpy(doubles(40), column_named(solve(p, DEFAULTS, grid), "loo"), 40 * sizeof(double));
   p.B = dense_of(m, targets, transposed(targets, m, B));
