@@ -73,14 +73,16 @@ def deblurring(bench: Bench) -> Iterator[Row]:
 
 
 def image_errors(bench: Bench) -> Iterator[Row]:
-    """The automatic choice against the truth, beside the best of the grid points that the search solved."""
+    """The automatic choice against the truth, beside the best in three decades around it."""
     blur = "blur:storage=free"
     for name, size in ((blur, "256x256"), (blur, "32x32x32"), ("tomo", "128x128"), ("seismic", "64x64")):
         for penalty in ("diff1", "diff2"):
             options = ("--size", size, "--penalty", penalty, "--noise-level", 0.01, "--method", "lsqr")
-            run = bench.solve("--problem", name, *options)
-            chosen, best = run.summary["solutions"][0]["error"], np.nanmin(run.table("sweep")["error"])
-            yield Row(f"{name} {size}, {penalty}, error of x", "the best α", chosen, float(best), unit="")
+            chosen = bench.solve("--problem", name, *options).summary["solutions"][0]
+            grid = ("--alpha", f"{chosen['alpha'] / 100}:{chosen['alpha'] * 10}:7", "--select", "none")
+            errors = bench.solve("--problem", name, *options, *grid, "--tol", 1e-3).table("sweep")["error"]
+            peer = "the best α" if 0 < np.argmin(errors) < len(errors) - 1 else "an end of the grid"
+            yield Row(f"{name} {size}, {penalty}, error of x", peer, chosen["error"], min(errors), unit="")
 
 
 def held_out_paths(bench: Bench) -> Iterator[Row]:
