@@ -1,4 +1,4 @@
-"""The seeded trial of the rules that choose alpha. Prints Markdown tables, and fails if `auto` misses a bound.
+"""The seeded trial of the rules that choose alpha. Prints Markdown, and fails if `auto` misses a bound.
 
 Each problem is solved once, with a target for every noise level and draw.
 """
@@ -28,9 +28,9 @@ RULES = ("auto", "rgcv", "gcv", "reml", "lcurve", "quasi")
 
 # The constants of the rule were set on these,
 TUNING = (
-    "shaw 32", "shaw 400", "phillips 32", "phillips 400", "baart 32", "baart 400", "foxgood 32", "foxgood 400",
-    "deriv2 32", "deriv2 400", "heat 400", "blur 28", "tomo 24", "spectrum 600x100", "spectrum 100x300",
-    "blur:truth=spiky 28",
+    "shaw 32", "shaw 400", "phillips 32", "phillips 400", "baart 32", "baart 400", "foxgood 32",
+    "foxgood 400", "deriv2 32", "deriv2 400", "heat 400", "blur 28", "tomo 24", "spectrum 600x100",
+    "spectrum 100x300", "blur:truth=spiky 28",
 )  # fmt: skip
 # and never on these.
 HELD_OUT = (
@@ -133,7 +133,7 @@ def benign_problems() -> Iterator[Problem]:
         yield Problem(f"Gaussian {m}×{n}", random.standard_normal((m, n)), random.standard_normal(n))
     t = np.linspace(0, 1, 200)
     blur = scipy.linalg.toeplitz(np.exp(-0.5 * (np.arange(200) / 0.7) ** 2))
-    yield Problem("spikes, mild blur", blur, (random.random(200) < 0.05) * 1.0)
+    yield Problem("spikes, mild blur", blur, (random.random(200) < 0.05).astype(np.float64))
     yield Problem("smooth, mild blur", blur, np.exp(-40 * (t - 0.4) ** 2))
     yield Problem("identity", np.eye(200), np.sin(6 * t))
     yield Problem("Hilbert 4×4", scipy.linalg.hilbert(4), np.ones(4))
@@ -186,7 +186,8 @@ def main() -> int:
     arguments = parser.parse_args()
     with TemporaryDirectory(prefix="tikho-trial-") as folder:
         bench = Bench(arguments.build.resolve(), arguments.launcher, 1, Path(folder), None)
-        return 0 if all([parts[name](bench) for name in arguments.parts]) else 1
+        passed = [parts[name](bench) for name in arguments.parts]
+    return 0 if all(passed) else 1
 
 
 if __name__ == "__main__":

@@ -23,7 +23,8 @@ foreach(source IN LISTS unit_tests)
   target_link_libraries(${program} PRIVATE test_support)
   foreach(processes 1 2 3 4)
     add_test(NAME ${name}.${processes} COMMAND ${MPIEXEC_EXECUTABLE} -n ${processes} $<TARGET_FILE:${program}>)
-    set_tests_properties(${name}.${processes} PROPERTIES TIMEOUT 240 ENVIRONMENT "${mpi_environment}")
+    set_tests_properties(${name}.${processes} PROPERTIES TIMEOUT 240 PROCESSORS ${processes}
+                         ENVIRONMENT "${mpi_environment}")
   endforeach()
 endforeach()
 
@@ -49,7 +50,7 @@ else()
     cmake_path(GET source STEM module)
     string(REPLACE test_ cli. name ${module})
     add_test(NAME ${name} COMMAND ${TIKHO_PYTHON} -m pytest -q ${source})
-    set_tests_properties(${name} PROPERTIES TIMEOUT 600 ENVIRONMENT "${program_environment}")
+    set_tests_properties(${name} PROPERTIES TIMEOUT 600 PROCESSORS 2 ENVIRONMENT "${program_environment}")
   endforeach()
 endif()
 

@@ -25,5 +25,5 @@ typedef struct {
 
 /* For some strengths of the grid, without truncation. */
 PetscErrorCode filter_basis_create(const spectrum *model, const grid *g, int64_t first, int64_t strengths,
-                                   bool compress, filter_basis *out);
+                                   bool compress, filter_basis *b);
 void filter_basis_destroy(filter_basis *b);
