@@ -31,7 +31,8 @@ static PetscErrorCode measure(MPI_Comm comm, const char *name, long repeats)
     TRY(fingerprint(A, &sum));
     TRY(tikho_matrix_destroy(&A));
   }
-  return PetscPrintf(comm, "{\"seconds\": %.6e, \"bytes\": %.6e, \"fingerprint\": %.16e}\n", best, peak - idle, sum);
+  return PetscPrintf(comm, "{\"seconds\": %.6e, \"bytes\": %.6e, \"fingerprint\": %.16e}\n", best,
+                     peak - idle, sum);
 }
 
 int main(int argc, char **argv)

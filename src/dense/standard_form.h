@@ -1,11 +1,13 @@
 /* Turns |A x - b|^2 + alpha |L x|^2 into the same with L = I, for any L.
  *
- * Let L = U S V^T, and W span its null space. The directions of W that A sees are scaled to F, so that A F has
- * orthonormal columns. Those that it does not see are dropped, which gives x minimum norm along them. Then
+ * Let L = U S V^T, and W span its null space. The directions of W that A sees are scaled to F, so that A F
+ * has orthonormal columns. Those that it does not see are dropped, which gives x minimum norm along them.
+ * Then
  *
  *   x = Z y + F (A F)^T b,    Z = (I - F (A F)^T A) V S^-1,
  *
- * where |L x| = |y|, and y solves the standard problem with the matrix A Z, whose range is orthogonal to A F. */
+ * where |L x| = |y|, and y solves the standard problem with the matrix A Z, whose range is orthogonal to A F.
+ */
 #pragma once
 
 #include "dense/rank.h"

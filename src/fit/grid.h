@@ -32,7 +32,7 @@ bool grid_automatic(const tikho_grid *wanted);
 /* The number of points; a guess when an axis is automatic. */
 int64_t grid_size(const tikho_grid *wanted, int64_t max_rank);
 
-PetscErrorCode grid_create(const tikho_grid *wanted, const grid_basis *basis, grid *out);
+PetscErrorCode grid_create(const tikho_grid *w, const grid_basis *b, grid *g);
 void grid_destroy(grid *g);
 
 /* The equations' alpha for the user's. Past the cap every filter is zero, and squares would overflow. */

@@ -65,7 +65,8 @@ PetscErrorCode levels_merge(MPI_Comm comm, const char *file, const char *column,
       if (found) found->shared = true;
       full = !found;
     }
-    TRY(agree(comm, full ? refuse("%s: column '%s' has more than %d categories", file, column, MAX_LEVELS) : OK));
+    TRY(agree(comm,
+              full ? refuse("%s: column '%s' has more than %d categories", file, column, MAX_LEVELS) : OK));
   }
 }
 

@@ -14,8 +14,8 @@ const char *parse_plain(const char *begin, const char *end, char point, double *
 }
 
 // Fortran marks an exponent with D, or with its sign alone when it needs three digits.
-__attribute__((cold, noinline)) const char *parse_fortran(const char *begin, const char *mark, const char *end,
-                                                char point, double *value)
+__attribute__((cold, noinline)) const char *parse_fortran(const char *begin, const char *mark,
+                                                          const char *end, char point, double *value)
 {
   char text[80];
   const bool bare = *mark == '+' || *mark == '-';

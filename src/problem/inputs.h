@@ -22,7 +22,7 @@ typedef struct {
   int64_t shape[3];
 } inputs;
 
-PetscErrorCode inputs_create(const tikho_problem *p, inputs *out);
+PetscErrorCode inputs_create(const tikho_problem *p, inputs *in);
 PetscErrorCode inputs_destroy(inputs *in);
 
 /* Stands for all of the inputs, whatever the number of processes. */

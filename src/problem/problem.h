@@ -18,7 +18,7 @@ typedef struct {
 
 /* `weights` stands in for the inputs' own, and may have no values. */
 PetscErrorCode problem_create(const inputs *in, const block *weights, int64_t noise_columns, uint64_t seed,
-                              problem *out);
+                              problem *p);
 PetscErrorCode problem_destroy(problem *p);
 
 /* In place, from the user's x to y, and back. Not collective. */

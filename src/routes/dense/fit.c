@@ -73,6 +73,7 @@ PetscErrorCode reduction_create(const equations *e, const demand *d, dense_path 
   *out = &r->head;
   NEW(r->outside, e->B.width + 1);
   NEW(r->norms, n);
-  r->origin = (pedigree){.rows = e->data, .columns = n, .most = max64(0, min64(freedom, n)), .norms = r->norms};
+  r->origin =
+      (pedigree){.rows = e->data, .columns = n, .most = max64(0, min64(freedom, n)), .norms = r->norms};
   return block_gather(&e->column_norms, 0, n, r->norms);
 }

@@ -81,12 +81,14 @@ PetscErrorCode adopt_saved_triplets(reduction *r)
   svd_destroy(&r->core);
   TRY(svd_from_triplets(&U, sigma, &V, &r->core));
   for (side s = LEFT; s <= RIGHT; s++) TRY(check_side(r, s));
-  TRY(evenly_scaled(&r->origin) ? rank_settle_plain(&r->core, &r->origin)
-                                : svd_truncate(&r->core, min64(r->origin.most, svd_count_above(&r->core, 0))));
+  TRY(evenly_scaled(&r->origin)
+          ? rank_settle_plain(&r->core, &r->origin)
+          : svd_truncate(&r->core, min64(r->origin.most, svd_count_above(&r->core, 0))));
 
   const int64_t missing = r->origin.most - svd_count(&r->core);
   if (missing) TRY(remainder_bound(A, &r->core.vectors[RIGHT], r->d.seed, &r->remainder));
-  r->head.complete = r->remainder <= 2 * sqrt((double)missing) * null_level(&r->origin, svd_largest(&r->core));
+  r->head.complete =
+      r->remainder <= 2 * sqrt((double)missing) * null_level(&r->origin, svd_largest(&r->core));
   if (!r->head.complete)
     (void)snprintf(r->head.remark, sizeof r->head.remark, "only %" PRId64 " triplets were saved",
                    svd_count(&r->core));

@@ -40,7 +40,7 @@ static PetscErrorCode needs_orthonormalising(const reduction *r, const block *U,
 /* Gram-Schmidt by Cholesky: each vector is corrected by those before it, which are the more accurate. */
 static PetscErrorCode orthonormalise(block *U)
 {
-  SCRATCH(double, G, U->width *U->width + 1);
+  SCRATCH(double, G, U->width * U->width + 1);
   gram_add(U->rows->count, (int)U->width, U->values, G);
   TRY(sum_all(U->rows->comm, U->width * U->width, G));
   return gram_divide(U->rows->count, (int)U->width, G, U->values);
@@ -158,8 +158,8 @@ static PetscErrorCode weigh_rows(const block *X, const block *Y, const double *w
   return OK;
 }
 
-/* With X the right vectors and Y their duals, K^+ = X diag(f / sigma^2) X^T and K^+ A^T A = X diag(f) Y^T, and
- * both have a further term for the null space of L. The first has one for that of A too. */
+/* With X the right vectors and Y their duals, K^+ = X diag(f / sigma^2) X^T and K^+ A^T A = X diag(f) Y^T,
+ * and both have a further term for the null space of L. The first has one for that of A too. */
 PetscErrorCode reduction_spread(fit *head, int64_t count, const tikho_point *points, block *variance,
                                 block *resolution)
 {
@@ -172,7 +172,8 @@ PetscErrorCode reduction_spread(fit *head, int64_t count, const tikho_point *poi
   SCRATCH(double, weights, X->width *count + 1);
   for (int64_t k = 0; k < X->width * count; k++) weights[k] = filter_of(r, points[k % count], k / count).kept;
   TRY(weigh_rows(X, r->e->L ? &duals : X, weights, resolution));
-  for (int64_t k = 0; k < X->width * count; k++) weights[k] /= r->core.sigma[k / count] * r->core.sigma[k / count];
+  for (int64_t k = 0; k < X->width * count; k++)
+    weights[k] /= r->core.sigma[k / count] * r->core.sigma[k / count];
   TRY(weigh_rows(X, X, weights, variance));
 
   SCRATCH(double, shares, X->rows->count + 1);
