@@ -127,8 +127,8 @@ static PetscErrorCode time_iterations(const matrix *A, const peer *p)
                      A->nonzeros, theirs.best, one.best, eight.best);
 }
 
-/* Stops when |A^T r - alpha x| / alpha, which bounds the error, is under tol |x|. The context is tol alpha.
- */
+/* Stops when |A^T r - alpha x| / alpha, which bounds the error, is under tol |x|. The context is tol
+ * alpha. */
 static PetscErrorCode within_tol(KSP ksp, PetscInt iteration, PetscReal norm, KSPConvergedReason *reason,
                                  void *context)
 {

@@ -139,8 +139,8 @@ PetscErrorCode chase_run(chase *c, const band *b, double *d, double *e)
 }
 
 /* Reflector k of a sweep must follow k and k + 1 of the sweeps before it, and commutes with those below k.
- * So Q^T may take all the last reflectors of a batch first, and work upwards through rows that stay in cache.
- */
+ * So Q^T may take all the last reflectors of a batch first, and work upwards through rows that stay in
+ * cache. */
 VECTORISED static void apply_batch(const chase *c, int64_t batch, const double *reflectors, orientation op,
                                    bundle X)
 {

@@ -42,8 +42,8 @@ static int64_t numerical_rank(const svd *s, const pedigree *p, double norm)
   return sure < rank && s->sigma[sure] < 1e-6 * s->sigma[sure - 1] ? sure : rank;
 }
 
-/* Whether the first `count` values are known to enough digits. A small problem can afford to want them all.
- */
+/* Whether the first `count` values are known to enough digits. A small problem can afford to want them
+ * all. */
 static bool resolved(const svd *s, const pedigree *p, int64_t count)
 {
   const double spread = svd_count(s) <= 256 ? 1e3 : 1e7;

@@ -6,8 +6,8 @@
  *
  *   x = Z y + F (A F)^T b,    Z = (I - F (A F)^T A) V S^-1,
  *
- * where |L x| = |y|, and y solves the standard problem with the matrix A Z, whose range is orthogonal to A F.
- */
+ * where |L x| = |y|, and y solves the standard problem with the matrix A Z, whose range is orthogonal to A
+ * F. */
 #pragma once
 
 #include "dense/rank.h"

@@ -26,10 +26,13 @@ enum {
 static const double rounding = 1e-27;
 static const double belief_weight = 50; /* a user's noise level counts as this many residuals */
 
+/* The log likelihood by which a floor must beat the best model without noise, and a white x without noise.
+ * Data that have no noise pass both about once in a thousand draws. */
+static const double evidence_needed = 2.5, evidence_over_white = 7;
+
 /* Set by the trial in bench/, on its tuning problems. */
-static const double evidence_needed = 1; /* for a floor, in log likelihood */
-static const double caution = 0.8;       /* the prior is the s at which signal meets noise, to this power */
-static const double luck = 60;           /* the gain needed when one direction holds all the error */
+static const double caution = 0.8; /* the prior is the s at which signal meets noise, to this power */
+static const double luck = 60;     /* the gain needed when one direction holds all the error */
 
 static double log_floor(int hypothesis)
 {
@@ -98,8 +101,8 @@ static void tabulate(decay *d)
 }
 
 /* Filtering divides the expected squared error by sum 1/s^2 over sum w/s^2. When few directions hold the
- * error of least squares, it is often far below its expectation, and the gain must be larger to be relied on.
- */
+ * error of least squares, it is often far below its expectation, and the gain must be larger to be relied
+ * on. */
 static bool gain_is_reliable(const decay *d, const double *wiener)
 {
   double plain = 0, square = 0, filtered = 0;
@@ -114,14 +117,16 @@ static bool gain_is_reliable(const decay *d, const double *wiener)
 /* From each hypothesis's sum of beta^2 / variance, the Wiener factor at each node. */
 static void average(const decay *d, double *misfit, double *wiener)
 {
-  double best[] = {-INFINITY, -INFINITY}, peak = -INFINITY, total = 0, *posterior = misfit;
+  double best[] = {-INFINITY, -INFINITY}, white = 0, peak = -INFINITY, total = 0, *posterior = misfit;
   for (int h = 0; h < HYPOTHESES; h++) {
     const double likelihood = -0.5 * (d->log_det[h] + d->data * log(misfit[h]));
     if (likelihood > best[h / FAMILY]) best[h / FAMILY] = likelihood;
+    if (h == FAMILY) white = likelihood;
     posterior[h] = likelihood + caution * log_floor(h) / power_of(h);
     if (h < FAMILY && posterior[h] > peak) peak = posterior[h];
   }
-  const bool noisy = isfinite(best[0]) && best[0] > best[1] + evidence_needed;
+  const bool noisy =
+      isfinite(best[0]) && best[0] > fmax(best[1] + evidence_needed, white + evidence_over_white);
   for (int h = 0; noisy && h < FAMILY; h++) {
     if (posterior[h] < peak - 20) continue;
     const double weight = exp(posterior[h] - peak);

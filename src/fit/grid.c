@@ -95,8 +95,8 @@ static PetscErrorCode from_axis(const tikho_axis *a, double otherwise, scale *s)
   return OK;
 }
 
-/* Decades of sigma^2 from the largest to the smallest known. Without a model, all that doubles can resolve.
- */
+/* Decades of sigma^2 from the largest to the smallest known. Without a model, all that doubles can
+ * resolve. */
 static double decades(const grid_basis *b)
 {
   if (!b->model) return 12;

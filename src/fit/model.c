@@ -35,8 +35,8 @@ VECTORISED static double sum_squares(int64_t first, int64_t end, const double *f
   return sum;
 }
 
-/* A quantity is a sum of squares: of factor_i beta_i - offset_i over what is kept, and of dropped_i beyond.
- */
+/* A quantity is a sum of squares: of factor_i beta_i - offset_i over what is kept, and of dropped_i
+ * beyond. */
 static void sum_run(int64_t count, const tikho_point *points, int64_t first, int64_t end,
                     const double *factor, const double *beta, const double *offset, const double *dropped,
                     double base, double *out)

@@ -164,8 +164,7 @@ const family heat_family = {.entry = {"heat", "1-D inverse heat conduction (kapp
                             .truth = heat_truth,
                             .element = heat_element};
 
-/* ---- deriv2: K = min(s, t) (max(s, t) - 1) on [0, 1], Green's function of the second derivative; f = t ----
- */
+/* deriv2: K = min(s, t) (max(s, t) - 1) on [0, 1], Green's function of the second derivative; f = t */
 
 static double deriv2_element(const recipe *r, int64_t i, int64_t j)
 {
@@ -187,8 +186,8 @@ const family deriv2_family = {.entry = {"deriv2", "1-D second derivative; mildly
 
 /* ---- i_laplace: K = exp(-s t) for s in (0, 10], by Gauss-Laguerre quadrature in t; f = exp(-t / 2) ---- */
 
-/* Newton's step towards a root of the Laguerre polynomial L_n, and log |L_n'(t)|, which may pass any double.
- */
+/* Newton's step towards a root of the Laguerre polynomial L_n, and log |L_n'(t)|, which may pass any
+ * double. */
 static double laguerre_step(int64_t n, double t, double *log_slope)
 {
   double value = 1, difference = 0; /* L_k and L_k - L_(k-1), over 2^exponent */

@@ -19,8 +19,7 @@ static PetscErrorCode measure_design(recipe *r)
   return measure_dense(r);
 }
 
-/* ---- collinear: each run of `copies` features shares one normal variable, and adds `gap` times its own ----
- */
+/* collinear: each run of `copies` features shares one normal variable, and adds `gap` times its own */
 
 enum { COPIES, GAP };
 

@@ -20,8 +20,8 @@ PetscErrorCode output_array(MPI_Comm comm, const char *path, output_format forma
 PetscErrorCode output_npy_rows(MPI_Comm comm, const char *path, int64_t rows, int64_t first,
                                const tikho_array *array);
 
-/* Dense rows as .npy and sparse ones as Matrix Market, adding the extension to the stem. Refuses an operator.
- */
+/* Dense rows as .npy and sparse ones as Matrix Market, adding the extension to the stem. Refuses an
+ * operator. */
 PetscErrorCode output_matrix(const char *stem, const matrix *A);
 
 /* A number with 17 significant digits. Not collective. */

@@ -176,8 +176,8 @@ static bool can_head(const data_start *d, const record *r)
 }
 
 /* Of the records that fit right above the data: the one with the most words, and of equals the first that no
- * empty line parts from the others. Whatever follows it is data, so a row of units is refused, not skipped.
- */
+ * empty line parts from the others. Whatever follows it is data, so a row of units is refused, not
+ * skipped. */
 static const record *find_header(const data_start *d)
 {
   const record *best = NULL;

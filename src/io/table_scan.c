@@ -242,8 +242,8 @@ static PetscErrorCode scan_shard(MPI_Comm comm, int64_t shard, void *context)
     level_counts[j] = t->header.columns[j].levels ? t->header.columns[j].levels->count : 0;
   const PetscErrorCode outcome = scan_file(comm, path, h, false, s);
   if (outcome != TIKHO_ERR_INPUT) return outcome;
-  /* A quoted field may hold line ends, and then only a reader who starts at the top can tell records apart.
-   */
+  /* A quoted field may hold line ends, and then only a reader who starts at the top can tell records
+   * apart. */
   int64_t cut;
   TRY(sum_counts(comm, s->open_quote, NULL, &cut));
   if (!cut) return outcome;

@@ -266,8 +266,8 @@ PetscErrorCode text_run(MPI_Comm comm, const char *path, const text_head *head, 
   scan->refused_line = -1;
   PetscErrorCode outcome = scan_share(comm, &r, body - head->bytes, head->file_size, scan);
   if (outcome != TIKHO_ERR_INPUT) TRY(outcome);
-  /* The first process to refuse is the one that is heard, and those before it have counted all their lines.
-   */
+  /* The first process to refuse is the one that is heard, and those before it have counted all their
+   * lines. */
   TRY(sum_counts(comm, scan->lines, &scan->first_line, NULL));
   scan->first_line += 1 + count_bytes(head->bytes, body, '\n');
   if (scan->refused_line >= 0)

@@ -27,8 +27,8 @@ PetscErrorCode equations_project(const equations *e, block *Y);
 /* Removes from each column its part along the intercept, and adds that coefficient to `means`, if given. */
 PetscErrorCode equations_centre(const equations *e, block *Y, double *means);
 
-/* The largest of the column norms. Centring cancels, and leaves products with rounding errors of this size.
- */
+/* The largest of the column norms. Centring cancels, and leaves products with rounding errors of this
+ * size. */
 PetscErrorCode equations_largest_column(const equations *e, double *norm);
 
 /* The dimension of the space that B lives in. */

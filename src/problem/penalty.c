@@ -175,8 +175,8 @@ static PetscErrorCode append_rows(MPI_Comm comm, sparse_rows *rows, sparse_rows 
 
 /* ---- Scaling ---- */
 
-/* Folds the Euclidean norm of some distributed values into *norm, without overflow. NaN if any is not finite.
- */
+/* Folds the Euclidean norm of some distributed values into *norm, without overflow. NaN if any is not
+ * finite. */
 static PetscErrorCode add_norm(MPI_Comm comm, int64_t count, const double *values, double *norm)
 {
   double largest = DBL_MIN, sum = 0;

@@ -7,6 +7,6 @@
 bool penalty_is_general(const tikho_problem *p);
 
 /* Checks the terms and the shape. The user's L is *scale times the result, whose columns have norms near 1
- * and follow the given layout. *L is NULL for a multiple of the identity. It may borrow the user's matrices.
- */
+ * and follow the given layout. *L is NULL for a multiple of the identity. It may borrow the user's
+ * matrices. */
 PetscErrorCode penalty_create(const tikho_problem *p, const layout *columns, matrix **L, double *scale);

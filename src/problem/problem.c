@@ -105,8 +105,8 @@ static PetscErrorCode make_targets(problem *p, int64_t width)
   return OK;
 }
 
-/* Solutions are linear in b, so a model's data and an ensemble's noise ride along as more right-hand sides.
- */
+/* Solutions are linear in b, so a model's data and an ensemble's noise ride along as more right-hand
+ * sides. */
 static PetscErrorCode add_passengers(problem *p, int64_t noise_columns, uint64_t seed)
 {
   if (p->in->model.values) {

@@ -76,8 +76,8 @@ static PetscErrorCode errors_in_basis(solver *s, table *t, int64_t row)
   return OK;
 }
 
-/* The errors of the listed points of the grid, by forming each solution. Under bounds, if there are outcomes.
- */
+/* The errors of the listed points of the grid, by forming each solution. Under bounds, if there are
+ * outcomes. */
 static PetscErrorCode expand_points(solver *s, int64_t target, int64_t count, const int64_t *indices,
                                     bounded_outcome *outcomes)
 {

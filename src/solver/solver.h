@@ -81,8 +81,8 @@ PetscErrorCode columns_apply_bounds(solver *s);
 void columns_destroy(sweep *w);
 
 /* expand.c. Points are in the user's units. The first gives solutions of the equations, the second moves
- * those for the columns of B inside the bounds, if there are any, and the third turns them into the user's x.
- */
+ * those for the columns of B inside the bounds, if there are any, and the third turns them into the user's
+ * x. */
 PetscErrorCode solver_expand(solver *s, const selection *wanted, block *Y);
 PetscErrorCode solver_bound(solver *s, const block *B, const selection *wanted, block *Y,
                             bounded_outcome *outcomes /* or NULL */);

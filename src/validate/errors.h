@@ -19,8 +19,8 @@ typedef struct {
 PetscErrorCode errors_create(int64_t targets, int64_t count, prediction_errors *out);
 void errors_destroy(prediction_errors *e);
 
-/* Writes the mean and its standard error into the table. The errors' target 0 is the table's `first_target`.
- */
+/* Writes the mean and its standard error into the table. The errors' target 0 is the table's
+ * `first_target`. */
 void errors_report(const prediction_errors *e, int64_t first_target, quantity mean, quantity standard_error,
                    table *t);
 

@@ -9,8 +9,8 @@ typedef struct {
   int64_t count;
 } folds;
 
-/* From the inputs' labels if there are any; otherwise `count` runs of rows (0 for the default), or a shuffle.
- */
+/* From the inputs' labels if there are any; otherwise `count` runs of rows (0 for the default), or a
+ * shuffle. */
 PetscErrorCode folds_create(const inputs *in, int64_t count, bool shuffle, uint64_t seed, folds *f);
 void folds_destroy(folds *f);
 

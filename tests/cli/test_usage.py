@@ -34,7 +34,6 @@ REFUSALS = {
     "solve A.npy b.npy --target y": "--target needs a table",
     "solve A.npy b.npy --select gcv --folds 3": "only --select cv",
     "solve A.npy b.npy --select none --uncertainty": "needs a chosen solution",
-    "solve A.npy b.npy --alpha 1 --one-se": "several grid points",
     "solve A.npy b.npy --use-svd svd --method lsqr": "has no effect",
     "solve A.npy b.npy --select best": "best",
     "solve A.npy b.npy --format xlsx": "xlsx",

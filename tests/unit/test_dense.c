@@ -116,8 +116,8 @@ static double *rescaled(int64_t n, const double *scales, double *x)
   return x;
 }
 
-/* Errors are weighted by the columns' scales, so that the tiny coefficient of a huge column counts in full.
- */
+/* Errors are weighted by the columns' scales, so that the tiny coefficient of a huge column counts in
+ * full. */
 TEST(badly_scaled_columns_keep_their_coefficients)
 {
   const int64_t cases[][4] = {/* m, n, decades, different scales */ {40, 6, 12, 6},
@@ -170,8 +170,8 @@ TEST(dependence_is_judged_on_equilibrated_columns)
   release_equations(&e);
 }
 
-/* A solution within the perturbation bound, and at alpha = 0 a residual as small as a stable method leaves.
- */
+/* A solution within the perturbation bound, and at alpha = 0 a residual as small as a stable method
+ * leaves. */
 TEST(condition_1e12_loses_no_more_than_lapack)
 {
   const int64_t shapes[][2] = {{500, 80}, {100, 100}, {80, 500}};
@@ -287,8 +287,8 @@ TEST(gram_is_refined_or_declined)
   }
 }
 
-/* The second matrix hides one more direction in a single entry, which no sample sees. The third has no end.
- */
+/* The second matrix hides one more direction in a single entry, which no sample sees. The third has no
+ * end. */
 TEST(a_sketch_stops_early_only_when_nothing_is_left)
 {
   const int64_t n = 400, rank = 12;

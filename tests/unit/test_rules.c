@@ -136,6 +136,22 @@ TEST(a_good_answer_is_not_shrunk)
   release_matrices();
 }
 
+TEST(data_without_noise_are_seldom_taken_for_noisy)
+{
+  const int64_t n = 30, draws = 400;
+  const double *X = gaussian(n * draws, 1), conditions[] = {6, 1e4};
+  for (int k = 0; k < LENGTH(conditions); k++) {
+    const double *A = with_condition(n, n, conditions[k], 2);
+    const tikho_problem p = {dense_of(n, n, A), dense_of(n, draws, product(n, n, draws, A, X)),
+                             .truth = dense_of(n, draws, X)};
+    const tikho_result *r = solve(p, DEFAULTS, DEFAULT_GRID);
+    int shrunk = 0;
+    for (int64_t t = 0; t < draws; t++) shrunk += r->choices[t].error > 1e-6;
+    AT_MOST(shrunk, 1);
+  }
+  release_matrices();
+}
+
 TEST(targets_choose_alone_or_together)
 {
   const ill_posed quiet = make_ill_posed(40, 30, 1e-4, 6), loud = make_ill_posed(40, 30, 1e-1, 6);
@@ -185,5 +201,5 @@ TEST(trouble_is_said_plainly)
 TESTS(CASE(scores_follow_their_definitions), CASE(every_rule_finds_a_good_alpha_and_a_good_rank),
       CASE(iterative_routes_choose_as_well_as_the_dense_one),
       CASE(the_automatic_grid_refines_its_minimum_and_scales_with_the_problem),
-      CASE(a_good_answer_is_not_shrunk), CASE(targets_choose_alone_or_together),
-      CASE(trouble_is_said_plainly))
+      CASE(a_good_answer_is_not_shrunk), CASE(data_without_noise_are_seldom_taken_for_noisy),
+      CASE(targets_choose_alone_or_together), CASE(trouble_is_said_plainly))

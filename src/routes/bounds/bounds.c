@@ -111,8 +111,8 @@ static PetscErrorCode check_optimality(const bounded *p, batch *b, int round, bo
   return OK;
 }
 
-/* The columns that each group works on: runs of consecutive pairs, each contiguous on the group's processes.
- */
+/* The columns that each group works on: runs of consecutive pairs, each contiguous on the group's
+ * processes. */
 typedef struct {
   int64_t *starts, first, count;
   double *x, *gradients;

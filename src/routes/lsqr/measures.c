@@ -15,8 +15,8 @@ int64_t probes_needed(int64_t m, int64_t n)
 }
 
 /* Probe j has random signs on the rows j, j + probes, ... and zeros between. That leaves no more variance
- * than signs everywhere, less where A couples neighbouring rows, and none once each probe has a single row.
- */
+ * than signs everywhere, less where A couples neighbouring rows, and none once each probe has a single
+ * row. */
 PetscErrorCode probes_fill(const equations *e, uint64_t seed, block *start)
 {
   const int64_t count = start->width - e->B.width;

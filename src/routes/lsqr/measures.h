@@ -1,5 +1,5 @@
-/* The spectral model of a bidiagonalisation: Ritz values for its targets, and a quadrature from its probes.
- */
+/* The spectral model of a bidiagonalisation: Ritz values for its targets, and a quadrature from its
+ * probes. */
 #pragma once
 
 #include "fit/spectrum.h"

@@ -8,8 +8,8 @@ enum { MAX_SPAN = 32, SPAN_TRIANGLE = MAX_SPAN * (MAX_SPAN + 1) / 2 };
 
 typedef struct {
   int64_t size;
-  /* For the orthonormal basis V: the lower triangles of V^T A^T A V and V^T L^T L V by rows, and V^T A^T b.
-   */
+  /* For the orthonormal basis V: the lower triangles of V^T A^T A V and V^T L^T L V by rows, and V^T A^T
+   * b. */
   double gram_a[SPAN_TRIANGLE], gram_l[SPAN_TRIANGLE], right[MAX_SPAN];
   block basis[MAX_SPAN];
 } span;
