@@ -5,6 +5,7 @@
 
 enum { MAX_PROCESSES = 1 << 20 };
 static const double brief = 0.3;     /* seconds: an exact route this quick is never passed over */
+static const double tolerable = 3;   /* seconds: worth spending for an exact answer, when in doubt */
 static const double patience = 600;  /* seconds: a longer run is worth more processes */
 static const double gram_gain = 0.9; /* of the time, for the Gram matrix to be worth its checks */
 
@@ -64,7 +65,17 @@ static candidate because(candidate c, const char *reason, const char *detail)
   return c;
 }
 
-/* An iteration count can only be guessed, and a direct route is exact: it gets the benefit of the doubt. */
+/* The longest that a direct route may take and still be preferred. It is exact, while an iteration count can
+ * only be guessed, so it gets the benefit of the doubt. But lsqr guesses for the small alphas that a user may
+ * name, and an automatic choice usually stops much sooner. */
+static double direct_allowance(const request *r, bool dense, bool triplets, double iterative)
+{
+  if (triplets) return fmax(brief, 2 * iterative);
+  if (dense) return fmax(brief, 10 * iterative);
+  const double likely = grid_automatic(r->grid) ? fmax(tolerable, 0.4 * iterative) : INFINITY;
+  return fmax(brief, fmin(2 * iterative, likely));
+}
+
 static candidate choose(const request *r)
 {
   if (r->outline->svd)
@@ -86,7 +97,7 @@ static candidate choose(const request *r)
     return iterative.plan.shown.bytes < direct.plan.shown.bytes
                ? because(iterative, "a dense reduction would not fit in memory", "")
                : direct;
-  if (!fits(&iterative) || direct.seconds < fmax(brief, (dense ? 10 : 2) * iterative.seconds))
+  if (!fits(&iterative) || direct.seconds < direct_allowance(r, dense, triplets, iterative.seconds))
     return because(direct,
                    dense ? "A is dense, and its reduction fits in memory"
                          : "A is small enough to reduce as a dense matrix",

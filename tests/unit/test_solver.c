@@ -256,6 +256,7 @@ TEST(the_plan_follows_shape_sparsity_and_the_request)
   assert_string_equal(planned(100000, 65536, 25000000, DEFAULTS, (tikho_grid){.rank = AXIS(100)}), "partial");
   assert_string_equal(planned(9000, 8000, 100000, DEFAULTS, DEFAULT_GRID), "lsqr");
   assert_string_equal(planned(9000, 8000, 100000, (tikho_options){.rule = "loo"}, DEFAULT_GRID), "svd");
+  assert_string_equal(planned(16000, 8000, 2000000, (tikho_options){.ensemble = 100}, DEFAULT_GRID), "lsqr");
   tikho_plan plan;
   const tikho_outline huge = {200000, 200000, 1, 40000000000, TIKHO_DENSE, .processes = 2};
   REFUSED(tikho_make_plan(WORLD, &huge, &(tikho_options){"svd", .memory = 1e12}, NULL, &plan), "32-bit");
