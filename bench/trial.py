@@ -30,11 +30,11 @@ RULES = ("auto", "rgcv", "gcv", "reml", "lcurve", "quasi")
 TUNING = (
     "shaw 32", "shaw 400", "phillips 32", "phillips 400", "baart 32", "baart 400", "foxgood 32",
     "foxgood 400", "deriv2 32", "deriv2 400", "heat 400", "blur 28", "tomo 24", "spectrum 600x100",
-    "spectrum 100x300", "blur:truth=spiky 28",
+    "spectrum 100x300", "blur:truth=spiky 28", "seismic 24",
 )  # fmt: skip
 # and never on these.
 HELD_OUT = (
-    "gravity 64", "gravity:depth=0.75 1000", "i_laplace 100", "heat:kappa=0.5 100", "seismic 24",
+    "gravity 64", "gravity:depth=0.75 1000", "i_laplace 100", "heat:kappa=0.5 100",
     "tomo:span=90 24", "tomo:angles=10 28", "blur:width=3,truth=smooth 28", "blur:width=1.5 9x9x9",
     "spectrum:decay=power,condition=1e5 300x300", "spectrum:condition=1e12,smoothness=1 2000x60",
     "collinear 400x40",

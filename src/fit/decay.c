@@ -3,8 +3,8 @@
  *   c (s^q + tau)                   a signal that decays, on a floor of white noise; or
  *   c (s^q + tau s^2 + rounding)    no noise: that signal, and a rough part of x.
  *
- * The scale c is profiled out, and the Wiener factors s^q / (s^q + tau) are averaged over a grid of q and
- * tau, weighted by likelihood. The estimate is plain least squares instead where the data do not favour a
+ * The scale c is profiled out, and the filter is Wiener's, s^q / (s^q + tau), at the posterior means of q and
+ * log tau on a grid. The estimate is plain least squares instead where the data do not favour a
  * floor, so that noise cannot be told from signal, or where filtering promises no reliable gain.
  *
  * Every sum is an integral over the spectrum, so the spectrum is first spread onto a few nodes in log s. The
@@ -31,8 +31,10 @@ static const double belief_weight = 50; /* a user's noise level counts as this m
 static const double evidence_needed = 2.5, evidence_over_white = 7;
 
 /* Set by the trial in bench/, on its tuning problems. */
-static const double caution = 0.8; /* the prior is the s at which signal meets noise, to this power */
-static const double luck = 60;     /* the gain needed when one direction holds all the error */
+static const double caution = 0.6;   /* the prior is min(s, 1/s) to this power, where signal meets noise */
+static const double usual_power = 3; /* the prior of q is normal about this, with unit variance */
+static const double trust = 0.7;     /* tempers the posterior: no real signal follows the model closely */
+static const double luck = 85;       /* the gain needed when one direction holds all the error */
 
 static double log_floor(int hypothesis)
 {
@@ -115,26 +117,28 @@ static bool gain_is_reliable(const decay *d, const double *wiener)
 }
 
 /* From each hypothesis's sum of beta^2 / variance, the Wiener factor at each node. */
-static void average(const decay *d, double *misfit, double *wiener)
+static void weigh_hypotheses(const decay *d, double *misfit, double *wiener)
 {
   double best[] = {-INFINITY, -INFINITY}, white = 0, peak = -INFINITY, total = 0, *posterior = misfit;
   for (int h = 0; h < HYPOTHESES; h++) {
     const double likelihood = -0.5 * (d->log_det[h] + d->data * log(misfit[h]));
     if (likelihood > best[h / FAMILY]) best[h / FAMILY] = likelihood;
     if (h == FAMILY) white = likelihood;
-    posterior[h] = likelihood + caution * log_floor(h) / power_of(h);
+    const double q = power_of(h);
+    posterior[h] =
+        trust * (likelihood - caution * fabs(log_floor(h)) / q) - 0.5 * (q - usual_power) * (q - usual_power);
     if (h < FAMILY && posterior[h] > peak) peak = posterior[h];
   }
   const bool noisy =
       isfinite(best[0]) && best[0] > fmax(best[1] + evidence_needed, white + evidence_over_white);
+  double power = 0, floor = 0;
   for (int h = 0; noisy && h < FAMILY; h++) {
     if (posterior[h] < peak - 20) continue;
     const double weight = exp(posterior[h] - peak);
-    for (int j = 0; j < d->nodes; j++)
-      wiener[j] += weight * d->signal[h / FLOORS][j] * d->precision[h * (d->nodes + 1) + j];
-    total += weight;
+    total += weight, power += weight * power_of(h), floor += weight * log_floor(h);
   }
-  for (int j = 0; noisy && j < d->nodes; j++) wiener[j] /= total;
+  for (int j = 0; noisy && j < d->nodes; j++)
+    wiener[j] = 1 / (1 + exp((floor + j * d->spacing * power) / total));
   if (noisy && gain_is_reliable(d, wiener)) return;
   for (int j = 0; j < d->nodes; j++) wiener[j] = 1;
 }
@@ -160,8 +164,8 @@ static PetscErrorCode estimate(const decay *d, const spectrum *s, double believe
     TRY(gemm(PLAIN, TRANSPOSED, count, HYPOTHESES, width, 1, energy, width, d->precision, width, 0, misfit,
              HYPOTHESES));
     for (int64_t t = 0; t < count; t++) {
-      double wiener[MAX_NODES] = {0};
-      average(d, misfit + t * HYPOTHESES, wiener);
+      double wiener[MAX_NODES];
+      weigh_hypotheses(d, misfit + t * HYPOTHESES, wiener);
       for (int64_t i = 0; i < n; i++)
         coordinates[(done + t) * n + i] =
             (wiener[node[i]] + share[i] * (wiener[node[i] + 1] - wiener[node[i]])) * beta[t * n + i] /

@@ -136,6 +136,25 @@ TEST(a_good_answer_is_not_shrunk)
   release_matrices();
 }
 
+TEST(a_few_noisy_data_are_not_all_taken_for_noise)
+{
+  const int64_t shapes[][2] = {{3, 1}, {4, 2}, {5, 2}, {6, 3}}, draws = 200;
+  for (int k = 0; k < LENGTH(shapes); k++) {
+    const int64_t m = shapes[k][0], n = shapes[k][1];
+    const double *A = with_condition(m, n, 4, 1), *X = gaussian(n * draws, 2),
+                 *noise = gaussian(m * draws, 3);
+    double *B = product(m, n, draws, A, X);
+    for (int64_t i = 0; i < m * draws; i++) B[i] += 0.02 * noise[i];
+    const tikho_problem p = {dense_of(m, n, A), dense_of(m, draws, B), .truth = dense_of(n, draws, X)};
+    double *plain = doubles(draws);
+    const tikho_result *r = solve(p, DEFAULTS, (tikho_grid){.alpha = AXIS(0)});
+    for (int64_t t = 0; t < draws; t++) plain[t] = r->choices[t].error;
+    r = solve(p, DEFAULTS, DEFAULT_GRID);
+    for (int64_t t = 0; t < draws; t++) AT_MOST(r->choices[t].error, 2 * plain[t]);
+  }
+  release_matrices();
+}
+
 TEST(data_without_noise_are_seldom_taken_for_noisy)
 {
   const int64_t n = 30, draws = 400;
@@ -201,5 +220,6 @@ TEST(trouble_is_said_plainly)
 TESTS(CASE(scores_follow_their_definitions), CASE(every_rule_finds_a_good_alpha_and_a_good_rank),
       CASE(iterative_routes_choose_as_well_as_the_dense_one),
       CASE(the_automatic_grid_refines_its_minimum_and_scales_with_the_problem),
-      CASE(a_good_answer_is_not_shrunk), CASE(data_without_noise_are_seldom_taken_for_noisy),
-      CASE(targets_choose_alone_or_together), CASE(trouble_is_said_plainly))
+      CASE(a_good_answer_is_not_shrunk), CASE(a_few_noisy_data_are_not_all_taken_for_noise),
+      CASE(data_without_noise_are_seldom_taken_for_noisy), CASE(targets_choose_alone_or_together),
+      CASE(trouble_is_said_plainly))
