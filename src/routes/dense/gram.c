@@ -39,20 +39,21 @@ PetscErrorCode gram_begin(reduction *r, const char **why)
   return OK;
 }
 
-static bool separated(const reduction *r, int64_t rank)
+static bool separated(const reduction *r, int64_t rank, double least_gap)
 {
   if (rank <= 0 || rank >= svd_count(&r->core)) return true;
   const double above = r->core.sigma[rank - 1], below = r->core.sigma[rank];
-  return reduction_loss(r, 1) <= tolerated_loss(&r->d) * (above - below) * (above + below);
+  return (above - below) * (above + below) >= least_gap;
 }
 
 const char *gram_objection(const reduction *r, const fit_goal *goal)
 {
   const int64_t count = svd_count(&r->core);
   const double least = count ? r->core.sigma[count - 1] : 1;
-  if (least == 0 || reduction_loss(r, 1) > tolerated_loss(&r->d) * least * least)
+  const double least_gap = reduction_loss(r, 1) / tolerated_loss(&r->d); /* between squares */
+ if (least == 0 || least * least < least_gap)
     return "A is too ill-conditioned";
   bool apart = true;
-  for (int64_t i = 0; i < goal->count; i++) apart = apart && separated(r, goal->points[i].rank);
+  for (int64_t i = 0; i < goal->count; i++) apart = apart && separated(r, goal->points[i].rank, least_gap);
   return apart ? NULL : "singular values are too close at a truncation";
 }
