@@ -104,7 +104,7 @@ static void tabulate(decay *d)
 
 /* Filtering divides the expected squared error by sum 1/s^2 over sum w/s^2. When few directions hold the
  * error of least squares, it is often far below its expectation, and the gain must be larger to be relied
- * on. */
+ * on; the more so if the filter discards even the leading direction. */
 static bool gain_is_reliable(const decay *d, const double *wiener)
 {
   double plain = 0, square = 0, filtered = 0;
@@ -113,7 +113,7 @@ static bool gain_is_reliable(const decay *d, const double *wiener)
     plain += term, square += term / d->signal[0][j], filtered += term * wiener[j];
   }
   const double directions = plain * plain / square;
-  return plain > filtered * (1 + luck / (directions * directions));
+  return plain > filtered * (1 + luck / (directions * directions * wiener[0]));
 }
 
 /* From each hypothesis's sum of beta^2 / variance, the Wiener factor at each node. */

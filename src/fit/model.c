@@ -114,6 +114,18 @@ PetscErrorCode model_distance(const spectrum *s, patch part, const double *refer
   return sweep(s, part, reference, q, t);
 }
 
+PetscErrorCode model_errors(const spectrum *s, int64_t row, split_truth truth, table *t)
+{
+  SCRATCH(double, reference, s->targets * s->count + 1);
+  for (int64_t k = 0; k < s->targets; k++)
+    for (int64_t i = 0; i < s->count; i++)
+      reference[k * s->count + i] = truth.inside[i * truth.width + (row + k) % truth.width];
+  TRY(model_distance(s, (patch){row, 0, s->targets, 0, t->point_count}, reference, ERROR, t));
+  for (int64_t k = row; k < row + s->targets; k++)
+    for (int64_t i = 0; i < t->point_count; i++) table_row(t, ERROR, k)[i] += truth.beyond[k % truth.width];
+  return OK;
+}
+
 void model_traces(const spectrum *s, int64_t dimension, int64_t count, const tikho_point *points, traces *out)
 {
   const int64_t nodes = s->ritz ? s->nodes : s->count;

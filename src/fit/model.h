@@ -17,6 +17,16 @@ PetscErrorCode model_norms(const spectrum *s, patch part, table *t);
  * the patch. */
 PetscErrorCode model_distance(const spectrum *s, patch part, const double *reference, quantity q, table *t);
 
+/* One truth for all of a table's targets, or one for each. */
+typedef struct {
+  int64_t width;
+  const double *inside; /* count x width: coordinates in V */
+  const double *beyond; /* the squared norms of the rest */
+} split_truth;
+
+/* ERROR, for the model's targets, of which the first is the table's `row`. */
+PetscErrorCode model_errors(const spectrum *s, int64_t row, split_truth truth, table *t);
+
 typedef struct {
   double dof, dof_square, freedom, log_det;
 } traces;

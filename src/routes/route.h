@@ -30,9 +30,10 @@ static inline double demand_spare_bytes(const demand *d, const tikho_outline *o)
 typedef struct {
   double bytes; /* peak for each process, apart from A, B and the results; INFINITY if it overflows the
                    32-bit sizes of a library on this many processes */
-  double
-      seconds; /* rough, to compare routes: a core does 5e10 flops in DGEMM and reads 2e10 bytes a second */
+  /* Rough, to compare routes: a core does 5e10 flops in DGEMM and reads 2e10 bytes a second. */
+  double seconds;
   int grid_rows, grid_columns;
+  double iterations; /* the guess on which the seconds rest; 0 for a direct route */
 } route_cost;
 
 typedef struct {

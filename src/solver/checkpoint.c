@@ -19,28 +19,31 @@ static PetscErrorCode fingerprint(solver *s, uint64_t *hash)
   if (!s->fingerprint) TRY(inputs_fingerprint(&s->in, &s->fingerprint));
   const tikho_options *o = &s->options;
   const tikho_grid *g = s->sweep.wanted;
-  const double settings[] = {s->plan.demand.tol,
-                             o->noise_std,
-                             o->folds,
-                             o->shuffle,
-                             o->shared,
-                             o->one_se,
-                             o->uncertainty,
-                             o->keep_svd,
-                             (double)o->ensemble,
-                             s->given.U != NULL,
-                             s->plan.demand.automatic};
+  const double settings[] = {s->plan.demand.tol,  o->noise_std,      o->folds,       o->shuffle,
+                             o->shared,           o->one_se,         o->uncertainty, o->keep_svd,
+                             (double)o->ensemble, s->given.U != NULL};
   const tikho_axis *axes[] = {&g->alpha, &g->rank, &g->cutoff, &g->steps};
-  *hash = random_stream(random_stream(s->fingerprint ^ mix_bits(o->seed), s->plan.shown.method),
-                        s->plan.shown.rule);
+  *hash = random_stream(s->fingerprint ^ mix_bits(o->seed), is_auto(o->method) ? "auto" : o->method);
+  *hash = random_stream(*hash, is_auto(o->rule) ? "auto" : o->rule);
   *hash = hash_numbers(*hash, LENGTH(settings), settings);
   for (int i = 0; i < LENGTH(axes); i++)
     *hash = hash_numbers(*hash + axes[i]->automatic, axes[i]->count, axes[i]->values);
   return OK;
 }
 
+/* What auto takes depends on the processes, the memory and how the iteration went. A resumed run keeps it. */
+static PetscErrorCode exchange_method(solver *s, store *file)
+{
+  char name[16] = "";
+  snprintf(name, sizeof name, "%s", s->plan.method->name);
+  TRY(store_shared(file, "method", name, sizeof name));
+  if (strcmp(name, s->plan.method->name) != 0) TRY(solver_change_method(s, method_named(name)));
+  return store_shared(file, "reason", s->plan.shown.reason, sizeof s->plan.shown.reason);
+}
+
 static PetscErrorCode exchange(solver *s, store *file)
 {
+  TRY(exchange_method(s, file));
   search *h = &s->sweep.search;
   prediction_errors *v = &h->validation;
   double scored[] = {(double)v->count, v->weight, v->parts};

@@ -1,6 +1,4 @@
 /* The sweep as the user sees it: named columns, in the user's units and order of points. */
-#include "fit/model.h"
-#include "linalg/blas.h"
 #include "solver/solver.h"
 
 void columns_destroy(sweep *w)
@@ -53,29 +51,6 @@ PetscErrorCode columns_record_scores(solver *s, int64_t target, const rule *r, c
 
 /* ---- Errors against the truth ---- */
 
-/* With V at hand, |y - truth|^2 is a distance between coordinates, plus the part of the truth outside V. */
-static PetscErrorCode errors_in_basis(solver *s, table *t, int64_t row)
-{
-  fit *f = s->fit;
-  const block *V, *truths = &s->problem.e.truth;
-  spectrum model;
-  TRY(f->methods->right_vectors(f, &V));
-  TRY(f->methods->describe(f, t->first_target + row, 1, &model));
-  SCRATCH(double, coordinates, V->width + 1);
-  SCRATCH_BLOCK(rest, V->rows, 1);
-  block_copy_columns(truths, truths->width > 1 ? t->first_target + row : 0, 1, &rest, 0);
-  TRY(gemm(TRANSPOSED, PLAIN, V->width, 1, V->rows->count, 1, V->values, V->width, rest.values, 1, 0,
-           coordinates, 1));
-  TRY(sum_all(s->comm, V->width, coordinates));
-  TRY(gemm(PLAIN, PLAIN, V->rows->count, 1, V->width, -1, V->values, V->width, coordinates, 1, 1, rest.values,
-           1));
-  double outside;
-  TRY(block_dots(&rest, &rest, &outside));
-  TRY(model_distance(&model, (patch){row, 0, 1, 0, t->point_count}, coordinates, ERROR, t));
-  for (int64_t i = 0; i < t->point_count; i++) table_row(t, ERROR, row)[i] += outside;
-  return OK;
-}
-
 /* The errors of the listed points of the grid, by forming each solution. Under bounds, if there are
  * outcomes. */
 static PetscErrorCode expand_points(solver *s, int64_t target, int64_t count, const int64_t *indices,
@@ -106,16 +81,12 @@ static PetscErrorCode expand_points(solver *s, int64_t target, int64_t count, co
 PetscErrorCode columns_record_errors(solver *s, table *t)
 {
   const block *truth = &s->in.truth;
-  const tikho_result *r = &s->sweep.result;
-  const bool by_basis = s->problem.e.truth.values && !s->in.L && s->fit->methods->right_vectors &&
-                        r->swept_targets * t->point_count > min64(r->m, r->n);
   SCRATCH(double, squares, truth->width);
   SCRATCH(int64_t, missing, t->point_count);
   TRY(block_dots(truth, truth, squares));
   for (int64_t row = 0; row < t->targets; row++) {
     const int64_t target = t->first_target + row;
     const double *errors = table_row(t, ERROR, row), size = sqrt(squares[truth->width > 1 ? target : 0]);
-    if (by_basis) TRY(errors_in_basis(s, t, row));
     TRY(record(&s->sweep, "error", target, errors, true,
                s->problem.data_scale / s->problem.matrix_scale / size, 0));
     int64_t count = 0;

@@ -5,14 +5,13 @@
 
 enum { MAX_PROCESSES = 1 << 20 };
 static const double brief = 0.3;     /* seconds: an exact route this quick is never passed over */
-static const double tolerable = 3;   /* seconds: worth spending for an exact answer, when in doubt */
-static const double patience = 600;  /* seconds: a longer run is worth more processes */
+static const double instant = 0.01;  /* seconds: nor is an SVD this quick, even for the Gram matrix */
+static const double long_run = 600;  /* seconds: a longer one is worth more processes */
 static const double gram_gain = 0.9; /* of the time, for the Gram matrix to be worth its checks */
 
 typedef struct {
-  const method *method;
   const char *lacks;
-  double seconds;
+  double seconds, iterations;
   plan plan;
 } candidate;
 
@@ -34,8 +33,9 @@ static double common_bytes(const request *r, const demand *d)
 
 static candidate consider(const request *r, const method *m)
 {
-  candidate c = {.method = m,
-                 .plan = {.route = r->outline->penalty ? m->general : m->route, .rule = request_rule(r, m)}};
+  candidate c = {.plan = {.method = m,
+                          .route = r->outline->penalty ? m->general : m->route,
+                          .rule = request_rule(r, m)}};
   c.plan.demand = request_demand(r, c.plan.rule);
   c.lacks = method_lacks(m, r->outline, &c.plan.demand);
   if (c.lacks) return c;
@@ -44,7 +44,7 @@ static candidate consider(const request *r, const method *m)
   work.targets += r->options->ensemble;
   const route_cost cost = c.plan.route->cost(&work, &c.plan.demand);
   const bool folded = c.plan.demand.quantities & SET(CV); /* a fold's fit lives beside the whole one */
-  c.seconds = cost.seconds;
+  c.seconds = cost.seconds, c.iterations = cost.iterations;
   c.plan.shown = (tikho_plan){.method = m->name,
                               .rule = c.plan.rule ? c.plan.rule->name : "none",
                               .grid_rows = cost.grid_rows,
@@ -65,47 +65,68 @@ static candidate because(candidate c, const char *reason, const char *detail)
   return c;
 }
 
-/* The longest that a direct route may take and still be preferred. It is exact, while an iteration count can
- * only be guessed, so it gets the benefit of the doubt. But lsqr guesses for the small alphas that a user may
- * name, and an automatic choice usually stops much sooner. */
-static double direct_allowance(const request *r, bool dense, bool triplets, double iterative)
+static bool is_dense(const tikho_outline *o)
 {
-  if (triplets) return fmax(brief, 2 * iterative);
-  if (dense) return fmax(brief, 10 * iterative);
-  const double likely = grid_automatic(r->grid) ? fmax(tolerable, 0.4 * iterative) : INFINITY;
-  return fmax(brief, fmin(2 * iterative, likely));
+  return o->storage == TIKHO_DENSE || o->storage == TIKHO_STREAMED;
 }
 
-static candidate choose(const request *r)
+/* The time that a direct route may take and still be preferred, over the guess for the iteration. */
+static double direct_allowance(const request *r, const candidate *direct, const candidate *iterative)
+{
+  if (iterative->plan.method->truncates) return 1;
+  if (is_dense(r->outline)) return 10; /* a sketch may end the reduction early */
+  const bool better = direct->plan.rule != iterative->plan.rule || r->options->uncertainty;
+  return better || r->outline->penalty ? 2 : 0.15; /* lsqr's guess is long, and the fallback covers it */
+}
+
+static candidate best_direct(const request *r)
+{
+  const candidate svd = consider(r, &methods[SVD]), gram = consider(r, &methods[GRAM]);
+  const bool gains = svd.seconds > instant && gram.seconds < gram_gain * svd.seconds;
+  return fits(&gram) && (!fits(&svd) || gains) ? gram : svd;
+}
+
+static candidate with_fallback(candidate iterative, const candidate *direct)
+{
+  if (!fits(direct)) return iterative;
+  iterative.plan.fallback = direct->plan.method;
+  iterative.plan.patience = iterative.iterations * direct->seconds / iterative.seconds;
+  return iterative;
+}
+
+static candidate choose(const request *r, const method *settled)
 {
   if (r->outline->svd)
     return because(consider(r, &saved_method), "the singular triplets were saved earlier", "");
   if (!is_auto(r->options->method))
     return because(consider(r, method_named(r->options->method)), "as asked", "");
+  const candidate direct = best_direct(r);
+  if (settled) return settled->direct ? consider(r, settled) : with_fallback(consider(r, settled), &direct);
 
-  const candidate svd = consider(r, &methods[SVD]), gram = consider(r, &methods[GRAM]);
-  const candidate direct =
-      fits(&gram) && (!fits(&svd) || (svd.seconds > brief / 10 && gram.seconds < gram_gain * svd.seconds))
-          ? gram
-          : svd;
-  const bool triplets = svd.plan.demand.truncation || svd.plan.demand.vectors,
-             dense = r->outline->storage == TIKHO_DENSE || r->outline->storage == TIKHO_STREAMED;
+  const bool triplets = direct.plan.demand.truncation || direct.plan.demand.vectors;
   const candidate iterative = consider(r, &methods[triplets ? PARTIAL : LSQR]);
-
   if (iterative.lacks) return because(direct, "only a dense reduction serves ", iterative.lacks);
   if (!fits(&direct))
     return iterative.plan.shown.bytes < direct.plan.shown.bytes
                ? because(iterative, "a dense reduction would not fit in memory", "")
                : direct;
-  if (!fits(&iterative) || direct.seconds < direct_allowance(r, dense, triplets, iterative.seconds))
+  const double allowed = fmax(brief, direct_allowance(r, &direct, &iterative) * iterative.seconds);
+  if (!fits(&iterative) || direct.seconds < allowed)
     return because(direct,
-                   dense ? "A is dense, and its reduction fits in memory"
-                         : "A is small enough to reduce as a dense matrix",
+                   is_dense(r->outline) ? "A is dense, and its reduction fits in memory"
+                                        : "A is small enough to reduce as a dense matrix",
                    "");
-  return because(iterative,
+  return because(with_fallback(iterative, &direct),
                  triplets ? "few singular triplets of a large matrix are wanted"
-                          : "products with A cost far less than a dense reduction",
+                          : "products with A should cost less than a dense reduction",
                  "");
+}
+
+bool plan_gives_up(const plan *p, const fit *f, bool final_goal)
+{
+  if (!p->fallback) return false;
+  const double spent = (double)f->iterations / p->patience;
+  return spent > 1 || (final_goal && spent > 0.25 && f->progress < spent / 2);
 }
 
 /* The fewest processes on which the job fits, doubled while it is slow and doubling still pays; 0 if none. */
@@ -115,9 +136,9 @@ static int suggest_processes(const request *r)
   const request trial = {&outline, r->options, r->grid, r->budget};
   int best = 0;
   double seconds = INFINITY;
-  for (outline.processes = 1; outline.processes <= MAX_PROCESSES && seconds > patience;
+  for (outline.processes = 1; outline.processes <= MAX_PROCESSES && seconds > long_run;
        outline.processes += best ? outline.processes : 1 + outline.processes / 8) {
-    const candidate c = choose(&trial);
+    const candidate c = choose(&trial, NULL);
     if (!fits(&c)) continue;
     if (c.seconds > 0.7 * seconds) break;
     best = outline.processes, seconds = c.seconds;
@@ -132,7 +153,7 @@ static PetscErrorCode refuse_method(const request *r, const candidate *c)
     if (!consider(r, &methods[i]).lacks)
       snprintf(others + strlen(others), sizeof others - strlen(others), "%s%s", *others ? " or " : "",
                methods[i].name);
-  return refuse("the method %s cannot serve %s; %s can", c->method->name, c->lacks, others);
+  return refuse("the method %s cannot serve %s; %s can", c->plan.method->name, c->lacks, others);
 }
 
 static PetscErrorCode refuse_size(const request *r, const tikho_plan *p)
@@ -148,12 +169,12 @@ static PetscErrorCode refuse_size(const request *r, const tikho_plan *p)
 }
 
 PetscErrorCode plan_create(MPI_Comm comm, const tikho_outline *outline, const tikho_options *options,
-                           const tikho_grid *wanted, plan *out)
+                           const tikho_grid *wanted, const method *settled, plan *out)
 {
   request r = {outline, options, wanted, options->memory};
   TRY(request_check(&r));
   if (r.budget == 0) TRY(memory_budget(comm, &r.budget));
-  const candidate c = choose(&r);
+  const candidate c = choose(&r, settled);
   if (c.lacks) return refuse_method(&r, &c);
   *out = c.plan;
   out->shown.suggested_processes = suggest_processes(&r);
@@ -165,7 +186,7 @@ PetscErrorCode tikho_make_plan(MPI_Comm comm, const tikho_outline *outline, cons
 {
   plan p = {0};
   const PetscErrorCode outcome = plan_create(comm, outline, options ? options : &(tikho_options){0},
-                                             wanted ? wanted : &(tikho_grid){0}, &p);
+                                             wanted ? wanted : &(tikho_grid){0}, NULL, &p);
   *out = p.shown;
   return outcome;
 }

@@ -23,18 +23,39 @@ static PetscErrorCode note_error(search *h, const fit *f)
   return OK;
 }
 
-static PetscErrorCode meet_goal(solver *s)
+/* The search starts over, on the direct route. */
+static PetscErrorCode fall_back(solver *s)
 {
-  search *h = &s->sweep.search;
+  const char *abandoned = s->plan.method->name;
+  const int64_t iterations = s->fit->iterations;
+  search_destroy(&s->sweep.search);
+  s->sweep.search = (search){0};
+  TRY(solver_change_method(s, s->plan.fallback));
+  snprintf(s->plan.shown.reason, sizeof s->plan.shown.reason,
+           "%s had not finished after %" PRId64 " iterations", abandoned, iterations);
+  return OK;
+}
+
+static fit_goal current_goal(const solver *s)
+{
+  const search *h = &s->sweep.search;
   const tikho_axis *cutoffs = &s->sweep.wanted->cutoff;
   fit_goal goal = {h->state.count, h->goal, .final = h->state.final};
   for (int64_t i = 0; i < cutoffs->count; i++) {
     const double cutoff = fmax(cutoffs->values[i] * s->in.penalty_scale / s->problem.matrix_scale, 1e-300);
     goal.cutoff = i ? fmin(goal.cutoff, cutoff) : cutoff;
   }
+  return goal;
+}
+
+static PetscErrorCode meet_goal(solver *s)
+{
+  search *h = &s->sweep.search;
   while (!h->state.met) {
+    const fit_goal goal = current_goal(s);
     TRY(s->fit->methods->advance(s->fit, &goal, &h->state.met));
     TRY(note_error(h, s->fit));
+    if (!h->state.met && plan_gives_up(&s->plan, s->fit, goal.final)) TRY(fall_back(s));
     TRY(solver_pause(s, "reduce", s->fit->progress));
   }
   return OK;

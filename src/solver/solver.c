@@ -83,28 +83,47 @@ static tikho_outline outline_of(const solver *s)
 static bool serves(const plan *old, const plan *new)
 {
   const demand *had = &old->demand, *needs = &new->demand;
-  if (old->route == &svd_route) return !(needs->quantities & ~had->quantities & SET(LOO));
+  if (old->method->direct) return !(needs->quantities & ~had->quantities & SET(LOO));
   return old->route == new->route && !(needs->quantities & ~had->quantities) &&
          had->truncation >= needs->truncation && had->steps >= needs->steps;
 }
 
-static PetscErrorCode prepare_fit(solver *s)
+static PetscErrorCode make_plan(const solver *s, const method *settled, plan *out)
 {
   const tikho_outline outline = outline_of(s);
+  TRY(plan_create(s->comm, &outline, &s->options, s->sweep.wanted, settled, out));
+  out->demand.U = s->given.U, out->demand.sigma = s->given.sigma, out->demand.V = s->given.V;
+  out->demand.svd_scale = s->problem.matrix_scale;
+  return OK;
+}
+
+static PetscErrorCode start_fit(solver *s, const plan *p)
+{
+  TRY(fit_destroy(&s->fit));
+  s->plan = *p;
+  return p->route->create(&s->problem.e, &p->demand, &s->fit);
+}
+
+PetscErrorCode solver_change_method(solver *s, const method *m)
+{
   plan next;
-  TRY(plan_create(s->comm, &outline, &s->options, s->sweep.wanted, &next));
+  TRY(make_plan(s, m, &next));
+  return start_fit(s, &next);
+}
+
+static PetscErrorCode prepare_fit(solver *s)
+{
+  plan next;
+  TRY(make_plan(s, NULL, &next));
   if (s->in.model.values && !next.rule && (next.demand.points > 1 || grid_automatic(s->sweep.wanted)))
     return refuse("recovering a model needs a chosen point, and the rule none chooses nothing");
-  next.demand.U = s->given.U, next.demand.sigma = s->given.sigma, next.demand.V = s->given.V;
-  next.demand.svd_scale = s->problem.matrix_scale;
   if (s->fit && serves(&s->plan, &next)) {
     s->plan.rule = next.rule, s->plan.shown.rule = next.shown.rule;
     s->plan.demand.quantities |= next.demand.quantities;
+    if (!s->plan.method->direct) s->plan.fallback = next.fallback, s->plan.patience = next.patience;
     return OK;
   }
-  TRY(fit_destroy(&s->fit));
-  s->plan = next;
-  TRY(next.route->create(&s->problem.e, &next.demand, &s->fit));
+  TRY(start_fit(s, &next));
   return s->options.resume ? solver_resume(s) : OK;
 }
 

@@ -61,6 +61,9 @@ struct tikho_solver {
 
 typedef struct tikho_solver solver;
 
+/* solver.c: replaces the plan and the fit by new ones. The caller gives the reason. */
+PetscErrorCode solver_change_method(solver *s, const method *m);
+
 /* search.c: advances the fit and judges the grid until the choices are settled. */
 PetscErrorCode search_run(solver *s);
 void search_destroy(search *s);

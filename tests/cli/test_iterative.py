@@ -47,3 +47,12 @@ def test_the_choice_is_as_good_as_the_dense_one(
     ours = tikho.solve(*options, "--method", method, processes=processes).solution
     assert ours["error"] <= 1.05 * dense["error"]
     assert ours["dof"] == pytest.approx(dense["dof"], rel=0.15)
+
+
+@pytest.mark.parametrize(("alpha", "method"), [(1e-2, "lsqr"), (1e-10, "svd")])
+def test_auto_leaves_an_iteration_that_is_too_slow(tikho: Tikho, alpha: float, method: str) -> None:
+    options = "--problem", "blur", "--size", 48, "--alpha", alpha
+    assert "lsqr" in tikho("solve", *options, "--dry-run").stdout
+    automatic, exact = tikho.solve(*options), tikho.solve(*options, "--method", "svd")
+    assert automatic.summary["method"] == method
+    assert np.linalg.norm(automatic.x - exact.x) <= 1e-6 * np.linalg.norm(exact.x)

@@ -123,7 +123,33 @@ TEST(a_sweep_that_is_stopped_again_and_again_gives_the_same_answer)
   release_matrices();
 }
 
-TESTS(CASE(uncertainty_is_exact_or_within_its_stated_error),
+TEST(auto_resumes_an_iteration_with_more_memory_and_then_leaves_it)
+{
+  const int64_t n = 300;
+  const tikho_problem p = {.A = dense_of(n, n, with_condition(n, n, 30, 1)),
+                           .B = dense_of(n, 1, gaussian(n, 2))};
+  const tikho_grid grid = {.alpha = AXIS(1e-3)};
+  const tikho_result *r = solve(p, DEFAULTS, grid);
+  assert_string_equal(r->plan.method, "svd");
+  const double *exact = whole_array(&r->x);
+
+  int calls_left = 2, processes;
+  MPI_Comm_size(WORLD, &processes);
+  tikho_options options = {.memory = 2e6 / processes,
+                           .monitor = stop_in_time,
+                           .monitor_context = &calls_left,
+                           .checkpoint = scratch_path("auto"),
+                           .resume = true};
+  assert_int_equal(try_solve(p, options, grid, &r), TIKHO_STOPPED);
+  options.memory = 0;
+  r = solve(p, options, grid);
+  CHECK(strstr(r->plan.reason, "lsqr had not finished"), "%s", r->plan.reason);
+  AT_MOST(relative_error(n, whole_array(&r->x), exact), 1e-6);
+  release_matrices();
+}
+
+TESTS(CASE(auto_resumes_an_iteration_with_more_memory_and_then_leaves_it),
+      CASE(uncertainty_is_exact_or_within_its_stated_error),
       CASE(an_ensemble_scatters_as_theory_says_and_a_model_is_filtered),
       CASE(saved_triplets_serve_a_new_target),
       CASE(a_sweep_that_is_stopped_again_and_again_gives_the_same_answer))

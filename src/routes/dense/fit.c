@@ -22,9 +22,55 @@ static PetscErrorCode describe(fit *head, int64_t first, int64_t count, spectrum
   return sum_all(head->comm, targets * modes->size, r->described);
 }
 
+/* Makes C = V^T X, and takes V C off X. */
+static PetscErrorCode split_by_basis(reduction *r, block *X, block *C)
+{
+  EMPTY_BLOCK(inside);
+  if (condensed_wide(r)) {
+    const block *V;
+    TRY(reduction_right_vectors(&r->head, &V));
+    TRY(block_product(V, TRANSPOSED, X, C));
+    TRY(block_product(V, PLAIN, C, &inside));
+  } else {
+    TRY(svd_project(&r->core, RIGHT, X, C));
+    TRY(svd_combine(&r->core, RIGHT, C, &inside));
+  }
+  block_add(-1, &inside, X);
+  return OK;
+}
+
+static PetscErrorCode fill_errors(reduction *r, table *t)
+{
+  const block *truth = &r->e->truth;
+  const int64_t width = truth->width > 1 ? t->targets : 1;
+  EMPTY_BLOCK(rest);
+  EMPTY_BLOCK(coordinates);
+  SCRATCH(double, beyond, width);
+  SCRATCH(double, inside, svd_count(&r->core) * width + 1);
+
+  TRY(block_columns(truth, truth->width > 1 ? t->first_target : 0, width, &rest));
+  TRY(split_by_basis(r, &rest, &coordinates));
+  TRY(block_dots(&rest, &rest, beyond));
+  TRY(block_gather(&coordinates, 0, svd_count(&r->core), inside));
+  spectrum s;
+  for (int64_t row = 0; row < t->targets; row += s.targets) {
+    TRY(describe(&r->head, t->first_target + row, t->targets - row, &s));
+    TRY(model_errors(&s, row, (split_truth){width, inside, beyond}, t));
+  }
+  return OK;
+}
+
+/* Under a general L, or where V is dearer than the solutions, the solver forms those instead. */
+static bool knows_errors(const reduction *r, const table *t)
+{
+  return t->values[ERROR] && r->e->truth.width && !r->e->L &&
+         (!condensed_wide(r) || t->targets * t->point_count > svd_count(&r->core));
+}
+
 static PetscErrorCode evaluate(fit *head, table *t)
 {
-  const reduction *r = (reduction *)head;
+  reduction *r = (reduction *)head;
+  if (knows_errors(r, t)) TRY(fill_errors(r, t));
   spectrum s;
   for (int64_t row = 0; !head->complete && t->values[CONVERGED] && row < t->targets; row += s.targets) {
     TRY(describe(head, t->first_target + row, t->targets - row, &s));

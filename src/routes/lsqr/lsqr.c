@@ -242,7 +242,8 @@ static route_cost cost(const tikho_outline *o, const demand *asked)
                       .seconds =
                           (double)steps * golub_kahan_seconds(o, o->targets + probe_count(o->m, o->n, &d)),
                       .grid_rows = o->processes,
-                      .grid_columns = 1};
+                      .grid_columns = 1,
+                      .iterations = (double)steps};
 }
 
 const route lsqr_route = {cost, create};

@@ -123,7 +123,6 @@ static PetscErrorCode right_vectors(fit *head, const block **V)
   return leading(f, &f->search.found.V, &f->vectors[1], V);
 }
 
-/* The distance to the truth's coordinates, and the part of the truth that lies outside V. */
 static PetscErrorCode fill_errors(partial *f, const spectrum *s, table *t)
 {
   const block *truth = &f->search.e->truth, *V;
@@ -131,17 +130,11 @@ static PetscErrorCode fill_errors(partial *f, const spectrum *s, table *t)
   SCRATCH_BLOCK(rest, truth->rows, width);
   SCRATCH(double, inside, s->count *width + 1);
   SCRATCH(double, beyond, width);
-  SCRATCH(double, reference, t->targets * s->count + 1);
   block_copy_columns(truth, truth->width > 1 ? t->first_target : 0, width, &rest, 0);
   TRY(right_vectors(&f->head, &V));
   TRY(deflate(V, &rest, inside));
   TRY(block_dots(&rest, &rest, beyond));
-  for (int64_t k = 0; k < t->targets; k++)
-    for (int64_t i = 0; i < s->count; i++) reference[k * s->count + i] = inside[i * width + k % width];
-  TRY(model_distance(s, (patch){0, 0, t->targets, 0, t->point_count}, reference, ERROR, t));
-  for (int64_t k = 0; k < t->targets; k++)
-    for (int64_t i = 0; i < t->point_count; i++) table_row(t, ERROR, k)[i] += beyond[k % width];
-  return OK;
+  return model_errors(s, 0, (split_truth){width, inside, beyond}, t);
 }
 
 static PetscErrorCode evaluate(fit *head, table *t)
@@ -223,7 +216,8 @@ static route_cost cost(const tikho_outline *o, const demand *d)
   return (route_cost){.bytes = search_bytes(o->m, o->n, first, o->processes),
                       .seconds = products * (golub_kahan_seconds(o, 1) + orthogonalise) + rayleigh_ritz,
                       .grid_rows = o->processes,
-                      .grid_columns = 1};
+                      .grid_columns = 1,
+                      .iterations = products};
 }
 
 const route partial_route = {cost, create};

@@ -356,7 +356,8 @@ static route_cost cost(const tikho_outline *o, const demand *d)
                                (double)jobs * sizeof(record),
                       .seconds = passes * pass_seconds(entries, m + 3 * n, width, o->processes),
                       .grid_rows = o->processes,
-                      .grid_columns = 1};
+                      .grid_columns = 1,
+                      .iterations = passes};
 }
 
 const route stacked_route = {cost, create};
