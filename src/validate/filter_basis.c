@@ -90,7 +90,7 @@ PetscErrorCode filter_basis_create(const spectrum *model, const grid *g, int64_t
     for (int64_t j = 0; j < n; j++)
       b->left[j * strengths + a] = filter_at(point, j, model->sigma[j], model->sigma[0]).left;
   }
-  for (int bands = 1; compress && bands <= MAX_BANDS && 16 * (int64_t)bands <= n; bands *= 2)
+  for (int bands = 1; compress && bands <= MAX_BANDS && 16 * (int64_t)bands <= n; bands += 1 + bands / 3)
     TRY(try_bands(b, bands));
   return OK;
 }

@@ -11,7 +11,14 @@
 
 #include <float.h>
 
-enum { PANEL_ROWS = 768, COLUMNS = 2048, PANEL_SPACE = 1 << 21, MANY_TARGETS = 8 };
+enum {
+  PANEL_ROWS = 192,
+  COLUMNS = 576,           /* of a panel's product with one band; together they stay in cache */
+  SMALL_PRODUCT = 1 << 18, /* entries: a short spectrum affords more columns */
+  STRENGTHS = 2048,
+  PANEL_SPACE = 1 << 21,
+  MANY_TARGETS = 8,
+};
 
 /* Some of the targets, at some of the strengths. */
 typedef struct {
@@ -181,11 +188,10 @@ static PetscErrorCode score_strengths(slice s, fit *f, const table *t, predictio
   TRY(f->methods->describe(f, t->first_target, 1, &model));
   TRY(filter_basis_create(&model, s.g, s.first_strength, s.strengths, t->targets >= MANY_TARGETS, &filters));
   s.count = model.count, s.filters = &filters;
+  const int64_t batch = max64(1, max64(COLUMNS, SMALL_PRODUCT / (s.count + 32)) / max64(1, filters.widest));
   for (int64_t row = 0; row < t->targets; row += s.targets) {
     s.first_target = t->first_target + row, s.sums = errors->sums + row * s.g->count;
-    TRY(f->methods->describe(f, s.first_target,
-                             min64(t->targets - row, max64(1, COLUMNS / 2 / max64(1, filters.widest))),
-                             &model));
+    TRY(f->methods->describe(f, s.first_target, min64(t->targets - row, batch), &model));
     s.targets = model.targets;
     TRY(score_targets(s, &model));
   }
@@ -200,7 +206,7 @@ PetscErrorCode leave_one_out(const problem *p, fit *f, const grid *g, table *t)
   TRY(f->methods->left_vectors(f, &s.U));
   s.spans_data = s.U->width >= f->freedom;
   for (; s.first_strength < g->strengths; s.first_strength += s.strengths) {
-    s.strengths = min64(COLUMNS, g->strengths - s.first_strength);
+    s.strengths = min64(STRENGTHS, g->strengths - s.first_strength);
     TRY(score_strengths(s, f, t, &errors));
   }
   TRY(sum_all(f->comm, 2 * t->targets * g->count, (double *)errors.sums));
