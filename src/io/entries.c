@@ -9,6 +9,7 @@ typedef struct {
   int *counts; /* the four arrays of MPI_Alltoallv */
   entry *batch, *outgoing /* the batch by owner */, *incoming;
   int64_t capacity;
+  int64_t run_begin, run_end; /* a run of entries that are all ours */
 } router;
 
 PetscErrorCode entries_check_size(const char *place, int64_t m, int64_t n)
@@ -102,11 +103,11 @@ static PetscErrorCode exchange(router *r, int count, int *arrivals)
 }
 
 /* Advances next[i] for each entry of our row i; and first puts the entry there, if `rows` is given. */
-static void place(const router *r, const entry *entries, int count, int64_t *next, sparse_rows *rows)
+static void place(const router *r, const entry *entries, int64_t count, int64_t *next, sparse_rows *rows)
 {
   enum { AHEAD = 24 }; /* rows may come in any order, so each store would wait for memory */
   const int64_t first = r->first;
-  for (int k = 0; k < count; k++) {
+  for (int64_t k = 0; k < count; k++) {
     const int64_t at = next[entries[k].row - first]++;
     if (!rows) continue;
     rows->columns[at] = entries[k].column, rows->values[at] = entries[k].value;
@@ -118,24 +119,36 @@ static void place(const router *r, const entry *entries, int count, int64_t *nex
   }
 }
 
-/* Copies to r->batch as many as fit of the entries from *done on that are ours, or that are not. */
+static inline bool is_ours(const router *r, entry e)
+{
+  return (uint64_t)(e.row - r->first) < (uint64_t)r->count;
+}
+
+/* Grows the run outwards from the middle, which finds nearly all of a file that is sorted by rows. */
+static void find_run(router *r, const entry *entries, int64_t count)
+{
+  int64_t begin = count / 2, end = begin;
+  while (begin > 0 && is_ours(r, entries[begin - 1])) begin--;
+  while (end < count && is_ours(r, entries[end])) end++;
+  r->run_begin = begin, r->run_end = end;
+}
+
+/* Copies to r->batch as many as fit of the entries in [*done, count) that are ours, or that are not. */
 static int gather(const router *r, const entry *entries, int64_t count, bool ours, int64_t *done)
 {
-  entry *batch = r->batch;
-  const uint64_t first = (uint64_t)r->first, height = (uint64_t)r->count;
+  const router fixed = *r;
   int64_t k = *done;
   int size = 0;
   for (; k < count && size < ENTRY_BATCH; k++) {
-    batch[size] = entries[k];
-    size += ((uint64_t)entries[k].row - first < height) == ours;
+    fixed.batch[size] = entries[k];
+    size += is_ours(&fixed, entries[k]) == ours;
   }
   *done = k;
   return size;
 }
 
-/* Our own entries need no messages, so a file that is sorted by rows takes few rounds. */
-static PetscErrorCode deliver(router *r, const entry *entries, int64_t count, int64_t *next,
-                              sparse_rows *rows)
+static PetscErrorCode deliver_mixed(router *r, const entry *entries, int64_t count, int64_t *next,
+                                    sparse_rows *rows)
 {
   for (int64_t done = 0; done < count;)
     place(r, r->batch, gather(r, entries, count, true, &done), next, rows);
@@ -147,10 +160,19 @@ static PetscErrorCode deliver(router *r, const entry *entries, int64_t count, in
   return OK;
 }
 
+static PetscErrorCode deliver(router *r, const entry *entries, int64_t count, int64_t *next,
+                              sparse_rows *rows)
+{
+  TRY(deliver_mixed(r, entries, r->run_begin, next, rows));
+  place(r, entries + r->run_begin, r->run_end - r->run_begin, next, rows);
+  return deliver_mixed(r, entries + r->run_end, count - r->run_end, next, rows);
+}
+
 PetscErrorCode entries_to_sparse(MPI_Comm comm, int64_t m, const entry *entries, int64_t count, portion *out)
 {
   SCOPED(router_destroy) router r = {0};
   TRY(router_create(comm, m, entries, count, &r));
+  find_run(&r, entries, count);
   TRY(portion_create_sparse(r.count, 0, out));
   /* offsets[i + 1] is first the length of row i, then its start, and once the row is filled, its end. */
   int64_t *next = out->sparse.offsets + 1, total = 0;

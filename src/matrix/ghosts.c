@@ -11,7 +11,7 @@ static bool is_ghost(const ghosts *g, int32_t column)
   return column < g->first || column >= g->first + g->owned;
 }
 
-static PetscErrorCode renumber(sparse_rows *rows, ghosts *g)
+VECTORISED static PetscErrorCode renumber(sparse_rows *rows, ghosts *g)
 {
   const int64_t entries = rows->offsets[rows->count];
   int32_t *columns = rows->columns, low = INT32_MAX, high = 0;
