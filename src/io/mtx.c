@@ -120,12 +120,12 @@ static void contents_destroy(contents *c)
   free_scratch(&c->values);
 }
 
-static inline PetscErrorCode take_index(text_scan *scan, const char **at, const char *what, int64_t size,
-                                        int32_t *index)
+static inline PetscErrorCode take_index(text_scan *scan, const char **at, const char *end, const char *what,
+                                        int64_t size, int32_t *index)
 {
   const char *word = *at;
   int64_t value;
-  const char *stop = parse_digits(word, &value);
+  const char *stop = parse_short_digits(word, end, &value);
   if (value < 1 || value > size || !is_space(*stop)) {
     if (*word == '\n') return refuse_at(scan, word, "the line ends before its %s", what);
     return refuse_at(scan, word, "the %s '%.*s' is not an integer from 1 to %" PRId64, what, WORD(word),
@@ -157,8 +157,8 @@ static inline PetscErrorCode take_entry(text_scan *scan, const char **at, const 
   if (!h->coordinate) return take_value(scan, at, end, &c->values[c->count++]);
   entry *e = &c->entries[c->count++];
   *e = (entry){.value = 1};
-  TRY(take_index(scan, at, "row", h->m, &e->row));
-  if (!h->vector) TRY(take_index(scan, at, "column", h->n, &e->column));
+  TRY(take_index(scan, at, end, "row", h->m, &e->row));
+  if (!h->vector) TRY(take_index(scan, at, end, "column", h->n, &e->column));
   if (!h->pattern) TRY(take_value(scan, at, end, &e->value));
   if (h->mirror && e->row != e->column)
     c->entries[c->count++] = (entry){e->column, e->row, h->mirror * e->value};

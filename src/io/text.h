@@ -4,6 +4,8 @@
 #include "io/format.h"
 #include "io/number.h"
 
+#include <endian.h>
+
 /* In all text that is handed out, every line ends in \n alone and bytes keep their places in the file. */
 
 /* The first lines of a file: some hundreds that are not comments, or a few very long ones, or all. */
@@ -85,6 +87,25 @@ static inline const char *parse_digits(const char *at, int64_t *value)
   int length = 0;
   for (; length < 18 && is_digit(at[length]); length++) sum = 10 * sum + (at[length] - '0');
   *value = sum;
+  return at + length;
+}
+
+/* The same, for up to 7 digits at once: finds the first byte that is no digit, then joins the digits in
+ * pairs, fours and eights. May look at any byte before `end`. */
+static inline const char *parse_short_digits(const char *at, const char *end, int64_t *value)
+{
+  if (end - at < 8) return parse_digits(at, value);
+  const uint64_t each = 0x0101010101010101;
+  uint64_t word;
+  memcpy(&word, at, sizeof word);
+  word = le64toh(word) ^ '0' * each;
+  const uint64_t others = ((word + 0x76 * each) | word) & 0x80 * each;
+  const int length = others ? __builtin_ctzll(others) / 8 : 0;
+  if (!length) return parse_digits(at, value);
+  word <<= 64 - 8 * length;
+  word = (word * 10 + (word >> 8)) & 0x00ff00ff00ff00ff;
+  word = (word * 100 + (word >> 16)) & 0x0000ffff0000ffff;
+  *value = (int64_t)((word * 10000 + (word >> 32)) & 0xffffffff);
   return at + length;
 }
 

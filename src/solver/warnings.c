@@ -54,7 +54,9 @@ static void warn_of_choices(solver *s)
   }
   warn_for_targets(
       s, unconverged, "not_converged",
-      "the solution did not converge; allow more iterations, a larger alpha or a looser tolerance");
+      s->given.U
+          ? "the solution needs more singular triplets than were saved; truncate with --rank, or save more"
+          : "the solution did not converge; allow more iterations, a larger alpha or a looser tolerance");
   warn_for_targets(s, unsettled, "unsettled",
                    "the search stopped at its limit while less regularisation still looked better");
   warn_for_targets(s, unscored, "unscored",
@@ -119,7 +121,7 @@ PetscErrorCode warnings_collect(solver *s)
   if (s->sweep.choices) warn_of_choices(s);
   warn_of_grid(s);
   double correlation = 0;
-  if (chose) TRY(residual_correlation(s, &correlation));
+  if (chose && s->sweep.choices[0].converged) TRY(residual_correlation(s, &correlation));
   /* The fit itself colours what it leaves of white noise, the more so the more of the data it uses up. */
   const double m = (double)p->e.data, used = chose ? fmax(0, s->sweep.choices[0].dof / m) : 0;
   if (correlation > fmax(0.25, 4 / sqrt(m)) + used / 2)
