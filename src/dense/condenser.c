@@ -143,8 +143,35 @@ static PetscErrorCode take_rows(condenser *c, double rows)
   return agree(matrix_comm(f->A), outcome);
 }
 
+bool condenser_skips_zeros(const tikho_outline *o)
+{
+  return o->storage == TIKHO_SPARSE && !o->intercept && o->m >= o->n &&
+         (double)o->nonzeros < 0.05 * (double)o->m * (double)o->n;
+}
+
+/* Centred rows are dense, and their operand visits none as sparse. */
+static bool takes_sparse_rows(const condenser *c)
+{
+  const tikho_outline o = matrix_outline(c->feed.A);
+  return c->kind == GRAM_MATRIX && c->feed.A->kind->visit_rows && condenser_skips_zeros(&o);
+}
+
+/* Columns ascend, so this fills the upper triangle. */
+static void add_sparse_row(void *context, int64_t row, int64_t count, const int64_t *columns,
+                           const double *values)
+{
+  (void)row;
+  const condenser *c = context;
+  for (int64_t i = 0; i < count; i++) {
+    double *sums = c->square + columns[i] * c->feed.width;
+    for (int64_t j = i; j < count; j++) sums[columns[j]] += values[i] * values[j];
+  }
+}
+
 PetscErrorCode condenser_advance(condenser *c, double *progress)
 {
+  *progress = 1;
+  if (takes_sparse_rows(c)) return matrix_visit_rows(c->feed.A, add_sparse_row, c);
   const double n = (double)c->feed.width;
   TRY(take_rows(c, stage_flops / (2 * n * (n + 2 * (double)targets_of(c) + 100))));
   *progress = (double)c->feed.next / (double)c->feed.pieces;
@@ -157,7 +184,7 @@ PetscErrorCode condenser_sample(condenser *c, int64_t rank, double tolerance, bo
 {
   const feed *f = &c->feed;
   *promising = true;
-  if (f->pieces * f->height < 4 * f->width) return OK;
+  if (f->pieces * f->height < 4 * f->width || takes_sparse_rows(c)) return OK;
   TRY(take_rows(c, 2 * (double)f->width));
   int found;
   TRY(gram_rank((int)f->width, c->square, tolerance, &found));

@@ -5,6 +5,7 @@
 
 enum { MAX_PROCESSES = 1 << 20 };
 static const double brief = 0.3;     /* seconds: an exact route this quick is never passed over */
+static const double tolerable = 5;   /* seconds: worth spending on a better rule, or exact error bars */
 static const double instant = 0.01;  /* seconds: nor is an SVD this quick, even for the Gram matrix */
 static const double long_run = 600;  /* seconds: a longer one is worth more processes */
 static const double gram_gain = 0.9; /* of the time, for the Gram matrix to be worth its checks */
@@ -70,13 +71,15 @@ static bool is_dense(const tikho_outline *o)
   return o->storage == TIKHO_DENSE || o->storage == TIKHO_STREAMED;
 }
 
-/* The time that a direct route may take and still be preferred, over the guess for the iteration. */
+/* The time that a direct route may take and still be preferred. */
 static double direct_allowance(const request *r, const candidate *direct, const candidate *iterative)
 {
-  if (iterative->plan.method->truncates) return 1;
-  if (is_dense(r->outline)) return 10; /* a sketch may end the reduction early */
+  const double guess = iterative->seconds;
+  if (iterative->plan.method->truncates) return guess;
+  if (is_dense(r->outline)) return 10 * guess; /* a sketch may end the reduction early */
+  if (r->outline->penalty) return 2 * guess;
   const bool better = direct->plan.rule != iterative->plan.rule || r->options->uncertainty;
-  return better || r->outline->penalty ? 2 : 0.15; /* lsqr's guess is long, and the fallback covers it */
+  return fmax(0.15 * guess, better ? fmin(2 * guess, tolerable) : 0); /* the fallback covers a long run */
 }
 
 static candidate best_direct(const request *r)
@@ -110,7 +113,7 @@ static candidate choose(const request *r, const method *settled)
     return iterative.plan.shown.bytes < direct.plan.shown.bytes
                ? because(iterative, "a dense reduction would not fit in memory", "")
                : direct;
-  const double allowed = fmax(brief, direct_allowance(r, &direct, &iterative) * iterative.seconds);
+  const double allowed = fmax(brief, direct_allowance(r, &direct, &iterative));
   if (!fits(&iterative) || direct.seconds < allowed)
     return because(direct,
                    is_dense(r->outline) ? "A is dense, and its reduction fits in memory"

@@ -163,6 +163,26 @@ TEST(weights_intercept_scaling_and_prior_on_every_method)
   release_matrices();
 }
 
+TEST(a_gram_matrix_of_few_nonzeros_gives_the_dense_answer)
+{
+  const int64_t m = 700, n = 60;
+  double *A = gaussian(m * n, 1), *w = doubles(m);
+  const double *keep = gaussian(m * n, 2), *b = gaussian(m, 3);
+  for (int64_t k = n; k < m * n; k++) A[k] *= keep[k] > 1.9; /* 3% full, but for the first row */
+  for (int64_t i = 0; i < m; i++) w[i] = (double)((i + 1) % 4);
+  for (int k = 0; k < 4; k++) {
+    tikho_problem p = {dense_of(m, n, A), dense_of(m, 1, b), dense_of(1, m, w), .intercept = k & 1,
+                       .standardize = k & 2};
+    const tikho_grid grid = {.alpha = AXIS(3)};
+    const double *expected = whole_array(&solve(p, (tikho_options){.method = "svd"}, grid)->x);
+    p.A = sparse_of(m, n, A);
+    const tikho_result *r = solve(p, (tikho_options){.method = "gram"}, grid);
+    assert_string_equal(r->plan.method, "gram");
+    AT_MOST(relative_error(n, whole_array(&r->x), expected), 1e-12);
+  }
+  release_matrices();
+}
+
 TEST(constant_columns_and_large_means_cost_nothing)
 {
   const int64_t m = 50;
@@ -266,5 +286,6 @@ TEST(the_plan_follows_shape_sparsity_and_the_request)
 TESTS(CASE(worked_values), CASE(degenerate_shapes_and_extreme_scales), CASE(the_sweep_matches_lapack),
       CASE(the_norm_falls_and_the_residual_grows_with_alpha),
       CASE(weights_intercept_scaling_and_prior_on_every_method),
+      CASE(a_gram_matrix_of_few_nonzeros_gives_the_dense_answer),
       CASE(constant_columns_and_large_means_cost_nothing), CASE(a_second_sweep_reuses_the_solver),
       CASE(bad_input_is_refused_everywhere), CASE(the_plan_follows_shape_sparsity_and_the_request))
