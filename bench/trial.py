@@ -21,6 +21,7 @@ import scipy.linalg
 import scipy.signal
 
 from common import Array, Bench, Solve
+from kernels import kernels
 
 LEVELS = (1e-4, 1e-3, 1e-2, 1e-1)
 DRAWS = 25
@@ -73,6 +74,10 @@ def generate(bench: Bench, name: str) -> Problem:
     return problem
 
 
+def ill_posed_problems(bench: Bench) -> list[Problem]:
+    return [generate(bench, name) for name in TUNING + HELD_OUT] + [Problem(*parts) for parts in kernels()]
+
+
 def ratios(bench: Bench, problem: Problem, correlation: float) -> pd.DataFrame:
     """For each target and rule, the error of its choice over the least on the grid."""
     run = problem.solve(bench, problem.data(np.repeat(LEVELS, DRAWS), correlation))
@@ -103,7 +108,7 @@ def print_head(*cells: str) -> None:
 
 
 def ill_posed(bench: Bench) -> bool:
-    problems = [generate(bench, name) for name in TUNING + HELD_OUT]
+    problems = ill_posed_problems(bench)
     white = {p.name: ratios(bench, p, 0) for p in problems}
     print_head("problem", "shape", "auto: 95th percentile, over 2×, over 10×", "worst")
     for p in problems:
@@ -115,7 +120,9 @@ def ill_posed(bench: Bench) -> bool:
         )
     groups = {
         "tuning": pd.concat(white[name] for name in TUNING),
-        "held out": pd.concat(white[name] for name in HELD_OUT),
+        "held out, in the gallery": pd.concat(white[name] for name in HELD_OUT),
+        "the gallery": pd.concat(white[name] for name in TUNING + HELD_OUT),
+        "held out, other kernels": pd.concat(white[name] for name, _, _ in kernels()),
         "all": pd.concat(white.values()),
         "all, noise correlated at 0.5": pd.concat(ratios(bench, p, 0.5) for p in problems),
         "all, noise correlated at 0.9": pd.concat(ratios(bench, p, 0.9) for p in problems),
@@ -165,7 +172,7 @@ def benign(bench: Bench) -> bool:
 def noise_free(bench: Bench) -> bool:
     print_head("problem, without noise", "error", "least squares'")
     passed = True
-    for p in (generate(bench, name) for name in TUNING + HELD_OUT):
+    for p in ill_posed_problems(bench):
         b = p.data(np.zeros(1))
         ours, plain = (
             p.solve(bench, b, *given).summary["solutions"][0]["error"] for given in ([], ["--alpha", "0"])

@@ -37,6 +37,16 @@ static double window_below(const terms *t, const grid *g, const double *scores, 
   return level ? t->window : fmin(t->window, decade);
 }
 
+/* A shallow dip may be a ripple above the real one, and estimates of the change in x cannot tell: they fade
+ * below the Ritz values. So the points must converge until the score has doubled. */
+static int64_t dip_reach(const curve *c, const double *scores, int64_t dip)
+{
+  const int64_t stride = 4;
+  int64_t i = dip;
+  while (i < c->grid->count && converged(c, i) && scores[i] < 2 * scores[dip]) i++;
+  return i < c->grid->count && !converged(c, i) ? min64(c->grid->count, i + stride) : 0;
+}
+
 /* Points that have not converged still have estimates, which say whether they are worth the iterations. */
 static int64_t alpha_reach(const terms *t, const curve *c, const double *scores, bool *allowed, pick chosen)
 {
@@ -54,7 +64,7 @@ static int64_t alpha_reach(const terms *t, const curve *c, const double *scores,
       return end; /* not even estimated */
   for (int64_t i = chosen.index; i < needed; i++)
     if (!converged(c, i)) return needed;
-  return 0;
+  return t->rule->prefers == LOWEST_DIP && !t->dear ? dip_reach(c, scores, chosen.index) : 0;
 }
 
 static bool at_edge(const terms *t, const grid *g, int64_t index)

@@ -126,8 +126,8 @@ PetscErrorCode warnings_collect(solver *s)
   const double m = (double)p->e.data, used = chose ? fmax(0, s->sweep.choices[0].dof / m) : 0;
   if (correlation > fmax(0.25, 4 / sqrt(m)) + used / 2)
     warn(s, "correlated_residual",
-         "neighbouring residuals are correlated (%.2f). Most rules then regularise too little; --select "
-         "quasi is the least affected",
+         "neighbouring residuals are correlated (%.2f): either the noise is, and alpha may be too small, "
+         "or signal was left in them, and it is too large. Compare --select quasi",
          correlation);
   if (chose && solver_bounded(s))
     warn(s, "chosen_without_bounds",

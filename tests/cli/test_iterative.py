@@ -56,3 +56,9 @@ def test_auto_leaves_an_iteration_that_is_too_slow(tikho: Tikho, alpha: float, m
     automatic, exact = tikho.solve(*options), tikho.solve(*options, "--method", "svd")
     assert automatic.summary["method"] == method
     assert np.linalg.norm(automatic.x - exact.x) <= 1e-6 * np.linalg.norm(exact.x)
+
+
+def test_quasi_optimality_looks_past_a_shallow_dip(tikho: Tikho) -> None:
+    options = "--problem", "tomo", "--size", 48, "--select", "quasi", "--noise-level", 0.05
+    dense, iterative = (tikho.solve(*options, "--method", m).solution["error"] for m in ("svd", "lsqr"))
+    assert iterative <= 1.05 * dense < 0.3

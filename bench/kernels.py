@@ -1,0 +1,57 @@
+"""Ill-posed problems from outside the gallery, on which no constant of a rule was set."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from common import Array
+
+
+def midpoints(n: int) -> Array:
+    return (np.arange(n) + 0.5) / n
+
+
+def offsets(m: int, n: int) -> Array:
+    """s - t, for m points s and n points t of the unit interval."""
+    return np.subtract.outer(midpoints(m), midpoints(n))
+
+
+def bump(t: Array, centre: float, width: float) -> Array:
+    return np.exp(-0.5 * ((t - centre) / width) ** 2)
+
+
+def spikes(n: int, count: int) -> Array:
+    random, x = np.random.default_rng(n), np.zeros(n)
+    x[random.choice(n, count, replace=False)] = random.uniform(0.3, 1, count)
+    return x
+
+
+def kernels() -> Iterator[tuple[str, Array, Array]]:
+    """Each name, matrix and solution."""
+    t = midpoints(100)
+    yield "wing", t * np.exp(-np.outer(t, t**2)), (abs(t - 0.5) < 1 / 6).astype(np.float64)
+    yield "moments", t ** np.arange(20.0)[:, None], t * (1 - t) + bump(t, 0.7, 0.15)
+
+    lag = offsets(300, 300) / 0.01
+    yield "Ricker wavelet", (1 - lag**2) * np.exp(-(lag**2) / 2), spikes(300, 12)
+    yield "motion blur", (abs(offsets(250, 250)) < 0.03).astype(np.float64), spikes(250, 15)
+    yield "Lorentzian lines", 1 / (1 + (offsets(400, 200) / 0.02) ** 2), spikes(200, 8)
+
+    t = midpoints(200)
+    chords = np.sqrt(np.maximum(0, np.linspace(0, 1, 201) ** 2 - t[:, None] ** 2))
+    yield "Abel", np.diff(chords), bump(t, 0, 0.2) + bump(t, 0.6, 0.08)
+    yield "band limit", np.sinc(20 * offsets(60, 200)), bump(t, 0.3, 0.05) - bump(t, 0.6, 0.1)
+
+    t = midpoints(500)
+    yield "running sum", np.tri(500), np.where(t < 0.4, t, 1 - t**2)
+
+    t = midpoints(60)
+    decays = np.exp(-np.outer(5 * midpoints(1000), 10 ** (2.5 - 3 * t)))
+    yield "relaxation times", decays, bump(t, 0.35, 0.06) + 0.6 * bump(t, 0.7, 0.08)
+
+    east, north = (axis.ravel() for axis in np.meshgrid(midpoints(20), midpoints(20)))
+    squares = np.subtract.outer(east, east) ** 2 + np.subtract.outer(north, north) ** 2
+    block = (abs(east - 0.4) < 0.2) & (abs(north - 0.6) < 0.15)
+    yield "downward continuation", (squares + 0.15**2) ** -1.5, block.astype(np.float64)
