@@ -5,7 +5,6 @@
 enum {
   LEAF = 25,                   /* the largest order that is not divided */
   LEAF_DOUBLES = 2 * LEAF + 4, /* for each row: n^2 + (n + 1)^2 <= n (2 n + 3) */
-
 };
 
 /* Rows [first, first + n) and as many columns, with one more if `extra`. */
@@ -59,7 +58,6 @@ void bidiagonal_destroy(bidiagonal *b)
 typedef struct {
   MPI_Comm comm;
   double *e, *ends; /* the superdiagonal; the first and last rows of V, side by side */
-
 } ascent;
 
 static PetscErrorCode factor_leaf(bidiagonal *b, node at, const ascent *a)
