@@ -143,17 +143,13 @@ static PetscErrorCode take_rows(condenser *c, double rows)
   return agree(matrix_comm(f->A), outcome);
 }
 
-bool condenser_skips_zeros(const tikho_outline *o)
-{
-  return o->storage == TIKHO_SPARSE && !o->intercept && o->m >= o->n &&
-         (double)o->nonzeros < 0.05 * (double)o->m * (double)o->n;
-}
-
-/* Centred rows are dense, and their operand visits none as sparse. */
+/* Whether the Gram matrix is summed from the nonzeros alone. Centred rows are dense, and their operand does
+ * not visit them as sparse. The plan ignores this gain: the Gram matrix may yet be passed over. */
 static bool takes_sparse_rows(const condenser *c)
 {
-  const tikho_outline o = matrix_outline(c->feed.A);
-  return c->kind == GRAM_MATRIX && c->feed.A->kind->visit_rows && condenser_skips_zeros(&o);
+  const matrix *A = c->feed.A;
+  return c->kind == GRAM_MATRIX && !c->feed.wide && A->kind->visit_rows &&
+         (double)A->nonzeros < 0.05 * (double)A->rows->size * (double)A->columns->size;
 }
 
 /* Columns ascend, so this fills the upper triangle. */

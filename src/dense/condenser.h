@@ -28,6 +28,3 @@ PetscErrorCode condenser_sample(condenser *c, int64_t rank, double tolerance, bo
 
 /* Makes the square, dealt out evenly. Beside the triangle of a tall A, also makes Q^T B and fills outside. */
 PetscErrorCode condenser_finish(condenser *c, block *square, block *data, double *outside);
-
-/* Whether the Gram matrix is summed from the nonzeros alone. Not collective. */
-bool condenser_skips_zeros(const tikho_outline *o);

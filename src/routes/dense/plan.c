@@ -51,7 +51,6 @@ typedef struct {
 
 typedef struct {
   double peak, held, flops, serial_flops;
-  double entries; /* of A, that pass through memory */
 } budget;
 
 static sizes sizes_of(const tikho_outline *o, const demand *d)
@@ -91,10 +90,8 @@ static void spend_condensing(budget *b, const sizes *s, dense_path path)
   const double k = s->shorter, carried = path == PATH_TRIANGLE && !wide ? s->targets : 0;
   const double height = (double)feed_height((int64_t)ceil(s->longer / s->processes), (int64_t)k, wide);
   const double pieces = s->processes * height * (k + carried + (wide ? 64 * s->processes : 0));
-  const double filled = (double)s->o->nonzeros / (s->m * s->n);
-  const double gram_row = condenser_skips_zeros(s->o) ? 40 * filled * filled * k : 0.7 * k;
   spend(b, s->processes * k * (k + carried + fmin(height, FEED_HEIGHT)) + fmax(pieces, k * k), 0,
-        s->longer * k * (path == PATH_GRAM ? gram_row + 4 * s->targets : 1.4 * k + 3 * carried));
+        s->longer * k * (path == PATH_GRAM ? 0.7 * k + 4 * s->targets : 1.4 * k + 3 * carried));
   b->serial_flops += path == PATH_GRAM ? 0 : k * k * k * log2(s->processes) / 2;
 }
 
@@ -117,7 +114,7 @@ static route_cost total(const sizes *s, const budget *b, double rows, double col
   const bool overflows =
       rows > INT_MAX || tiles * fmin(rows, CYCLIC_TILE) * fmin(columns, CYCLIC_TILE) > INT_MAX;
   return (route_cost){.bytes = overflows ? INFINITY : 8 * (b->peak / s->processes + s->n + s->targets),
-                      .seconds = (b->flops / rate + 16 * b->entries / bandwidth) / s->processes +
+                      .seconds = (b->flops / rate + 16 * s->m * s->n / bandwidth) / s->processes +
                                  b->serial_flops / rate,
                       .grid_rows = grid_rows,
                       .grid_columns = grid_columns};
@@ -127,8 +124,7 @@ static route_cost path_cost(const sizes *s, dense_path path)
 {
   const double k = s->shorter, rows = path == PATH_WHOLE ? s->longer : k;
   const bool refined = path == PATH_GRAM || (path == PATH_TRIANGLE && s->m < s->n);
-  budget b = {.entries =
-                  path == PATH_GRAM && condenser_skips_zeros(s->o) ? (double)s->o->nonzeros : s->m * s->n};
+  budget b = {0};
   if (path != PATH_WHOLE) spend_condensing(&b, s, path);
   if (s->o->penalty) spend_standard_form(&b, s, path == PATH_WHOLE ? s->m : k);
   spend_core(&b, s, rows, k);
