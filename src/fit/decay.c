@@ -143,6 +143,19 @@ static void weigh_hypotheses(const decay *d, double *misfit, double *wiener)
   for (int j = 0; j < d->nodes; j++) wiener[j] = 1;
 }
 
+/* An x that is large on the weakest singular vectors makes a floor of its own, but a smooth one. For the
+ * sizes a and b of two neighbours, ((a - b) / (a + b))^2 averages 4 / pi - 1 in noise. */
+static bool floor_is_smooth(int64_t count, const double *beta, const int *node, const double *wiener)
+{
+  const double least_pairs = 20, most_scatter = 0.04;
+  double pairs = 0, scatter = 0;
+  for (int64_t i = count - 1; i > 0 && wiener[node[i]] < 0.5; i--) {
+    const double a = fabs(beta[i]), b = fabs(beta[i - 1]), contrast = a + b > 0 ? (a - b) / (a + b) : 1;
+    pairs++, scatter += contrast * contrast;
+  }
+  return pairs >= least_pairs && scatter < most_scatter * pairs;
+}
+
 static PetscErrorCode estimate(const decay *d, const spectrum *s, double believed, int64_t first,
                                int64_t targets, double *coordinates)
 {
@@ -166,6 +179,8 @@ static PetscErrorCode estimate(const decay *d, const spectrum *s, double believe
     for (int64_t t = 0; t < count; t++) {
       double wiener[MAX_NODES];
       weigh_hypotheses(d, misfit + t * HYPOTHESES, wiener);
+      if (!s->ritz && floor_is_smooth(n, beta + t * n, node, wiener))
+        for (int j = 0; j < d->nodes; j++) wiener[j] = 1;
       for (int64_t i = 0; i < n; i++)
         coordinates[(done + t) * n + i] =
             (wiener[node[i]] + share[i] * (wiener[node[i] + 1] - wiener[node[i]])) * beta[t * n + i] /

@@ -155,6 +155,23 @@ TEST(a_few_noisy_data_are_not_all_taken_for_noise)
   release_matrices();
 }
 
+/* Chords through rings: the weakest singular vectors sit at the centre, where x is largest. */
+TEST(a_smooth_floor_is_not_taken_for_noise)
+{
+  const int64_t n = 120;
+  double *A = doubles(n * n), *x = doubles(n);
+  for (int64_t i = 0; i < n; i++) {
+    const double offset = (double)i + 0.5;
+    x[i] = exp(-pow(offset / 40, 2));
+    for (int64_t j = i; j < n; j++)
+      A[i * n + j] =
+          sqrt(pow((double)j + 1, 2) - offset * offset) - sqrt(fmax(0, (double)(j * j) - offset * offset));
+  }
+  const tikho_problem p = problem_of((ill_posed){n, n, A, product(n, n, 1, A, x), x});
+  AT_MOST(solve(p, DEFAULTS, DEFAULT_GRID)->choices->error, 1e-6);
+  release_matrices();
+}
+
 TEST(data_without_noise_are_seldom_taken_for_noisy)
 {
   const int64_t n = 30, draws = 400;
@@ -220,6 +237,6 @@ TEST(trouble_is_said_plainly)
 TESTS(CASE(scores_follow_their_definitions), CASE(every_rule_finds_a_good_alpha_and_a_good_rank),
       CASE(iterative_routes_choose_as_well_as_the_dense_one),
       CASE(the_automatic_grid_refines_its_minimum_and_scales_with_the_problem),
-      CASE(a_good_answer_is_not_shrunk), CASE(a_few_noisy_data_are_not_all_taken_for_noise),
-      CASE(data_without_noise_are_seldom_taken_for_noisy), CASE(targets_choose_alone_or_together),
-      CASE(trouble_is_said_plainly))
+      CASE(a_good_answer_is_not_shrunk), CASE(a_smooth_floor_is_not_taken_for_noise),
+      CASE(a_few_noisy_data_are_not_all_taken_for_noise), CASE(data_without_noise_are_seldom_taken_for_noisy),
+      CASE(targets_choose_alone_or_together), CASE(trouble_is_said_plainly))
