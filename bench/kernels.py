@@ -1,4 +1,4 @@
-"""Ill-posed problems from outside the gallery, on which no constant of a rule was set."""
+"""Ill-posed problems from outside the gallery, all but Abel held out of the tuning."""
 
 from __future__ import annotations
 

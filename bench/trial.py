@@ -122,7 +122,7 @@ def ill_posed(bench: Bench) -> bool:
         "tuning": pd.concat(white[name] for name in TUNING),
         "held out, in the gallery": pd.concat(white[name] for name in HELD_OUT),
         "the gallery": pd.concat(white[name] for name in TUNING + HELD_OUT),
-        "held out, other kernels": pd.concat(white[name] for name, _, _ in kernels()),
+        "other kernels": pd.concat(white[name] for name, _, _ in kernels()),
         "all": pd.concat(white.values()),
         "all, noise correlated at 0.5": pd.concat(ratios(bench, p, 0.5) for p in problems),
         "all, noise correlated at 0.9": pd.concat(ratios(bench, p, 0.9) for p in problems),

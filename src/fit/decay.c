@@ -5,7 +5,8 @@
  *
  * The scale c is profiled out, and the filter is Wiener's, s^q / (s^q + tau), at the posterior means of q and
  * log tau on a grid. The estimate is plain least squares instead where the data do not favour a
- * floor, so that noise cannot be told from signal, or where filtering promises no reliable gain.
+ * floor, so that noise cannot be told from signal, where filtering promises no reliable gain, or where the
+ * floor is too smooth to be noise.
  *
  * Every sum is an integral over the spectrum, so the spectrum is first spread onto a few nodes in log s. The
  * same code then serves Ritz values with quadrature weights. */
