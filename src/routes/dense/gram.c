@@ -51,8 +51,7 @@ const char *gram_objection(const reduction *r, const fit_goal *goal)
   const int64_t count = svd_count(&r->core);
   const double least = count ? r->core.sigma[count - 1] : 1;
   const double least_gap = reduction_loss(r, 1) / tolerated_loss(&r->d); /* between squares */
- if (least == 0 || least * least < least_gap)
-    return "A is too ill-conditioned";
+  if (least == 0 || least * least < least_gap) return "A is too ill-conditioned";
   bool apart = true;
   for (int64_t i = 0; i < goal->count; i++) apart = apart && separated(r, goal->points[i].rank, least_gap);
   return apart ? NULL : "singular values are too close at a truncation";
