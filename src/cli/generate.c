@@ -11,7 +11,7 @@ static const folder_kind PROBLEM_FOLDER = {
 
 static PetscErrorCode write_vector(const matrix *v, const char *path)
 {
-  SCOPED(block_destroy) block values = {0};
+  EMPTY_BLOCK(values);
   output_format npy;
   TRY(matrix_to_block(v, NULL, &values));
   TRY(output_find("npy", NULL, &npy));

@@ -18,7 +18,7 @@ static double *file_row(const dataset *d, const block *covering, int64_t kept_ro
 PetscErrorCode kept_rows_select(const dataset *d, const block *all, block *out)
 {
   SCOPED(layout_destroy) layout *rows = NULL;
-  SCOPED(block_destroy) block covering = {0};
+  EMPTY_BLOCK(covering);
   TRY(cover(d, &rows));
   TRY(block_move(all, rows, &covering));
   TRY(block_create(d->kept_rows.rows, all->width, out));
@@ -30,7 +30,7 @@ PetscErrorCode kept_rows_select(const dataset *d, const block *all, block *out)
 PetscErrorCode kept_rows_restore(const dataset *d, const block *kept, block *out)
 {
   SCOPED(layout_destroy) layout *rows = NULL;
-  SCOPED(block_destroy) block aligned = {0};
+  EMPTY_BLOCK(aligned);
   TRY(cover(d, &rows));
   TRY(block_move(kept, d->kept_rows.rows, &aligned));
   TRY(block_create(rows, kept->width, out));

@@ -79,7 +79,7 @@ static PetscErrorCode read_rows(prediction *p)
 static PetscErrorCode read_block(const char *name, const layout *rows, const char *along, int64_t width,
                                  block *out)
 {
-  SCOPED(block_destroy) block values = {0};
+  EMPTY_BLOCK(values);
   TRY(read_vectors(rows->comm, name, (vector_role){rows->size, along, .several = true}, &values));
   if (values.width != width)
     return refuse("%s has %" PRId64 " columns, but the run has %" PRId64 " targets", name, values.width,
@@ -100,7 +100,7 @@ static PetscErrorCode add_intercepts(prediction *p)
   const int64_t targets = p->trained.target_count;
   char path[PATH_MAX];
   snprintf(path, sizeof path, "%s/intercept.npy", p->request->operands[0]);
-  SCOPED(block_destroy) block stored = {0};
+  EMPTY_BLOCK(stored);
   SCRATCH(double, intercepts, targets);
   TRY(read_vectors(p->comm, path, (vector_role){.length = targets, .along = "targets"}, &stored));
   TRY(block_gather(&stored, 0, targets, intercepts));
@@ -114,7 +114,7 @@ static PetscErrorCode apply_run(prediction *p)
   const matrix *A = p->rows.A;
   char path[PATH_MAX];
   snprintf(path, sizeof path, "%s/x.npy", p->request->operands[0]);
-  SCOPED(block_destroy) block x = {0};
+  EMPTY_BLOCK(x);
   TRY(read_block(path, A->columns, "columns", p->trained.target_count, &x));
   TRY(block_create(A->rows, x.width, &p->predicted));
   TRY(matrix_multiply(A, &x, &p->predicted));
@@ -135,7 +135,7 @@ static PetscErrorCode check_destination(const request *r)
 /* The file appears whole or not at all, and has a row for each row of the input. */
 static PetscErrorCode write_predictions(const prediction *p, output_format format)
 {
-  SCOPED(block_destroy) block restored = {0};
+  EMPTY_BLOCK(restored);
   if (p->rows.kept_rows.rows) TRY(kept_rows_restore(&p->rows, &p->predicted, &restored));
   const tikho_array array = block_as_array(restored.rows ? &restored : &p->predicted);
 

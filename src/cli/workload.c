@@ -34,7 +34,7 @@ PetscErrorCode check_vectors(const char *name, int64_t m, int64_t n, int64_t len
 /* The same values, row after row, as one column. */
 static PetscErrorCode flatten(const matrix *A, block *out)
 {
-  SCOPED(block_destroy) block values = {0};
+  EMPTY_BLOCK(values);
   SCOPED(layout_destroy) layout *as_read = NULL;
   SCOPED(layout_destroy) layout *even = NULL;
   TRY(matrix_to_block(A, NULL, &values));
@@ -66,7 +66,7 @@ static PetscErrorCode read_pair(MPI_Comm comm, const char *const names[2], bool 
   matrix **place = own(in);
   TRY(input_read(comm, names[0], (input_options){.stream = stream}, place, NULL));
   *A = *place;
-  SCOPED(block_destroy) block values = {0};
+  EMPTY_BLOCK(values);
   TRY(read_vectors(comm, names[1], (vector_role){(*A)->rows->size, "rows", .several = true}, &values));
   return own_block(in, &values, B);
 }
@@ -107,7 +107,7 @@ static PetscErrorCode read_row_values(MPI_Comm comm, const char *name, const wor
 {
   if (!in->table.kept_rows.rows)
     return read_vectors(comm, name, (vector_role){.length = in->problem.A->rows->size, .along = "rows"}, out);
-  SCOPED(block_destroy) block all = {0};
+  EMPTY_BLOCK(all);
   TRY(read_vectors(comm, name, (vector_role){.length = in->table.file_rows, .along = "rows in its file"},
                    &all));
   return kept_rows_select(&in->table, &all, out);
@@ -129,7 +129,7 @@ static PetscErrorCode load_rows(MPI_Comm comm, const char *name, bool deviations
                                 const matrix **out)
 {
   if (!name) return OK;
-  SCOPED(block_destroy) block values = {0};
+  EMPTY_BLOCK(values);
   TRY(read_row_values(comm, name, in, &values));
   if (deviations) TRY(agree(comm, invert_variances(name, &values)));
   return own_block(in, &values, out);
@@ -142,7 +142,7 @@ static PetscErrorCode load_unknowns(MPI_Comm comm, const char *name, vector_role
   if (!name) return OK;
   role.length = in->problem.A->columns->size;
   role.along = "columns";
-  SCOPED(block_destroy) block values = {0};
+  EMPTY_BLOCK(values);
   TRY(read_vectors(comm, name, role, &values));
   return own_block(in, &values, out);
 }

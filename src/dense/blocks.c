@@ -43,12 +43,6 @@ PetscErrorCode store_new_block(store *s, const char *name, const layout *rows, b
   return store_block(s, name, b);
 }
 
-void block_add(double scale, const block *X, block *Y)
-{
-  const int64_t size = block_local_size(Y);
-  for (int64_t i = 0; i < size; i++) Y->values[i] += scale * X->values[i];
-}
-
 void block_scale_columns(block *b, const double *factors)
 {
   for (int64_t i = 0; i < b->rows->count; i++)
@@ -59,26 +53,4 @@ void block_divide_rows(block *b, const double *divisors)
 {
   for (int64_t i = 0; i < b->rows->count; i++)
     for (int64_t j = 0; j < b->width; j++) block_row(b, i)[j] /= divisors[b->rows->first + i];
-}
-
-PetscErrorCode block_columns(const block *b, int64_t first, int64_t count, block *out)
-{
-  TRY(block_create(b->rows, count, out));
-  block_copy_columns(b, first, count, out, 0);
-  return OK;
-}
-
-PetscErrorCode block_identity(const layout *rows, int64_t first, int64_t count, block *out)
-{
-  TRY(block_create(rows, count, out));
-  for (int64_t i = max64(first, rows->first); i < min64(first + count, rows->first + rows->count); i++)
-    block_row(out, i - rows->first)[i - first] = 1;
-  return OK;
-}
-
-void block_replace(block *to, block *from)
-{
-  block_destroy(to);
-  *to = *from;
-  *from = (block){0};
 }

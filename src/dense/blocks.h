@@ -19,20 +19,6 @@ PetscErrorCode block_deflate(const block *Q, block *Y, block *coefficients);
 PetscErrorCode store_new_block(store *s, const char *name, const layout *rows, block *b);
 
 /* These are not collective. */
-void block_add(double scale, const block *X, block *Y);
 void block_scale_columns(block *b, const double *factors);
 /* There is a divisor for each global row. */
 void block_divide_rows(block *b, const double *divisors);
-/* Makes a copy of some columns. */
-PetscErrorCode block_columns(const block *b, int64_t first, int64_t count, block *out);
-/* Makes columns [first, first + count) of the identity. */
-PetscErrorCode block_identity(const layout *rows, int64_t first, int64_t count, block *out);
-/* Destroys *to, and hands it *from. */
-void block_replace(block *to, block *from);
-
-/* Declares an empty block, for a call to make, that lasts to the end of its scope. */
-#define EMPTY_BLOCK(name) SCOPED(block_destroy) block name = {0}
-
-#define EVEN_LAYOUT(name, comm, size)         \
-  SCOPED(layout_destroy) layout *name = NULL; \
-  TRY(layout_even(comm, size, &name))

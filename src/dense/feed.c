@@ -12,18 +12,11 @@ int64_t feed_height(int64_t share, int64_t width, bool wide)
   return max64(1, min64(share, wanted));
 }
 
-static int64_t largest_share(const layout *l)
-{
-  int64_t share = 0;
-  for (int p = 0; p < l->processes; p++) share = max64(share, l->starts[p + 1] - l->starts[p]);
-  return share;
-}
-
 PetscErrorCode feed_create(const matrix *A, const block *B, const double *row_scale, feed *out)
 {
   const bool wide = A->rows->size < A->columns->size;
   const layout *along = wide ? A->columns : A->rows;
-  const int64_t share = largest_share(along);
+  const int64_t share = layout_largest_share(along);
   *out = (feed){.A = A,
                 .B = wide ? NULL : B,
                 .row_scale = row_scale,
@@ -112,7 +105,7 @@ static PetscErrorCode next_columns(feed *f)
   f->count = piece_of(f, f->A->columns, f->A->columns->process, &first);
   SCOPED(layout_destroy) layout *cuts = NULL;
   TRY(layout_from_count(matrix_comm(f->A), f->count, &cuts));
-  for (int64_t row = 0, end = largest_share(f->A->rows); row < end; row += BATCH)
+  for (int64_t row = 0, end = layout_largest_share(f->A->rows); row < end; row += BATCH)
     TRY(transpose_batch(f, cuts, row));
   return OK;
 }

@@ -73,7 +73,6 @@ static PetscErrorCode build_sparse(const layout *even, const recipe *r, matrix *
 PetscErrorCode recipe_build(MPI_Comm comm, recipe *r, matrix **out)
 {
   if (r->storage == TIKHO_MATRIX_FREE) return r->family->matrix_free(comm, r, out);
-  SCOPED(layout_destroy) layout *even = NULL;
-  TRY(layout_even(comm, r->m, &even));
+  EVEN_LAYOUT(even, comm, r->m);
   return r->storage == TIKHO_SPARSE ? build_sparse(even, r, out) : build_dense(even, r, out);
 }

@@ -75,8 +75,7 @@ double image_value(const recipe *r, image_kind kind, int64_t j)
 PetscErrorCode gallery_checkerboard(MPI_Comm comm, const int64_t shape[3], matrix **out)
 {
   const int64_t extent[3] = {max64(1, shape[0]), max64(1, shape[1]), max64(1, shape[2])};
-  SCOPED(layout_destroy) layout *cells = NULL;
-  TRY(layout_even(comm, extent[0] * extent[1] * extent[2], &cells));
+  EVEN_LAYOUT(cells, comm, extent[0] * extent[1] * extent[2]);
   SCRATCH_BLOCK(model, cells, 1);
   for (int64_t j = 0; j < cells->count; j++) {
     int64_t at[3], square = 0;

@@ -23,7 +23,7 @@ PetscErrorCode gallery_add_noise(const matrix *B, double level, double correlati
   if (!(level >= 0 && isfinite(level))) return refuse("the noise level must be 0 or more, not %g", level);
   if (!(fabs(correlation) < 1))
     return refuse("the noise correlation must lie strictly between -1 and 1, not %g", correlation);
-  SCOPED(block_destroy) block noisy = {0};
+  EMPTY_BLOCK(noisy);
   TRY(matrix_to_block(B, NULL, &noisy));
   SCRATCH(double, rms, noisy.width + 1);
   SCRATCH(double, noise, noisy.width);

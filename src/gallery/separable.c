@@ -108,7 +108,7 @@ static PetscErrorCode multiply(const matrix *A, const block *X, block *Y)
 
 static PetscErrorCode fused(const matrix *A, const fused_step *step, const block *V, block *U, block *Z)
 {
-  SCOPED(block_destroy) block scaled = {0};
+  EMPTY_BLOCK(scaled);
   if (step->row_scale) TRY(block_create(A->rows, U->width, &scaled));
   TRY(apply(A->data, V, step->row_scale ? &scaled : NULL, step, U));
   return multiply(A, step->row_scale ? &scaled : U, Z);

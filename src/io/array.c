@@ -135,14 +135,19 @@ VECTORISED static bool all_finite(const double *values, int64_t count)
   return !faults;
 }
 
+PetscErrorCode refuse_not_finite(const raw_array *a, int64_t row, int64_t column, double value)
+{
+  return refuse("%s: row %" PRId64 ", column %" PRId64 ": %s is not a finite number", a->place, row + 1,
+                column + 1, isnan(value) ? "NaN" : "Inf");
+}
+
 static PetscErrorCode check_rows(const raw_array *a, int64_t first, int64_t count, bool allow_infinite,
                                  const double *rows)
 {
   if (all_finite(rows, count * a->n)) return OK;
   for (int64_t k = 0; k < count * a->n; k++)
     if (!is_allowed(rows[k], allow_infinite))
-      return refuse("%s: row %" PRId64 ", column %" PRId64 ": %s is not a finite number", a->place,
-                    first + k / a->n + 1, k % a->n + 1, isnan(rows[k]) ? "NaN" : "Inf");
+      return refuse_not_finite(a, first + k / a->n, k % a->n, rows[k]);
   return OK;
 }
 

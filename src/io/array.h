@@ -40,6 +40,8 @@ PetscErrorCode array_read_rows(raw_array *a, int64_t first, int64_t count, bool 
 PetscErrorCode array_read_integers(raw_array *a, int64_t first, int64_t count, int64_t lowest,
                                    int64_t highest, int64_t *integers);
 
+/* Of the value at a position counted from 0. */
+PetscErrorCode refuse_not_finite(const raw_array *a, int64_t row, int64_t column, double value);
 /* Tells why a read from a->file has just failed. */
 PetscErrorCode refuse_short_read(const raw_array *a);
 

@@ -215,7 +215,6 @@ PetscErrorCode binary_stream(const input_set *set, matrix **out)
   s->heights = heights, s->n = outline.n;
   heights = NULL;
   TRY(input_set_copy(set, &s->set));
-  SCOPED(layout_destroy) layout *rows = NULL;
-  TRY(layout_even(set->comm, outline.m, &rows));
+  EVEN_LAYOUT(rows, set->comm, outline.m);
   return matrix_from_source(rows, outline.n, (row_source){stream_rows, stream_destroy, s}, out);
 }

@@ -61,17 +61,16 @@ static bool is_utf8(field f)
 
 PetscErrorCode field_text(field f, char **text)
 {
-  const bool latin1 = !is_utf8(f);
   RESIZE(*text, 2 * (f.end - f.begin) + 1);
   char *out = *text;
   for (const char *at = f.begin; at < f.end; at++) {
     if (f.quoted && (*at == '"' || *at == '\\') && at + 1 < f.end && at[1] == '"') at++;
     const unsigned char c = (unsigned char)*at;
     if (c == ' ' && at + 1 < f.end && at[1] == '\n') continue; /* what is left of CRLF */
-    if (latin1 && c >= 0x80) *out++ = (char)(0xc0 | c >> 6);
-    *out++ = (char)(c < ' ' ? ' ' : latin1 && c >= 0x80 ? c & 0xbf : c);
+    *out++ = (char)(c < ' ' ? ' ' : c);
   }
   *out = 0;
+  if (!is_utf8(f)) latin1_to_utf8(*text);
   return OK;
 }
 

@@ -1,20 +1,9 @@
 #include "io/portion.h"
 
 #include "parallel/memory.h"
+#include "parallel/pages.h"
 
 #include <stdarg.h>
-#include <sys/mman.h>
-#include <unistd.h>
-
-/* Faulting small pages in costs more than reading a cached file into them. The advice covers the allocator's
- * own margins too, since it can only move a mapping that is all of one kind. */
-static void ask_for_huge_pages(char *data, size_t bytes)
-{
-#ifdef MADV_HUGEPAGE
-  const size_t lead = (uintptr_t)data % (size_t)sysconf(_SC_PAGESIZE);
-  if (bytes >= 1 << 22) (void)madvise(data - lead, lead + bytes + 16, MADV_HUGEPAGE);
-#endif
-}
 
 PetscErrorCode resize_bytes(void *address_of_pointer, int64_t bytes)
 {
@@ -22,7 +11,7 @@ PetscErrorCode resize_bytes(void *address_of_pointer, int64_t bytes)
   char *data;
   memcpy(&data, address_of_pointer, sizeof data);
   TRY(data ? PetscRealloc(size, &data) : PetscMalloc(size, &data));
-  ask_for_huge_pages(data, size);
+  pages_advise(data, size);
   memcpy(address_of_pointer, &data, sizeof data);
   return OK;
 }
@@ -36,24 +25,8 @@ PetscErrorCode portion_create_dense(int64_t count, int64_t n, portion *out)
 
 PetscErrorCode portion_create_sparse(int64_t count, int64_t entries, portion *out)
 {
-  *out = (portion){.count = count, .sparse.count = count};
-  NEW(out->sparse.offsets, count + 1);
-  RESIZE(out->sparse.columns, entries);
-  RESIZE(out->sparse.values, entries);
-  return OK;
-}
-
-static PetscErrorCode append_sparse(sparse_rows *rows, const sparse_rows *tail)
-{
-  const int64_t held = rows->offsets[rows->count], added = tail->offsets[tail->count];
-  RESIZE(rows->offsets, rows->count + tail->count + 1);
-  RESIZE(rows->columns, held + added);
-  RESIZE(rows->values, held + added);
-  for (int64_t i = 1; i <= tail->count; i++) rows->offsets[rows->count + i] = held + tail->offsets[i];
-  memcpy(rows->columns + held, tail->columns, (size_t)added * sizeof *rows->columns);
-  memcpy(rows->values + held, tail->values, (size_t)added * sizeof *rows->values);
-  rows->count += tail->count;
-  return OK;
+  *out = (portion){.count = count};
+  return sparse_rows_create(count, entries, &out->sparse);
 }
 
 PetscErrorCode portion_append(portion *p, portion *tail, int64_t n)
@@ -66,7 +39,7 @@ PetscErrorCode portion_append(portion *p, portion *tail, int64_t n)
     RESIZE(p->dense, (p->count + tail->count) * n);
     memcpy(p->dense + p->count * n, tail->dense, (size_t)(tail->count * n) * sizeof *p->dense);
   } else if (tail->count) {
-    TRY(append_sparse(&p->sparse, &tail->sparse));
+    TRY(sparse_rows_append(&p->sparse, &tail->sparse));
   }
   p->count += tail->count;
   portion_destroy(tail);
@@ -84,9 +57,7 @@ void portion_destroy(portion *p)
 static bool is_uneven(const layout *l)
 {
   const int64_t share = l->size / l->processes + 1;
-  for (int p = 0; p < l->processes; p++)
-    if (l->starts[p + 1] - l->starts[p] > share + share / 10) return true;
-  return false;
+  return layout_largest_share(l) > share + share / 10;
 }
 
 static PetscErrorCode join_dense(MPI_Comm comm, portion *p, int64_t n, matrix **out)
@@ -97,7 +68,7 @@ static PetscErrorCode join_dense(MPI_Comm comm, portion *p, int64_t n, matrix **
   TRY(layout_from_count(comm, p->count, &rows.rows));
   if (!is_uneven(rows.rows)) return matrix_from_block(&rows, out);
   SCOPED(layout_destroy) layout *even = NULL;
-  SCOPED(block_destroy) block moved = {0};
+  EMPTY_BLOCK(moved);
   TRY(layout_even(comm, rows.rows->size, &even));
   TRY(block_move(&rows, even, &moved));
   return matrix_from_block(&moved, out);

@@ -102,12 +102,6 @@ static PetscErrorCode read_starts(MPI_Comm comm, part *p)
   return OK;
 }
 
-static PetscErrorCode refuse_value(const part *p, int64_t row, int64_t column, double value)
-{
-  return refuse("%s: row %" PRId64 ", column %" PRId64 ": %s is not a finite number", p->s->values.place,
-                row + 1, column + 1, isnan(value) ? "NaN" : "Inf");
-}
-
 static PetscErrorCode read_rows(part *p, portion *out)
 {
   stored *s = p->s;
@@ -125,13 +119,13 @@ static PetscErrorCode read_rows(part *p, portion *out)
   for (int64_t i = 0; i < p->count; i++)
     for (int64_t k = rows->offsets[i]; k < rows->offsets[i + 1]; k++)
       if (!is_allowed(rows->values[k], p->allow_infinite))
-        return refuse_value(p, p->first + i, rows->columns[k], rows->values[k]);
+        return refuse_not_finite(&p->s->values, p->first + i, rows->columns[k], rows->values[k]);
   return OK;
 }
 
 static PetscErrorCode add_entry(part *p, int64_t row, int64_t column, double value)
 {
-  if (!is_allowed(value, p->allow_infinite)) return refuse_value(p, row, column, value);
+  if (!is_allowed(value, p->allow_infinite)) return refuse_not_finite(&p->s->values, row, column, value);
   p->entries[p->entry_count++] = (entry){(int32_t)row, (int32_t)column, value};
   return OK;
 }
@@ -199,8 +193,7 @@ PetscErrorCode stored_read(MPI_Comm comm, stored *s, bool allow_infinite, portio
 {
   const arrangement kind = s->arrangement;
   const bool offsets = kind == STORED_ROWS || kind == STORED_COLUMNS || kind == STORED_BLOCK_ROWS;
-  SCOPED(layout_destroy) layout *l = NULL;
-  TRY(layout_even(comm, kind == STORED_DENSE ? s->values.m : s->major.m - offsets, &l));
+  EVEN_LAYOUT(l, comm, kind == STORED_DENSE ? s->values.m : s->major.m - offsets);
   if (kind == STORED_DENSE) {
     TRY(portion_create_dense(l->count, s->values.n, out));
     return agree(comm, array_read_rows(&s->values, l->first, l->count, allow_infinite, out->dense));

@@ -154,6 +154,17 @@ int64_t count_bytes(const char *begin, const char *end, char byte)
   return count_matches(begin, end - begin, byte);
 }
 
+void latin1_to_utf8(char *text)
+{
+  unsigned char *from = (unsigned char *)text, *to = from;
+  for (; *from; from++) to += 1 + (*from >= 0x80);
+  for (*to = 0; to > from;) {
+    const unsigned char c = *--from;
+    *--to = c < 0x80 ? c : c & 0xbf;
+    if (c >= 0x80) *--to = 0xc0 | c >> 6;
+  }
+}
+
 int word_length(const char *at)
 {
   int length = 0;

@@ -48,6 +48,9 @@ int64_t text_line(const text_scan *scan, const char *at);
  * last for the rest of the share. */
 int64_t text_capacity(const text_scan *scan, int64_t count, int64_t more);
 
+/* In place, given room for twice the length. */
+void latin1_to_utf8(char *text);
+
 int64_t count_bytes(const char *begin, const char *end, char byte);
 
 /* The arguments for '%.*s' that show the word at `at`, cut short. */

@@ -140,8 +140,7 @@ PetscErrorCode tikho_matrix_from_rows(MPI_Comm comm, int64_t local_rows, int64_t
 
 PetscErrorCode tikho_matrix_from_constant(MPI_Comm comm, double value, matrix **out)
 {
-  SCOPED(layout_destroy) layout *rows = NULL;
-  TRY(layout_even(comm, 1, &rows));
+  EVEN_LAYOUT(rows, comm, 1);
   SCRATCH_BLOCK(constant, rows, 1);
   constant.values[0] = value;
   return matrix_from_block(&constant, out);

@@ -109,11 +109,9 @@ static PetscErrorCode probe_entries(const matrix *A, block *out)
   const layout *columns = A->columns;
   for (int64_t first = 0, width = 32; first < columns->size; first += width) {
     width = min64(width, columns->size - first);
-    SCRATCH_BLOCK(identity, columns, width);
+    EMPTY_BLOCK(identity);
     SCRATCH_BLOCK(image, A->rows, width);
-    for (int64_t j = max64(first, columns->first); j < min64(first + width, columns->first + columns->count);
-         j++)
-      block_row(&identity, j - columns->first)[j - first] = 1;
+    TRY(block_identity(columns, first, width, &identity));
     TRY(matrix_multiply(A, &identity, &image));
     block_copy_columns(&image, 0, width, out, first);
   }
@@ -152,4 +150,10 @@ double matrix_stored_bytes(const tikho_outline *o)
 {
   if (o->storage == TIKHO_SPARSE) return 12 * (double)o->nonzeros + 8 * (double)o->m;
   return o->storage == TIKHO_DENSE ? 8 * (double)o->m * (double)o->n : 0;
+}
+
+PetscErrorCode normal_product(const matrix *M, const block *X, block *Y, block *Z, double *squares)
+{
+  SCRATCH(double, keep, X->width);
+  return matrix_step(M, &(fused_step){.keep = keep, .squares = squares}, X, Y, Z);
 }

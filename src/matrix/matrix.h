@@ -64,6 +64,8 @@ PetscErrorCode matrix_from_source(const layout *rows, int64_t n, row_source sour
 PetscErrorCode matrix_multiply(const matrix *A, const block *X, block *Y);
 PetscErrorCode matrix_multiply_transposed(const matrix *A, const block *Y, block *X);
 PetscErrorCode matrix_step(const matrix *A, const fused_step *step, const block *V, block *U, block *Z);
+/* Y = M X and Z = M^T Y. squares[j] is |Y(:, j)|^2 over the local rows. */
+PetscErrorCode normal_product(const matrix *M, const block *X, block *Y, block *Z, double *squares);
 
 /* For every storage but TIKHO_MATRIX_FREE. Not collective. */
 PetscErrorCode matrix_get_rows(const matrix *A, int64_t first, int64_t count, double *buffer,
@@ -84,6 +86,11 @@ PetscErrorCode matrix_as_shell(const matrix *A, Mat *out);
 /* Sizes and storage, for estimates of time and memory; and the bytes of such a matrix. Not collective. */
 tikho_outline matrix_outline(const matrix *A);
 double matrix_stored_bytes(const tikho_outline *o);
+
+static inline bool storage_is_dense(tikho_storage storage)
+{
+  return storage == TIKHO_DENSE || storage == TIKHO_STREAMED;
+}
 
 static inline MPI_Comm matrix_comm(const matrix *A)
 {

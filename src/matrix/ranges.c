@@ -78,9 +78,7 @@ PetscErrorCode sparse_rows_balance(MPI_Comm comm, sparse_rows *rows)
   SCOPED(layout_destroy) layout *work = NULL;
   TRY(layout_from_count(comm, rows->offsets[rows->count] + row_work * rows->count, &work));
   const double share = (double)work->size / work->processes;
-  int64_t most = 0;
-  for (int p = 0; p < work->processes; p++) most = max64(most, work->starts[p + 1] - work->starts[p]);
-  if ((double)most <= 1.02 * share) return OK;
+  if ((double)layout_largest_share(work) <= 1.02 * share) return OK;
 
   /* A row goes to the process in whose share its middle lies. */
   SCRATCH(double, counts, work->processes);

@@ -39,11 +39,10 @@ static PetscErrorCode regroup_sparse(const matrix *A, const layout *wanted, matr
 
 PetscErrorCode matrix_regroup(const matrix *A, MPI_Comm group, matrix **out)
 {
-  SCOPED(layout_destroy) layout *rows = NULL;
-  TRY(layout_even(group, A->rows->size, &rows));
+  EVEN_LAYOUT(rows, group, A->rows->size);
   if (A->storage == TIKHO_SPARSE) return regroup_sparse(A, rows, out);
-  SCOPED(block_destroy) block own = {0};
-  SCOPED(block_destroy) block copy = {0};
+  EMPTY_BLOCK(own);
+  EMPTY_BLOCK(copy);
   TRY(matrix_to_block(A, NULL, &own));
   TRY(block_regroup(&own, rows, &copy));
   return matrix_from_block(&copy, out);

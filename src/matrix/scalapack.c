@@ -81,8 +81,7 @@ PetscErrorCode tikho_matrix_from_scalapack(MPI_Comm comm, const int descriptor[9
   int shared[SHARED];
   TRY(agree(comm, check_descriptor(&g, descriptor, local)));
   TRY(share_descriptor(&g, descriptor, shared));
-  SCOPED(layout_destroy) layout *rows = NULL;
-  TRY(layout_even(comm, shared[ROWS], &rows));
+  EVEN_LAYOUT(rows, comm, shared[ROWS]);
   SCRATCH_BLOCK(values, rows, shared[COLUMNS]);
   TRY(copy_rows(&g, shared, descriptor[LEADING], local, &values));
   return matrix_from_block(&values, out);

@@ -16,6 +16,7 @@ typedef struct {
 /* Not collective. */
 PetscErrorCode sparse_rows_create(int64_t count, int64_t entries, sparse_rows *out);
 void sparse_rows_destroy(sparse_rows *rows);
+PetscErrorCode sparse_rows_append(sparse_rows *rows, const sparse_rows *tail);
 int64_t sparse_rows_longest(const sparse_rows *rows);
 /* Sorts each row by column, and sums repeats. */
 PetscErrorCode sparse_rows_sort(sparse_rows *rows);

@@ -21,6 +21,22 @@ void sparse_rows_destroy(sparse_rows *rows)
   *rows = (sparse_rows){0};
 }
 
+PetscErrorCode sparse_rows_append(sparse_rows *rows, const sparse_rows *tail)
+{
+  const int64_t held = rows->offsets[rows->count], added = tail->offsets[tail->count];
+  const size_t entries = (size_t)(held + added + 1);
+  TRY(PetscRealloc((size_t)(rows->count + tail->count + 1) * sizeof *rows->offsets, &rows->offsets));
+  TRY(PetscRealloc(entries * sizeof *rows->columns, &rows->columns));
+  TRY(PetscRealloc(entries * sizeof *rows->values, &rows->values));
+  pages_advise(rows->columns, entries * sizeof *rows->columns);
+  pages_advise(rows->values, entries * sizeof *rows->values);
+  for (int64_t i = 1; i <= tail->count; i++) rows->offsets[rows->count + i] = held + tail->offsets[i];
+  memcpy(rows->columns + held, tail->columns, (size_t)added * sizeof *rows->columns);
+  memcpy(rows->values + held, tail->values, (size_t)added * sizeof *rows->values);
+  rows->count += tail->count;
+  return OK;
+}
+
 int64_t sparse_rows_longest(const sparse_rows *rows)
 {
   int64_t longest = 0;

@@ -72,3 +72,31 @@ PetscErrorCode block_dots(const block *X, const block *Y, double *dots)
     for (int64_t j = 0; j < X->width; j++) dots[j] += block_row(X, i)[j] * block_row(Y, i)[j];
   return sum_all(X->rows->comm, X->width, dots);
 }
+
+void block_add(double scale, const block *X, block *Y)
+{
+  const int64_t size = block_local_size(Y);
+  for (int64_t i = 0; i < size; i++) Y->values[i] += scale * X->values[i];
+}
+
+PetscErrorCode block_columns(const block *b, int64_t first, int64_t count, block *out)
+{
+  TRY(block_create(b->rows, count, out));
+  block_copy_columns(b, first, count, out, 0);
+  return OK;
+}
+
+PetscErrorCode block_identity(const layout *rows, int64_t first, int64_t count, block *out)
+{
+  TRY(block_create(rows, count, out));
+  for (int64_t i = max64(first, rows->first); i < min64(first + count, rows->first + rows->count); i++)
+    block_row(out, i - rows->first)[i - first] = 1;
+  return OK;
+}
+
+void block_replace(block *to, block *from)
+{
+  block_destroy(to);
+  *to = *from;
+  *from = (block){0};
+}

@@ -9,9 +9,12 @@ typedef struct {
   double *values; /* rows->count x width, row-major */
 } block;
 
+/* Declares an empty block, for a call to make, that lasts to the end of its scope. */
+#define EMPTY_BLOCK(name) SCOPED(block_destroy) block name = {0}
+
 /* Declares a block that lasts to the end of its scope. */
-#define SCRATCH_BLOCK(name, rows, width)  \
-  SCOPED(block_destroy) block name = {0}; \
+#define SCRATCH_BLOCK(name, rows, width) \
+  EMPTY_BLOCK(name);                     \
   TRY(block_create(rows, width, &name))
 
 /* These are not collective. A new block is zero, and a zeroed struct may be destroyed. */
@@ -21,6 +24,14 @@ void block_destroy(block *b);
 void block_scale(block *b, double factor);
 /* Columns [from_first, from_first + count) into as many from to_first, on the same layout. */
 void block_copy_columns(const block *from, int64_t from_first, int64_t count, block *to, int64_t to_first);
+/* Y <- Y + scale X */
+void block_add(double scale, const block *X, block *Y);
+/* Makes a copy of some columns. */
+PetscErrorCode block_columns(const block *b, int64_t first, int64_t count, block *out);
+/* Makes columns [first, first + count) of the identity. */
+PetscErrorCode block_identity(const layout *rows, int64_t first, int64_t count, block *out);
+/* Destroys *to, and hands it *from. */
+void block_replace(block *to, block *from);
 tikho_array block_as_array(const block *b);
 
 /* The same rows under another layout. */

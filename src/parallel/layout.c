@@ -86,3 +86,10 @@ PetscErrorCode sum_all(MPI_Comm comm, int64_t count, double *values)
 {
   return reduce_all(comm, MPI_SUM, count, values);
 }
+
+int64_t layout_largest_share(const layout *l)
+{
+  int64_t share = 0;
+  for (int p = 0; p < l->processes; p++) share = max64(share, l->starts[p + 1] - l->starts[p]);
+  return share;
+}

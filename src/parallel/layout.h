@@ -13,6 +13,10 @@ typedef struct {
 
 /* Ranges that differ by at most one index. Not collective. */
 PetscErrorCode layout_even(MPI_Comm comm, int64_t size, layout **out);
+/* Declares such a layout, which lasts to the end of its scope. */
+#define EVEN_LAYOUT(name, comm, size)         \
+  SCOPED(layout_destroy) layout *name = NULL; \
+  TRY(layout_even(comm, size, &name))
 /* Ranges of the length that each process asks for. */
 PetscErrorCode layout_from_count(MPI_Comm comm, int64_t count, layout **out);
 
@@ -20,6 +24,7 @@ PetscErrorCode layout_from_count(MPI_Comm comm, int64_t count, layout **out);
 layout *layout_share(const layout *shared);
 void layout_destroy(layout **l);
 int layout_owner(const layout *l, int64_t index);
+int64_t layout_largest_share(const layout *l);
 bool layout_equal(const layout *a, const layout *b);
 
 /* Where part `part` of `parts` starts when [0, size) is split evenly. */

@@ -1,6 +1,7 @@
 #include "parallel/pages.h"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 enum { HUGE_PAGE = 1 << 21, CACHE_LINE = 64 };
 
@@ -9,11 +10,13 @@ static size_t distance_to_boundary(const void *address, size_t alignment)
   return -(uintptr_t)address % alignment;
 }
 
+/* The advice covers the allocator's own margins too, since it can only move a mapping that is all of one
+ * kind. */
 void pages_advise(void *array, size_t bytes)
 {
-  const size_t skipped = distance_to_boundary(array, HUGE_PAGE);
-  if (bytes >= skipped + HUGE_PAGE)
-    (void)madvise((char *)array + skipped, (bytes - skipped) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
+  if (bytes < HUGE_PAGE) return;
+  const size_t lead = (uintptr_t)array % (size_t)sysconf(_SC_PAGESIZE);
+  (void)madvise((char *)array - lead, lead + bytes + 16, MADV_HUGEPAGE);
 }
 
 PetscErrorCode pages_reserve(pages *p, size_t bytes)

@@ -41,7 +41,7 @@ static PetscErrorCode take(const matrix *v, const char *name, const layout *l, c
   if (columns) {
     TRY(matrix_to_block(v, l, out));
   } else {
-    SCOPED(block_destroy) block given = {0};
+    EMPTY_BLOCK(given);
     double value = 0;
     TRY(matrix_to_block(v, NULL, &given));
     if (!row) TRY(block_gather(&given, 0, 1, &value));

@@ -49,7 +49,7 @@ static PetscErrorCode leave(const operand *o, const block *Y, block *Z)
 static PetscErrorCode multiply(const matrix *self, const block *X, block *Y)
 {
   const operand *o = self->data;
-  SCOPED(block_destroy) block scaled = {0};
+  EMPTY_BLOCK(scaled);
   SCRATCH(double, shift, X->width);
   TRY(enter(o, &X, &scaled, shift));
   TRY(matrix_multiply(o->A, X, Y));
@@ -62,7 +62,7 @@ static PetscErrorCode multiply(const matrix *self, const block *X, block *Y)
 static PetscErrorCode multiply_transposed(const matrix *self, const block *Y, block *X)
 {
   const operand *o = self->data;
-  SCOPED(block_destroy) block weighted = {0};
+  EMPTY_BLOCK(weighted);
   if (o->weighted) {
     TRY(block_duplicate(Y, &weighted));
     scale_rows(o->row_scale, &weighted);
@@ -76,7 +76,7 @@ static PetscErrorCode fused(const matrix *self, const fused_step *step, const bl
 {
   const operand *o = self->data;
   ENSURE(!step->row_scale && !step->shift, "an operand has its own scaling and centring");
-  SCOPED(block_destroy) block scaled = {0};
+  EMPTY_BLOCK(scaled);
   SCRATCH(double, shift, V->width);
   TRY(enter(o, &V, &scaled, shift));
   const fused_step inner = {.row_scale = o->row_scale,

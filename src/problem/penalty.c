@@ -161,14 +161,7 @@ static PetscErrorCode append_rows(MPI_Comm comm, sparse_rows *rows, sparse_rows 
   TRY(sparse_rows_fetch(comm, rows, first, count));
   TRY(sparse_rows_fetch(comm, more, all->first - first, all->count - count));
 
-  const int64_t before = rows->offsets[count], after = more->offsets[more->count];
-  TRY(PetscRealloc((size_t)(all->count + 1) * sizeof *rows->offsets, &rows->offsets));
-  TRY(PetscRealloc((size_t)(before + after + 1) * sizeof *rows->columns, &rows->columns));
-  TRY(PetscRealloc((size_t)(before + after + 1) * sizeof *rows->values, &rows->values));
-  for (int64_t i = 0; i <= more->count; i++) rows->offsets[count + i] = before + more->offsets[i];
-  memcpy(rows->columns + before, more->columns, (size_t)after * sizeof *rows->columns);
-  memcpy(rows->values + before, more->values, (size_t)after * sizeof *rows->values);
-  rows->count = all->count;
+  TRY(sparse_rows_append(rows, more));
   sparse_rows_destroy(more);
   return OK;
 }

@@ -13,7 +13,7 @@ static PetscErrorCode multiply(const matrix *L, const block *X, block *Y)
   const stack *s = L->data;
   int64_t top = 0;
   for (const tikho_penalty *term = s->terms; term < s->terms + s->count; top += term++->L->rows->size) {
-    SCOPED(block_destroy) block moved = {0};
+    EMPTY_BLOCK(moved);
     SCRATCH_BLOCK(image, term->L->rows, X->width);
     TRY(block_move(X, term->L->columns, &moved));
     TRY(matrix_multiply(term->L, &moved, &image));
@@ -32,14 +32,14 @@ static PetscErrorCode multiply_transposed(const matrix *L, const block *Y, block
   int64_t top = 0;
   memset(X->values, 0, (size_t)block_local_size(X) * sizeof(double));
   for (const tikho_penalty *term = s->terms; term < s->terms + s->count; top += term++->L->rows->size) {
-    SCOPED(block_destroy) block moved = {0};
+    EMPTY_BLOCK(moved);
     SCRATCH_BLOCK(own, term->L->rows, X->width);
     SCRATCH_BLOCK(image, term->L->columns, X->width);
     TRY(fetch_range(L->rows, Y->values, (size_t)X->width * sizeof(double), top + own.rows->first,
                     own.rows->count, own.values));
     TRY(matrix_multiply_transposed(term->L, &own, &image));
     TRY(block_move(&image, L->columns, &moved));
-    for (int64_t i = 0; i < block_local_size(X); i++) X->values[i] += term->weight * moved.values[i];
+    block_add(term->weight, &moved, X);
   }
   return OK;
 }
@@ -64,7 +64,6 @@ PetscErrorCode penalty_stack(matrix **L, int count, const tikho_penalty *terms)
   memcpy(s->terms + 1, terms, (size_t)count * sizeof *terms);
   int64_t height = 0;
   for (int t = 0; t < s->count; t++) height += s->terms[t].L->rows->size;
-  SCOPED(layout_destroy) layout *rows = NULL;
-  TRY(layout_even(matrix_comm(*L), height, &rows));
+  EVEN_LAYOUT(rows, matrix_comm(*L), height);
   return matrix_create(&kind, TIKHO_MATRIX_FREE, rows, s->stored->columns, 0, 0, s, L);
 }

@@ -110,7 +110,7 @@ static PetscErrorCode make_targets(problem *p, int64_t width)
 static PetscErrorCode add_passengers(problem *p, int64_t noise_columns, uint64_t seed)
 {
   if (p->in->model.values) {
-    SCOPED(block_destroy) block model = {0};
+    EMPTY_BLOCK(model);
     SCRATCH_BLOCK(image, p->e.A->rows, 1);
     TRY(block_duplicate(&p->in->model, &model));
     problem_enter(p, &model);

@@ -47,7 +47,7 @@ PetscErrorCode problem_residuals(const problem *p, const matrix *A, const block 
 {
   SCRATCH(double, intercepts, X->width);
   TRY(problem_intercepts(p, targets, X, intercepts));
-  SCOPED(block_destroy) block moved = {0};
+  EMPTY_BLOCK(moved);
   if (!layout_equal(X->rows, A->columns)) TRY(block_move(X, A->columns, &moved));
   TRY(matrix_multiply(A, moved.values ? &moved : X, R));
   for (int64_t i = 0; i < R->rows->count; i++)

@@ -41,8 +41,7 @@ static PetscErrorCode write_array(const run *r, folder *f, const char *stem, con
 
 static PetscErrorCode write_intercepts(const run *r, folder *f)
 {
-  SCOPED(layout_destroy) layout *targets = NULL;
-  TRY(layout_even(r->comm, r->result->targets, &targets));
+  EVEN_LAYOUT(targets, r->comm, r->result->targets);
   SCRATCH_BLOCK(intercepts, targets, 1);
   for (int64_t i = 0; i < targets->count; i++)
     intercepts.values[i] = r->result->choices[targets->first + i].intercept;

@@ -1,5 +1,7 @@
 #include "report/json.h"
 
+#include "io/text.h"
+
 #include <errno.h>
 #include <limits.h>
 
@@ -7,11 +9,8 @@ json_t *json_text(const char *text)
 {
   json_t *string = text ? json_string(text) : json_null();
   if (string) return string;
-  char *converted = calloc(2 * strlen(text) + 1, 1), *end = converted;
-  for (const unsigned char *c = (const unsigned char *)text; converted && *c; c++) {
-    if (*c >= 0x80) *end++ = (char)(0xc0 | *c >> 6);
-    *end++ = (char)(*c >= 0x80 ? 0x80 | (*c & 0x3f) : *c);
-  }
+  char *converted = calloc(2 * strlen(text) + 1, 1);
+  if (converted) latin1_to_utf8(memcpy(converted, text, strlen(text) + 1));
   string = json_string(converted);
   free(converted);
   return string;

@@ -13,8 +13,9 @@ PetscErrorCode report_arrays(const run *r, const char *format, folder *f);
 /* targets.csv, sweep.csv, spectrum.csv and coefficients.csv. Collective. */
 PetscErrorCode report_tables(const run *r, folder *f);
 
-/* The contents of summary.json. These two are not collective. */
+/* The contents of summary.json. These are not collective. */
 json_t *report_summary(const run *r);
+json_t *report_seconds(const run *r);
 void report_terminal(const run *r, const folder *f);
 /* Prints lines of notes, which may be NULL, as that summary does. */
 void report_notes(const char *notes);

@@ -64,6 +64,14 @@ static json_t *table_object(const dataset *table)
                    table->features ? json_null() : json_integer(table->index_base));
 }
 
+json_t *report_seconds(const run *r)
+{
+  const tikho_result *result = r->result;
+  return json_pack("{sf sf sf sf sf sf}", "read", r->seconds.read, "reduce", result->seconds.reduce, "sweep",
+                   result->seconds.sweep, "expand", result->seconds.expand, "write", r->seconds.write,
+                   "total", r->seconds.total);
+}
+
 json_t *report_summary(const run *r)
 {
   const tikho_result *result = r->result;
@@ -85,10 +93,7 @@ json_t *report_summary(const run *r)
   set(summary, "warnings", warning_list(result));
   set(summary, "notes", json_text(r->notes));
   set(summary, "peak_memory_mb", json_real(r->peak_bytes / MEBIBYTE));
-  set(summary, "seconds",
-      json_pack("{sf sf sf sf sf sf}", "read", r->seconds.read, "reduce", result->seconds.reduce, "sweep",
-                result->seconds.sweep, "expand", result->seconds.expand, "write", r->seconds.write, "total",
-                r->seconds.total));
+  set(summary, "seconds", report_seconds(r));
   set(summary, "solutions", solution_list(result));
   set(summary, "table", table_object(r->table));
   return summary;

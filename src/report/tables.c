@@ -120,7 +120,7 @@ static PetscErrorCode gather_on_first(MPI_Comm comm, const tikho_array *array, b
 
 PetscErrorCode report_tables(const run *r, folder *f)
 {
-  SCOPED(block_destroy) block x = {0};
+  EMPTY_BLOCK(x);
   if (r->result->choices && run_feature_name(r, 0)) TRY(gather_on_first(r->comm, &r->result->x, &x));
   return agree(r->comm, is_first_process(r->comm) ? write_tables(r, f, x.values) : OK);
 }

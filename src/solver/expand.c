@@ -19,8 +19,8 @@ PetscErrorCode solver_bound(solver *s, const block *B, const selection *wanted, 
   if (!solver_bounded(s)) return OK;
   SCRATCH(tikho_point, points, wanted->count);
   SCRATCH(bounded_outcome, unwanted, wanted->count);
-  SCOPED(block_destroy) block lower = {0};
-  SCOPED(block_destroy) block upper = {0};
+  EMPTY_BLOCK(lower);
+  EMPTY_BLOCK(upper);
   convert_points(s, wanted, points);
   TRY(block_duplicate(&s->in.lower, &lower));
   TRY(block_duplicate(&s->in.upper, &upper));

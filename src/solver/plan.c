@@ -66,17 +66,12 @@ static candidate because(candidate c, const char *reason, const char *detail)
   return c;
 }
 
-static bool is_dense(const tikho_outline *o)
-{
-  return o->storage == TIKHO_DENSE || o->storage == TIKHO_STREAMED;
-}
-
 /* The time that a direct route may take and still be preferred. */
 static double direct_allowance(const request *r, const candidate *direct, const candidate *iterative)
 {
   const double guess = iterative->seconds;
   if (iterative->plan.method->truncates) return guess;
-  if (is_dense(r->outline)) return 10 * guess; /* a sketch may end the reduction early */
+  if (storage_is_dense(r->outline->storage)) return 10 * guess; /* a sketch may end the reduction early */
   if (r->outline->penalty) return 2 * guess;
   const bool better = direct->plan.rule != iterative->plan.rule || r->options->uncertainty;
   return fmax(0.15 * guess, better ? fmin(2 * guess, tolerable) : 0); /* the fallback covers a long run */
@@ -116,8 +111,8 @@ static candidate choose(const request *r, const method *settled)
   const double allowed = fmax(brief, direct_allowance(r, &direct, &iterative));
   if (!fits(&iterative) || direct.seconds < allowed)
     return because(direct,
-                   is_dense(r->outline) ? "A is dense, and its reduction fits in memory"
-                                        : "A is small enough to reduce as a dense matrix",
+                   storage_is_dense(r->outline->storage) ? "A is dense, and its reduction fits in memory"
+                                                         : "A is small enough to reduce as a dense matrix",
                    "");
   return because(with_fallback(iterative, &direct),
                  triplets ? "few singular triplets of a large matrix are wanted"

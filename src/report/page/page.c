@@ -91,11 +91,7 @@ static void add_costs(const run *r, json_t *page)
                       json_pack("{so so}", "iteration",
                                 thinned(result->history.count, result->history.iteration), "error",
                                 thinned(result->history.count, result->history.error)));
-  json_object_set_new(page, "seconds",
-                      json_pack("{sf sf sf sf sf sf}", "read", r->seconds.read, "reduce",
-                                result->seconds.reduce, "sweep", result->seconds.sweep, "expand",
-                                result->seconds.expand, "write", r->seconds.write, "total",
-                                r->seconds.total));
+  json_object_set_new(page, "seconds", report_seconds(r));
 }
 
 static PetscErrorCode finish_page(const char *path, const run *r, json_t *page)

@@ -6,8 +6,7 @@
 static bool worth_forming(const stack *s, const demand *d)
 {
   const double n = (double)s->A->columns->size;
-  const bool dense = s->A->storage == TIKHO_DENSE || s->A->storage == TIKHO_STREAMED;
-  return n <= (dense ? 2048 : 512) && 6 * sizeof(double) * n * n <= d->memory / 2;
+  return n <= (storage_is_dense(s->A->storage) ? 2048 : 512) && 6 * sizeof(double) * n * n <= d->memory / 2;
 }
 
 /* Centring would fill a copy of a sparse A. */
@@ -35,11 +34,10 @@ static PetscErrorCode form_gram(const matrix *M, double **gram)
   for (int64_t first = 0; first < l->size; first += WIDTH) {
     const int64_t width = min64(WIDTH, l->size - first);
     double squares[WIDTH];
-    SCRATCH_BLOCK(units, l, width);
+    EMPTY_BLOCK(units);
     SCRATCH_BLOCK(image, M->rows, width);
     SCRATCH_BLOCK(back, l, width);
-    for (int64_t j = max64(first, l->first); j < min64(first + width, l->first + l->count); j++)
-      block_row(&units, j - l->first)[j - first] = 1;
+    TRY(block_identity(l, first, width, &units));
     TRY(normal_product(M, &units, &image, &back, squares));
     block_copy_columns(&back, 0, width, &(block){M->columns, l->size, *gram + l->first * l->size}, first);
   }

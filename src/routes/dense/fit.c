@@ -25,16 +25,14 @@ static PetscErrorCode describe(fit *head, int64_t first, int64_t count, spectrum
 /* Makes C = V^T X, and takes V C off X. */
 static PetscErrorCode split_by_basis(reduction *r, block *X, block *C)
 {
-  EMPTY_BLOCK(inside);
   if (condensed_wide(r)) {
     const block *V;
     TRY(reduction_right_vectors(&r->head, &V));
-    TRY(block_product(V, TRANSPOSED, X, C));
-    TRY(block_product(V, PLAIN, C, &inside));
-  } else {
-    TRY(svd_project(&r->core, RIGHT, X, C));
-    TRY(svd_combine(&r->core, RIGHT, C, &inside));
+    return block_deflate(V, X, C);
   }
+  EMPTY_BLOCK(inside);
+  TRY(svd_project(&r->core, RIGHT, X, C));
+  TRY(svd_combine(&r->core, RIGHT, C, &inside));
   block_add(-1, &inside, X);
   return OK;
 }

@@ -27,7 +27,7 @@ static PetscErrorCode deflated_copy(const deflated *d, const block *X, block *ou
 static PetscErrorCode multiply(const matrix *self, const block *X, block *Y)
 {
   const deflated *d = self->data;
-  SCOPED(block_destroy) block inside = {0};
+  EMPTY_BLOCK(inside);
   TRY(deflated_copy(d, X, &inside));
   return matrix_multiply(d->A, &inside, Y);
 }
@@ -42,7 +42,7 @@ static PetscErrorCode multiply_transposed(const matrix *self, const block *Y, bl
 static PetscErrorCode fused(const matrix *self, const fused_step *step, const block *X, block *U, block *Z)
 {
   const deflated *d = self->data;
-  SCOPED(block_destroy) block inside = {0};
+  EMPTY_BLOCK(inside);
   TRY(deflated_copy(d, X, &inside));
   TRY(matrix_step(d->A, step, &inside, U, Z));
   return deflate(d->V, Z, NULL);

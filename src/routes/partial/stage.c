@@ -25,7 +25,7 @@ static PetscErrorCode multiply(const matrix *self, const block *X, block *Y)
   stage *s = self->data;
   double square;
   s->products++;
-  return matrix_step(s->A, &(fused_step){.keep = &(double){0}, .squares = &square}, X, &s->image, Y);
+  return normal_product(s->A, X, &s->image, Y, &square);
 }
 
 /* SLEPc calls this for the Ritz values in descending order, and then should_stop. */

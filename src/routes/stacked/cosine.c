@@ -89,8 +89,8 @@ static view by_planes(const cosine *c, double *values)
 /* Each product also moves its axis from last to first in memory, so that the next one finds its own last. */
 PetscErrorCode cosine_forward(const cosine *c, const block *X, int64_t j, block *coefficients)
 {
-  SCRATCH_BLOCK(x, X->rows, 1);
-  block_copy_columns(X, j, 1, &x, 0);
+  EMPTY_BLOCK(x);
+  TRY(block_columns(X, j, 1, &x));
   int now = 0;
   TRY(fetch_range(x.rows, x.values, sizeof(double), c->cells->first, c->cells->count, c->work[now]));
   for (int a = c->axes - 1; a > 0; a--, now = !now) {

@@ -184,8 +184,8 @@ static void judge(const stack *s, lane *n, rotation r, double sums[SUMS][MAX_LAN
 
 static PetscErrorCode finish_job(lanes *l, const job_queue *queue, int64_t j)
 {
-  SCRATCH_BLOCK(x, l->X.rows, 1);
-  block_copy_columns(&l->X, j, 1, &x, 0);
+  EMPTY_BLOCK(x);
+  TRY(block_columns(&l->X, j, 1, &x));
   l->state.finished++;
   return queue->finish(queue->context, &l->state.lanes[j], &x);
 }

@@ -50,7 +50,7 @@ PetscErrorCode span_add(span *v, const stack *s, const block *b, const block *x,
                         int64_t capacity, bool *held)
 {
   double whole, rest, y[MAX_SPAN];
-  SCOPED(block_destroy) block fresh = {0};
+  EMPTY_BLOCK(fresh);
   TRY(block_duplicate(x, &fresh));
   for (int round = 0; round < 2; round++) {
     TRY(project(v, &fresh, y));

@@ -34,12 +34,6 @@ PetscErrorCode stack_destroy(stack *s)
   return tikho_matrix_destroy(&s->identity);
 }
 
-PetscErrorCode normal_product(const matrix *M, const block *X, block *Y, block *Z, double *squares)
-{
-  SCRATCH(double, keep, X->width);
-  return matrix_step(M, &(fused_step){.keep = keep, .squares = squares}, X, Y, Z);
-}
-
 double probe_entry(uint64_t stream, int64_t index, int64_t count, int64_t i, int64_t size)
 {
   if (count < size) return random_sign(random_bits(stream, index), i);
@@ -71,7 +65,7 @@ static PetscErrorCode probe_term(stack *s, int term, uint64_t stream, int64_t wi
   const matrix *M = term ? s->L : s->A;
   SCRATCH_BLOCK(signs, M->rows, width);
   SCRATCH_BLOCK(image, M->columns, width);
-  SCOPED(block_destroy) block waves = {0};
+  EMPTY_BLOCK(waves);
   if (s->facts.image) TRY(cosine_coefficients(&s->transform, 1, &waves));
   for (int64_t first = 0; first < PROBES; first += width) {
     random_fill(&signs, random_sign, stream, first);
@@ -163,7 +157,7 @@ PetscErrorCode stack_scaling(const stack *s, double alpha, scaling *out)
 PetscErrorCode stack_divide(const stack *s, double alpha, const block *T, int64_t j, block *V,
                             double *product)
 {
-  SCOPED(block_destroy) block waves = {0};
+  EMPTY_BLOCK(waves);
   TRY(cosine_coefficients(&s->transform, 1, &waves));
   TRY(cosine_forward(&s->transform, T, j, &waves));
   const double *symbols = s->symbols.values;

@@ -60,9 +60,6 @@ static inline double stack_floor(const stack *s, double alpha)
   return s->identity ? alpha : s->facts.lowest * fmin(1, alpha / s->facts.balance);
 }
 
-/* Y = M X and Z = M^T Y. squares[j] is |Y(:, j)|^2 over the local rows. */
-PetscErrorCode normal_product(const matrix *M, const block *X, block *Y, block *Z, double *squares);
-
 /* Entry i of probe `index` of `count`, whose outer products average to the identity: random signs, or, where
  * there are as many probes as entries, multiples of the unit vectors. */
 double probe_entry(uint64_t stream, int64_t index, int64_t count, int64_t i, int64_t size);

@@ -346,8 +346,7 @@ static route_cost cost(const tikho_outline *o, const demand *d)
   const int64_t width = min64(lanes_within(d->memory / 4, each), jobs);
   const int64_t capacity = span_capacity(d, o->n, o->processes, sides);
   const double full_jobs = capacity == MAX_SPAN ? (double)(sides * MAX_SPAN) / 2 : (double)jobs;
-  const double entries =
-      (o->storage == TIKHO_DENSE || o->storage == TIKHO_STREAMED ? m * n / 2 : (double)o->nonzeros) + 4 * n;
+  const double entries = (storage_is_dense(o->storage) ? m * n / 2 : (double)o->nonzeros) + 4 * n;
   const double passes = fmin(500, 10 * n) * (1 + full_jobs / (double)width) + 3 * (double)jobs;
   const double transform_bytes = fmin(d->memory / 8, 16 * n + 48 * n / o->processes);
   return (route_cost){.bytes = (double)(width + 2) * each +
