@@ -86,7 +86,8 @@ static PetscErrorCode take_pairs(contents *c, const char **cursor, const char *e
       return refuse_pair(c, at, "has a value that is not a finite number");
     if (index <= previous) return refuse_pair(c, at, "is out of order: indices must rise along a line");
     if (index >= SPARSE_MAX_COLUMNS)
-      return refuse_pair(c, at, "is past the limit of 2147483646 for an index");
+      return refuse_at(&c->scan, at, "'%.*s' is past the limit of %d for an index", WORD(at),
+                       SPARSE_MAX_COLUMNS - 1);
     if (index < c->lowest) return refuse_pair(c, at, "has the index 0, but the fitted file counts from 1");
     if (previous < 0) c->least = min64(c->least, index);
     columns[k] = (int32_t)(previous = index);
