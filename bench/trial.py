@@ -8,79 +8,31 @@ from __future__ import annotations
 import argparse
 import shutil
 import sys
-import zlib
-from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
-import scipy.io
-import scipy.linalg
-import scipy.signal
 
 from common import Array, Bench, Solve
 from kernels import kernels
+from trial_problems import (
+    HELD_OUT,
+    TUNING,
+    Problem,
+    benign_problems,
+    ill_posed_problems,
+    with_other_solutions,
+)
 
 LEVELS = (1e-4, 1e-3, 1e-2, 1e-1)
 DRAWS = 25
 RULES = ("auto", "rgcv", "gcv", "reml", "lcurve", "quasi")
 
-# The constants of the rule were set on these,
-TUNING = (
-    "shaw 32", "shaw 400", "phillips 32", "phillips 400", "baart 32", "baart 400", "foxgood 32",
-    "foxgood 400", "deriv2 32", "deriv2 400", "heat 400", "blur 28", "tomo 24", "spectrum 600x100",
-    "spectrum 100x300", "blur:truth=spiky 28", "seismic 24",
-)  # fmt: skip
-# and never on these.
-HELD_OUT = (
-    "gravity 64", "gravity:depth=0.75 1000", "i_laplace 100", "heat:kappa=0.5 100",
-    "tomo:span=90 24", "tomo:angles=10 28", "blur:width=3,truth=smooth 28", "blur:width=1.5 9x9x9",
-    "spectrum:decay=power,condition=1e5 300x300", "spectrum:condition=1e12,smoothness=1 2000x60",
-    "collinear 400x40",
-)  # fmt: skip
 
-
-@dataclass(frozen=True)
-class Problem:
-    name: str
-    A: Array
-    x: Array
-
-    def data(self, levels: Array, correlation: float = 0) -> Array:
-        """A column for each level, which is relative to the root mean square of b."""
-        b = self.A @ self.x
-        noise = np.random.default_rng(zlib.crc32(self.name.encode())).standard_normal((len(b), len(levels)))
-        noise = scipy.signal.lfilter([np.sqrt(1 - correlation**2)], [1, -correlation], noise, axis=0)
-        return np.asarray(b[:, None] + noise * levels * np.sqrt(np.mean(b**2)))
-
-    def solve(self, bench: Bench, B: Array, *options: str) -> Solve:
-        A, b, x = bench.save(A=self.A, b=B, x=self.x)
-        return bench.solve(A, b, "--truth", x, *options)
-
-
-def generate(bench: Bench, name: str) -> Problem:
-    folder = bench.scratch / "problem"
-    family, size = name.split()
-    bench.tikho("generate", family, "--size", size, "--out", folder)
-    A = (
-        np.load(folder / "A.npy")
-        if (folder / "A.npy").exists()
-        else scipy.io.mmread(folder / "A.mtx", spmatrix=False).toarray()
-    )
-    problem = Problem(name, A, np.load(folder / "x_true.npy"))
-    shutil.rmtree(folder)
-    return problem
-
-
-def ill_posed_problems(bench: Bench) -> list[Problem]:
-    return [generate(bench, name) for name in TUNING + HELD_OUT] + [Problem(*parts) for parts in kernels()]
-
-
-def ratios(bench: Bench, problem: Problem, correlation: float) -> pd.DataFrame:
+def ratios(bench: Bench, problem: Problem, seed: int, correlation: float = 0) -> pd.DataFrame:
     """For each target and rule, the error of its choice over the least on the grid."""
-    run = problem.solve(bench, problem.data(np.repeat(LEVELS, DRAWS), correlation))
+    run = problem.solve(bench, problem.data(np.repeat(LEVELS, DRAWS), seed, correlation))
     curves = pd.read_csv(run.folder / "sweep.csv").groupby("target")
     rows = []
     for solution, (_, curve) in zip(run.summary["solutions"], curves, strict=True):
@@ -91,6 +43,10 @@ def ratios(bench: Bench, problem: Problem, correlation: float) -> pd.DataFrame:
             errors[rule] = np.interp(alpha, ordered["alpha"], ordered["error"])
         rows.append({rule: error / curve["error"].min() for rule, error in errors.items()})
     return pd.DataFrame(rows)
+
+
+def errors_of(run: Solve) -> Array:
+    return np.asarray(run.table("targets")["error"])
 
 
 def digest(ratio: pd.Series[float]) -> str:
@@ -107,9 +63,9 @@ def print_head(*cells: str) -> None:
     print_row(*["---"] * len(cells))
 
 
-def ill_posed(bench: Bench) -> bool:
+def ill_posed(bench: Bench, seed: int) -> bool:
     problems = ill_posed_problems(bench)
-    white = {p.name: ratios(bench, p, 0) for p in problems}
+    white = {p.name: ratios(bench, p, seed) for p in problems}
     print_head("problem", "shape", "auto: 95th percentile, over 2×, over 10×", "worst")
     for p in problems:
         print_row(
@@ -124,8 +80,11 @@ def ill_posed(bench: Bench) -> bool:
         "the gallery": pd.concat(white[name] for name in TUNING + HELD_OUT),
         "other kernels": pd.concat(white[name] for name, _, _ in kernels()),
         "all": pd.concat(white.values()),
-        "all, noise correlated at 0.5": pd.concat(ratios(bench, p, 0.5) for p in problems),
-        "all, noise correlated at 0.9": pd.concat(ratios(bench, p, 0.9) for p in problems),
+        "all, noise correlated at 0.5": pd.concat(ratios(bench, p, seed, 0.5) for p in problems),
+        "all, noise correlated at 0.9": pd.concat(ratios(bench, p, seed, 0.9) for p in problems),
+        "1-D, random solutions": pd.concat(
+            ratios(bench, p, seed) for p in with_other_solutions(problems, len(LEVELS) * DRAWS, seed)
+        ),
     }
     print_head("problems", *RULES)
     for name, group in groups.items():
@@ -134,20 +93,7 @@ def ill_posed(bench: Bench) -> bool:
     return bool(auto.quantile(0.95) <= 1.5 and (auto > 2).mean() <= 0.02 and auto.max() <= 10)
 
 
-def benign_problems() -> Iterator[Problem]:
-    random = np.random.default_rng(1)
-    for m, n in (2, 1), (3, 3), (5, 2), (8, 8), (12, 6), (6, 12), (100, 100), (300, 50), (50, 200):
-        yield Problem(f"Gaussian {m}×{n}", random.standard_normal((m, n)), random.standard_normal(n))
-    t = np.linspace(0, 1, 200)
-    blur = scipy.linalg.toeplitz(np.exp(-0.5 * (np.arange(200) / 0.7) ** 2))
-    yield Problem("spikes, mild blur", blur, (random.random(200) < 0.05).astype(np.float64))
-    yield Problem("smooth, mild blur", blur, np.exp(-40 * (t - 0.4) ** 2))
-    yield Problem("identity", np.eye(200), np.sin(6 * t))
-    yield Problem("Hilbert 4×4", scipy.linalg.hilbert(4), np.ones(4))
-    yield Problem("cubic fit", np.vander(t, 4), np.array([1.0, -2, 0.5, 3]))
-
-
-def benign(bench: Bench) -> bool:
+def benign(bench: Bench, seed: int) -> bool:
     """Where least squares is good, the choice must not be much worse."""
     print_head(
         "problem",
@@ -158,8 +104,8 @@ def benign(bench: Bench) -> bool:
     )
     passed = True
     for p in benign_problems():
-        B = p.data(np.r_[0, np.repeat(LEVELS, DRAWS)])
-        ours = np.asarray(p.solve(bench, B).table("targets")["error"])
+        B = p.data(np.r_[0, np.repeat(LEVELS, DRAWS)], seed)
+        ours = errors_of(p.solve(bench, B))
         plain = np.linalg.norm(np.linalg.lstsq(p.A, B)[0] - p.x[:, None], axis=0) / np.linalg.norm(p.x)
         ratio = ours[1:] / plain[1:]
         print_row(
@@ -169,23 +115,45 @@ def benign(bench: Bench) -> bool:
     return passed
 
 
-def noise_free(bench: Bench) -> bool:
-    print_head("problem, without noise", "error", "least squares'")
-    passed = True
-    for p in ill_posed_problems(bench):
-        b = p.data(np.zeros(1))
-        ours, plain = (
-            p.solve(bench, b, *given).summary["solutions"][0]["error"] for given in ([], ["--alpha", "0"])
-        )
-        print_row(p.name, f"{ours:.1e}", f"{plain:.1e}")
-        passed &= ours <= max(2 * plain, 1e-6)
+def against_least_squares(bench: Bench, problem: Problem, B: Array) -> tuple[Array, Array]:
+    return errors_of(problem.solve(bench, B)), errors_of(problem.solve(bench, B, "--alpha", "0"))
+
+
+def noise_free(bench: Bench, seed: int) -> bool:
+    """Each problem with its own solution, and then with random ones."""
+    print_head("problem, without noise", "error", "least squares'", "random solutions over the bound")
+    problems, passed = ill_posed_problems(bench), True
+    others = {p.name: p for p in with_other_solutions(problems, 4 * DRAWS, seed)}
+    for p in problems:
+        ours, plain = against_least_squares(bench, p, p.data(np.zeros(2), seed))
+        passed &= ours[0] <= max(2 * plain[0], 1e-6)
+        cells = [p.name, f"{ours[0]:.1e}", f"{plain[0]:.1e}", ""]
+        if other := others.get(p.name):
+            ours, plain = against_least_squares(bench, other, other.A @ other.x)
+            cells[-1] = f"{np.mean(ours > np.maximum(2 * plain, 1e-6)):.0%}"
+        print_row(*cells)
     return passed
 
 
+def routes(bench: Bench, seed: int) -> bool:
+    """The iterative routes must choose as well as the dense one."""
+    methods = ("lsqr", "partial")
+    print_head("problem", *(f"{method}: worst error over svd's" for method in methods))
+    worst = 0.0
+    for p in ill_posed_problems(bench):
+        B = p.data(np.repeat(LEVELS, 5), seed)
+        dense = errors_of(p.solve(bench, B, "--method", "svd"))
+        excess = [np.max(errors_of(p.solve(bench, B, "--method", method)) / dense) for method in methods]
+        print_row(p.name, *(f"{value:.3f}" for value in excess))
+        worst = max(worst, *excess)
+    return bool(worst <= 1.05)
+
+
 def main() -> int:
-    parts = {part.__name__: part for part in (ill_posed, benign, noise_free)}
+    parts = {part.__name__: part for part in (ill_posed, benign, noise_free, routes)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts), help=f"of {', '.join(parts)}")
+    parser.add_argument("--seed", type=int, default=0, help="of the noise and the random solutions")
     parser.add_argument("--build", type=Path, default=Path("build"), help="the build folder")
     parser.add_argument(
         "--launcher", default=shutil.which("mpirun", path=Path(sys.prefix) / "bin") or "mpirun"
@@ -193,7 +161,7 @@ def main() -> int:
     arguments = parser.parse_args()
     with TemporaryDirectory(prefix="tikho-trial-") as folder:
         bench = Bench(arguments.build.resolve(), arguments.launcher, 1, Path(folder), None)
-        passed = [parts[name](bench) for name in arguments.parts]
+        passed = [parts[name](bench, arguments.seed) for name in arguments.parts]
     return 0 if all(passed) else 1
 
 

@@ -6,12 +6,14 @@
  * The scale c is profiled out, and the filter is Wiener's, s^q / (s^q + tau), at the posterior means of q and
  * log tau on a grid. The estimate is plain least squares instead where the data do not favour a
  * floor, so that noise cannot be told from signal, where filtering promises no reliable gain, or where the
- * floor is too smooth to be noise.
+ * floor is too predictable to be noise. Where few coefficients pass the filter, leading.c refines it.
  *
  * Every sum is an integral over the spectrum, so the spectrum is first spread onto a few nodes in log s. The
  * same code then serves Ritz values with quadrature weights. */
 #include "fit/decay.h"
 
+#include "fit/floor.h"
+#include "fit/leading.h"
 #include "linalg/blas.h"
 
 enum {
@@ -55,22 +57,27 @@ typedef struct {
   double weight[MAX_NODES + 1];
   double signal[POWERS][MAX_NODES + 1];
   double log_det[HYPOTHESES];
+  leading_draws draws;
   double precision[]; /* HYPOTHESES x (nodes + 1) */
 } decay;
 
-/* The node before sigma, and the share that goes to the one after. */
-static int locate(const decay *d, double sigma, double *share)
+/* The node before a singular value, and the share that goes to the one after. */
+typedef struct {
+  int node;
+  double share;
+} place;
+
+static place locate(const decay *d, double sigma)
 {
   const double position = fmin(fmax(0, log(d->sigma_max / sigma) / d->spacing), d->nodes - 1);
   const int node = (int)fmin(position, d->nodes - 2);
-  *share = position - node;
-  return node;
+  return (place){node, position - node};
 }
 
-static void deposit(double *nodes, int node, double share, double amount)
+static void deposit(double *nodes, place at, double amount)
 {
-  nodes[node] += (1 - share) * amount;
-  nodes[node + 1] += share * amount;
+  nodes[at.node] += (1 - at.share) * amount;
+  nodes[at.node + 1] += at.share * amount;
 }
 
 static void count_directions(const spectrum *s, int64_t dimension, decay *d)
@@ -79,9 +86,7 @@ static void count_directions(const spectrum *s, int64_t dimension, decay *d)
   for (int64_t i = 0; i < (s->ritz ? s->nodes : s->count); i++) {
     const double sigma = s->ritz ? s->node[i] : s->sigma[i], weight = s->ritz ? s->weight[i] : 1;
     if (sigma == 0) continue;
-    double share;
-    const int node = locate(d, sigma, &share);
-    deposit(d->weight, node, share, weight);
+    deposit(d->weight, locate(d, sigma), weight);
     null -= weight;
   }
   d->weight[d->nodes] = null >= 0.5 ? null : 0; /* less than one direction is an iteration's remainder */
@@ -117,54 +122,55 @@ static bool gain_is_reliable(const decay *d, const double *wiener)
   return plain > filtered * (1 + luck / (directions * directions * wiener[0]));
 }
 
-/* From each hypothesis's sum of beta^2 / variance, the Wiener factor at each node. */
-static void weigh_hypotheses(const decay *d, double *misfit, double *wiener)
+/* From each hypothesis's sum of beta^2 / variance, the Wiener factor at each node and the deviation of the
+ * noise. False if nothing should be filtered. */
+static bool weigh_hypotheses(const decay *d, const double *misfit, double *wiener, double *noise)
 {
-  double best[] = {-INFINITY, -INFINITY}, white = 0, peak = -INFINITY, total = 0, *posterior = misfit;
+  double best[] = {-INFINITY, -INFINITY}, white = 0, peak = -INFINITY, posterior[FAMILY];
   for (int h = 0; h < HYPOTHESES; h++) {
     const double likelihood = -0.5 * (d->log_det[h] + d->data * log(misfit[h]));
     if (likelihood > best[h / FAMILY]) best[h / FAMILY] = likelihood;
     if (h == FAMILY) white = likelihood;
+    if (h >= FAMILY) continue;
     const double q = power_of(h);
     posterior[h] =
         trust * (likelihood - caution * fabs(log_floor(h)) / q) - 0.5 * (q - usual_power) * (q - usual_power);
-    if (h < FAMILY && posterior[h] > peak) peak = posterior[h];
+    if (posterior[h] > peak) peak = posterior[h];
   }
-  const bool noisy =
-      isfinite(best[0]) && best[0] > fmax(best[1] + evidence_needed, white + evidence_over_white);
-  double power = 0, floor = 0;
-  for (int h = 0; noisy && h < FAMILY; h++) {
+  if (!isfinite(best[0]) || best[0] <= fmax(best[1] + evidence_needed, white + evidence_over_white))
+    return false;
+
+  double total = 0, power = 0, floor = 0, scale = 0;
+  for (int h = 0; h < FAMILY; h++) {
     if (posterior[h] < peak - 20) continue;
     const double weight = exp(posterior[h] - peak);
     total += weight, power += weight * power_of(h), floor += weight * log_floor(h);
+    scale += weight * log(misfit[h] / d->data);
   }
-  for (int j = 0; noisy && j < d->nodes; j++)
-    wiener[j] = 1 / (1 + exp((floor + j * d->spacing * power) / total));
-  if (noisy && gain_is_reliable(d, wiener)) return;
-  for (int j = 0; j < d->nodes; j++) wiener[j] = 1;
+  for (int j = 0; j < d->nodes; j++) wiener[j] = 1 / (1 + exp((floor + j * d->spacing * power) / total));
+  *noise = exp(0.5 * (scale + floor) / total);
+  return gain_is_reliable(d, wiener);
 }
 
-/* An x that is large on the weakest singular vectors makes a floor of its own, but a smooth one. For the
- * sizes a and b of two neighbours, ((a - b) / (a + b))^2 averages 4 / pi - 1 in noise. */
-static bool floor_is_smooth(int64_t count, const double *beta, const int *node, const double *wiener)
+static void estimate_one(const decay *d, const spectrum *s, const place *places, const double *beta,
+                         const double *misfit, double *coordinates)
 {
-  const double least_pairs = 20, most_scatter = 0.04;
-  double pairs = 0, scatter = 0;
-  for (int64_t i = count - 1; i > 0 && wiener[node[i]] < 0.5; i--) {
-    const double a = fabs(beta[i]), b = fabs(beta[i - 1]), contrast = a + b > 0 ? (a - b) / (a + b) : 1;
-    pairs++, scatter += contrast * contrast;
-  }
-  return pairs >= least_pairs && scatter < most_scatter * pairs;
+  double wiener[MAX_NODES], noise = 0, *kept = coordinates;
+  bool noisy = weigh_hypotheses(d, misfit, wiener, &noise);
+  for (int64_t i = 0; noisy && i < s->count; i++)
+    kept[i] = (1 - places[i].share) * wiener[places[i].node] + places[i].share * wiener[places[i].node + 1];
+  noisy = noisy && !floor_is_signal(s, beta, noise, kept);
+  if (noisy) leading_refine(&d->draws, s, beta, noise, kept);
+  for (int64_t i = 0; i < s->count; i++) coordinates[i] = (noisy ? kept[i] : 1) * beta[i] / s->sigma[i];
 }
 
 static PetscErrorCode estimate(const decay *d, const spectrum *s, double believed, int64_t first,
                                int64_t targets, double *coordinates)
 {
   const int64_t width = d->nodes + 1, n = s->count;
-  SCRATCH(int, node, n);
-  SCRATCH(double, share, n);
+  SCRATCH(place, places, n);
   SCRATCH(double, misfit, min64(BATCH, targets) * HYPOTHESES + 1);
-  for (int64_t i = 0; i < n; i++) node[i] = locate(d, s->sigma[i], &share[i]);
+  for (int64_t i = 0; i < n; i++) places[i] = locate(d, s->sigma[i]);
 
   for (int64_t done = 0; done < targets; done += BATCH) {
     const int64_t count = min64(BATCH, targets - done);
@@ -172,21 +178,13 @@ static PetscErrorCode estimate(const decay *d, const spectrum *s, double believe
     SCRATCH(double, energy, count *width);
     for (int64_t t = 0; t < count; t++) {
       for (int64_t i = 0; i < n; i++)
-        deposit(energy + t * width, node[i], share[i], beta[t * n + i] * beta[t * n + i]);
+        deposit(energy + t * width, places[i], beta[t * n + i] * beta[t * n + i]);
       energy[t * width + d->nodes] = s->outside[first + done + t] + believed;
     }
     TRY(gemm(PLAIN, TRANSPOSED, count, HYPOTHESES, width, 1, energy, width, d->precision, width, 0, misfit,
              HYPOTHESES));
-    for (int64_t t = 0; t < count; t++) {
-      double wiener[MAX_NODES];
-      weigh_hypotheses(d, misfit + t * HYPOTHESES, wiener);
-      if (!s->ritz && floor_is_smooth(n, beta + t * n, node, wiener))
-        for (int j = 0; j < d->nodes; j++) wiener[j] = 1;
-      for (int64_t i = 0; i < n; i++)
-        coordinates[(done + t) * n + i] =
-            (wiener[node[i]] + share[i] * (wiener[node[i] + 1] - wiener[node[i]])) * beta[t * n + i] /
-            s->sigma[i];
-    }
+    for (int64_t t = 0; t < count; t++)
+      estimate_one(d, s, places, beta + t * n, misfit + t * HYPOTHESES, coordinates + (done + t) * n);
   }
   return OK;
 }
@@ -206,5 +204,6 @@ PetscErrorCode decay_posterior(const spectrum *s, int64_t dimension, double nois
   if (noise_variance > 0) d->weight[nodes] += belief_weight;
   for (int j = 0; j <= nodes; j++) d->data += d->weight[j];
   tabulate(d);
+  leading_draws_fill(&d->draws);
   return estimate(d, s, belief_weight * noise_variance, first, targets, coordinates);
 }

@@ -1,0 +1,107 @@
+"""The problems on which trial.py tries the rules."""
+
+from __future__ import annotations
+
+import shutil
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.io
+import scipy.linalg
+import scipy.signal
+
+from common import Array, Bench, Solve
+from kernels import bump, kernels, midpoints, spikes
+
+# The constants of the rule were set on these,
+TUNING = (
+    "shaw 32", "shaw 400", "phillips 32", "phillips 400", "baart 32", "baart 400", "foxgood 32",
+    "foxgood 400", "deriv2 32", "deriv2 400", "heat 400", "blur 28", "tomo 24", "spectrum 600x100",
+    "spectrum 100x300", "blur:truth=spiky 28", "seismic 24",
+)  # fmt: skip
+# and never on these.
+HELD_OUT = (
+    "gravity 64", "gravity:depth=0.75 1000", "i_laplace 100", "heat:kappa=0.5 100",
+    "tomo:span=90 24", "tomo:angles=10 28", "blur:width=3,truth=smooth 28", "blur:width=1.5 9x9x9",
+    "spectrum:decay=power,condition=1e5 300x300", "spectrum:condition=1e12,smoothness=1 2000x60",
+    "collinear 400x40",
+)  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Problem:
+    name: str
+    A: Array
+    x: Array  # or a column for each target
+
+    def data(self, levels: Array, seed: int, correlation: float = 0) -> Array:
+        """A column for each level, which is relative to the root mean square of b."""
+        b = (self.A @ self.x).reshape(len(self.A), -1)
+        random = np.random.default_rng(zlib.crc32(self.name.encode()) + seed)
+        noise = random.standard_normal((len(b), len(levels)))
+        noise = scipy.signal.lfilter([np.sqrt(1 - correlation**2)], [1, -correlation], noise, axis=0)
+        return np.asarray(b + noise * levels * np.sqrt(np.mean(b**2, axis=0)))
+
+    def solve(self, bench: Bench, B: Array, *options: str) -> Solve:
+        A, b, x = bench.save(A=self.A, b=B, x=self.x)
+        return bench.solve(A, b, "--truth", x, *options)
+
+
+def generate(bench: Bench, name: str) -> Problem:
+    folder = bench.scratch / "problem"
+    family, size = name.split()
+    bench.tikho("generate", family, "--size", size, "--out", folder)
+    A = (
+        np.load(folder / "A.npy")
+        if (folder / "A.npy").exists()
+        else scipy.io.mmread(folder / "A.mtx", spmatrix=False).toarray()
+    )
+    problem = Problem(name, A, np.load(folder / "x_true.npy"))
+    shutil.rmtree(folder)
+    return problem
+
+
+def ill_posed_problems(bench: Bench) -> list[Problem]:
+    return [generate(bench, name) for name in TUNING + HELD_OUT] + [Problem(*parts) for parts in kernels()]
+
+
+def benign_problems() -> Iterator[Problem]:
+    random = np.random.default_rng(1)
+    for m, n in (2, 1), (3, 3), (5, 2), (8, 8), (12, 6), (6, 12), (100, 100), (300, 50), (50, 200):
+        yield Problem(f"Gaussian {m}×{n}", random.standard_normal((m, n)), random.standard_normal(n))
+    t = np.linspace(0, 1, 200)
+    blur = scipy.linalg.toeplitz(np.exp(-0.5 * (np.arange(200) / 0.7) ** 2))
+    yield Problem("spikes, mild blur", blur, (random.random(200) < 0.05).astype(np.float64))
+    yield Problem("smooth, mild blur", blur, np.exp(-40 * (t - 0.4) ** 2))
+    yield Problem("identity", np.eye(200), np.sin(6 * t))
+    yield Problem("Hilbert 4×4", scipy.linalg.hilbert(4), np.ones(4))
+    yield Problem("cubic fit", np.vander(t, 4), np.array([1.0, -2, 0.5, 3]))
+
+
+def random_solution(n: int, random: np.random.Generator) -> Array:
+    t, draw = midpoints(n), random.uniform
+    shapes = (
+        np.polyval(random.standard_normal(3), t),
+        t ** draw(0.3, 3),
+        np.exp(draw(-5, 5) * t),
+        1 + np.cos(draw(2, 12) * t + draw(0, 6)),
+        bump(t, draw(0.2, 0.8), draw(0.05, 0.25)),
+        bump(t, draw(0.15, 0.45), draw(0.05, 0.15)) + bump(t, draw(0.55, 0.85), draw(0.05, 0.15)),
+        np.maximum(0, 1 - abs(t - draw(0.3, 0.7)) / draw(0.15, 0.5)),
+        (abs(t - draw(0.3, 0.7)) < draw(0.1, 0.3)).astype(np.float64),
+        np.cumsum(random.standard_normal(n)),
+        np.roll(spikes(n, 4), random.integers(n)),
+    )
+    return np.asarray(shapes[random.integers(len(shapes))])
+
+
+def with_other_solutions(problems: list[Problem], count: int, seed: int) -> Iterator[Problem]:
+    """The one-dimensional problems, with a random solution for each of `count` targets."""
+    random = np.random.default_rng(seed)
+    for p in problems:
+        if not p.name.startswith(("blur", "tomo", "seismic", "spectrum", "collinear", "downward")):
+            yield Problem(
+                p.name, p.A, np.column_stack([random_solution(len(p.x), random) for _ in range(count)])
+            )
