@@ -4,9 +4,10 @@
  *   c (s^q + tau s^2 + rounding)    no noise: that signal, and a rough part of x.
  *
  * The scale c is profiled out, and the filter is Wiener's, s^q / (s^q + tau), at the posterior means of q and
- * log tau on a grid. The estimate is plain least squares instead where the data do not favour a
- * floor, so that noise cannot be told from signal, where filtering promises no reliable gain, or where the
- * floor is too predictable to be noise. Where few coefficients pass the filter, leading.c refines it.
+ * log tau on a grid. The estimate is plain least squares instead where the data do not favour a floor, so
+ * that noise cannot be told from signal, where filtering promises no reliable gain, or where the floor is
+ * itself signal. Where many coefficients pass the filter, it is fitted again near the noise; where few do,
+ * leading.c refines it.
  *
  * Every sum is an integral over the spectrum, so the spectrum is first spread onto a few nodes in log s. The
  * same code then serves Ritz values with quadrature weights. */
@@ -38,6 +39,9 @@ static const double caution = 0.6;   /* the prior is min(s, 1/s) to this power, 
 static const double usual_power = 3; /* the prior of q is normal about this, with unit variance */
 static const double trust = 0.7;     /* tempers the posterior: no real signal follows the model closely */
 static const double luck = 85;       /* the gain needed when one direction holds all the error */
+static const double far_above_noise = 300; /* in variance */
+static const double enough_signal = 40;    /* directions, to fit a slope */
+static const double beyond_doubt = 0.5;    /* evidence of noise for each direction, which a refit needs */
 
 static double log_floor(int hypothesis)
 {
@@ -53,12 +57,12 @@ static double power_of(int hypothesis)
 /* Node j lies at log s = -j spacing. One more, the last, stands for sigma = 0. */
 typedef struct {
   int nodes;
-  double sigma_max, spacing, data;
-  double weight[MAX_NODES + 1];
+  double sigma_max, spacing;
+  double weight[MAX_NODES + 1], data_from[MAX_NODES + 2]; /* directions at a node, and from it to the last */
   double signal[POWERS][MAX_NODES + 1];
-  double log_det[HYPOTHESES];
   leading_draws draws;
-  double precision[]; /* HYPOTHESES x (nodes + 1) */
+  double (*precision)[HYPOTHESES], (*log_det_from)[HYPOTHESES]; /* a row for each node, in `tables` */
+  double tables[];
 } decay;
 
 /* The node before a singular value, and the share that goes to the one after. */
@@ -94,18 +98,91 @@ static void count_directions(const spectrum *s, int64_t dimension, decay *d)
 
 static void tabulate(decay *d)
 {
-  const int n = d->nodes;
-  for (int p = 0; p < POWERS; p++)
-    for (int j = 0; j < n; j++) d->signal[p][j] = exp(-j * d->spacing * power_of(p * FLOORS));
-  for (int h = 0; h < HYPOTHESES; h++) {
-    const double tau = exp(log_floor(h)), *signal = d->signal[h % FAMILY / FLOORS];
-    for (int j = 0; j <= n; j++) {
-      if (d->weight[j] == 0 && j == n) continue;
-      const double variance = signal[j] + (h < FAMILY ? tau : tau * d->signal[0][j] + rounding);
-      d->precision[h * (n + 1) + j] = 1 / variance;
-      if (d->weight[j] > 0) d->log_det[h] += d->weight[j] * log(variance);
+  double tau[FLOORS];
+  for (int f = 0; f < FLOORS; f++) tau[f] = exp(log_floor(f));
+  for (int j = d->nodes; j >= 0; j--) {
+    d->data_from[j] = d->data_from[j + 1] + d->weight[j];
+    if (j == d->nodes && d->weight[j] == 0) continue;
+    for (int p = 0; j < d->nodes && p < POWERS; p++)
+      d->signal[p][j] = exp(-j * d->spacing * power_of(p * FLOORS));
+    for (int h = 0; h < HYPOTHESES; h++) {
+      const double floor = h < FAMILY ? tau[h % FLOORS] : tau[h % FLOORS] * d->signal[0][j] + rounding,
+                   variance = d->signal[h % FAMILY / FLOORS][j] + floor;
+      d->precision[j][h] = 1 / variance;
+      d->log_det_from[j][h] = (j < d->nodes ? d->log_det_from[j + 1][h] : 0) +
+                              (d->weight[j] > 0 ? d->weight[j] * log(variance) : 0);
     }
   }
+}
+
+/* A target's fit to the nodes from `first` on. */
+typedef struct {
+  int first;
+  double *misfit; /* for each hypothesis, the sum of beta^2 / variance */
+  double likelihood[HYPOTHESES];
+  double wiener[MAX_NODES], noise;
+} fitted;
+
+static void find_likelihoods(const decay *d, int hypotheses, fitted *f)
+{
+  for (int h = 0; h < hypotheses; h++)
+    f->likelihood[h] = -0.5 * (d->log_det_from[f->first][h] + d->data_from[f->first] * log(f->misfit[h]));
+}
+
+/* The log likelihood by which a floor beats the models without noise; 0 if that is not enough. */
+static double evidence_of_noise(const fitted *f)
+{
+  double best[] = {-INFINITY, -INFINITY};
+  for (int h = 0; h < HYPOTHESES; h++)
+    if (f->likelihood[h] > best[h / FAMILY]) best[h / FAMILY] = f->likelihood[h];
+  const double needed = fmax(best[1] + evidence_needed, f->likelihood[FAMILY] + evidence_over_white);
+  return isfinite(best[0]) && best[0] > needed ? best[0] - best[1] : 0;
+}
+
+static void find_filter(const decay *d, fitted *f)
+{
+  double posterior[FAMILY], peak = -INFINITY, total = 0, power = 0, floor = 0, scale = 0;
+  for (int h = 0; h < FAMILY; h++) {
+    const double q = power_of(h);
+    posterior[h] = trust * (f->likelihood[h] - caution * fabs(log_floor(h)) / q) -
+                   0.5 * (q - usual_power) * (q - usual_power);
+    if (posterior[h] > peak) peak = posterior[h];
+  }
+  for (int h = 0; h < FAMILY; h++) {
+    if (posterior[h] < peak - 20) continue;
+    const double weight = exp(posterior[h] - peak);
+    total += weight, power += weight * power_of(h), floor += weight * log_floor(h);
+    scale += weight * log(f->misfit[h] / d->data_from[f->first]);
+  }
+  for (int j = 0; j < d->nodes; j++) f->wiener[j] = 1 / (1 + exp((floor + j * d->spacing * power) / total));
+  f->noise = exp(0.5 * (scale + floor) / total);
+}
+
+/* The first node that is near the noise, or that is needed to have enough directions of signal. */
+static int first_near_noise(const decay *d, const double *wiener)
+{
+  int j = d->nodes - 1;
+  for (double passed = 0; j > 0; j--) {
+    passed += d->weight[j] * wiener[j];
+    if (passed >= enough_signal && wiener[j - 1] > 1 - 1 / far_above_noise) break;
+  }
+  return j;
+}
+
+/* No signal follows one power over its whole range, and only the slope near the noise sets the filter. The
+ * first filter may be far off, and so may the range that it gives: hence a second round. */
+static PetscErrorCode refit_near_noise(const decay *d, const double *energy, fitted *f)
+{
+  for (int round = 0; round < 2; round++) {
+    const int first = first_near_noise(d, f->wiener), width = d->nodes + 1 - first;
+    if (first == f->first) break;
+    f->first = first;
+    TRY(gemm(PLAIN, PLAIN, 1, FAMILY, width, 1, energy + first, width, d->precision[first], HYPOTHESES, 0,
+             f->misfit, FAMILY));
+    find_likelihoods(d, FAMILY, f);
+    find_filter(d, f);
+  }
+  return OK;
 }
 
 /* Filtering divides the expected squared error by sum 1/s^2 over sum w/s^2. When few directions hold the
@@ -122,46 +199,31 @@ static bool gain_is_reliable(const decay *d, const double *wiener)
   return plain > filtered * (1 + luck / (directions * directions * wiener[0]));
 }
 
-/* From each hypothesis's sum of beta^2 / variance, the Wiener factor at each node and the deviation of the
- * noise. False if nothing should be filtered. */
-static bool weigh_hypotheses(const decay *d, const double *misfit, double *wiener, double *noise)
+static void spread_filter(const fitted *f, int64_t count, const place *places, double *kept)
 {
-  double best[] = {-INFINITY, -INFINITY}, white = 0, peak = -INFINITY, posterior[FAMILY];
-  for (int h = 0; h < HYPOTHESES; h++) {
-    const double likelihood = -0.5 * (d->log_det[h] + d->data * log(misfit[h]));
-    if (likelihood > best[h / FAMILY]) best[h / FAMILY] = likelihood;
-    if (h == FAMILY) white = likelihood;
-    if (h >= FAMILY) continue;
-    const double q = power_of(h);
-    posterior[h] =
-        trust * (likelihood - caution * fabs(log_floor(h)) / q) - 0.5 * (q - usual_power) * (q - usual_power);
-    if (posterior[h] > peak) peak = posterior[h];
-  }
-  if (!isfinite(best[0]) || best[0] <= fmax(best[1] + evidence_needed, white + evidence_over_white))
-    return false;
-
-  double total = 0, power = 0, floor = 0, scale = 0;
-  for (int h = 0; h < FAMILY; h++) {
-    if (posterior[h] < peak - 20) continue;
-    const double weight = exp(posterior[h] - peak);
-    total += weight, power += weight * power_of(h), floor += weight * log_floor(h);
-    scale += weight * log(misfit[h] / d->data);
-  }
-  for (int j = 0; j < d->nodes; j++) wiener[j] = 1 / (1 + exp((floor + j * d->spacing * power) / total));
-  *noise = exp(0.5 * (scale + floor) / total);
-  return gain_is_reliable(d, wiener);
+  for (int64_t i = 0; i < count; i++)
+    kept[i] =
+        (1 - places[i].share) * f->wiener[places[i].node] + places[i].share * f->wiener[places[i].node + 1];
 }
 
-static void estimate_one(const decay *d, const spectrum *s, const place *places, const double *beta,
-                         const double *misfit, double *coordinates)
+/* One target's filter factors, from its sums of beta^2 at the nodes. */
+static PetscErrorCode choose_filter(const decay *d, const spectrum *s, const place *places,
+                                    const double *beta, const double *energy, fitted *f, double *kept)
 {
-  double wiener[MAX_NODES], noise = 0, *kept = coordinates;
-  bool noisy = weigh_hypotheses(d, misfit, wiener, &noise);
-  for (int64_t i = 0; noisy && i < s->count; i++)
-    kept[i] = (1 - places[i].share) * wiener[places[i].node] + places[i].share * wiener[places[i].node + 1];
-  noisy = noisy && !floor_is_signal(s, beta, noise, kept);
-  if (noisy) leading_refine(&d->draws, s, beta, noise, kept);
-  for (int64_t i = 0; i < s->count; i++) coordinates[i] = (noisy ? kept[i] : 1) * beta[i] / s->sigma[i];
+  find_likelihoods(d, HYPOTHESES, f);
+  const double evidence = evidence_of_noise(f);
+  if (evidence > 0) {
+    find_filter(d, f);
+    spread_filter(f, s->count, places, kept);
+  }
+  if (evidence == 0 || !gain_is_reliable(d, f->wiener) || floor_is_signal(s, beta, f->noise, kept)) {
+    for (int64_t i = 0; i < s->count; i++) kept[i] = 1;
+    return OK;
+  }
+  if (evidence > beyond_doubt * d->data_from[0]) TRY(refit_near_noise(d, energy, f));
+  spread_filter(f, s->count, places, kept);
+  leading_refine(&d->draws, s, beta, f->noise, kept);
+  return OK;
 }
 
 static PetscErrorCode estimate(const decay *d, const spectrum *s, double believed, int64_t first,
@@ -181,10 +243,14 @@ static PetscErrorCode estimate(const decay *d, const spectrum *s, double believe
         deposit(energy + t * width, places[i], beta[t * n + i] * beta[t * n + i]);
       energy[t * width + d->nodes] = s->outside[first + done + t] + believed;
     }
-    TRY(gemm(PLAIN, TRANSPOSED, count, HYPOTHESES, width, 1, energy, width, d->precision, width, 0, misfit,
+    TRY(gemm(PLAIN, PLAIN, count, HYPOTHESES, width, 1, energy, width, d->precision[0], HYPOTHESES, 0, misfit,
              HYPOTHESES));
-    for (int64_t t = 0; t < count; t++)
-      estimate_one(d, s, places, beta + t * n, misfit + t * HYPOTHESES, coordinates + (done + t) * n);
+    for (int64_t t = 0; t < count; t++) {
+      fitted f = {.misfit = misfit + t * HYPOTHESES};
+      double *x = coordinates + (done + t) * n;
+      TRY(choose_filter(d, s, places, beta + t * n, energy + t * width, &f, x));
+      for (int64_t i = 0; i < n; i++) x[i] *= beta[t * n + i] / s->sigma[i];
+    }
   }
   return OK;
 }
@@ -196,13 +262,14 @@ PetscErrorCode decay_posterior(const spectrum *s, int64_t dimension, double nois
   const double span = fmin(fmax(log(s->sigma[0] / s->sigma[s->count - 1]), 0.01), 50);
   const int nodes = (int)fmin(fmax(round(NODES_PER_DECADE * span / log(10)), MIN_NODES), MAX_NODES);
   SCOPED(free_scratch) decay *d = NULL;
-  TRY(PetscCalloc(sizeof *d + sizeof(double) * HYPOTHESES * ((size_t)nodes + 1), &d));
+  TRY(PetscCalloc(sizeof *d + 2 * sizeof *d->precision * ((size_t)nodes + 1), &d));
+  d->precision = (double(*)[HYPOTHESES])d->tables;
+  d->log_det_from = d->precision + nodes + 1;
   d->nodes = nodes;
   d->sigma_max = s->sigma[0];
   d->spacing = span / (nodes - 1);
   count_directions(s, dimension, d);
   if (noise_variance > 0) d->weight[nodes] += belief_weight;
-  for (int j = 0; j <= nodes; j++) d->data += d->weight[j];
   tabulate(d);
   leading_draws_fill(&d->draws);
   return estimate(d, s, belief_weight * noise_variance, first, targets, coordinates);
