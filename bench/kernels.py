@@ -1,4 +1,4 @@
-"""Ill-posed problems from outside the gallery, all but Abel held out of the tuning."""
+"""Ill-posed problems from outside the gallery."""
 
 from __future__ import annotations
 
@@ -55,3 +55,35 @@ def kernels() -> Iterator[tuple[str, Array, Array]]:
     squares = np.subtract.outer(east, east) ** 2 + np.subtract.outer(north, north) ** 2
     block = (abs(east - 0.4) < 0.2) & (abs(north - 0.6) < 0.15)
     yield "downward continuation", (squares + 0.15**2) ** -1.5, block.astype(np.float64)
+
+
+def held_out_kernels() -> Iterator[tuple[str, Array, Array]]:
+    """The same, for problems that had no part in setting the rule. Keep it so."""
+    t = midpoints(150)
+    energy = 16 * t - 8
+    propagators = np.exp(-np.outer(10 * midpoints(80), energy)) / (1 + np.exp(-10 * energy))
+    yield "analytic continuation", propagators, bump(energy, -2, 1) + 0.7 * bump(energy, 1.5, 0.7)
+
+    t = midpoints(80)
+    phase = np.outer(12 * midpoints(300), 0.1 + t)
+    form_factors = (3 * (np.sin(phase) - phase * np.cos(phase)) / phase**3) ** 2
+    yield "particle sizes", form_factors, bump(np.log(t), -0.9, 0.3)
+
+    t = midpoints(120)
+    depth = np.exp(8 * offsets(30, 120))
+    yield "atmospheric sounding", depth * np.exp(-depth), 1 + abs(t - 0.3) - 1.5 * np.maximum(0, t - 0.75)
+
+    t = midpoints(200)
+    lag = offsets(200, 200) / 0.05
+    yield "magnetic dipoles", (1 - lag**2) / (1 + lag**2) ** 2, np.sign(np.sin(14 * t**1.3))
+
+    t = midpoints(400)
+    lag = np.maximum(0, offsets(400, 400) + 0.5 / 400)
+    yield "tracer washout", lag * np.exp(-lag / 0.03), t**2 * np.exp(-12 * t) + 1e-3 * bump(t, 0.6, 0.05)
+    yield "ringing sensor", np.sin(60 * lag) * np.exp(-lag / 0.1), spikes(400, 10)
+
+    east, north = (axis.ravel() for axis in np.meshgrid(midpoints(24), midpoints(24)))
+    distance = np.hypot(np.subtract.outer(east, east), np.subtract.outer(north, north))
+    scene = bump(np.hypot(east - 0.35, north - 0.4), 0, 0.12) + (np.hypot(east - 0.7, north - 0.7) < 0.15)
+    yield "defocus", (distance < 0.1).astype(np.float64), scene
+    yield "heat sources", np.log(2 / np.hypot(distance[::2], 0.03)), scene

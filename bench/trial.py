@@ -15,10 +15,9 @@ import numpy as np
 import pandas as pd
 
 from common import Array, Bench, Solve
-from kernels import kernels
+from kernels import held_out_kernels, kernels
 from trial_problems import (
-    HELD_OUT,
-    TUNING,
+    GALLERY,
     Problem,
     benign_problems,
     ill_posed_problems,
@@ -75,10 +74,9 @@ def ill_posed(bench: Bench, seed: int) -> bool:
             f"{white[p.name]['auto'].max():.2f}",
         )
     groups = {
-        "tuning": pd.concat(white[name] for name in TUNING),
-        "held out, in the gallery": pd.concat(white[name] for name in HELD_OUT),
-        "the gallery": pd.concat(white[name] for name in TUNING + HELD_OUT),
-        "other kernels": pd.concat(white[name] for name, _, _ in kernels()),
+        "the gallery": pd.concat(white[name] for name in GALLERY),
+        "other tuning problems": pd.concat(white[name] for name, _, _ in kernels()),
+        "held out": pd.concat(white[name] for name, _, _ in held_out_kernels()),
         "all": pd.concat(white.values()),
         "all, noise correlated at 0.5": pd.concat(ratios(bench, p, seed, 0.5) for p in problems),
         "all, noise correlated at 0.9": pd.concat(ratios(bench, p, seed, 0.9) for p in problems),

@@ -13,21 +13,18 @@ import scipy.linalg
 import scipy.signal
 
 from common import Array, Bench, Solve
-from kernels import bump, kernels, midpoints, spikes
+from kernels import bump, held_out_kernels, kernels, midpoints, spikes
 
-# The constants of the rule were set on these,
-TUNING = (
+GALLERY = (
     "shaw 32", "shaw 400", "phillips 32", "phillips 400", "baart 32", "baart 400", "foxgood 32",
     "foxgood 400", "deriv2 32", "deriv2 400", "heat 400", "blur 28", "tomo 24", "spectrum 600x100",
     "spectrum 100x300", "blur:truth=spiky 28", "seismic 24",
-)  # fmt: skip
-# and never on these.
-HELD_OUT = (
     "gravity 64", "gravity:depth=0.75 1000", "i_laplace 100", "heat:kappa=0.5 100",
     "tomo:span=90 24", "tomo:angles=10 28", "blur:width=3,truth=smooth 28", "blur:width=1.5 9x9x9",
     "spectrum:decay=power,condition=1e5 300x300", "spectrum:condition=1e12,smoothness=1 2000x60",
     "collinear 400x40",
 )  # fmt: skip
+NOT_A_LINE = ("blur", "tomo", "seismic", "spectrum", "collinear", "downward", "defocus", "heat sources")
 
 
 @dataclass(frozen=True)
@@ -64,7 +61,9 @@ def generate(bench: Bench, name: str) -> Problem:
 
 
 def ill_posed_problems(bench: Bench) -> list[Problem]:
-    return [generate(bench, name) for name in TUNING + HELD_OUT] + [Problem(*parts) for parts in kernels()]
+    return [generate(bench, name) for name in GALLERY] + [
+        Problem(*parts) for parts in (*kernels(), *held_out_kernels())
+    ]
 
 
 def benign_problems() -> Iterator[Problem]:
@@ -101,7 +100,7 @@ def with_other_solutions(problems: list[Problem], count: int, seed: int) -> Iter
     """The one-dimensional problems, with a random solution for each of `count` targets."""
     random = np.random.default_rng(seed)
     for p in problems:
-        if not p.name.startswith(("blur", "tomo", "seismic", "spectrum", "collinear", "downward")):
+        if not p.name.startswith(NOT_A_LINE):
             yield Problem(
                 p.name, p.A, np.column_stack([random_solution(len(p.x), random) for _ in range(count)])
             )

@@ -15,17 +15,24 @@
 #include "parallel/random.h"
 
 enum {
-  SCATTERS = 3,
+  SCATTERS = 2,
   POWERS = 13, /* 0.875, 1, ..., 2.375 */
   LEVELS = 16, /* exp(-1.5), exp(-1.25), ..., exp(2.25) times the last clear coefficient */
   TRENDS = SCATTERS * POWERS * LEVELS,
   ALPHAS = 64,
 };
 
-/* Set by the trial in bench/, on its tuning problems and on other solutions for their matrices. */
-static const double scatters[SCATTERS] = {0.11, 0.5, 1}, scatter_odds[SCATTERS] = {1, 0.4, 0.25};
-static const double usual_power = 0.9, power_deviation = 0.52;
-static const double rise = 1.6, fall = 0.73;
+/* Set on the tuning problems of the trial in bench/, with their own solutions and with random ones. */
+static const double scatters[SCATTERS] = {0.17, 0.6}, scatter_odds[SCATTERS] = {1, 10};
+static const double rise = 0.9, fall = 0.4;
+static const double power_deviation = 0.28; /* of its normal prior, about usual_power */
+static const double confidence = 1.5;       /* the likelihood counts to this power */
+
+/* The gap is the mean fall in log sigma from one value to the next. */
+static double usual_power(double gap)
+{
+  return 0.82 + 0.3 * gap;
+}
 
 typedef struct {
   int count;
@@ -68,7 +75,7 @@ static int last_clear(const leading *l)
 }
 
 typedef struct {
-  double level[LEVELS], shape[POWERS][LEADING_LIMIT];
+  double usual_power, level[LEVELS], shape[POWERS][LEADING_LIMIT];
   double cumulative[TRENDS]; /* of the posterior, not normalised */
 } trends;
 
@@ -79,7 +86,8 @@ static double power_of(int step)
 
 static void lay_trends(const leading *l, trends *t)
 {
-  const int anchor = last_clear(l);
+  const int anchor = last_clear(l), next = anchor + 1 < l->count ? anchor + 1 : anchor;
+  t->usual_power = usual_power(-log(l->sigma[next]) / (anchor + 1));
   for (int k = 0; k < LEVELS; k++) t->level[k] = l->size[anchor] * exp(0.25 * (k - 6));
   for (int i = 0; i < l->count; i++) {
     const double log_sigma = log(l->sigma[i] / l->sigma[anchor]),
@@ -106,15 +114,16 @@ static belief belief_in(const trends *t, int trend, int i, double y)
 
 static double log_posterior(const leading *l, const trends *t, int trend)
 {
-  const double departure = (power_of(trend / LEVELS % POWERS) - usual_power) / power_deviation;
-  double misfit = departure * departure, density = scatter_odds[trend / (POWERS * LEVELS)];
+  const double departure = (power_of(trend / LEVELS % POWERS) - t->usual_power) / power_deviation;
+  double misfit = 0, density = 1;
   for (int i = 0; i < l->count; i++) {
     const double y = l->size[i];
     const belief b = belief_in(t, trend, i, y);
     misfit += (y - b.centre) * (y - b.centre) * b.precision;
     density *= sqrt(b.precision) * (1 + b.odds);
   }
-  return log(density) - 0.5 * misfit;
+  return confidence * (log(density) - 0.5 * misfit) + log(scatter_odds[trend / (POWERS * LEVELS)]) -
+         0.5 * departure * departure;
 }
 
 static void weigh_trends(const leading *l, trends *t)
