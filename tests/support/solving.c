@@ -95,3 +95,18 @@ tikho_problem problem_of(ill_posed p)
 {
   return (tikho_problem){dense_of(p.m, p.n, p.A), dense_of(p.m, 1, p.b), .truth = dense_of(p.n, 1, p.x)};
 }
+
+double least(int64_t count, const double *values)
+{
+  double best = INFINITY;
+  for (int64_t i = 0; i < count; i++) best = fmin(best, values[i]);
+  return best;
+}
+
+double typical_excess(const tikho_result *r)
+{
+  double sum = 0;
+  for (int64_t t = 0; t < r->targets; t++)
+    sum += log(r->choices[t].error / least(r->point_count, column_named(r, "error") + t * r->point_count));
+  return exp(sum / (double)r->targets);
+}

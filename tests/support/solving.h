@@ -16,6 +16,10 @@ tikho_solver *last_solver(void);
 
 const double *column_named(const tikho_result *result, const char *name);
 bool warned(const tikho_result *result, const char *code);
+double least(int64_t count, const double *values);
+/* The chosen error over the least on the grid. The best point of one draw owes much to luck, so this is the
+ * geometric mean over the targets. */
+double typical_excess(const tikho_result *r);
 
 #define VALUES(...) ((const double[]){__VA_ARGS__})
 #define AXIS(...) ((tikho_axis){LENGTH(VALUES(__VA_ARGS__)), VALUES(__VA_ARGS__), false})

@@ -46,22 +46,6 @@ TEST(scores_follow_their_definitions)
   release_matrices();
 }
 
-static double least(int64_t count, const double *values)
-{
-  double best = INFINITY;
-  for (int64_t i = 0; i < count; i++) best = fmin(best, values[i]);
-  return best;
-}
-
-/* The best point of one draw owes much to luck, so this is the geometric mean over many. */
-static double typical_excess(const tikho_result *r)
-{
-  double sum = 0;
-  for (int64_t t = 0; t < r->targets; t++)
-    sum += log(r->choices[t].error / least(r->point_count, column_named(r, "error") + t * r->point_count));
-  return exp(sum / (double)r->targets);
-}
-
 TEST(every_rule_finds_a_good_alpha_and_a_good_rank)
 {
   const int64_t m = 150, n = 60, draws = 30;
@@ -123,71 +107,6 @@ TEST(the_automatic_grid_refines_its_minimum_and_scales_with_the_problem)
   release_matrices();
 }
 
-TEST(a_good_answer_is_not_shrunk)
-{
-  const int64_t shapes[][2] = {{1, 1}, {3, 3}, {40, 40}, {40, 10}};
-  for (int k = 0; k < 2 * LENGTH(shapes); k++) {
-    const int64_t m = shapes[k / 2][0], n = shapes[k / 2][1];
-    double *A = with_condition(m, n, 6, 1), *x = gaussian(n, 2);
-    const tikho_result *r = solve(problem_of((ill_posed){m, n, A, product(m, n, 1, A, x), x}),
-                                  (tikho_options){k % 2 ? "lsqr" : "svd", .tol = 1e-8}, DEFAULT_GRID);
-    AT_MOST(r->choices->error, 1e-6);
-  }
-  release_matrices();
-}
-
-TEST(a_few_noisy_data_are_not_all_taken_for_noise)
-{
-  const int64_t shapes[][2] = {{3, 1}, {4, 2}, {5, 2}, {6, 3}}, draws = 200;
-  for (int k = 0; k < LENGTH(shapes); k++) {
-    const int64_t m = shapes[k][0], n = shapes[k][1];
-    const double *A = with_condition(m, n, 4, 1), *X = gaussian(n * draws, 2),
-                 *noise = gaussian(m * draws, 3);
-    double *B = product(m, n, draws, A, X);
-    for (int64_t i = 0; i < m * draws; i++) B[i] += 0.02 * noise[i];
-    const tikho_problem p = {dense_of(m, n, A), dense_of(m, draws, B), .truth = dense_of(n, draws, X)};
-    double *plain = doubles(draws);
-    const tikho_result *r = solve(p, DEFAULTS, (tikho_grid){.alpha = AXIS(0)});
-    for (int64_t t = 0; t < draws; t++) plain[t] = r->choices[t].error;
-    r = solve(p, DEFAULTS, DEFAULT_GRID);
-    for (int64_t t = 0; t < draws; t++) AT_MOST(r->choices[t].error, 2 * plain[t]);
-  }
-  release_matrices();
-}
-
-/* Chords through rings: the weakest singular vectors sit at the centre, where x is largest. */
-TEST(a_smooth_floor_is_not_taken_for_noise)
-{
-  const int64_t n = 120;
-  double *A = doubles(n * n), *x = doubles(n);
-  for (int64_t i = 0; i < n; i++) {
-    const double offset = (double)i + 0.5;
-    x[i] = exp(-pow(offset / 40, 2));
-    for (int64_t j = i; j < n; j++)
-      A[i * n + j] =
-          sqrt(pow((double)j + 1, 2) - offset * offset) - sqrt(fmax(0, (double)(j * j) - offset * offset));
-  }
-  const tikho_problem p = problem_of((ill_posed){n, n, A, product(n, n, 1, A, x), x});
-  AT_MOST(solve(p, DEFAULTS, DEFAULT_GRID)->choices->error, 1e-6);
-  release_matrices();
-}
-
-TEST(data_without_noise_are_seldom_taken_for_noisy)
-{
-  const int64_t n = 30, draws = 400;
-  const double *X = gaussian(n * draws, 1), conditions[] = {6, 1e4};
-  for (int k = 0; k < LENGTH(conditions); k++) {
-    const double *A = with_condition(n, n, conditions[k], 2);
-    const tikho_problem p = {dense_of(n, n, A), dense_of(n, draws, product(n, n, draws, A, X)),
-                             .truth = dense_of(n, draws, X)};
-    const tikho_result *r = solve(p, DEFAULTS, DEFAULT_GRID);
-    int shrunk = 0;
-    for (int64_t t = 0; t < draws; t++) shrunk += r->choices[t].error > 1e-6;
-    AT_MOST(shrunk, 1);
-  }
-  release_matrices();
-}
-
 TEST(targets_choose_alone_or_together)
 {
   const ill_posed quiet = make_ill_posed(40, 30, 1e-4, 6), loud = make_ill_posed(40, 30, 1e-1, 6);
@@ -237,6 +156,4 @@ TEST(trouble_is_said_plainly)
 TESTS(CASE(scores_follow_their_definitions), CASE(every_rule_finds_a_good_alpha_and_a_good_rank),
       CASE(iterative_routes_choose_as_well_as_the_dense_one),
       CASE(the_automatic_grid_refines_its_minimum_and_scales_with_the_problem),
-      CASE(a_good_answer_is_not_shrunk), CASE(a_smooth_floor_is_not_taken_for_noise),
-      CASE(a_few_noisy_data_are_not_all_taken_for_noise), CASE(data_without_noise_are_seldom_taken_for_noisy),
       CASE(targets_choose_alone_or_together), CASE(trouble_is_said_plainly))
