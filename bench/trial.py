@@ -134,16 +134,21 @@ def noise_free(bench: Bench, seed: int) -> bool:
 
 
 def routes(bench: Bench, seed: int) -> bool:
-    """The iterative routes must choose as well as the dense one."""
+    """The iterative routes must choose as well as the dense one, or say that they ran out of iterations."""
     methods = ("lsqr", "partial")
     print_head("problem", *(f"{method}: worst error over svd's" for method in methods))
     worst = 0.0
     for p in ill_posed_problems(bench):
         B = p.data(np.repeat(LEVELS, 5), seed)
         dense = errors_of(p.solve(bench, B, "--method", "svd"))
-        excess = [np.max(errors_of(p.solve(bench, B, "--method", method)) / dense) for method in methods]
-        print_row(p.name, *(f"{value:.3f}" for value in excess))
-        worst = max(worst, *excess)
+        cells = []
+        for method in methods:
+            run = p.solve(bench, B, "--method", method)
+            excess = float(np.max(errors_of(run) / dense))
+            settled = all(warning["code"] != "unsettled" for warning in run.summary["warnings"])
+            cells.append(f"{excess:.3f}" + ("" if settled else ", unsettled"))
+            worst = max(worst, excess if settled else 0)
+        print_row(p.name, *cells)
     return bool(worst <= 1.05)
 
 

@@ -41,7 +41,7 @@ static const double trust = 0.7;     /* tempers the posterior: no real signal fo
 static const double luck = 85;       /* the gain needed when one direction holds all the error */
 static const double far_above_noise = 300; /* in variance */
 static const double enough_signal = 40;    /* directions, to fit a slope */
-static const double beyond_doubt = 0.5;    /* evidence of noise for each direction, which a refit needs */
+static const double enough_noise = 30;     /* directions as far below the noise, to hold the floor */
 
 static double log_floor(int hypothesis)
 {
@@ -129,14 +129,13 @@ static void find_likelihoods(const decay *d, int hypotheses, fitted *f)
     f->likelihood[h] = -0.5 * (d->log_det_from[f->first][h] + d->data_from[f->first] * log(f->misfit[h]));
 }
 
-/* The log likelihood by which a floor beats the models without noise; 0 if that is not enough. */
-static double evidence_of_noise(const fitted *f)
+static bool favours_a_floor(const fitted *f)
 {
   double best[] = {-INFINITY, -INFINITY};
   for (int h = 0; h < HYPOTHESES; h++)
     if (f->likelihood[h] > best[h / FAMILY]) best[h / FAMILY] = f->likelihood[h];
   const double needed = fmax(best[1] + evidence_needed, f->likelihood[FAMILY] + evidence_over_white);
-  return isfinite(best[0]) && best[0] > needed ? best[0] - best[1] : 0;
+  return isfinite(best[0]) && best[0] > needed;
 }
 
 static void find_filter(const decay *d, fitted *f)
@@ -169,11 +168,22 @@ static int first_near_noise(const decay *d, const double *wiener)
   return j;
 }
 
+static double directions_of_pure_noise(const decay *d, const double *wiener)
+{
+  int j = d->nodes;
+  while (j > 0 && wiener[j - 1] < 1 / far_above_noise) j--;
+  return d->data_from[j];
+}
+
 /* No signal follows one power over its whole range, and only the slope near the noise sets the filter. The
- * first filter may be far off, and so may the range that it gives: hence a second round. */
+ * first filter may be far off, and so may the range that it gives: hence a second round. A refit that has
+ * little pure noise to hold the floor counts for less. */
 static PetscErrorCode refit_near_noise(const decay *d, const double *energy, fitted *f)
 {
-  for (int round = 0; round < 2; round++) {
+  const double share = fmin(1, directions_of_pure_noise(d, f->wiener) / enough_noise);
+  double whole[MAX_NODES];
+  TRY(PetscArraycpy(whole, f->wiener, d->nodes));
+  for (int round = 0; share > 0 && round < 2; round++) {
     const int first = first_near_noise(d, f->wiener), width = d->nodes + 1 - first;
     if (first == f->first) break;
     f->first = first;
@@ -182,6 +192,8 @@ static PetscErrorCode refit_near_noise(const decay *d, const double *energy, fit
     find_likelihoods(d, FAMILY, f);
     find_filter(d, f);
   }
+  for (int j = 0; share < 1 && j < d->nodes; j++)
+    f->wiener[j] = pow(f->wiener[j], share) * pow(whole[j], 1 - share);
   return OK;
 }
 
@@ -211,16 +223,16 @@ static PetscErrorCode choose_filter(const decay *d, const spectrum *s, const pla
                                     const double *beta, const double *energy, fitted *f, double *kept)
 {
   find_likelihoods(d, HYPOTHESES, f);
-  const double evidence = evidence_of_noise(f);
-  if (evidence > 0) {
+  const bool noisy = favours_a_floor(f);
+  if (noisy) {
     find_filter(d, f);
     spread_filter(f, s->count, places, kept);
   }
-  if (evidence == 0 || !gain_is_reliable(d, f->wiener) || floor_is_signal(s, beta, f->noise, kept)) {
+  if (!noisy || !gain_is_reliable(d, f->wiener) || floor_is_signal(s, beta, f->noise, kept)) {
     for (int64_t i = 0; i < s->count; i++) kept[i] = 1;
     return OK;
   }
-  if (evidence > beyond_doubt * d->data_from[0]) TRY(refit_near_noise(d, energy, f));
+  TRY(refit_near_noise(d, energy, f));
   spread_filter(f, s->count, places, kept);
   leading_refine(&d->draws, s, beta, f->noise, kept);
   return OK;
