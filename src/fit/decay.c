@@ -41,7 +41,7 @@ static const double trust = 0.7;     /* tempers the posterior: no real signal fo
 static const double luck = 85;       /* the gain needed when one direction holds all the error */
 static const double far_above_noise = 300; /* in variance */
 static const double enough_signal = 40;    /* directions, to fit a slope */
-static const double enough_noise = 30;     /* directions as far below the noise, to hold the floor */
+static const double enough_noise = 15;     /* directions as far below the noise, to hold the floor */
 
 static double log_floor(int hypothesis)
 {

@@ -109,7 +109,7 @@ static belief belief_in(const trends *t, int trend, int i, double y)
                mu = t->level[trend % LEVELS] * t->shape[trend / LEVELS % POWERS][i];
   const double centre = sqrt(1 - s * s) * mu, precision = 1 / (1 + s * s * mu * mu),
                lead = 2 * y * centre * precision;
-  return (belief){centre, precision, lead > 20 ? 0 : lead < 1e-3 ? 1 - lead : exp(-lead)};
+  return (belief){centre, precision, lead > 20 ? 0 : exp(-lead)};
 }
 
 static double log_posterior(const leading *l, const trends *t, int trend)
@@ -156,9 +156,11 @@ VECTORISED static void errors_at_best_alpha(const leading *l, solutions x, doubl
                ratio = pow(bottom / top, 1.0 / (ALPHAS - 1));
   double tikhonov[LEADING_LIMIT][ALPHAS], errors[LEADING_DRAWS][ALPHAS] = {{0}}, loss[ALPHAS] = {0},
                                           alpha = top;
-  for (int a = 0; a < ALPHAS; a++, alpha *= ratio)
+  for (int a = 0; a < ALPHAS; a++) {
     for (int i = 0; i < l->count; i++)
       tikhonov[i][a] = l->size[i] * l->sigma[i] / (l->sigma[i] * l->sigma[i] + alpha);
+    alpha *= ratio;
+  }
   for (int d = 0; d < LEADING_DRAWS; d++)
     for (int i = 0; i < l->count; i++)
       for (int a = 0; a < ALPHAS; a++)
