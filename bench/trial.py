@@ -123,7 +123,8 @@ def noise_free(bench: Bench, seed: int) -> bool:
     problems, passed = ill_posed_problems(bench), True
     others = {p.name: p for p in with_other_solutions(problems, 4 * DRAWS, seed)}
     for p in problems:
-        ours, plain = against_least_squares(bench, p, p.data(np.zeros(2), seed))
+        B = p.data(np.zeros(2), seed)  # two targets, for errors_of to have its table
+        ours, plain = against_least_squares(bench, p, B)
         passed &= ours[0] <= max(2 * plain[0], 1e-6)
         cells = [p.name, f"{ours[0]:.1e}", f"{plain[0]:.1e}", ""]
         if other := others.get(p.name):

@@ -87,11 +87,11 @@ static void deposit(double *nodes, place at, double amount)
 static void count_directions(const spectrum *s, int64_t dimension, decay *d)
 {
   double null = (double)dimension;
-  for (int64_t i = 0; i < (s->ritz ? s->nodes : s->count); i++) {
-    const double sigma = s->ritz ? s->node[i] : s->sigma[i], weight = s->ritz ? s->weight[i] : 1;
-    if (sigma == 0) continue;
-    deposit(d->weight, locate(d, sigma), weight);
-    null -= weight;
+  for (int64_t i = 0; i < trace_term_count(s); i++) {
+    const trace_term term = trace_term_at(s, i);
+    if (term.sigma == 0) continue;
+    deposit(d->weight, locate(d, term.sigma), term.weight);
+    null -= term.weight;
   }
   d->weight[d->nodes] = null >= 0.5 ? null : 0; /* less than one direction is an iteration's remainder */
 }

@@ -44,8 +44,10 @@ typedef struct {
 static double directions_from(const spectrum *s, double sigma)
 {
   double count = 0;
-  for (int64_t i = 0; s->ritz && i < s->nodes; i++) count += s->node[i] >= sigma ? s->weight[i] : 0;
-  for (int64_t i = 0; !s->ritz && i < s->count && s->sigma[i] >= sigma; i++) count++;
+  for (int64_t i = 0; i < trace_term_count(s); i++) {
+    const trace_term term = trace_term_at(s, i);
+    if (term.sigma >= sigma) count += term.weight;
+  }
   return count;
 }
 

@@ -128,20 +128,20 @@ PetscErrorCode model_errors(const spectrum *s, int64_t row, split_truth truth, t
 
 void model_traces(const spectrum *s, int64_t dimension, int64_t count, const tikho_point *points, traces *out)
 {
-  const int64_t nodes = s->ritz ? s->nodes : s->count;
+  const int64_t nodes = trace_term_count(s);
   for (int64_t first = 0, end; first < count; first = end) {
     traces sum = s->ritz && !nodes ? (traces){NAN, NAN, NAN, NAN} : (traces){0};
     double covered = 0;
     end = run_end(points, first, count);
     for (int64_t i = first, j = 0; i < end; i++) {
       for (; j < kept_count(nodes, points[i]); j++) {
-        const double weight = s->ritz ? s->weight[j] : 1;
-        const filter f = untruncated(s, points[first], s->ritz ? s->node[j] : s->sigma[j]);
-        sum.dof += weight * f.kept;
-        sum.dof_square += weight * f.kept * f.kept;
-        sum.freedom += weight * f.left;
-        sum.log_det -= weight * log(f.left);
-        covered += weight;
+        const trace_term term = trace_term_at(s, j);
+        const filter f = untruncated(s, points[first], term.sigma);
+        sum.dof += term.weight * f.kept;
+        sum.dof_square += term.weight * f.kept * f.kept;
+        sum.freedom += term.weight * f.left;
+        sum.log_det -= term.weight * log(f.left);
+        covered += term.weight;
       }
       out[i] = sum;
       if (!s->ritz) out[i].freedom += (double)dimension - covered;

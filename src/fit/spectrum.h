@@ -18,6 +18,21 @@ typedef struct {
   const double *node, *weight;
 } spectrum;
 
+/* The terms of a sum over the singular values of A: the quadrature's, or else each value once. */
+typedef struct {
+  double sigma, weight;
+} trace_term;
+
+static inline int64_t trace_term_count(const spectrum *s)
+{
+  return s->ritz ? s->nodes : s->count;
+}
+
+static inline trace_term trace_term_at(const spectrum *s, int64_t i)
+{
+  return s->ritz ? (trace_term){s->node[i], s->weight[i]} : (trace_term){s->sigma[i], 1};
+}
+
 typedef struct {
   double kept, left; /* f and 1 - f, each to full relative accuracy */
 } filter;
