@@ -37,8 +37,9 @@ typedef struct {
    * better or alone. What nobody knows stays NaN. May be NULL. */
   PetscErrorCode (*evaluate)(fit *f, table *t);
 
-  /* Fills a column of X, on A's columns, for each pair. Any point may come, evaluated before or not. */
-  PetscErrorCode (*expand)(fit *f, const selection *wanted, block *X);
+  /* Fills a column of X, on A's columns, for each pair, and says whether that very column has converged. Any
+   * point may come, evaluated before or not. */
+  PetscErrorCode (*expand)(fit *f, const selection *wanted, block *X, bool *converged);
 
   /* Singular vectors, which the fit owns; NULL methods when it has none. U has the model's `count` columns,
    * then `unpenalised` more that span the image of L's null space. V is for L = I only. */

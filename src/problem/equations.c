@@ -1,6 +1,9 @@
 #include "problem/equations.h"
 
-PetscErrorCode equations_centre(const equations *e, block *Y, double *means)
+#include "linalg/blas.h"
+
+/* Removes from each column its part along the intercept. */
+static PetscErrorCode centre(const equations *e, block *Y)
 {
   const int64_t width = Y->width;
   SCRATCH(double, sums, width + 1);
@@ -13,7 +16,6 @@ PetscErrorCode equations_centre(const equations *e, block *Y, double *means)
   for (int64_t j = 0; j < width; j++) sums[j] /= sums[width];
   for (int64_t i = 0; i < Y->rows->count; i++)
     for (int64_t j = 0; j < width; j++) block_row(Y, i)[j] -= (e->row_scale ? e->row_scale[i] : 1) * sums[j];
-  for (int64_t j = 0; means && j < width; j++) means[j] += sums[j];
   return OK;
 }
 
@@ -21,7 +23,18 @@ PetscErrorCode equations_project(const equations *e, block *Y)
 {
   for (int64_t i = 0; e->row_scale && i < Y->rows->count; i++)
     for (int64_t j = 0; e->row_scale[i] == 0 && j < Y->width; j++) block_row(Y, i)[j] = 0;
-  return e->centred ? equations_centre(e, Y, NULL) : OK;
+  return e->centred && !e->reflector.values ? centre(e, Y) : OK;
+}
+
+PetscErrorCode equations_reflect(const equations *e, block *Y)
+{
+  const double *v = e->reflector.values;
+  if (!v || !Y->width) return OK;
+  const int64_t count = Y->rows->count, width = Y->width;
+  SCRATCH(double, dots, width);
+  TRY(gemm(PLAIN, PLAIN, 1, width, count, 1, v, count, Y->values, width, 0, dots, width));
+  TRY(sum_all(Y->rows->comm, width, dots));
+  return gemm(PLAIN, PLAIN, count, width, 1, -2, v, 1, dots, width, 1, Y->values, width);
 }
 
 PetscErrorCode equations_largest_column(const equations *e, double *norm)

@@ -4,7 +4,7 @@
  * a power of two, to norms near 1. Rows of weight zero are zero in both A and B. */
 #pragma once
 
-#include "matrix/matrix.h"
+#include "problem/scales.h"
 
 typedef struct {
   matrix *A;
@@ -19,13 +19,22 @@ typedef struct {
   block column_norms; /* of A before centring, which set the rounding level of each column; estimates
                          when A is matrix-free */
   block truth;        /* when known and errors in x are errors in the user's units: 1 or B.width columns */
+  scales scales;
+
+  /* Under uneven weights, subtracting the mean would leave the heaviest row as a rounding error that
+   * outweighs the light rows. The intercept is then eliminated by the Householder reflection that takes its
+   * column to that row, and the row is dropped: its row_scale is 0. Every other row keeps its own accuracy.
+   */
+  block reflector; /* a unit vector on A's rows; without values if the mean is subtracted */
+  block centre;    /* then row i of A is row_scale[i] times its own values less these, in A's units */
 } equations;
 
 /* Projects vectors of data onto the space that B lives in: zero where the weight is, and centred. */
 PetscErrorCode equations_project(const equations *e, block *Y);
 
-/* Removes from each column its part along the intercept, and adds that coefficient to `means`, if given. */
-PetscErrorCode equations_centre(const equations *e, block *Y, double *means);
+/* Takes vectors of data from the user's rows to those of the equations, or back. They differ only if there is
+ * a reflector. */
+PetscErrorCode equations_reflect(const equations *e, block *Y);
 
 /* The largest of the column norms. Centring cancels, and leaves products with rounding errors of this
  * size. */

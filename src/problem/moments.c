@@ -5,11 +5,13 @@
 
 #include <float.h>
 
+static const double like_weights = 1e6; /* the ratio within which weights may share a sum */
+
 /* Sums of w, w (a - centre) and w (a - centre)^2 over the stored entries of every column. */
 typedef struct {
   const double *weights, *centre;
   double *mass, *sum, *square; /* mass only counts sparse entries */
-  double largest;              /* of the sums of |a| along a row */
+  double *row_size;
   int64_t bad_row, bad_column; /* of the first entry out of range, from 1 */
   double bad_value;
 } sums;
@@ -47,7 +49,7 @@ static void add_row(void *context, int64_t row, int64_t count, const int64_t *co
   const double w = s->weights ? s->weights[row] : 1;
   const double size = columns ? add_sparse(s, count, w, columns, values)
                               : add_dense(count, w, values, s->centre, s->sum, s->square);
-  if (size > s->largest) s->largest = size;
+  s->row_size[row] = size;
   for (int64_t k = 0; !(size <= LARGEST_VALUE) && !s->bad_row && k < count; k++)
     if (!(fabs(values[k]) <= LARGEST_VALUE))
       s->bad_row = row + 1, s->bad_column = (columns ? columns[k] : k) + 1, s->bad_value = values[k];
@@ -61,10 +63,30 @@ static PetscErrorCode visit(const matrix *A, sums *s)
                 s->bad_value, A->rows->first + s->bad_row, s->bad_column, LARGEST_VALUE);
 }
 
-/* Fills totals with n sums of squares, then n plain sums, about the centre. Without `central`, the centre is
- * zero and the plain sums are not to be used. */
-static PetscErrorCode sum_columns(const matrix *A, const double *weights, double total, bool central,
-                                  const double *centre, double *totals)
+PetscErrorCode positive_range(const layout *l, const double *values, double *least, double *greatest)
+{
+  double ends[] = {0, -INFINITY}; /* the greatest, and minus the least */
+  for (int64_t i = 0; values && i < l->count; i++) {
+    if (values[i] > ends[0]) ends[0] = values[i];
+    if (values[i] > 0 && -values[i] > ends[1]) ends[1] = -values[i];
+  }
+  TRY(reduce_all(l->comm, MPI_MAX, 2, ends));
+  *greatest = ends[0] > 0 ? ends[0] : 1;
+  *least = ends[0] > 0 ? -ends[1] : 1;
+  return OK;
+}
+
+static PetscErrorCode total_weight(const layout *rows, const double *weights, double *total)
+{
+  *total = weights ? 0 : (double)rows->count;
+  for (int64_t i = 0; weights && i < rows->count; i++) *total += weights[i];
+  return sum_all(rows->comm, 1, total);
+}
+
+/* Fills totals with n sums of squares, then n plain sums, about the centre; it has room for n more. Without
+ * `central`, the centre is zero and the plain sums are not to be used. */
+static PetscErrorCode sum_columns(const matrix *A, const double *weights, bool central, const double *centre,
+                                  double *totals, block *row_size)
 {
   const int64_t n = A->columns->size;
   const bool sparse = A->storage == TIKHO_SPARSE && central;
@@ -72,18 +94,43 @@ static PetscErrorCode sum_columns(const matrix *A, const double *weights, double
             .centre = centre,
             .square = totals,
             .sum = totals + n,
-            .mass = sparse ? totals + 2 * n : NULL};
+            .mass = sparse ? totals + 2 * n : NULL,
+            .row_size = row_size->values};
   for (int64_t j = 0; j < 3 * n; j++) totals[j] = 0;
   TRY(agree(matrix_comm(A), visit(A, &s)));
-  TRY(reduce_all(matrix_comm(A), MPI_MAX, 1, &s.largest));
-  if (s.largest > 0 && s.largest < SMALLEST_VALUE)
-    return refuse("every value in A is below %g; rescale it", SMALLEST_VALUE);
   TRY(sum_all(matrix_comm(A), (1 + central + sparse) * n, totals));
-  for (int64_t j = 0; sparse && j < n; j++) {
+  if (!sparse) return OK;
+  double total;
+  TRY(total_weight(A->rows, weights, &total));
+  for (int64_t j = 0; j < n; j++) {
     const double absent =
         total - s.mass[j] > 1e-12 * total ? total - s.mass[j] : 0; /* the weight of the zeros */
     s.sum[j] -= absent * centre[j];
     s.square[j] += absent * centre[j] * centre[j];
+  }
+  return OK;
+}
+
+/* The weight of a sparse column's zeros is a difference, in which heavy rows would drown the light ones. So
+ * rows of like weight are summed together, from the heaviest down. */
+static PetscErrorCode sum_columns_by_weight(const matrix *A, const double *weights, const double *centre,
+                                            double *totals, block *row_size)
+{
+  const int64_t n = A->columns->size;
+  EMPTY_BLOCK(left);
+  SCRATCH_BLOCK(taken, A->rows, 1);
+  SCRATCH(double, part, 3 * n);
+  TRY(block_duplicate(&(block){A->rows, 1, (double *)weights}, &left));
+  for (int64_t j = 0; j < 2 * n; j++) totals[j] = 0;
+  for (double least = 0, limit = INFINITY; least < limit;) {
+    TRY(positive_range(A->rows, left.values, &least, &limit));
+    limit /= like_weights;
+    for (int64_t i = 0; i < A->rows->count; i++) {
+      taken.values[i] = left.values[i] >= limit ? left.values[i] : 0;
+      left.values[i] -= taken.values[i];
+    }
+    TRY(sum_columns(A, taken.values, true, centre, part, row_size));
+    for (int64_t j = 0; j < 2 * n; j++) totals[j] += part[j];
   }
   return OK;
 }
@@ -95,23 +142,48 @@ static PetscErrorCode from_entries(const matrix *A, const double *weights, doubl
   const int64_t n = A->columns->size, first = A->columns->first, count = A->columns->count;
   SCRATCH(double, centre, n);
   SCRATCH(double, totals, 3 * n);
-  TRY(sum_columns(A, weights, total, central, centre, totals));
+  double least, greatest;
+  TRY(sum_columns(A, weights, central, centre, totals, &out->row_size));
+  TRY(positive_range(A->rows, out->row_size.values, &least, &greatest));
+  if (greatest < SMALLEST_VALUE) return refuse("every value in A is below %g; rescale it", SMALLEST_VALUE);
   for (int64_t j = 0; j < count; j++) out->norm.values[j] = sqrt(totals[first + j]);
   if (!central) return OK;
 
   for (int64_t j = 0; j < n; j++) centre[j] = totals[n + j] / total;
-  TRY(sum_columns(A, weights, total, central, centre, totals));
+  TRY(A->storage == TIKHO_SPARSE && weights
+          ? sum_columns_by_weight(A, weights, centre, totals, &out->row_size)
+          : sum_columns(A, weights, central, centre, totals, &out->row_size));
   TRY(block_create(A->columns, 1, &out->spread));
   for (int64_t j = 0; j < count; j++) {
-    const double shift = totals[n + first + j] / total,
-                 spread = sqrt(fmax(0, totals[first + j] - total * shift * shift));
+    const double shift = totals[n + first + j] / total;
     out->mean.values[j] = centre[first + j] + shift;
-    out->spread.values[j] = spread > 4 * DBL_EPSILON * out->norm.values[j] ? spread : 0;
+    out->spread.values[j] = sqrt(fmax(0, totals[first + j] - total * shift * shift));
   }
   return OK;
 }
 
-/* For random z, the mean square of (A^T sqrt(w) z)_j is the squared norm of column j. */
+/* A column is constant if its spread is at the rounding level of its norm. One heavy row would make every
+ * column look so, and uneven weights are therefore left out of this test. */
+/* NOLINTNEXTLINE(misc-no-recursion) */
+static PetscErrorCode find_constant_columns(const matrix *A, const double *weights, moments *m)
+{
+  SCOPED(moments_destroy) moments unweighted = {0};
+  const moments *judged = m;
+  double least, greatest;
+  TRY(positive_range(A->rows, weights, &least, &greatest));
+  if (greatest > like_weights * least) {
+    SCRATCH_BLOCK(used, A->rows, 1);
+    for (int64_t i = 0; i < A->rows->count; i++) used.values[i] = weights[i] > 0;
+    TRY(moments_create(A, used.values, true, &unweighted));
+    judged = &unweighted;
+  }
+  for (int64_t j = 0; j < A->columns->count; j++)
+    if (judged->spread.values[j] <= 4 * DBL_EPSILON * judged->norm.values[j]) m->spread.values[j] = 0;
+  return OK;
+}
+
+/* For random z, the mean square of (A^T sqrt(w) z)_j is the squared norm of column j, and likewise for a
+ * row. */
 static PetscErrorCode from_products(const matrix *A, const double *weights, double total, bool central,
                                     moments *out)
 {
@@ -126,6 +198,11 @@ static PetscErrorCode from_products(const matrix *A, const double *weights, doub
     TRY(matrix_multiply_transposed(A, &y, &x));
     for (int64_t j = 0; j < A->columns->count; j++)
       norm[j] = sqrt(norm[j] * norm[j] + x.values[j] * x.values[j]);
+
+    random_fill(&x, random_uniform, random_stream(0, "row sizes"), probe);
+    for (int64_t j = 0; j < A->columns->count; j++) x.values[j] -= 0.5;
+    TRY(matrix_multiply(A, &x, &y));
+    for (int64_t i = 0; i < A->rows->count; i++) out->row_size.values[i] += fabs(y.values[i]);
   }
   double square;
   TRY(block_dots(&out->norm, &out->norm, &square));
@@ -135,12 +212,17 @@ static PetscErrorCode from_products(const matrix *A, const double *weights, doub
   return matrix_multiply_transposed(A, &y, &out->mean);
 }
 
-PetscErrorCode moments_create(const matrix *A, const double *weights, double total, bool central,
-                              moments *out)
+/* NOLINTNEXTLINE(misc-no-recursion): once, with even weights */
+PetscErrorCode moments_create(const matrix *A, const double *weights, bool central, moments *out)
 {
+  double total;
+  TRY(total_weight(A->rows, weights, &total));
   TRY(block_create(A->columns, 1, &out->norm));
+  TRY(block_create(A->rows, 1, &out->row_size));
   if (central) TRY(block_create(A->columns, 1, &out->mean));
-  return (A->storage == TIKHO_MATRIX_FREE ? from_products : from_entries)(A, weights, total, central, out);
+  if (A->storage == TIKHO_MATRIX_FREE) return from_products(A, weights, total, central, out);
+  TRY(from_entries(A, weights, total, central, out));
+  return central ? find_constant_columns(A, weights, out) : OK;
 }
 
 void moments_destroy(moments *m)
@@ -148,4 +230,5 @@ void moments_destroy(moments *m)
   block_destroy(&m->norm);
   block_destroy(&m->mean);
   block_destroy(&m->spread);
+  block_destroy(&m->row_size);
 }

@@ -8,9 +8,14 @@ typedef struct {
   block norm;   /* sqrt(sum w a^2); from probes when A is matrix-free */
   block mean;   /* if central moments were asked for: sum w a / sum w, and, unless A is matrix-free, */
   block spread; /* sqrt(sum w (a - mean)^2), which is exactly 0 for a column constant to rounding */
+
+  block row_size; /* on A's rows: the sum of |a| along each, unweighted; from probes when A is matrix-free */
 } moments;
 
-/* weights has one for each local row, or is NULL; total is their sum over all rows. */
-PetscErrorCode moments_create(const matrix *A, const double *weights, double total, bool central,
-                              moments *out);
+/* weights has one for each local row, or is NULL. */
+PetscErrorCode moments_create(const matrix *A, const double *weights, bool central, moments *out);
 void moments_destroy(moments *m);
+
+/* The least and the greatest of the positive values, of which there is one for each local index; both 1 if
+ * there is none, or if `values` is NULL. */
+PetscErrorCode positive_range(const layout *l, const double *values, double *least, double *greatest);

@@ -1,7 +1,7 @@
 #include "problem/problem.h"
 
 #include "parallel/random.h"
-#include "problem/moments.h"
+#include "problem/intercept.h"
 #include "problem/operand.h"
 
 static double power_of_two_near(double size)
@@ -15,9 +15,10 @@ static PetscErrorCode weigh_rows(problem *p, const block *weights)
   double totals[] = {(double)rows->count, (double)rows->count}; /* rows of positive weight, and the weight */
   if (weights->values) {
     NEW(p->e.row_scale, max64(1, rows->count));
+    TRY(block_create(rows, 1, &p->root_weights));
     totals[0] = totals[1] = 0;
     for (int64_t i = 0; i < rows->count; i++) {
-      p->e.row_scale[i] = sqrt(weights->values[i]);
+      p->e.row_scale[i] = p->root_weights.values[i] = sqrt(weights->values[i]);
       totals[0] += weights->values[i] > 0;
       totals[1] += weights->values[i];
     }
@@ -52,28 +53,77 @@ static PetscErrorCode scale_columns(problem *p, const moments *m)
   return OK;
 }
 
+/* Makes the norms of the columns over the rows that the equations keep, as they are and about the centre.
+ * With `sizes`, each row is first divided by its size, if that is above 1. */
+static PetscErrorCode norms_of_kept_rows(const problem *p, const block *sizes, block *plain, block *centred)
+{
+  const layout *rows = p->in->A->rows;
+  SCRATCH_BLOCK(weights, rows, 1);
+  double total = 0;
+  for (int64_t i = 0; i < rows->count; i++) {
+    const double root = (p->e.row_scale ? p->e.row_scale[i] : 1) / (sizes ? fmax(1, sizes->values[i]) : 1);
+    total += weights.values[i] = root * root;
+  }
+  TRY(sum_all(rows->comm, 1, &total));
+  SCOPED(moments_destroy) moments m = {0};
+  TRY(moments_create(p->in->A, weights.values, p->in->intercept && total > 0, &m));
+  TRY(block_duplicate(m.spread.values ? &m.spread : &m.norm, centred));
+  for (int64_t j = 0; m.mean.values && j < m.mean.rows->count; j++)
+    centred->values[j] = hypot(centred->values[j], sqrt(total) * (m.mean.values[j] - p->centre.values[j]));
+  if (plain) block_replace(plain, &m.norm);
+  return OK;
+}
+
+/* From the user's units for the columns of A to those of the equations. */
+static void enter_columns(const problem *p, block *values)
+{
+  for (int64_t j = 0; j < values->rows->count; j++)
+    values->values[j] *= (p->column_scale.values ? p->column_scale.values[j] : 1) / p->matrix_scale;
+}
+
+static PetscErrorCode measure_columns(problem *p, const moments *m)
+{
+  equations *e = &p->e;
+  block *sizes = &e->scales.columns;
+  if (e->reflector.values) {
+    TRY(norms_of_kept_rows(p, NULL, &e->column_norms, sizes));
+    TRY(block_duplicate(&p->centre, &e->centre));
+  } else {
+    TRY(block_duplicate(&m->norm, &e->column_norms));
+    TRY(block_duplicate(p->in->intercept && m->spread.values ? &m->spread : &m->norm, sizes));
+  }
+  double smallest, largest = 0;
+  for (int64_t j = 0; j < sizes->rows->count; j++) {
+    e->column_norms.values[j] = fmax(e->column_norms.values[j], sizes->values[j]);
+    largest = fmax(largest, (p->column_scale.values ? p->column_scale.values[j] : 1) * sizes->values[j]);
+  }
+  TRY(reduce_all(matrix_comm(p->in->A), MPI_MAX, 1, &largest));
+  if (isinf(largest)) return refuse("the weighted values of A overflow; rescale A or the weights");
+  p->matrix_scale = power_of_two_near(largest);
+
+  if (has_heavy_rows(&e->scales)) {
+    block_destroy(sizes);
+    TRY(norms_of_kept_rows(p, &e->scales.rows, NULL, sizes));
+  }
+  enter_columns(p, sizes);
+  enter_columns(p, &e->column_norms);
+  if (e->centre.values) enter_columns(p, &e->centre);
+  TRY(positive_range(sizes->rows, sizes->values, &smallest, &largest));
+  e->scales.column_span = largest / smallest;
+  return OK;
+}
+
 static PetscErrorCode make_operand(problem *p, const block *weights)
 {
   const inputs *in = p->in;
   SCOPED(moments_destroy) moments m = {0};
-  TRY(moments_create(in->A, weights->values, p->total_weight, in->intercept || in->standardize, &m));
+  TRY(moments_create(in->A, weights->values, in->intercept || in->standardize, &m));
   TRY(scale_columns(p, &m));
-  if (in->intercept) TRY(block_duplicate(&m.mean, &p->mean));
-
-  const double *sizes = in->intercept && m.spread.values ? m.spread.values : m.norm.values;
-  double largest = 0;
-  TRY(block_create(in->A->columns, 1, &p->e.column_norms));
-  for (int64_t j = 0; j < in->A->columns->count; j++) {
-    const double scale = p->column_scale.values ? p->column_scale.values[j] : 1;
-    p->e.column_norms.values[j] = scale * m.norm.values[j];
-    largest = fmax(largest, scale * sizes[j]);
-  }
-  TRY(reduce_all(matrix_comm(in->A), MPI_MAX, 1, &largest));
-  if (isinf(largest)) return refuse("the weighted values of A overflow; rescale A or the weights");
-  p->matrix_scale = power_of_two_near(largest);
-  block_scale(&p->e.column_norms, 1 / p->matrix_scale);
+  if (in->intercept) TRY(intercept_eliminate(p, &m.mean));
+  TRY(scales_measure_rows(in->A, &m, p->e.row_scale, &p->e.scales));
+  TRY(measure_columns(p, &m));
   return operand_create(
-      (operand_parts){in->A, 1 / p->matrix_scale, p->e.row_scale, &p->mean, &p->column_scale}, &p->e.A);
+      (operand_parts){in->A, 1 / p->matrix_scale, p->e.row_scale, &p->centre, &p->column_scale}, &p->e.A);
 }
 
 /* B <- D_r (B - A prior - 1 means^T) / data_scale */
@@ -87,12 +137,11 @@ static PetscErrorCode make_targets(problem *p, int64_t width)
   TRY(block_create(rows, width, B));
   for (int64_t i = 0; i < rows->count; i++)
     for (int64_t t = 0; t < p->targets; t++)
-      block_row(B, i)[t] =
-          (p->e.row_scale ? p->e.row_scale[i] : 1) * (block_row(&in->B, i)[t] - explained.values[i]);
-
+      block_row(B, i)[t] = block_row(&in->B, i)[t] - explained.values[i];
   NEW(p->target_means, width);
-  for (int pass = 0; in->intercept && pass < 2; pass++) /* the second removes the rounding of a large mean */
-    TRY(equations_centre(&p->e, B, p->target_means));
+  if (in->intercept) TRY(intercept_centre_targets(p));
+  for (int64_t i = 0; p->e.row_scale && i < rows->count; i++)
+    for (int64_t t = 0; t < p->targets; t++) block_row(B, i)[t] *= p->e.row_scale[i];
 
   double largest = 0;
   for (int64_t i = 0; i < block_local_size(B); i++)
@@ -151,8 +200,10 @@ PetscErrorCode problem_create(const inputs *in, const block *weights, int64_t no
 PetscErrorCode problem_destroy(problem *p)
 {
   TRY(tikho_matrix_destroy(&p->e.A));
-  block *blocks[] = {&p->e.B, &p->e.column_norms, &p->e.truth, &p->mean, &p->column_scale};
+  block *blocks[] = {&p->e.B,  &p->e.column_norms, &p->e.truth,      &p->e.reflector, &p->e.centre,
+                     &p->mean, &p->centre,         &p->column_scale, &p->root_weights};
   for (int i = 0; i < LENGTH(blocks); i++) block_destroy(blocks[i]);
+  scales_destroy(&p->e.scales);
   FREE(p->e.row_scale);
   FREE(p->target_means);
   return OK;

@@ -11,7 +11,9 @@ typedef struct {
   equations e;     /* its B holds the targets, then the image of the model to recover, then unit noise */
   int64_t targets; /* the user's */
   double matrix_scale, data_scale, total_weight;
+  block root_weights;       /* of the user's rows; without values when there are no weights */
   block mean, column_scale; /* without values when there is no intercept, or nothing to scale */
+  block centre;             /* what the operand subtracts from each row: the mean, but for a reflector */
   double *target_means;
   int64_t untouched, constant; /* columns that are zero, and others that the intercept accounts for */
 } problem;

@@ -32,7 +32,7 @@ static PetscErrorCode penalty_squares(const matrix *L, const block *Y, double *s
 static PetscErrorCode residual_squares(const problem *p, const block *R, double *squares)
 {
   for (int64_t i = 0; i < R->rows->count; i++) {
-    const double scale = (p->e.row_scale ? p->e.row_scale[i] : 1) / p->data_scale;
+    const double scale = (p->root_weights.values ? p->root_weights.values[i] : 1) / p->data_scale;
     for (int64_t t = 0; t < R->width; t++)
       squares[t] += (scale * block_row(R, i)[t]) * (scale * block_row(R, i)[t]);
   }

@@ -10,7 +10,8 @@ PetscErrorCode solver_expand(solver *s, const selection *wanted, block *Y)
 {
   SCRATCH(tikho_point, points, wanted->count);
   convert_points(s, wanted, points);
-  return s->fit->methods->expand(s->fit, &(selection){wanted->count, wanted->targets, points}, Y);
+  SCRATCH(bool, converged, wanted->count);
+  return s->fit->methods->expand(s->fit, &(selection){wanted->count, wanted->targets, points}, Y, converged);
 }
 
 PetscErrorCode solver_bound(solver *s, const block *B, const selection *wanted, block *Y,

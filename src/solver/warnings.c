@@ -97,7 +97,7 @@ static PetscErrorCode residual_correlation(const solver *s, double *correlation)
 {
   const block *R = &s->sweep.residual;
   const layout *l = R->rows;
-  const double *row_scale = s->problem.e.row_scale;
+  const double *row_scale = s->problem.root_weights.values;
   SCRATCH(double, ends, 2 + 2 * (int64_t)l->processes);
   double *sums = ends + 2 * (int64_t)l->processes, previous = 0;
   for (int64_t i = 0; i < l->count; i++) {

@@ -31,7 +31,8 @@ static PetscErrorCode add_pairs(const problem *p, fit *f, const selection *pairs
 {
   SCRATCH_BLOCK(X, p->e.A->columns, pairs->count);
   SCRATCH_BLOCK(R, held.A->rows, pairs->count);
-  TRY(f->methods->expand(f, pairs, &X));
+  SCRATCH(bool, converged, pairs->count);
+  TRY(f->methods->expand(f, pairs, &X, converged));
   problem_leave(p, &X);
   TRY(problem_residuals(p, held.A, held.B, pairs->targets, &X, &R));
   for (int64_t i = 0; i < R.rows->count; i++) {

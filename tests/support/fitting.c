@@ -91,7 +91,7 @@ double *solution_at(fit *f, const equations *e, int64_t target, tikho_point poin
 {
   block X;
   MUST(block_create(e->A->columns, 1, &X));
-  MUST(f->methods->expand(f, &(selection){1, &target, &point}, &X));
+  MUST(f->methods->expand(f, &(selection){1, &target, &point}, &X, &(bool){0}));
   double *x = whole_block(&X);
   block_destroy(&X);
   return x;

@@ -79,6 +79,17 @@ static PetscErrorCode evaluate(fit *head, table *t)
   return OK;
 }
 
+static PetscErrorCode expand(fit *head, const selection *wanted, block *X, bool *converged)
+{
+  reduction *r = (reduction *)head;
+  for (int64_t j = 0; j < wanted->count; j++) {
+    spectrum s;
+    if (!head->complete) TRY(describe(head, wanted->targets[j], 1, &s));
+    converged[j] = head->complete || model_suffices(&s, 0, wanted->points[j], r->remainder, r->d.tol);
+  }
+  return reduction_solve(r, wanted, X);
+}
+
 static PetscErrorCode destroy(fit *head)
 {
   reduction *r = (reduction *)head;
@@ -95,7 +106,7 @@ PetscErrorCode reduction_create(const equations *e, const demand *d, dense_path 
   static const fit_methods methods = {.advance = reduction_advance,
                                       .describe = describe,
                                       .evaluate = evaluate,
-                                      .expand = reduction_expand,
+                                      .expand = expand,
                                       .left_vectors = reduction_left_vectors,
                                       .right_vectors = reduction_right_vectors,
                                       .spread = reduction_spread,

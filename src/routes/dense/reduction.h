@@ -66,7 +66,7 @@ PetscErrorCode adopt_saved_triplets(reduction *r);
 /* solve.c */
 /* Makes beta and adds to outside, given the data of the core. */
 PetscErrorCode reduction_project(reduction *r, const block *B);
-PetscErrorCode reduction_expand(fit *head, const selection *wanted, block *X);
+PetscErrorCode reduction_solve(reduction *r, const selection *wanted, block *X);
 
 /* vectors.c */
 PetscErrorCode reduction_left_vectors(fit *head, const block **U);

@@ -123,9 +123,8 @@ static PetscErrorCode add_solutions(reduction *r, block *C, block *X)
  * wide A, leaves an error that each further correction against A shrinks by the same factor. Modes in which
  * that error is below the rounding of A x are left alone: their misfit is noise, which a correction would
  * amplify. */
-PetscErrorCode reduction_expand(fit *head, const selection *wanted, block *X)
+PetscErrorCode reduction_solve(reduction *r, const selection *wanted, block *X)
 {
-  reduction *r = (reduction *)head;
   if (wanted->count == 0) return OK;
   SCRATCH_BLOCK(C, r->core.modes, wanted->count);
   EMPTY_BLOCK(change);
@@ -138,7 +137,7 @@ PetscErrorCode reduction_expand(fit *head, const selection *wanted, block *X)
     block_add(1, &change, &C);
     TRY(add_solutions(r, &change, X));
     if (r->path != PATH_GRAM && !condensed_wide(r)) break;
-    TRY(reduce_all(head->comm, MPI_MAX, 1, &gain));
+    TRY(reduce_all(r->head.comm, MPI_MAX, 1, &gain));
     error *= fmin(reduction_loss(r, gain), 0.1);
     if (error <= harmless) break;
     block_destroy(&change);

@@ -181,9 +181,9 @@ static PetscErrorCode evaluate(fit *head, table *t)
   return OK;
 }
 
-static PetscErrorCode expand(fit *head, const selection *wanted, block *X)
+static PetscErrorCode expand(fit *head, const selection *wanted, block *X, bool *converged)
 {
-  return solutions_expand(&((lsqr *)head)->solutions, wanted, X);
+  return solutions_expand(&((lsqr *)head)->solutions, wanted, X, converged);
 }
 
 static PetscErrorCode checkpoint(fit *head, store *s)

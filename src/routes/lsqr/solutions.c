@@ -43,8 +43,15 @@ PetscErrorCode solutions_carry(solutions *s, int64_t count, const tikho_point *p
   return OK;
 }
 
+/* Copies an iterate to a column of X, and says whether it has converged. */
+static bool deliver(const solutions *s, const iterate *it, block *X, int64_t column)
+{
+  block_copy_columns(&it->xw, 0, 1, X, column);
+  return damped_error(&it->state, s->stop) <= s->stop->tol;
+}
+
 /* Whether every wanted solution was carried. */
-static bool copy_carried(const solutions *s, const selection *wanted, block *X)
+static bool copy_carried(const solutions *s, const selection *wanted, block *X, bool *converged)
 {
   const int64_t each = s->carried.count / s->B->width;
   for (int64_t i = 0; i < wanted->count; i++) {
@@ -52,7 +59,7 @@ static bool copy_carried(const solutions *s, const selection *wanted, block *X)
     const int64_t end = at + each;
     while (at < end && s->carried.items[at].state.alpha != wanted->points[i].alpha) at++;
     if (at == end) return false;
-    block_copy_columns(&s->carried.items[at].xw, 0, 1, X, i);
+    converged[i] = deliver(s, &s->carried.items[at], X, i);
   }
   return true;
 }
@@ -92,9 +99,9 @@ static PetscErrorCode second_pass(const solutions *s, const selection *wanted, i
   return OK;
 }
 
-PetscErrorCode solutions_expand(const solutions *s, const selection *wanted, block *X)
+PetscErrorCode solutions_expand(const solutions *s, const selection *wanted, block *X, bool *converged)
 {
-  if (copy_carried(s, wanted, X)) return OK;
+  if (copy_carried(s, wanted, X, converged)) return OK;
   SCOPED(iterates_destroy) iterates set = {0};
   TRY(iterates_create(X->rows, wanted->count, &set));
   if (s->stored) {
@@ -103,7 +110,7 @@ PetscErrorCode solutions_expand(const solutions *s, const selection *wanted, blo
     TRY(absorb_basis(s, &set));
   } else
     TRY(second_pass(s, wanted, &set));
-  for (int64_t i = 0; i < set.count; i++) block_copy_columns(&set.items[i].xw, 0, 1, X, i);
+  for (int64_t i = 0; i < set.count; i++) converged[i] = deliver(s, &set.items[i], X, i);
   return OK;
 }
 

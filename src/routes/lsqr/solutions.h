@@ -21,6 +21,6 @@ typedef struct {
 PetscErrorCode solutions_record(solutions *s);
 /* Gives up the basis, if there is one, for these points of every target. Not collective. */
 PetscErrorCode solutions_carry(solutions *s, int64_t count, const tikho_point *points);
-PetscErrorCode solutions_expand(const solutions *s, const selection *wanted, block *X);
+PetscErrorCode solutions_expand(const solutions *s, const selection *wanted, block *X, bool *converged);
 PetscErrorCode solutions_checkpoint(solutions *s, store *file);
 void solutions_destroy(solutions *s);

@@ -148,7 +148,7 @@ static PetscErrorCode evaluate(fit *head, table *t)
   return t->values[ERROR] && f->search.e->truth.width ? fill_errors(f, &s, t) : OK;
 }
 
-static PetscErrorCode expand(fit *head, const selection *wanted, block *X)
+static PetscErrorCode expand(fit *head, const selection *wanted, block *X, bool *met)
 {
   const partial *f = (partial *)head;
   const block *V = &f->search.found.V;
@@ -158,6 +158,7 @@ static PetscErrorCode expand(fit *head, const selection *wanted, block *X)
     spectrum s;
     TRY(describe(head, wanted->targets[i], 1, &s));
     spectrum_coordinates(&s, 0, wanted->points[i], coordinates + i * certain);
+    met[i] = converged(f, &s, 0, wanted->points[i]);
   }
   return gemm(PLAIN, TRANSPOSED, V->rows->count, wanted->count, certain, 1, V->values, V->width, coordinates,
               certain, 0, X->values, X->width);

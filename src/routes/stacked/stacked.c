@@ -230,6 +230,7 @@ typedef struct {
   const stacked *fit;
   const selection *wanted;
   block *X;
+  bool *converged;
 } expansion;
 
 /* A solved point starts at its solution, and is only checked. One that ran out of iterations gets no more. */
@@ -251,15 +252,18 @@ static PetscErrorCode prepare_wanted(void *context, int64_t number, job *out, bl
 
 static PetscErrorCode keep_wanted(void *context, const lane *done, const block *x)
 {
-  block_copy_columns(x, 0, 1, ((expansion *)context)->X, done->number);
+  const expansion *e = context;
+  block_copy_columns(x, 0, 1, e->X, done->number);
+  e->converged[done->number] = done->converged;
   return OK;
 }
 
-static PetscErrorCode expand(fit *head, const selection *wanted, block *X)
+static PetscErrorCode expand(fit *head, const selection *wanted, block *X, bool *converged)
 {
   const stacked *f = (stacked *)head;
-  return lanes_solve(&f->stack, &f->d,
-                     &(job_queue){wanted->count, prepare_wanted, keep_wanted, &(expansion){f, wanted, X}});
+  return lanes_solve(
+      &f->stack, &f->d,
+      &(job_queue){wanted->count, prepare_wanted, keep_wanted, &(expansion){f, wanted, X, converged}});
 }
 
 static PetscErrorCode checkpoint(fit *head, store *s)

@@ -1,0 +1,125 @@
+/* A row's norm is a poor measure of its size where columns differ: it sees only the largest of them. The
+ * sizes r and c that minimise the sum of (log |a_ij| - log r_i - log c_j)^2 over the nonzeros follow any
+ * scaling of rows and columns exactly (Curtis and Reid, 1972). */
+#include "problem/scales.h"
+
+enum { EXPONENTS = 2048, MOST_PASSES = 5 };
+
+/* In bits. Random entries scatter by less than 2 about their sizes. A kernel that decays scatters far more,
+ * and its tails would then decide the fit. */
+static const double most_scatter = 6;
+
+/* The biased binary exponent: log2 |value|, to within 1 and up to a constant. */
+static inline int exponent_of(double value)
+{
+  uint64_t bits;
+  memcpy(&bits, &value, sizeof bits);
+  return (int)(bits >> 52) % EXPONENTS;
+}
+
+/* The lower median of the positive values, to within a factor of 2; 1 if there are none. */
+static PetscErrorCode median_of(const block *sizes, double *median)
+{
+  double counts[EXPONENTS] = {0}, total = 0, below = 0;
+  for (int64_t i = 0; i < sizes->rows->count; i++)
+    counts[exponent_of(sizes->values[i])] += sizes->values[i] > 0;
+  TRY(sum_all(sizes->rows->comm, EXPONENTS, counts));
+  for (int e = 0; e < EXPONENTS; e++) total += counts[e];
+  int middle = 0;
+  while (2 * (below + counts[middle]) < total) below += counts[middle++];
+  *median = total > 0 ? ldexp(1.5, middle - exponent_of(1)) : 1;
+  return OK;
+}
+
+/* Divides the sizes by their median, and gives their range. */
+static PetscErrorCode relate_to_median(block *sizes, double *lightest, double *heaviest)
+{
+  double median;
+  TRY(median_of(sizes, &median));
+  block_scale(sizes, 1 / median);
+  return positive_range(sizes->rows, sizes->values, lightest, heaviest);
+}
+
+/* One pass of alternating least squares: it fits each row to the columns as they stand, and sums what is
+ * left for each column. */
+typedef struct {
+  bool fits_rows;
+  double *row_logs;          /* local */
+  const double *column_logs; /* whole, like the next two */
+  double *sums, *counts;
+  double misfit, entries;
+} log_fit;
+
+static void fit_row(void *context, int64_t row, int64_t count, const int64_t *columns, const double *values)
+{
+  log_fit *f = context;
+  double sum = 0, entries = 0;
+  for (int64_t k = 0; k < count; k++)
+    if (values[k] != 0) sum += exponent_of(values[k]) - f->column_logs[columns ? columns[k] : k], entries++;
+  const double own = f->row_logs[row] = f->fits_rows && entries > 0 ? sum / entries : 0;
+  double misfit = 0;
+  for (int64_t k = 0; k < count; k++) {
+    if (values[k] == 0) continue;
+    const int64_t j = columns ? columns[k] : k;
+    const double left = exponent_of(values[k]) - own - f->column_logs[j];
+    f->sums[j] += left, f->counts[j]++;
+    misfit += left * left;
+  }
+  f->misfit += misfit, f->entries += entries;
+}
+
+/* Replaces the sizes that are not zero by the fitted ones, if the fit describes A. The columns go first, so
+ * they get what could be put down to either, as in a banded matrix. */
+static PetscErrorCode fit_row_sizes(const matrix *A, block *sizes)
+{
+  const int64_t n = A->columns->size;
+  SCRATCH(double, column_logs, n);
+  SCRATCH(double, totals, 2 * n + 2);
+  SCRATCH_BLOCK(row_logs, A->rows, 1);
+  double change = INFINITY;
+  for (int pass = 0; pass < MOST_PASSES && change > 1; pass++) {
+    log_fit f = {pass > 0, row_logs.values, column_logs, .sums = totals, .counts = totals + n};
+    memset(totals, 0, (size_t)(2 * n) * sizeof *totals);
+    TRY(agree(matrix_comm(A), matrix_visit_rows(A, fit_row, &f)));
+    totals[2 * n] = f.misfit, totals[2 * n + 1] = f.entries;
+    TRY(sum_all(matrix_comm(A), 2 * n + 2, totals));
+    change = 0;
+    for (int64_t j = 0; j < n; j++) {
+      const double step = f.counts[j] > 0 ? f.sums[j] / f.counts[j] : 0;
+      column_logs[j] += step;
+      change = fmax(change, fabs(step));
+    }
+  }
+  if (totals[2 * n] > most_scatter * most_scatter * totals[2 * n + 1]) return OK;
+  for (int64_t i = 0; i < A->rows->count; i++)
+    if (sizes->values[i] > 0) sizes->values[i] = exp2(row_logs.values[i]);
+  return OK;
+}
+
+PetscErrorCode scales_measure_rows(const matrix *A, const moments *m, const double *row_scale, scales *out)
+{
+  block *sizes = &out->rows;
+  double smallest, largest;
+  TRY(block_duplicate(&m->row_size, sizes));
+  for (int64_t i = 0; row_scale && i < A->rows->count; i++)
+    if (row_scale[i] == 0) sizes->values[i] = 0;
+  TRY(relate_to_median(sizes, &out->lightest, &out->heaviest));
+  TRY(positive_range(A->columns, m->norm.values, &smallest, &largest));
+  if (A->storage != TIKHO_MATRIX_FREE && (has_heavy_rows(out) || largest > UNEVEN * smallest)) {
+    TRY(fit_row_sizes(A, sizes));
+    TRY(relate_to_median(sizes, &out->lightest, &out->heaviest));
+  }
+  out->heaviest_unweighted = out->heaviest;
+  if (row_scale) {
+    for (int64_t i = 0; i < A->rows->count; i++) sizes->values[i] *= row_scale[i];
+    TRY(relate_to_median(sizes, &out->lightest, &out->heaviest));
+  }
+  if (!has_uneven_rows(out)) block_destroy(sizes);
+  return OK;
+}
+
+void scales_destroy(scales *s)
+{
+  block_destroy(&s->rows);
+  block_destroy(&s->columns);
+}

@@ -1,0 +1,43 @@
+/* How far the rows and the columns of the equations differ in size. A method whose errors are relative to the
+ * whole matrix loses the light rows and the small columns, so routes and the final check look here first.
+ * A zeroed struct says that all are alike. */
+#pragma once
+
+#include "problem/moments.h"
+
+/* Sizes within this factor are alike: ignoring the difference costs four digits at most. */
+#define UNEVEN 1e4
+
+typedef struct {
+  /* The size of each weighted row over that of the median row, with the columns' own scales taken out. An
+   * empty row has 0. The block has no values unless the rows are uneven. */
+  block rows;
+  double heaviest, lightest;  /* of the rows that are not empty */
+  double heaviest_unweighted; /* the same without the weights */
+
+  /* The norm of each column of the equations' A, centred if that is, where no row counts for more than the
+   * median row. Estimates when A is matrix-free. */
+  block columns;
+  double column_span; /* the largest over the smallest that is not zero */
+} scales;
+
+/* row_scale has the root of each local row's weight, or is NULL. Fills all that concerns the rows. */
+PetscErrorCode scales_measure_rows(const matrix *A, const moments *m, const double *row_scale, scales *out);
+void scales_destroy(scales *s);
+
+/* Whether some rows are far above the median row, as a pinned constraint is. */
+static inline bool has_heavy_rows(const scales *s)
+{
+  return s->heaviest > UNEVEN;
+}
+
+/* The same, or some are far below it. */
+static inline bool has_uneven_rows(const scales *s)
+{
+  return s->heaviest > UNEVEN * s->lightest;
+}
+
+static inline bool has_uneven_columns(const scales *s)
+{
+  return s->column_span > UNEVEN;
+}
