@@ -20,13 +20,13 @@ static PetscErrorCode tall_misfit(reduction *r, const block *X, block *B, double
 /* beta = Sigma^-1 V^T A^T B, corrected by the residual of least squares, whose rest is what lies outside. */
 static PetscErrorCode project_through_gram(reduction *r, const block *B)
 {
-  EMPTY_BLOCK(moments);
+  EMPTY_BLOCK(products);
   EMPTY_BLOCK(coordinates);
   EMPTY_BLOCK(X);
   EMPTY_BLOCK(residual);
   EMPTY_BLOCK(misfit);
-  TRY(matrix_product(r->e->A, TRANSPOSED, B, &moments));
-  TRY(svd_project(&r->core, RIGHT, &moments, &r->beta));
+  TRY(matrix_product(r->e->A, TRANSPOSED, B, &products));
+  TRY(svd_project(&r->core, RIGHT, &products, &r->beta));
   block_divide_rows(&r->beta, r->core.sigma);
   TRY(block_duplicate(&r->beta, &coordinates));
   block_divide_rows(&coordinates, r->core.sigma);
