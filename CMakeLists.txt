@@ -18,6 +18,7 @@ endif()
 
 include(GNUInstallDirs)
 include(cmake/Dependencies.cmake)
+include(cmake/Scalars.cmake)
 include(cmake/Page.cmake)
 
 add_compile_options(-Wall -Wextra -Wshadow -fopenmp-simd -fno-math-errno -ffp-contract=fast)

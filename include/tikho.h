@@ -6,13 +6,21 @@
  *
  * Call SlepcInitialize first. Every function is collective unless it says otherwise, and none changes the
  * caller's data, prints or exits. Bad input returns TIKHO_ERR_INPUT on every process, with its cause in
- * tikho_message. Any other code is a fault that may have reached one process only: abort the job. */
+ * tikho_message. Any other code is a fault that may have reached one process only: abort the job.
+ *
+ * The library sends its messages on a duplicate of the communicator, and its solvers do not read PETSc's
+ * options database. */
 #ifndef TIKHO_H
 #define TIKHO_H
 
 #include <petscmat.h>
 #include <stdbool.h>
 #include <stdint.h>
+
+#if defined(PETSC_USE_COMPLEX) || !defined(PETSC_USE_REAL_DOUBLE)
+#error \
+    "tikho needs a PETSc with real, double-precision scalars (--with-scalar-type=real --with-precision=double)"
+#endif
 
 #ifdef __cplusplus
 extern "C" {
@@ -30,7 +38,8 @@ TIKHO_API const char *tikho_message(void);
 
 typedef struct tikho_matrix tikho_matrix;
 
-/* AIJ and dense matrices are copied. Any other type is referenced, and needs both of its products. */
+/* AIJ and dense matrices are copied. Any other type is referenced, and needs both of its products.
+ * tikho_create tests that they are transposes of each other. */
 TIKHO_API PetscErrorCode tikho_matrix_from_petsc(Mat A, tikho_matrix **out);
 /* A copy of v, as one column. */
 TIKHO_API PetscErrorCode tikho_matrix_from_vec(Vec v, tikho_matrix **out);
@@ -206,7 +215,8 @@ typedef struct {
   char text[400];
 } tikho_warning;
 
-/* The same on every process, but for the arrays. Owned by the solver, until its next sweep. */
+/* The same on every process, but for the arrays. Owned by the solver, until its next sweep; one whose
+ * grid is refused does not count. */
 typedef struct {
   int64_t m, n, targets, iterations;
   tikho_plan plan;
@@ -251,10 +261,12 @@ typedef struct tikho_solver tikho_solver;
 /* Checks the problem. options may be NULL. */
 TIKHO_API PetscErrorCode tikho_create(const tikho_problem *problem, const tikho_options *options,
                                       tikho_solver **out);
-/* Reduces A, unless an earlier sweep has; evaluates the grid, which may be NULL; chooses, and expands. */
+/* Reduces A, unless an earlier sweep has; evaluates the grid, which may be NULL; chooses, and expands.
+ * If a referenced Mat or borrowed rows have changed, it starts again from their new values. */
 TIKHO_API PetscErrorCode tikho_sweep(tikho_solver *solver, const tikho_grid *grid,
                                      const tikho_result **result);
-/* After a sweep: a column of x for each pair of target and point, owned by the solver until the next call. */
+/* After a sweep: a column of x for each pair of target and point, owned by the solver until the next call.
+ * This and tikho_svd are refused if a matrix has changed since that sweep. */
 TIKHO_API PetscErrorCode tikho_solutions(tikho_solver *solver, int64_t count, const int64_t *targets,
                                          const tikho_point *points, tikho_array *x);
 /* After a sweep on a dense or partial route: the triplets of the weighted, centred and scaled A.
