@@ -4,6 +4,7 @@
 #include "cli/launch.h"
 #include "cli/option_table.h"
 #include "cli/watch.h"
+#include "parallel/petsc_options.h"
 
 #include <signal.h>
 #include <slepcsys.h>
@@ -33,7 +34,8 @@ static int conclude(MPI_Comm comm, PetscErrorCode outcome)
   return EXIT_BAD_INPUT;
 }
 
-/* PETSc gets argv from the `--` on, with the program's name in its place. */
+/* PETSc gets argv from the `--` on, with the program's name in its place. Our own solvers see those options,
+ * and no others. */
 static PetscErrorCode start_libraries(int argc, char **argv, int own)
 {
   int count = own < argc ? argc - own : 1;
@@ -43,7 +45,8 @@ static PetscErrorCode start_libraries(int argc, char **argv, int own)
   setenv("OMPI_MCA_ess_singleton_isolated", "1", 0);
   /* PETSc's handler would answer a hangup under nohup, or a closed pipe, with a traceback. */
   TRY(PetscOptionsSetValue(NULL, "-no_signal_handler", NULL));
-  return SlepcInitialize(&count, &arguments, NULL, NULL);
+  TRY(SlepcInitialize(&count, &arguments, NULL, NULL));
+  return petsc_options_set(count - 1, arguments + 1);
 }
 
 int main(int argc, char **argv)

@@ -3,6 +3,7 @@
  * below is left to the next stage, where deflation has removed the large values and their rounding errors. */
 #include "routes/partial/stage.h"
 
+#include "parallel/petsc_options.h"
 #include "parallel/random.h"
 
 #include <float.h>
@@ -20,12 +21,16 @@ typedef struct {
       below; /* the first Ritz value that is not a wanted one has been seen; it is under the floor */
 } stage;
 
+/* A caller's shell runs under the caller's own options. */
 static PetscErrorCode multiply(const matrix *self, const block *X, block *Y)
 {
   stage *s = self->data;
   double square;
   s->products++;
-  return normal_product(s->A, X, &s->image, Y, &square);
+  TRY(PetscOptionsPop());
+  const PetscErrorCode outcome = normal_product(s->A, X, &s->image, Y, &square);
+  TRY(petsc_options_push());
+  return outcome;
 }
 
 /* SLEPc calls this for the Ritz values in descending order, and then should_stop. */
@@ -77,6 +82,9 @@ static PetscErrorCode configure(stage *s, Mat normal, Vec start, EPS eps)
   TRY(EPSSetConvergenceTestFunction(eps, judge, s, NULL));
   TRY(EPSSetStoppingTestFunction(eps, should_stop, s, NULL));
   TRY(EPSSetInitialSpace(eps, 1, &start));
+  DS projected; /* by default every process solves it, and their rounding may differ */
+  TRY(EPSGetDS(eps, &projected));
+  TRY(DSSetParallel(projected, DS_PARALLEL_SYNCHRONIZED));
   return EPSSetFromOptions(eps);
 }
 
@@ -101,17 +109,25 @@ static PetscErrorCode collect(const stage *s, EPS eps, Vec work, stage_result *o
   return OK;
 }
 
-static PetscErrorCode solve(stage *s, Mat normal, stage_result *out)
+static PetscErrorCode iterate(stage *s, Mat normal, Vec work, stage_result *out)
 {
   EPS eps;
-  Vec work;
-  TRY(MatCreateVecs(normal, &work, NULL));
-  TRY(random_start(s, work));
   TRY(EPSCreate(matrix_comm(s->A), &eps));
   TRY(configure(s, normal, work, eps));
   TRY(EPSSolve(eps));
   TRY(collect(s, eps, work, out));
-  TRY(EPSDestroy(&eps));
+  return EPSDestroy(&eps);
+}
+
+static PetscErrorCode solve(stage *s, Mat normal, stage_result *out)
+{
+  Vec work;
+  TRY(MatCreateVecs(normal, &work, NULL));
+  TRY(random_start(s, work));
+  TRY(petsc_options_push());
+  const PetscErrorCode outcome = iterate(s, normal, work, out);
+  TRY(PetscOptionsPop());
+  TRY(outcome);
   return VecDestroy(&work);
 }
 

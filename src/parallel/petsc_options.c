@@ -1,0 +1,44 @@
+#include "parallel/petsc_options.h"
+
+static PetscOptions ours;
+
+/* PETSc warns at its end of options that nobody asked the default database for. */
+static PetscErrorCode mark_used(void)
+{
+  PetscInt count;
+  char **names, **values;
+  TRY(PetscOptionsLeftGet(NULL, &count, &names, &values));
+  for (PetscInt i = 0; i < count; i++) {
+    char option[PETSC_MAX_OPTION_NAME + 1];
+    PetscBool used;
+    snprintf(option, sizeof option, "-%s", names[i]);
+    TRY(PetscOptionsUsed(ours, names[i], &used));
+    if (used) TRY(PetscOptionsHasName(NULL, NULL, option, &used));
+  }
+  return PetscOptionsLeftRestore(NULL, &count, &names, &values);
+}
+
+static PetscErrorCode destroy(void)
+{
+  TRY(mark_used());
+  return PetscOptionsDestroy(&ours);
+}
+
+static PetscErrorCode create(void)
+{
+  if (ours) return OK;
+  TRY(PetscOptionsCreate(&ours));
+  return PetscRegisterFinalize(destroy);
+}
+
+PetscErrorCode petsc_options_set(int count, char **arguments)
+{
+  TRY(create());
+  return PetscOptionsInsertArgs(ours, count, (void *)arguments); /* PETSc's releases differ in const */
+}
+
+PetscErrorCode petsc_options_push(void)
+{
+  TRY(create());
+  return PetscOptionsPush(ours);
+}
