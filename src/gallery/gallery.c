@@ -1,6 +1,7 @@
 #include "gallery/gallery.h"
 
 #include "gallery/family.h"
+#include "matrix/digest.h"
 #include "parallel/random.h"
 
 static const family *const families[] = {
@@ -44,6 +45,14 @@ PetscErrorCode gallery_outline(const gallery_request *request, tikho_outline *ou
   return OK;
 }
 
+/* The stream stands for the family and the seed. */
+static uint64_t recipe_hash(const recipe *r)
+{
+  uint64_t hash = r->stream + row_digest(0, MAX_PARAMETERS, NULL, r->value);
+  for (int axis = 0; axis < r->axes; axis++) hash = random_bits(hash, r->size[axis]);
+  return hash;
+}
+
 PetscErrorCode gallery_create(MPI_Comm comm, const gallery_request *request, gallery_problem *out)
 {
   recipe r;
@@ -59,7 +68,12 @@ PetscErrorCode gallery_create(MPI_Comm comm, const gallery_request *request, gal
   if (r.storage != TIKHO_STREAMED) FREE(r.table);
   TRY(matrix_multiply(out->A, &x, &b));
   TRY(matrix_from_block(&x, &out->x));
-  return matrix_from_block(&b, &out->b);
+  TRY(matrix_from_block(&b, &out->b));
+  const uint64_t hash = recipe_hash(&r);
+  out->A->recipe = random_stream(hash, "A");
+  out->b->recipe = random_stream(hash, "b");
+  out->x->recipe = random_stream(hash, "x");
+  return OK;
 }
 
 PetscErrorCode gallery_destroy(gallery_problem *problem)

@@ -1,4 +1,5 @@
 #include "gallery/gallery.h"
+#include "matrix/digest.h"
 #include "parallel/random.h"
 
 #include <float.h>
@@ -23,6 +24,8 @@ PetscErrorCode gallery_add_noise(const matrix *B, double level, double correlati
   if (!(level >= 0 && isfinite(level))) return refuse("the noise level must be 0 or more, not %g", level);
   if (!(fabs(correlation) < 1))
     return refuse("the noise correlation must lie strictly between -1 and 1, not %g", correlation);
+  uint64_t exact;
+  TRY(matrix_digest(B, &exact));
   EMPTY_BLOCK(noisy);
   TRY(matrix_to_block(B, NULL, &noisy));
   SCRATCH(double, rms, noisy.width + 1);
@@ -42,5 +45,8 @@ PetscErrorCode gallery_add_noise(const matrix *B, double level, double correlati
       if (i >= rows->first) block_row(&noisy, i - rows->first)[j] += level * rms[j] * noise[j];
     }
   }
-  return matrix_from_block(&noisy, out);
+  TRY(matrix_from_block(&noisy, out));
+  const double settings[] = {level, correlation};
+  (*out)->recipe = mix_bits(exact + stream) + row_digest(0, LENGTH(settings), NULL, settings);
+  return OK;
 }

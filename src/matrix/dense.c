@@ -1,6 +1,7 @@
 /* Dense rows: stored, borrowed, or fetched from a source on every pass. Products go a panel at a time. */
 #include "linalg/blas.h"
-#include "matrix/matrix.h"
+#include "matrix/digest.h"
+#include "parallel/communicator.h"
 
 enum {
   PANEL = 1 << 16,      /* doubles that stay in cache between the two halves of a step */
@@ -12,15 +13,29 @@ typedef struct {
   block owned;
   const double *values;
   row_source source;
+  int64_t hashed;  /* the leading local rows that have come from the source, and */
+  uint64_t digest; /* the sum of their digests as they first came */
 } dense;
 
 static PetscErrorCode get_rows(const matrix *A, int64_t first, int64_t count, double *buffer,
                                const double **rows)
 {
+  dense *d = A->data;
+  const int64_t n = A->columns->size;
+  *rows = d->source.read ? buffer : d->values + first * n;
+  if (!d->source.read || !count) return OK;
+  TRY(d->source.read(d->source.context, A->rows->first + first, count, buffer));
+  for (; first <= d->hashed && d->hashed < first + count; d->hashed++)
+    d->digest += row_digest(A->rows->first + d->hashed, n, NULL, buffer + (d->hashed - first) * n);
+  return OK;
+}
+
+bool streamed_digest(const matrix *A, uint64_t *sum)
+{
   const dense *d = A->data;
-  *rows = d->source.read ? buffer : d->values + first * A->columns->size;
-  return d->source.read && count ? d->source.read(d->source.context, A->rows->first + first, count, buffer)
-                                 : OK;
+  if (A->kind->get_rows != get_rows || d->hashed < A->rows->count) return false;
+  *sum = d->digest;
+  return true;
 }
 
 /* One pass over the local rows, for `width` columns of Y from `column`. X and Z are whole, n x width:
@@ -125,8 +140,8 @@ PetscErrorCode matrix_from_source(const layout *rows, int64_t n, row_source sour
   return create(rows, n, (dense){.source = source}, out);
 }
 
-PetscErrorCode tikho_matrix_from_rows(MPI_Comm comm, int64_t local_rows, int64_t columns,
-                                      const double *values, matrix **out)
+PetscErrorCode matrix_borrow_rows(MPI_Comm comm, int64_t local_rows, int64_t columns, const double *values,
+                                  matrix **out)
 {
   double widths[] = {(double)columns, -(double)columns};
   TRY(reduce_all(comm, MPI_MAX, 2, widths));
@@ -135,13 +150,27 @@ PetscErrorCode tikho_matrix_from_rows(MPI_Comm comm, int64_t local_rows, int64_t
   TRY(agree(comm, valid ? OK : refuse("a matrix needs sizes that are not negative, and values")));
   SCOPED(layout_destroy) layout *rows = NULL;
   TRY(layout_from_count(comm, local_rows, &rows));
-  return create(rows, columns, (dense){.values = values}, out);
+  TRY(create(rows, columns, (dense){.values = values}, out));
+  (*out)->borrowed = true;
+  return OK;
 }
 
-PetscErrorCode tikho_matrix_from_constant(MPI_Comm comm, double value, matrix **out)
+PetscErrorCode tikho_matrix_from_rows(MPI_Comm callers, int64_t local_rows, int64_t columns,
+                                      const double *values, matrix **out)
 {
+  MPI_Comm comm;
+  PetscContainer anchor;
+  TRY(communicator_duplicate(callers, &comm, &anchor));
+  return matrix_take_anchor(matrix_borrow_rows(comm, local_rows, columns, values, out), anchor, out);
+}
+
+PetscErrorCode tikho_matrix_from_constant(MPI_Comm callers, double value, matrix **out)
+{
+  MPI_Comm comm;
+  PetscContainer anchor;
+  TRY(communicator_duplicate(callers, &comm, &anchor));
   EVEN_LAYOUT(rows, comm, 1);
   SCRATCH_BLOCK(constant, rows, 1);
   constant.values[0] = value;
-  return matrix_from_block(&constant, out);
+  return matrix_take_anchor(matrix_from_block(&constant, out), anchor, out);
 }

@@ -14,6 +14,13 @@ PetscErrorCode matrix_create(const matrix_kind *kind, tikho_storage storage, con
   return OK;
 }
 
+PetscErrorCode matrix_take_anchor(PetscErrorCode outcome, PetscContainer anchor, matrix **out)
+{
+  if (outcome == OK) (*out)->anchor = anchor;
+  if (outcome == TIKHO_ERR_INPUT) TRY(PetscContainerDestroy(&anchor));
+  return outcome;
+}
+
 PetscErrorCode tikho_matrix_destroy(matrix **A)
 {
   if (!*A) return OK;

@@ -41,15 +41,26 @@ struct tikho_matrix {
   layout *rows, *columns;
   int64_t nonzeros; /* stored entries; without any, the multiplications in one product, or 0 if unknown */
   void *data;
-  PetscContainer anchor; /* in a copy of a PETSc object: keeps its communicator, which PETSc counts, alive */
+  bool borrowed;   /* the caller holds its values or computes its products, and so may change it */
+  uint64_t recipe; /* if we computed its entries, whose last bits vary with the CPU and the process count: a
+                      hash of what they were computed from; else 0 */
+  PetscContainer anchor; /* in one from a public constructor: keeps our duplicate communicator alive */
 };
 
 /* For the author of a kind. The matrix takes over data; NULL columns are split evenly from n. */
 PetscErrorCode matrix_create(const matrix_kind *kind, tikho_storage storage, const layout *rows,
                              const layout *columns, int64_t n, int64_t nonzeros, void *data, matrix **out);
 
+/* Ends a public constructor that began with communicator_duplicate. The new matrix takes over the anchor,
+ * which a refusal releases instead. Returns the outcome. */
+PetscErrorCode matrix_take_anchor(PetscErrorCode outcome, PetscContainer anchor, matrix **out);
+
 /* A dense matrix that takes over the block, and zeroes the caller's struct. Not collective. */
 PetscErrorCode matrix_from_block(block *values, matrix **out);
+
+/* tikho_matrix_from_rows for use inside the library: it stays on comm itself, and makes no duplicate. */
+PetscErrorCode matrix_borrow_rows(MPI_Comm comm, int64_t local_rows, int64_t columns, const double *values,
+                                  matrix **out);
 
 /* Dense rows that are read or computed again on every pass. `read` fills global rows [first, first + count),
  * row-major, and is not collective. The matrix takes over the context. */

@@ -1,5 +1,6 @@
 /* Between our matrices and PETSc's. */
 #include "matrix/ranges.h"
+#include "parallel/communicator.h"
 
 /* ---- A Mat that we know by its products ---- */
 
@@ -62,7 +63,9 @@ static PetscErrorCode borrow(Mat mat, const layout *rows, const layout *columns,
   TRY(PetscObjectReference((PetscObject)mat));
   b->mat = mat;
   TRY(MatCreateVecs(mat, &b->x, &b->y));
-  return matrix_create(&kind, TIKHO_MATRIX_FREE, rows, columns, columns->size, 0, b, out);
+  TRY(matrix_create(&kind, TIKHO_MATRIX_FREE, rows, columns, columns->size, 0, b, out));
+  (*out)->borrowed = true;
+  return OK;
 }
 
 /* ---- Copies ---- */
@@ -109,10 +112,8 @@ static PetscErrorCode copy_dense(Mat mat, const layout *rows, const layout *colu
   return MatDenseRestoreArrayRead(mat, &values);
 }
 
-PetscErrorCode tikho_matrix_from_petsc(Mat A, matrix **out)
+static PetscErrorCode convert(MPI_Comm comm, Mat A, matrix **out)
 {
-  if (!A) return refuse("the Mat is NULL");
-  MPI_Comm comm = PetscObjectComm((PetscObject)A);
   PetscBool assembled, sparse, dense;
   TRY(MatAssembled(A, &assembled));
   TRY(agree(comm, assembled ? OK : refuse("the Mat is not assembled")));
@@ -125,30 +126,37 @@ PetscErrorCode tikho_matrix_from_petsc(Mat A, matrix **out)
   TRY(MatGetLocalSize(A, &m, &n));
   TRY(layout_from_count(comm, m, &rows));
   TRY(layout_from_count(comm, n, &columns));
-  if (sparse && columns->size <= SPARSE_MAX_COLUMNS)
-    TRY(copy_sparse(A, rows, columns, out));
-  else
-    TRY(dense ? copy_dense(A, rows, columns, out) : borrow(A, rows, columns, out));
-  return PetscContainerCreate(comm, &(*out)->anchor);
+  if (sparse && columns->size <= SPARSE_MAX_COLUMNS) return copy_sparse(A, rows, columns, out);
+  return dense ? copy_dense(A, rows, columns, out) : borrow(A, rows, columns, out);
+}
+
+PetscErrorCode tikho_matrix_from_petsc(Mat A, matrix **out)
+{
+  if (!A) return refuse("the Mat is NULL");
+  MPI_Comm comm;
+  PetscContainer anchor;
+  TRY(communicator_duplicate(PetscObjectComm((PetscObject)A), &comm, &anchor));
+  return matrix_take_anchor(convert(comm, A, out), anchor, out);
 }
 
 PetscErrorCode tikho_matrix_from_vec(Vec v, matrix **out)
 {
   if (!v) return refuse("the Vec is NULL");
+  MPI_Comm comm;
+  PetscContainer anchor;
+  TRY(communicator_duplicate(PetscObjectComm((PetscObject)v), &comm, &anchor));
   PetscInt count;
   const double *values;
   SCOPED(layout_destroy) layout *rows = NULL;
   TRY(VecGetLocalSize(v, &count));
-  TRY(layout_from_count(PetscObjectComm((PetscObject)v), count, &rows));
+  TRY(layout_from_count(comm, count, &rows));
   TRY(VecGetArrayRead(v, &values));
   TRY(copy_column_major(rows, 1, values, count, out));
-  TRY(VecRestoreArrayRead(v, &values));
-  return PetscContainerCreate(rows->comm, &(*out)->anchor);
+  return matrix_take_anchor(VecRestoreArrayRead(v, &values), anchor, out);
 }
 
-PetscErrorCode tikho_array_to_vec(const tikho_array *array, int64_t column, Vec v)
+static PetscErrorCode copy_column(MPI_Comm comm, const tikho_array *array, int64_t column, Vec v)
 {
-  if (!array || !v) return refuse("the array or the Vec is NULL");
   if (column < 0 || column >= array->columns)
     return refuse("there is no column %" PRId64 " in an array of %" PRId64, column, array->columns);
   PetscInt size, first, end;
@@ -158,7 +166,7 @@ PetscErrorCode tikho_array_to_vec(const tikho_array *array, int64_t column, Vec 
     return refuse("the Vec has length %" PRId64 ", and the array has %" PRId64 " rows", (int64_t)size,
                   array->rows);
   SCOPED(layout_destroy) layout *rows = NULL;
-  TRY(layout_from_count(PetscObjectComm((PetscObject)v), array->count, &rows));
+  TRY(layout_from_count(comm, array->count, &rows));
   if (rows->size != array->rows) return refuse("the Vec is not on the processes that hold the array");
 
   SCRATCH_BLOCK(own, rows, 1);
@@ -167,6 +175,17 @@ PetscErrorCode tikho_array_to_vec(const tikho_array *array, int64_t column, Vec 
   TRY(VecGetArrayWrite(v, &values));
   TRY(fetch_range(rows, own.values, sizeof *values, first, end - first, values));
   return VecRestoreArrayWrite(v, &values);
+}
+
+PetscErrorCode tikho_array_to_vec(const tikho_array *array, int64_t column, Vec v)
+{
+  if (!array || !v) return refuse("the array or the Vec is NULL");
+  MPI_Comm comm;
+  PetscContainer anchor;
+  TRY(communicator_duplicate(PetscObjectComm((PetscObject)v), &comm, &anchor));
+  const PetscErrorCode outcome = copy_column(comm, array, column, v);
+  if (!is_fault(outcome)) TRY(PetscContainerDestroy(&anchor));
+  return outcome;
 }
 
 /* ---- Our matrix as a Mat ---- */

@@ -1,6 +1,7 @@
 /* A caller's block-cyclic matrix, on any grid and with any tiles, copied into rows. */
 #include "linalg/scalapack.h"
 #include "matrix/matrix.h"
+#include "parallel/communicator.h"
 
 enum { TYPE, CONTEXT, ROWS, COLUMNS, TILE_ROWS, TILE_COLUMNS, FIRST_ROW, FIRST_COLUMN, LEADING };
 enum { GRID_ROWS = LEADING, GRID_COLUMNS, SHARED }; /* what the processes must agree on */
@@ -74,8 +75,8 @@ static PetscErrorCode copy_rows(const process_grid *g, const int *d, int leading
   return OK;
 }
 
-PetscErrorCode tikho_matrix_from_scalapack(MPI_Comm comm, const int descriptor[9], const double *local,
-                                           tikho_matrix **out)
+static PetscErrorCode copy_matrix(MPI_Comm comm, const int descriptor[9], const double *local,
+                                  tikho_matrix **out)
 {
   const process_grid g = process_grid_of_context(comm, descriptor[CONTEXT]);
   int shared[SHARED];
@@ -85,4 +86,13 @@ PetscErrorCode tikho_matrix_from_scalapack(MPI_Comm comm, const int descriptor[9
   SCRATCH_BLOCK(values, rows, shared[COLUMNS]);
   TRY(copy_rows(&g, shared, descriptor[LEADING], local, &values));
   return matrix_from_block(&values, out);
+}
+
+PetscErrorCode tikho_matrix_from_scalapack(MPI_Comm callers, const int descriptor[9], const double *local,
+                                           tikho_matrix **out)
+{
+  MPI_Comm comm;
+  PetscContainer anchor;
+  TRY(communicator_duplicate(callers, &comm, &anchor));
+  return matrix_take_anchor(copy_matrix(comm, descriptor, local, out), anchor, out);
 }

@@ -87,6 +87,14 @@ PetscErrorCode sum_all(MPI_Comm comm, int64_t count, double *values)
   return reduce_all(comm, MPI_SUM, count, values);
 }
 
+PetscErrorCode broadcast_bytes(MPI_Comm comm, void *data, int64_t bytes)
+{
+  const int64_t piece = 1 << 30;
+  for (int64_t at = 0; at < bytes; at += piece)
+    TRY_MPI(MPI_Bcast((char *)data + at, (int)min64(piece, bytes - at), MPI_BYTE, 0, comm));
+  return OK;
+}
+
 int64_t layout_largest_share(const layout *l)
 {
   int64_t share = 0;

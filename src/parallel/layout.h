@@ -33,3 +33,5 @@ int64_t even_start(int64_t size, int64_t parts, int64_t part);
 /* In place over all processes, for any count. */
 PetscErrorCode reduce_all(MPI_Comm comm, MPI_Op operation, int64_t count, double *values);
 PetscErrorCode sum_all(MPI_Comm comm, int64_t count, double *values);
+/* From the first process, for any count. */
+PetscErrorCode broadcast_bytes(MPI_Comm comm, void *data, int64_t bytes);

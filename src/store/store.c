@@ -10,7 +10,7 @@
 #include <libgen.h>
 #include <unistd.h>
 
-enum { FORMAT_VERSION = 1, WORD = sizeof(uint64_t), LARGEST_MESSAGE = 1 << 30 };
+enum { FORMAT_VERSION = 1, WORD = sizeof(uint64_t) };
 static const char MAGIC[WORD] = "tikhock";
 
 typedef struct {
@@ -86,18 +86,11 @@ static PetscErrorCode transfer(const store *s, void *data, int64_t offset, int64
   return OK;
 }
 
-static PetscErrorCode broadcast(const store *s, void *data, int64_t bytes)
-{
-  for (int64_t done = 0; done < bytes; done += LARGEST_MESSAGE)
-    TRY_MPI(MPI_Bcast((char *)data + done, (int)min64(bytes - done, LARGEST_MESSAGE), MPI_BYTE, 0, s->comm));
-  return OK;
-}
-
 /* Process 0 reads or writes a header or a label, and all then hold it. */
 static PetscErrorCode transfer_common(const store *s, void *data, int64_t offset, int64_t count)
 {
   TRY(agree(s->comm, s->process == 0 ? transfer(s, data, offset, count) : OK));
-  return broadcast(s, data, count);
+  return broadcast_bytes(s->comm, data, count);
 }
 
 /* ---- Opening and closing ---- */
@@ -160,7 +153,7 @@ PetscErrorCode store_open(MPI_Comm comm, const char *path, uint64_t fingerprint,
 {
   TRY(store_new(comm, path, true, out));
   int absent = (*out)->process == 0 && access(path, F_OK) != 0 && errno == ENOENT;
-  TRY(broadcast(*out, &absent, sizeof absent));
+  TRY(broadcast_bytes(comm, &absent, sizeof absent));
   const PetscErrorCode outcome = absent ? OK : read_header(*out, fingerprint);
   if (absent || outcome == TIKHO_ERR_INPUT) TRY(store_destroy(out));
   return outcome;
@@ -248,7 +241,7 @@ PetscErrorCode store_shared(store *s, const char *name, void *data, size_t bytes
   mine.data = unchecked;
   TRY(record(s, name, mine));
   if (mine.count) memcpy(data, unchecked, bytes);
-  return broadcast(s, data, mine.size);
+  return broadcast_bytes(s->comm, data, mine.size);
 }
 
 PetscErrorCode store_block(store *s, const char *name, block *b)

@@ -1,0 +1,55 @@
+#include "matrix/given.h"
+
+#include "matrix/digest.h"
+#include "parallel/random.h"
+
+/* Digests are saved with runs and checkpoints, and depend on these names. */
+static const struct {
+  const char *name;
+  size_t offset;
+} FIELDS[] = {
+    {"A", offsetof(tikho_problem, A)},
+    {"b", offsetof(tikho_problem, B)},
+    {"the vector of weights", offsetof(tikho_problem, weights)},
+    {"the prior", offsetof(tikho_problem, prior)},
+    {"the lower bound", offsetof(tikho_problem, lower)},
+    {"the upper bound", offsetof(tikho_problem, upper)},
+    {"the vector of folds", offsetof(tikho_problem, folds)},
+    {"the held-out matrix", offsetof(tikho_problem, holdout_A)},
+    {"the held-out b", offsetof(tikho_problem, holdout_B)},
+    {"the truth", offsetof(tikho_problem, truth)},
+    {"the model to recover", offsetof(tikho_problem, model)},
+    {"the saved U", offsetof(tikho_problem, U)},
+    {"the saved sigma", offsetof(tikho_problem, sigma)},
+    {"the saved V", offsetof(tikho_problem, V)},
+};
+
+int given_count(const tikho_problem *p)
+{
+  return LENGTH(FIELDS) + (p->penalty && p->penalty_terms > 0 ? p->penalty_terms : 0);
+}
+
+const matrix *given_matrix(const tikho_problem *p, int index, const char **name)
+{
+  const int term = index - LENGTH(FIELDS);
+  if (name) *name = term < 0 ? FIELDS[index].name : "the penalty";
+  return term < 0 ? *(const matrix *const *)((const char *)p + FIELDS[index].offset) : p->penalty[term].L;
+}
+
+PetscErrorCode given_digest(const tikho_problem *p, uint64_t *digest)
+{
+  *digest = random_bits(p->intercept, p->standardize);
+  for (int axis = 0; axis < LENGTH(p->shape); axis++) *digest = random_bits(*digest, p->shape[axis]);
+  for (int t = 0; t < p->penalty_terms; t++) {
+    const tikho_penalty *term = &p->penalty[t];
+    *digest = random_stream(*digest + row_digest(t, 1, NULL, &term->weight), term->name ? term->name : "");
+  }
+  for (int i = 0; i < given_count(p); i++) {
+    const char *name;
+    const matrix *M = given_matrix(p, i, &name);
+    uint64_t part;
+    TRY(matrix_digest(M, &part));
+    if (M) *digest = random_stream(mix_bits(*digest) + part, name);
+  }
+  return OK;
+}
