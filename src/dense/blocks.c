@@ -9,7 +9,7 @@ PetscErrorCode matrix_product(const matrix *A, orientation op, const block *X, b
 
 PetscErrorCode block_as_matrix(const block *F, matrix **out)
 {
-  return tikho_matrix_from_rows(F->rows->comm, F->rows->count, F->width, F->values, out);
+  return matrix_borrow_rows(F->rows->comm, F->rows->count, F->width, F->values, out);
 }
 
 PetscErrorCode block_product(const block *F, orientation op, const block *X, block *Y)
