@@ -1,5 +1,5 @@
-/* A hash of the inputs. Each nonzero is hashed with its position and the hashes are added, so that neither
- * the distribution nor the storage matters. */
+/* The hash of the inputs in checkpoints of release 0.1.0, which must stay as it is. Each nonzero is hashed
+ * with its position and the hashes are added, so that neither the distribution nor the storage matters. */
 #include "parallel/random.h"
 #include "problem/inputs.h"
 

@@ -1,16 +1,53 @@
 #include "problem/inputs.h"
 
+#include "matrix/given.h"
 #include "problem/penalty.h"
+#include "problem/probes.h"
 
 enum { SEVERAL = 1, CONSTANT = 2, UNBOUNDED = 4 }; /* what may stand where one vector is expected */
 
+typedef struct {
+  const char *name;
+  bool unbounded; /* infinities are allowed */
+  int64_t first_row;
+  PetscErrorCode outcome; /* the refusal of the first value out of range */
+} value_check;
+
+static void check_row(void *context, int64_t row, int64_t count, const int64_t *columns, const double *values)
+{
+  value_check *c = context;
+  for (int64_t k = 0; k < count && !c->outcome; k++) {
+    if (fabs(values[k]) <= LARGEST_VALUE || (c->unbounded && !isnan(values[k]))) continue;
+    c->outcome =
+        refuse("%s holds %g in row %" PRId64 ", column %" PRId64 "; values must be finite and at most %g",
+               c->name, values[k], c->first_row + row + 1, (columns ? columns[k] : k) + 1, LARGEST_VALUE);
+  }
+}
+
 static PetscErrorCode check_values(const block *b, const char *name, bool unbounded)
 {
-  for (int64_t i = 0; i < block_local_size(b); i++) {
-    const double value = b->values[i];
-    if (fabs(value) <= LARGEST_VALUE || (unbounded && !isnan(value))) continue;
-    return refuse("%s holds %g in row %" PRId64 ", column %" PRId64 "; values must be finite and at most %g",
-                  name, value, b->rows->first + i / b->width + 1, i % b->width + 1, LARGEST_VALUE);
+  value_check c = {name, unbounded, b->rows->first, OK};
+  for (int64_t i = 0; i < b->rows->count; i++) check_row(&c, i, b->width, NULL, block_row(b, i));
+  return c.outcome;
+}
+
+static PetscErrorCode check_matrix(const matrix *A, const char *name)
+{
+  if (A->storage == TIKHO_MATRIX_FREE) return A->borrowed ? probes_check_adjoint(A, name) : OK;
+  value_check c = {.name = name, .first_row = A->rows->first};
+  const PetscErrorCode visited = matrix_visit_rows(A, check_row, &c);
+  return agree(matrix_comm(A), visited ? visited : c.outcome);
+}
+
+static PetscErrorCode check_communicators(const tikho_problem *p)
+{
+  for (int i = 0; i < given_count(p); i++) {
+    const char *name;
+    const matrix *M = given_matrix(p, i, &name);
+    int same = MPI_IDENT;
+    if (M) TRY_MPI(MPI_Comm_compare(matrix_comm(M), matrix_comm(p->A), &same));
+    if (same != MPI_IDENT && same != MPI_CONGRUENT)
+      return refuse("%s and A are on different communicators", name);
   }
   return OK;
 }
@@ -27,11 +64,6 @@ static PetscErrorCode take(const matrix *v, const char *name, const layout *l, c
                            block *out)
 {
   if (!v) return OK;
-  int same;
-  TRY_MPI(MPI_Comm_compare(matrix_comm(v), l->comm, &same));
-  if (same != MPI_IDENT && same != MPI_CONGRUENT)
-    return refuse("%s and A are on different communicators", name);
-
   const int64_t m = v->rows->size, n = v->columns->size;
   const bool columns = m == l->size && (n == 1 || (n > 1 && allowed & SEVERAL));
   const bool row = m == 1 && n == l->size, constant = m == 1 && n == 1 && allowed & CONSTANT;
@@ -87,6 +119,8 @@ static PetscErrorCode take_holdout(const tikho_problem *p, inputs *in)
   if (A->columns->size != p->A->columns->size)
     return refuse("the held-out matrix has %" PRId64 " columns, but A has %" PRId64, A->columns->size,
                   p->A->columns->size);
+  if (!A->rows->size) return refuse("the held-out matrix has no rows");
+  TRY(check_matrix(A, "the held-out matrix"));
   TRY(take(p->holdout_B, "the held-out b", A->rows, "held-out rows", SEVERAL, &in->holdout_B));
   if (in->holdout_B.width != in->B.width)
     return refuse("the held-out b has %" PRId64 " targets, but b has %" PRId64, in->holdout_B.width,
@@ -102,6 +136,9 @@ PetscErrorCode inputs_create(const tikho_problem *p, inputs *in)
     return refuse("A is empty: %" PRId64 " x %" PRId64, rows->size, columns->size);
   if (p->standardize && p->A->storage == TIKHO_MATRIX_FREE)
     return refuse("a matrix-free A has no columns to standardise");
+  TRY(agree(rows->comm, check_communicators(p)));
+  /* The entries of a stored A are checked in the pass that measures its columns. */
+  if (p->A->storage == TIKHO_MATRIX_FREE) TRY(check_matrix(p->A, "A"));
 
   TRY(take(p->B, "b", rows, "rows of A", SEVERAL, &in->B));
   TRY(take(p->weights, "the vector of weights", rows, "rows of A", 0, &in->weights));
@@ -114,6 +151,11 @@ PetscErrorCode inputs_create(const tikho_problem *p, inputs *in)
     return refuse("the truth has %" PRId64 " columns, but b has %" PRId64, in->truth.width, in->B.width);
   TRY(take_bounds(p, in));
   TRY(take_holdout(p, in));
+  for (int t = 0; p->penalty && t < p->penalty_terms; t++) {
+    char name[48] = "the penalty";
+    if (p->penalty_terms > 1) snprintf(name, sizeof name, "term %d of the penalty", t + 1);
+    if (p->penalty[t].L) TRY(check_matrix(p->penalty[t].L, name));
+  }
   memcpy(in->shape, p->shape, sizeof in->shape);
   return penalty_create(p, columns, &in->L, &in->penalty_scale);
 }

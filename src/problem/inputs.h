@@ -25,5 +25,5 @@ typedef struct {
 PetscErrorCode inputs_create(const tikho_problem *p, inputs *in);
 PetscErrorCode inputs_destroy(inputs *in);
 
-/* Stands for all of the inputs, whatever the number of processes. */
+/* What stands for the inputs in a checkpoint of release 0.1.0. Later ones hold given_digest. */
 PetscErrorCode inputs_fingerprint(const inputs *in, uint64_t *fingerprint);
