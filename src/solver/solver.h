@@ -1,6 +1,7 @@
 /* The solver's state, shared by the steps of a sweep:  search (which judges), then answer, then extras. */
 #pragma once
 
+#include "problem/probes.h"
 #include "routes/bounds.h"
 #include "solver/plan.h"
 #include "validate/folds.h"
@@ -46,7 +47,9 @@ typedef struct {
 
 struct tikho_solver {
   MPI_Comm comm;
-  tikho_problem given;
+  PetscContainer anchor; /* of comm, or NULL */
+  tikho_problem given;   /* with its own copy of the penalty's terms */
+  snapshot *snapshots;   /* of each borrowed matrix in it, by given_matrix's index; NULL unless set up */
   tikho_options options;
   inputs in;
   problem problem;
@@ -63,6 +66,9 @@ typedef struct tikho_solver solver;
 
 /* solver.c: replaces the plan and the fit by new ones. The caller gives the reason. */
 PetscErrorCode solver_change_method(solver *s, const method *m);
+
+/* Refuses if a borrowed matrix is no longer what the last sweep saw. */
+PetscErrorCode solver_require_unchanged(const solver *s);
 
 /* search.c: advances the fit and judges the grid until the choices are settled. */
 PetscErrorCode search_run(solver *s);
