@@ -1,4 +1,5 @@
 /* Pausing for the monitor, and the checkpoints that it asks for. */
+#include "matrix/given.h"
 #include "parallel/random.h"
 #include "solver/solver.h"
 
@@ -14,21 +15,20 @@ static uint64_t hash_numbers(uint64_t hash, int64_t count, const double *values)
 }
 
 /* Everything that the state depends on. Limits on memory and iterations may change between two runs. */
-static PetscErrorCode fingerprint(solver *s, uint64_t *hash)
+static uint64_t fingerprint(const solver *s, uint64_t inputs_hash)
 {
-  if (!s->fingerprint) TRY(inputs_fingerprint(&s->in, &s->fingerprint));
   const tikho_options *o = &s->options;
   const tikho_grid *g = s->sweep.wanted;
   const double settings[] = {s->plan.demand.tol,  o->noise_std,      o->folds,       o->shuffle,
                              o->shared,           o->one_se,         o->uncertainty, o->keep_svd,
                              (double)o->ensemble, s->given.U != NULL};
   const tikho_axis *axes[] = {&g->alpha, &g->rank, &g->cutoff, &g->steps};
-  *hash = random_stream(s->fingerprint ^ mix_bits(o->seed), is_auto(o->method) ? "auto" : o->method);
-  *hash = random_stream(*hash, is_auto(o->rule) ? "auto" : o->rule);
-  *hash = hash_numbers(*hash, LENGTH(settings), settings);
+  uint64_t hash = random_stream(inputs_hash ^ mix_bits(o->seed), is_auto(o->method) ? "auto" : o->method);
+  hash = random_stream(hash, is_auto(o->rule) ? "auto" : o->rule);
+  hash = hash_numbers(hash, LENGTH(settings), settings);
   for (int i = 0; i < LENGTH(axes); i++)
-    *hash = hash_numbers(*hash + axes[i]->automatic, axes[i]->count, axes[i]->values);
-  return OK;
+    hash = hash_numbers(hash + axes[i]->automatic, axes[i]->count, axes[i]->values);
+  return hash;
 }
 
 /* What auto takes depends on the processes, the memory and how the iteration went. A resumed run keeps it. */
@@ -63,22 +63,54 @@ static PetscErrorCode exchange(solver *s, store *file)
   return store_reading(file) ? OK : store_commit(file);
 }
 
-static PetscErrorCode use_checkpoint(solver *s,
-                                     PetscErrorCode (*start)(MPI_Comm, const char *, uint64_t, store **))
+/* The state is in the units of the equations. Those are powers of two, rounded down from norms, so for
+ * columns of unit norm they can differ on another CPU or process count. The state is then of no use, and is
+ * skipped. */
+static PetscErrorCode exchange_with_units(solver *s, store *file)
 {
-  uint64_t hash;
-  store *file = NULL;
-  TRY(fingerprint(s, &hash));
-  TRY(start(s->comm, s->options.checkpoint, hash, &file));
-  const PetscErrorCode outcome = file ? exchange(s, file) : OK;
+  const double units[] = {s->problem.matrix_scale, s->problem.data_scale, s->in.penalty_scale};
+  double saved[LENGTH(units)];
+  memcpy(saved, units, sizeof saved);
+  TRY(store_shared(file, "units", saved, sizeof saved));
+  for (int i = 0; i < LENGTH(units); i++)
+    if (fabs(saved[i] / units[i] - 1) > 1e-12) return OK;
+  return exchange(s, file);
+}
+
+static PetscErrorCode close_checkpoint(PetscErrorCode outcome, store *file)
+{
   if (!is_fault(outcome)) TRY(store_destroy(&file));
   return outcome;
+}
+
+static PetscErrorCode save(solver *s)
+{
+  store *file;
+  if (!s->fingerprint) TRY(given_digest(&s->given, &s->fingerprint));
+  TRY(store_create(s->comm, s->options.checkpoint, fingerprint(s, s->fingerprint), &file));
+  return close_checkpoint(exchange_with_units(s, file), file);
+}
+
+static PetscErrorCode restore(solver *s)
+{
+  store *file;
+  const char *path = s->options.checkpoint;
+  TRY(given_digest(&s->given, &s->fingerprint));
+  const PetscErrorCode opened = store_open(s->comm, path, fingerprint(s, s->fingerprint), &file);
+  if (opened != TIKHO_ERR_INPUT)
+    return file && !opened ? close_checkpoint(exchange_with_units(s, file), file) : opened;
+
+  /* Release 0.1.0 hashed the inputs in another way, and saved no units. */
+  uint64_t inputs_hash;
+  TRY(inputs_fingerprint(&s->in, &inputs_hash));
+  TRY(store_open(s->comm, path, fingerprint(s, inputs_hash), &file));
+  return file ? close_checkpoint(exchange(s, file), file) : OK;
 }
 
 PetscErrorCode solver_resume(solver *s)
 {
   s->options.resume = false;
-  TRY(use_checkpoint(s, store_open));
+  TRY(restore(s));
   /* A fit that could not use its record starts over, and must meet the goal again. One that could has a
    * spectrum. */
   if (s->fit->sigma_max == 0) s->sweep.search.state.met = false;
@@ -92,8 +124,7 @@ PetscErrorCode solver_pause(solver *s, const char *phase, double fraction)
       o->monitor ? (int)o->monitor(&(tikho_progress){phase, s->fit->iterations, fraction}, o->monitor_context)
                  : TIKHO_CONTINUE;
   TRY_MPI(MPI_Allreduce(MPI_IN_PLACE, &action, 1, MPI_INT, MPI_MAX, s->comm));
-  const PetscErrorCode saved =
-      action != TIKHO_CONTINUE && o->checkpoint ? use_checkpoint(s, store_create) : OK;
+  const PetscErrorCode saved = action != TIKHO_CONTINUE && o->checkpoint ? save(s) : OK;
   /* A full disk must not end a run that may yet finish. */
   if (saved == TIKHO_ERR_INPUT && action == TIKHO_SAVE)
     warn(s, "checkpoint_failed", "%s", tikho_message());

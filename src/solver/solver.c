@@ -1,6 +1,8 @@
 /* The public life of a solver. */
 #include "solver/solver.h"
 
+#include "matrix/given.h"
+
 static PetscErrorCode set_up(solver *s)
 {
   const tikho_problem *p = &s->given;
@@ -12,7 +14,28 @@ static PetscErrorCode set_up(solver *s)
     s->options.rule = "cv";
   if (!is_auto(s->options.rule) && !strcmp(s->options.rule, "cv"))
     TRY(folds_create(&s->in, s->options.folds, s->options.shuffle, s->options.seed, &s->folds));
-  return problem_create(&s->in, &s->in.weights, s->options.ensemble, s->options.seed, &s->problem);
+  TRY(problem_create(&s->in, &s->in.weights, s->options.ensemble, s->options.seed, &s->problem));
+  NEW(s->snapshots, given_count(p));
+  for (int i = 0; i < given_count(p); i++) {
+    const matrix *M = given_matrix(p, i, NULL);
+    if (M && M->borrowed) TRY(snapshot_take(M, &s->snapshots[i]));
+  }
+  return OK;
+}
+
+/* The caller's array of terms need not outlast tikho_create, and a later sweep may have to set up again. */
+static PetscErrorCode copy_penalty(tikho_problem *p)
+{
+  const tikho_penalty *callers = p->penalty;
+  tikho_penalty *terms = NULL;
+  if (callers && p->penalty_terms > 0) NEW(terms, p->penalty_terms);
+  for (int t = 0; terms && t < p->penalty_terms; t++) {
+    char *name;
+    TRY(PetscStrallocpy(callers[t].name, &name));
+    terms[t] = (tikho_penalty){name, callers[t].L, callers[t].weight};
+  }
+  p->penalty = terms;
+  return OK;
 }
 
 PetscErrorCode tikho_create(const tikho_problem *given, const tikho_options *options, solver **out)
@@ -24,6 +47,9 @@ PetscErrorCode tikho_create(const tikho_problem *given, const tikho_options *opt
   NEW(s, 1);
   *s = (solver){
       .comm = matrix_comm(given->A), .given = *given, .options = options ? *options : (tikho_options){0}};
+  s->anchor = given->A->anchor;
+  TRY(PetscObjectReference((PetscObject)s->anchor));
+  TRY(copy_penalty(&s->given));
   const PetscErrorCode outcome = set_up(s);
   if (outcome == TIKHO_ERR_INPUT) TRY(tikho_destroy(&s));
   TRY(outcome);
@@ -49,17 +75,65 @@ static PetscErrorCode sweep_destroy(sweep *w)
   return OK;
 }
 
-PetscErrorCode tikho_destroy(solver **pointer)
+/* Undoes set_up, however far it came, and everything since. */
+static PetscErrorCode tear_down(solver *s)
 {
-  solver *s = *pointer;
-  if (!s) return OK;
   TRY(sweep_destroy(&s->sweep));
   TRY(fit_destroy(&s->fit));
   folds_destroy(&s->folds);
   TRY(problem_destroy(&s->problem));
   TRY(inputs_destroy(&s->in));
+  for (int i = 0; s->snapshots && i < given_count(&s->given); i++) snapshot_destroy(&s->snapshots[i]);
+  FREE(s->snapshots);
+  *s = (solver){.comm = s->comm, .anchor = s->anchor, .given = s->given, .options = s->options};
+  return OK;
+}
+
+PetscErrorCode tikho_destroy(solver **pointer)
+{
+  solver *s = *pointer;
+  if (!s) return OK;
+  TRY(tear_down(s));
+  for (int t = 0; s->given.penalty && t < s->given.penalty_terms; t++)
+    free_scratch((void *)&s->given.penalty[t].name);
+  free_scratch((void *)&s->given.penalty);
+  TRY(PetscContainerDestroy(&s->anchor));
   FREE(*pointer);
   return OK;
+}
+
+/* Names a borrowed matrix that has changed since set_up, or gives NULL. */
+static PetscErrorCode find_change(const solver *s, const char **name)
+{
+  bool changed = false;
+  *name = NULL;
+  for (int i = 0; !changed && i < given_count(&s->given); i++) {
+    if (s->snapshots[i].A) TRY(snapshot_compare(&s->snapshots[i], &changed));
+    if (changed) given_matrix(&s->given, i, name);
+  }
+  return OK;
+}
+
+PetscErrorCode solver_require_unchanged(const solver *s)
+{
+  const char *changed;
+  TRY(find_change(s, &changed));
+  return changed ? refuse("%s has changed since the last sweep; sweep again first", changed) : OK;
+}
+
+/* Nothing that was computed from the old values is kept. If the new ones are refused, the next sweep tries
+ * again. */
+static PetscErrorCode follow_changes(solver *s)
+{
+  const double start = MPI_Wtime();
+  const char *changed = NULL;
+  if (s->snapshots) TRY(find_change(s, &changed));
+  if (s->snapshots && !changed) return OK;
+  TRY(tear_down(s));
+  const PetscErrorCode outcome = set_up(s);
+  if (outcome == TIKHO_ERR_INPUT) TRY(tear_down(s));
+  s->setup_seconds = MPI_Wtime() - start;
+  return outcome;
 }
 
 static tikho_outline outline_of(const solver *s)
@@ -88,10 +162,10 @@ static bool serves(const plan *old, const plan *new)
          had->truncation >= needs->truncation && had->steps >= needs->steps;
 }
 
-static PetscErrorCode make_plan(const solver *s, const method *settled, plan *out)
+static PetscErrorCode make_plan(const solver *s, const tikho_grid *wanted, const method *settled, plan *out)
 {
   const tikho_outline outline = outline_of(s);
-  TRY(plan_create(s->comm, &outline, &s->options, s->sweep.wanted, settled, out));
+  TRY(plan_create(s->comm, &outline, &s->options, wanted, settled, out));
   out->demand.U = s->given.U, out->demand.sigma = s->given.sigma, out->demand.V = s->given.V;
   out->demand.svd_scale = s->problem.matrix_scale;
   return OK;
@@ -107,23 +181,28 @@ static PetscErrorCode start_fit(solver *s, const plan *p)
 PetscErrorCode solver_change_method(solver *s, const method *m)
 {
   plan next;
-  TRY(make_plan(s, m, &next));
+  TRY(make_plan(s, s->sweep.wanted, m, &next));
   return start_fit(s, &next);
 }
 
-static PetscErrorCode prepare_fit(solver *s)
+/* Changes nothing, so that a refused grid leaves the fit and the last result as they were. */
+static PetscErrorCode plan_sweep(const solver *s, const tikho_grid *wanted, plan *out)
 {
-  plan next;
-  TRY(make_plan(s, NULL, &next));
-  if (s->in.model.values && !next.rule && (next.demand.points > 1 || grid_automatic(s->sweep.wanted)))
+  TRY(make_plan(s, wanted, NULL, out));
+  if (s->in.model.values && !out->rule && (out->demand.points > 1 || grid_automatic(wanted)))
     return refuse("recovering a model needs a chosen point, and the rule none chooses nothing");
-  if (s->fit && serves(&s->plan, &next)) {
-    s->plan.rule = next.rule, s->plan.shown.rule = next.shown.rule;
-    s->plan.demand.quantities |= next.demand.quantities;
-    if (!s->plan.method->direct) s->plan.fallback = next.fallback, s->plan.patience = next.patience;
+  return OK;
+}
+
+static PetscErrorCode prepare_fit(solver *s, const plan *next)
+{
+  if (s->fit && serves(&s->plan, next)) {
+    s->plan.rule = next->rule, s->plan.shown.rule = next->shown.rule;
+    s->plan.demand.quantities |= next->demand.quantities;
+    if (!s->plan.method->direct) s->plan.fallback = next->fallback, s->plan.patience = next->patience;
     return OK;
   }
-  TRY(start_fit(s, &next));
+  TRY(start_fit(s, next));
   return s->options.resume ? solver_resume(s) : OK;
 }
 
@@ -148,13 +227,13 @@ static void publish(solver *s)
   r->history.iteration = w->search.history[0], r->history.error = w->search.history[1];
 }
 
-static PetscErrorCode run_sweep(solver *s)
+static PetscErrorCode run_sweep(solver *s, const plan *next)
 {
   tikho_result *r = &s->sweep.result;
   const double start = MPI_Wtime();
   *r = (tikho_result){.m = s->in.A->rows->size, .n = s->in.A->columns->size, .targets = s->in.B.width};
   r->swept_targets = s->options.all_targets ? r->targets : min64(r->targets, SWEPT_BY_DEFAULT);
-  TRY(prepare_fit(s));
+  TRY(prepare_fit(s, next));
   TRY(search_run(s));
   const double searched = MPI_Wtime();
   r->seconds.reduce = s->setup_seconds + searched - start - r->seconds.sweep;
@@ -176,9 +255,13 @@ PetscErrorCode tikho_sweep(solver *s, const tikho_grid *wanted, const tikho_resu
 {
   static const tikho_grid automatic = {.alpha.automatic = true};
   *result = NULL;
+  if (!wanted) wanted = &automatic;
+  plan next;
+  TRY(follow_changes(s));
+  TRY(plan_sweep(s, wanted, &next));
   TRY(sweep_destroy(&s->sweep));
-  s->sweep.wanted = wanted ? wanted : &automatic;
-  const PetscErrorCode outcome = run_sweep(s);
+  s->sweep.wanted = wanted;
+  const PetscErrorCode outcome = run_sweep(s, &next);
   s->sweep.wanted = NULL;
   if (outcome == TIKHO_ERR_INPUT) TRY(fit_destroy(&s->fit));
   TRY(outcome);
