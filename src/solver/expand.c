@@ -113,6 +113,7 @@ PetscErrorCode tikho_solutions(solver *s, int64_t count, const int64_t *targets,
   const selection wanted = {count, targets, points};
   block *X = &s->sweep.solutions;
   TRY(check_pairs(s, &wanted));
+  TRY(solver_require_unchanged(s));
   TRY(reach_new_points(s, &wanted));
   block_destroy(X);
   TRY(block_create(s->in.A->columns, count, X));
@@ -128,6 +129,7 @@ PetscErrorCode tikho_svd(solver *s, tikho_array *U, tikho_array *sigma, tikho_ar
   fit *f = s->fit;
   if (!f || !s->sweep.result.points || !s->options.keep_svd)
     return refuse("singular vectors come after a sweep with the option keep_svd");
+  TRY(solver_require_unchanged(s));
   const block *left, *right;
   spectrum model;
   TRY(f->methods->left_vectors(f, &left));
