@@ -1,6 +1,6 @@
 /* The only loop: set a goal, advance the fit to it, judge the grid, and go on while a choice could still
  * move. */
-#include "solver/solver.h"
+#include "solver/consensus.h"
 
 enum { HEADROOM_STEP = 4, MAX_HEADROOM = 32 }; /* in points */
 
@@ -54,6 +54,7 @@ static PetscErrorCode meet_goal(solver *s)
   while (!h->state.met) {
     const fit_goal goal = current_goal(s);
     TRY(s->fit->methods->advance(s->fit, &goal, &h->state.met));
+    TRY(share_progress(s));
     TRY(note_error(h, s->fit));
     if (!h->state.met && plan_gives_up(&s->plan, s->fit, goal.final)) TRY(fall_back(s));
     TRY(solver_pause(s, "reduce", s->fit->progress));
@@ -73,7 +74,8 @@ static PetscErrorCode lay_out_grid(solver *s)
       problem_alpha_factor(&s->problem), s->in.penalty_scale / s->problem.matrix_scale,
       s->sweep.search.state.headroom,    .positive = solver_bounded(s) /* which alpha makes unique */};
   grid_destroy(&s->sweep.grid);
-  return grid_create(wanted, &basis, &s->sweep.grid);
+  TRY(grid_create(wanted, &basis, &s->sweep.grid));
+  return share_grid(s);
 }
 
 /* The goal becomes the first `reach` points of the grid. A reach beyond the grid asks for more ranks. */
@@ -123,6 +125,8 @@ static PetscErrorCode validate(solver *s)
   search *h = &s->sweep.search;
   const grid *g = &s->sweep.grid;
   if (!goes_by_predictions(s)) return OK;
+  /* Restored sums over folds go on from folds_done. The held-out set is always scored whole. */
+  if (s->plan.rule->needs & SET(HOLDOUT)) errors_destroy(&h->validation);
   if (!h->validation.sums)
     TRY(errors_create(s->problem.targets,
                       s->sweep.wanted->rank.automatic ? g->count : min64(h->state.count, g->count),
@@ -166,6 +170,7 @@ PetscErrorCode search_run(solver *s)
     int64_t reach;
     TRY(validate(s));
     TRY(judge_grid(s, &reach));
+    TRY(share_choices(s, &reach));
     w->result.seconds.sweep += MPI_Wtime() - start;
     const bool stalled = !advanced && reach <= h->state.count;
     if (closed || !reach || stalled) {
