@@ -183,19 +183,35 @@ static PetscErrorCode write_results(bench *b)
   return OK;
 }
 
+/* Every case reads the same files, so the first case that can be loaded stands for all. */
+static PetscErrorCode record_study_inputs(bench *b)
+{
+  if (!request_reads_files(&b->request)) return OK;
+  PetscErrorCode outcome = TIKHO_ERR_INPUT;
+  for (int64_t i = 0; outcome == TIKHO_ERR_INPUT && i < study_case_count(&b->study); i += b->study.draws) {
+    const study_case c = study_case_at(&b->study, i);
+    const request r = case_request(b, &c);
+    outcome = load_case(b, b->comm, &r, &c);
+    if (outcome == OK) outcome = record_inputs(&r, &b->workload, &b->results);
+    if (!is_fault(outcome)) TRY(release(b));
+  }
+  return outcome;
+}
+
 static PetscErrorCode work(bench *b)
 {
   request *r = &b->request;
-  bool done;
+  bool finished;
   int suggested;
   TRY(describe_study(b));
-  TRY(claim_results(b->comm, r, &BENCH_FOLDER, &b->results, &done));
-  if (done) return OK;
+  TRY(claim_results(b->comm, r, &BENCH_FOLDER, &b->results, &finished));
   /* A group cannot tell how many others share its node. */
   if (!r->solver.memory) TRY(memory_budget(b->comm, &r->solver.memory));
-  TRY(study_check(b->comm, &b->study, &suggested));
+  if (!finished) TRY(study_check(b->comm, &b->study, &suggested));
+  TRY(record_study_inputs(b));
+  if (finished) return confirm_finished(&b->results, "the input files");
   snprintf(b->journal, sizeof b->journal, "%s.csv", b->results.checkpoint);
-  TRY(study_open(b->comm, b->journal, b->results.checkpoint, r->fingerprint, r->resume));
+  TRY(study_open(b->comm, b->journal, b->results.checkpoint, r->fingerprint, b->results.inputs, r->resume));
   TRY(study_run(b->comm, &b->study, r->processes ? r->processes : suggested, b->journal));
   return write_results(b);
 }

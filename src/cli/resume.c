@@ -1,8 +1,13 @@
 #include "cli/resume.h"
 
-PetscErrorCode claim_results(MPI_Comm comm, const request *r, const folder_kind *kind, folder *f, bool *done)
+#include "cli/values.h"
+#include "matrix/given.h"
+#include "parallel/random.h"
+
+PetscErrorCode claim_results(MPI_Comm comm, const request *r, const folder_kind *kind, folder *f,
+                             bool *finished)
 {
-  *done = false;
+  *finished = false;
   TRY(folder_claim(comm, r->out, kind, r->fingerprint, f));
   if (r->overwrite || (r->resume && f->interrupted)) return OK;
   if (f->interrupted)
@@ -10,8 +15,51 @@ PetscErrorCode claim_results(MPI_Comm comm, const request *r, const folder_kind 
   if (!r->resume || !f->finished) return folder_require_unfinished(f);
   if (!f->same_request)
     return refuse("%s holds a finished run with other inputs or options; --overwrite replaces it", f->path);
-  *done = true;
-  if (is_first_process(comm)) printf("%s is already finished\n", f->path);
+  *finished = true;
+  return OK;
+}
+
+bool request_reads_files(const request *r)
+{
+  for (int t = 0; t < r->penalty.count; t++)
+    if (!is_named_penalty(r->penalty.terms[t].name)) return true;
+  const char *numbers_or_files[] = {r->prior, r->lower, r->upper};
+  for (int i = 0; i < LENGTH(numbers_or_files); i++)
+    if (numbers_or_files[i] && !read_number(numbers_or_files[i], &(double){0})) return true;
+  return r->operand_count || r->weights || r->sigma || r->folds || r->holdout[0] || r->truth || r->use_svd ||
+         (r->recover && strcmp(r->recover, CHECKERBOARD) != 0);
+}
+
+PetscErrorCode record_inputs(const request *r, const workload *in, folder *f)
+{
+  if (f->inputs || !request_reads_files(r)) return OK;
+  const dataset *table = &in->table;
+  TRY(given_digest(&in->problem, &f->inputs));
+  for (int64_t j = 0; table->features && j < table->feature_count; j++)
+    f->inputs = random_stream(f->inputs, table->features[j].name);
+  for (int64_t t = 0; table->target_names && t < table->target_count; t++)
+    f->inputs = random_stream(f->inputs, table->target_names[t]);
+  return OK;
+}
+
+PetscErrorCode require_same_inputs(const folder *f)
+{
+  if (!f->earlier_inputs || f->earlier_inputs == f->inputs) return OK;
+  return refuse("%s holds finished results of other inputs: an input file has changed since; --overwrite "
+                "replaces them",
+                f->path);
+}
+
+PetscErrorCode confirm_finished(const folder *f, const char *unchecked)
+{
+  TRY(require_same_inputs(f));
+  if (!is_first_process(f->comm)) return OK;
+  printf("%s is already finished\n", f->path);
+  if (f->inputs && !f->earlier_inputs && unchecked)
+    fprintf(stderr,
+            "warning: %s is from tikho 0.1.0, so it cannot be told whether %s have changed; if they "
+            "have, use --overwrite\n",
+            f->path, unchecked);
   return OK;
 }
 

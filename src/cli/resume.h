@@ -1,10 +1,23 @@
-/* What --resume and --overwrite mean for the folder of a job that can be stopped. */
+/* What --resume and --overwrite mean for the folder of a job that can be stopped. Collective. */
 #pragma once
 
-#include "cli/options.h"
+#include "cli/workload.h"
 #include "report/folder.h"
 
-/* Claims the folder of --out. Sets *done, and says so, when --resume finds the job finished. Collective. */
-PetscErrorCode claim_results(MPI_Comm comm, const request *r, const folder_kind *kind, folder *f, bool *done);
+/* Claims the folder of --out. Sets *finished when --resume finds the results of the same command there. They
+ * stand only if the inputs are the same too: record those, and call confirm_finished. */
+PetscErrorCode claim_results(MPI_Comm comm, const request *r, const folder_kind *kind, folder *f,
+                             bool *finished);
+
+/* Whether any input may come from a file. If none does, the command alone fixes them all. Not collective. */
+bool request_reads_files(const request *r);
+/* Sets f->inputs to a hash of the values and names that were read. It stays 0 without input files. */
+PetscErrorCode record_inputs(const request *r, const workload *in, folder *f);
+
+/* Refuses finished results whose recorded inputs are not f->inputs. */
+PetscErrorCode require_same_inputs(const folder *f);
+/* The same, and then says that the job is finished. Release 0.1.0 recorded no inputs: `unchecked` names what
+ * the user is then told to be unknown. */
+PetscErrorCode confirm_finished(const folder *f, const char *unchecked);
 
 void say_how_to_resume(const request *r, const folder *f);

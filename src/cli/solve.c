@@ -1,5 +1,6 @@
 /* tikho solve: claim the folders, plan, read, sweep, write. */
 #include "cli/commands.h"
+#include "cli/old_run.h"
 #include "cli/resume.h"
 #include "cli/saved_svd.h"
 #include "cli/watch.h"
@@ -21,6 +22,7 @@ typedef struct {
   tikho_solver *solver;
   tikho_result result; /* a shallow copy, whose times take in the work done for the extra files */
   double read_seconds;
+  bool converged; /* of the results in the folder, whichever job wrote them */
 } job;
 
 static PetscErrorCode claim_svd(job *j)
@@ -54,6 +56,10 @@ static PetscErrorCode load_and_sweep(job *j)
   const request *r = j->request;
   watch_show(&j->watch, "read", 0, NAN);
   TRY(workload_load(j->comm, r, &j->forecast, &j->workload));
+  if (j->svd.finished && !r->overwrite) {
+    TRY(record_inputs(r, &j->workload, &j->svd));
+    TRY(require_same_inputs(&j->svd));
+  }
   j->read_seconds = MPI_Wtime() - j->watch.start;
 
   tikho_options options = r->solver;
@@ -103,6 +109,13 @@ static PetscErrorCode take_costs(const job *j, double write_start, run *finished
   return OK;
 }
 
+static bool has_converged(const tikho_result *result)
+{
+  for (int64_t target = 0; result->choices && target < result->targets; target++)
+    if (!result->choices[target].converged) return false;
+  return true;
+}
+
 static PetscErrorCode write_results(job *j)
 {
   const request *r = j->request;
@@ -110,6 +123,9 @@ static PetscErrorCode write_results(job *j)
   run finished = workload_run(r, &j->workload, &j->result);
   finished.solver = j->solver;
   watch_show(&j->watch, "write", 0, NAN);
+  j->converged = has_converged(&j->result);
+  TRY(record_inputs(r, &j->workload, &j->results));
+  j->svd.inputs = j->results.inputs;
   TRY(report_arrays(&finished, r->format, &j->results));
   TRY(report_tables(&finished, &j->results));
   if (r->save_path) TRY(write_path(j));
@@ -120,18 +136,58 @@ static PetscErrorCode write_results(job *j)
 
   const bool first = is_first_process(j->comm);
   json_auto_t *summary = first ? report_summary(&finished) : NULL;
+  if (first) json_object_set_new(summary, "converged", json_boolean(j->converged));
   TRY(folder_commit(&j->results, summary));
   watch_clear(&j->watch);
   if (first) report_terminal(&finished, &j->results);
   return OK;
 }
 
+/* A summary of release 0.1.0 says so only by a warning. */
+static PetscErrorCode read_convergence(job *j)
+{
+  json_auto_t *summary = NULL;
+  TRY(manifest_read(j->results.path, RUN_FOLDER.manifest, &summary));
+  const json_t *warnings = json_object_get(summary, "warnings");
+  j->converged = !json_is_false(json_object_get(summary, "converged"));
+  for (size_t i = 0; i < json_array_size(warnings); i++) {
+    const char *code = json_string_value(json_object_get(json_array_get(warnings, i), "code"));
+    if (code && !strcmp(code, "not_converged")) j->converged = false;
+  }
+  return OK;
+}
+
+/* --resume has found results of this command. They stand, with their status, if the inputs are the same. */
+static PetscErrorCode revisit(job *j)
+{
+  const request *r = j->request;
+  const char *unchecked = NULL;
+  if (request_reads_files(r)) {
+    TRY(forecast_create(j->comm, r, &j->forecast));
+    watch_show(&j->watch, "read", 0, NAN);
+    TRY(workload_load(j->comm, r, &j->forecast, &j->workload));
+    TRY(record_inputs(r, &j->workload, &j->results));
+    if (!j->results.earlier_inputs) TRY(old_run_compare(&j->results, &j->workload.problem, &unchecked));
+    watch_clear(&j->watch);
+  }
+  if (r->save_svd) {
+    TRY(claim_svd(j));
+    j->svd.inputs = j->results.inputs;
+    TRY(require_same_inputs(&j->svd));
+  }
+  TRY(agree(j->comm, read_convergence(j)));
+  TRY(confirm_finished(&j->results, unchecked));
+  if (!j->converged && is_first_process(j->comm))
+    fprintf(stderr, "warning: that run did not converge; its summary.json says why\n");
+  return OK;
+}
+
 static PetscErrorCode work(job *j)
 {
   const request *r = j->request;
-  bool done = false;
-  if (r->out || !r->dry_run) TRY(claim_results(j->comm, r, &RUN_FOLDER, &j->results, &done));
-  if (done) return OK;
+  bool finished = false;
+  if (r->out || !r->dry_run) TRY(claim_results(j->comm, r, &RUN_FOLDER, &j->results, &finished));
+  if (finished && !r->dry_run) return revisit(j);
   if (r->save_svd) TRY(claim_svd(j));
   TRY(forecast_create(j->comm, r, &j->forecast));
   if (r->use_svd) TRY(saved_svd_check(j->comm, r->use_svd, &j->forecast.outline, r->weights || r->sigma));
@@ -141,16 +197,9 @@ static PetscErrorCode work(job *j)
   return write_results(j);
 }
 
-static bool has_converged(const tikho_result *result)
-{
-  for (int64_t target = 0; result->choices && target < result->targets; target++)
-    if (!result->choices[target].converged) return false;
-  return true;
-}
-
 PetscErrorCode command_solve(MPI_Comm comm, const request *r)
 {
-  job j = {.comm = comm, .request = r};
+  job j = {.comm = comm, .request = r, .converged = true};
   watch_start(comm, r, &j.watch);
   const PetscErrorCode outcome = work(&j);
   watch_clear(&j.watch);
@@ -158,8 +207,7 @@ PetscErrorCode command_solve(MPI_Comm comm, const request *r)
   folder_release(&j.svd);
   folder_release(&j.results);
   if (is_fault(outcome)) return outcome;
-  const bool converged = outcome || has_converged(&j.result);
   TRY(tikho_destroy(&j.solver));
   TRY(workload_destroy(&j.workload));
-  return converged ? outcome : UNCONVERGED;
+  return outcome || j.converged ? outcome : UNCONVERGED;
 }

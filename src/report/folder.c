@@ -146,6 +146,8 @@ static PetscErrorCode inspect(folder *f)
   if (f->finished) TRY(manifest_read(f->path, f->kind->manifest, &earlier));
   const char *fingerprint = json_string_value(json_object_get(earlier, "fingerprint"));
   f->same_request = fingerprint && !strcmp(fingerprint, f->fingerprint);
+  const char *inputs = json_string_value(json_object_get(earlier, "inputs"));
+  f->earlier_inputs = inputs ? strtoull(inputs, NULL, 16) : 0;
   for (const char *const *name = f->kind->files; *name; name++)
     if (exists(f->path, *name) && !lists(earlier, *name))
       return refuse(
@@ -199,6 +201,7 @@ static PetscErrorCode commit(folder *f, json_t *contents)
   ENSURE(!json_object_update(manifest, contents) && !json_object_set_new(manifest, "files", files) &&
              !json_object_set_new(manifest, "fingerprint", json_string(f->fingerprint)),
          "the manifest could not be built");
+  if (f->inputs) json_object_set_new(manifest, "inputs", json_sprintf("%016" PRIx64, f->inputs));
 
   const file_path draft = join(f->staging, DRAFT);
   FILE *file = fopen(draft.text, "w");

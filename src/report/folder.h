@@ -21,10 +21,12 @@ typedef struct {
   char path[PATH_MAX / 2], staging[PATH_MAX * 3 / 4], checkpoint[PATH_MAX];
   bool finished, same_request; /* whether there are earlier results, and have our fingerprint */
   bool interrupted;            /* there is a checkpoint */
+  uint64_t earlier_inputs;     /* the `inputs` of the earlier results; 0 if they recorded none */
 
   char fingerprint[17], staged[PATH_MAX];
-  FILE *lock;     /* on process 0 */
-  size_t created; /* the length of the first directory in the path that we made, or 0 */
+  uint64_t inputs; /* a hash of the input files' values, which the owner sets for the manifest; or 0 */
+  FILE *lock;      /* on process 0 */
+  size_t created;  /* the length of the first directory in the path that we made, or 0 */
 } folder;
 
 /* Creates and locks the folder, or refuses. A NULL path takes a fresh tikho-run, tikho-run.1, ...

@@ -12,7 +12,7 @@ int64_t study_case_count(const study *s)
   return count;
 }
 
-static study_case case_at(const study *s, int64_t index)
+study_case study_case_at(const study *s, int64_t index)
 {
   study_case c = {.index = index, .draw = index % s->draws};
   index /= s->draws;
@@ -27,7 +27,7 @@ static PetscErrorCode check_name(MPI_Comm comm, const study *s, factor f, const 
 {
   study_case last = {0};
   for (int64_t i = 0; i < study_case_count(s) / s->draws; i++) {
-    const study_case c = case_at(s, i * s->draws);
+    const study_case c = study_case_at(s, i * s->draws);
     if (c.names[f] != name) continue;
     if (!refused[i]) return OK;
     last = c;
@@ -41,7 +41,7 @@ PetscErrorCode study_check(MPI_Comm comm, const study *s, int *suggested_process
   SCRATCH(bool, refused, count);
   *suggested_processes = 1;
   for (int64_t i = 0; i < count; i++) {
-    const study_case c = case_at(s, i * s->draws);
+    const study_case c = study_case_at(s, i * s->draws);
     int suggested = 1;
     const PetscErrorCode outcome = s->check(s->context, comm, &c, &suggested);
     refused[i] = outcome == TIKHO_ERR_INPUT;
@@ -54,14 +54,21 @@ PetscErrorCode study_check(MPI_Comm comm, const study *s, int *suggested_process
 }
 
 PetscErrorCode study_open(MPI_Comm comm, const char *journal_path, const char *checkpoint,
-                          uint64_t fingerprint, bool resume)
+                          uint64_t fingerprint, uint64_t inputs, bool resume)
 {
   store *file = NULL;
-  if (resume) TRY(store_open(comm, checkpoint, fingerprint, &file));
+  PetscErrorCode opened = resume ? store_open(comm, checkpoint, fingerprint + inputs, &file) : OK;
+  if (opened == TIKHO_ERR_INPUT && inputs) { /* release 0.1.0 left the inputs out */
+    opened = store_open(comm, checkpoint, fingerprint, &file);
+    if (file && is_first_process(comm))
+      fprintf(stderr, "warning: this study was begun by tikho 0.1.0, so it cannot be told whether the input "
+                      "files have changed; if they have, use --overwrite without --resume\n");
+  }
+  TRY(opened);
   if (file) return store_destroy(&file);
 
   TRY(agree(comm, is_first_process(comm) ? journal_create(journal_path) : OK));
-  TRY(store_create(comm, checkpoint, fingerprint, &file));
+  TRY(store_create(comm, checkpoint, fingerprint + inputs, &file));
   const PetscErrorCode outcome = store_commit(file);
   TRY(store_destroy(&file));
   return outcome;
@@ -78,7 +85,7 @@ static PetscErrorCode list_pending(const study *s, const char *journal_path, int
 
 static PetscErrorCode run_case(const study *s, const group *g, int64_t index, const char *journal_path)
 {
-  const study_case c = case_at(s, index);
+  const study_case c = study_case_at(s, index);
   int processes;
   run finished;
   TRY_MPI(MPI_Comm_size(g->comm, &processes));

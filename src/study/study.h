@@ -29,14 +29,16 @@ typedef struct {
 } study;
 
 int64_t study_case_count(const study *s);
+study_case study_case_at(const study *s, int64_t index);
 
 /* Refuses a name that is refused in all its cases. Else gives the most processes that a case suggests. */
 PetscErrorCode study_check(MPI_Comm comm, const study *s, int *suggested_processes);
 
 /* Starts a journal, or with `resume` keeps an earlier one. The journal holds the progress, and an empty
- * checkpoint beside it the fingerprint of its request. */
+ * checkpoint beside it the fingerprint of its request and the hash of its input files, which is 0 if it has
+ * none. */
 PetscErrorCode study_open(MPI_Comm comm, const char *journal_path, const char *checkpoint,
-                          uint64_t fingerprint, bool resume);
+                          uint64_t fingerprint, uint64_t inputs, bool resume);
 
 /* Solves the cases that the journal lacks, on groups of at least `group_size` processes, and appends a row
  * for each as it finishes. A refused case gets a row too. */
