@@ -50,7 +50,7 @@ static PetscErrorCode share_picks(solver *s)
 PetscErrorCode share_choices(solver *s, int64_t *reach)
 {
   sweep *w = &s->sweep;
-  TRY(SHARE(s, reach, 1));
+  if (reach) TRY(SHARE(s, reach, 1));
   for (int i = 0; i < w->result.column_count; i++)
     TRY(SHARE(s, (double *)w->columns[i].values, w->result.swept_targets * w->grid.count));
   if (!w->choices) return OK;

@@ -7,5 +7,5 @@
 /* After an advance: whether the goal is met, and the fit's estimates. */
 PetscErrorCode share_progress(solver *s);
 PetscErrorCode share_grid(solver *s);
-/* After judging the grid: the reach, and the choices, findings, picks and columns. */
+/* After judging the grid: the choices, findings, picks and columns, and the reach unless it is NULL. */
 PetscErrorCode share_choices(solver *s, int64_t *reach);

@@ -2,6 +2,7 @@
 #include "solver/solver.h"
 
 #include "matrix/given.h"
+#include "solver/consensus.h"
 
 static PetscErrorCode set_up(solver *s)
 {
@@ -242,6 +243,7 @@ static PetscErrorCode run_sweep(solver *s, const plan *next)
   TRY(solver_pause(s, "expand", 0));
   if (s->sweep.choices) TRY(answer_choices(s));
   if (columns_show_bounds(s)) TRY(columns_apply_bounds(s));
+  TRY(share_choices(s, NULL));
   TRY(answer_spectrum(s));
   TRY(extras_compute(s));
   TRY(warnings_collect(s));

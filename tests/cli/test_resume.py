@@ -87,7 +87,7 @@ def test_saved_triplets_are_inputs_and_results_too(tikho: Tikho) -> None:
     save_inputs(tikho)
     saving = ["solve", "A.npy", "b.npy", "--alpha", 1, "--save-svd", "svd", "--resume"]
     using = ["solve", "A.npy", "b.npy", "--use-svd", "svd", *RESUME]
-    for command in (saving + ["--out", "first"], using):
+    for command in ([*saving, "--out", "first"], using):
         tikho(*command)
         assert "already finished" in tikho(*command).stdout
     change_last(tikho.directory / "svd/V.npy")
@@ -121,7 +121,14 @@ def test_run_without_a_hash_is_judged_by_its_results(tikho: Tikho) -> None:
     as_of_first_release(tikho.directory / "run")
     done = tikho(*command, processes=3)
     assert "already finished" in done.stdout and "cannot be told" in done.stderr
-    causes = {"A": "A or b", "b": "A or b", "w": "weights", "L": "penalty", "prior": "prior", "lower": "bounds"}
+    causes = {
+        "A": "A or b",
+        "b": "A or b",
+        "w": "weights",
+        "L": "penalty",
+        "prior": "prior",
+        "lower": "bounds",
+    }
     for name, cause in causes.items():
         path = tikho.directory / f"{name}.npy"
         before = change_last(path, 100 if name == "lower" else 1e-5)
@@ -142,7 +149,16 @@ def test_built_in_problem_resumes_on_other_processes(tikho: Tikho, problem: str)
 def test_noise_on_a_file_resumes_unless_the_file_changed(tikho: Tikho) -> None:
     normal = np.random.default_rng(3).normal
     files = tikho.save(A=normal(size=(500, 400)), b=normal(size=500))
-    options = [*files, "--noise-level", 0.1, "--noise-correlation", 0.9, "--alpha", "1:1e3:2700", "--save-path"]
+    options = [
+        *files,
+        "--noise-level",
+        0.1,
+        "--noise-correlation",
+        0.9,
+        "--alpha",
+        "1:1e3:2700",
+        "--save-path",
+    ]
     leave_checkpoint(tikho, "solve", *options, *RESUME, processes=3)
     before = change_last(files[1])
     assert "other inputs" in tikho.refused("solve", *options, *RESUME)
@@ -171,7 +187,17 @@ def test_only_options_after_the_dashes_reach_slepc(tikho: Tikho) -> None:
     normal = np.random.default_rng(4).normal
     A, b = normal(size=(120, 90)), normal(size=120)
     U, sigma, Vt = np.linalg.svd(A, full_matrices=False)
-    command = ["solve", *tikho.save(A=A, b=b), "--method", "partial", "--rank", 8, "--out", "run", "--overwrite"]
+    command = [
+        "solve",
+        *tikho.save(A=A, b=b),
+        "--method",
+        "partial",
+        "--rank",
+        8,
+        "--out",
+        "run",
+        "--overwrite",
+    ]
     (tikho.directory / "petscrc").write_text("-eps_smallest_real\n-st_type sinvert\n")
     foreign = "-malloc_dump -eps_conv_abs -eps_tol 10 -eps_monitor -bv_type none -vec_type none -sf_type none"
     environment = {**os.environ, "PETSC_OPTIONS": foreign}

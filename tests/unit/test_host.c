@@ -183,8 +183,9 @@ TEST(processes_that_round_differently_make_one_choice)
     fesetround(is_first_process(WORLD) ? FE_TONEAREST : FE_UPWARD);
     MUST(tikho_sweep(last_solver(), NULL, &r));
     fesetround(FE_TONEAREST);
-    const double own[] = {r->choices->point.alpha, r->points[1].alpha, r->choices->picks->point.alpha,
-                          column_named(r, rules[i])[3]};
+    const double own[] = {r->choices->point.alpha,        r->choices->dof,
+                          r->choices->noise_std,          r->points[1].alpha,
+                          r->choices->picks->point.alpha, column_named(r, rules[i])[3]};
     double *first = copy_of(LENGTH(own), own);
     MUST(broadcast_bytes(WORLD, first, sizeof own));
     for (int k = 0; k < LENGTH(own); k++) NEAR(own[k], first[k], 0);
@@ -335,6 +336,37 @@ TEST(neither_a_refused_grid_nor_rounding_costs_the_reduction)
   shell_destroy(&s);
 }
 
+typedef struct {
+  const double *values;
+  int reads_left;
+} failing_rows;
+
+static PetscErrorCode read_until_lost(void *context, int64_t first, int64_t count, double *rows)
+{
+  failing_rows *f = context;
+  memcpy(rows, f->values + first * N, (size_t)(count * N) * sizeof *rows);
+  return f->reads_left-- > 0 ? OK : refuse("the rows are lost");
+}
+
+/* The harness finds what a refusal leaks. */
+TEST(a_refused_product_passes_through_slepc)
+{
+  for (int reads = 0; reads < 16; reads++) {
+    failing_rows source = {gaussian((int64_t)M * N, 1), reads};
+    layout *rows;
+    tikho_matrix *A;
+    const tikho_result *r;
+    MUST(layout_even(WORLD, M, &rows));
+    MUST(matrix_from_source(rows, N, (row_source){read_until_lost, NULL, &source}, &A));
+    REFUSED(try_solve((tikho_problem){.A = A, .B = dense_of(M, 1, gaussian(M, 2))},
+                      (tikho_options){.method = "partial"}, (tikho_grid){.rank = AXIS(3)}, &r),
+            "the rows are lost");
+    release_matrices();
+    MUST(tikho_matrix_destroy(&A));
+    layout_destroy(&rows);
+  }
+}
+
 static tikho_action stop_to_expand(const tikho_progress *progress, void *context)
 {
   (void)context;
@@ -405,6 +437,7 @@ TESTS(CASE(wildcard_receives_of_the_host_get_none_of_our_messages),
       CASE(a_changed_matrix_never_gives_the_old_x),
       CASE(a_change_shows_in_the_smallest_column_and_in_a_penalty),
       CASE(neither_a_refused_grid_nor_rounding_costs_the_reduction),
+      CASE(a_refused_product_passes_through_slepc),
       CASE(the_held_out_score_is_the_same_after_any_number_of_resumes),
       CASE(a_checkpoint_is_refused_for_a_shell_of_the_other_sign),
       CASE(a_checkpoint_in_other_units_is_not_used))

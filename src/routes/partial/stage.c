@@ -16,21 +16,27 @@ typedef struct {
   const stage_request *request;
   block image;
   int64_t products;
+  bool refused; /* a product was, which SLEPc would take for a fault */
   double floor; /* of the eigenvalues */
   bool decided,
       below; /* the first Ritz value that is not a wanted one has been seen; it is under the floor */
 } stage;
 
-/* A caller's shell runs under the caller's own options. */
+/* A caller's shell runs under the caller's own options. After a refusal, the identity stands in for the
+ * products until SLEPc next asks whether to stop. */
 static PetscErrorCode multiply(const matrix *self, const block *X, block *Y)
 {
   stage *s = self->data;
   double square;
   s->products++;
   TRY(PetscOptionsPop());
-  const PetscErrorCode outcome = normal_product(s->A, X, &s->image, Y, &square);
+  const PetscErrorCode outcome =
+      s->refused ? TIKHO_ERR_INPUT : normal_product(s->A, X, &s->image, Y, &square);
   TRY(petsc_options_push());
-  return outcome;
+  if (outcome != TIKHO_ERR_INPUT) return outcome;
+  s->refused = true;
+  block_copy_columns(X, 0, X->width, Y, 0);
+  return OK;
 }
 
 /* SLEPc calls this for the Ritz values in descending order, and then should_stop. */
@@ -52,7 +58,7 @@ static PetscErrorCode should_stop(EPS eps, PetscInt restarts, PetscInt limit, Pe
 {
   (void)eps, (void)restarts, (void)limit;
   stage *s = context;
-  if (converged >= wanted || (converged && s->below))
+  if (s->refused || converged >= wanted || (converged && s->below))
     *reason = EPS_CONVERGED_USER;
   else
     *reason = s->products >= s->request->max_products ? EPS_DIVERGED_ITS : EPS_CONVERGED_ITERATING;
@@ -66,7 +72,9 @@ static PetscErrorCode random_start(stage *s, Vec start)
   block view = {.rows = s->A->columns, .width = 1};
   random_fill(&s->image, random_normal, s->request->stream, 0);
   TRY(VecGetArrayWrite(start, &view.values));
-  TRY(matrix_multiply_transposed(s->A, &s->image, &view));
+  const PetscErrorCode outcome = matrix_multiply_transposed(s->A, &s->image, &view);
+  s->refused = outcome == TIKHO_ERR_INPUT;
+  if (!s->refused) TRY(outcome);
   return VecRestoreArrayWrite(start, &view.values);
 }
 
@@ -115,7 +123,7 @@ static PetscErrorCode iterate(stage *s, Mat normal, Vec work, stage_result *out)
   TRY(EPSCreate(matrix_comm(s->A), &eps));
   TRY(configure(s, normal, work, eps));
   TRY(EPSSolve(eps));
-  TRY(collect(s, eps, work, out));
+  if (!s->refused) TRY(collect(s, eps, work, out));
   return EPSDestroy(&eps);
 }
 
@@ -125,7 +133,7 @@ static PetscErrorCode solve(stage *s, Mat normal, stage_result *out)
   TRY(MatCreateVecs(normal, &work, NULL));
   TRY(random_start(s, work));
   TRY(petsc_options_push());
-  const PetscErrorCode outcome = iterate(s, normal, work, out);
+  const PetscErrorCode outcome = s->refused ? OK : iterate(s, normal, work, out);
   TRY(PetscOptionsPop());
   TRY(outcome);
   return VecDestroy(&work);
@@ -141,5 +149,6 @@ PetscErrorCode stage_run(const matrix *A, const stage_request *request, stage_re
   Mat shell;
   TRY(matrix_as_shell(&normal, &shell));
   TRY(solve(&s, shell, out));
-  return MatDestroy(&shell);
+  TRY(MatDestroy(&shell));
+  return s.refused ? TIKHO_ERR_INPUT : OK;
 }
