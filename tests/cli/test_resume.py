@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-import resource
 import shutil
 from pathlib import Path
 
@@ -43,13 +42,11 @@ def as_of_first_release(folder: Path) -> None:
 
 
 def leave_checkpoint(tikho: Tikho, *arguments: object, processes: int = 1) -> None:
-    """Runs a command whose path.npy cannot be written, so that its last checkpoint stays."""
-
-    def limit_files() -> None:
-        resource.setrlimit(resource.RLIMIT_FSIZE, (8 << 20, 8 << 20))
-
-    message = tikho.refused(*arguments, "--checkpoint-every", 0, processes=processes, preexec_fn=limit_files)
-    assert "path.npy" in message and (tikho.directory / "run/checkpoint.tikho").exists()
+    """Runs a command that puts its own triplets where x.npy belongs, so that its last checkpoint stays."""
+    blocked = [*arguments, "--save-svd", "run/x.npy", "--checkpoint-every", 0]
+    assert "in the way" in tikho.refused(*blocked, processes=processes)
+    shutil.rmtree(tikho.directory / "run/x.npy")
+    assert os.listdir(tikho.directory / "run") == ["checkpoint.tikho"]
 
 
 def test_finished_run_notices_one_bit_in_any_input(tikho: Tikho) -> None:
@@ -136,34 +133,27 @@ def test_run_without_a_hash_is_judged_by_its_results(tikho: Tikho) -> None:
         path.write_bytes(before)
 
 
-@pytest.mark.parametrize("problem", ["shaw --size 400", "blur:storage=free --size 20", "tomo --size 20"])
+@pytest.mark.parametrize("problem", ["shaw --size 100", "blur:storage=free --size 20", "tomo --size 20"])
 def test_built_in_problem_resumes_on_other_processes(tikho: Tikho, problem: str) -> None:
-    options = ["--problem", *problem.split(), "--alpha", "1e-3:1:2700", "--method", "svd", "--save-path"]
+    options = ["--problem", *problem.split(), "--alpha", "1e-3:1:20", "--method", "svd"]
     options += ["--noise-correlation", "0.5"]
     leave_checkpoint(tikho, "solve", *options, *RESUME, processes=3)
-    assert "other inputs" in tikho.refused("solve", *options, *RESUME, "--noise-level", 0.011)
-    tikho("solve", *options, *RESUME)
+    assert "other inputs" in tikho.refused(
+        "solve", *options, *RESUME, "--save-svd", "svd", "--noise-level", 0.011
+    )
+    tikho("solve", *options, *RESUME, "--save-svd", "svd")
     assert_allclose(Run(tikho.directory / "run").x, tikho.solve(*options).x, atol=1e-6)
 
 
 def test_noise_on_a_file_resumes_unless_the_file_changed(tikho: Tikho) -> None:
     normal = np.random.default_rng(3).normal
-    files = tikho.save(A=normal(size=(500, 400)), b=normal(size=500))
-    options = [
-        *files,
-        "--noise-level",
-        0.1,
-        "--noise-correlation",
-        0.9,
-        "--alpha",
-        "1:1e3:2700",
-        "--save-path",
-    ]
+    files = tikho.save(A=normal(size=(500, 40)), b=normal(size=500))
+    options = [*files, "--noise-level", 0.1, "--noise-correlation", 0.9, "--alpha", "1:1e3:20"]
     leave_checkpoint(tikho, "solve", *options, *RESUME, processes=3)
     before = change_last(files[1])
-    assert "other inputs" in tikho.refused("solve", *options, *RESUME)
+    assert "other inputs" in tikho.refused("solve", *options, *RESUME, "--save-svd", "svd")
     files[1].write_bytes(before)
-    tikho("solve", *options, *RESUME)
+    tikho("solve", *options, *RESUME, "--save-svd", "svd")
     assert_allclose(Run(tikho.directory / "run").x, tikho.solve(*options).x, atol=1e-9)
 
 
