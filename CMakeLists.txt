@@ -42,7 +42,7 @@ function(add_layers target)
   target_include_directories(${target} PUBLIC include src)
 endfunction()
 
-add_layers(tikho_core parallel linalg matrix store fit problem dense routes choose validate solver)
+add_layers(tikho_core parallel linalg matrix store fit problem dense routes check choose validate solver)
 target_link_libraries(tikho_core PUBLIC tikho_numerics)
 
 add_layers(tikho_tools io gallery report study cli)

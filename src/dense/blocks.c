@@ -29,6 +29,29 @@ PetscErrorCode block_add_product(double scale, const block *F, const block *X, b
   return OK;
 }
 
+static PetscErrorCode magnitudes(const block *b, block *out)
+{
+  TRY(block_duplicate(b, out));
+  for (int64_t k = 0; k < block_local_size(out); k++) out->values[k] = fabs(out->values[k]);
+  return OK;
+}
+
+PetscErrorCode block_product_levels(const block *F, orientation op, const block *X, block *Y)
+{
+  EMPTY_BLOCK(left);
+  EMPTY_BLOCK(right);
+  TRY(magnitudes(F, &left));
+  TRY(magnitudes(X, &right));
+  return block_product(&left, op, &right, Y);
+}
+
+PetscErrorCode block_column_norms(const block *b, double *norms)
+{
+  TRY(block_dots(b, b, norms));
+  for (int64_t j = 0; j < b->width; j++) norms[j] = sqrt(norms[j]);
+  return OK;
+}
+
 PetscErrorCode block_deflate(const block *Q, block *Y, block *coefficients)
 {
   TRY(block_product(Q, TRANSPOSED, Y, coefficients));

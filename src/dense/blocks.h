@@ -13,8 +13,12 @@ PetscErrorCode block_as_matrix(const block *F, matrix **out);
 PetscErrorCode block_product(const block *F, orientation op, const block *X, block *Y);
 /* Y <- Y + scale F X */
 PetscErrorCode block_add_product(double scale, const block *F, const block *X, block *Y);
+/* Makes Y = |op(F)| |X|: the size of the terms in each entry of the product. */
+PetscErrorCode block_product_levels(const block *F, orientation op, const block *X, block *Y);
 /* Y <- Y - Q Q^T Y, for orthonormal Q. Makes the coefficients Q^T Y. */
 PetscErrorCode block_deflate(const block *Q, block *Y, block *coefficients);
+/* The norm of each column, on every process. */
+PetscErrorCode block_column_norms(const block *b, double *norms);
 /* Writes a block, or makes one on the given rows and reads it. */
 PetscErrorCode store_new_block(store *s, const char *name, const layout *rows, block *b);
 

@@ -3,6 +3,7 @@
  * the same is done again: a level for every three decades. */
 #include "dense/graded.h"
 
+#include "dense/projection.h"
 #include "linalg/lapack.h"
 #include "linalg/scalapack.h"
 
@@ -21,17 +22,19 @@ static PetscErrorCode permute_columns(const block *T, const int *order, orientat
 
 /* Makes an orthonormal basis of T's rows. With T's columns sorted, pivoted QR of the transpose changes each
  * of them by its own rounding errors only. */
-static PetscErrorCode row_space(const block *T, const double *scales, block *V)
+static PetscErrorCode row_space(const block *T, block *V)
 {
   MPI_Comm comm = T->rows->comm;
   const int64_t n = T->width, rank = T->rows->size;
   EVEN_LAYOUT(columns, comm, n);
-  if (rank == n) return block_identity(columns, 0, n, V);
+  if (rank == n || rank == 0) return block_identity(columns, 0, rank, V);
   SCOPED(process_grid_destroy) process_grid on = {0};
   SCOPED(cyclic_destroy) cyclic basis = {0};
   SCRATCH(int, order, n);
   EMPTY_BLOCK(sorted);
   EMPTY_BLOCK(rows);
+  SCRATCH(double, scales, n);
+  TRY(block_column_norms(T, scales));
   order_descending((int)n, scales, order);
   TRY(permute_columns(T, order, PLAIN, &sorted));
   TRY(process_grid_create(comm, n, rank, &on));
@@ -63,36 +66,41 @@ static double sum_of_squares(const block *b)
   return sum;
 }
 
-/* Makes the core U^T T V of the rest. Rounding has left some of the settled vectors in V, whose images would
- * drown it; those images tell how much to take out. */
-static PetscErrorCode core_of_rest(const block *T, levels *l, block *core)
+/* Rounding has left some of the settled vectors in one side's basis of the rest. Their images would drown the
+ * rest, and tell how much to take out. Makes the core U^T T V of the rest, or from the left its transpose. */
+static PetscErrorCode polish(const block *T, side s, levels *l, block *core)
 {
-  EMPTY_BLOCK(U);
-  EMPTY_BLOCK(V);
-  TRY(block_columns(&l->settled[LEFT], 0, l->count, &U));
-  TRY(block_columns(&l->settled[RIGHT], 0, l->count, &V));
+  EMPTY_BLOCK(own);
+  EMPTY_BLOCK(other);
+  TRY(block_columns(&l->settled[s], 0, l->count, &own));
+  TRY(block_columns(&l->settled[opposite(s)], 0, l->count, &other));
   for (int round = 0; round < MOST_POLISHES; round++) {
     EMPTY_BLOCK(images);
     EMPTY_BLOCK(leaks);
     block_destroy(core);
-    TRY(block_product(T, PLAIN, &l->rest[RIGHT], &images));
-    TRY(block_product(&l->rest[LEFT], TRANSPOSED, &images, core));
-    TRY(block_product(&U, TRANSPOSED, &images, &leaks));
+    TRY(block_product(T, s == RIGHT ? PLAIN : TRANSPOSED, &l->rest[s], &images));
+    TRY(block_product(&l->rest[opposite(s)], TRANSPOSED, &images, core));
+    TRY(block_product(&other, TRANSPOSED, &images, &leaks));
     double squares[] = {sum_of_squares(&leaks), sum_of_squares(core)};
     TRY(sum_all(T->rows->comm, LENGTH(squares), squares));
     block_divide_rows(&leaks, l->sigma);
-    TRY(block_add_product(-1, &V, &leaks, &l->rest[RIGHT]));
+    TRY(block_add_product(-1, &own, &leaks, &l->rest[s]));
     if (squares[0] <= squares[1]) break;
   }
   return OK;
 }
 
-/* Settles the values near the largest of the rest, unless that is nothing at all. */
-static PetscErrorCode settle_level(const block *T, levels *l, int64_t *found)
+/* Settles the values near the largest of the rest, unless that is nothing at all. Each side's polish judges
+ * by a core that the other's errors have swollen, so a stiff matrix takes two turns. */
+static PetscErrorCode settle_level(const block *T, bool stiff, levels *l, int64_t *found)
 {
   SCOPED(svd_destroy) svd s = {0};
   EMPTY_BLOCK(core);
-  TRY(core_of_rest(T, l, &core));
+  for (int turn = 0; stiff && l->count && turn < 2; turn++) {
+    TRY(polish(T, RIGHT, l, &core));
+    TRY(polish(T, LEFT, l, &core));
+  }
+  TRY(polish(T, RIGHT, l, &core));
   TRY(svd_compute(&core, NULL, &s));
   block_destroy(&core);
   *found = svd_count_above(&s, fmax(level_span * svd_largest(&s), TINIEST * l->sigma[0]));
@@ -109,15 +117,18 @@ static PetscErrorCode settle_level(const block *T, levels *l, int64_t *found)
   return OK;
 }
 
-PetscErrorCode graded_svd(const block *T, const double *scales, svd *out)
+/* Polishing has moved the vectors of each level, and those of the levels above must now follow. */
+PetscErrorCode graded_svd(const block *T, bool stiff, svd *out)
 {
   const int64_t rank = T->rows->size;
   SCOPED(levels_destroy) levels l = {0};
-  NEW(l.sigma, rank);
+  NEW(l.sigma, rank + 1);
   TRY(block_identity(T->rows, 0, rank, &l.rest[LEFT]));
-  TRY(row_space(T, scales, &l.rest[RIGHT]));
+  TRY(row_space(T, &l.rest[RIGHT]));
   for (side s = LEFT; s <= RIGHT; s++) TRY(block_create(l.rest[s].rows, rank, &l.settled[s]));
-  for (int64_t found = 1; found && l.count < rank;) TRY(settle_level(T, &l, &found));
+  for (int64_t found = 1; found && l.count < rank;) TRY(settle_level(T, stiff, &l, &found));
   TRY(svd_from_triplets(&l.settled[LEFT], l.sigma, &l.settled[RIGHT], out));
-  return svd_truncate(out, l.count);
+  TRY(svd_truncate(out, l.count));
+  if (stiff) TRY(orthonormalise_backwards(&out->vectors[LEFT]));
+  return orthonormalise_backwards(&out->vectors[RIGHT]);
 }

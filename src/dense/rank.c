@@ -65,8 +65,7 @@ PetscErrorCode rank_settle_plain(svd *s, const pedigree *p)
   return svd_truncate(s, plain_rank(s, p));
 }
 
-/* The SVD of A with unit columns, up to its numerical rank. */
-static PetscErrorCode equilibrate(const block *A, const pedigree *p, svd *out)
+PetscErrorCode rank_equilibrated(const block *A, const pedigree *p, svd *out)
 {
   const double least = TINIEST * largest_norm(p);
   SCRATCH(double, scale, p->columns);
@@ -79,21 +78,25 @@ static PetscErrorCode equilibrate(const block *A, const pedigree *p, svd *out)
 }
 
 /* Projecting A on the range of its equilibrated form changes each column by its own rounding errors only. */
-PetscErrorCode rank_settle_graded(svd *s, const pedigree *p, const block *A)
+PetscErrorCode rank_graded_svd(svd *range, const block *A, const layout *columns, svd *out)
 {
-  SCOPED(svd_destroy) svd range = {0};
-  TRY(equilibrate(A, p, &range));
-  if (resolved(s, p, svd_count(&range))) return svd_truncate(s, svd_count(&range));
-
-  SCOPED(layout_destroy) layout *columns = layout_share(s->space[RIGHT]);
   SCOPED(svd_destroy) svd graded = {0};
   EMPTY_BLOCK(T);
   EMPTY_BLOCK(U);
   EMPTY_BLOCK(V);
-  svd_destroy(s);
-  TRY(svd_project(&range, LEFT, A, &T));
-  TRY(graded_svd(&T, p->norms, &graded));
-  TRY(svd_combine(&range, LEFT, &graded.vectors[LEFT], &U));
+  TRY(svd_project(range, LEFT, A, &T));
+  TRY(graded_svd(&T, false, &graded));
+  TRY(svd_combine(range, LEFT, &graded.vectors[LEFT], &U));
   TRY(block_move(&graded.vectors[RIGHT], columns, &V));
-  return svd_from_triplets(&U, graded.sigma, &V, s);
+  return svd_from_triplets(&U, graded.sigma, &V, out);
+}
+
+PetscErrorCode rank_settle_graded(svd *s, const pedigree *p, const block *A)
+{
+  SCOPED(svd_destroy) svd range = {0};
+  TRY(rank_equilibrated(A, p, &range));
+  if (resolved(s, p, svd_count(&range))) return svd_truncate(s, svd_count(&range));
+  SCOPED(layout_destroy) layout *columns = layout_share(s->space[RIGHT]);
+  svd_destroy(s);
+  return rank_graded_svd(&range, A, columns, s);
 }

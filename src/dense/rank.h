@@ -26,3 +26,8 @@ PetscErrorCode rank_settle_plain(svd *s, const pedigree *p);
 /* If not, this decides the rank of A with its columns equilibrated, and replaces s, the SVD of A, by one that
  * is accurate column by column. */
 PetscErrorCode rank_settle_graded(svd *s, const pedigree *p, const block *A);
+
+/* The two halves of that. The first makes the SVD of A with unit columns, up to its numerical rank. The
+ * second makes A's own from it, with explicit vectors and V on `columns`. */
+PetscErrorCode rank_equilibrated(const block *A, const pedigree *p, svd *out);
+PetscErrorCode rank_graded_svd(svd *range, const block *A, const layout *columns, svd *out);

@@ -1,40 +1,9 @@
 #include "dense/standard_form.h"
 
-#include "parallel/redistribute.h"
+#include "dense/penalty_split.h"
+#include "dense/projection.h"
 
 #include <float.h>
-
-/* Makes V S^-1, V S and W on the given layout. Rows of zeros make a wide L square, so that V is complete. */
-static PetscErrorCode split_penalty(const matrix *L, const layout *columns, standard_form *form, block *W,
-                                    double *norm)
-{
-  const int64_t n = columns->size;
-  SCOPED(svd_destroy) svd s = {0};
-  EMPTY_BLOCK(entries);
-  EVEN_LAYOUT(rows, columns->comm, max64(n, L->rows->size));
-  TRY(matrix_to_block(L, NULL, &entries));
-  if (L->rows->size < n) {
-    SCRATCH_BLOCK(padded, rows, n);
-    TRY(redistribute(rows->comm, view_of_block(&entries), view_of_block(&padded)));
-    block_replace(&entries, &padded);
-  }
-  SCRATCH(double, scales, n);
-  TRY(block_dots(&entries, &entries, scales));
-  for (int64_t j = 0; j < n; j++) scales[j] = sqrt(scales[j]);
-  TRY(svd_compute(&entries, columns, &s));
-  block_destroy(&entries);
-  TRY(svd_form(&s, RIGHT));
-
-  *norm = svd_largest(&s);
-  const int64_t rank = plain_rank(&s, &(pedigree){rows->size, n, min64(n, L->rows->size), scales});
-  TRY(block_columns(&s.vectors[RIGHT], rank, n - rank, W));
-  TRY(block_columns(&s.vectors[RIGHT], 0, rank, &form->basis));
-  TRY(block_duplicate(&form->basis, &form->dual));
-  for (int64_t j = 0; j < rank; j++) scales[j] = 1 / s.sigma[j];
-  block_scale_columns(&form->basis, scales);
-  block_scale_columns(&form->dual, s.sigma);
-  return OK;
-}
 
 /* A column of A Z is known to the rounding errors of its terms, however they cancel. */
 static PetscErrorCode rounding_levels(const pedigree *p, const block *Z, standard_problem *out)
@@ -52,43 +21,131 @@ static PetscErrorCode rounding_levels(const pedigree *p, const block *Z, standar
   return OK;
 }
 
-/* Makes F and A F. Singular values of A W count if they pass A's own rounding errors and `leak`, which is
- * what A makes of the errors in W. */
-static PetscErrorCode find_free(const matrix *A, const pedigree *p, const block *W, double leak,
-                                standard_form *form)
+/* Makes |A| |X|, for X on A's columns. */
+static PetscErrorCode product_levels(const general_problem *g, const block *X, block *out)
 {
-  double frobenius = 0;
-  for (int64_t j = 0; j < p->columns; j++) frobenius = hypot(frobenius, p->norms[j]);
+  EMPTY_BLOCK(even);
+  EVEN_LAYOUT(columns, X->rows->comm, X->rows->size);
+  TRY(block_move(X, columns, &even));
+  return block_product_levels(&g->rows->levels, PLAIN, &even, out);
+}
+
+/* What A makes of the errors in W, over the rounding unit. They are those of L times its pseudoinverse, so a
+ * row of A P bounds them, as does the same row of A, scaled, times the condition number. */
+static double leak(const penalty_split *split, double scaled_norm, double image_norm)
+{
+  return fmin(split->norm * image_norm, split->condition * scaled_norm);
+}
+
+static double scaled_norm(const general_problem *g, const double *values)
+{
+  double norm = 0;
+  for (int64_t j = 0; j < g->origin->columns; j++)
+    norm = hypot(norm, values[j] / (g->scales ? g->scales[j] : 1));
+  return norm;
+}
+
+static double plain_norm(int64_t count, const double *values)
+{
+  double norm = 0;
+  for (int64_t j = 0; j < count; j++) norm = hypot(norm, values[j]);
+  return norm;
+}
+
+/* The SVD of A W. Its values count if they pass A's own rounding errors and the leak. */
+static PetscErrorCode factor_image(const general_problem *g, const penalty_split *split, const block *image,
+                                   const standard_problem *penalised, svd *out)
+{
+  const int64_t n = g->origin->columns;
+  SCRATCH(double, norms, n);
+  for (int64_t j = 0; j < n; j++) norms[j] = g->origin->norms[j] / (g->scales ? g->scales[j] : 1);
+  const pedigree scaled = {g->origin->rows, n, g->origin->most, norms};
+  const double norm = plain_norm(n, norms), image_norm = plain_norm(penalised->A.width, penalised->norms);
+  const double level = null_level(&scaled, norm) + 16 * DBL_EPSILON * leak(split, norm, image_norm);
+  TRY(svd_compute(image, NULL, out));
+  return svd_truncate(out, min64(scaled.most, svd_count_above(out, level)));
+}
+
+/* The same for a stiff A, row by row. */
+static PetscErrorCode factor_stiff_image(const general_problem *g, const penalty_split *split,
+                                         const block *image, const standard_problem *penalised, svd *out)
+{
+  EMPTY_BLOCK(levels);
+  TRY(product_levels(g, &split->null_space, &levels));
+  for (int64_t i = 0; i < levels.rows->count; i++) {
+    const double row_leak = leak(split, scaled_norm(g, block_row(&g->rows->levels, i)),
+                                 plain_norm(penalised->levels.width, block_row(&penalised->levels, i)));
+    for (int64_t j = 0; j < levels.width; j++) block_row(&levels, i)[j] += row_leak / 4;
+  }
+  row_grading rows = *g->rows;
+  rows.levels = levels;
+  return stiff_svd(image, &rows, NULL, g->origin->most, out);
+}
+
+/* Makes F and A F, and the directions of W that A does not see either. */
+static PetscErrorCode find_free(const general_problem *g, const penalty_split *split,
+                                const standard_problem *penalised, standard_form *form, block *shared)
+{
+  const block *W = &split->null_space;
   SCOPED(svd_destroy) svd s = {0};
   EMPTY_BLOCK(image);
-  TRY(matrix_product(A, PLAIN, W, &image));
-  TRY(svd_compute(&image, NULL, &s));
-  TRY(svd_truncate(&s, min64(p->most, svd_count_above(&s, null_level(p, frobenius) + leak))));
+  EMPTY_BLOCK(unseen);
+  TRY(matrix_product(g->A, PLAIN, W, &image));
+  TRY((g->rows ? factor_stiff_image : factor_image)(g, split, &image, penalised, &s));
   form->shared_null = svd_count(&s) < W->width;
   for (side which = LEFT; which <= RIGHT; which++) TRY(svd_form(&s, which));
   TRY(block_product(W, PLAIN, &s.vectors[RIGHT], &form->free_basis));
   for (int64_t j = 0; j < svd_count(&s); j++) s.sigma[j] = 1 / s.sigma[j];
   block_scale_columns(&form->free_basis, s.sigma);
   block_replace(&form->free_image, &s.vectors[LEFT]);
-  return matrix_product(A, TRANSPOSED, &form->free_image, &form->free_dual);
+  TRY(matrix_product(g->A, TRANSPOSED, &form->free_image, &form->free_dual));
+  TRY(orthogonal_complement(&s.vectors[RIGHT], &unseen));
+  return block_product(W, PLAIN, &unseen, shared);
 }
 
-PetscErrorCode standard_form_create(const matrix *A, const pedigree *p, const block *B, const matrix *L,
-                                    standard_form *form, standard_problem *out)
+/* Takes the range of A F out of A P and of B. */
+static PetscErrorCode deflate_free(const general_problem *g, standard_form *form, standard_problem *out)
 {
-  EMPTY_BLOCK(W);
-  double penalty_norm = 0, image_norm = 0;
-  TRY(split_penalty(L, A->columns, form, &W, &penalty_norm));
-  TRY(matrix_product(A, PLAIN, &form->basis, &out->A));
-  TRY(rounding_levels(p, &form->basis, out));
-  for (int64_t j = 0; j < out->A.width; j++) image_norm = hypot(image_norm, out->norms[j]);
-  TRY(find_free(A, p, &W, 16 * DBL_EPSILON * penalty_norm * image_norm, form));
-
+  const block *Q = &form->free_image;
+  PetscErrorCode (*deflate)(const block *, block *, block *) = g->rows ? project_out : block_deflate;
   EMPTY_BLOCK(overlap);
-  TRY(block_deflate(&form->free_image, &out->A, &overlap));
+  TRY(deflate(Q, &out->A, &overlap));
   TRY(block_add_product(-1, &form->free_basis, &overlap, &form->basis));
-  TRY(block_duplicate(B, &out->B));
-  TRY(block_deflate(&form->free_image, &out->B, &form->free_data));
+  TRY(block_duplicate(g->B, &out->B));
+  TRY(deflate(Q, &out->B, &form->free_data));
+  if (!g->rows) return OK;
+
+  EMPTY_BLOCK(overlap_levels);
+  EMPTY_BLOCK(removed);
+  TRY(block_product_levels(Q, TRANSPOSED, &out->levels, &overlap_levels));
+  TRY(block_product_levels(Q, PLAIN, &overlap_levels, &removed));
+  block_add(1, &removed, &out->levels);
+  return OK;
+}
+
+/* The bases are orthogonal to the shared null space in the scaled unknowns, but minimum norm is meant in the
+ * user's. */
+static PetscErrorCode remove_shared(block *shared, standard_form *form)
+{
+  TRY(orthonormalise_span(shared));
+  TRY(project_out(shared, &form->basis, NULL));
+  return project_out(shared, &form->free_basis, NULL);
+}
+
+PetscErrorCode standard_form_create(const general_problem *g, standard_form *form, standard_problem *out)
+{
+  const matrix *A = g->A, *L = g->L;
+  SCOPED(penalty_split_destroy) penalty_split split = {0};
+  EMPTY_BLOCK(shared);
+  TRY(penalty_split_create(L, A->columns, g->scales, &split));
+  block_replace(&form->basis, &split.basis);
+  block_replace(&form->dual, &split.dual);
+  TRY(matrix_product(A, PLAIN, &form->basis, &out->A));
+  TRY(rounding_levels(g->origin, &form->basis, out));
+  if (g->rows) TRY(product_levels(g, &form->basis, &out->levels));
+  TRY(find_free(g, &split, out, form, &shared));
+  TRY(deflate_free(g, form, out));
+  if (g->scales && shared.width) TRY(remove_shared(&shared, form));
 
   block *bases[] = {&form->basis, &form->dual, &form->free_basis, &form->free_dual};
   for (int i = 0; i < LENGTH(bases) && !layout_equal(A->columns, L->columns); i++) {
@@ -110,6 +167,7 @@ void standard_problem_destroy(standard_problem *problem)
 {
   block_destroy(&problem->A);
   block_destroy(&problem->B);
+  block_destroy(&problem->levels);
   free_scratch(&problem->norms);
 }
 

@@ -65,6 +65,7 @@ struct fit {
   int64_t unpenalised; /* directions that no filter damps: the rank of A on L's null space, when known */
   double sigma_max;    /* or an estimate; without a model, the root of an alpha that damps nearly all */
   bool complete;       /* the model holds every nonzero singular value */
+  bool stiff;          /* U is accurate row by row, however the rows of A differ in size */
   bool shared_null;    /* A and L are known to share a null vector; x has minimum norm along it */
 
   int64_t iterations;

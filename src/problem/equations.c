@@ -1,6 +1,6 @@
 #include "problem/equations.h"
 
-#include "linalg/blas.h"
+#include "linalg/reflection.h"
 
 /* Removes from each column its part along the intercept. */
 static PetscErrorCode centre(const equations *e, block *Y)
@@ -28,13 +28,7 @@ PetscErrorCode equations_project(const equations *e, block *Y)
 
 PetscErrorCode equations_reflect(const equations *e, block *Y)
 {
-  const double *v = e->reflector.values;
-  if (!v || !Y->width) return OK;
-  const int64_t count = Y->rows->count, width = Y->width;
-  SCRATCH(double, dots, width);
-  TRY(gemm(PLAIN, PLAIN, 1, width, count, 1, v, count, Y->values, width, 0, dots, width));
-  TRY(sum_all(Y->rows->comm, width, dots));
-  return gemm(PLAIN, PLAIN, count, width, 1, -2, v, 1, dots, width, 1, Y->values, width);
+  return e->reflector.values ? block_reflect(&e->reflector, Y) : OK;
 }
 
 PetscErrorCode equations_largest_column(const equations *e, double *norm)

@@ -26,7 +26,7 @@ typedef struct {
    * column to that row, and the row is dropped: its row_scale is 0. Every other row keeps its own accuracy.
    */
   block reflector; /* a unit vector on A's rows; without values if the mean is subtracted */
-  block centre;    /* then row i of A is row_scale[i] times its own values less these, in A's units */
+  block centre;    /* what was subtracted from each row before it was weighted, either way; in A's units */
 } equations;
 
 /* Projects vectors of data onto the space that B lives in: zero where the weight is, and centred. */

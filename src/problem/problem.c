@@ -29,27 +29,29 @@ static PetscErrorCode weigh_rows(problem *p, const block *weights)
   return p->e.data ? OK : refuse("every weight is zero");
 }
 
-/* A column that the intercept accounts for is scaled to nothing, so that its rounding errors are never
- * fitted. */
+/* A column that the intercept accounts for is scaled to nothing in the operand, so that its rounding errors
+ * are never fitted. Its unknown keeps its unit, since the penalty, the prior and the bounds still act on it.
+ */
 static PetscErrorCode scale_columns(problem *p, const moments *m)
 {
   const layout *columns = p->in->A->columns;
   double counts[2] = {0};
   TRY(block_create(columns, 1, &p->column_scale));
+  TRY(block_create(columns, 1, &p->operand_scale));
   for (int64_t j = 0; j < columns->count; j++) {
     const bool zero = m->norm.values[j] == 0, flat = m->spread.values && m->spread.values[j] == 0;
-    const bool absorbed = flat && !zero && p->in->intercept && !p->in->L;
+    const bool absorbed = flat && !zero && p->in->intercept;
+    const bool standardised = p->in->standardize && m->spread.values && !flat;
     counts[0] += zero;
     counts[1] += absorbed;
-    p->column_scale.values[j] = absorbed ? 0
-                                : p->in->standardize && m->spread.values && !flat
-                                    ? sqrt(p->total_weight) / m->spread.values[j]
-                                    : 1;
+    p->column_scale.values[j] = standardised ? sqrt(p->total_weight) / m->spread.values[j] : 1;
+    p->operand_scale.values[j] = absorbed ? 0 : p->column_scale.values[j];
   }
   TRY(sum_all(columns->comm, 2, counts));
   p->untouched = (int64_t)counts[0];
   p->constant = (int64_t)counts[1];
-  if (!p->in->standardize && !p->constant) block_destroy(&p->column_scale);
+  if (!p->in->standardize) block_destroy(&p->column_scale);
+  if (!p->in->standardize && !p->constant) block_destroy(&p->operand_scale);
   return OK;
 }
 
@@ -78,7 +80,7 @@ static PetscErrorCode norms_of_kept_rows(const problem *p, const block *sizes, b
 static void enter_columns(const problem *p, block *values)
 {
   for (int64_t j = 0; j < values->rows->count; j++)
-    values->values[j] *= (p->column_scale.values ? p->column_scale.values[j] : 1) / p->matrix_scale;
+    values->values[j] *= (p->operand_scale.values ? p->operand_scale.values[j] : 1) / p->matrix_scale;
 }
 
 static PetscErrorCode measure_columns(problem *p, const moments *m)
@@ -87,7 +89,6 @@ static PetscErrorCode measure_columns(problem *p, const moments *m)
   block *sizes = &e->scales.columns;
   if (e->reflector.values) {
     TRY(norms_of_kept_rows(p, NULL, &e->column_norms, sizes));
-    TRY(block_duplicate(&p->centre, &e->centre));
   } else {
     TRY(block_duplicate(&m->norm, &e->column_norms));
     TRY(block_duplicate(p->in->intercept && m->spread.values ? &m->spread : &m->norm, sizes));
@@ -95,7 +96,7 @@ static PetscErrorCode measure_columns(problem *p, const moments *m)
   double smallest, largest = 0;
   for (int64_t j = 0; j < sizes->rows->count; j++) {
     e->column_norms.values[j] = fmax(e->column_norms.values[j], sizes->values[j]);
-    largest = fmax(largest, (p->column_scale.values ? p->column_scale.values[j] : 1) * sizes->values[j]);
+    largest = fmax(largest, (p->operand_scale.values ? p->operand_scale.values[j] : 1) * sizes->values[j]);
   }
   TRY(reduce_all(matrix_comm(p->in->A), MPI_MAX, 1, &largest));
   if (isinf(largest)) return refuse("the weighted values of A overflow; rescale A or the weights");
@@ -107,7 +108,10 @@ static PetscErrorCode measure_columns(problem *p, const moments *m)
   }
   enter_columns(p, sizes);
   enter_columns(p, &e->column_norms);
-  if (e->centre.values) enter_columns(p, &e->centre);
+  if (p->in->intercept) {
+    TRY(block_duplicate(&p->centre, &e->centre));
+    enter_columns(p, &e->centre);
+  }
   TRY(positive_range(sizes->rows, sizes->values, &smallest, &largest));
   e->scales.column_span = largest / smallest;
   return OK;
@@ -123,7 +127,7 @@ static PetscErrorCode make_operand(problem *p, const block *weights)
   TRY(scales_measure_rows(in->A, &m, p->e.row_scale, &p->e.scales));
   TRY(measure_columns(p, &m));
   return operand_create(
-      (operand_parts){in->A, 1 / p->matrix_scale, p->e.row_scale, &p->centre, &p->column_scale}, &p->e.A);
+      (operand_parts){in->A, 1 / p->matrix_scale, p->e.row_scale, &p->centre, &p->operand_scale}, &p->e.A);
 }
 
 /* B <- D_r (B - A prior - 1 means^T) / data_scale */
@@ -200,8 +204,8 @@ PetscErrorCode problem_create(const inputs *in, const block *weights, int64_t no
 PetscErrorCode problem_destroy(problem *p)
 {
   TRY(tikho_matrix_destroy(&p->e.A));
-  block *blocks[] = {&p->e.B,  &p->e.column_norms, &p->e.truth,      &p->e.reflector, &p->e.centre,
-                     &p->mean, &p->centre,         &p->column_scale, &p->root_weights};
+  block *blocks[] = {&p->e.B,  &p->e.column_norms, &p->e.truth,      &p->e.reflector,  &p->e.centre,
+                     &p->mean, &p->centre,         &p->column_scale, &p->root_weights, &p->operand_scale};
   for (int i = 0; i < LENGTH(blocks); i++) block_destroy(blocks[i]);
   scales_destroy(&p->e.scales);
   FREE(p->e.row_scale);

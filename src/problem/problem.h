@@ -13,6 +13,7 @@ typedef struct {
   double matrix_scale, data_scale, total_weight;
   block root_weights;       /* of the user's rows; without values when there are no weights */
   block mean, column_scale; /* without values when there is no intercept, or nothing to scale */
+  block operand_scale;      /* the column scale, but 0 for a column that the intercept accounts for */
   block centre;             /* what the operand subtracts from each row: the mean, but for a reflector */
   double *target_means;
   int64_t untouched, constant; /* columns that are zero, and others that the intercept accounts for */

@@ -96,23 +96,36 @@ static PetscErrorCode fit_row_sizes(const matrix *A, block *sizes)
   return OK;
 }
 
+static void weigh(const double *row_scale, block *sizes)
+{
+  for (int64_t i = 0; row_scale && i < sizes->rows->count; i++) sizes->values[i] *= row_scale[i];
+}
+
 PetscErrorCode scales_measure_rows(const matrix *A, const moments *m, const double *row_scale, scales *out)
 {
   block *sizes = &out->rows;
-  double smallest, largest;
+  double least, greatest;
+  TRY(positive_range(A->rows, row_scale, &least, &greatest));
+  out->uneven_weights = greatest > UNEVEN * least;
+
   TRY(block_duplicate(&m->row_size, sizes));
   for (int64_t i = 0; row_scale && i < A->rows->count; i++)
     if (row_scale[i] == 0) sizes->values[i] = 0;
   TRY(relate_to_median(sizes, &out->lightest, &out->heaviest));
-  TRY(positive_range(A->columns, m->norm.values, &smallest, &largest));
-  if (A->storage != TIKHO_MATRIX_FREE && (has_heavy_rows(out) || largest > UNEVEN * smallest)) {
+  if (has_heavy_rows(out)) TRY(block_duplicate(sizes, &out->norms));
+  TRY(positive_range(A->columns, m->norm.values, &least, &greatest));
+  if (A->storage != TIKHO_MATRIX_FREE && (has_heavy_rows(out) || greatest > UNEVEN * least)) {
     TRY(fit_row_sizes(A, sizes));
     TRY(relate_to_median(sizes, &out->lightest, &out->heaviest));
   }
   out->heaviest_unweighted = out->heaviest;
   if (row_scale) {
-    for (int64_t i = 0; i < A->rows->count; i++) sizes->values[i] *= row_scale[i];
+    weigh(row_scale, sizes);
     TRY(relate_to_median(sizes, &out->lightest, &out->heaviest));
+  }
+  if (out->norms.values) {
+    weigh(row_scale, &out->norms);
+    TRY(relate_to_median(&out->norms, &least, &greatest));
   }
   if (!has_uneven_rows(out)) block_destroy(sizes);
   return OK;
@@ -121,5 +134,6 @@ PetscErrorCode scales_measure_rows(const matrix *A, const moments *m, const doub
 void scales_destroy(scales *s)
 {
   block_destroy(&s->rows);
+  block_destroy(&s->norms);
   block_destroy(&s->columns);
 }

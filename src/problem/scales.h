@@ -14,6 +14,11 @@ typedef struct {
   block rows;
   double heaviest, lightest;  /* of the rows that are not empty */
   double heaviest_unweighted; /* the same without the weights */
+  bool uneven_weights;
+
+  /* The same by the rows' plain norms, in which a row is also heavy if it holds a huge entry of a sparse
+   * column. The block has no values unless some row is heavy in that sense. */
+  block norms;
 
   /* The norm of each column of the equations' A, centred if that is, where no row counts for more than the
    * median row. Estimates when A is matrix-free. */

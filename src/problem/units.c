@@ -16,7 +16,7 @@ void problem_enter(const problem *p, block *X)
   for (int64_t j = 0; j < X->rows->count; j++) {
     const double scale = unit(p, j), origin = prior(p, j);
     double *x = block_row(X, j);
-    for (int64_t t = 0; t < X->width; t++) x[t] = scale != 0 ? (x[t] - origin) / scale : 0;
+    for (int64_t t = 0; t < X->width; t++) x[t] = (x[t] - origin) / scale;
   }
 }
 

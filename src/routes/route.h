@@ -13,6 +13,8 @@ typedef struct {
   bool vectors, spread; /* explicit U and V; exact uncertainty */
   bool automatic;       /* the user named no method, so the route may take any shortcut that loses nothing */
 
+  bool thorough; /* a quicker reduction has failed the final check, so this one takes no shortcut */
+
   double tol;
   int64_t max_iterations; /* 0 lets the route decide */
   double memory;          /* bytes that each process may use, A included */

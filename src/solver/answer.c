@@ -39,6 +39,36 @@ static PetscErrorCode residual_squares(const problem *p, const block *R, double 
   return sum_all(R->rows->comm, R->width, squares);
 }
 
+/* The residual of a pinned row is the rounding error of x, which its weight would raise above all the others.
+ * The fit knows the norm without that. */
+static PetscErrorCode fitted_residual_squares(solver *s, const tikho_point *points, double *squares)
+{
+  for (int64_t target = 0; target < s->problem.targets; target++) {
+    const tikho_point point = solver_point(s, points[target]);
+    SCOPED(table_destroy) table t = {0};
+    TRY(table_create(SET(RESIDUAL), target, 1, 1, &point, &t));
+    TRY(fit_evaluate(s->fit, &t));
+    if (!isnan(t.values[RESIDUAL][0])) squares[target] = t.values[RESIDUAL][0];
+  }
+  return OK;
+}
+
+/* Without weights, the residuals of the check are the user's but for their sign and unit. */
+static PetscErrorCode find_residuals(solver *s, const selection *chosen, const bounded_outcome *outcomes,
+                                     double *squares)
+{
+  sweep *w = &s->sweep;
+  const problem *p = &s->problem;
+  if (p->root_weights.values)
+    TRY(problem_residuals(p, s->in.A, &s->in.B, chosen->targets, &w->x, &w->residual));
+  else
+    block_scale(&w->residual, -p->data_scale);
+  TRY(residual_squares(p, &w->residual, squares));
+  if (!has_heavy_rows(&p->e.scales) && !p->e.reflector.values && !s->fit->stiff) return OK;
+  for (int64_t t = 0; solver_bounded(s) && t < chosen->count; t++) squares[t] = outcomes[t].residual;
+  return solver_bounded(s) ? OK : fitted_residual_squares(s, chosen->points, squares);
+}
+
 /* |r|^2 / (m - dof) estimates the variance of a datum, unless the fit leaves next to nothing free. */
 static double noise_of(const solver *s, const tikho_choice *c, double dof)
 {
@@ -56,6 +86,7 @@ PetscErrorCode answer_choices(solver *s)
   SCRATCH(int64_t, targets, count);
   SCRATCH(tikho_point, points, count);
   SCRATCH(bounded_outcome, outcomes, count);
+  SCRATCH(bool, converged, count);
   SCRATCH(double, figures, 4 * count);
   double *penalty = figures, *residual = figures + count, *intercept = figures + 2 * count,
          *error = figures + 3 * count;
@@ -64,13 +95,11 @@ PetscErrorCode answer_choices(solver *s)
 
   TRY(exact_dof(s));
   TRY(block_create(s->in.A->columns, count, &w->x));
-  TRY(solver_expand(s, &chosen, &w->x));
-  TRY(solver_bound(s, &p->e.B, &chosen, &w->x, outcomes));
+  TRY(block_create(s->in.A->rows, count, &w->residual));
+  TRY(solver_solve(s, &chosen, &w->x, converged, outcomes, &w->residual));
   TRY(penalty_squares(p->e.L, &w->x, penalty));
   solver_leave(s, &w->x);
-  TRY(block_create(s->in.A->rows, count, &w->residual));
-  TRY(problem_residuals(p, s->in.A, &s->in.B, targets, &w->x, &w->residual));
-  TRY(residual_squares(p, &w->residual, residual));
+  TRY(find_residuals(s, &chosen, outcomes, residual));
   TRY(problem_intercepts(p, targets, &w->x, intercept));
   TRY(solver_errors(s, targets, &w->x, error));
 
@@ -81,9 +110,25 @@ PetscErrorCode answer_choices(solver *s)
     c->solution_norm = problem_penalty_unit(p) * sqrt(penalty[t]);
     c->intercept = s->in.intercept ? intercept[t] : NAN;
     c->error = error[t];
-    if (solver_bounded(s)) c->converged = outcomes[t].converged, c->dof = outcomes[t].dof + s->in.intercept;
+    c->converged = converged[t];
+    if (solver_bounded(s)) c->dof = outcomes[t].dof + s->in.intercept;
     c->noise_std = noise_of(s, c, isnan(c->dof) ? unbounded_dof : c->dof);
   }
+  return OK;
+}
+
+/* No x is returned, but the figures of the sweep rest on the fit, which uneven sizes can mislead. So the
+ * least regularised solution of the first target is checked for them all. */
+PetscErrorCode answer_nothing(solver *s)
+{
+  const scales *sizes = &s->problem.e.scales;
+  const grid *g = &s->sweep.grid;
+  if (solver_bounded(s) || !(has_uneven_rows(sizes) || has_uneven_columns(sizes))) return OK;
+  const int64_t place = g->place[g->count - 1];
+  bool converged;
+  SCRATCH_BLOCK(Y, s->in.A->columns, 1);
+  TRY(solver_solve(s, &(selection){1, &(int64_t){0}, &g->shown[place]}, &Y, &converged, NULL, NULL));
+  if (!converged) columns_mark_unconverged(&s->sweep, 0, place);
   return OK;
 }
 

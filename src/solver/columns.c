@@ -49,6 +49,12 @@ PetscErrorCode columns_record_scores(solver *s, int64_t target, const rule *r, c
   return record(&s->sweep, r->name, target, scores, r->unit == SOLUTION_SQUARED, units[r->unit], 0);
 }
 
+void columns_mark_unconverged(sweep *w, int64_t target, int64_t point)
+{
+  for (const tikho_column *c = w->columns; c < w->columns + w->result.column_count; c++)
+    if (!strcmp(c->name, "converged")) ((double *)c->values)[target * w->grid.count + point] = 0;
+}
+
 /* ---- Errors against the truth ---- */
 
 /* The errors of the listed points of the grid, by forming each solution. Under bounds, if there are
@@ -61,13 +67,15 @@ static PetscErrorCode expand_points(solver *s, int64_t target, int64_t count, co
   SCRATCH(int64_t, targets, batch + 1);
   SCRATCH(tikho_point, points, batch + 1);
   SCRATCH(double, errors, batch + 1);
+  SCRATCH(bool, converged, batch + 1);
   for (int64_t first = 0; first < count; first += batch) {
     const selection wanted = {min64(batch, count - first), targets, points};
     for (int64_t j = 0; j < wanted.count; j++)
       targets[j] = target, points[j] = g->shown[g->place[indices[first + j]]];
     SCRATCH_BLOCK(X, s->in.A->columns, wanted.count);
-    TRY(solver_expand(s, &wanted, &X));
-    if (outcomes) TRY(solver_bound(s, &s->problem.e.B, &wanted, &X, outcomes + first));
+    TRY(outcomes ? solver_solve(s, &wanted, &X, converged, outcomes + first, NULL)
+                 : solver_expand(s, &wanted, &X, converged));
+    for (int64_t j = 0; outcomes && j < wanted.count; j++) outcomes[first + j].converged = converged[j];
     if (!s->in.truth.values) continue;
     outcomes ? solver_leave(s, &X) : problem_leave(&s->problem, &X);
     double *out;

@@ -6,30 +6,45 @@ static void convert_points(const solver *s, const selection *wanted, tikho_point
   for (int64_t j = 0; j < wanted->count; j++) points[j] = solver_point(s, wanted->points[j]);
 }
 
-PetscErrorCode solver_expand(solver *s, const selection *wanted, block *Y)
+PetscErrorCode solver_expand(solver *s, const selection *wanted, block *Y, bool *converged)
 {
   SCRATCH(tikho_point, points, wanted->count);
   convert_points(s, wanted, points);
-  SCRATCH(bool, converged, wanted->count);
   return s->fit->methods->expand(s->fit, &(selection){wanted->count, wanted->targets, points}, Y, converged);
 }
 
-PetscErrorCode solver_bound(solver *s, const block *B, const selection *wanted, block *Y,
-                            bounded_outcome *outcomes)
+static PetscErrorCode enter_bound(const solver *s, const block *bound, block *out)
 {
-  if (!solver_bounded(s)) return OK;
+  TRY(block_duplicate(bound, out));
+  problem_enter(&s->problem, out);
+  return OK;
+}
+
+PetscErrorCode solver_finish(solver *s, const block *B, const selection *wanted, block *Y, bool *converged,
+                             bounded_outcome *outcomes, block *residuals)
+{
   SCRATCH(tikho_point, points, wanted->count);
+  convert_points(s, wanted, points);
+  solutions x = {B, .pairs = {wanted->count, wanted->targets, points}, Y, residuals};
+  if (!solver_bounded(s)) return solver_verify(s, &x, converged);
+
   SCRATCH(bounded_outcome, unwanted, wanted->count);
   EMPTY_BLOCK(lower);
   EMPTY_BLOCK(upper);
-  convert_points(s, wanted, points);
-  TRY(block_duplicate(&s->in.lower, &lower));
-  TRY(block_duplicate(&s->in.upper, &upper));
-  problem_enter(&s->problem, &lower);
-  problem_enter(&s->problem, &upper);
-  return bounded_solve(&s->problem.e, B, &lower, &upper, &s->plan.demand,
-                       &(selection){wanted->count, wanted->targets, points}, Y,
-                       outcomes ? outcomes : unwanted);
+  TRY(enter_bound(s, &s->in.lower, &lower));
+  TRY(enter_bound(s, &s->in.upper, &upper));
+  x.lower = &lower, x.upper = &upper;
+  if (!outcomes) outcomes = unwanted;
+  TRY(bounded_solve(&s->problem.e, B, &lower, &upper, &s->plan.demand, &x.pairs, Y, outcomes));
+  for (int64_t j = 0; j < wanted->count; j++) converged[j] = outcomes[j].converged;
+  return solver_verify(s, &x, converged);
+}
+
+PetscErrorCode solver_solve(solver *s, const selection *wanted, block *Y, bool *converged,
+                            bounded_outcome *outcomes, block *residuals)
+{
+  TRY(solver_expand(s, wanted, Y, converged));
+  return solver_finish(s, &s->problem.e.B, wanted, Y, converged, outcomes, residuals);
 }
 
 /* Rounding on the way back must not carry x past a bound. */
@@ -80,11 +95,17 @@ static bool same_point(tikho_point a, tikho_point b)
   return a.alpha == b.alpha && a.rank == b.rank && a.steps == b.steps;
 }
 
-static bool reported(const sweep *w, int64_t target, tikho_point point)
+/* Where the point stands among the grid's, in the user's order; -1 if it is not there. */
+static int64_t place_of(const sweep *w, tikho_point point)
 {
   for (int64_t i = 0; i < w->grid.count; i++)
-    if (same_point(w->grid.shown[i], point)) return true;
-  return w->choices && same_point(w->choices[target].point, point);
+    if (same_point(w->grid.shown[i], point)) return i;
+  return -1;
+}
+
+static bool reported(const sweep *w, int64_t target, tikho_point point)
+{
+  return place_of(w, point) >= 0 || (w->choices && same_point(w->choices[target].point, point));
 }
 
 /* The result says whether its own points converged. Nothing would say so of others, so they must. */
@@ -98,12 +119,20 @@ static PetscErrorCode reach_new_points(solver *s, const selection *wanted)
   if (!goal.count) return OK;
   goal.final = true;
   for (bool finished = false; !finished;) TRY(s->fit->methods->advance(s->fit, &goal, &finished));
-  SCOPED(table_destroy) table t = {0};
-  TRY(table_create(SET(CONVERGED), 0, s->problem.targets, goal.count, points, &t));
-  TRY(fit_evaluate(s->fit, &t));
-  for (int64_t i = 0; i < t.targets * goal.count; i++)
-    if (t.values[CONVERGED][i] != 1)
-      return refuse("a point outside the sweep does not converge; sweep over it to get what there is");
+  return OK;
+}
+
+/* A solution may fall short where the sweep saw no sign of it, and the result is then corrected. */
+static PetscErrorCode report_unconverged(solver *s, int64_t target, tikho_point point)
+{
+  sweep *w = &s->sweep;
+  const int64_t place = place_of(w, point);
+  const bool chosen = w->choices && same_point(w->choices[target].point, point);
+  if (chosen) w->choices[target].converged = false;
+  if (place >= 0 && target < w->result.swept_targets)
+    columns_mark_unconverged(w, target, place);
+  else if (!chosen)
+    return refuse("a point outside the sweep does not converge; sweep over it to get what there is");
   return OK;
 }
 
@@ -117,8 +146,11 @@ PetscErrorCode tikho_solutions(solver *s, int64_t count, const int64_t *targets,
   TRY(reach_new_points(s, &wanted));
   block_destroy(X);
   TRY(block_create(s->in.A->columns, count, X));
-  TRY(solver_expand(s, &wanted, X));
-  TRY(solver_bound(s, &s->problem.e.B, &wanted, X, NULL));
+  SCRATCH(bool, converged, count);
+  TRY(solver_solve(s, &wanted, X, converged, NULL, NULL));
+  for (int64_t j = 0; j < count; j++)
+    if (!converged[j]) TRY(report_unconverged(s, targets[j], points[j]));
+  warn_of_grid(s);
   solver_leave(s, X);
   *x = block_as_array(X);
   return OK;
@@ -133,6 +165,12 @@ PetscErrorCode tikho_svd(solver *s, tikho_array *U, tikho_array *sigma, tikho_ar
   const block *left, *right;
   spectrum model;
   TRY(f->methods->left_vectors(f, &left));
+  if (s->problem.e.reflector.values) {
+    block_destroy(&s->sweep.left_vectors);
+    TRY(block_duplicate(left, &s->sweep.left_vectors));
+    TRY(equations_reflect(&s->problem.e, &s->sweep.left_vectors));
+    left = &s->sweep.left_vectors;
+  }
   TRY(f->methods->right_vectors(f, &right));
   TRY(f->methods->describe(f, 0, 1, &model));
   SCOPED(layout_destroy) layout *l = NULL;

@@ -2,6 +2,15 @@
 #include "routes/sampled_spread.h"
 #include "solver/solver.h"
 
+/* A target has converged only if all that was asked for it has. */
+static void fall_short(solver *s, int64_t target, const char *code, const char *text)
+{
+  tikho_choice *c = &s->sweep.choices[target];
+  if (c->converged) s->sweep.findings[target] |= EXTRA_UNCONVERGED;
+  c->converged = false;
+  warn(s, code, "%s; allow more iterations, a larger alpha or a looser tolerance", text);
+}
+
 /* Turns the variance v of y, for unit noise, into the deviation of x; and v's error into that deviation's. */
 static void to_deviations(const solver *s, block *variance, block *error)
 {
@@ -35,9 +44,10 @@ static PetscErrorCode uncertainty(solver *s)
     TRY(sampled_spread(&s->problem.e, &s->plan.demand, count, points,
                        &(spread_estimate){w->x_std, w->resolution, w->x_std_error, w->resolution_error},
                        &converged));
-    if (!converged)
-      warn(s, "probes_unconverged",
-           "the probes for the uncertainty did not converge, so it is likely too small");
+    for (int64_t t = 0; !converged && t < count; t++)
+      fall_short(s, t, "probes_unconverged",
+                 "the probes for the uncertainty did not converge, so it is likely too small");
+    if (!converged && !s->options.max_iterations) w->retry = s->plan.fallback;
   }
   to_deviations(s, &w->x_std, &w->x_std_error);
   return OK;
@@ -52,8 +62,10 @@ static PetscErrorCode recover(solver *s)
   for (int64_t t = 0; t < count; t++) columns[t] = s->problem.targets, points[t] = w->choices[t].point;
   const selection wanted = {count, columns, points};
   TRY(block_create(s->in.A->columns, count, &w->recovered));
-  TRY(solver_expand(s, &wanted, &w->recovered));
-  TRY(solver_bound(s, &s->problem.e.B, &wanted, &w->recovered, NULL));
+  SCRATCH(bool, converged, count);
+  TRY(solver_solve(s, &wanted, &w->recovered, converged, NULL, NULL));
+  for (int64_t t = 0; t < count; t++)
+    if (!converged[t]) fall_short(s, t, "recovery_unconverged", "the recovered model did not converge");
   solver_leave(s, &w->recovered);
   return OK;
 }
@@ -89,7 +101,10 @@ static PetscErrorCode ensemble(solver *s)
   SCRATCH(tikho_point, points, members + 1);
   SCRATCH_BLOCK(parts, s->in.A->columns, members + 1);
   for (int64_t j = 0; j <= members; j++) columns[j] = j ? first + j - 1 : 0, points[j] = w->choices[0].point;
-  TRY(solver_expand(s, &(selection){members + 1, columns, points}, &parts));
+  const selection linear = {members + 1, columns, points};
+  SCRATCH(bool, converged, members + 1);
+  TRY(solver_bounded(s) ? solver_expand(s, &linear, &parts, converged)
+                        : solver_solve(s, &linear, &parts, converged, NULL, NULL));
   TRY(block_create(parts.rows, members, &w->ensemble));
   perturb(&parts, 1, level, &w->ensemble);
 
@@ -97,8 +112,11 @@ static PetscErrorCode ensemble(solver *s)
     SCRATCH_BLOCK(noisy, p->e.B.rows, members);
     perturb(&p->e.B, first, level, &noisy);
     for (int64_t j = 0; j < members; j++) columns[j] = j;
-    TRY(solver_bound(s, &noisy, &(selection){members, columns, points}, &w->ensemble, NULL));
+    TRY(solver_finish(s, &noisy, &(selection){members, columns, points}, &w->ensemble, converged + 1, NULL,
+                      NULL));
   }
+  for (int64_t j = 1; j <= members; j++)
+    if (!converged[j]) fall_short(s, 0, "ensemble_unconverged", "a refit of the ensemble did not converge");
   solver_leave(s, &w->ensemble);
   TRY(block_create(parts.rows, 1, &w->ensemble_std));
   sample_deviations(&w->ensemble, &w->ensemble_std);

@@ -61,9 +61,9 @@ PetscErrorCode tikho_create(const tikho_problem *given, const tikho_options *opt
 
 static PetscErrorCode sweep_destroy(sweep *w)
 {
-  block *blocks[] = {&w->x,     &w->residual,   &w->recovered,   &w->ensemble,         &w->ensemble_std,
-                     &w->x_std, &w->resolution, &w->x_std_error, &w->resolution_error, &w->solutions,
-                     &w->sigma};
+  block *blocks[] = {
+      &w->x,          &w->residual,    &w->recovered,        &w->ensemble,  &w->ensemble_std, &w->x_std,
+      &w->resolution, &w->x_std_error, &w->resolution_error, &w->solutions, &w->left_vectors, &w->sigma};
   for (int i = 0; i < LENGTH(blocks); i++) block_destroy(blocks[i]);
   search_destroy(&w->search);
   grid_destroy(&w->grid);
@@ -169,6 +169,7 @@ static PetscErrorCode make_plan(const solver *s, const tikho_grid *wanted, const
   TRY(plan_create(s->comm, &outline, &s->options, wanted, settled, out));
   out->demand.U = s->given.U, out->demand.sigma = s->given.sigma, out->demand.V = s->given.V;
   out->demand.svd_scale = s->problem.matrix_scale;
+  out->demand.thorough = s->thorough;
   return OK;
 }
 
@@ -228,26 +229,57 @@ static void publish(solver *s)
   r->history.iteration = w->search.history[0], r->history.error = w->search.history[1];
 }
 
+/* One try at a sweep, on the present fit. It ends early if the check asks for a retry. */
+static PetscErrorCode attempt_sweep(solver *s)
+{
+  sweep *w = &s->sweep;
+  tikho_result *r = &w->result;
+  *r = (tikho_result){.m = s->in.A->rows->size, .n = s->in.A->columns->size, .targets = s->in.B.width};
+  r->swept_targets = s->options.all_targets ? r->targets : min64(r->targets, SWEPT_BY_DEFAULT);
+  TRY(search_run(s));
+  const double searched = MPI_Wtime();
+  TRY(solver_pause(s, "expand", 0));
+  TRY(w->choices ? answer_choices(s) : answer_nothing(s));
+  if (w->retry) return OK;
+  if (columns_show_bounds(s)) TRY(columns_apply_bounds(s));
+  TRY(answer_spectrum(s));
+  TRY(extras_compute(s));
+  TRY(share_choices(s, NULL));
+  TRY(warnings_collect(s));
+  r->seconds.expand = MPI_Wtime() - searched;
+  return OK;
+}
+
+static PetscErrorCode prepare_retry(solver *s)
+{
+  const tikho_grid *wanted = s->sweep.wanted;
+  const method *next = s->sweep.retry;
+  char reason[sizeof s->plan.shown.reason];
+  s->thorough = s->plan.method->direct;
+  if (s->thorough)
+    snprintf(reason, sizeof reason, "%.130s; done again with pivoting, as the first answer lost digits",
+             s->plan.shown.reason);
+  else
+    snprintf(reason, sizeof reason, "the answer of %s was not right to the tolerance", s->plan.method->name);
+  TRY(sweep_destroy(&s->sweep));
+  s->sweep.wanted = wanted;
+  TRY(solver_change_method(s, next));
+  memcpy(s->plan.shown.reason, reason, sizeof reason);
+  return OK;
+}
+
 static PetscErrorCode run_sweep(solver *s, const plan *next)
 {
   tikho_result *r = &s->sweep.result;
   const double start = MPI_Wtime();
-  *r = (tikho_result){.m = s->in.A->rows->size, .n = s->in.A->columns->size, .targets = s->in.B.width};
-  r->swept_targets = s->options.all_targets ? r->targets : min64(r->targets, SWEPT_BY_DEFAULT);
   TRY(prepare_fit(s, next));
-  TRY(search_run(s));
-  const double searched = MPI_Wtime();
-  r->seconds.reduce = s->setup_seconds + searched - start - r->seconds.sweep;
+  TRY(attempt_sweep(s));
+  while (s->sweep.retry) {
+    TRY(prepare_retry(s));
+    TRY(attempt_sweep(s));
+  }
+  r->seconds.reduce = s->setup_seconds + MPI_Wtime() - start - r->seconds.sweep - r->seconds.expand;
   s->setup_seconds = 0;
-
-  TRY(solver_pause(s, "expand", 0));
-  if (s->sweep.choices) TRY(answer_choices(s));
-  if (columns_show_bounds(s)) TRY(columns_apply_bounds(s));
-  TRY(share_choices(s, NULL));
-  TRY(answer_spectrum(s));
-  TRY(extras_compute(s));
-  TRY(warnings_collect(s));
-  r->seconds.expand = MPI_Wtime() - searched;
   publish(s);
   TRY_MPI(MPI_Bcast(&r->seconds, sizeof r->seconds, MPI_BYTE, 0, s->comm));
   return OK;

@@ -24,7 +24,13 @@ typedef struct {
 } search;
 
 /* What judging a target's scores found, besides its choice. */
-typedef enum { UNSETTLED = 1, RULE_FAILED = 2, UNSCORED = 4, NEAR_TOP = 8 } finding;
+typedef enum {
+  UNSETTLED = 1,
+  RULE_FAILED = 2,
+  UNSCORED = 4,
+  NEAR_TOP = 8,
+  EXTRA_UNCONVERGED = 16 /* x has converged, but something else that was asked for has not */
+} finding;
 
 /* What one sweep owns. */
 typedef struct {
@@ -34,6 +40,9 @@ typedef struct {
   grid grid;
   int64_t ties; /* ranks that split a repeated singular value */
 
+  double failed_check; /* the largest error that the check found in a solution that had converged; or 0 */
+  const method *retry; /* the method to repeat the sweep with, because of the check; or NULL */
+
   tikho_column columns[MAX_COLUMNS];
   tikho_choice *choices;
   unsigned char *findings;
@@ -42,7 +51,7 @@ typedef struct {
   double *spectrum;
   block x, residual, recovered, ensemble, ensemble_std;
   block x_std, resolution, x_std_error, resolution_error;
-  block solutions, sigma; /* for later calls */
+  block solutions, left_vectors, sigma; /* for later calls */
 } sweep;
 
 struct tikho_solver {
@@ -57,6 +66,7 @@ struct tikho_solver {
   uint64_t fingerprint; /* of the inputs; 0 until a checkpoint needs it */
   double setup_seconds;
 
+  bool thorough; /* as in a demand */
   plan plan;
   fit *fit;
   sweep sweep;
@@ -87,23 +97,44 @@ PetscErrorCode columns_record_curve(solver *s, int64_t target, const curve *c);
 PetscErrorCode columns_record_scores(solver *s, int64_t target, const rule *r, const double *scores);
 PetscErrorCode columns_record_errors(solver *s, table *t);
 PetscErrorCode columns_apply_bounds(solver *s);
+/* Records that the solution at one of the grid's points, in the user's order, has not converged. */
+void columns_mark_unconverged(sweep *w, int64_t target, int64_t point);
 void columns_destroy(sweep *w);
 
-/* expand.c. Points are in the user's units. The first gives solutions of the equations, the second moves
- * those for the columns of B inside the bounds, if there are any, and the third turns them into the user's
- * x. */
-PetscErrorCode solver_expand(solver *s, const selection *wanted, block *Y);
-PetscErrorCode solver_bound(solver *s, const block *B, const selection *wanted, block *Y,
-                            bounded_outcome *outcomes /* or NULL */);
+/* expand.c. Points are in the user's units, and solutions in those of the equations. */
+/* The fit's own solutions, unchecked and without bounds. */
+PetscErrorCode solver_expand(solver *s, const selection *wanted, block *Y, bool *converged);
+/* Turns those for the columns of B into answers: moves them inside the bounds, if there are any, and checks
+ * them. `outcomes`, which are of bounds alone, and the `residuals` A Y - B may be NULL. */
+PetscErrorCode solver_finish(solver *s, const block *B, const selection *wanted, block *Y, bool *converged,
+                             bounded_outcome *outcomes, block *residuals);
+/* Both of those, for the targets of the equations. */
+PetscErrorCode solver_solve(solver *s, const selection *wanted, block *Y, bool *converged,
+                            bounded_outcome *outcomes, block *residuals);
+/* Turns them into the user's x. */
 void solver_leave(const solver *s, block *Y);
 /* The relative error of each column of the user's X against the truth of its target. */
 PetscErrorCode solver_errors(const solver *s, const int64_t *targets, const block *X, double *errors);
 
+/* Solutions, in the units of the equations. */
+typedef struct {
+  const block *B;
+  const block *lower, *upper; /* or NULL */
+  selection pairs;
+  block *Y;
+  block *residuals; /* to be set to A Y - B; or NULL */
+} solutions;
+
+/* verify.c: leaves `converged` set only for those that pass the check, and may ask for a retry. */
+PetscErrorCode solver_verify(solver *s, const solutions *x, bool *converged);
+
 /* answer.c, extras.c and warnings.c, in the order in which they run. */
 PetscErrorCode answer_choices(solver *s);
+PetscErrorCode answer_nothing(solver *s); /* instead, when nothing is chosen */
 PetscErrorCode answer_spectrum(solver *s);
 PetscErrorCode extras_compute(solver *s);
 PetscErrorCode warnings_collect(solver *s);
+void warn_of_grid(solver *s);
 void warn(solver *s, const char *code, const char *format, ...) __attribute__((format(printf, 3, 4)));
 
 static inline tikho_point solver_point(const solver *s, tikho_point shown)

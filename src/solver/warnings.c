@@ -39,22 +39,39 @@ static void warn_of_failed_rule(solver *s, int64_t count)
                      "the rule has no minimum inside this grid, so the least regularised point was taken");
 }
 
+static const char *remedy_for_failed_check(const solver *s)
+{
+  const equations *e = &s->problem.e;
+  if (e->centred && e->scales.heaviest_unweighted > UNEVEN)
+    return "some rows of A are far larger than the rest, and swamp the intercept: give their factors as "
+           "weights";
+  return s->plan.method->direct && !s->given.U
+             ? "rows or columns of very different sizes may need more memory or processes"
+             : "the method svd can do more where rows or columns differ widely in size";
+}
+
 static void warn_of_choices(solver *s)
 {
   const sweep *w = &s->sweep;
   int64_t unconverged = 0, unsettled = 0, edge = 0, failed = 0, unscored = 0, exact = 0;
   for (int64_t t = 0; t < w->result.targets; t++) {
     const tikho_choice *c = &w->choices[t];
-    unconverged += !c->converged;
+    unconverged += !c->converged && !(w->findings[t] & EXTRA_UNCONVERGED);
     unsettled += c->converged && w->findings[t] & UNSETTLED;
     failed += (w->findings[t] & RULE_FAILED) != 0;
     unscored += (w->findings[t] & UNSCORED) != 0;
     exact += is_auto(s->options.rule) && w->grid.count > 1 && c->dof > 0.95 * (double)s->problem.e.data;
     edge += c->at_edge && !(w->findings[t] & ~NEAR_TOP) && c->residual_norm > 0;
   }
+  if (w->failed_check > 0)
+    warn(s, "failed_check",
+         "a solution was tested against A and b, and is out by at least %.1g, which is more than the "
+         "tolerance; %s",
+         w->failed_check, remedy_for_failed_check(s));
   warn_for_targets(
       s, unconverged, "not_converged",
-      s->given.U
+      w->failed_check > 0 ? "the solution is not right to the tolerance"
+      : s->given.U
           ? "the solution needs more singular triplets than were saved; truncate with --rank, or save more"
           : "the solution did not converge; allow more iterations, a larger alpha or a looser tolerance");
   warn_for_targets(s, unsettled, "unsettled",
@@ -72,7 +89,7 @@ static void warn_of_choices(solver *s)
                    "are noisy, give --noise-std");
 }
 
-static void warn_of_grid(solver *s)
+void warn_of_grid(solver *s)
 {
   const sweep *w = &s->sweep;
   const tikho_column *c = w->columns;

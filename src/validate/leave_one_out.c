@@ -8,8 +8,7 @@
 
 #include "linalg/blas.h"
 #include "validate/filter_basis.h"
-
-#include <float.h>
+#include "validate/leverage.h"
 
 enum {
   PANEL_ROWS = 192,
@@ -27,6 +26,8 @@ typedef struct {
   const block *U;
   int64_t count; /* filtered columns of U */
   bool spans_data;
+  const leverages *careful; /* for the table's targets from `careful_first`; or NULL */
+  int64_t careful_first;
   int64_t first_target, targets, first_strength, strengths;
   double *coefficients; /* U->width x targets: U^T b */
   const filter_basis *filters;
@@ -48,26 +49,40 @@ VECTORISED static double square_row(int64_t count, const double *u, double *squa
   return sum;
 }
 
+/* What the whole basis leaves of a panel's targets, and of 1. */
+static PetscErrorCode find_outside(const slice *s, int64_t first, int64_t rows, double *squares,
+                                   double *outside, double *rest)
+{
+  const equations *e = &s->p->e;
+  const int64_t width = s->U->width, targets = s->targets;
+  const double *U = block_row(s->U, first);
+  for (int64_t i = 0; i < rows; i++) {
+    const double root = e->row_scale ? e->row_scale[first + i] : 1;
+    const double leverage = square_row(width, U + i * width, squares + i * width);
+    rest[i] = s->careful ? s->careful->slack.values[first + i]
+                         : 1 - (e->centred ? root * root / s->p->total_weight : 0) - leverage;
+    memcpy(outside + i * targets,
+           s->careful ? block_row(&s->careful->outside, first + i) + s->first_target - s->careful_first
+                      : block_row(&e->B, first + i) + s->first_target,
+           (size_t)targets * sizeof *outside);
+  }
+  if (s->careful) return OK;
+  TRY(gemm(PLAIN, PLAIN, rows, targets, width, -1, U, width, s->coefficients, targets, 1, outside, targets));
+  for (int64_t i = 0; i < rows; i++) {
+    if (rest[i] > leverage_rounding(width) && !s->spans_data) continue;
+    rest[i] = 0;
+    memset(outside + i * targets, 0, (size_t)targets * sizeof *outside);
+  }
+  return OK;
+}
+
 /* What lies beyond each truncation, for a panel: a slab of residuals, and of 1 - h, for each rank. */
 static PetscErrorCode make_tails(const slice *s, int64_t first, int64_t rows, double *squares,
                                  double *residual, double *slack)
 {
-  const equations *e = &s->p->e;
   const int64_t width = s->U->width, targets = s->targets, last = s->g->ranks;
-  const double *U = block_row(s->U, first), rounding = 16 * DBL_EPSILON * (4 + sqrt((double)width));
-  double *outside = residual + last * rows * targets, *rest = slack + last * rows;
-  for (int64_t i = 0; i < rows; i++)
-    memcpy(outside + i * targets, block_row(&e->B, first + i) + s->first_target,
-           (size_t)targets * sizeof *outside);
-  TRY(gemm(PLAIN, PLAIN, rows, targets, width, -1, U, width, s->coefficients, targets, 1, outside, targets));
-  for (int64_t i = 0; i < rows; i++) {
-    const double root = e->row_scale ? e->row_scale[first + i] : 1;
-    rest[i] = 1 - (e->centred ? root * root / s->p->total_weight : 0) -
-              square_row(width, U + i * width, squares + i * width);
-    if (rest[i] > rounding && !s->spans_data) continue;
-    rest[i] = 0;
-    memset(outside + i * targets, 0, (size_t)targets * sizeof *outside);
-  }
+  const double *U = block_row(s->U, first);
+  TRY(find_outside(s, first, rows, squares, residual + last * rows * targets, slack + last * rows));
   for (int64_t r = last - 1; r >= 0; r--) {
     const int64_t from = rank_at(s, r), to = rank_at(s, r + 1);
     double *slab = memcpy(residual + r * rows * targets, residual + (r + 1) * rows * targets,
@@ -125,7 +140,7 @@ static PetscErrorCode add_panels(const slice *s)
                                         PANEL_SPACE / ((ranks + 1 + s->filters->size) * s->targets)));
   const filter_basis *filters = s->filters;
   const int64_t formed = filters->size * s->targets;
-  const double *row_scale = s->p->e.row_scale;
+  const double *row_scale = s->p->root_weights.values;
   SCRATCH(double, squares, height *width + 1);
   SCRATCH(double, tail, (ranks + 1) * height * s->targets);
   SCRATCH(double, tail_slack, (ranks + 1) * height);
@@ -205,6 +220,11 @@ PetscErrorCode leave_one_out(const problem *p, fit *f, const grid *g, table *t)
   TRY(errors_create(t->targets, g->count, &errors));
   TRY(f->methods->left_vectors(f, &s.U));
   s.spans_data = s.U->width >= f->freedom;
+  SCOPED(leverages_destroy) leverages careful = {0};
+  if (leverages_need_care(&p->e, f)) {
+    TRY(leverages_create(&p->e, f, s.U, t->first_target, t->targets, &careful));
+    s.careful = &careful, s.careful_first = t->first_target, s.U = &careful.U;
+  }
   for (; s.first_strength < g->strengths; s.first_strength += s.strengths) {
     s.strengths = min64(STRENGTHS, g->strengths - s.first_strength);
     TRY(score_strengths(s, f, t, &errors));

@@ -110,9 +110,9 @@ static double *stacked_solution(int64_t m, int64_t n, const double *A, const dou
   return x;
 }
 
-static double *rescaled(int64_t n, const double *scales, double *x)
+static double *rescaled(int64_t n, const double *factors, double *x)
 {
-  for (int64_t j = 0; j < n; j++) x[j] *= scales[j];
+  for (int64_t j = 0; j < n; j++) x[j] *= factors[j];
   return x;
 }
 
@@ -129,20 +129,20 @@ TEST(badly_scaled_columns_keep_their_coefficients)
                               {130, 110, 12, 2}};
   for (int c = 0; c < LENGTH(cases); c++) {
     const int64_t m = cases[c][0], n = cases[c][1];
-    double *A = with_condition(m, n, 4, c), *scales = doubles(n);
+    double *A = with_condition(m, n, 4, c), *factors = doubles(n);
     const double *b = gaussian(m, 9);
     for (int64_t j = 0; j < n; j++)
-      scales[j] =
+      factors[j] =
           pow(10, -(double)cases[c][2] * (double)(j * 7 % n % cases[c][3]) / (double)(cases[c][3] - 1));
-    for (int64_t i = 0; i < m; i++) rescaled(n, scales, A + i * n);
+    for (int64_t i = 0; i < m; i++) rescaled(n, factors, A + i * n);
     equations e = equations_of(m, n, A, 1, b);
     fit *f = started_fit(&svd_route, &e, &cramped);
     const double least = pow(10, -2 * (double)cases[c][2]),
                  alphas[] = {1e-4, sqrt(least), 1e-4 * sqrt(least), least, 0};
     const int count = m < n ? 3 : LENGTH(alphas); /* below, alpha is lost in the reference's own rounding */
     for (int i = 0; i < count; i++)
-      AT_MOST(relative_error(n, rescaled(n, scales, solution_at(f, &e, 0, at_alpha(alphas[i]))),
-                             rescaled(n, scales, stacked_solution(m, n, A, b, alphas[i]))),
+      AT_MOST(relative_error(n, rescaled(n, factors, solution_at(f, &e, 0, at_alpha(alphas[i]))),
+                             rescaled(n, factors, stacked_solution(m, n, A, b, alphas[i]))),
               1e-12);
     MUST(fit_destroy(&f));
     release_equations(&e);

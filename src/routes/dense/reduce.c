@@ -55,19 +55,6 @@ static PetscErrorCode conclude(reduction *r)
   return OK;
 }
 
-static PetscErrorCode make_standard(reduction *r)
-{
-  const equations *e = r->e;
-  if (r->path == PATH_WHOLE)
-    return standard_form_create(e->A, &r->origin, &e->B, e->L, &r->form, &r->standard);
-  matrix *R;
-  TRY(block_as_matrix(&r->triangle, &R));
-  const PetscErrorCode outcome = standard_form_create(R, &r->origin, &r->data, e->L, &r->form, &r->standard);
-  TRY(tikho_matrix_destroy(&R));
-  block_destroy(&r->triangle);
-  return outcome;
-}
-
 /* The matrix that the core factors, in `copy` if it is A itself. */
 static PetscErrorCode core_matrix(const reduction *r, block *copy, const block **out)
 {
@@ -80,7 +67,7 @@ static PetscErrorCode begin_core(reduction *r)
   const matrix *A = r->e->A;
   EMPTY_BLOCK(copy);
   const block *entries;
-  if (r->e->L) TRY(make_standard(r));
+  if (r->e->L) TRY(make_standard_form(r, NULL));
   TRY(core_matrix(r, &copy, &entries));
   TRY(svd_begin(entries, r->e->L ? NULL : condensed_wide(r) ? A->rows : A->columns, &r->core));
   if (r->path == PATH_GRAM || r->wide || evenly_scaled(&r->origin)) block_destroy(&r->triangle);
@@ -105,6 +92,14 @@ static PetscErrorCode try_sketch(reduction *r)
   return conclude(r);
 }
 
+static PetscErrorCode start_over_stiff(reduction *r)
+{
+  start_over(r, PATH_WHOLE);
+  r->head.stiff = true;
+  TRY(reduce_stiff(r));
+  return conclude(r);
+}
+
 static PetscErrorCode start(reduction *r)
 {
   const equations *e = r->e;
@@ -112,7 +107,8 @@ static PetscErrorCode start(reduction *r)
     TRY(adopt_saved_triplets(r));
     return conclude(r);
   }
-  if (!*r->head.remark) TRY(try_sketch(r));
+  if (may_be_stiff(r) && (e->L || r->d.thorough)) return start_over_stiff(r);
+  if (!*r->head.remark && !may_be_stiff(r)) TRY(try_sketch(r));
   if (r->stage == REDUCED) return OK;
   if (r->path == PATH_WHOLE) return begin_core(r);
   r->stage = CONDENSING;
@@ -150,6 +146,7 @@ static PetscErrorCode settle_gram(reduction *r, const fit_goal *goal)
 
 static PetscErrorCode settle(reduction *r)
 {
+  if (may_be_stiff(r) && !core_is_well_conditioned(r)) return start_over_stiff(r);
   pedigree p = r->origin;
   if (r->e->L) {
     p.columns = r->standard.A.width, p.norms = r->standard.norms;
@@ -212,6 +209,7 @@ PetscErrorCode reduction_checkpoint(fit *head, store *s)
   EVEN_LAYOUT(penalised, head->comm, r->form.basis.width);
   TRY(svd_store(&r->core, rows, e->L ? penalised : condensed_wide(r) ? e->A->rows : e->A->columns, s));
   TRY(store_new_block(s, "dense.beta", r->core.modes, &r->beta));
+  head->stiff = may_be_stiff(r) && !r->core.factors;
   publish(r);
   return OK;
 }

@@ -60,6 +60,17 @@ const char *gram_objection(const reduction *r, const fit_goal *goal);
 /* The number of eigenvalues that must be resolved. */
 int64_t gram_expected_rank(const reduction *r);
 
+/* uneven.c */
+/* Whether the rows differ so much that an ordinary SVD may lose the light ones, and there is room for a stiff
+ * one. Not collective. */
+bool may_be_stiff(const reduction *r);
+/* Whether the finished core shows that it has lost nothing all the same. Not collective. */
+bool core_is_well_conditioned(const reduction *r);
+/* Makes the standard form, of the triangle if there is one. */
+PetscErrorCode make_standard_form(reduction *r, const row_grading *rows);
+/* Makes the core, and any standard form, accurate by rows and by columns. */
+PetscErrorCode reduce_stiff(reduction *r);
+
 /* saved.c */
 PetscErrorCode adopt_saved_triplets(reduction *r);
 

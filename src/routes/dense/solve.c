@@ -1,4 +1,5 @@
 /* From data to coordinates, and from coordinates to solutions. */
+#include "dense/projection.h"
 #include "routes/dense/reduction.h"
 
 #include <float.h>
@@ -42,8 +43,19 @@ static PetscErrorCode project_through_gram(reduction *r, const block *B)
   return OK;
 }
 
+/* The heavy rows of B cancel, and would leave their rounding errors in what lies outside. */
+static PetscErrorCode project_stiff(reduction *r, const block *B)
+{
+  EMPTY_BLOCK(rest);
+  TRY(block_duplicate(B, &rest));
+  TRY(project_out(&r->core.vectors[LEFT], &rest, &r->beta));
+  const int64_t spanned = svd_count(&r->core) + r->form.free_basis.width;
+  return spanned < r->head.freedom ? block_dots(&rest, &rest, r->outside) : OK;
+}
+
 PetscErrorCode reduction_project(reduction *r, const block *B)
 {
+  if (r->head.stiff) return project_stiff(r, B);
   const side data_side = condensed_wide(r) ? RIGHT : LEFT;
   if (r->path == PATH_GRAM && !r->wide)
     TRY(project_through_gram(r, B));

@@ -1,4 +1,5 @@
 /* Explicit singular vectors, and the uncertainty that needs them. */
+#include "dense/projection.h"
 #include "linalg/lapack.h"
 #include "routes/dense/reduction.h"
 
@@ -124,7 +125,7 @@ static PetscErrorCode unseen_shares(reduction *r, const block *X, double *shares
       const double share = 1 - row_dot(X, X, i);
       shares[i] = share > rounding ? share : 0;
     }
-    return OK;
+    return has_uneven_columns(&r->e->scales) ? refine_small_shares(X, NULL, NULL, shares, NULL) : OK;
   }
   EMPTY_BLOCK(Vt);
   EMPTY_BLOCK(rest); /* the rows of Z are too uneven for a difference of their norms */

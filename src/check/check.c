@@ -1,0 +1,78 @@
+#include "check/light_rows.h"
+
+#include "dense/blocks.h"
+#include "problem/problem.h"
+
+/* Makes alpha L^T L X. */
+static PetscErrorCode penalty_pressure(const claim *c, block *out)
+{
+  const matrix *L = c->e->L;
+  SCRATCH(double, alphas, c->pairs.count);
+  TRY(block_duplicate(c->X, out));
+  if (L) {
+    SCRATCH_BLOCK(image, L->rows, c->pairs.count);
+    TRY(normal_product(L, c->X, &image, out, alphas));
+  }
+  for (int64_t t = 0; t < c->pairs.count; t++) alphas[t] = c->pairs.points[t].alpha;
+  block_scale_columns(out, alphas);
+  return OK;
+}
+
+static void copy_targets(const claim *c, block *out)
+{
+  for (int64_t i = 0; i < out->rows->count; i++)
+    for (int64_t t = 0; t < out->width; t++) block_row(out, i)[t] = block_row(c->B, i)[c->pairs.targets[t]];
+}
+
+/* One pass over A gives the residuals and the gradients. */
+static PetscErrorCode check_batch(const claim *c, const gauge *columns, double *errors, block *R)
+{
+  const matrix *A = c->e->A;
+  const int64_t count = c->pairs.count;
+  SCRATCH(double, ones, count);
+  SCRATCH(double, squares, count);
+  SCRATCH(double, data, count);
+  SCRATCH_BLOCK(G, A->columns, count);
+  EMPTY_BLOCK(pressure);
+  for (int64_t t = 0; t < count; t++) ones[t] = 1;
+  TRY(block_create(A->rows, count, R));
+  copy_targets(c, R);
+  TRY(block_column_norms(R, data));
+  TRY(matrix_step(A, &(fused_step){.keep = ones, .squares = squares}, c->X, R, &G));
+  TRY(penalty_pressure(c, &pressure));
+  block_add(1, &pressure, &G);
+
+  gauge g = *columns;
+  g.data = data;
+  TRY(gradient_errors(c, &g, &G, NULL, errors));
+  if (!has_uneven_rows(&c->e->scales)) return OK;
+  SCRATCH_BLOCK(targets, A->rows, count);
+  copy_targets(c, &targets);
+  return check_light_rows(c, &(first_pass){&targets, R, &G, &pressure, g.penalty}, errors);
+}
+
+PetscErrorCode check_claim(const claim *c, double *errors, block *residuals)
+{
+  const equations *e = c->e;
+  EMPTY_BLOCK(penalty);
+  EMPTY_BLOCK(weighted);
+  if (e->L) TRY(probe_column_norms(e->L, NULL, &penalty));
+  if (has_heavy_rows(&e->scales)) TRY(probe_column_norms(e->A, NULL, &weighted));
+  const gauge columns = {weighted.values ? &weighted : &e->scales.columns, &e->column_norms, &penalty, NULL};
+
+  const int64_t batch = batch_width(e->A);
+  for (int64_t first = 0; first < c->pairs.count; first += batch) {
+    claim part = *c;
+    EMPTY_BLOCK(X);
+    EMPTY_BLOCK(R);
+    part.pairs =
+        (selection){min64(batch, c->pairs.count - first), c->pairs.targets + first, c->pairs.points + first};
+    if (part.pairs.count < c->pairs.count) {
+      TRY(block_columns(c->X, first, part.pairs.count, &X));
+      part.X = &X;
+    }
+    TRY(check_batch(&part, &columns, errors + first, &R));
+    if (residuals) block_copy_columns(&R, 0, R.width, residuals, first);
+  }
+  return OK;
+}

@@ -1,0 +1,20 @@
+/* The one test that every solution passes before it is returned, whatever made it: the optimality conditions,
+ * from A and L themselves. No scaling of columns or rows can hide a failure. */
+#pragma once
+
+#include "fit/fit.h"
+#include "problem/equations.h"
+
+/* Solutions, and the problems that they claim to solve. */
+typedef struct {
+  const equations *e;
+  const block *B;             /* the pairs' targets are its columns */
+  const block *lower, *upper; /* single columns; both NULL without bounds */
+  selection pairs;
+  const block *X;
+  double spare_bytes, spare_flops; /* what each process may spend on telling heavy rows from light ones */
+} claim;
+
+/* errors[j] is the tolerance that solution j is seen to need, beyond what rounding explains: one that is
+ * within a tolerance shows no more than that. If there are `residuals`, they are set to A X - B. */
+PetscErrorCode check_claim(const claim *c, double *errors, block *residuals);

@@ -1,0 +1,115 @@
+/* With D the norms of the columns of [A; sqrt(alpha) L], the gradient g of an x that is right to tol has
+ *
+ *   |g_j| / d_j  <~  tol min(|D x|, d_j |x|)  +  the rounding errors of forming it.
+ *
+ * The first term in the minimum is unchanged by any scaling of the columns. The second asks the same of x in
+ * the user's own units, where the first would excuse a small column beside a large one that dominates b. */
+#include "check/gradient.h"
+
+#include "parallel/random.h"
+
+#include <float.h>
+
+static const double slack =
+    10; /* an iteration's gradient is not monotone, and may be this far above its least */
+
+/* Sums over the unknowns, for each pair. */
+enum { PLAIN_SIZE, SCALED_SIZE, LEVEL_SIZE, SIZES };
+enum { VIOLATION, ALONG_X, NOISE_ALONG_X, FINDINGS };
+
+static double level_of(const gauge *g, int64_t j, double alpha)
+{
+  const gauge uncentred = {g->levels, .penalty = g->penalty};
+  return gauge_column(&uncentred, j, alpha);
+}
+
+static PetscErrorCode measure_solutions(const claim *c, const gauge *g, double (*sizes)[SIZES])
+{
+  for (int64_t j = 0; j < c->X->rows->count; j++)
+    for (int64_t t = 0; t < c->pairs.count; t++) {
+      const double alpha = c->pairs.points[t].alpha, x = block_row(c->X, j)[t];
+      const double scaled = gauge_column(g, j, alpha) * x, level = level_of(g, j, alpha) * x;
+      sizes[t][PLAIN_SIZE] += x * x;
+      sizes[t][SCALED_SIZE] += scaled * scaled;
+      sizes[t][LEVEL_SIZE] += level * level;
+    }
+  TRY(sum_all(c->X->rows->comm, SIZES * c->pairs.count, (double *)sizes));
+  for (int64_t t = 0; t < c->pairs.count; t++)
+    for (int k = 0; k < SIZES; k++) sizes[t][k] = sqrt(sizes[t][k]);
+  return OK;
+}
+
+/* A direct route takes singular values of about this relative size for zero. */
+static double rounding_unit(const matrix *A)
+{
+  const double m = (double)A->rows->size, n = (double)A->columns->size;
+  return 16 * DBL_EPSILON * (16 + fmin(fmin(m, n), 1e4) + sqrt(fmax(m, n)));
+}
+
+/* The part of the gradient that does not push against a bound. */
+static double projected(const claim *c, int64_t j, int64_t pair, double gradient)
+{
+  const double x = block_row(c->X, j)[pair];
+  return c->lower && (gradient > 0 ? x <= c->lower->values[j] : x >= c->upper->values[j]) ? 0 : gradient;
+}
+
+/* A truncated solution is the best only within its subspace, which holds x itself, so x . g = 0. Gradient
+ * steps stop short of the best along x, so x . g <= 0. */
+static double error_of(const claim *c, tikho_point point, const double *sizes, const double *findings)
+{
+  if (!isfinite(sizes[PLAIN_SIZE])) return INFINITY;
+  if (is_tikhonov(c, point)) return sqrt(findings[VIOLATION]) / slack;
+  const double along = point.steps == TIKHO_UNSET ? fabs(findings[ALONG_X]) : findings[ALONG_X];
+  const double excess = along - findings[NOISE_ALONG_X];
+  return excess > 0 ? excess / (slack * sizes[SCALED_SIZE] * sizes[SCALED_SIZE]) : 0;
+}
+
+PetscErrorCode gradient_errors(const claim *c, const gauge *g, const block *G, const double *noise,
+                               double *errors)
+{
+  const int64_t count = c->pairs.count;
+  SCOPED(free_scratch) double(*sizes)[SIZES] = NULL;
+  SCOPED(free_scratch) double(*findings)[FINDINGS] = NULL;
+  NEW(sizes, count);
+  NEW(findings, count);
+  TRY(measure_solutions(c, g, sizes));
+  const double unit = rounding_unit(c->e->A);
+  for (int64_t j = 0; j < G->rows->count; j++)
+    for (int64_t t = 0; t < count; t++) {
+      const double alpha = c->pairs.points[t].alpha, d = gauge_column(g, j, alpha), x = block_row(c->X, j)[t];
+      const double gradient = projected(c, j, t, block_row(G, j)[t]);
+      const double rounding =
+          unit * (level_of(g, j, alpha) * sizes[t][LEVEL_SIZE] + g->levels->values[j] * g->data[t]) +
+          (noise ? noise[t] * d : 0);
+      findings[t][ALONG_X] += x * gradient;
+      findings[t][NOISE_ALONG_X] += fabs(x) * rounding;
+      if (fabs(gradient) <= rounding || d == 0) continue;
+      const double error =
+          (fabs(gradient) - rounding) / (d * fmin(sizes[t][SCALED_SIZE], d * sizes[t][PLAIN_SIZE]));
+      findings[t][VIOLATION] += error * error;
+    }
+  TRY(sum_all(G->rows->comm, FINDINGS * count, (double *)findings));
+  for (int64_t t = 0; t < count; t++) {
+    errors[t] = error_of(c, c->pairs.points[t], sizes[t], findings[t]);
+    if (isnan(errors[t])) errors[t] = INFINITY;
+  }
+  return OK;
+}
+
+/* For random z of variance 1, the mean square of (M^T z)_j is the squared norm of column j. */
+PetscErrorCode probe_column_norms(const matrix *M, const double *factors, block *out)
+{
+  enum { PROBES = 8 };
+  SCRATCH_BLOCK(probes, M->rows, 1);
+  SCRATCH_BLOCK(image, M->columns, 1);
+  TRY(block_create(M->columns, 1, out));
+  for (int probe = 0; probe < PROBES; probe++) {
+    random_fill(&probes, random_uniform, random_stream(0, "column norms"), probe);
+    for (int64_t i = 0; i < M->rows->count; i++)
+      probes.values[i] = (probes.values[i] - 0.5) * sqrt(12.0 / PROBES) * (factors ? factors[i] : 1);
+    TRY(matrix_multiply_transposed(M, &probes, &image));
+    for (int64_t j = 0; j < M->columns->count; j++) out->values[j] += image.values[j] * image.values[j];
+  }
+  for (int64_t j = 0; j < M->columns->count; j++) out->values[j] = sqrt(out->values[j]);
+  return OK;
+}

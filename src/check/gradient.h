@@ -1,0 +1,40 @@
+/* The size of a gradient, measured as the error in x that it shows. */
+#pragma once
+
+#include "check/check.h"
+
+/* The sizes of A's columns and of B's, over some of the rows. The blocks are borrowed single columns. */
+typedef struct {
+  const block *columns; /* their norms */
+  const block *levels;  /* the same before centring, which set their rounding errors */
+  const block *penalty; /* the norms of L's columns; without values for the identity */
+  const double *data;   /* the norm of each pair's b */
+} gauge;
+
+/* The norm of column j of [A; sqrt(alpha) L]. */
+static inline double gauge_column(const gauge *g, int64_t j, double alpha)
+{
+  const double a = g->columns->values[j], l = g->penalty->values ? g->penalty->values[j] : 1;
+  return sqrt(a * a + alpha * l * l);
+}
+
+/* For each pair, the error that its column of G shows. A further absolute rounding error in each entry of the
+ * scaled gradient is allowed for, if there is `noise`. */
+PetscErrorCode gradient_errors(const claim *c, const gauge *g, const block *G, const double *noise,
+                               double *errors);
+
+/* Makes estimates of the norms of the columns of diag(factors) M. NULL factors are ones. */
+PetscErrorCode probe_column_norms(const matrix *M, const double *factors, block *out);
+
+/* Whether a point minimises the whole objective, as one with a truncation or with gradient steps does not. */
+static inline bool is_tikhonov(const claim *c, tikho_point point)
+{
+  const int64_t full_rank = min64(c->e->A->rows->size, c->e->A->columns->size);
+  return point.steps == TIKHO_UNSET && (point.rank == TIKHO_UNSET || point.rank >= full_rank);
+}
+
+static inline bool on_bound(const claim *c, int64_t j, int64_t pair)
+{
+  const double x = block_row(c->X, j)[pair];
+  return c->lower && (x <= c->lower->values[j] || x >= c->upper->values[j]);
+}

@@ -1,0 +1,188 @@
+/* A heavy row's residual is a rounding error, and that error times the row is larger than all that the light
+ * rows add to the gradient. But the heavy rows C only ever add a vector from their own span. So the gradient
+ * of the lighter rows and the penalty must vanish on the null space of C, however heavy C is. This is tested
+ * for each cut between heavy and light, from the top down. */
+#include "check/light_rows.h"
+
+#include "dense/projection.h"
+#include "dense/svd.h"
+#include "parallel/random.h"
+
+#include <float.h>
+
+static const double cut_ratio = 1e3; /* between the heaviest rows of two cuts */
+static const double clean = 1e-10;   /* an error below any tolerance that a result could miss by rounding */
+enum { OVERSAMPLING = 4 };
+
+/* The rows up to a size. */
+typedef struct {
+  double size;         /* of the heaviest of them */
+  double heavy, light; /* how many rows are above it, and how many are not, nor empty */
+  block caps;          /* for each row, the factor that brings it down to that size; at most 1 */
+  block columns, levels;
+  double *data;
+  gauge gauge;
+} cut;
+
+static void cut_destroy(cut *k)
+{
+  block_destroy(&k->caps);
+  block_destroy(&k->columns);
+  block_destroy(&k->levels);
+  free_scratch(&k->data);
+}
+
+/* The size of the heaviest row that is well below the given size; 0 if there is none. */
+static PetscErrorCode next_size(const block *sizes, double above, double *size)
+{
+  *size = 0;
+  for (int64_t i = 0; i < sizes->rows->count; i++)
+    if (sizes->values[i] * cut_ratio < above) *size = fmax(*size, sizes->values[i]);
+  return reduce_all(sizes->rows->comm, MPI_MAX, 1, size);
+}
+
+static PetscErrorCode cut_create(const claim *c, const first_pass *f, double size, cut *k)
+{
+  const equations *e = c->e;
+  const int64_t count = c->pairs.count;
+  SCRATCH(double, sums, 3);
+  k->size = size;
+  NEW(k->data, count);
+  TRY(block_create(e->A->rows, 1, &k->caps));
+  for (int64_t i = 0; i < e->A->rows->count; i++) {
+    const double own = e->scales.rows.values[i], cap = k->caps.values[i] = own > size ? size / own : 1;
+    sums[0] += own > size, sums[1] += own > 0 && own <= size;
+    sums[2] += pow(cap * (e->row_scale ? e->row_scale[i] : 1), 2);
+    for (int64_t t = 0; own > 0 && t < count; t++) k->data[t] += pow(cap * block_row(f->data, i)[t], 2);
+  }
+  TRY(sum_all(matrix_comm(e->A), 3, sums));
+  TRY(sum_all(matrix_comm(e->A), count, k->data));
+  k->heavy = sums[0], k->light = sums[1];
+  for (int64_t t = 0; t < count; t++) k->data[t] = sqrt(k->data[t]);
+
+  TRY(probe_column_norms(e->A, k->caps.values, &k->columns));
+  TRY(block_duplicate(&k->columns, &k->levels));
+  for (int64_t j = 0; e->centre.values && j < e->A->columns->count; j++)
+    k->levels.values[j] = hypot(k->levels.values[j], sqrt(sums[2]) * e->centre.values[j]);
+  k->gauge = (gauge){&k->columns, &k->levels, f->penalty, k->data};
+  return OK;
+}
+
+static int64_t sketch_width(const claim *c, const cut *k)
+{
+  return min64((int64_t)k->heavy, c->e->A->columns->size) + OVERSAMPLING;
+}
+
+static bool has_room(const claim *c, const cut *k)
+{
+  const matrix *A = c->e->A;
+  const double width = (double)sketch_width(c, k), n = (double)A->columns->size;
+  const double flops = 2 * width * ((double)A->nonzeros + 6 * n * width);
+  const double bytes = sizeof(double) * width * ((double)A->rows->size + 5 * n);
+  return bytes <= c->spare_bytes * A->rows->processes &&
+         (k->heavy < k->light || flops <= c->spare_flops * A->rows->processes);
+}
+
+/* Makes random combinations of the heavy rows, brought to one size, which span them. */
+static PetscErrorCode sketch_heavy_rows(const claim *c, const cut *k, block *out)
+{
+  const matrix *A = c->e->A;
+  SCRATCH_BLOCK(mixing, A->rows, sketch_width(c, k));
+  for (int64_t i = 0; i < A->rows->count; i++)
+    for (int64_t j = 0; k->caps.values[i] < 1 && j < mixing.width; j++)
+      block_row(&mixing, i)[j] =
+          k->caps.values[i] *
+          random_normal(random_bits(random_stream(0, "heavy rows"), j), A->rows->first + i);
+  return matrix_product(A, TRANSPOSED, &mixing, out);
+}
+
+/* Multiplies each row of b by the scale of its unknown in the given pair, to a power of 1 or -1. An unknown
+ * on a bound is left out, since the bound takes up its gradient. */
+static void scale_unknowns(const claim *c, const cut *k, int64_t pair, int power, block *b)
+{
+  for (int64_t j = 0; j < b->rows->count; j++) {
+    const double d = gauge_column(&k->gauge, j, c->pairs.points[pair].alpha);
+    const double factor = d == 0 || on_bound(c, j, pair) ? 0 : power > 0 ? d : 1 / d;
+    for (int64_t t = 0; t < b->width; t++) block_row(b, j)[t] *= factor;
+  }
+}
+
+/* Takes the span of the heavy rows out of `count` columns of G from `first`, which share their scales. That
+ * leaves rounding errors, in proportion to the condition of those rows. */
+static PetscErrorCode remove_heavy_span(const claim *c, const cut *k, const block *sketch, int64_t first,
+                                        int64_t count, block *G, double *noise)
+{
+  SCOPED(svd_destroy) svd span = {0};
+  EMPTY_BLOCK(scaled);
+  EMPTY_BLOCK(part);
+  EMPTY_BLOCK(removed);
+  TRY(block_duplicate(sketch, &scaled));
+  scale_unknowns(c, k, first, -1, &scaled);
+  TRY(svd_compute(&scaled, NULL, &span));
+  const double unit = 16 * DBL_EPSILON * sqrt((double)sketch->width);
+  TRY(svd_truncate(&span, svd_count_above(&span, unit * svd_largest(&span))));
+  TRY(svd_form(&span, LEFT));
+
+  TRY(block_columns(G, first, count, &part));
+  scale_unknowns(c, k, first, -1, &part);
+  TRY(block_column_norms(&part, noise + first));
+  TRY(block_deflate(&span.vectors[LEFT], &part, &removed));
+  scale_unknowns(c, k, first, 1, &part);
+  block_copy_columns(&part, 0, count, G, first);
+  const double condition = svd_count(&span) ? span.sigma[0] / span.sigma[svd_count(&span) - 1] : 1;
+  for (int64_t t = first; t < first + count; t++) noise[t] *= unit * condition;
+  return OK;
+}
+
+static PetscErrorCode test_on_null_space(const claim *c, const first_pass *f, const cut *k, double *errors)
+{
+  const int64_t count = c->pairs.count;
+  EMPTY_BLOCK(light);
+  EMPTY_BLOCK(G);
+  EMPTY_BLOCK(sketch);
+  SCRATCH(double, noise, count);
+  TRY(block_duplicate(f->residuals, &light));
+  for (int64_t i = 0; i < light.rows->count; i++)
+    if (k->caps.values[i] < 1) memset(block_row(&light, i), 0, (size_t)count * sizeof *light.values);
+  TRY(matrix_product(c->e->A, TRANSPOSED, &light, &G));
+  block_add(1, f->pressure, &G);
+  TRY(sketch_heavy_rows(c, k, &sketch));
+  for (int64_t first = 0, end; first < count; first = end) {
+    end = first + 1;
+    while (!c->lower && end < count && c->pairs.points[end].alpha == c->pairs.points[first].alpha) end++;
+    TRY(remove_heavy_span(c, k, &sketch, first, end - first, &G, noise));
+  }
+  return gradient_errors(c, &k->gauge, &G, noise, errors);
+}
+
+/* The whole gradient may be small enough as it is. Where it is not and the heavy rows are too many to span,
+ * it decides if they are a minority, and otherwise the light rows are taken to be of no account. */
+static PetscErrorCode test_cut(const claim *c, const first_pass *f, const cut *k, double *errors)
+{
+  const int64_t count = c->pairs.count;
+  SCRATCH(double, whole, count);
+  SCRATCH(double, beside, count);
+  TRY(gradient_errors(c, &k->gauge, f->gradients, NULL, whole));
+  bool doubtful = false;
+  for (int64_t t = 0; t < count; t++) doubtful |= is_tikhonov(c, c->pairs.points[t]) && whole[t] > clean;
+  if (!doubtful) return OK;
+  if (has_room(c, k))
+    TRY(test_on_null_space(c, f, k, beside));
+  else if (k->heavy < k->light)
+    memcpy(beside, whole, (size_t)count * sizeof *whole);
+  for (int64_t t = 0; t < count; t++)
+    if (is_tikhonov(c, c->pairs.points[t])) errors[t] = fmax(errors[t], fmin(whole[t], beside[t]));
+  return OK;
+}
+
+PetscErrorCode check_light_rows(const claim *c, const first_pass *f, double *errors)
+{
+  for (double size = c->e->scales.heaviest;;) {
+    TRY(next_size(&c->e->scales.rows, size, &size));
+    if (size == 0) return OK;
+    SCOPED(cut_destroy) cut k = {0};
+    TRY(cut_create(c, f, size, &k));
+    TRY(test_cut(c, f, &k, errors));
+    if (k.heavy >= k.light && !has_room(c, &k)) return OK;
+  }
+}

@@ -1,0 +1,30 @@
+/* Householder QR that pivots on the largest entry left. Its errors are small against each row and each column
+ * (Powell and Reid, 1969; Cox and Higham, 1998). It takes a pass over the matrix for each step, so it stops
+ * as soon as the rows that are left are alike in size. Rows are never moved. */
+#pragma once
+
+#include "parallel/block.h"
+
+/* What is known of a matrix whose rows differ widely in size. */
+typedef struct {
+  block levels;        /* for each entry, the size of the terms that it was summed from */
+  const double *sizes; /* of the local rows, whatever the scales of the columns; NULL means ones */
+  double uneven;       /* the ratio beyond which two sizes are not alike */
+  bool thorough;       /* go on while any row is light, not only while most are */
+} row_grading;
+
+typedef struct {
+  block M;      /* Q^T A: the rows of R where the pivots were, and the rest in the other rows */
+  block levels; /* of M's entries */
+  int64_t steps;
+  int64_t *pivots;   /* the global row of each step */
+  block *reflectors; /* a unit vector for each step */
+  double *largest;   /* in each local row of the rest; 0 for a pivot's row, and for one that has vanished */
+} pivoted_qr;
+
+/* Takes at most `most` steps. */
+PetscErrorCode pivoted_qr_create(const block *A, const row_grading *g, int64_t most, pivoted_qr *out);
+void pivoted_qr_destroy(pivoted_qr *q);
+
+/* Y <- Q Y */
+PetscErrorCode pivoted_qr_apply(const pivoted_qr *q, block *Y);

@@ -1,0 +1,109 @@
+#include "dense/projection.h"
+
+#include "dense/svd.h"
+#include "parallel/random.h"
+
+#include <float.h>
+
+enum { MOST_ROUNDS = 8, BATCH = 128 };
+
+/* An entry that cancels is left as a rounding error of its old size. It is set to zero, and each of two more
+ * projections then gains it sixteen digits from the other entries. */
+PetscErrorCode project_out(const block *Q, block *Y, block *coefficients)
+{
+  EMPTY_BLOCK(before);
+  EMPTY_BLOCK(sum);
+  TRY(block_duplicate(Y, &before));
+  TRY(block_deflate(Q, Y, &sum));
+  for (int64_t k = 0; k < block_local_size(Y); k++)
+    if (fabs(Y->values[k]) <= 32 * DBL_EPSILON * fabs(before.values[k])) Y->values[k] = 0;
+  block_destroy(&before);
+  for (int round = 0; round < 2; round++) {
+    EMPTY_BLOCK(more);
+    TRY(block_deflate(Q, Y, &more));
+    block_add(1, &more, &sum);
+  }
+  if (coefficients) block_replace(coefficients, &sum);
+  return OK;
+}
+
+/* Q <- Q (I - E), where E is the lower triangle of Q^T Q - I with half its diagonal. This is Newton's method
+ * for the triangular factor, so a round squares the error. */
+PetscErrorCode orthonormalise_backwards(block *Q)
+{
+  double error = 1;
+  for (int round = 0; round < MOST_ROUNDS && error > 1e-10; round++) {
+    EMPTY_BLOCK(E);
+    TRY(block_product(Q, TRANSPOSED, Q, &E));
+    error = 0;
+    for (int64_t i = 0; i < E.rows->count; i++) {
+      const int64_t diagonal = E.rows->first + i;
+      double *row = block_row(&E, i);
+      row[diagonal] = (row[diagonal] - 1) / 2;
+      for (int64_t j = 0; j <= diagonal; j++) error = fmax(error, fabs(row[j]));
+      for (int64_t j = diagonal + 1; j < E.width; j++) row[j] = 0;
+    }
+    TRY(reduce_all(E.rows->comm, MPI_MAX, 1, &error));
+    TRY(block_add_product(-1, Q, &E, Q));
+  }
+  return OK;
+}
+
+/* Y V / sigma, and not U itself, since a product from the right keeps each row's own accuracy. */
+PetscErrorCode orthonormalise_span(block *Y)
+{
+  double condition = INFINITY;
+  for (int round = 0; Y->width && round < MOST_ROUNDS && condition > 2; round++) {
+    SCOPED(svd_destroy) svd s = {0};
+    EMPTY_BLOCK(rotated);
+    TRY(svd_compute(Y, NULL, &s));
+    TRY(svd_form(&s, RIGHT));
+    TRY(block_product(Y, PLAIN, &s.vectors[RIGHT], &rotated));
+    const double largest = svd_largest(&s);
+    for (int64_t j = 0; j < Y->width; j++) s.sigma[j] = 1 / fmax(s.sigma[j], DBL_EPSILON * largest);
+    condition = largest * s.sigma[Y->width - 1];
+    block_scale_columns(&rotated, s.sigma);
+    block_replace(Y, &rotated);
+  }
+  return OK;
+}
+
+PetscErrorCode orthogonal_complement(const block *Q, block *out)
+{
+  TRY(block_create(Q->rows, Q->rows->size - Q->width, out));
+  random_fill(out, random_normal, random_stream(0, "complement"), 0);
+  for (int round = 0; round < 2; round++) {
+    TRY(project_out(Q, out, NULL));
+    TRY(orthonormalise_span(out));
+  }
+  return OK;
+}
+
+PetscErrorCode refine_small_shares(const block *Q, PetscErrorCode (*enter)(const void *context, block *Y),
+                                   const void *context, double *shares, double *entered)
+{
+  const double small = 1e-4;
+  SCRATCH(int64_t, rows, Q->rows->count + 1);
+  int64_t count = 0;
+  for (int64_t i = 0; i < Q->rows->count; i++)
+    if (shares[i] < small) rows[count++] = i;
+  SCOPED(layout_destroy) layout *chosen = NULL;
+  TRY(layout_from_count(Q->rows->comm, count, &chosen));
+
+  for (int64_t first = 0; first < chosen->size; first += BATCH) {
+    const int64_t width = min64(BATCH, chosen->size - first);
+    const int64_t begin = max64(first, chosen->first), end = min64(first + width, chosen->first + count);
+    double before[BATCH], after[BATCH];
+    SCRATCH_BLOCK(units, Q->rows, width);
+    for (int64_t k = begin; k < end; k++) block_row(&units, rows[k - chosen->first])[k - first] = 1;
+    if (enter) TRY(enter(context, &units));
+    TRY(block_dots(&units, &units, before));
+    TRY(project_out(Q, &units, NULL));
+    TRY(block_dots(&units, &units, after));
+    for (int64_t k = begin; k < end; k++) {
+      shares[rows[k - chosen->first]] = after[k - first];
+      if (enter) entered[rows[k - chosen->first]] = before[k - first];
+    }
+  }
+  return OK;
+}

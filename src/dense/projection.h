@@ -1,0 +1,24 @@
+/* Projections and orthonormal bases that keep the digits of tiny entries. Where a matrix is graded, such an
+ * entry meets a huge row or column, and an error of one rounding unit in it would be as large as the result.
+ */
+#pragma once
+
+#include "dense/blocks.h"
+
+/* Y <- Y - Q Q^T Y, for orthonormal Q. Makes the coefficients Q^T Y, unless they are NULL. */
+PetscErrorCode project_out(const block *Q, block *Y, block *coefficients);
+
+/* Makes nearly orthonormal columns orthonormal. Each is corrected by those after it. */
+PetscErrorCode orthonormalise_backwards(block *Q);
+
+/* Replaces independent columns by orthonormal combinations of them. */
+PetscErrorCode orthonormalise_span(block *Y);
+
+/* Makes an orthonormal basis of all that the orthonormal Q leaves out. */
+PetscErrorCode orthogonal_complement(const block *Q, block *out);
+
+/* shares[i] is about |(I - Q Q^T) e_i|^2 for each local row, found by a subtraction. Those that are small
+ * have lost their digits, and are found again from the projected vector itself. `enter`, if it is not NULL,
+ * first maps the unit vectors into the space of Q, and entered[i] is then their squared norm. */
+PetscErrorCode refine_small_shares(const block *Q, PetscErrorCode (*enter)(const void *context, block *Y),
+                                   const void *context, double *shares, double *entered);
