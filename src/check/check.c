@@ -3,15 +3,17 @@
 #include "dense/blocks.h"
 #include "problem/problem.h"
 
-/* Makes alpha L^T L X. */
+/* Makes alpha L^T L (X - prior). */
 static PetscErrorCode penalty_pressure(const claim *c, block *out)
 {
   const matrix *L = c->e->L;
   SCRATCH(double, alphas, c->pairs.count);
-  TRY(block_duplicate(c->X, out));
+  TRY(equations_departures(c->e, c->B == &c->e->B ? c->pairs.targets : NULL, c->X, out));
   if (L) {
     SCRATCH_BLOCK(image, L->rows, c->pairs.count);
-    TRY(normal_product(L, c->X, &image, out, alphas));
+    SCRATCH_BLOCK(back, L->columns, c->pairs.count);
+    TRY(normal_product(L, out, &image, &back, alphas));
+    block_replace(out, &back);
   }
   for (int64_t t = 0; t < c->pairs.count; t++) alphas[t] = c->pairs.points[t].alpha;
   block_scale_columns(out, alphas);

@@ -29,9 +29,10 @@ static PetscErrorCode measure_solutions(const claim *c, const gauge *g, double (
     for (int64_t t = 0; t < c->pairs.count; t++) {
       const double alpha = c->pairs.points[t].alpha, x = block_row(c->X, j)[t];
       const double scaled = gauge_column(g, j, alpha) * x, level = level_of(g, j, alpha) * x;
+      const double prior = c->e->prior.values ? gauge_penalty(g, j) * c->e->prior.values[j] : 0;
       sizes[t][PLAIN_SIZE] += x * x;
       sizes[t][SCALED_SIZE] += scaled * scaled;
-      sizes[t][LEVEL_SIZE] += level * level;
+      sizes[t][LEVEL_SIZE] += level * level + alpha * prior * prior;
     }
   TRY(sum_all(c->X->rows->comm, SIZES * c->pairs.count, (double *)sizes));
   for (int64_t t = 0; t < c->pairs.count; t++)

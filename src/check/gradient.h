@@ -11,10 +11,15 @@ typedef struct {
   const double *data;   /* the norm of each pair's b */
 } gauge;
 
+static inline double gauge_penalty(const gauge *g, int64_t j)
+{
+  return g->penalty->values ? g->penalty->values[j] : 1;
+}
+
 /* The norm of column j of [A; sqrt(alpha) L]. */
 static inline double gauge_column(const gauge *g, int64_t j, double alpha)
 {
-  const double a = g->columns->values[j], l = g->penalty->values ? g->penalty->values[j] : 1;
+  const double a = g->columns->values[j], l = gauge_penalty(g, j);
   return sqrt(a * a + alpha * l * l);
 }
 

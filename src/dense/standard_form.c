@@ -84,7 +84,7 @@ static PetscErrorCode factor_stiff_image(const general_problem *g, const penalty
 
 /* Makes F and A F, and the directions of W that A does not see either. */
 static PetscErrorCode find_free(const general_problem *g, const penalty_split *split,
-                                const standard_problem *penalised, standard_form *form, block *shared)
+                                const standard_problem *penalised, standard_form *form)
 {
   const block *W = &split->null_space;
   SCOPED(svd_destroy) svd s = {0};
@@ -100,7 +100,7 @@ static PetscErrorCode find_free(const general_problem *g, const penalty_split *s
   block_replace(&form->free_image, &s.vectors[LEFT]);
   TRY(matrix_product(g->A, TRANSPOSED, &form->free_image, &form->free_dual));
   TRY(orthogonal_complement(&s.vectors[RIGHT], &unseen));
-  return block_product(W, PLAIN, &unseen, shared);
+  return block_product(W, PLAIN, &unseen, &form->shared_basis);
 }
 
 /* Takes the range of A F out of A P and of B. */
@@ -125,8 +125,9 @@ static PetscErrorCode deflate_free(const general_problem *g, standard_form *form
 
 /* The bases are orthogonal to the shared null space in the scaled unknowns, but minimum norm is meant in the
  * user's. */
-static PetscErrorCode remove_shared(block *shared, standard_form *form)
+static PetscErrorCode remove_shared(standard_form *form)
 {
+  block *shared = &form->shared_basis;
   TRY(orthonormalise_span(shared));
   TRY(project_out(shared, &form->basis, NULL));
   return project_out(shared, &form->free_basis, NULL);
@@ -136,18 +137,17 @@ PetscErrorCode standard_form_create(const general_problem *g, standard_form *for
 {
   const matrix *A = g->A, *L = g->L;
   SCOPED(penalty_split_destroy) penalty_split split = {0};
-  EMPTY_BLOCK(shared);
   TRY(penalty_split_create(L, A->columns, g->scales, &split));
   block_replace(&form->basis, &split.basis);
   block_replace(&form->dual, &split.dual);
   TRY(matrix_product(A, PLAIN, &form->basis, &out->A));
   TRY(rounding_levels(g->origin, &form->basis, out));
   if (g->rows) TRY(product_levels(g, &form->basis, &out->levels));
-  TRY(find_free(g, &split, out, form, &shared));
+  TRY(find_free(g, &split, out, form));
   TRY(deflate_free(g, form, out));
-  if (g->scales && shared.width) TRY(remove_shared(&shared, form));
+  if (g->scales && form->shared_null) TRY(remove_shared(form));
 
-  block *bases[] = {&form->basis, &form->dual, &form->free_basis, &form->free_dual};
+  block *bases[] = {&form->basis, &form->dual, &form->free_basis, &form->free_dual, &form->shared_basis};
   for (int i = 0; i < LENGTH(bases) && !layout_equal(A->columns, L->columns); i++) {
     EMPTY_BLOCK(moved);
     TRY(block_move(bases[i], L->columns, &moved));
@@ -158,8 +158,8 @@ PetscErrorCode standard_form_create(const general_problem *g, standard_form *for
 
 void standard_form_destroy(standard_form *form)
 {
-  block *all[] = {&form->basis,     &form->dual,       &form->free_basis,
-                  &form->free_dual, &form->free_image, &form->free_data};
+  block *all[] = {&form->basis,      &form->dual,      &form->free_basis,  &form->free_dual,
+                  &form->free_image, &form->free_data, &form->shared_basis};
   for (int i = 0; i < LENGTH(all); i++) block_destroy(all[i]);
 }
 

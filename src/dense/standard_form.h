@@ -17,6 +17,7 @@ typedef struct {
   block basis, dual;           /* Z, and L^T L P: dual^T basis = I */
   block free_basis, free_dual; /* F, and A^T A F */
   block free_image, free_data; /* A F, and (A F)^T B */
+  block shared_basis;          /* orthonormal, of the directions that were dropped; not stored */
   bool shared_null;
 } standard_form;
 

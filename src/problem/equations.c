@@ -23,12 +23,35 @@ PetscErrorCode equations_project(const equations *e, block *Y)
 {
   for (int64_t i = 0; e->row_scale && i < Y->rows->count; i++)
     for (int64_t j = 0; e->row_scale[i] == 0 && j < Y->width; j++) block_row(Y, i)[j] = 0;
-  return e->centred && !e->reflector.values ? centre(e, Y) : OK;
+  return e->centred && !e->reflectors.values ? centre(e, Y) : OK;
 }
 
-PetscErrorCode equations_reflect(const equations *e, block *Y)
+static PetscErrorCode reflect(const equations *e, int64_t index, block *Y)
 {
-  return e->reflector.values ? block_reflect(&e->reflector, Y) : OK;
+  EMPTY_BLOCK(v);
+  TRY(block_columns(&e->reflectors, index, 1, &v));
+  return block_reflect(&v, Y);
+}
+
+PetscErrorCode equations_enter_rows(const equations *e, block *Y)
+{
+  for (int64_t k = 0; k < e->reflectors.width; k++) TRY(reflect(e, k, Y));
+  return equations_project(e, Y);
+}
+
+PetscErrorCode equations_leave_rows(const equations *e, block *Y)
+{
+  for (int64_t k = e->reflectors.width - 1; k >= 0; k--) TRY(reflect(e, k, Y));
+  return OK;
+}
+
+PetscErrorCode equations_departures(const equations *e, const int64_t *targets, const block *X, block *out)
+{
+  TRY(block_duplicate(X, out));
+  for (int64_t j = 0; e->prior.values && j < X->rows->count; j++)
+    for (int64_t t = 0; t < X->width; t++)
+      if (!targets || targets[t] < e->prior_columns) block_row(out, j)[t] -= e->prior.values[j];
+  return OK;
 }
 
 PetscErrorCode equations_largest_column(const equations *e, double *norm)

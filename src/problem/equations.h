@@ -21,20 +21,28 @@ typedef struct {
   block truth;        /* when known and errors in x are errors in the user's units: 1 or B.width columns */
   scales scales;
 
-  /* Under uneven weights, subtracting the mean would leave the heaviest row as a rounding error that
-   * outweighs the light rows. The intercept is then eliminated by the Householder reflection that takes its
-   * column to that row, and the row is dropped: its row_scale is 0. Every other row keeps its own accuracy.
-   */
-  block reflector; /* a unit vector on A's rows; without values if the mean is subtracted */
-  block centre;    /* what was subtracted from each row before it was weighted, either way; in A's units */
+  /* Where rows are uneven, the intercept is eliminated by Householder reflections that take its column to one
+   * row. That row is dropped, with a row_scale of 0, and every other keeps its own accuracy. */
+  block reflectors; /* unit vectors on A's rows, in the order of their use; no values if the mean is
+                       subtracted */
+  block centre;     /* what was subtracted from the smallest rows before they were weighted, in A's units */
+
+  /* Only in a thorough reduction, and otherwise without values: the penalty is alpha |L (x - prior)|^2 for
+   * the first columns of B, which are all but those of noise. */
+  block prior;
+  int64_t prior_columns;
 } equations;
 
 /* Projects vectors of data onto the space that B lives in: zero where the weight is, and centred. */
 PetscErrorCode equations_project(const equations *e, block *Y);
 
-/* Takes vectors of data from the user's rows to those of the equations, or back. They differ only if there is
- * a reflector. */
-PetscErrorCode equations_reflect(const equations *e, block *Y);
+/* The first takes weighted vectors on the user's rows into the space that B lives in, and the second takes
+ * them back. */
+PetscErrorCode equations_enter_rows(const equations *e, block *Y);
+PetscErrorCode equations_leave_rows(const equations *e, block *Y);
+
+/* Makes X less the prior of each column's target. NULL targets all have it. Not collective. */
+PetscErrorCode equations_departures(const equations *e, const int64_t *targets, const block *X, block *out);
 
 /* The largest of the column norms. Centring cancels, and leaves products with rounding errors of this
  * size. */

@@ -15,6 +15,7 @@ typedef struct {
   double penalty_scale;
   bool intercept, standardize;
   block prior, lower, upper; /* both bounds, or neither */
+  bool prior_apart;          /* the prior is too large to be subtracted from x, and stays in the equations */
   block truth, model;
   block folds;
   const matrix *holdout_A;

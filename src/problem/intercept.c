@@ -1,90 +1,208 @@
-/* Let u hold the roots of the weights, and p be the heaviest row. The reflection along u + |u| e_p takes u to
- * a multiple of e_p. It takes any other weighted row u_i a_i to u_i (a_i - centre), where
+/* Where rows are alike, the centre is their mean. Otherwise that would leave a pinned row as a rounding error
+ * that outweighs the light rows, or spread a large row over the small ones, and reflections take its place.
+ *
+ * Let u hold the roots of the weights, and p be one row. The reflection along u + |u| e_p takes u to a
+ * multiple of e_p, and any other weighted row u_i a_i to u_i (a_i - centre), where
  *
  *   centre = mean + share (a_p - mean),    share = u_p / (|u| + u_p).
  *
- * So it is a centring too, about another point, after which row p only serves to find the intercept. */
+ * Row p then serves only to find the intercept, and is dropped. Rows of like size form a group, and the
+ * groups take turns from the smallest up, with row p standing for all the rows before, as in Helmert's
+ * contrasts. */
 #include "problem/intercept.h"
 
-/* The local index of the row that the reflection drops: -1 on the other processes, or if there is none. */
-static int64_t dropped_row(const problem *p)
+#include "parallel/random.h"
+
+#include <float.h>
+
+enum { MOST_GROUPS = 12 };
+
+static double root_weight(const problem *p, int64_t i)
 {
-  for (int64_t i = 0; p->e.reflector.values && i < p->e.reflector.rows->count; i++)
-    if (p->e.row_scale[i] != p->root_weights.values[i]) return i;
-  return -1;
+  return p->root_weights.values ? p->root_weights.values[i] : 1;
 }
 
-static PetscErrorCode make_reflector(problem *p, double heaviest)
+/* The size of a row without its weight, over the median's. */
+static double own_size(const problem *p, int64_t i)
 {
-  const layout *rows = p->root_weights.rows;
-  double first = INFINITY;
-  for (int64_t i = rows->count - 1; i >= 0; i--)
-    if (p->root_weights.values[i] == heaviest) first = (double)(rows->first + i);
-  TRY(reduce_all(rows->comm, MPI_MIN, 1, &first));
+  return p->e.scales.unweighted.values ? p->e.scales.unweighted.values[i] : 1;
+}
 
-  const int64_t own = (int64_t)first - rows->first;
-  const double norm = sqrt(p->total_weight);
-  TRY(block_duplicate(&p->root_weights, &p->e.reflector));
-  if (own >= 0 && own < rows->count) p->e.reflector.values[own] += norm, p->e.row_scale[own] = 0;
-  block_scale(&p->e.reflector, 1 / sqrt(2 * norm * (norm + heaviest)));
+/* Row p is the heaviest where weights are uneven, and otherwise the smallest. *row is its local index, or -1
+ * on the other processes. */
+static PetscErrorCode choose_dropped_row(const problem *p, int64_t *row)
+{
+  const layout *rows = p->in->A->rows;
+  struct {
+    double merit;
+    int process;
+  } best = {-INFINITY, rows->process};
+  for (int64_t i = 0; i < rows->count; i++) {
+    const double merit = p->e.scales.uneven_weights ? root_weight(p, i) : -own_size(p, i);
+    if (root_weight(p, i) > 0 && merit > best.merit) best.merit = merit, *row = i;
+  }
+  TRY_MPI(MPI_Allreduce(MPI_IN_PLACE, &best, 1, MPI_DOUBLE_INT, MPI_MAXLOC, rows->comm));
+  if (best.process != rows->process) *row = -1;
   return OK;
 }
 
-static double share_of(const problem *p, int64_t row)
+/* A group reaches from its smallest row to UNEVEN times that. The first also holds row p. */
+static PetscErrorCode form_groups(problem *p, int64_t dropped, int *count)
 {
-  return p->root_weights.values[row] / (sqrt(p->total_weight) + p->root_weights.values[row]);
+  const layout *rows = p->in->A->rows;
+  double limit = dropped < 0 ? 0 : own_size(p, dropped);
+  TRY(reduce_all(rows->comm, MPI_MAX, 1, &limit));
+  p->centring_error = limit > UNEVEN ? DBL_EPSILON * limit : 0;
+  NEW(p->groups, rows->count + 1);
+  for (*count = 1; *count < MOST_GROUPS; ++*count) {
+    double next = INFINITY;
+    for (int64_t i = 0; i < rows->count; i++)
+      if (own_size(p, i) > UNEVEN * limit) p->groups[i] = *count, next = fmin(next, own_size(p, i));
+    TRY(reduce_all(rows->comm, MPI_MIN, 1, &next));
+    if (isinf(next)) break;
+    limit = next;
+  }
+  return OK;
+}
+
+/* The weighted mean of some rows, and the root of their weight. */
+typedef struct {
+  block mean;
+  double root;
+} pooled;
+
+static void pooled_destroy(pooled *rows)
+{
+  block_destroy(&rows->mean);
+}
+
+/* Pools the groups up to the given one; or, for -1, takes row p alone. */
+static PetscErrorCode pool(const problem *p, int64_t dropped, int last, pooled *out)
+{
+  const layout *rows = p->in->A->rows;
+  SCRATCH_BLOCK(weights, rows, 1);
+  SCOPED(moments_destroy) moments m = {0};
+  double total = 0;
+  for (int64_t i = 0; i < rows->count; i++)
+    if (i == dropped || p->groups[i] <= last)
+      total += weights.values[i] = root_weight(p, i) * root_weight(p, i);
+  TRY(sum_all(rows->comm, 1, &total));
+  TRY(moments_create(p->in->A, weights.values, true, &m));
+  block_replace(&out->mean, &m.mean);
+  out->root = sqrt(total);
+  return OK;
+}
+
+/* Each reflection changes the sign of row p. */
+static void reflect_group(problem *p, int64_t dropped, int group, const pooled *before, const pooled *now)
+{
+  const double share = before->root / (now->root + before->root);
+  for (int64_t j = 0; j < p->centres.rows->count; j++)
+    block_row(&p->centres, j)[group] =
+        now->mean.values[j] + share * (before->mean.values[j] - now->mean.values[j]);
+  const double scale = 1 / sqrt(2 * now->root * (now->root + before->root));
+  for (int64_t i = 0; i < p->e.reflectors.rows->count; i++)
+    if (p->groups[i] == group) block_row(&p->e.reflectors, i)[group] = scale * root_weight(p, i);
+  if (dropped >= 0)
+    block_row(&p->e.reflectors, dropped)[group] = (group % 2 ? -scale : scale) * (now->root + before->root);
+}
+
+static PetscErrorCode make_reflectors(problem *p)
+{
+  const matrix *A = p->in->A;
+  int64_t dropped = -1;
+  int count;
+  TRY(choose_dropped_row(p, &dropped));
+  TRY(form_groups(p, dropped, &count));
+  TRY(block_create(A->columns, count, &p->centres));
+  TRY(block_create(A->rows, count, &p->e.reflectors));
+  SCOPED(pooled_destroy) pooled before = {0};
+  TRY(pool(p, dropped, -1, &before));
+  for (int group = 0; group < count; group++) {
+    pooled now = {0};
+    TRY(pool(p, dropped, group, &now));
+    if (group == 0) TRY(block_duplicate(&now.mean, &p->mean));
+    reflect_group(p, dropped, group, &before, &now);
+    pooled_destroy(&before);
+    before = now;
+  }
+
+  if (!p->e.row_scale) NEW(p->e.row_scale, A->rows->count + 1);
+  for (int64_t i = 0; i < A->rows->count; i++) p->e.row_scale[i] = i == dropped ? 0 : root_weight(p, i);
+  return scales_drop_row(&p->e.scales, dropped);
 }
 
 PetscErrorCode intercept_eliminate(problem *p, const block *mean)
 {
-  const matrix *A = p->in->A;
-  double lightest, heaviest;
+  if (p->e.scales.uneven_weights || p->e.scales.unweighted.values) return make_reflectors(p);
   TRY(block_duplicate(mean, &p->mean));
-  TRY(block_duplicate(mean, &p->centre));
-  TRY(positive_range(A->rows, p->root_weights.values, &lightest, &heaviest));
-  if (heaviest <= UNEVEN * lightest) return OK;
-
-  TRY(make_reflector(p, heaviest));
-  SCRATCH_BLOCK(unit, A->rows, 1);
-  SCRATCH_BLOCK(row, A->columns, 1);
-  const int64_t dropped = dropped_row(p);
-  double share = dropped < 0 ? 0 : share_of(p, dropped);
-  if (dropped >= 0) unit.values[dropped] = 1;
-  TRY(sum_all(matrix_comm(A), 1, &share));
-  TRY(matrix_multiply_transposed(A, &unit, &row));
-  for (int64_t j = 0; j < A->columns->count; j++)
-    p->centre.values[j] += share * (row.values[j] - mean->values[j]);
-  return OK;
+  return block_duplicate(mean, &p->centres);
 }
 
-/* Sums the shifts over the processes, and subtracts them from the targets. */
-static PetscErrorCode shift_targets(problem *p, double *shifts)
+/* The weight of a row in the problem's mean, which is that of the first group. */
+static double mean_weight(const problem *p, int64_t i)
 {
-  block *B = &p->e.B;
-  TRY(sum_all(B->rows->comm, p->targets, shifts));
-  for (int64_t i = 0; i < B->rows->count; i++)
-    for (int64_t t = 0; t < p->targets; t++) block_row(B, i)[t] -= shifts[t];
-  return OK;
+  return p->groups && p->groups[i] > 0 ? 0 : root_weight(p, i) * root_weight(p, i);
 }
 
 PetscErrorCode intercept_centre_targets(problem *p)
 {
-  const block *B = &p->e.B;
-  const double *roots = p->root_weights.values;
+  block *B = &p->e.B;
+  const int64_t targets = p->targets;
   for (int pass = 0; pass < 2; pass++) { /* the second removes the rounding of a large mean */
-    SCRATCH(double, means, p->targets);
+    SCRATCH(double, sums, targets + 1);
     for (int64_t i = 0; i < B->rows->count; i++) {
-      const double weight = (roots ? roots[i] * roots[i] : 1) / p->total_weight;
-      for (int64_t t = 0; t < p->targets; t++) means[t] += weight * block_row(B, i)[t];
+      const double weight = mean_weight(p, i);
+      for (int64_t t = 0; t < targets; t++) sums[t] += weight * block_row(B, i)[t];
+      sums[targets] += weight;
     }
-    TRY(shift_targets(p, means));
-    for (int64_t t = 0; t < p->targets; t++) p->target_means[t] += means[t];
+    TRY(sum_all(B->rows->comm, targets + 1, sums));
+    for (int64_t t = 0; t < targets; t++) p->target_means[t] += sums[t] /= sums[targets];
+    for (int64_t i = 0; i < B->rows->count; i++)
+      for (int64_t t = 0; t < targets; t++) block_row(B, i)[t] -= sums[t];
   }
-  if (!p->e.reflector.values) return OK;
+  problem_weigh(p, B);
+  return p->e.reflectors.values ? equations_enter_rows(&p->e, B) : OK;
+}
 
-  SCRATCH(double, shifts, p->targets);
-  const int64_t dropped = dropped_row(p);
-  for (int64_t t = 0; dropped >= 0 && t < p->targets; t++)
-    shifts[t] = share_of(p, dropped) * block_row(B, dropped)[t];
-  return shift_targets(p, shifts);
+/* The larger rows move the intercept by their residuals. One that is a rounding error of its row is left out:
+ * the true residual is then far smaller still. X times random factors shows the size of a row's terms. */
+static PetscErrorCode add_larger_rows(const problem *p, const int64_t *targets, const block *X,
+                                      double *intercepts)
+{
+  const matrix *A = p->in->A;
+  const int64_t count = X->width;
+  EMPTY_BLOCK(shaken);
+  SCRATCH_BLOCK(fitted, A->rows, count);
+  SCRATCH_BLOCK(terms, A->rows, count);
+  SCRATCH(double, sums, 2 * count);
+  TRY(block_duplicate(X, &shaken));
+  for (int64_t j = 0; j < X->rows->count; j++)
+    for (int64_t t = 0; t < count; t++)
+      block_row(&shaken, j)[t] *= random_normal(random_stream(0, "terms"), X->rows->first + j);
+  TRY(matrix_multiply(A, X, &fitted));
+  TRY(matrix_multiply(A, &shaken, &terms));
+  for (int64_t i = 0; i < A->rows->count; i++)
+    for (int64_t t = 0; t < count; t++) {
+      const double b = block_row(&p->in->B, i)[targets[t]], weight = root_weight(p, i) * root_weight(p, i);
+      const double residual = b - block_row(&fitted, i)[t] - intercepts[t];
+      const bool real = fabs(residual) > 1e3 * DBL_EPSILON * (fabs(b) + fabs(block_row(&terms, i)[t]));
+      if (p->groups[i] > 0 && real) sums[t] += weight * residual;
+      if (p->groups[i] == 0 || real) sums[count + t] += weight;
+    }
+  TRY(sum_all(matrix_comm(A), 2 * count, sums));
+  for (int64_t t = 0; t < count; t++) intercepts[t] += sums[t] / sums[count + t];
+  return OK;
+}
+
+PetscErrorCode intercept_values(const problem *p, const int64_t *targets, const block *X, double *intercepts)
+{
+  for (int64_t t = 0; t < X->width; t++) intercepts[t] = 0;
+  if (!p->in->intercept) return OK;
+  for (int64_t j = 0; j < X->rows->count; j++)
+    for (int64_t t = 0; t < X->width; t++)
+      intercepts[t] -= p->mean.values[j] * (block_row(X, j)[t] - problem_origin(p, j));
+  TRY(sum_all(X->rows->comm, X->width, intercepts));
+  for (int64_t t = 0; t < X->width; t++) intercepts[t] += p->target_means[targets[t]];
+  return p->centres.width > 1 ? add_larger_rows(p, targets, X, intercepts) : OK;
 }

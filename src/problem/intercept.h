@@ -3,9 +3,19 @@
 
 #include "problem/problem.h"
 
-/* Given the weighted mean of A's rows, sets the problem's mean and centre, and any reflector. */
+/* Given the weighted mean of A's rows and their sizes, sets the problem's mean and centres, and any
+ * reflectors. */
 PetscErrorCode intercept_eliminate(problem *p, const block *mean);
 
-/* Subtracts their centre from the targets in the equations' B, which are not yet weighted, and sets their
- * means. */
+/* Centres and weights the targets in the equations' B, and sets their means. */
 PetscErrorCode intercept_centre_targets(problem *p);
+
+/* The intercept that goes with each column of the user's X, for its target; zeros when there is none. */
+PetscErrorCode intercept_values(const problem *p, const int64_t *targets, const block *X, double *intercepts);
+
+/* The intercept's part in the leverage of a local row. Not collective. */
+static inline double intercept_leverage(const problem *p, int64_t i)
+{
+  const double root = p->root_weights.values ? p->root_weights.values[i] : 1;
+  return p->in->intercept ? root * root / p->total_weight : 0;
+}

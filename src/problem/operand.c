@@ -6,10 +6,18 @@ typedef struct {
   const matrix *A;
   double scale;
   bool weighted;
-  double *row_scale;                 /* with the scale inside */
-  const double *mean, *column_scale; /* local, or NULL */
-  double *whole_mean, *whole_scale;  /* of all n columns, for rows that are handed out */
+  double *row_scale;                    /* with the scale inside */
+  const double *centres, *column_scale; /* local, or NULL */
+  int64_t group_count;                  /* 1 without centres too */
+  const int *groups;
+  double *grouped_scale;               /* row_scale, with each row's in the column of its group */
+  double *whole_centres, *whole_scale; /* of all n columns, for rows that are handed out */
 } operand;
+
+static int64_t group_of(const operand *o, int64_t row)
+{
+  return o->groups ? o->groups[row] : 0;
+}
 
 static void scale_rows(const double *scale, block *b)
 {
@@ -17,7 +25,7 @@ static void scale_rows(const double *scale, block *b)
     for (int64_t j = 0; j < b->width; j++) block_row(b, i)[j] *= scale[i];
 }
 
-/* Points *X at D_c X, kept in `scaled` if that differs, and sets shift = mean^T D_c X. */
+/* Points *X at D_c X, kept in `scaled` if that differs, and sets shift = centres^T D_c X. */
 static PetscErrorCode enter(const operand *o, const block **X, block *scaled, double *shift)
 {
   if (o->column_scale) {
@@ -26,21 +34,23 @@ static PetscErrorCode enter(const operand *o, const block **X, block *scaled, do
     *X = scaled;
   }
   const block *x = *X;
-  if (!o->mean) return OK;
-  TRY(gemm(PLAIN, PLAIN, 1, x->width, x->rows->count, 1, o->mean, x->rows->count, x->values, x->width, 0,
-           shift, x->width));
-  return sum_all(x->rows->comm, x->width, shift);
+  if (!o->centres) return OK;
+  TRY(gemm(TRANSPOSED, PLAIN, o->group_count, x->width, x->rows->count, 1, o->centres, o->group_count,
+           x->values, x->width, 0, shift, x->width));
+  return sum_all(x->rows->comm, o->group_count * x->width, shift);
 }
 
-/* Turns Z = A^T D_r Y into D_c (A - 1 mean^T)^T D_r Y. */
+/* Turns Z = A^T D_r Y into D_c (A - centres)^T D_r Y. */
 static PetscErrorCode leave(const operand *o, const block *Y, block *Z)
 {
-  if (o->mean) {
-    const int64_t width = Y->width, count = Y->rows->count;
-    SCRATCH(double, sums, width);
-    TRY(gemm(PLAIN, PLAIN, 1, width, count, 1, o->row_scale, count, Y->values, width, 0, sums, width));
-    TRY(sum_all(Y->rows->comm, width, sums));
-    TRY(gemm(PLAIN, PLAIN, Z->rows->count, width, 1, -1, o->mean, 1, sums, width, 1, Z->values, width));
+  if (o->centres) {
+    const int64_t width = Y->width, groups = o->group_count;
+    SCRATCH(double, sums, groups *width);
+    TRY(gemm(TRANSPOSED, PLAIN, groups, width, Y->rows->count, 1,
+             groups > 1 ? o->grouped_scale : o->row_scale, groups, Y->values, width, 0, sums, width));
+    TRY(sum_all(Y->rows->comm, groups * width, sums));
+    TRY(gemm(PLAIN, PLAIN, Z->rows->count, width, groups, -1, o->centres, groups, sums, width, 1, Z->values,
+             width));
   }
   scale_rows(o->column_scale, Z);
   return OK;
@@ -50,12 +60,12 @@ static PetscErrorCode multiply(const matrix *self, const block *X, block *Y)
 {
   const operand *o = self->data;
   EMPTY_BLOCK(scaled);
-  SCRATCH(double, shift, X->width);
+  SCRATCH(double, shift, o->group_count * X->width);
   TRY(enter(o, &X, &scaled, shift));
   TRY(matrix_multiply(o->A, X, Y));
   for (int64_t i = 0; i < Y->rows->count; i++)
     for (int64_t j = 0; j < Y->width; j++)
-      block_row(Y, i)[j] = o->row_scale[i] * (block_row(Y, i)[j] - shift[j]);
+      block_row(Y, i)[j] = o->row_scale[i] * (block_row(Y, i)[j] - shift[group_of(o, i) * Y->width + j]);
   return OK;
 }
 
@@ -80,18 +90,18 @@ static PetscErrorCode fused(const matrix *self, const fused_step *step, const bl
   SCRATCH(double, shift, V->width);
   TRY(enter(o, &V, &scaled, shift));
   const fused_step inner = {.row_scale = o->row_scale,
-                            .shift = o->mean ? shift : NULL,
+                            .shift = o->centres ? shift : NULL,
                             .keep = step->keep,
                             .squares = step->squares};
   TRY(matrix_step(o->A, &inner, V, U, Z));
   return leave(o, U, Z);
 }
 
-VECTORISED static void transform_row(int64_t n, double scale, const double *mean, const double *column_scale,
-                                     const double *from, double *to)
+VECTORISED static void transform_row(int64_t n, double scale, const double *centre,
+                                     const double *column_scale, const double *from, double *to)
 {
 #pragma omp simd
-  for (int64_t j = 0; j < n; j++) to[j] = scale * (from[j] - mean[j]) * column_scale[j];
+  for (int64_t j = 0; j < n; j++) to[j] = scale * (from[j] - centre[j]) * column_scale[j];
 }
 
 static PetscErrorCode get_rows(const matrix *self, int64_t first, int64_t count, double *buffer,
@@ -102,7 +112,8 @@ static PetscErrorCode get_rows(const matrix *self, int64_t first, int64_t count,
   const double *plain;
   TRY(matrix_get_rows(o->A, first, count, buffer, &plain));
   for (int64_t i = 0; i < count; i++)
-    transform_row(n, o->row_scale[first + i], o->whole_mean, o->whole_scale, plain + i * n, buffer + i * n);
+    transform_row(n, o->row_scale[first + i], o->whole_centres + group_of(o, first + i) * n, o->whole_scale,
+                  plain + i * n, buffer + i * n);
   *rows = buffer;
   return OK;
 }
@@ -133,41 +144,55 @@ static PetscErrorCode destroy(void *data)
 {
   operand *o = data;
   FREE(o->row_scale);
-  FREE(o->whole_mean);
+  FREE(o->grouped_scale);
+  FREE(o->whole_centres);
   FREE(o->whole_scale);
   FREE(o);
   return OK;
 }
 
+/* Makes each column of b whole, one after the other. */
 static PetscErrorCode replicate(const block *b, int64_t n, double absent, double **whole)
 {
-  NEW(*whole, n);
+  NEW(*whole, n * max64(1, b->width));
   for (int64_t j = 0; j < n; j++) (*whole)[j] = absent;
-  return b->values ? block_gather(b, 0, n, *whole) : OK;
+  for (int64_t k = 0; k < b->width; k++) {
+    EMPTY_BLOCK(column);
+    TRY(block_columns(b, k, 1, &column));
+    TRY(block_gather(&column, 0, n, *whole + k * n));
+  }
+  return OK;
 }
 
 PetscErrorCode operand_create(operand_parts parts, matrix **out)
 {
-  /* Centred rows are dense, and are visited as such. */
+  /* Centred rows are dense, and are visited as such. A fused pass subtracts one centre from all of them. */
   static const matrix_kind dense_rows = {multiply, multiply_transposed, fused, get_rows, NULL, destroy};
+  static const matrix_kind grouped_rows = {multiply, multiply_transposed, NULL, get_rows, NULL, destroy};
   static const matrix_kind sparse_rows = {multiply, multiply_transposed, fused,
                                           get_rows, visit_rows,          destroy};
   const matrix *A = parts.A;
+  const int64_t groups = max64(1, parts.centres->width);
   operand *o;
   NEW(o, 1);
   *o = (operand){.A = A,
                  .scale = parts.scale,
                  .weighted = parts.row_scale,
-                 .mean = parts.mean->values,
-                 .column_scale = parts.column_scale->values};
+                 .centres = parts.centres->values,
+                 .column_scale = parts.column_scale->values,
+                 .group_count = groups,
+                 .groups = parts.groups};
   NEW(o->row_scale, max64(1, A->rows->count));
-  for (int64_t i = 0; i < A->rows->count; i++)
+  if (groups > 1) NEW(o->grouped_scale, A->rows->count * groups + 1);
+  for (int64_t i = 0; i < A->rows->count; i++) {
     o->row_scale[i] = parts.scale * (parts.row_scale ? parts.row_scale[i] : 1);
+    if (groups > 1) o->grouped_scale[i * groups + parts.groups[i]] = o->row_scale[i];
+  }
   if (A->storage != TIKHO_MATRIX_FREE) {
-    TRY(replicate(parts.mean, A->columns->size, 0, &o->whole_mean));
+    TRY(replicate(parts.centres, A->columns->size, 0, &o->whole_centres));
     TRY(replicate(parts.column_scale, A->columns->size, 1, &o->whole_scale));
   }
-  const bool sparse = A->storage == TIKHO_SPARSE && !o->mean;
-  return matrix_create(sparse ? &sparse_rows : &dense_rows, A->storage, A->rows, A->columns, 0, A->nonzeros,
-                       o, out);
+  const bool sparse = A->storage == TIKHO_SPARSE && !o->centres;
+  const matrix_kind *kind = sparse ? &sparse_rows : groups > 1 ? &grouped_rows : &dense_rows;
+  return matrix_create(kind, A->storage, A->rows, A->columns, 0, A->nonzeros, o, out);
 }

@@ -1,4 +1,4 @@
-/* The one matrix that routes see:  scale D_r (A - 1 mean^T) D_c,  never formed. */
+/* The one matrix that routes see:  scale D_r (A - centres) D_c,  never formed. */
 #pragma once
 
 #include "matrix/matrix.h"
@@ -8,7 +8,8 @@ typedef struct {
   const matrix *A;
   double scale;
   const double *row_scale; /* for each local row */
-  const block *mean, *column_scale;
+  const block *centres, *column_scale;
+  const int *groups; /* for each local row, the column of the centres that it loses; NULL means the first */
 } operand_parts;
 
 PetscErrorCode operand_create(operand_parts parts, matrix **out);

@@ -1,13 +1,9 @@
 #include "problem/problem.h"
 
 #include "parallel/random.h"
+#include "problem/column_sizes.h"
 #include "problem/intercept.h"
 #include "problem/operand.h"
-
-static double power_of_two_near(double size)
-{
-  return size > 0 ? ldexp(1, ilogb(size)) : 1;
-}
 
 static PetscErrorCode weigh_rows(problem *p, const block *weights)
 {
@@ -55,97 +51,37 @@ static PetscErrorCode scale_columns(problem *p, const moments *m)
   return OK;
 }
 
-/* Makes the norms of the columns over the rows that the equations keep, as they are and about the centre.
- * With `sizes`, each row is first divided by its size, if that is above 1. */
-static PetscErrorCode norms_of_kept_rows(const problem *p, const block *sizes, block *plain, block *centred)
-{
-  const layout *rows = p->in->A->rows;
-  SCRATCH_BLOCK(weights, rows, 1);
-  double total = 0;
-  for (int64_t i = 0; i < rows->count; i++) {
-    const double root = (p->e.row_scale ? p->e.row_scale[i] : 1) / (sizes ? fmax(1, sizes->values[i]) : 1);
-    total += weights.values[i] = root * root;
-  }
-  TRY(sum_all(rows->comm, 1, &total));
-  SCOPED(moments_destroy) moments m = {0};
-  TRY(moments_create(p->in->A, weights.values, p->in->intercept && total > 0, &m));
-  TRY(block_duplicate(m.spread.values ? &m.spread : &m.norm, centred));
-  for (int64_t j = 0; m.mean.values && j < m.mean.rows->count; j++)
-    centred->values[j] = hypot(centred->values[j], sqrt(total) * (m.mean.values[j] - p->centre.values[j]));
-  if (plain) block_replace(plain, &m.norm);
-  return OK;
-}
-
-/* From the user's units for the columns of A to those of the equations. */
-static void enter_columns(const problem *p, block *values)
-{
-  for (int64_t j = 0; j < values->rows->count; j++)
-    values->values[j] *= (p->operand_scale.values ? p->operand_scale.values[j] : 1) / p->matrix_scale;
-}
-
-static PetscErrorCode measure_columns(problem *p, const moments *m)
-{
-  equations *e = &p->e;
-  block *sizes = &e->scales.columns;
-  if (e->reflector.values) {
-    TRY(norms_of_kept_rows(p, NULL, &e->column_norms, sizes));
-  } else {
-    TRY(block_duplicate(&m->norm, &e->column_norms));
-    TRY(block_duplicate(p->in->intercept && m->spread.values ? &m->spread : &m->norm, sizes));
-  }
-  double smallest, largest = 0;
-  for (int64_t j = 0; j < sizes->rows->count; j++) {
-    e->column_norms.values[j] = fmax(e->column_norms.values[j], sizes->values[j]);
-    largest = fmax(largest, (p->operand_scale.values ? p->operand_scale.values[j] : 1) * sizes->values[j]);
-  }
-  TRY(reduce_all(matrix_comm(p->in->A), MPI_MAX, 1, &largest));
-  if (isinf(largest)) return refuse("the weighted values of A overflow; rescale A or the weights");
-  p->matrix_scale = power_of_two_near(largest);
-
-  if (has_heavy_rows(&e->scales)) {
-    block_destroy(sizes);
-    TRY(norms_of_kept_rows(p, &e->scales.rows, NULL, sizes));
-  }
-  enter_columns(p, sizes);
-  enter_columns(p, &e->column_norms);
-  if (p->in->intercept) {
-    TRY(block_duplicate(&p->centre, &e->centre));
-    enter_columns(p, &e->centre);
-  }
-  TRY(positive_range(sizes->rows, sizes->values, &smallest, &largest));
-  e->scales.column_span = largest / smallest;
-  return OK;
-}
-
 static PetscErrorCode make_operand(problem *p, const block *weights)
 {
   const inputs *in = p->in;
   SCOPED(moments_destroy) moments m = {0};
   TRY(moments_create(in->A, weights->values, in->intercept || in->standardize, &m));
   TRY(scale_columns(p, &m));
-  if (in->intercept) TRY(intercept_eliminate(p, &m.mean));
   TRY(scales_measure_rows(in->A, &m, p->e.row_scale, &p->e.scales));
+  if (in->intercept) TRY(intercept_eliminate(p, &m.mean));
   TRY(measure_columns(p, &m));
   return operand_create(
-      (operand_parts){in->A, 1 / p->matrix_scale, p->e.row_scale, &p->centre, &p->operand_scale}, &p->e.A);
+      (operand_parts){in->A, 1 / p->matrix_scale, p->e.row_scale, &p->centres, &p->operand_scale, p->groups},
+      &p->e.A);
 }
 
-/* B <- D_r (B - A prior - 1 means^T) / data_scale */
+/* B <- D_r (B - A origin - 1 means^T) / data_scale */
 static PetscErrorCode make_targets(problem *p, int64_t width)
 {
   const inputs *in = p->in;
   const layout *rows = in->A->rows;
   block *B = &p->e.B;
   SCRATCH_BLOCK(explained, rows, 1);
-  if (in->prior.values) TRY(matrix_multiply(in->A, &in->prior, &explained));
+  if (problem_is_shifted(p)) TRY(matrix_multiply(in->A, &in->prior, &explained));
   TRY(block_create(rows, width, B));
   for (int64_t i = 0; i < rows->count; i++)
     for (int64_t t = 0; t < p->targets; t++)
       block_row(B, i)[t] = block_row(&in->B, i)[t] - explained.values[i];
   NEW(p->target_means, width);
-  if (in->intercept) TRY(intercept_centre_targets(p));
-  for (int64_t i = 0; p->e.row_scale && i < rows->count; i++)
-    for (int64_t t = 0; t < p->targets; t++) block_row(B, i)[t] *= p->e.row_scale[i];
+  if (in->intercept)
+    TRY(intercept_centre_targets(p));
+  else
+    problem_weigh(p, B);
 
   double largest = 0;
   for (int64_t i = 0; i < block_local_size(B); i++)
@@ -178,10 +114,19 @@ static PetscErrorCode add_passengers(problem *p, int64_t noise_columns, uint64_t
   return OK;
 }
 
+static PetscErrorCode add_prior(problem *p)
+{
+  if (!p->in->prior.values || problem_is_shifted(p)) return OK;
+  p->e.prior_columns = problem_first_noise_column(p);
+  TRY(block_duplicate(&p->in->prior, &p->e.prior));
+  problem_enter(p, &p->e.prior);
+  return OK;
+}
+
 static PetscErrorCode add_truth(problem *p)
 {
   const block *truth = &p->in->truth;
-  if (!truth->values || p->column_scale.values) return OK;
+  if (!truth->values || p->column_scale.values || p->e.prior.values) return OK;
   TRY(block_create(truth->rows, truth->width > 1 ? p->e.B.width : 1, &p->e.truth));
   block_copy_columns(truth, 0, truth->width, &p->e.truth, 0);
   problem_enter(p, &p->e.truth);
@@ -198,17 +143,20 @@ PetscErrorCode problem_create(const inputs *in, const block *weights, int64_t no
   TRY(make_operand(p, weights));
   TRY(make_targets(p, problem_first_noise_column(p) + noise_columns));
   TRY(add_passengers(p, noise_columns, seed));
+  TRY(add_prior(p));
   return add_truth(p);
 }
 
 PetscErrorCode problem_destroy(problem *p)
 {
   TRY(tikho_matrix_destroy(&p->e.A));
-  block *blocks[] = {&p->e.B,  &p->e.column_norms, &p->e.truth,      &p->e.reflector,  &p->e.centre,
-                     &p->mean, &p->centre,         &p->column_scale, &p->root_weights, &p->operand_scale};
+  block *blocks[] = {&p->e.B,          &p->e.column_norms, &p->e.truth,      &p->e.reflectors,
+                     &p->e.centre,     &p->mean,           &p->centres,      &p->e.prior,
+                     &p->column_scale, &p->root_weights,   &p->operand_scale};
   for (int i = 0; i < LENGTH(blocks); i++) block_destroy(blocks[i]);
   scales_destroy(&p->e.scales);
   FREE(p->e.row_scale);
+  FREE(p->groups);
   FREE(p->target_means);
   return OK;
 }

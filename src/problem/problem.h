@@ -1,6 +1,8 @@
 /* The user's problem as equations for a route, and the way back:
  *
- *   x = prior + (data_scale / matrix_scale) D_c y,    where y solves the equations. */
+ *   x = origin + (data_scale / matrix_scale) D_c y,    where y solves the equations.
+ *
+ * The origin is the prior, unless the inputs ask to keep that apart. */
 #pragma once
 
 #include "problem/equations.h"
@@ -14,7 +16,9 @@ typedef struct {
   block root_weights;       /* of the user's rows; without values when there are no weights */
   block mean, column_scale; /* without values when there is no intercept, or nothing to scale */
   block operand_scale;      /* the column scale, but 0 for a column that the intercept accounts for */
-  block centre;             /* what the operand subtracts from each row: the mean, but for a reflector */
+  block centres;            /* what the operand subtracts from the rows: a column for each group of them */
+  int *groups;              /* of the local rows; NULL if all are in one, whose centre is the mean */
+  double centring_error;    /* what centring has cost the small rows, where it had to subtract a large one */
   double *target_means;
   int64_t untouched, constant; /* columns that are zero, and others that the intercept accounts for */
 } problem;
@@ -28,15 +32,32 @@ PetscErrorCode problem_destroy(problem *p);
 void problem_enter(const problem *p, block *X);
 void problem_leave(const problem *p, block *Y);
 
-/* The intercept that goes with each column of the user's X, for its target; zeros when there is none. */
-PetscErrorCode problem_intercepts(const problem *p, const int64_t *targets, const block *X,
-                                  double *intercepts);
+/* Multiplies each row of B by the root of its weight. Not collective. */
+void problem_weigh(const problem *p, block *B);
+
+/* For each column of Y, the factor by which its relative error grows when the origin is added: at least 1. */
+PetscErrorCode problem_cancellation(const problem *p, const block *Y, double *factors);
 
 /* R = B(:, targets) - A X - intercepts, for any rows A and their B. */
 PetscErrorCode problem_residuals(const problem *p, const matrix *A, const block *B, const int64_t *targets,
                                  const block *X, block *R);
 
-/* The user's |L (x - prior)| is this times |L y|. */
+static inline bool problem_is_shifted(const problem *p)
+{
+  return p->in->prior.values && !p->in->prior_apart;
+}
+
+static inline double problem_origin(const problem *p, int64_t j)
+{
+  return problem_is_shifted(p) ? p->in->prior.values[j] : 0;
+}
+
+static inline double power_of_two_near(double size)
+{
+  return size > 0 ? ldexp(1, ilogb(size)) : 1;
+}
+
+/* The user's |L (x - prior)| is this times that of the equations. */
 static inline double problem_penalty_unit(const problem *p)
 {
   return p->in->penalty_scale * p->data_scale / p->matrix_scale;

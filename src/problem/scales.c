@@ -118,7 +118,9 @@ PetscErrorCode scales_measure_rows(const matrix *A, const moments *m, const doub
     TRY(fit_row_sizes(A, sizes));
     TRY(relate_to_median(sizes, &out->lightest, &out->heaviest));
   }
-  out->heaviest_unweighted = out->heaviest;
+  if (A->storage == TIKHO_MATRIX_FREE ? has_heavy_rows(out)
+                                      : has_uneven_rows(out)) /* probes scatter downwards */
+    TRY(block_duplicate(sizes, &out->unweighted));
   if (row_scale) {
     weigh(row_scale, sizes);
     TRY(relate_to_median(sizes, &out->lightest, &out->heaviest));
@@ -131,8 +133,18 @@ PetscErrorCode scales_measure_rows(const matrix *A, const moments *m, const doub
   return OK;
 }
 
+PetscErrorCode scales_drop_row(scales *s, int64_t row)
+{
+  if (!s->rows.values) return OK;
+  if (row >= 0) s->rows.values[row] = 0;
+  TRY(relate_to_median(&s->rows, &s->lightest, &s->heaviest));
+  if (!has_uneven_rows(s)) block_destroy(&s->rows);
+  return OK;
+}
+
 void scales_destroy(scales *s)
 {
+  block_destroy(&s->unweighted);
   block_destroy(&s->rows);
   block_destroy(&s->norms);
   block_destroy(&s->columns);

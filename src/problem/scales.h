@@ -12,8 +12,8 @@ typedef struct {
   /* The size of each weighted row over that of the median row, with the columns' own scales taken out. An
    * empty row has 0. The block has no values unless the rows are uneven. */
   block rows;
-  double heaviest, lightest;  /* of the rows that are not empty */
-  double heaviest_unweighted; /* the same without the weights */
+  double heaviest, lightest; /* of the rows that are not empty */
+  block unweighted;          /* the same without the weights; no values unless those sizes are uneven */
   bool uneven_weights;
 
   /* The same by the rows' plain norms, in which a row is also heavy if it holds a huge entry of a sparse
@@ -28,6 +28,8 @@ typedef struct {
 
 /* row_scale has the root of each local row's weight, or is NULL. Fills all that concerns the rows. */
 PetscErrorCode scales_measure_rows(const matrix *A, const moments *m, const double *row_scale, scales *out);
+/* Counts a local row as empty from now on. The other processes pass -1. */
+PetscErrorCode scales_drop_row(scales *s, int64_t row);
 void scales_destroy(scales *s);
 
 /* Whether some rows are far above the median row, as a pinned constraint is. */

@@ -1,20 +1,15 @@
 /* Between the user's x and the solution y of the equations. */
-#include "problem/problem.h"
+#include "problem/intercept.h"
 
 static double unit(const problem *p, int64_t j)
 {
   return p->data_scale / p->matrix_scale * (p->column_scale.values ? p->column_scale.values[j] : 1);
 }
 
-static double prior(const problem *p, int64_t j)
-{
-  return p->in->prior.values ? p->in->prior.values[j] : 0;
-}
-
 void problem_enter(const problem *p, block *X)
 {
   for (int64_t j = 0; j < X->rows->count; j++) {
-    const double scale = unit(p, j), origin = prior(p, j);
+    const double scale = unit(p, j), origin = problem_origin(p, j);
     double *x = block_row(X, j);
     for (int64_t t = 0; t < X->width; t++) x[t] = (x[t] - origin) / scale;
   }
@@ -23,22 +18,38 @@ void problem_enter(const problem *p, block *X)
 void problem_leave(const problem *p, block *Y)
 {
   for (int64_t j = 0; j < Y->rows->count; j++) {
-    const double scale = unit(p, j), origin = prior(p, j);
+    const double scale = unit(p, j), origin = problem_origin(p, j);
     double *y = block_row(Y, j);
     for (int64_t t = 0; t < Y->width; t++) y[t] = origin + scale * y[t];
   }
 }
 
-PetscErrorCode problem_intercepts(const problem *p, const int64_t *targets, const block *X,
-                                  double *intercepts)
+void problem_weigh(const problem *p, block *B)
 {
-  for (int64_t t = 0; t < X->width; t++) intercepts[t] = 0;
-  if (!p->in->intercept) return OK;
-  for (int64_t j = 0; j < X->rows->count; j++)
-    for (int64_t t = 0; t < X->width; t++)
-      intercepts[t] -= p->mean.values[j] * (block_row(X, j)[t] - prior(p, j));
-  TRY(sum_all(X->rows->comm, X->width, intercepts));
-  for (int64_t t = 0; t < X->width; t++) intercepts[t] += p->target_means[targets[t]];
+  for (int64_t i = 0; p->root_weights.values && i < B->rows->count; i++)
+    for (int64_t t = 0; t < B->width; t++) block_row(B, i)[t] *= p->root_weights.values[i];
+}
+
+/* The larger of |y| / |x|, plainly and with each unknown scaled by its column. */
+PetscErrorCode problem_cancellation(const problem *p, const block *Y, double *factors)
+{
+  enum { Y_PLAIN, X_PLAIN, Y_SCALED, X_SCALED, SUMS };
+  for (int64_t t = 0; t < Y->width; t++) factors[t] = 1;
+  if (!problem_is_shifted(p)) return OK;
+  SCRATCH(double, sums, SUMS * Y->width);
+  for (int64_t j = 0; j < Y->rows->count; j++)
+    for (int64_t t = 0; t < Y->width; t++) {
+      const double y = block_row(Y, j)[t], x = y + problem_origin(p, j) / unit(p, j);
+      const double column = p->e.scales.columns.values[j], level = p->e.column_norms.values[j];
+      const double uncentred = has_heavy_rows(&p->e.scales) ? column : level;
+      double *own = sums + SUMS * t;
+      own[Y_PLAIN] += y * y, own[X_PLAIN] += x * x;
+      own[Y_SCALED] += pow(uncentred * y, 2), own[X_SCALED] += pow(uncentred * x, 2);
+    }
+  TRY(sum_all(Y->rows->comm, SUMS * Y->width, sums));
+  for (int64_t t = 0; t < Y->width; t++)
+    for (const double *pair = sums + SUMS * t; pair < sums + SUMS * (t + 1); pair += 2)
+      if (pair[0] > pair[1]) factors[t] = fmax(factors[t], sqrt(pair[0] / pair[1]));
   return OK;
 }
 
@@ -46,7 +57,7 @@ PetscErrorCode problem_residuals(const problem *p, const matrix *A, const block 
                                  const block *X, block *R)
 {
   SCRATCH(double, intercepts, X->width);
-  TRY(problem_intercepts(p, targets, X, intercepts));
+  TRY(intercept_values(p, targets, X, intercepts));
   EMPTY_BLOCK(moved);
   if (!layout_equal(X->rows, A->columns)) TRY(block_move(X, A->columns, &moved));
   TRY(matrix_multiply(A, moved.values ? &moved : X, R));

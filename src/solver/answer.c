@@ -1,5 +1,6 @@
 /* The chosen solutions, their residuals, and the figures that describe them. */
 #include "fit/model.h"
+#include "problem/intercept.h"
 #include "solver/solver.h"
 
 /* Between two points of the grid dof was interpolated; a model gives it exactly. */
@@ -21,11 +22,14 @@ static PetscErrorCode exact_dof(solver *s)
   return OK;
 }
 
-static PetscErrorCode penalty_squares(const matrix *L, const block *Y, double *squares)
+static PetscErrorCode penalty_squares(const equations *e, const block *Y, double *squares)
 {
-  if (!L) return block_dots(Y, Y, squares);
-  SCRATCH_BLOCK(image, L->rows, Y->width);
-  TRY(matrix_multiply(L, Y, &image));
+  EMPTY_BLOCK(departures);
+  if (e->prior.values) TRY(equations_departures(e, NULL, Y, &departures));
+  if (e->prior.values) Y = &departures;
+  if (!e->L) return block_dots(Y, Y, squares);
+  SCRATCH_BLOCK(image, e->L->rows, Y->width);
+  TRY(matrix_multiply(e->L, Y, &image));
   return block_dots(&image, &image, squares);
 }
 
@@ -59,12 +63,12 @@ static PetscErrorCode find_residuals(solver *s, const selection *chosen, const b
 {
   sweep *w = &s->sweep;
   const problem *p = &s->problem;
-  if (p->root_weights.values)
+  if (p->e.row_scale)
     TRY(problem_residuals(p, s->in.A, &s->in.B, chosen->targets, &w->x, &w->residual));
   else
     block_scale(&w->residual, -p->data_scale);
   TRY(residual_squares(p, &w->residual, squares));
-  if (!has_heavy_rows(&p->e.scales) && !p->e.reflector.values && !s->fit->stiff) return OK;
+  if (!has_heavy_rows(&p->e.scales) && !p->e.reflectors.values && !s->fit->stiff) return OK;
   for (int64_t t = 0; solver_bounded(s) && t < chosen->count; t++) squares[t] = outcomes[t].residual;
   return solver_bounded(s) ? OK : fitted_residual_squares(s, chosen->points, squares);
 }
@@ -97,10 +101,10 @@ PetscErrorCode answer_choices(solver *s)
   TRY(block_create(s->in.A->columns, count, &w->x));
   TRY(block_create(s->in.A->rows, count, &w->residual));
   TRY(solver_solve(s, &chosen, &w->x, converged, outcomes, &w->residual));
-  TRY(penalty_squares(p->e.L, &w->x, penalty));
+  TRY(penalty_squares(&p->e, &w->x, penalty));
   solver_leave(s, &w->x);
   TRY(find_residuals(s, &chosen, outcomes, residual));
-  TRY(problem_intercepts(p, targets, &w->x, intercept));
+  TRY(intercept_values(p, targets, &w->x, intercept));
   TRY(solver_errors(s, targets, &w->x, error));
 
   for (int64_t t = 0; t < count; t++) {

@@ -104,7 +104,9 @@ static PetscErrorCode restore(solver *s)
   uint64_t inputs_hash;
   TRY(inputs_fingerprint(&s->in, &inputs_hash));
   TRY(store_open(s->comm, path, fingerprint(s, inputs_hash), &file));
-  return file ? close_checkpoint(exchange(s, file), file) : OK;
+  /* Its state for uneven rows belongs to other equations, which had lost the light ones. */
+  const bool usable = !s->problem.e.reflectors.values && !has_heavy_rows(&s->problem.e.scales);
+  return file ? close_checkpoint(usable ? exchange(s, file) : OK, file) : OK;
 }
 
 PetscErrorCode solver_resume(solver *s)

@@ -165,10 +165,10 @@ PetscErrorCode tikho_svd(solver *s, tikho_array *U, tikho_array *sigma, tikho_ar
   const block *left, *right;
   spectrum model;
   TRY(f->methods->left_vectors(f, &left));
-  if (s->problem.e.reflector.values) {
+  if (s->problem.e.reflectors.values) {
     block_destroy(&s->sweep.left_vectors);
     TRY(block_duplicate(left, &s->sweep.left_vectors));
-    TRY(equations_reflect(&s->problem.e, &s->sweep.left_vectors));
+    TRY(equations_leave_rows(&s->problem.e, &s->sweep.left_vectors));
     left = &s->sweep.left_vectors;
   }
   TRY(f->methods->right_vectors(f, &right));

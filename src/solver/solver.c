@@ -263,6 +263,12 @@ static PetscErrorCode prepare_retry(solver *s)
     snprintf(reason, sizeof reason, "the answer of %s was not right to the tolerance", s->plan.method->name);
   TRY(sweep_destroy(&s->sweep));
   s->sweep.wanted = wanted;
+  if (s->thorough && s->in.prior.values) {
+    TRY(fit_destroy(&s->fit));
+    TRY(problem_destroy(&s->problem));
+    s->in.prior_apart = true;
+    TRY(problem_create(&s->in, &s->in.weights, s->options.ensemble, s->options.seed, &s->problem));
+  }
   TRY(solver_change_method(s, next));
   memcpy(s->plan.shown.reason, reason, sizeof reason);
   return OK;

@@ -13,14 +13,6 @@ static double tolerance(const solver *s)
   return s->plan.demand.tol;
 }
 
-/* Rows that were multiplied by a factor, and not weighted, make up the mean that an intercept subtracts from
- * all the others. The equations themselves have then lost this much, which no test of them can show. */
-static double centring_error(const equations *e)
-{
-  return e->centred && e->scales.heaviest_unweighted > UNEVEN ? DBL_EPSILON * e->scales.heaviest_unweighted
-                                                              : 0;
-}
-
 static PetscErrorCode find_errors(const solver *s, const solutions *x, double *errors)
 {
   const equations *e = &s->problem.e;
@@ -34,7 +26,11 @@ static PetscErrorCode find_errors(const solver *s, const solutions *x, double *e
                    .spare_bytes = demand_spare_bytes(&s->plan.demand, &outline) / 2,
                    .spare_flops = s->plan.method->direct ? INFINITY : iterative_flops};
   TRY(check_claim(&c, errors, x->residuals));
-  for (int64_t j = 0; j < x->pairs.count; j++) errors[j] = fmax(errors[j], centring_error(e));
+  SCRATCH(double, cancellation, x->pairs.count);
+  TRY(problem_cancellation(&s->problem, x->Y, cancellation));
+  for (int64_t j = 0; j < x->pairs.count;
+       j++) /* what forming the equations has lost, no test of them can show */
+    errors[j] = fmax(cancellation[j] * fmax(errors[j], 4 * DBL_EPSILON), s->problem.centring_error);
   return broadcast_bytes(s->comm, errors, x->pairs.count * (int64_t)sizeof *errors);
 }
 
@@ -43,7 +39,7 @@ static const method *more_careful(const solver *s)
 {
   const scales *sizes = &s->problem.e.scales;
   if (!s->plan.method->direct) return s->plan.fallback;
-  const bool uneven = has_uneven_rows(sizes) || has_uneven_columns(sizes);
+  const bool uneven = has_uneven_rows(sizes) || has_uneven_columns(sizes) || s->in.prior.values;
   return uneven && !s->thorough && !s->given.U ? s->plan.method : NULL;
 }
 

@@ -37,8 +37,15 @@ static PetscErrorCode team_create(const folds *f, const inputs *in, double memor
 {
   const bool split = groups_pay(in, f->count, memory);
   TRY(group_create(matrix_comm(in->A), split ? f->count : 1, &t->group));
-  t->in = (inputs){in->A,         in->B,           in->weights,       in->L, in->penalty_scale,
-                   in->intercept, in->standardize, .prior = in->prior};
+  t->in = (inputs){in->A,
+                   in->B,
+                   in->weights,
+                   in->L,
+                   in->penalty_scale,
+                   in->intercept,
+                   in->standardize,
+                   .prior = in->prior,
+                   .prior_apart = in->prior_apart};
   memcpy(t->in.shape, in->shape, sizeof in->shape);
   t->label = f->label;
   if (!split) return OK;

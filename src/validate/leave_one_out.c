@@ -57,10 +57,9 @@ static PetscErrorCode find_outside(const slice *s, int64_t first, int64_t rows, 
   const int64_t width = s->U->width, targets = s->targets;
   const double *U = block_row(s->U, first);
   for (int64_t i = 0; i < rows; i++) {
-    const double root = e->row_scale ? e->row_scale[first + i] : 1;
     const double leverage = square_row(width, U + i * width, squares + i * width);
-    rest[i] = s->careful ? s->careful->slack.values[first + i]
-                         : 1 - (e->centred ? root * root / s->p->total_weight : 0) - leverage;
+    rest[i] =
+        s->careful ? s->careful->slack.values[first + i] : 1 - intercept_leverage(s->p, first + i) - leverage;
     memcpy(outside + i * targets,
            s->careful ? block_row(&s->careful->outside, first + i) + s->first_target - s->careful_first
                       : block_row(&e->B, first + i) + s->first_target,
@@ -222,7 +221,7 @@ PetscErrorCode leave_one_out(const problem *p, fit *f, const grid *g, table *t)
   s.spans_data = s.U->width >= f->freedom;
   SCOPED(leverages_destroy) leverages careful = {0};
   if (leverages_need_care(&p->e, f)) {
-    TRY(leverages_create(&p->e, f, s.U, t->first_target, t->targets, &careful));
+    TRY(leverages_create(p, f, s.U, t->first_target, t->targets, &careful));
     s.careful = &careful, s.careful_first = t->first_target, s.U = &careful.U;
   }
   for (; s.first_strength < g->strengths; s.first_strength += s.strengths) {

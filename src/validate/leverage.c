@@ -2,11 +2,9 @@
 
 #include "dense/projection.h"
 
-/* From the user's rows into the space that B lives in. */
 static PetscErrorCode enter(const void *context, block *Y)
 {
-  TRY(equations_reflect(context, Y));
-  return equations_project(context, Y);
+  return equations_enter_rows(context, Y);
 }
 
 /* A stiff basis has its errors in a heavy row scaled down by that row's size. */
@@ -18,42 +16,27 @@ static double row_size(const equations *e, const fit *f, int64_t i)
   return fmax(1, fmax(s->rows.values ? s->rows.values[i] : 1, s->norms.values ? s->norms.values[i] : 1));
 }
 
-/* The intercept's own share of each leverage is w / sum w. */
-static PetscErrorCode intercept_shares(const equations *e, block *shares)
+PetscErrorCode leverages_create(const problem *p, const fit *f, const block *U, int64_t first, int64_t count,
+                                leverages *out)
 {
-  double total;
-  for (int64_t i = 0; e->centred && i < shares->rows->count; i++) {
-    const double root = e->row_scale ? e->row_scale[i] : 1;
-    shares->values[i] = e->reflector.values ? root == 0 && e->reflector.values[i] != 0 : root;
-  }
-  TRY(equations_reflect(e, shares));
-  TRY(block_dots(shares, shares, &total));
-  for (int64_t i = 0; total > 0 && i < shares->rows->count; i++)
-    shares->values[i] *= shares->values[i] / total;
-  return OK;
-}
-
-PetscErrorCode leverages_create(const equations *e, const fit *f, const block *U, int64_t first,
-                                int64_t count, leverages *out)
-{
+  const equations *e = &p->e;
   const layout *rows = U->rows;
   EMPTY_BLOCK(basis);
   TRY(block_duplicate(U, &basis));
-  if (e->reflector.values) TRY(equations_project(e, &basis));
+  if (e->reflectors.values) TRY(equations_project(e, &basis));
   TRY(block_duplicate(&basis, &out->U));
-  TRY(equations_reflect(e, &out->U));
+  TRY(equations_leave_rows(e, &out->U));
   TRY(block_create(rows, 1, &out->slack));
   if (U->width >= f->freedom) return block_create(rows, count, &out->outside);
 
   TRY(block_columns(&e->B, first, count, &out->outside));
   TRY(project_out(&basis, &out->outside, NULL));
-  TRY(equations_reflect(e, &out->outside));
+  TRY(equations_leave_rows(e, &out->outside));
 
   double *slack = out->slack.values;
   SCRATCH(double, entered, rows->count + 1);
-  TRY(intercept_shares(e, &out->slack));
   for (int64_t i = 0; i < rows->count; i++) {
-    slack[i] = 1 - slack[i];
+    slack[i] = 1 - intercept_leverage(p, i);
     for (int64_t j = 0; j < U->width; j++) slack[i] -= block_row(&out->U, i)[j] * block_row(&out->U, i)[j];
   }
   TRY(refine_small_shares(&basis, enter, e, slack, entered));

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "fit/fit.h"
-#include "problem/equations.h"
+#include "problem/intercept.h"
 
 /* On the user's rows. */
 typedef struct {
@@ -14,12 +14,12 @@ typedef struct {
 
 static inline bool leverages_need_care(const equations *e, const fit *f)
 {
-  return f->stiff || e->reflector.values;
+  return f->stiff || e->reflectors.values;
 }
 
 /* For `count` targets from `first`, given the fit's left vectors. */
-PetscErrorCode leverages_create(const equations *e, const fit *f, const block *U, int64_t first,
-                                int64_t count, leverages *out);
+PetscErrorCode leverages_create(const problem *p, const fit *f, const block *U, int64_t first, int64_t count,
+                                leverages *out);
 void leverages_destroy(leverages *l);
 
 /* The level below which 1 - h is a rounding error, for a basis of so many vectors. Not collective. */

@@ -13,7 +13,9 @@ static PetscErrorCode describe(fit *head, int64_t first, int64_t count, spectrum
   NEW(r->described, targets * modes->size + 1);
   for (int64_t i = 0; i < modes->count; i++)
     for (int64_t t = 0; t < targets; t++)
-      r->described[t * modes->size + modes->first + i] = block_row(&r->beta, i)[first + t];
+      r->described[t * modes->size + modes->first + i] =
+          block_row(&r->beta, i)[first + t] -
+          r->core.sigma[modes->first + i] * prior_coordinate(r, first + t, i);
   *out = (spectrum){.count = modes->size,
                     .targets = targets,
                     .sigma = r->core.sigma,

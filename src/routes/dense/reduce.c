@@ -18,6 +18,8 @@ void reduction_clear(reduction *r)
   standard_form_destroy(&r->form);
   svd_destroy(&r->core);
   block_destroy(&r->beta);
+  block_destroy(&r->prior_coordinates);
+  block_destroy(&r->prior_rest);
   for (side s = LEFT; s <= RIGHT; s++) block_destroy(&r->vectors[s]);
   memset(r->outside, 0, (size_t)r->e->B.width * sizeof *r->outside);
 }
@@ -51,6 +53,7 @@ static void publish(reduction *r)
 static PetscErrorCode conclude(reduction *r)
 {
   TRY(reduction_project(r, r->e->L ? &r->standard.B : r->data.values ? &r->data : &r->e->B));
+  if (r->e->prior.values) TRY(split_prior(r));
   publish(r);
   return OK;
 }
@@ -195,7 +198,7 @@ PetscErrorCode reduction_checkpoint(fit *head, store *s)
 {
   reduction *r = (reduction *)head;
   const equations *e = r->e;
-  int path = r->stage == REDUCED && !r->d.U ? (int)r->path : -1;
+  int path = r->stage == REDUCED && !r->d.U && !e->prior.values ? (int)r->path : -1;
   TRY(store_shared(s, "dense.path", &path, sizeof path));
   if (path < 0 || (store_reading(s) && !store_same_processes(s))) return OK;
   r->path = (dense_path)path;

@@ -32,6 +32,9 @@ typedef struct {
   double *outside;  /* for each target */
   double remainder; /* bounds the singular values that saved triplets leave out */
 
+  /* A prior that the equations keep: its coordinates on the core's modes, and the part that no datum sees. */
+  block prior_coordinates, prior_rest;
+
   block vectors[2];  /* U and V, where they are not the core's own */
   double *described; /* beta of the last targets described */
 } reduction;
@@ -71,6 +74,9 @@ PetscErrorCode make_standard_form(reduction *r, const row_grading *rows);
 /* Makes the core, and any standard form, accurate by rows and by columns. */
 PetscErrorCode reduce_stiff(reduction *r);
 
+/* Splits a prior that the equations keep, once the core is settled. */
+PetscErrorCode split_prior(reduction *r);
+
 /* saved.c */
 PetscErrorCode adopt_saved_triplets(reduction *r);
 
@@ -93,6 +99,12 @@ static inline bool condensed_wide(const reduction *r)
 static inline bool condensed_tall(const reduction *r)
 {
   return r->path != PATH_WHOLE && !r->wide;
+}
+
+/* The coordinate of a target's prior on a local mode. */
+static inline double prior_coordinate(const reduction *r, int64_t target, int64_t mode)
+{
+  return target < r->e->prior_columns ? r->prior_coordinates.values[mode] : 0;
 }
 
 static inline filter filter_of(const reduction *r, tikho_point point, int64_t mode)

@@ -77,7 +77,7 @@ PetscErrorCode adopt_saved_triplets(reduction *r)
   EMPTY_BLOCK(V);
   TRY(read_sigma(r, sigma));
   TRY(matrix_to_block(r->d.U, A->rows, &U));
-  TRY(equations_reflect(r->e, &U));
+  if (r->e->reflectors.values) TRY(equations_enter_rows(r->e, &U));
   TRY(matrix_to_block(r->d.V, A->columns, &V));
   svd_destroy(&r->core);
   TRY(svd_from_triplets(&U, sigma, &V, &r->core));

@@ -131,6 +131,17 @@ static PetscErrorCode add_solutions(reduction *r, block *C, block *X)
   return OK;
 }
 
+/* C counts from the prior, so the first correction adds (1 - f) of the prior's coordinates, and nothing has
+ * to cancel. */
+static void start_from_prior(const reduction *r, const selection *wanted, block *C, block *X)
+{
+  for (int64_t t = 0; t < wanted->count; t++) {
+    for (int64_t i = 0; i < C->rows->count; i++)
+      block_row(C, i)[t] = -prior_coordinate(r, wanted->targets[t], i);
+    if (wanted->targets[t] < r->e->prior_columns) block_copy_columns(&r->prior_rest, 0, 1, X, t);
+  }
+}
+
 /* From x = 0 the misfit is -beta, and one correction is the solution. A Gram matrix, or the triangle of a
  * wide A, leaves an error that each further correction against A shrinks by the same factor. Modes in which
  * that error is below the rounding of A x are left alone: their misfit is noise, which a correction would
@@ -143,6 +154,7 @@ PetscErrorCode reduction_solve(reduction *r, const selection *wanted, block *X)
   memset(X->values, 0, (size_t)block_local_size(X) * sizeof *X->values);
   TRY(pick_targets(&r->beta, wanted, &change));
   block_scale(&change, -1);
+  if (r->e->prior.values) start_from_prior(r, wanted, &C, X);
   for (double error = 1;;) {
     const double most = error < 1 ? 2 * error / (DBL_EPSILON * svd_largest(&r->core)) : INFINITY;
     double gain = correct(r, wanted, &C, most, &change);

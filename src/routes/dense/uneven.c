@@ -95,3 +95,26 @@ PetscErrorCode reduce_stiff(reduction *r)
    */
   return project_out(&r->form.free_image, &r->core.vectors[LEFT], NULL);
 }
+
+PetscErrorCode split_prior(reduction *r)
+{
+  const standard_form *form = &r->form;
+  const block *prior = &r->e->prior, *V;
+  if (!r->e->L) {
+    TRY(reduction_right_vectors(&r->head, &V));
+    TRY(block_duplicate(prior, &r->prior_rest));
+    TRY(project_out(V, &r->prior_rest, &r->prior_coordinates));
+    if (V->width == V->rows->size) block_scale(&r->prior_rest, 0);
+    return OK;
+  }
+  EMPTY_BLOCK(penalised);
+  EMPTY_BLOCK(shared);
+  TRY(svd_form(&r->core, RIGHT));
+  V = &r->core.vectors[RIGHT];
+  TRY(block_product(&form->dual, TRANSPOSED, prior, &penalised));
+  TRY(project_out(V, &penalised, &r->prior_coordinates));
+  if (V->width == V->rows->size) block_scale(&penalised, 0);
+  TRY(block_product(&form->basis, PLAIN, &penalised, &r->prior_rest));
+  TRY(block_product(&form->shared_basis, TRANSPOSED, prior, &shared));
+  return block_add_product(1, &form->shared_basis, &shared, &r->prior_rest);
+}
