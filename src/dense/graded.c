@@ -4,47 +4,10 @@
 #include "dense/graded.h"
 
 #include "dense/projection.h"
-#include "linalg/lapack.h"
-#include "linalg/scalapack.h"
+#include "dense/row_space.h"
 
 static const double level_span = 1e-3;
 enum { MOST_POLISHES = 6 }; /* each gains about twelve digits */
-
-/* Makes a copy of T in which column order[j] has moved to j, or back. */
-static PetscErrorCode permute_columns(const block *T, const int *order, orientation op, block *out)
-{
-  TRY(block_create(T->rows, T->width, out));
-  for (int64_t i = 0; i < T->rows->count; i++)
-    for (int64_t j = 0; j < T->width; j++)
-      block_row(out, i)[op == PLAIN ? j : order[j]] = block_row(T, i)[op == PLAIN ? order[j] : j];
-  return OK;
-}
-
-/* Makes an orthonormal basis of T's rows. With T's columns sorted, pivoted QR of the transpose changes each
- * of them by its own rounding errors only. */
-static PetscErrorCode row_space(const block *T, block *V)
-{
-  MPI_Comm comm = T->rows->comm;
-  const int64_t n = T->width, rank = T->rows->size;
-  EVEN_LAYOUT(columns, comm, n);
-  if (rank == n || rank == 0) return block_identity(columns, 0, rank, V);
-  SCOPED(process_grid_destroy) process_grid on = {0};
-  SCOPED(cyclic_destroy) cyclic basis = {0};
-  SCRATCH(int, order, n);
-  EMPTY_BLOCK(sorted);
-  EMPTY_BLOCK(rows);
-  SCRATCH(double, scales, n);
-  TRY(block_column_norms(T, scales));
-  order_descending((int)n, scales, order);
-  TRY(permute_columns(T, order, PLAIN, &sorted));
-  TRY(process_grid_create(comm, n, rank, &on));
-  TRY(cyclic_create(&on, n, rank, &basis));
-  TRY(redistribute(comm, view_transposed(view_of_block(&sorted)), cyclic_view(&basis)));
-  TRY(cyclic_orthonormalise(&basis));
-  TRY(redistribute(comm, cyclic_view(&basis), view_transposed(view_of_block(&sorted))));
-  TRY(permute_columns(&sorted, order, TRANSPOSED, &rows));
-  return block_transpose(&rows, columns, V);
-}
 
 /* The triplets that are settled, in blocks as wide as all will be, and the bases of the rest. */
 typedef struct {
@@ -118,13 +81,13 @@ static PetscErrorCode settle_level(const block *T, bool stiff, levels *l, int64_
 }
 
 /* Polishing has moved the vectors of each level, and those of the levels above must now follow. */
-PetscErrorCode graded_svd(const block *T, bool stiff, svd *out)
+PetscErrorCode graded_svd(const block *T, const block *terms, bool stiff, svd *out)
 {
   const int64_t rank = T->rows->size;
   SCOPED(levels_destroy) levels l = {0};
   NEW(l.sigma, rank + 1);
   TRY(block_identity(T->rows, 0, rank, &l.rest[LEFT]));
-  TRY(row_space(T, &l.rest[RIGHT]));
+  TRY(row_space(T, terms, &l.rest[RIGHT]));
   for (side s = LEFT; s <= RIGHT; s++) TRY(block_create(l.rest[s].rows, rank, &l.settled[s]));
   for (int64_t found = 1; found && l.count < rank;) TRY(settle_level(T, stiff, &l, &found));
   TRY(svd_from_triplets(&l.settled[LEFT], l.sigma, &l.settled[RIGHT], out));

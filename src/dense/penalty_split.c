@@ -30,7 +30,7 @@ static PetscErrorCode factor_graded(const block *entries, const pedigree *p, con
   SCOPED(svd_destroy) svd range = {0};
   TRY(rank_equilibrated(entries, p, &range));
   out->condition = svd_count(&range) ? range.sigma[0] / range.sigma[svd_count(&range) - 1] : 1;
-  TRY(rank_graded_svd(&range, entries, columns, s));
+  TRY(rank_graded_svd(&range, entries, p, columns, s));
   return orthogonal_complement(&s->vectors[RIGHT], &out->null_space);
 }
 

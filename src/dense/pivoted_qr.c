@@ -8,10 +8,11 @@
 #include <float.h>
 
 static const double cancelled = 64 * DBL_EPSILON; /* of its level, where an entry counts as zero */
+static const double uneven = 1e4;                 /* the ratio beyond which two sizes are not alike */
 
 void pivoted_qr_destroy(pivoted_qr *q)
 {
-  for (int64_t k = 0; k < q->steps; k++) block_destroy(&q->reflectors[k]);
+  for (int64_t k = 0; k < q->reflections; k++) block_destroy(&q->reflectors[k]);
   block_destroy(&q->M);
   block_destroy(&q->levels);
   free_scratch(&q->pivots);
@@ -60,7 +61,7 @@ typedef struct {
   double all, light;
 } row_count;
 
-static PetscErrorCode count_rows(const pivoted_qr *q, const double *sizes, double uneven, row_count *out)
+static PetscErrorCode count_rows(const pivoted_qr *q, const double *sizes, row_count *out)
 {
   const layout *rows = q->M.rows;
   double top = 0, counts[2] = {0};
@@ -75,66 +76,54 @@ static PetscErrorCode count_rows(const pivoted_qr *q, const double *sizes, doubl
 }
 
 /* A few rows that hold all of a large column are heavy too, although their sizes do not say so. */
-static PetscErrorCode rest_is_uneven(const pivoted_qr *q, const row_grading *g, bool *uneven)
+static PetscErrorCode rest_is_uneven(const pivoted_qr *q, const row_grading *g, bool *answer)
 {
   row_count by_size, by_entry;
-  TRY(count_rows(q, g->sizes, g->uneven, &by_size));
-  TRY(count_rows(q, q->largest, g->uneven, &by_entry));
-  *uneven = g->thorough ? by_size.light + by_entry.light > 0
+  TRY(count_rows(q, g->sizes, &by_size));
+  TRY(count_rows(q, q->largest, &by_entry));
+  *answer = g->thorough ? by_size.light + by_entry.light > 0
                         : 3 * by_size.light > by_size.all || 2 * by_entry.light > by_entry.all;
   return OK;
 }
 
-/* Finds the first of the largest entries. *row is its local row, or -1 on the other processes. */
-static PetscErrorCode find_pivot(pivoted_qr *q, int64_t *row, int64_t *column, double *value)
+typedef struct {
+  int64_t row; /* local; -1 on the other processes */
+  int64_t column;
+  double value, row_size;
+} pivot;
+
+/* Finds the first of the largest entries. */
+static PetscErrorCode find_pivot(pivoted_qr *q, const double *sizes, pivot *p)
 {
   const layout *rows = q->M.rows;
   struct {
     double size;
     int process;
   } best = {0, rows->process};
-  *row = -1;
+  int64_t row = 0, column = 0;
   for (int64_t i = 0; i < rows->count; i++)
-    if (q->largest[i] > best.size) best.size = q->largest[i], *row = i;
+    if (q->largest[i] > best.size) best.size = q->largest[i], row = i;
   TRY_MPI(MPI_Allreduce(MPI_IN_PLACE, &best, 1, MPI_DOUBLE_INT, MPI_MAXLOC, rows->comm));
-  double found[3] = {0};
   if (best.process == rows->process) {
-    int64_t j = 0;
-    while (fabs(block_row(&q->M, *row)[j]) != best.size) j++;
-    found[0] = (double)(rows->first + *row), found[1] = (double)j, found[2] = block_row(&q->M, *row)[j];
-  } else {
-    *row = -1;
+    while (fabs(block_row(&q->M, row)[column]) != best.size) column++;
+    *p = (pivot){rows->first + row, column, block_row(&q->M, row)[column], sizes ? sizes[row] : 1};
   }
-  TRY_MPI(MPI_Bcast(found, LENGTH(found), MPI_DOUBLE, best.process, rows->comm));
-  q->pivots[q->steps] = (int64_t)found[0], *column = (int64_t)found[1], *value = found[2];
+  TRY_MPI(MPI_Bcast(p, sizeof *p, MPI_BYTE, best.process, rows->comm));
+  q->pivots[q->steps++] = p->row;
+  p->row = best.process == rows->process ? row : -1;
   return OK;
 }
 
-/* Makes the reflector that clears the pivot's column. Its entries are that column's times *factor, but for
- * the pivot's own. */
-static PetscErrorCode make_reflector(const pivoted_qr *q, int64_t row, int64_t column, double pivot, block *v,
-                                     double *factor)
-{
-  double square;
-  TRY(block_create(q->M.rows, 1, v));
-  for (int64_t i = 0; i < v->rows->count; i++)
-    if (q->largest[i] > 0) v->values[i] = block_row(&q->M, i)[column] / pivot;
-  TRY(block_dots(v, v, &square));
-  const double norm = sqrt(square), scale = 1 / sqrt(2 * norm * (norm + 1));
-  if (row >= 0) v->values[row] += norm;
-  block_scale(v, scale);
-  *factor = scale / fabs(pivot);
-  return OK;
-}
-
-static PetscErrorCode step(pivoted_qr *q)
+/* v holds some entries of the pivot's column, over the pivot. Turns it into the reflector that clears them,
+ * and applies that. */
+static PetscErrorCode reflect(pivoted_qr *q, pivot *p, block *v)
 {
   const int64_t n = q->M.width, count = q->M.rows->count;
-  int64_t row, column;
-  double pivot, factor;
-  TRY(find_pivot(q, &row, &column, &pivot));
-  block *v = &q->reflectors[q->steps++];
-  TRY(make_reflector(q, row, column, pivot, v, &factor));
+  double square;
+  TRY(block_dots(v, v, &square));
+  const double norm = sqrt(square), scale = 1 / sqrt(2 * norm * (norm + 1));
+  if (p->row >= 0) v->values[p->row] += norm;
+  block_scale(v, scale);
 
   SCRATCH(double, w, n);
   SCRATCH(double, w_levels, n);
@@ -147,12 +136,31 @@ static PetscErrorCode step(pivoted_qr *q)
   for (int64_t i = 0; i < count; i++) {
     if (v->values[i] == 0) continue;
     double *entries = block_row(&q->M, i), *levels = block_row(&q->levels, i);
-    const tracked own = {v->values[i], factor * levels[column]};
-    const double diagonal = entries[column] - own.value * w[column];
-    levels[column] = INFINITY; /* clears the entry */
-    q->largest[i] = update_row(n, own, w, w_levels, entries, levels);
-    levels[column] = 0;
-    if (i == row) entries[column] = diagonal, q->largest[i] = 0;
+    const double level = levels[p->column];
+    levels[p->column] = INFINITY; /* clears the entry */
+    q->largest[i] =
+        update_row(n, (tracked){v->values[i], scale * level / fabs(p->value)}, w, w_levels, entries, levels);
+    levels[p->column] = i == p->row ? level : 0;
+  }
+  p->value *= -norm;
+  if (p->row >= 0) block_row(&q->M, p->row)[p->column] = p->value, q->largest[p->row] = 0;
+  return OK;
+}
+
+/* The rows that are as heavy as the pivot's go first. One that depends on them must vanish exactly, and not
+ * to a trace of the light rows that is too small to be kept: its datum may be far from theirs. */
+static PetscErrorCode step(pivoted_qr *q, const double *sizes)
+{
+  pivot p;
+  TRY(find_pivot(q, sizes, &p));
+  for (int turn = 0; turn < (sizes ? 2 : 1); turn++) {
+    block *v = &q->reflectors[q->reflections++];
+    TRY(block_create(q->M.rows, 1, v));
+    for (int64_t i = 0; i < v->rows->count; i++)
+      if (q->largest[i] > 0 && (turn || !sizes || uneven * sizes[i] >= p.row_size))
+        v->values[i] = block_row(&q->M, i)[p.column] / p.value;
+    if (p.row >= 0) v->values[p.row] = 1;
+    TRY(reflect(q, &p, v));
   }
   return OK;
 }
@@ -163,23 +171,42 @@ PetscErrorCode pivoted_qr_create(const block *A, const row_grading *g, int64_t m
   TRY(block_duplicate(A, &out->M));
   TRY(block_duplicate(&g->levels, &out->levels));
   NEW(out->pivots, most + 1);
-  NEW(out->reflectors, most + 1);
+  NEW(out->reflectors, 2 * most + 1);
   NEW(out->largest, A->rows->count + 1);
   SCRATCH(double, zeros, A->width + 1);
   for (int64_t i = 0; i < A->rows->count; i++)
     out->largest[i] =
         update_row(A->width, (tracked){0}, zeros, zeros, block_row(&out->M, i), block_row(&out->levels, i));
   while (out->steps < most) {
-    bool uneven;
-    TRY(rest_is_uneven(out, g, &uneven));
-    if (!uneven) break;
-    TRY(step(out));
+    bool go_on;
+    TRY(rest_is_uneven(out, g, &go_on));
+    if (!go_on) break;
+    TRY(step(out, g->sizes));
+  }
+  return OK;
+}
+
+void pivoted_qr_keep_rest(const pivoted_qr *q, block *b)
+{
+  for (int64_t i = 0; i < b->rows->count; i++)
+    if (q->largest[i] == 0) memset(block_row(b, i), 0, (size_t)b->width * sizeof *b->values);
+}
+
+PetscErrorCode pivoted_qr_basis(const pivoted_qr *q, const block *rest, int64_t count, block *out)
+{
+  const layout *rows = q->M.rows;
+  TRY(block_create(rows, q->steps + count, out));
+  block_copy_columns(rest, 0, count, out, q->steps);
+  pivoted_qr_keep_rest(q, out);
+  for (int64_t k = 0; k < q->steps; k++) {
+    const int64_t local = q->pivots[k] - rows->first;
+    if (local >= 0 && local < rows->count) block_row(out, local)[k] = 1;
   }
   return OK;
 }
 
 PetscErrorCode pivoted_qr_apply(const pivoted_qr *q, block *Y)
 {
-  for (int64_t k = q->steps - 1; k >= 0; k--) TRY(block_reflect(&q->reflectors[k], Y));
+  for (int64_t k = q->reflections - 1; k >= 0; k--) TRY(block_reflect(&q->reflectors[k], Y));
   return OK;
 }

@@ -78,14 +78,17 @@ PetscErrorCode rank_equilibrated(const block *A, const pedigree *p, svd *out)
 }
 
 /* Projecting A on the range of its equilibrated form changes each column by its own rounding errors only. */
-PetscErrorCode rank_graded_svd(svd *range, const block *A, const layout *columns, svd *out)
+PetscErrorCode rank_graded_svd(svd *range, const block *A, const pedigree *p, const layout *columns, svd *out)
 {
   SCOPED(svd_destroy) svd graded = {0};
   EMPTY_BLOCK(T);
   EMPTY_BLOCK(U);
   EMPTY_BLOCK(V);
   TRY(svd_project(range, LEFT, A, &T));
-  TRY(graded_svd(&T, false, &graded));
+  SCRATCH_BLOCK(terms, T.rows, T.width);
+  for (int64_t i = 0; i < T.rows->count; i++)
+    memcpy(block_row(&terms, i), p->norms, (size_t)T.width * sizeof *p->norms);
+  TRY(graded_svd(&T, &terms, false, &graded));
   TRY(svd_combine(range, LEFT, &graded.vectors[LEFT], &U));
   TRY(block_move(&graded.vectors[RIGHT], columns, &V));
   return svd_from_triplets(&U, graded.sigma, &V, out);
@@ -98,5 +101,5 @@ PetscErrorCode rank_settle_graded(svd *s, const pedigree *p, const block *A)
   if (resolved(s, p, svd_count(&range))) return svd_truncate(s, svd_count(&range));
   SCOPED(layout_destroy) layout *columns = layout_share(s->space[RIGHT]);
   svd_destroy(s);
-  return rank_graded_svd(&range, A, columns, s);
+  return rank_graded_svd(&range, A, p, columns, s);
 }

@@ -30,4 +30,5 @@ PetscErrorCode rank_settle_graded(svd *s, const pedigree *p, const block *A);
 /* The two halves of that. The first makes the SVD of A with unit columns, up to its numerical rank. The
  * second makes A's own from it, with explicit vectors and V on `columns`. */
 PetscErrorCode rank_equilibrated(const block *A, const pedigree *p, svd *out);
-PetscErrorCode rank_graded_svd(svd *range, const block *A, const layout *columns, svd *out);
+PetscErrorCode rank_graded_svd(svd *range, const block *A, const pedigree *p, const layout *columns,
+                               svd *out);

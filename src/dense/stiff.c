@@ -6,47 +6,38 @@
 #include "dense/graded.h"
 #include "dense/rank.h"
 
-static void keep_rows_of_rest(const pivoted_qr *q, block *b)
-{
-  for (int64_t i = 0; i < b->rows->count; i++)
-    if (q->largest[i] == 0) memset(block_row(b, i), 0, (size_t)b->width * sizeof *b->values);
-}
-
-/* Makes an orthonormal basis for the columns of the rest, which is exactly zero in the other rows. Overwrites
- * the levels. */
-static PetscErrorCode range_of_rest(pivoted_qr *q, int64_t most, block *basis)
+/* Makes an orthonormal basis for the columns of the rest. */
+static PetscErrorCode range_of_rest(const pivoted_qr *q, int64_t most, block *basis)
 {
   if (most == 0) return block_create(q->M.rows, 0, basis);
   SCRATCH(double, norms, q->M.width);
-  keep_rows_of_rest(q, &q->levels);
-  TRY(block_column_norms(&q->levels, norms));
-  block *rest = &q->levels;
-  block_copy_columns(&q->M, 0, q->M.width, rest, 0);
-  keep_rows_of_rest(q, rest);
+  EMPTY_BLOCK(rest);
+  TRY(block_duplicate(&q->levels, &rest));
+  pivoted_qr_keep_rest(q, &rest);
+  TRY(block_column_norms(&rest, norms));
+  block_copy_columns(&q->M, 0, q->M.width, &rest, 0);
+  pivoted_qr_keep_rest(q, &rest);
 
   SCOPED(svd_destroy) svd range = {0};
-  TRY(rank_equilibrated(rest, &(pedigree){q->M.rows->size, q->M.width, most, norms}, &range));
-  block_destroy(rest);
+  TRY(rank_equilibrated(&rest, &(pedigree){q->M.rows->size, q->M.width, most, norms}, &range));
+  block_destroy(&rest);
   TRY(svd_form(&range, LEFT));
   block_replace(basis, &range.vectors[LEFT]);
-  keep_rows_of_rest(q, basis);
   return OK;
 }
 
-/* Makes Q and T. */
-static PetscErrorCode factor(const block *A, const row_grading *g, int64_t most, block *Q, block *T)
+/* Makes Q, T and the levels of T. */
+static PetscErrorCode factor(const block *A, const row_grading *g, int64_t most, block *Q, block *T,
+                             block *levels)
 {
   SCOPED(pivoted_qr_destroy) pivoted_qr q = {0};
   EMPTY_BLOCK(range);
   TRY(pivoted_qr_create(A, g, most, &q));
   TRY(range_of_rest(&q, most - q.steps, &range));
-  TRY(block_create(A->rows, q.steps + range.width, Q));
-  block_copy_columns(&range, 0, range.width, Q, q.steps);
-  for (int64_t k = 0; k < q.steps; k++) {
-    const int64_t local = q.pivots[k] - A->rows->first;
-    if (local >= 0 && local < A->rows->count) block_row(Q, local)[k] = 1;
-  }
+  TRY(pivoted_qr_basis(&q, &range, range.width, Q));
+  block_destroy(&range);
   TRY(block_product(Q, TRANSPOSED, &q.M, T));
+  TRY(block_product_levels(Q, TRANSPOSED, &q.levels, levels));
   return pivoted_qr_apply(&q, Q);
 }
 
@@ -54,11 +45,12 @@ PetscErrorCode stiff_svd(const block *A, const row_grading *g, const layout *col
 {
   EMPTY_BLOCK(Q);
   EMPTY_BLOCK(T);
+  EMPTY_BLOCK(levels);
   EMPTY_BLOCK(U);
   EMPTY_BLOCK(V);
   SCOPED(svd_destroy) svd graded = {0};
-  TRY(factor(A, g, min64(most, min64(A->rows->size, A->width)), &Q, &T));
-  TRY(graded_svd(&T, true, &graded));
+  TRY(factor(A, g, min64(most, min64(A->rows->size, A->width)), &Q, &T, &levels));
+  TRY(graded_svd(&T, &levels, true, &graded));
   TRY(block_product(&Q, PLAIN, &graded.vectors[LEFT], &U));
   TRY(block_move(&graded.vectors[RIGHT], columns ? columns : graded.space[RIGHT], &V));
   return svd_from_triplets(&U, graded.sigma, &V, out);

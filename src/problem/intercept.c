@@ -6,8 +6,8 @@
  *
  *   centre = mean + share (a_p - mean),    share = u_p / (|u| + u_p).
  *
- * Row p then serves only to find the intercept, and is dropped. Rows of like size form a group, and the
- * groups take turns from the smallest up, with row p standing for all the rows before, as in Helmert's
+ * Row p then serves only to find the intercept, and is dropped. Like rows form a group, and the
+ * groups take turns, with row p standing for all the rows before, as in Helmert's
  * contrasts. */
 #include "problem/intercept.h"
 
@@ -22,46 +22,54 @@ static double root_weight(const problem *p, int64_t i)
   return p->root_weights.values ? p->root_weights.values[i] : 1;
 }
 
-/* The size of a row without its weight, over the median's. */
-static double own_size(const problem *p, int64_t i)
+/* Groups are taken in the order of this: from the heaviest down where weights are uneven, so that heavy rows
+ * that agree cancel exactly, and otherwise from the smallest up. */
+static double order_of(const problem *p, int64_t i)
 {
-  return p->e.scales.unweighted.values ? p->e.scales.unweighted.values[i] : 1;
+  if (root_weight(p, i) == 0) return 0;
+  return p->e.scales.uneven_weights ? 1 / root_weight(p, i) : p->e.scales.unweighted.values[i];
 }
 
-/* Row p is the heaviest where weights are uneven, and otherwise the smallest. *row is its local index, or -1
- * on the other processes. */
+/* Row p is the first in that order. *row is its local index, or -1 on the other processes. */
 static PetscErrorCode choose_dropped_row(const problem *p, int64_t *row)
 {
   const layout *rows = p->in->A->rows;
   struct {
-    double merit;
+    double order;
     int process;
-  } best = {-INFINITY, rows->process};
-  for (int64_t i = 0; i < rows->count; i++) {
-    const double merit = p->e.scales.uneven_weights ? root_weight(p, i) : -own_size(p, i);
-    if (root_weight(p, i) > 0 && merit > best.merit) best.merit = merit, *row = i;
-  }
-  TRY_MPI(MPI_Allreduce(MPI_IN_PLACE, &best, 1, MPI_DOUBLE_INT, MPI_MAXLOC, rows->comm));
-  if (best.process != rows->process) *row = -1;
+  } first = {INFINITY, rows->process};
+  for (int64_t i = 0; i < rows->count; i++)
+    if (root_weight(p, i) > 0 && order_of(p, i) < first.order) first.order = order_of(p, i), *row = i;
+  TRY_MPI(MPI_Allreduce(MPI_IN_PLACE, &first, 1, MPI_DOUBLE_INT, MPI_MINLOC, rows->comm));
+  if (first.process != rows->process) *row = -1;
   return OK;
 }
 
-/* A group reaches from its smallest row to UNEVEN times that. The first also holds row p. */
+/* A group reaches from its first row to UNEVEN times that. Row p is in the first, and does not count. */
 static PetscErrorCode form_groups(problem *p, int64_t dropped, int *count)
 {
   const layout *rows = p->in->A->rows;
-  double limit = dropped < 0 ? 0 : own_size(p, dropped);
-  TRY(reduce_all(rows->comm, MPI_MAX, 1, &limit));
-  p->centring_error = limit > UNEVEN ? DBL_EPSILON * limit : 0;
   NEW(p->groups, rows->count + 1);
-  for (*count = 1; *count < MOST_GROUPS; ++*count) {
+  double limit = 0;
+  for (*count = 0; *count < MOST_GROUPS; ++*count) {
     double next = INFINITY;
     for (int64_t i = 0; i < rows->count; i++)
-      if (own_size(p, i) > UNEVEN * limit) p->groups[i] = *count, next = fmin(next, own_size(p, i));
+      if (i != dropped && order_of(p, i) > limit) p->groups[i] = *count, next = fmin(next, order_of(p, i));
     TRY(reduce_all(rows->comm, MPI_MIN, 1, &next));
     if (isinf(next)) break;
-    limit = next;
+    limit = UNEVEN * next;
   }
+  *count = (int)max64(1, *count);
+  return OK;
+}
+
+/* Rows can be ordered by their weights or by their sizes, but not by both. */
+static PetscErrorCode note_centring_error(problem *p)
+{
+  const scales *s = &p->e.scales;
+  double smallest, largest;
+  TRY(positive_range(p->in->A->rows, s->uneven_weights ? s->unweighted.values : NULL, &smallest, &largest));
+  p->centring_error = largest > UNEVEN ? DBL_EPSILON * largest : 0;
   return OK;
 }
 
@@ -114,6 +122,7 @@ static PetscErrorCode make_reflectors(problem *p)
   int count;
   TRY(choose_dropped_row(p, &dropped));
   TRY(form_groups(p, dropped, &count));
+  TRY(note_centring_error(p));
   TRY(block_create(A->columns, count, &p->centres));
   TRY(block_create(A->rows, count, &p->e.reflectors));
   SCOPED(pooled_destroy) pooled before = {0};
@@ -165,10 +174,11 @@ PetscErrorCode intercept_centre_targets(problem *p)
   return p->e.reflectors.values ? equations_enter_rows(&p->e, B) : OK;
 }
 
-/* The larger rows move the intercept by their residuals. One that is a rounding error of its row is left out:
- * the true residual is then far smaller still. X times random factors shows the size of a row's terms. */
-static PetscErrorCode add_larger_rows(const problem *p, const int64_t *targets, const block *X,
-                                      double *intercepts)
+/* The later groups move the intercept by their residuals. One that is a rounding error of its row is left
+ * out: the true residual is then far smaller still. X times random factors shows the size of a row's terms.
+ */
+static PetscErrorCode add_later_groups(const problem *p, const int64_t *targets, const block *X,
+                                       double *intercepts)
 {
   const matrix *A = p->in->A;
   const int64_t count = X->width;
@@ -204,5 +214,5 @@ PetscErrorCode intercept_values(const problem *p, const int64_t *targets, const 
       intercepts[t] -= p->mean.values[j] * (block_row(X, j)[t] - problem_origin(p, j));
   TRY(sum_all(X->rows->comm, X->width, intercepts));
   for (int64_t t = 0; t < X->width; t++) intercepts[t] += p->target_means[targets[t]];
-  return p->centres.width > 1 ? add_larger_rows(p, targets, X, intercepts) : OK;
+  return p->centres.width > 1 ? add_later_groups(p, targets, X, intercepts) : OK;
 }

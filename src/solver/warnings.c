@@ -42,7 +42,8 @@ static void warn_of_failed_rule(solver *s, int64_t count)
 static const char *remedy_for_failed_check(const solver *s)
 {
   if (s->problem.centring_error >= s->sweep.failed_check)
-    return "the row of the largest weight is also far larger than the other rows: scale it down";
+    return "rows differ widely both in weight and in size, which swamps the intercept: put it all in the "
+           "weights";
   return s->plan.method->direct && !s->given.U
              ? "rows or columns of very different sizes may need more memory or processes"
              : "the method svd can do more where rows or columns differ widely in size";

@@ -3,14 +3,7 @@
 #include "dense/projection.h"
 #include "routes/dense/reduction.h"
 
-enum { STIFF_COPIES = 7 };                /* of A, as a dense matrix, at the peak of a stiff SVD */
-static const double cheap_pivoting = 1e8; /* m n min(m, n), for a pivoted QR of about a tenth of a second */
-
-static bool pivoting_is_cheap(const matrix *A)
-{
-  const double m = (double)A->rows->size, n = (double)A->columns->size;
-  return m * n * fmin(m, n) <= cheap_pivoting;
-}
+enum { STIFF_COPIES = 7 }; /* of A, as a dense matrix, at the peak of a stiff SVD */
 
 /* Light rows are common, as rays that clip a corner are, and seldom matter. A large problem takes care of
  * them only if the user weighted them, or once the final check has found that they do. */
@@ -18,12 +11,12 @@ bool may_be_stiff(const reduction *r)
 {
   const matrix *A = r->e->A;
   const scales *s = &r->e->scales;
-  const bool light_rows = has_uneven_rows(s) && (s->uneven_weights || pivoting_is_cheap(A));
-  const bool leverages = s->norms.values && r->d.quantities & SET(LOO);
+  const bool light_rows =
+      has_uneven_rows(s) && (s->uneven_weights || pivoting_is_cheap(A->rows->size, A->columns->size));
   const tikho_outline o = matrix_outline(A);
   const double m = (double)o.m, n = (double)o.n, order = r->e->L ? n : fmin(m, n);
   const double bytes = sizeof(double) * (STIFF_COPIES * m * n + 10 * order * order) / o.processes;
-  return (has_heavy_rows(s) || light_rows || leverages || r->d.thorough) &&
+  return (has_heavy_rows(s) || s->norms.values || light_rows || r->d.thorough) &&
          bytes <= demand_spare_bytes(&r->d, &o);
 }
 
@@ -83,7 +76,8 @@ PetscErrorCode reduce_stiff(reduction *r)
   EMPTY_BLOCK(levels);
   TRY(matrix_to_block(e->A, NULL, &entries));
   TRY(find_levels(e, &entries, &levels));
-  row_grading rows = {levels, e->scales.rows.values, UNEVEN, r->d.thorough || pivoting_is_cheap(e->A)};
+  row_grading rows = {levels, e->scales.rows.values,
+                      r->d.thorough || pivoting_is_cheap(entries.rows->size, entries.width)};
   if (!e->L) return stiff_svd(&entries, &rows, e->A->columns, r->origin.most, &r->core);
 
   block_destroy(&entries);
