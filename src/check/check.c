@@ -26,6 +26,18 @@ static void copy_targets(const claim *c, block *out)
     for (int64_t t = 0; t < out->width; t++) block_row(out, i)[t] = block_row(c->B, i)[c->pairs.targets[t]];
 }
 
+/* The norms of the data, less those on empty rows, which leave no rounding error in a gradient. */
+static PetscErrorCode measure_data(const equations *e, const block *B, double *norms)
+{
+  const double *occupied = e->scales.occupied.values;
+  for (int64_t i = 0; i < B->rows->count; i++)
+    for (int64_t t = 0; (!occupied || occupied[i] != 0) && t < B->width; t++)
+      norms[t] += block_row(B, i)[t] * block_row(B, i)[t];
+  TRY(sum_all(B->rows->comm, B->width, norms));
+  for (int64_t t = 0; t < B->width; t++) norms[t] = sqrt(norms[t]);
+  return OK;
+}
+
 /* One pass over A gives the residuals and the gradients. */
 static PetscErrorCode check_batch(const claim *c, const gauge *columns, double *errors, block *R)
 {
@@ -39,7 +51,7 @@ static PetscErrorCode check_batch(const claim *c, const gauge *columns, double *
   for (int64_t t = 0; t < count; t++) ones[t] = 1;
   TRY(block_create(A->rows, count, R));
   copy_targets(c, R);
-  TRY(block_column_norms(R, data));
+  TRY(measure_data(c->e, R, data));
   TRY(matrix_step(A, &(fused_step){.keep = ones, .squares = squares}, c->X, R, &G));
   TRY(penalty_pressure(c, &pressure));
   block_add(1, &pressure, &G);

@@ -58,7 +58,7 @@ static PetscErrorCode make_operand(problem *p, const block *weights)
   TRY(moments_create(in->A, weights->values, in->intercept || in->standardize, &m));
   TRY(scale_columns(p, &m));
   TRY(scales_measure_rows(in->A, &m, p->e.row_scale, &p->e.scales));
-  if (in->intercept) TRY(intercept_eliminate(p, &m.mean));
+  TRY(in->intercept ? intercept_eliminate(p, &m.mean) : scales_find_empty_rows(&m, &p->e.scales));
   TRY(measure_columns(p, &m));
   return operand_create(
       (operand_parts){in->A, 1 / p->matrix_scale, p->e.row_scale, &p->centres, &p->operand_scale, p->groups},

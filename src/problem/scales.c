@@ -133,6 +133,18 @@ PetscErrorCode scales_measure_rows(const matrix *A, const moments *m, const doub
   return OK;
 }
 
+PetscErrorCode scales_find_empty_rows(const moments *m, scales *out)
+{
+  const layout *rows = m->row_size.rows;
+  double empty = 0;
+  for (int64_t i = 0; i < rows->count; i++) empty += m->row_size.values[i] == 0;
+  TRY(sum_all(rows->comm, 1, &empty));
+  if (empty == 0) return OK;
+  TRY(block_create(rows, 1, &out->occupied));
+  for (int64_t i = 0; i < rows->count; i++) out->occupied.values[i] = m->row_size.values[i] > 0;
+  return OK;
+}
+
 PetscErrorCode scales_drop_row(scales *s, int64_t row)
 {
   if (!s->rows.values) return OK;
@@ -145,6 +157,7 @@ PetscErrorCode scales_drop_row(scales *s, int64_t row)
 void scales_destroy(scales *s)
 {
   block_destroy(&s->unweighted);
+  block_destroy(&s->occupied);
   block_destroy(&s->rows);
   block_destroy(&s->norms);
   block_destroy(&s->columns);

@@ -15,6 +15,7 @@ typedef struct {
   double heaviest, lightest; /* of the rows that are not empty */
   block unweighted;          /* the same without the weights; no values unless those sizes are uneven */
   bool uneven_weights;
+  block occupied; /* 0 for a row of the equations that is empty, else 1; no values if none is known to be */
 
   /* The same by the rows' plain norms, in which a row is also heavy if it holds a huge entry of a sparse
    * column. The block has no values unless some row is heavy in that sense. */
@@ -28,6 +29,8 @@ typedef struct {
 
 /* row_scale has the root of each local row's weight, or is NULL. Fills all that concerns the rows. */
 PetscErrorCode scales_measure_rows(const matrix *A, const moments *m, const double *row_scale, scales *out);
+/* Fills `occupied`, for equations without an intercept. */
+PetscErrorCode scales_find_empty_rows(const moments *m, scales *out);
 /* Counts a local row as empty from now on. The other processes pass -1. */
 PetscErrorCode scales_drop_row(scales *s, int64_t row);
 void scales_destroy(scales *s);

@@ -96,6 +96,7 @@ static PetscErrorCode destroy(fit *head)
 {
   reduction *r = (reduction *)head;
   reduction_clear(r);
+  block_destroy(&r->seen_data);
   FREE(r->norms);
   FREE(r->outside);
   FREE(r->described);
@@ -129,6 +130,7 @@ PetscErrorCode reduction_create(const equations *e, const demand *d, dense_path 
                    .path = path};
   *out = &r->head;
   NEW(r->outside, e->B.width + 1);
+  TRY(set_aside_empty_rows(r));
   NEW(r->norms, n);
   r->origin =
       (pedigree){.rows = e->data, .columns = n, .most = max64(0, min64(freedom, n)), .norms = r->norms};

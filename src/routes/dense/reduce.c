@@ -52,7 +52,8 @@ static void publish(reduction *r)
 
 static PetscErrorCode conclude(reduction *r)
 {
-  TRY(reduction_project(r, r->e->L ? &r->standard.B : r->data.values ? &r->data : &r->e->B));
+  TRY(reduction_project(r, r->e->L ? &r->standard.B : r->data.values ? &r->data : r->B));
+  TRY(count_empty_rows(r));
   if (r->e->prior.values) TRY(split_prior(r));
   publish(r);
   return OK;
@@ -110,12 +111,12 @@ static PetscErrorCode start(reduction *r)
     TRY(adopt_saved_triplets(r));
     return conclude(r);
   }
-  if (may_be_stiff(r) && (e->L || r->d.thorough)) return start_over_stiff(r);
+  if (is_surely_stiff(r)) return start_over_stiff(r);
   if (!*r->head.remark && !may_be_stiff(r)) TRY(try_sketch(r));
   if (r->stage == REDUCED) return OK;
   if (r->path == PATH_WHOLE) return begin_core(r);
   r->stage = CONDENSING;
-  if (r->path == PATH_TRIANGLE) return condenser_create(TRIANGLE, e->A, &e->B, e->row_scale, &r->condenser);
+  if (r->path == PATH_TRIANGLE) return condenser_create(TRIANGLE, e->A, r->B, e->row_scale, &r->condenser);
   const char *why;
   TRY(gram_begin(r, &why));
   return why ? decline_gram(r, why) : OK;

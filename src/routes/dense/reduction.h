@@ -15,6 +15,8 @@ typedef enum { STARTING, CONDENSING, FACTORING, REDUCED } dense_stage;
 typedef struct {
   fit head;
   const equations *e;
+  const block *B;  /* the equations', less its rows where A is empty */
+  block seen_data; /* holds that, if it differs */
   demand d;
   bool wide;
   dense_path path;
@@ -67,6 +69,8 @@ int64_t gram_expected_rank(const reduction *r);
 /* Whether the rows differ so much that an ordinary SVD may lose the light ones, and there is room for a stiff
  * one. Not collective. */
 bool may_be_stiff(const reduction *r);
+/* The same, where no ordinary SVD could show otherwise. Not collective. */
+bool is_surely_stiff(const reduction *r);
 /* Whether the finished core shows that it has lost nothing all the same. Not collective. */
 bool core_is_well_conditioned(const reduction *r);
 /* Makes the standard form, of the triangle if there is one. */
@@ -74,6 +78,10 @@ PetscErrorCode make_standard_form(reduction *r, const row_grading *rows);
 /* Makes the core, and any standard form, accurate by rows and by columns. */
 PetscErrorCode reduce_stiff(reduction *r);
 
+/* Sets B. A huge datum on an empty row would otherwise leak into the modes. Not collective. */
+PetscErrorCode set_aside_empty_rows(reduction *r);
+/* Adds the data that were set aside to what lies outside. */
+PetscErrorCode count_empty_rows(reduction *r);
 /* Splits a prior that the equations keep, once the core is settled. */
 PetscErrorCode split_prior(reduction *r);
 

@@ -83,19 +83,28 @@ static PetscErrorCode pick_targets(const block *of, const selection *wanted, blo
   return OK;
 }
 
+/* Makes A X - B. */
+static PetscErrorCode residual_of(const reduction *r, const selection *wanted, const block *X,
+                                  block *residual)
+{
+  EMPTY_BLOCK(data);
+  TRY(pick_targets(r->B, wanted, &data));
+  TRY(matrix_product(r->e->A, PLAIN, X, residual));
+  block_add(-1, &data, residual);
+  return OK;
+}
+
 /* Makes U^T (A X - B). */
 static PetscErrorCode misfit_of(reduction *r, const selection *wanted, const block *X, block *misfit)
 {
-  EMPTY_BLOCK(data);
-  TRY(pick_targets(&r->e->B, wanted, &data));
-  if (!r->wide) {
-    SCRATCH(double, squares, wanted->count);
-    return tall_misfit(r, X, &data, squares, misfit);
-  }
   EMPTY_BLOCK(residual);
-  TRY(matrix_product(r->e->A, PLAIN, X, &residual));
-  block_add(-1, &data, &residual);
-  return svd_project(&r->core, RIGHT, &residual, misfit);
+  if (r->wide) {
+    TRY(residual_of(r, wanted, X, &residual));
+    return svd_project(&r->core, RIGHT, &residual, misfit);
+  }
+  SCRATCH(double, squares, wanted->count);
+  TRY(pick_targets(r->B, wanted, &residual));
+  return tall_misfit(r, X, &residual, squares, misfit);
 }
 
 /* Turns the misfit of solutions with coordinates C into the change that zeroes their gradient:
@@ -129,6 +138,24 @@ static PetscErrorCode add_solutions(reduction *r, block *C, block *X)
   }
   block_add(1, &inner, X);
   return OK;
+}
+
+/* Even an accurate U lets a rounding unit of a heavy datum into the modes of like singular value. The
+ * residual has no such datum, so a correction from it removes that error. */
+static PetscErrorCode refine_stiff(reduction *r, const selection *wanted, block *C, block *X)
+{
+  EMPTY_BLOCK(residual);
+  EMPTY_BLOCK(unpenalised);
+  EMPTY_BLOCK(change);
+  TRY(residual_of(r, wanted, X, &residual));
+  if (r->e->L) {
+    TRY(project_out(&r->form.free_image, &residual, &unpenalised));
+    TRY(block_add_product(-1, &r->form.free_basis, &unpenalised, X));
+  }
+  TRY(svd_project(&r->core, LEFT, &residual, &change));
+  correct(r, wanted, C, INFINITY, &change);
+  block_add(1, &change, C);
+  return add_solutions(r, &change, X);
 }
 
 /* C counts from the prior, so the first correction adds (1 - f) of the prior's coordinates, and nothing has
@@ -167,8 +194,11 @@ PetscErrorCode reduction_solve(reduction *r, const selection *wanted, block *X)
     block_destroy(&change);
     TRY(misfit_of(r, wanted, X, &change));
   }
-  if (!r->e->L) return OK;
-  EMPTY_BLOCK(unpenalised);
-  TRY(pick_targets(&r->form.free_data, wanted, &unpenalised));
-  return block_add_product(1, &r->form.free_basis, &unpenalised, X);
+  if (r->e->L) {
+    EMPTY_BLOCK(unpenalised);
+    TRY(pick_targets(&r->form.free_data, wanted, &unpenalised));
+    TRY(block_add_product(1, &r->form.free_basis, &unpenalised, X));
+  }
+  for (int round = 0; r->head.stiff && round < 2; round++) TRY(refine_stiff(r, wanted, &C, X));
+  return OK;
 }

@@ -20,6 +20,13 @@ bool may_be_stiff(const reduction *r)
          bytes <= demand_spare_bytes(&r->d, &o);
 }
 
+/* Heavy rows and large columns can balance each other, and leave the data uneven under a good condition. */
+bool is_surely_stiff(const reduction *r)
+{
+  const scales *s = &r->e->scales;
+  return may_be_stiff(r) && (r->e->L || r->d.thorough || (has_heavy_rows(s) && has_uneven_columns(s)));
+}
+
 bool core_is_well_conditioned(const reduction *r)
 {
   return svd_count_above(&r->core, svd_largest(&r->core) / UNEVEN) >= gram_expected_rank(r);
@@ -40,7 +47,7 @@ PetscErrorCode make_standard_form(reduction *r, const row_grading *rows)
 {
   const equations *e = r->e;
   SCRATCH(double, whole, e->A->columns->size);
-  general_problem g = {e->A, e->L, &e->B, &r->origin, .rows = rows};
+  general_problem g = {e->A, e->L, r->B, &r->origin, .rows = rows};
   if (has_uneven_columns(&e->scales) || (r->d.thorough && e->scales.columns.values)) {
     TRY(gather_scales(&e->scales.columns, whole));
     g.scales = whole;
@@ -88,6 +95,29 @@ PetscErrorCode reduce_stiff(reduction *r)
   /* A heavy row that the null space of L fits was left as zeros. Its tiny entries follow from orthogonality.
    */
   return project_out(&r->form.free_image, &r->core.vectors[LEFT], NULL);
+}
+
+PetscErrorCode set_aside_empty_rows(reduction *r)
+{
+  const block *occupied = &r->e->scales.occupied;
+  r->B = occupied->values ? &r->seen_data : &r->e->B;
+  if (!occupied->values) return OK;
+  TRY(block_duplicate(&r->e->B, &r->seen_data));
+  for (int64_t i = 0; i < r->B->rows->count; i++)
+    for (int64_t t = 0; t < r->B->width; t++) block_row(r->B, i)[t] *= occupied->values[i];
+  return OK;
+}
+
+PetscErrorCode count_empty_rows(reduction *r)
+{
+  if (!r->seen_data.values) return OK;
+  EMPTY_BLOCK(aside);
+  SCRATCH(double, squares, r->B->width);
+  TRY(block_duplicate(&r->e->B, &aside));
+  block_add(-1, r->B, &aside);
+  TRY(block_dots(&aside, &aside, squares));
+  for (int64_t t = 0; t < r->B->width; t++) r->outside[t] += squares[t];
+  return OK;
 }
 
 PetscErrorCode split_prior(reduction *r)
