@@ -96,41 +96,64 @@ static PetscErrorCode sketch_heavy_rows(const claim *c, const cut *k, block *out
   return matrix_product(A, TRANSPOSED, &mixing, out);
 }
 
-/* Multiplies each row of b by the scale of its unknown in the given pair, to a power of 1 or -1. An unknown
- * on a bound is left out, since the bound takes up its gradient. */
-static void scale_unknowns(const claim *c, const cut *k, int64_t pair, int power, block *b)
+/* Divides each row of b by the size of its unknown, or with a `power` of 1 multiplies by it: by the norm of
+ * its column in [A; sqrt(alpha) L]. An unknown on a bound in the given pair is left out, since the bound
+ * takes up its gradient. */
+static void scale_unknowns(const claim *c, const cut *k, int64_t pair, double alpha, int power, block *b)
 {
   for (int64_t j = 0; j < b->rows->count; j++) {
-    const double d = gauge_column(&k->gauge, j, c->pairs.points[pair].alpha);
+    const double d = gauge_column(&k->gauge, j, alpha);
     const double factor = d == 0 || on_bound(c, j, pair) ? 0 : power > 0 ? d : 1 / d;
     for (int64_t t = 0; t < b->width; t++) block_row(b, j)[t] *= factor;
   }
 }
 
-/* Takes the span of the heavy rows out of `count` columns of G from `first`, which share their scales. That
- * leaves rounding errors, in proportion to the condition of those rows. */
+/* Makes a basis of the heavy rows' span, orthonormal in the pair's scaled unknowns. Its rank is decided in
+ * the scales of A alone, since the penalty may swamp a column. *error is that of the span. */
+static PetscErrorCode heavy_span(const claim *c, const cut *k, const block *sketch, int64_t pair,
+                                 block *basis, double *error)
+{
+  SCOPED(svd_destroy) svd s = {0};
+  EMPTY_BLOCK(scaled);
+  TRY(block_duplicate(sketch, &scaled));
+  scale_unknowns(c, k, pair, 0, -1, &scaled);
+  TRY(svd_compute(&scaled, NULL, &s));
+  const double unit = 16 * DBL_EPSILON * sqrt((double)sketch->width);
+  TRY(svd_truncate(&s, svd_count_above(&s, unit * svd_largest(&s))));
+  *error = svd_count(&s) ? unit * s.sigma[0] / s.sigma[svd_count(&s) - 1] : 0;
+  TRY(svd_form(&s, LEFT));
+  block_replace(basis, &s.vectors[LEFT]);
+  scale_unknowns(c, k, pair, 0, 1, basis);
+  scale_unknowns(c, k, pair, c->pairs.points[pair].alpha, -1, basis);
+  return orthonormalise_span(basis);
+}
+
+/* Takes that span out of `count` columns of G from `first`, which share their scales. What is taken out has
+ * the rounding errors of the span. */
 static PetscErrorCode remove_heavy_span(const claim *c, const cut *k, const block *sketch, int64_t first,
                                         int64_t count, block *G, double *noise)
 {
-  SCOPED(svd_destroy) svd span = {0};
-  EMPTY_BLOCK(scaled);
+  const double alpha = c->pairs.points[first].alpha;
+  EMPTY_BLOCK(basis);
   EMPTY_BLOCK(part);
   EMPTY_BLOCK(removed);
-  TRY(block_duplicate(sketch, &scaled));
-  scale_unknowns(c, k, first, -1, &scaled);
-  TRY(svd_compute(&scaled, NULL, &span));
-  const double unit = 16 * DBL_EPSILON * sqrt((double)sketch->width);
-  TRY(svd_truncate(&span, svd_count_above(&span, unit * svd_largest(&span))));
-  TRY(svd_form(&span, LEFT));
-
+  double error, share = 0;
+  TRY(heavy_span(c, k, sketch, first, &basis, &error));
   TRY(block_columns(G, first, count, &part));
-  scale_unknowns(c, k, first, -1, &part);
-  TRY(block_column_norms(&part, noise + first));
-  TRY(block_deflate(&span.vectors[LEFT], &part, &removed));
-  scale_unknowns(c, k, first, 1, &part);
+  TRY(block_duplicate(&part, &removed));
+  scale_unknowns(c, k, first, alpha, -1, &part);
+  TRY(project_out(&basis, &part, NULL));
+  scale_unknowns(c, k, first, alpha, 1, &part);
   block_copy_columns(&part, 0, count, G, first);
-  const double condition = svd_count(&span) ? span.sigma[0] / span.sigma[svd_count(&span) - 1] : 1;
-  for (int64_t t = first; t < first + count; t++) noise[t] *= unit * condition;
+
+  block_add(-1, &part, &removed);
+  scale_unknowns(c, k, first, 0, -1, &removed);
+  TRY(block_column_norms(&removed, noise + first));
+  for (int64_t j = 0; j < G->rows->count; j++)
+    if (k->columns.values[j] > 0)
+      share = fmax(share, k->columns.values[j] / gauge_column(&k->gauge, j, alpha));
+  TRY(reduce_all(G->rows->comm, MPI_MAX, 1, &share));
+  for (int64_t t = first; t < first + count; t++) noise[t] *= error * share;
   return OK;
 }
 

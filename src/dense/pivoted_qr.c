@@ -3,6 +3,7 @@
  * cancelled to the rounding level of that (as in Hough and Vavasis, 1997, but entry by entry). */
 #include "dense/pivoted_qr.h"
 
+#include "dense/blocks.h"
 #include "linalg/reflection.h"
 
 #include <float.h>
@@ -165,6 +166,26 @@ static PetscErrorCode step(pivoted_qr *q, const double *sizes)
   return OK;
 }
 
+/* The scale of each column, as a power of two, with the rows brought to one size. Pivots are chosen in those
+ * scales, or a large column would mix heavy rows into the light rows that hold it. */
+static PetscErrorCode column_scales(const row_grading *g, double *scales)
+{
+  const block *levels = &g->levels;
+  for (int64_t i = 0; g->sizes && i < levels->rows->count; i++)
+    for (int64_t j = 0; g->sizes[i] > 0 && j < levels->width; j++)
+      scales[j] = larger(scales[j], block_row(levels, i)[j] / g->sizes[i]);
+  TRY(reduce_all(levels->rows->comm, MPI_MAX, levels->width, scales));
+  for (int64_t j = 0; j < levels->width; j++) scales[j] = scales[j] > 0 ? ldexp(1, ilogb(scales[j])) : 1;
+  return OK;
+}
+
+static void divide_columns(pivoted_qr *q, double *scales)
+{
+  for (int64_t j = 0; j < q->M.width; j++) scales[j] = 1 / scales[j];
+  block_scale_columns(&q->M, scales);
+  block_scale_columns(&q->levels, scales);
+}
+
 PetscErrorCode pivoted_qr_create(const block *A, const row_grading *g, int64_t most, pivoted_qr *out)
 {
   *out = (pivoted_qr){0};
@@ -173,6 +194,9 @@ PetscErrorCode pivoted_qr_create(const block *A, const row_grading *g, int64_t m
   NEW(out->pivots, most + 1);
   NEW(out->reflectors, 2 * most + 1);
   NEW(out->largest, A->rows->count + 1);
+  SCRATCH(double, scales, A->width + 1);
+  TRY(column_scales(g, scales));
+  divide_columns(out, scales);
   SCRATCH(double, zeros, A->width + 1);
   for (int64_t i = 0; i < A->rows->count; i++)
     out->largest[i] =
@@ -183,6 +207,7 @@ PetscErrorCode pivoted_qr_create(const block *A, const row_grading *g, int64_t m
     if (!go_on) break;
     TRY(step(out, g->sizes));
   }
+  divide_columns(out, scales); /* by their inverses, which it left */
   return OK;
 }
 

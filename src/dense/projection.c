@@ -79,8 +79,32 @@ PetscErrorCode orthogonal_complement(const block *Q, block *out)
   return OK;
 }
 
-PetscErrorCode refine_small_shares(const block *Q, PetscErrorCode (*enter)(const void *context, block *Y),
-                                   const void *context, double *shares, double *entered)
+/* The squared norms of the projections of Y's columns, which it overwrites. A column leaves rounding errors
+ * of its own size, and less in proportion in the rows that are lighter than its own. */
+static PetscErrorCode projected_squares(const block *Q, const double *sizes, block *Y, double *squares)
+{
+  double whole[BATCH], relative[BATCH] = {0}, above_rounding[BATCH] = {0};
+  TRY(block_dots(Y, Y, whole));
+  for (int64_t i = 0; sizes && i < Y->rows->count; i++)
+    for (int64_t t = 0; sizes[i] > 0 && t < Y->width; t++)
+      relative[t] += pow(block_row(Y, i)[t] / sizes[i], 2);
+  TRY(sum_all(Y->rows->comm, Y->width, relative));
+
+  TRY(project_out(Q, Y, NULL));
+  const double rounding = pow(share_rounding(Q->width), 2);
+  for (int64_t i = 0; i < Y->rows->count; i++)
+    for (int64_t t = 0; t < Y->width; t++) {
+      const double level = sizes ? fmin(whole[t], sizes[i] * sizes[i] * relative[t]) : whole[t];
+      above_rounding[t] += level > 0 && pow(block_row(Y, i)[t], 2) > rounding * level;
+    }
+  TRY(sum_all(Y->rows->comm, Y->width, above_rounding));
+  TRY(block_dots(Y, Y, squares));
+  for (int64_t t = 0; t < Y->width; t++)
+    if (above_rounding[t] == 0) squares[t] = 0;
+  return OK;
+}
+
+PetscErrorCode refine_small_shares(const block *Q, const share_space *space, double *shares)
 {
   const double small = 1e-4;
   SCRATCH(int64_t, rows, Q->rows->count + 1);
@@ -93,17 +117,12 @@ PetscErrorCode refine_small_shares(const block *Q, PetscErrorCode (*enter)(const
   for (int64_t first = 0; first < chosen->size; first += BATCH) {
     const int64_t width = min64(BATCH, chosen->size - first);
     const int64_t begin = max64(first, chosen->first), end = min64(first + width, chosen->first + count);
-    double before[BATCH], after[BATCH];
+    double squares[BATCH];
     SCRATCH_BLOCK(units, Q->rows, width);
     for (int64_t k = begin; k < end; k++) block_row(&units, rows[k - chosen->first])[k - first] = 1;
-    if (enter) TRY(enter(context, &units));
-    TRY(block_dots(&units, &units, before));
-    TRY(project_out(Q, &units, NULL));
-    TRY(block_dots(&units, &units, after));
-    for (int64_t k = begin; k < end; k++) {
-      shares[rows[k - chosen->first]] = after[k - first];
-      if (enter) entered[rows[k - chosen->first]] = before[k - first];
-    }
+    if (space->enter) TRY(space->enter(space->context, &units));
+    TRY(projected_squares(Q, space->sizes, &units, squares));
+    for (int64_t k = begin; k < end; k++) shares[rows[k - chosen->first]] = squares[k - first];
   }
   return OK;
 }

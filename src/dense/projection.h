@@ -17,8 +17,20 @@ PetscErrorCode orthonormalise_span(block *Y);
 /* Makes an orthonormal basis of all that the orthonormal Q leaves out. */
 PetscErrorCode orthogonal_complement(const block *Q, block *out);
 
+/* Where unit vectors go before they are projected, and how accurate the basis is there. */
+typedef struct {
+  PetscErrorCode (*enter)(const void *context, block *Y); /* maps them into the space of Q; or NULL */
+  const void *context;
+  const double *sizes; /* of the local rows, if Q is accurate relative to each; or NULL */
+} share_space;
+
 /* shares[i] is about |(I - Q Q^T) e_i|^2 for each local row, found by a subtraction. Those that are small
- * have lost their digits, and are found again from the projected vector itself. `enter`, if it is not NULL,
- * first maps the unit vectors into the space of Q, and entered[i] is then their squared norm. */
-PetscErrorCode refine_small_shares(const block *Q, PetscErrorCode (*enter)(const void *context, block *Y),
-                                   const void *context, double *shares, double *entered);
+ * have lost their digits, and are found again from the projected vector itself: as 0, if that is all
+ * rounding. */
+PetscErrorCode refine_small_shares(const block *Q, const share_space *space, double *shares);
+
+/* The level below which such a subtraction leaves a rounding error. Not collective. */
+static inline double share_rounding(int64_t vectors)
+{
+  return 16 * PETSC_MACHINE_EPSILON * (4 + sqrt((double)vectors));
+}

@@ -22,13 +22,6 @@ static PetscErrorCode norms_of_kept_rows(const problem *p, const block *sizes, b
   return OK;
 }
 
-/* From the user's units for the columns of A to those of the equations. */
-static void enter_columns(const problem *p, block *values)
-{
-  for (int64_t j = 0; j < values->rows->count; j++)
-    values->values[j] *= (p->operand_scale.values ? p->operand_scale.values[j] : 1) / p->matrix_scale;
-}
-
 PetscErrorCode measure_columns(problem *p, const moments *m)
 {
   equations *e = &p->e;
@@ -52,11 +45,11 @@ PetscErrorCode measure_columns(problem *p, const moments *m)
     block_destroy(sizes);
     TRY(norms_of_kept_rows(p, &e->scales.rows, NULL, sizes));
   }
-  enter_columns(p, sizes);
-  enter_columns(p, &e->column_norms);
+  problem_enter_columns(p, sizes);
+  problem_enter_columns(p, &e->column_norms);
   if (p->in->intercept) {
     TRY(block_columns(&p->centres, 0, 1, &e->centre));
-    enter_columns(p, &e->centre);
+    problem_enter_columns(p, &e->centre);
   }
   TRY(positive_range(sizes->rows, sizes->values, &smallest, &largest));
   e->scales.column_span = largest / smallest;

@@ -32,6 +32,9 @@ PetscErrorCode problem_destroy(problem *p);
 void problem_enter(const problem *p, block *X);
 void problem_leave(const problem *p, block *Y);
 
+/* In place, from the units of A's columns to those of the operand's. Not collective. */
+void problem_enter_columns(const problem *p, block *b);
+
 /* Multiplies each row of B by the root of its weight. Not collective. */
 void problem_weigh(const problem *p, block *B);
 

@@ -24,6 +24,14 @@ void problem_leave(const problem *p, block *Y)
   }
 }
 
+void problem_enter_columns(const problem *p, block *b)
+{
+  for (int64_t j = 0; j < b->rows->count; j++) {
+    const double scale = (p->operand_scale.values ? p->operand_scale.values[j] : 1) / p->matrix_scale;
+    for (int64_t t = 0; t < b->width; t++) block_row(b, j)[t] *= scale;
+  }
+}
+
 void problem_weigh(const problem *p, block *B)
 {
   for (int64_t i = 0; p->root_weights.values && i < B->rows->count; i++)

@@ -5,7 +5,8 @@
 
 #include <float.h>
 
-static const double direct_error = 1e-9;   /* more than this shows that a direct route has lost digits */
+static const double direct_error = 1e-9;     /* more than this shows that a direct route has lost digits */
+static const double much_cancellation = 1e3; /* of the prior, which the condition of A multiplies again */
 static const double iterative_flops = 2e9; /* that the check may add to an iteration, to see its light rows */
 
 static double tolerance(const solver *s)
@@ -13,7 +14,8 @@ static double tolerance(const solver *s)
   return s->plan.demand.tol;
 }
 
-static PetscErrorCode find_errors(const solver *s, const solutions *x, double *errors)
+static PetscErrorCode find_errors(const solver *s, const solutions *x, const double *cancellation,
+                                  double *errors)
 {
   const equations *e = &s->problem.e;
   const tikho_outline outline = matrix_outline(e->A);
@@ -26,8 +28,6 @@ static PetscErrorCode find_errors(const solver *s, const solutions *x, double *e
                    .spare_bytes = demand_spare_bytes(&s->plan.demand, &outline) / 2,
                    .spare_flops = s->plan.method->direct ? INFINITY : iterative_flops};
   TRY(check_claim(&c, errors, x->residuals));
-  SCRATCH(double, cancellation, x->pairs.count);
-  TRY(problem_cancellation(&s->problem, x->Y, cancellation));
   for (int64_t j = 0; j < x->pairs.count;
        j++) /* what forming the equations has lost, no test of them can show */
     errors[j] = fmax(cancellation[j] * fmax(errors[j], 4 * DBL_EPSILON), s->problem.centring_error);
@@ -47,11 +47,14 @@ PetscErrorCode solver_verify(solver *s, const solutions *x, bool *converged)
 {
   sweep *w = &s->sweep;
   SCRATCH(double, errors, x->pairs.count);
-  TRY(find_errors(s, x, errors));
+  SCRATCH(double, cancellation, x->pairs.count);
+  TRY(problem_cancellation(&s->problem, x->Y, cancellation));
+  TRY(find_errors(s, x, cancellation, errors));
   const bool direct = s->plan.method->direct;
   for (int64_t j = 0; j < x->pairs.count; j++) {
     const bool failed = converged[j] && errors[j] > tolerance(s);
-    const bool inexact = direct ? errors[j] > direct_error : !converged[j] && !s->options.max_iterations;
+    const bool inexact = direct ? errors[j] > direct_error || cancellation[j] > much_cancellation
+                                : !converged[j] && !s->options.max_iterations;
     if (failed) w->failed_check = fmax(w->failed_check, errors[j]);
     if ((failed || inexact) && !x->lower) w->retry = more_careful(s);
     converged[j] = converged[j] && !failed;

@@ -6,7 +6,7 @@
  * alpha goes to 0. Both sums are matrix products, taken a panel of rows and a range of ranks at a time. */
 #include "validate/leave_one_out.h"
 
-#include "linalg/blas.h"
+#include "dense/projection.h"
 #include "validate/filter_basis.h"
 #include "validate/leverage.h"
 
@@ -68,7 +68,7 @@ static PetscErrorCode find_outside(const slice *s, int64_t first, int64_t rows, 
   if (s->careful) return OK;
   TRY(gemm(PLAIN, PLAIN, rows, targets, width, -1, U, width, s->coefficients, targets, 1, outside, targets));
   for (int64_t i = 0; i < rows; i++) {
-    if (rest[i] > leverage_rounding(width) && !s->spans_data) continue;
+    if (rest[i] > share_rounding(width) && !s->spans_data) continue;
     rest[i] = 0;
     memset(outside + i * targets, 0, (size_t)targets * sizeof *outside);
   }

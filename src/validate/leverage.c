@@ -7,44 +7,86 @@ static PetscErrorCode enter(const void *context, block *Y)
   return equations_enter_rows(context, Y);
 }
 
-/* A stiff basis has its errors in a heavy row scaled down by that row's size. */
-static double row_size(const equations *e, const fit *f, int64_t i)
+static bool has_huge_columns(const equations *e)
 {
-  const scales *s = &e->scales;
-  if (!f->stiff) return 1;
-  if (e->row_scale && e->row_scale[i] == 0) return fmax(1, s->heaviest); /* the row that a reflector drops */
-  return fmax(1, fmax(s->rows.values ? s->rows.values[i] : 1, s->norms.values ? s->norms.values[i] : 1));
+  return e->scales.column_span > UNEVEN * UNEVEN;
 }
 
-PetscErrorCode leverages_create(const problem *p, const fit *f, const block *U, int64_t first, int64_t count,
+bool leverages_need_care(const equations *e, const fit *f)
+{
+  return f->stiff || e->reflectors.values || has_huge_columns(e);
+}
+
+/* A row that has a huge column to itself has tiny entries in the other left vectors, which the reduction has
+ * lost if it mixed that column with the mean or with other rows. They follow from the user's own A: for any
+ * mode far above u's, v^T A^T u must vanish. U is on the user's rows. */
+static PetscErrorCode polish_by_columns(const problem *p, fit *f, block *U)
+{
+  const block *V;
+  spectrum model;
+  EMPTY_BLOCK(weighted);
+  EMPTY_BLOCK(images);
+  EMPTY_BLOCK(leaks);
+  EMPTY_BLOCK(modes);
+  TRY(f->methods->right_vectors(f, &V));
+  TRY(f->methods->describe(f, 0, 1, &model));
+  TRY(block_columns(U, 0, model.count, &modes));
+  TRY(block_duplicate(&modes, &weighted));
+  problem_weigh(p, &weighted);
+  TRY(matrix_product(p->in->A, TRANSPOSED, &weighted, &images));
+  problem_enter_columns(p, &images);
+  TRY(block_product(V, TRANSPOSED, &images, &leaks));
+  for (int64_t i = 0; i < leaks.rows->count; i++) {
+    const double sigma = model.sigma[leaks.rows->first + i];
+    for (int64_t j = 0; j < leaks.width; j++)
+      block_row(&leaks, i)[j] *= sigma > UNEVEN * model.sigma[j] ? 1 / sigma : 0;
+  }
+  TRY(block_add_product(-1, &modes, &leaks, &modes));
+  block_copy_columns(&modes, 0, model.count, U, 0);
+  return OK;
+}
+
+/* Makes the sizes of the rows, to which a stiff basis is accurate. */
+static PetscErrorCode row_sizes(const scales *s, const layout *rows, block *out)
+{
+  TRY(block_create(rows, 1, out));
+  for (int64_t i = 0; i < rows->count; i++)
+    out->values[i] = s->rows.values ? s->rows.values[i] : s->norms.values ? s->norms.values[i] : 1;
+  return OK;
+}
+
+static PetscErrorCode find_slack(const problem *p, const fit *f, const block *basis, leverages *out)
+{
+  EMPTY_BLOCK(sizes);
+  double *slack = out->slack.values;
+  for (int64_t i = 0; i < basis->rows->count; i++) {
+    slack[i] = 1 - intercept_leverage(p, i);
+    for (int64_t j = 0; j < basis->width; j++) slack[i] -= pow(block_row(&out->U, i)[j], 2);
+  }
+  if (f->stiff) TRY(row_sizes(&p->e.scales, basis->rows, &sizes));
+  return refine_small_shares(basis, &(share_space){enter, &p->e, sizes.values}, slack);
+}
+
+PetscErrorCode leverages_create(const problem *p, fit *f, const block *U, int64_t first, int64_t count,
                                 leverages *out)
 {
   const equations *e = &p->e;
-  const layout *rows = U->rows;
   EMPTY_BLOCK(basis);
   TRY(block_duplicate(U, &basis));
   if (e->reflectors.values) TRY(equations_project(e, &basis));
   TRY(block_duplicate(&basis, &out->U));
   TRY(equations_leave_rows(e, &out->U));
-  TRY(block_create(rows, 1, &out->slack));
-  if (U->width >= f->freedom) return block_create(rows, count, &out->outside);
+  if (has_huge_columns(e) && !has_uneven_rows(&e->scales) && !e->reflectors.values)
+    TRY(polish_by_columns(p, f, &out->U));
+  TRY(block_create(U->rows, 1, &out->slack));
+  if (U->width >= f->freedom) return block_create(U->rows, count, &out->outside);
 
   TRY(block_columns(&e->B, first, count, &out->outside));
   TRY(project_out(&basis, &out->outside, NULL));
   TRY(equations_leave_rows(e, &out->outside));
-
-  double *slack = out->slack.values;
-  SCRATCH(double, entered, rows->count + 1);
-  for (int64_t i = 0; i < rows->count; i++) {
-    slack[i] = 1 - intercept_leverage(p, i);
-    for (int64_t j = 0; j < U->width; j++) slack[i] -= block_row(&out->U, i)[j] * block_row(&out->U, i)[j];
-  }
-  TRY(refine_small_shares(&basis, enter, e, slack, entered));
-  for (int64_t i = 0; i < rows->count; i++) {
-    if (sqrt(slack[i]) > leverage_rounding(U->width) * sqrt(entered[i]) / row_size(e, f, i)) continue;
-    slack[i] = 0;
-    memset(block_row(&out->outside, i), 0, (size_t)count * sizeof *slack);
-  }
+  TRY(find_slack(p, f, &basis, out));
+  for (int64_t i = 0; i < U->rows->count; i++)
+    if (out->slack.values[i] == 0) memset(block_row(&out->outside, i), 0, (size_t)count * sizeof(double));
   return OK;
 }
 

@@ -12,18 +12,10 @@ typedef struct {
   block slack;   /* and of 1, in the leverage */
 } leverages;
 
-static inline bool leverages_need_care(const equations *e, const fit *f)
-{
-  return f->stiff || e->reflectors.values;
-}
+/* Whether a subtraction will not do. Not collective. */
+bool leverages_need_care(const equations *e, const fit *f);
 
 /* For `count` targets from `first`, given the fit's left vectors. */
-PetscErrorCode leverages_create(const problem *p, const fit *f, const block *U, int64_t first, int64_t count,
+PetscErrorCode leverages_create(const problem *p, fit *f, const block *U, int64_t first, int64_t count,
                                 leverages *out);
 void leverages_destroy(leverages *l);
-
-/* The level below which 1 - h is a rounding error, for a basis of so many vectors. Not collective. */
-static inline double leverage_rounding(int64_t vectors)
-{
-  return 16 * PETSC_MACHINE_EPSILON * (4 + sqrt((double)vectors));
-}

@@ -125,7 +125,8 @@ static PetscErrorCode unseen_shares(reduction *r, const block *X, double *shares
       const double share = 1 - row_dot(X, X, i);
       shares[i] = share > rounding ? share : 0;
     }
-    return has_uneven_columns(&r->e->scales) ? refine_small_shares(X, NULL, NULL, shares, NULL) : OK;
+    const share_space unknowns = {.sizes = r->e->scales.columns.values};
+    return has_uneven_columns(&r->e->scales) ? refine_small_shares(X, &unknowns, shares) : OK;
   }
   EMPTY_BLOCK(Vt);
   EMPTY_BLOCK(rest); /* the rows of Z are too uneven for a difference of their norms */
