@@ -16,7 +16,9 @@ dependencies:
   - libblas=*=*openblas # without these two pins the solver settles on a very old OpenBLAS
   - openblas>=0.3.30
   - zlib
+  - libarchive
   - libzip
+  - libnetcdf
   - jansson
   - fast_float
   # Tests and benchmarks
@@ -27,4 +29,5 @@ dependencies:
   - scikit-learn
   - pandas
   - h5py
+  - netcdf4
   - matplotlib-base

@@ -51,8 +51,35 @@ static PetscErrorCode check_source(const request *r)
   if (r->gallery.size && !r->gallery.name) return refuse("--size needs --problem");
   const char *option = FIRST_GIVEN(r, "target", "features", "drop", "categorical", "drop-missing");
   if (option && r->operand_count != 1) return refuse("--%s needs a table, as the only file", option);
+  if (r->table.conventions.missing.list && !r->operand_count &&
+      !FIRST_GIVEN(r, "holdout", "weights", "sigma"))
+    return refuse("--missing needs a file of data");
   if (r->holdout[0] && !r->holdout[1] && r->operand_count != 1)
     return refuse("--holdout needs two files, A and B, unless the input is a table");
+  return OK;
+}
+
+/* --header and --no-header each name some input, and none is named by both. */
+static PetscErrorCode check_headers(const request *r)
+{
+  const char *inputs[13 + MAX_PENALTIES] = {
+      r->operands[0], r->operands[1], r->operands[2], r->holdout[0], r->holdout[1], r->weights, r->sigma,
+      r->folds,       r->prior,       r->lower,       r->upper,      r->truth,      r->recover};
+  for (int i = 0; i < r->penalty.count; i++) inputs[LENGTH(inputs) - 1 - i] = r->penalty.terms[i].name;
+  const file_list *named[] = {&r->table.conventions.header, &r->table.conventions.no_header};
+  for (int l = 0; l < LENGTH(named); l++)
+    for (int k = 0; k < named[l]->count; k++) {
+      bool found = false;
+      for (int i = 0; i < LENGTH(inputs); i++) {
+        if (!inputs[i] || !file_matches(named[l]->names[k], inputs[i])) continue;
+        if (file_list_holds(named[!l], inputs[i]))
+          return refuse("--header and --no-header both name %s", inputs[i]);
+        found = true;
+      }
+      if (!found)
+        return refuse("--%s %s: expected the name of an input, as it is given on this line",
+                      l ? "no-header" : "header", named[l]->names[k]);
+    }
   return OK;
 }
 
@@ -92,6 +119,7 @@ PetscErrorCode refuse_conflicts(const request *r)
   if (r->operand_count < c->fewest || (needs_out && !r->out))
     return refuse("usage: tikho %s %s", c->name, c->forms[0]);
   TRY(check_pairs(r));
+  TRY(check_headers(r));
   if (r->command != SOLVE && r->command != BENCH) return OK;
   TRY(check_source(r));
   TRY(check_solver(r));

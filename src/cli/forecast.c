@@ -6,7 +6,10 @@
 /* A real run makes no counting pass over text, which would cost as much as reading it. */
 static input_options probing(const request *r, bool vectors)
 {
-  return (input_options){.vectors = vectors, .allow_infinite = true, .headers_only = !r->dry_run};
+  return (input_options){.vectors = vectors,
+                         .allow_infinite = true,
+                         .headers_only = !r->dry_run,
+                         .conventions = r->table.conventions};
 }
 
 static PetscErrorCode probe_gallery(const request *r, forecast *f, input_outline *A)
@@ -35,9 +38,10 @@ static PetscErrorCode probe_pair(MPI_Comm comm, const request *r, forecast *f, i
   input_outline B;
   TRY(input_probe(comm, r->operands[0], probing(r, false), A));
   if (!A->m) return input_probe(comm, r->operands[1], probing(r, true), &B);
-  TRY(input_probe(comm, r->operands[1], (input_options){.vectors = true}, &B));
+  TRY(input_probe(comm, r->operands[1], (input_options){.vectors = true, .conventions = r->table.conventions},
+                  &B));
   f->outline.targets = B.m == A->m ? B.n : 1;
-  return check_vectors(r->operands[1], B.m, B.n, A->m, "rows", true);
+  return check_pair(r->operands, A, &B);
 }
 
 /* Finds the other files now, and checks the sizes that are known. */
@@ -64,10 +68,12 @@ static PetscErrorCode probe_others(MPI_Comm comm, const request *r, const tikho_
   for (int i = 0; i < LENGTH(files); i++) {
     if (!files[i].name || files[i].skip) continue;
     input_outline found;
-    const input_options options = {.vectors = files[i].name != r->holdout[0], .headers_only = true};
+    const input_options options = {
+        .vectors = files[i].name != r->holdout[0], .headers_only = true, .conventions = r->table.conventions};
     TRY(input_probe(comm, files[i].name, options, &found));
     if (found.m && files[i].length && !r->table.drop_missing)
-      TRY(check_vectors(files[i].name, found.m, found.n, files[i].length, files[i].along, true));
+      TRY(check_vectors(files[i].name, &found,
+                        (vector_role){files[i].length, files[i].along, .several = true}));
   }
   return OK;
 }
@@ -79,10 +85,10 @@ static PetscErrorCode probe_penalty(MPI_Comm comm, const request *r, tikho_outli
     o->penalty |= strcmp(name, "identity") != 0;
     if (is_named_penalty(name)) continue;
     input_outline L;
-    if (input_probe(comm, name, (input_options){.headers_only = true}, &L))
+    if (input_probe(comm, name, (input_options){.headers_only = true, .conventions = r->table.conventions},
+                    &L))
       return refuse("--penalty takes identity, diff1, diff2 or a file: %s", tikho_message());
-    if (L.n && o->n && L.n != o->n)
-      return refuse("the penalty %s has %" PRId64 " columns, but A has %" PRId64, name, L.n, o->n);
+    if (L.n && o->n) TRY(check_penalty(name, &L, o->n));
   }
   return OK;
 }

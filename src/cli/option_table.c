@@ -34,6 +34,7 @@ enum {
   FITTING = SOLVING | BENCHING,
   BUILDING = FITTING | 1 << GENERATE,
   WRITING = BUILDING | PREDICTING,
+  READING = FITTING | PREDICTING | 1 << INFO,
 };
 
 #define AT(member) offsetof(request, member)
@@ -67,6 +68,15 @@ const option_entry OPTION_TABLE[] = {
            "columns of labels: each level but the first gets a 0/1 column"),
     OPTION("drop-missing", NULL, FITTING | PREDICTING, parse_flag, AT(table.drop_missing),
            "leave out rows with a missing value"),
+
+    SECTION("Reading files", "missing", "CODE", READING, parse_missing, AT(table.conventions.missing),
+            "what stands for a missing value in the data, such as -999; or a list of them"),
+    OPTION("header", "FILE", READING | REPEATABLE, parse_file, AT(table.conventions.header),
+           "the first row of numbers in this input is a header or a count; repeat it for others"),
+    OPTION("no-header", "FILE", READING | REPEATABLE, parse_file, AT(table.conventions.no_header),
+           "that row is data"),
+    OPTION("decimal", "MARK", READING, parse_decimal, AT(table.conventions.decimal),
+           "point or comma: the decimal mark in tables; the other may then stand between thousands"),
 
     SECTION("The grid", "alpha", "SPEC", FITTING, parse_reals, AT(grid.alpha),
             "0.1, a list 1,0.1, log-spaced 1e-8:1e2:50, or auto (the default); 0 is least squares"),

@@ -2,7 +2,9 @@
 #include "cli/commands.h"
 #include "cli/kept_rows.h"
 #include "cli/workload.h"
+#include "io/doubt.h"
 #include "io/output.h"
+#include "io/portion.h"
 #include "report/report.h"
 
 #include <libgen.h>
@@ -15,6 +17,7 @@ typedef struct {
   MPI_Comm comm;
   const request *request;
   json_t *summary;
+  reading files;
   dataset trained; /* names only, borrowed from the summary */
   dataset rows;
   block observed, predicted;
@@ -36,6 +39,10 @@ static PetscErrorCode read_summary(const char *directory, prediction *p)
   d->feature_count = json_integer_value(json_object_get(p->summary, "n"));
   d->target_count = json_integer_value(json_object_get(p->summary, "targets"));
   d->index_base = (int)json_integer_value(json_object_get(table, "index_base"));
+  d->fields = json_integer_value(json_object_get(table, "fields"));
+  const char *missing = text_of(p->summary, "missing");
+  if (missing && !p->files.conventions.missing.list)
+    TRY(missing_parse(missing, &p->files.conventions.missing));
   bool whole = d->feature_count > 0 && d->target_count > 0;
   if (json_array_size(features)) {
     whole = (size_t)d->feature_count == json_array_size(features) &&
@@ -54,33 +61,47 @@ static PetscErrorCode read_summary(const char *directory, prediction *p)
   return whole ? OK : refuse("%s/%s is damaged", directory, RUN_FOLDER.manifest);
 }
 
-/* Tables are matched to the run's columns by name, and anything else by position. */
-static PetscErrorCode read_rows(prediction *p)
+/* A table with a header is matched to the run's columns by name. One without is matched by number if the
+ * run's had none either, and it is as wide as that was, with or without the targets. */
+static bool has_fitted_columns(const dataset *trained, const input_outline *file)
 {
-  const request *r = p->request;
-  const char *name = r->operands[1];
-  input_outline file;
-  TRY(input_probe(p->comm, name, (input_options){.headers_only = true}, &file));
-  if (file.labelled || (file.table && p->trained.features))
-    TRY(dataset_read_to_predict(p->comm, name, &p->trained, r->table.drop_missing, &p->rows));
-  else if (r->table.drop_missing)
-    return refuse("--drop-missing needs a table, and a run that was fitted to one");
-  else
-    TRY(input_read(p->comm, name, (input_options){.stream = file.streamable}, &p->rows.A, NULL));
-
-  const matrix *A = p->rows.A;
-  if (A->columns->size != p->trained.feature_count)
-    return refuse("%s has %" PRId64 " columns, but the run has %" PRId64, name, A->columns->size,
-                  p->trained.feature_count);
-  return OK;
+  if (!trained->features) return false;
+  if (file->table) return true;
+  return trained->fields &&
+         (file->fields == trained->fields || file->fields == trained->fields - trained->target_count);
 }
 
-/* Reads `rows->size` x `width` values under the given layout. */
-static PetscErrorCode read_block(const char *name, const layout *rows, const char *along, int64_t width,
+/* Anything else holds the columns of the design. */
+static PetscErrorCode read_rows(prediction *p)
+{
+  const char *name = p->request->operands[1];
+  const table_options options = {.drop_missing = p->request->table.drop_missing,
+                                 .conventions = p->files.conventions};
+  input_outline file;
+  TRY(input_probe(p->comm, name, (input_options){.headers_only = true, .conventions = options.conventions},
+                  &file));
+  if (file.labelled || has_fitted_columns(&p->trained, &file))
+    TRY(dataset_read_to_predict(p->comm, name, &p->trained, &options, &p->rows));
+  else if (options.drop_missing)
+    return refuse("--drop-missing needs a table, and a run that was fitted to one");
+  else
+    TRY(read_matrix(&p->files, name, (input_options){.stream = file.streamable}, true, &p->rows.A, NULL));
+
+  const int64_t n = p->rows.A->columns->size;
+  if (n == p->trained.feature_count) return OK;
+  record_refusal("%s has %" PRId64 " columns, but the run has %" PRId64, name, n, p->trained.feature_count);
+  doubt_explain_triplets(name, file.triplets);
+  return TIKHO_ERR_INPUT;
+}
+
+/* Reads a column for each target, under the given layout. */
+static PetscErrorCode read_block(prediction *p, const char *name, const layout *rows, vector_role role,
                                  block *out)
 {
   EMPTY_BLOCK(values);
-  TRY(read_vectors(rows->comm, name, (vector_role){rows->size, along, .several = true}, &values));
+  const int64_t width = p->trained.target_count;
+  role.length = rows->size, role.several = true;
+  TRY(read_vectors(&p->files, name, role, &values));
   if (values.width != width)
     return refuse("%s has %" PRId64 " columns, but the run has %" PRId64 " targets", name, values.width,
                   width);
@@ -91,7 +112,7 @@ static PetscErrorCode read_observed(prediction *p)
 {
   const char *name = p->request->operands[2];
   const layout *rows = p->rows.A->rows;
-  if (name) return read_block(name, rows, "rows", p->trained.target_count, &p->observed);
+  if (name) return read_block(p, name, rows, (vector_role){.along = "rows", .measured = true}, &p->observed);
   return p->rows.B ? matrix_to_block(p->rows.B, rows, &p->observed) : OK;
 }
 
@@ -102,7 +123,7 @@ static PetscErrorCode add_intercepts(prediction *p)
   snprintf(path, sizeof path, "%s/intercept.npy", p->request->operands[0]);
   EMPTY_BLOCK(stored);
   SCRATCH(double, intercepts, targets);
-  TRY(read_vectors(p->comm, path, (vector_role){.length = targets, .along = "targets"}, &stored));
+  TRY(read_vectors(&p->files, path, (vector_role){.length = targets, .along = "targets"}, &stored));
   TRY(block_gather(&stored, 0, targets, intercepts));
   for (int64_t i = 0; i < p->predicted.rows->count; i++)
     for (int64_t j = 0; j < targets; j++) block_row(&p->predicted, i)[j] += intercepts[j];
@@ -115,7 +136,7 @@ static PetscErrorCode apply_run(prediction *p)
   char path[PATH_MAX];
   snprintf(path, sizeof path, "%s/x.npy", p->request->operands[0]);
   EMPTY_BLOCK(x);
-  TRY(read_block(path, A->columns, "columns", p->trained.target_count, &x));
+  TRY(read_block(p, path, A->columns, (vector_role){.along = "columns"}, &x));
   TRY(block_create(A->rows, x.width, &p->predicted));
   TRY(matrix_multiply(A, &x, &p->predicted));
   return json_is_true(json_object_get(p->summary, "intercept")) ? add_intercepts(p) : OK;
@@ -204,6 +225,7 @@ static PetscErrorCode predict(prediction *p)
 
   const bool first = is_first_process(p->comm);
   if (first) report_notes(p->rows.notes);
+  if (first) report_notes(p->files.notes);
   for (int64_t target = 0; target < min64(p->observed.width, TARGETS_SHOWN); target++)
     TRY(print_score(p, target));
   if (first && p->observed.width > TARGETS_SHOWN)
@@ -214,11 +236,12 @@ static PetscErrorCode predict(prediction *p)
 
 PetscErrorCode command_predict(MPI_Comm comm, const request *r)
 {
-  prediction p = {.comm = comm, .request = r};
+  prediction p = {.comm = comm, .request = r, .files = {.comm = comm, .conventions = r->table.conventions}};
   const PetscErrorCode outcome = predict(&p);
   if (is_fault(outcome)) return outcome;
   block_destroy(&p.observed);
   block_destroy(&p.predicted);
+  FREE(p.files.notes);
   FREE(p.trained.features);
   FREE(p.trained.target_names);
   json_decref(p.summary);

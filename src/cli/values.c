@@ -109,6 +109,25 @@ PetscErrorCode parse_shape(const char *text, void *field)
   return refuse("expected one to three sizes, such as 256x256");
 }
 
+PetscErrorCode parse_missing(const char *text, void *field)
+{
+  return missing_parse(text, field);
+}
+
+PetscErrorCode parse_file(const char *text, void *field)
+{
+  file_list *list = field;
+  if (list->count == MAX_LISTED_FILES) return refuse("at most %d can be named; use a glob", MAX_LISTED_FILES);
+  return parse_text(text, &list->names[list->count++]);
+}
+
+PetscErrorCode parse_decimal(const char *text, void *field)
+{
+  const bool point = !strcmp(text, "point") || !strcmp(text, ".");
+  *(char *)field = point ? '.' : ',';
+  return point || !strcmp(text, "comma") || !strcmp(text, ",") ? OK : refuse("expected point or comma");
+}
+
 /* A star that no number follows belongs to a glob. */
 PetscErrorCode parse_penalty(const char *text, void *field)
 {

@@ -15,6 +15,9 @@ value_parser parse_bytes;       /* double, from 512M or 4GiB */
 value_parser parse_count;       /* int64_t from 1 */
 value_parser parse_seed;        /* uint64_t */
 value_parser parse_shape;       /* int64_t[3], from 64x64 */
+value_parser parse_missing;     /* missing_codes */
+value_parser parse_file;        /* appends to a file_list */
+value_parser parse_decimal;     /* char, from point or comma */
 value_parser parse_penalty;     /* appends to a penalty_list, which owns the name */
 
 /* A tikho_axis, which owns its values: `auto`, or a list of numbers and ranges. */

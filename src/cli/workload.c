@@ -4,6 +4,7 @@
 #include "cli/kept_rows.h"
 #include "cli/saved_svd.h"
 #include "cli/values.h"
+#include "io/portion.h"
 
 /* A place for one more matrix that lives as long as the workload. */
 static matrix **own(workload *in)
@@ -24,50 +25,13 @@ bool is_named_penalty(const char *name)
   return !strcmp(name, "identity") || !strcmp(name, "diff1") || !strcmp(name, "diff2");
 }
 
-PetscErrorCode check_vectors(const char *name, int64_t m, int64_t n, int64_t length, const char *along,
-                             bool several)
-{
-  if (m * n == length || (several && m == length)) return OK;
-  return refuse("%s is %" PRId64 " x %" PRId64 ", but A has %" PRId64 " %s", name, m, n, length, along);
-}
-
-/* The same values, row after row, as one column. */
-static PetscErrorCode flatten(const matrix *A, block *out)
-{
-  EMPTY_BLOCK(values);
-  SCOPED(layout_destroy) layout *as_read = NULL;
-  SCOPED(layout_destroy) layout *even = NULL;
-  TRY(matrix_to_block(A, NULL, &values));
-  TRY(layout_from_count(matrix_comm(A), block_local_size(&values), &as_read));
-  TRY(layout_even(matrix_comm(A), as_read->size, &even));
-  return block_move(&(block){as_read, 1, values.values}, even, out);
-}
-
-static PetscErrorCode shape_vectors(const char *name, const matrix *A, vector_role role, block *out)
-{
-  const int64_t m = A->rows->size, n = A->columns->size;
-  TRY(check_vectors(name, m, n, role.length, role.along, role.several));
-  return m == role.length ? matrix_to_block(A, NULL, out) : flatten(A, out);
-}
-
-PetscErrorCode read_vectors(MPI_Comm comm, const char *name, vector_role role, block *out)
-{
-  matrix *A = NULL;
-  TRY(input_read(comm, name, (input_options){.vectors = true, .allow_infinite = role.infinite}, &A, NULL));
-  const PetscErrorCode outcome = shape_vectors(name, A, role, out);
-  TRY(tikho_matrix_destroy(&A));
-  return outcome;
-}
-
-/* A matrix and its right-hand sides, from two files. */
-static PetscErrorCode read_pair(MPI_Comm comm, const char *const names[2], bool stream, workload *in,
-                                const matrix **A, const matrix **B)
+static PetscErrorCode load_pair(const char *const names[2], bool stream, workload *in, const matrix **A,
+                                const matrix **B)
 {
   matrix **place = own(in);
-  TRY(input_read(comm, names[0], (input_options){.stream = stream}, place, NULL));
-  *A = *place;
   EMPTY_BLOCK(values);
-  TRY(read_vectors(comm, names[1], (vector_role){(*A)->rows->size, "rows", .several = true}, &values));
+  TRY(read_pair(&in->files, names, stream, place, &values));
+  *A = *place;
   return own_block(in, &values, B);
 }
 
@@ -85,8 +49,9 @@ static PetscErrorCode build_problem(MPI_Comm comm, gallery_request wanted, bool 
 static PetscErrorCode load_data(MPI_Comm comm, const request *r, bool stream, workload *in)
 {
   if (r->gallery.name) return build_problem(comm, r->gallery, stream, in);
-  if (r->operand_count == 2) return read_pair(comm, r->operands, stream, in, &in->problem.A, &in->problem.B);
+  if (r->operand_count == 2) return load_pair(r->operands, stream, in, &in->problem.A, &in->problem.B);
   TRY(dataset_read(comm, r->operands[0], &r->table, &in->table));
+  if (in->table.notes) TRY(append_text(&in->files.notes, "%s", in->table.notes));
   in->problem.A = in->table.A;
   in->problem.B = in->table.B;
   return OK;
@@ -95,21 +60,21 @@ static PetscErrorCode load_data(MPI_Comm comm, const request *r, bool stream, wo
 static PetscErrorCode load_holdout(MPI_Comm comm, const request *r, workload *in)
 {
   tikho_problem *p = &in->problem;
-  if (r->holdout[1]) return read_pair(comm, r->holdout, false, in, &p->holdout_A, &p->holdout_B);
-  TRY(dataset_read_like(comm, r->holdout[0], &in->table, r->table.drop_missing, &in->holdout));
+  if (r->holdout[1]) return load_pair(r->holdout, false, in, &p->holdout_A, &p->holdout_B);
+  TRY(dataset_read_like(comm, r->holdout[0], &in->table, &r->table, &in->holdout));
   p->holdout_A = in->holdout.A;
   p->holdout_B = in->holdout.B;
   return p->holdout_B ? OK : refuse("%s has no targets to score", r->holdout[0]);
 }
 
 /* A value for each row. The file counts the rows that --drop-missing left out. */
-static PetscErrorCode read_row_values(MPI_Comm comm, const char *name, const workload *in, block *out)
+static PetscErrorCode read_row_values(const char *name, bool measured, workload *in, block *out)
 {
-  if (!in->table.kept_rows.rows)
-    return read_vectors(comm, name, (vector_role){.length = in->problem.A->rows->size, .along = "rows"}, out);
+  vector_role role = {in->problem.A->rows->size, "rows", .measured = measured};
+  if (!in->table.kept_rows.rows) return read_vectors(&in->files, name, role, out);
+  role.length = in->table.file_rows, role.along = "rows in its file";
   EMPTY_BLOCK(all);
-  TRY(read_vectors(comm, name, (vector_role){.length = in->table.file_rows, .along = "rows in its file"},
-                   &all));
+  TRY(read_vectors(&in->files, name, role, &all));
   return kept_rows_select(&in->table, &all, out);
 }
 
@@ -125,25 +90,26 @@ static PetscErrorCode invert_variances(const char *name, block *deviations)
   return OK;
 }
 
-static PetscErrorCode load_rows(MPI_Comm comm, const char *name, bool deviations, workload *in,
+typedef enum { WEIGHTS, DEVIATIONS, LABELS } row_values;
+
+static PetscErrorCode load_rows(MPI_Comm comm, const char *name, row_values kind, workload *in,
                                 const matrix **out)
 {
   if (!name) return OK;
   EMPTY_BLOCK(values);
-  TRY(read_row_values(comm, name, in, &values));
-  if (deviations) TRY(agree(comm, invert_variances(name, &values)));
+  TRY(read_row_values(name, kind != LABELS, in, &values));
+  if (kind == DEVIATIONS) TRY(agree(comm, invert_variances(name, &values)));
   return own_block(in, &values, out);
 }
 
 /* A value for each unknown, from a file. */
-static PetscErrorCode load_unknowns(MPI_Comm comm, const char *name, vector_role role, workload *in,
-                                    const matrix **out)
+static PetscErrorCode load_unknowns(const char *name, vector_role role, workload *in, const matrix **out)
 {
   if (!name) return OK;
   role.length = in->problem.A->columns->size;
   role.along = "columns";
   EMPTY_BLOCK(values);
-  TRY(read_vectors(comm, name, role, &values));
+  TRY(read_vectors(&in->files, name, role, &values));
   return own_block(in, &values, out);
 }
 
@@ -151,7 +117,7 @@ static PetscErrorCode load_number_or_file(MPI_Comm comm, const char *text, vecto
                                           const matrix **out)
 {
   double number;
-  if (!text || !read_number(text, &number)) return load_unknowns(comm, text, role, in, out);
+  if (!text || !read_number(text, &number)) return load_unknowns(text, role, in, out);
   matrix **place = own(in);
   TRY(tikho_matrix_from_constant(comm, number, place));
   *out = *place;
@@ -161,8 +127,7 @@ static PetscErrorCode load_number_or_file(MPI_Comm comm, const char *text, vecto
 static PetscErrorCode load_model(MPI_Comm comm, const char *name, workload *in)
 {
   tikho_problem *p = &in->problem;
-  if (!name || strcmp(name, CHECKERBOARD) != 0)
-    return load_unknowns(comm, name, (vector_role){0}, in, &p->model);
+  if (!name || strcmp(name, CHECKERBOARD) != 0) return load_unknowns(name, (vector_role){0}, in, &p->model);
   const int64_t line[3] = {p->A->columns->size};
   matrix **place = own(in);
   TRY(gallery_checkerboard(comm, p->shape[0] ? p->shape : line, place));
@@ -170,7 +135,7 @@ static PetscErrorCode load_model(MPI_Comm comm, const char *name, workload *in)
   return OK;
 }
 
-static PetscErrorCode load_penalty(MPI_Comm comm, const penalty_list *list, workload *in)
+static PetscErrorCode load_penalty(const penalty_list *list, workload *in)
 {
   in->problem.penalty = in->penalty;
   in->problem.penalty_terms = list->count;
@@ -178,7 +143,9 @@ static PetscErrorCode load_penalty(MPI_Comm comm, const penalty_list *list, work
     in->penalty[i] = (tikho_penalty){.name = list->terms[i].name, .weight = list->terms[i].weight};
     if (is_named_penalty(list->terms[i].name)) continue;
     matrix **place = own(in);
-    TRY(input_read(comm, list->terms[i].name, (input_options){0}, place, NULL));
+    input_outline L;
+    TRY(read_matrix(&in->files, list->terms[i].name, (input_options){0}, false, place, &L));
+    TRY(check_penalty(list->terms[i].name, &L, in->problem.A->columns->size));
     in->penalty[i].name = NULL;
     in->penalty[i].L = *place;
   }
@@ -215,7 +182,8 @@ PetscErrorCode workload_draw_noise(const request *r, uint64_t seed, workload *in
 
 PetscErrorCode workload_load(MPI_Comm comm, const request *r, const forecast *f, workload *out)
 {
-  *out = (workload){.problem = {.intercept = f->outline.intercept, .standardize = r->standardize}};
+  *out = (workload){.problem = {.intercept = f->outline.intercept, .standardize = r->standardize},
+                    .files = {.comm = comm, .conventions = r->table.conventions}};
   tikho_problem *p = &out->problem;
   memcpy(p->shape, f->shape, sizeof p->shape);
   TRY(load_data(comm, r, f->outline.storage == TIKHO_STREAMED, out));
@@ -223,14 +191,14 @@ PetscErrorCode workload_load(MPI_Comm comm, const request *r, const forecast *f,
   out->exact_B = p->B;
   TRY(workload_draw_noise(r, r->gallery.seed, out));
 
-  TRY(load_rows(comm, r->sigma ? r->sigma : r->weights, r->sigma != NULL, out, &p->weights));
-  TRY(load_rows(comm, r->folds, false, out, &p->folds));
+  TRY(load_rows(comm, r->sigma ? r->sigma : r->weights, r->sigma ? DEVIATIONS : WEIGHTS, out, &p->weights));
+  TRY(load_rows(comm, r->folds, LABELS, out, &p->folds));
   if (r->holdout[0]) TRY(load_holdout(comm, r, out));
-  TRY(load_penalty(comm, &r->penalty, out));
+  TRY(load_penalty(&r->penalty, out));
   TRY(load_number_or_file(comm, r->prior, (vector_role){0}, out, &p->prior));
   TRY(load_number_or_file(comm, r->lower, (vector_role){.infinite = true}, out, &p->lower));
   TRY(load_number_or_file(comm, r->upper, (vector_role){.infinite = true}, out, &p->upper));
-  TRY(load_unknowns(comm, r->truth, (vector_role){.several = true}, out, &p->truth));
+  TRY(load_unknowns(r->truth, (vector_role){.several = true}, out, &p->truth));
   TRY(load_model(comm, r->recover, out));
   if (r->use_svd) TRY(load_svd(comm, r->use_svd, out));
   return p->truth ? matrix_to_block(p->truth, NULL, &out->truth) : OK;
@@ -240,6 +208,7 @@ PetscErrorCode workload_destroy(workload *in)
 {
   while (in->owned_count) TRY(tikho_matrix_destroy(&in->owned[--in->owned_count]));
   block_destroy(&in->truth);
+  FREE(in->files.notes);
   TRY(tikho_matrix_destroy(&in->noisy_B));
   TRY(dataset_destroy(&in->holdout));
   return dataset_destroy(&in->table);
@@ -250,7 +219,8 @@ run workload_run(const request *r, const workload *in, const tikho_result *resul
   run finished = {.comm = matrix_comm(in->problem.A),
                   .command = r->line,
                   .title = r->gallery.name ? r->gallery.name : r->operands[0],
-                  .notes = in->table.notes,
+                  .notes = in->files.notes,
+                  .missing = r->table.conventions.missing.list,
                   .problem = &in->problem,
                   .result = result,
                   .table = in->table.A ? &in->table : NULL,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/options.h"
+#include "cli/reading.h"
 #include "report/run.h"
 
 /* What is known before the data are read. Where only a pass over text could tell, the sizes are 0 and there
@@ -17,6 +18,7 @@ enum { MAX_MATRICES = 16 + MAX_PENALTIES };
 /* Holds pointers into itself: do not copy it. */
 typedef struct {
   tikho_problem problem;
+  reading files;
   dataset table, holdout;
   block truth;
   tikho_penalty penalty[MAX_PENALTIES];
@@ -42,14 +44,3 @@ run workload_run(const request *r, const workload *in, const tikho_result *resul
 #define CHECKERBOARD "checkerboard"
 
 bool is_named_penalty(const char *name);
-
-/* What a file of vectors must hold: `length` values in any shape, or if `several`, columns of that length. */
-typedef struct {
-  int64_t length;
-  const char *along; /* "rows" or "columns", of A */
-  bool several, infinite;
-} vector_role;
-
-PetscErrorCode check_vectors(const char *name, int64_t m, int64_t n, int64_t length, const char *along,
-                             bool several);
-PetscErrorCode read_vectors(MPI_Comm comm, const char *name, vector_role role, block *out);

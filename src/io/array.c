@@ -16,7 +16,7 @@ PetscErrorCode array_measure(raw_array *a)
   a->n = 1;
   for (int k = 1; k < a->axes; k++) a->n *= a->shape[k];
   a->fortran = a->fortran && a->n > 1;
-  return OK;
+  return a->type.kind == 'c' ? refuse("%s: complex values are not supported", a->place) : OK;
 }
 
 static double from_half(uint16_t bits)
@@ -67,14 +67,23 @@ void element_convert(element type, void *bytes, int64_t count, double *values)
 PetscErrorCode refuse_short_read(const raw_array *a)
 {
   if (feof(a->file)) return refuse("%s: the file is truncated", a->place);
-  return refuse("%s: %s", a->place, errno == EBADMSG ? "the data is damaged" : strerror(errno));
+  return refuse("%s: %s", a->place, errno == EBADMSG ? "the data is truncated or damaged" : strerror(errno));
+}
+
+/* fseeko steps back to the start of a buffer, for which a compressed file is read again from its start. */
+static bool move_to(const raw_array *a, int64_t offset)
+{
+  char passed[BUFSIZ];
+  const int64_t ahead = a->compressed ? offset - ftello(a->file) : -1;
+  if (ahead < 0 || ahead > BUFSIZ) return !fseeko(a->file, offset, SEEK_SET);
+  return fread(passed, 1, (size_t)ahead, a->file) == (size_t)ahead;
 }
 
 static PetscErrorCode read_run(raw_array *a, int64_t first, int64_t count, double *values)
 {
   const element type = a->type;
   const bool native = type.kind == 'f' && type.size == sizeof(double) && !type.swapped;
-  bool read = !fseeko(a->file, a->offset + first * type.size, SEEK_SET);
+  bool read = move_to(a, a->offset + first * type.size);
   if (native) read = read && fread(values, sizeof *values, (size_t)count, a->file) == (size_t)count;
   for (int64_t done = 0; !native && read && done < count; done += PIECE) {
     char bytes[PIECE * sizeof(long double)];
@@ -82,6 +91,8 @@ static PetscErrorCode read_run(raw_array *a, int64_t first, int64_t count, doubl
     read = fread(bytes, (size_t)type.size, piece, a->file) == piece;
     if (read) element_convert(type, bytes, (int64_t)piece, values + done);
   }
+  /* A checksum is compared only when more is asked for than there is. */
+  if (read && a->compressed && first + count == a->m * a->n) read = getc(a->file) != EOF || !ferror(a->file);
   return read ? OK : refuse_short_read(a);
 }
 
@@ -137,6 +148,10 @@ VECTORISED static bool all_finite(const double *values, int64_t count)
 
 PetscErrorCode refuse_not_finite(const raw_array *a, int64_t row, int64_t column, double value)
 {
+  if (isnan(value) && *a->packing.marks)
+    return refuse("%s: row %" PRId64 ", column %" PRId64
+                  ": the value is missing: it is marked by %s, or is NaN",
+                  a->place, row + 1, column + 1, a->packing.marks);
   return refuse("%s: row %" PRId64 ", column %" PRId64 ": %s is not a finite number", a->place, row + 1,
                 column + 1, isnan(value) ? "NaN" : "Inf");
 }
@@ -151,6 +166,13 @@ static PetscErrorCode check_rows(const raw_array *a, int64_t first, int64_t coun
   return OK;
 }
 
+PetscErrorCode array_read(raw_array *a, int64_t first, int64_t count, double *values)
+{
+  TRY(a->read(a, first, count, values));
+  packing_apply(&a->packing, count * a->n, values);
+  return OK;
+}
+
 PetscErrorCode array_read_rows(raw_array *a, int64_t first, int64_t count, bool allow_infinite, double *rows)
 {
   if (!a->n) return OK;
@@ -162,7 +184,7 @@ PetscErrorCode array_read_rows(raw_array *a, int64_t first, int64_t count, bool 
   for (int64_t done = 0; done < count; done += height) {
     const int64_t panel = min64(height, count - done);
     double *out = rows + done * a->n;
-    TRY(a->read(a, first + done, panel, a->fortran ? columns : out));
+    TRY(array_read(a, first + done, panel, a->fortran ? columns : out));
     if (a->fortran) transpose(a, panel, columns, out);
     TRY(check_rows(a, first + done, panel, allow_infinite, out));
   }

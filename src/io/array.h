@@ -2,38 +2,37 @@
 #pragma once
 
 #include "io/format.h"
+#include "io/packing.h"
 
 enum { MAX_AXES = 32 };
-
-typedef struct {
-  char kind; /* as NumPy's: 'f', 'i', 'u', or 'b' for booleans */
-  int size;
-  bool swapped; /* not in this machine's byte order */
-} element;
 
 typedef struct raw_array raw_array;
 struct raw_array {
   char place[600]; /* for messages */
   element type;
+  packing packing;
   int axes;
   int64_t shape[MAX_AXES];
   bool fortran;    /* the first axis is the fastest */
   bool compressed; /* going back in it is slow */
   int64_t m, n;    /* the first axis, and all the others */
 
-  /* Indices [first, first + count) of the first axis, in the array's own order. */
+  /* The stored numbers at indices [first, first + count) of the first axis, in the array's own order. */
   PetscErrorCode (*read)(raw_array *a, int64_t first, int64_t count, double *values);
   void (*close)(raw_array *a);
   FILE *file;
-  int64_t offset; /* of the data in the file, or a library's handle */
+  int64_t offset;      /* of the data in the file, or a library's handle */
+  const void *context; /* or what else the library needs */
 };
 
-/* Completes an array whose shape is set. */
+/* Completes an array whose type and shape are set, and then refuses a complex one. */
 PetscErrorCode array_measure(raw_array *a);
 /* The same for one at a->offset in a->file, which it will close, and which has `size` bytes. */
 PetscErrorCode array_in_file(raw_array *a, int64_t size);
 void array_close(raw_array *a);
 
+/* As a->read, but unpacked, with NaN for a missing value. */
+PetscErrorCode array_read(raw_array *a, int64_t first, int64_t count, double *values);
 /* Rows [first, first + count), row-major with the last axis fastest. Refuses NaN, and perhaps infinity. */
 PetscErrorCode array_read_rows(raw_array *a, int64_t first, int64_t count, bool allow_infinite, double *rows);
 /* Elements of a one-axis array, which must be integers in [lowest, highest]. */

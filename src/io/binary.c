@@ -20,22 +20,33 @@ PetscErrorCode refuse_variable(const char *path, const char *variable)
   return refuse("%s: holds no variable '%s'; tikho info lists those it does", path, variable);
 }
 
-static PetscErrorCode inspect(const input_set *set, const char *path, const char *variable,
-                              input_outline *outline, element *type)
+/* How well a variable answers to a name without one. */
+typedef enum { NO_ARRAY, SCALAR, COORDINATE, OTHER_KIND, KIND_WANTED } merit;
+
+/* One that cannot be read competes too, if its size is known: another must not be taken in its place. */
+static merit merit_of(const input_set *set, const stored *s)
 {
-  SCOPED(stored_close) stored s = {0};
-  TRY(set->format->open(path, variable, &s));
-  if (type) *type = s.values.type;
-  return stored_outline(&s, outline);
+  if (s->object) return set->options.vectors ? COORDINATE : OTHER_KIND;
+  const bool sparse = s->m || s->n;
+  const int64_t m = sparse ? s->m : s->values.m, n = sparse ? s->n : s->values.n;
+  if (!m || !n) return NO_ARRAY;
+  if (m == 1 && n == 1) return SCALAR;
+  if (s->coordinate) return COORDINATE;
+  return (m == 1 || n == 1) == set->options.vectors ? KIND_WANTED : OTHER_KIND;
 }
 
-/* How well a variable answers to a name without one: by the kind asked for, else by being all there is. */
-static int merit(const input_set *set, const input_outline *o)
+typedef struct {
+  input_outline outline;
+  element type;
+  merit merit; /* which is set after a refusal too */
+} findings;
+
+static PetscErrorCode inspect(const input_set *set, const char *path, const char *variable, findings *out)
 {
-  const bool scalar = o->m == 1 && o->n == 1, vector = o->m == 1 || o->n == 1;
-  if (!o->m || !o->n) return 0;
-  if (scalar) return 1;
-  return vector == set->options.vectors ? 3 : 2;
+  SCOPED(stored_close) stored s = {0};
+  const PetscErrorCode outcome = set->format->open(path, variable, &s);
+  out->type = s.values.type, out->merit = merit_of(set, &s);
+  return outcome ? outcome : stored_outline(&s, &out->outline);
 }
 
 static bool lists(const char *names, const char *line)
@@ -56,44 +67,52 @@ static PetscErrorCode choose(const input_set *set, const char *path, char **name
     return OK;
   }
   SCOPED(free_scratch) char *rivals = NULL;
+  char flaw[400] = ""; /* of a rival that cannot be read */
   int best = -1, ties = 0;
   for (char *rest = *names, *name; rest && *rest && (name = strsep(&rest, "\n"));) {
-    input_outline outline;
-    const PetscErrorCode outcome = inspect(set, path, name, &outline, NULL);
+    findings found;
+    const PetscErrorCode outcome = inspect(set, path, name, &found);
     if (outcome != TIKHO_ERR_INPUT) TRY(outcome);
-    const int score = outcome ? 0 : merit(set, &outline);
-    if (score > best) {
-      best = score, ties = 0, *variable = name;
+    if ((int)found.merit < best) continue;
+    if ((int)found.merit > best) {
+      best = (int)found.merit, ties = 0, *variable = name, *flaw = 0;
       FREE(rivals);
     }
-    if (score == best && ties++ < 20) TRY(append_text(&rivals, "%s%s", rivals ? ", " : "", name));
+    if (outcome) snprintf(flaw, sizeof flaw, ". %s", tikho_message());
+    if (ties++ < 20) TRY(append_text(&rivals, "%s%s", rivals ? ", " : "", name));
   }
-  if (ties < 2 || !best) return OK; /* opening an unusable variable tells what is wrong with it */
-  return refuse("%s: holds %s%s; name one, as in %s:%s", path, rivals, ties > 20 ? " and more" : "", path,
-                *variable);
+  if (ties < 2 || best == NO_ARRAY) return OK; /* opening an unusable variable tells what is wrong with it */
+  return refuse("%s: holds %s%s; name one, as in %s:%s%s", path, rivals, ties > 20 ? " and more" : "", path,
+                *variable, flaw);
 }
 
-static PetscErrorCode open_chosen(const input_set *set, const char *path, stored *s, input_outline *outline)
+PetscErrorCode binary_open(const input_set *set, const char *path, stored *s, input_outline *outline)
 {
   SCOPED(free_scratch) char *names = NULL;
   const char *variable;
   TRY(choose(set, path, &names, &variable));
   TRY(set->format->open(path, variable, s));
   TRY(stored_outline(s, outline));
+  packing *p = &s->values.packing;
+  packing_add_codes(p, s->values.type, &set->options.conventions.missing);
+  outline->stamp = files_stamp(path, s->sources);
+  if (variable && !set->variable) outline_note(outline, "took the variable %s", variable);
+  if (p->scaled)
+    outline_note(outline, "unpacked with scale_factor %.9g and add_offset %.9g", p->scale, p->offset);
   if (!set->format->one_reader) return OK;
   outline->streamable = false;
   outline->load_bytes += (outline->storage == TIKHO_DENSE ? 8 : 12) * (double)outline->nonzeros;
   return OK;
 }
 
-static PetscErrorCode read_file(MPI_Comm comm, const input_set *set, const char *path, input_outline *outline,
-                                portion *rows)
+PetscErrorCode binary_read_shard(MPI_Comm comm, const input_set *set, const char *path,
+                                 input_outline *outline, portion *rows)
 {
   int process;
   TRY_MPI(MPI_Comm_rank(comm, &process));
   const bool alone = !rows || set->format->one_reader, reading = !alone || !process;
   SCOPED(stored_close) stored s = {0};
-  TRY(agree(comm, reading ? open_chosen(set, path, &s, outline) : OK));
+  TRY(agree(comm, reading ? binary_open(set, path, &s, outline) : OK));
   TRY_MPI(MPI_Bcast(outline, sizeof *outline, MPI_BYTE, 0, comm));
   if (!rows) return OK;
   TRY(check_memory(comm, path, outline->load_bytes));
@@ -104,7 +123,7 @@ static PetscErrorCode read_file(MPI_Comm comm, const input_set *set, const char 
 
 PetscErrorCode binary_read(const input_set *set, input_outline *outline, portion *rows)
 {
-  return shards_stack(set, read_file, outline, rows, NULL);
+  return shards_stack(set, binary_read_shard, outline, rows, NULL);
 }
 
 static PetscErrorCode describe_type(element type, char **text)
@@ -122,26 +141,28 @@ static PetscErrorCode describe_variables(const input_set *set, char **text)
   const char *path = set->paths[0];
   SCOPED(free_scratch) char *names = NULL;
   if (set->format->list && !set->variable) TRY(set->format->list(path, &names));
-  input_outline o;
-  element type;
+  findings found;
   if (!names) {
-    TRY(inspect(set, path, set->variable, &o, &type));
+    TRY(inspect(set, path, set->variable, &found));
     TRY(append_text(text, "type       "));
-    return describe_type(type, text);
+    return describe_type(found.type, text);
   }
   TRY(append_text(text, "variables\n"));
   for (char *rest = names, *name; rest && *rest && (name = strsep(&rest, "\n"));) {
     TRY(append_text(text, "  %-24s ", name));
-    const PetscErrorCode outcome = inspect(set, path, name, &o, &type);
+    const PetscErrorCode outcome = inspect(set, path, name, &found);
     if (outcome == TIKHO_ERR_INPUT) {
       const char *cause = strstr(tikho_message() + strnlen(tikho_message(), strlen(path)), ": ");
       TRY(append_text(text, "%s\n", cause ? cause + 2 : tikho_message()));
       continue;
     }
     TRY(outcome);
-    TRY(append_text(text, "%" PRId64 " x %" PRId64 ", ", o.m, o.n));
-    if (o.storage == TIKHO_SPARSE) TRY(append_text(text, "sparse, %" PRId64 " nonzeros, ", o.nonzeros));
-    TRY(describe_type(type, text));
+    const input_outline *o = &found.outline;
+    TRY(append_text(text, "%" PRId64 " x %" PRId64 ", ", o->m, o->n));
+    if (o->storage == TIKHO_SPARSE)
+      TRY(append_text(text, "sparse, %" PRId64 " stored entries, ", o->nonzeros));
+    if (found.merit == COORDINATE) TRY(append_text(text, "a coordinate, "));
+    TRY(describe_type(found.type, text));
   }
   return OK;
 }
@@ -156,65 +177,4 @@ PetscErrorCode binary_describe(const input_set *set, char **text)
   RESIZE(*text, size);
   TRY_MPI(MPI_Bcast(*text, size, MPI_CHAR, 0, set->comm));
   return OK;
-}
-
-/* Only one shard is open at a time. */
-typedef struct {
-  input_set set;
-  double *heights;
-  int64_t n, shard, shard_first; /* the current shard, and its first row */
-  stored open;
-} stream;
-
-static PetscErrorCode stream_seek(stream *s, int64_t row)
-{
-  const int64_t before = s->shard;
-  while (row < s->shard_first) s->shard_first -= (int64_t)s->heights[--s->shard];
-  while (row >= s->shard_first + (int64_t)s->heights[s->shard])
-    s->shard_first += (int64_t)s->heights[s->shard++];
-  if (s->shard == before && s->open.values.read) return OK;
-  stored_close(&s->open);
-  const char *path = s->set.paths[s->shard];
-  input_outline o;
-  PetscErrorCode outcome = open_chosen(&s->set, path, &s->open, &o);
-  if (!outcome && (!o.streamable || o.m != (int64_t)s->heights[s->shard] || o.n != s->n))
-    outcome = refuse("%s: changed while it was being read", path);
-  if (outcome) stored_close(&s->open);
-  return outcome;
-}
-
-static PetscErrorCode stream_rows(void *context, int64_t first, int64_t count, double *rows)
-{
-  stream *s = context;
-  for (int64_t done = 0, piece; done < count; done += piece) {
-    TRY(stream_seek(s, first + done));
-    const int64_t row = first + done - s->shard_first;
-    piece = min64(count - done, s->open.values.m - row);
-    TRY(array_read_rows(&s->open.values, row, piece, s->set.options.allow_infinite, rows + done * s->n));
-  }
-  return OK;
-}
-
-static PetscErrorCode stream_destroy(void *context)
-{
-  stream *s = context;
-  stored_close(&s->open);
-  input_set_destroy(&s->set);
-  FREE(s->heights);
-  FREE(s);
-  return OK;
-}
-
-PetscErrorCode binary_stream(const input_set *set, matrix **out)
-{
-  input_outline outline = {0};
-  SCRATCH(double, heights, set->count);
-  TRY(shards_stack(set, read_file, &outline, NULL, heights));
-  stream *s;
-  NEW(s, 1);
-  s->heights = heights, s->n = outline.n;
-  heights = NULL;
-  TRY(input_set_copy(set, &s->set));
-  EVEN_LAYOUT(rows, set->comm, outline.m);
-  return matrix_from_source(rows, outline.n, (row_source){stream_rows, stream_destroy, s}, out);
 }

@@ -1,4 +1,4 @@
-/* What the binary formats share: choosing a variable, reading it, and leaving it on disk. */
+/* What the binary formats share: choosing a variable, reading it, and describing it. */
 #pragma once
 
 #include "io/stored.h"
@@ -6,8 +6,11 @@
 PetscErrorCode binary_read(const input_set *set, input_outline *outline, portion *rows);
 PetscErrorCode binary_describe(const input_set *set, char **text);
 
-/* A matrix that reads the rows of a streamable set on every pass. */
-PetscErrorCode binary_stream(const input_set *set, matrix **out);
+/* The shard_reader of binary_read. */
+PetscErrorCode binary_read_shard(MPI_Comm comm, const input_set *set, const char *path,
+                                 input_outline *outline, portion *rows);
+/* Opens the variable that the set names, or else the one that is meant. Not collective. */
+PetscErrorCode binary_open(const input_set *set, const char *path, stored *s, input_outline *outline);
 
 /* Opens a->file, and names the place as PATH or PATH:VARIABLE. Not collective. */
 PetscErrorCode binary_open_file(const char *path, const char *variable, raw_array *a, int64_t *size);

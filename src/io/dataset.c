@@ -5,7 +5,7 @@ static PetscErrorCode read_any(MPI_Comm comm, const char *name, dataset_request 
 {
   *out = (dataset){0};
   SCOPED(input_set_destroy) input_set set = {0};
-  TRY(input_set_open(comm, name, (input_options){0}, &set));
+  TRY(input_set_open(comm, name, (input_options){.conventions = request.options.conventions}, &set));
   if (set.format != &table_format && set.format != &svmlight_format)
     return refuse("%s: is not a table or an svmlight file, so it holds no targets; give b as a second file",
                   name);
@@ -29,17 +29,16 @@ PetscErrorCode dataset_read(MPI_Comm comm, const char *name, const table_options
   return read_any(comm, name, (dataset_request){.options = *options}, &(input_outline){0}, out);
 }
 
-PetscErrorCode dataset_read_like(MPI_Comm comm, const char *name, const dataset *like, bool drop_missing,
-                                 dataset *out)
+PetscErrorCode dataset_read_like(MPI_Comm comm, const char *name, const dataset *like,
+                                 const table_options *options, dataset *out)
 {
-  return read_any(comm, name, (dataset_request){.options.drop_missing = drop_missing, .like = like},
-                  &(input_outline){0}, out);
+  return read_any(comm, name, (dataset_request){.options = *options, .like = like}, &(input_outline){0}, out);
 }
 
 PetscErrorCode dataset_read_to_predict(MPI_Comm comm, const char *name, const dataset *like,
-                                       bool drop_missing, dataset *out)
+                                       const table_options *options, dataset *out)
 {
-  const dataset_request request = {.options.drop_missing = drop_missing, .like = like, .to_predict = true};
+  const dataset_request request = {.options = *options, .like = like, .to_predict = true};
   return read_any(comm, name, request, &(input_outline){0}, out);
 }
 

@@ -1,6 +1,7 @@
 #include "io/fields.h"
 
-#include <jansson.h>
+#include "io/encoding.h"
+
 #include <strings.h>
 
 /* The closing quote of the field that opens at `at`. Inside, a quote is doubled, or escaped as R does. */
@@ -39,30 +40,70 @@ static bool is_missing(field f)
   return false;
 }
 
-field_kind field_classify(field f, char delimiter, double *value)
-{
-  if (f.begin == f.end) return FIELD_EMPTY;
-  if (number_parse(f.begin, f.end, '.', value) == f.end ||
-      (delimiter != ',' && f.end[-1] != ',' && number_parse(f.begin, f.end, ',', value) == f.end))
-    return isnan(*value) ? FIELD_MISSING : FIELD_NUMBER;
-  return is_missing(f) ? FIELD_MISSING : FIELD_TEXT;
-}
-
-static bool is_utf8(field f)
+bool field_is_digits(field f)
 {
   const char *at = f.begin;
-  while (at < f.end && !(*at & 0x80)) at++;
-  if (at == f.end) return true;
-  json_t *string = json_stringn(at, (size_t)(f.end - at));
-  const bool valid = string != NULL;
-  json_decref(string);
-  return valid;
+  while (at < f.end && is_digit(*at)) at++;
+  return at > f.begin && at == f.end;
+}
+
+const char *field_mark(field f)
+{
+  const char *comma = memchr(f.begin, ',', (size_t)(f.end - f.begin));
+  return comma ? comma : memchr(f.begin, '.', (size_t)(f.end - f.begin));
+}
+
+/* Whether the sign and one to three digits lead up to `mark`, and three digits follow it. */
+static bool starts_grouped(field f, const char *mark)
+{
+  const char *digits = f.begin + (*f.begin == '-' || *f.begin == '+');
+  return mark - digits <= 3 && *digits != '0' && field_is_digits((field){digits, mark, false}) &&
+         f.end - mark >= 4 && field_is_digits((field){mark + 1, mark + 4, false});
+}
+
+bool field_is_grouped(field f, const char *mark)
+{
+  return f.end - mark == 4 && starts_grouped(f, mark);
+}
+
+/* Thousands are parted by the mark that is not decimal, by spaces or by apostrophes. */
+static bool parse_grouped(field f, char decimal, double *value)
+{
+  char plain[64];
+  const char *at = f.begin + 1;
+  while (at < f.end && is_digit(*at)) at++;
+  const char mark = *at;
+  if (f.end - f.begin >= (int)sizeof plain || mark == decimal || !strchr(".,' ", mark) ||
+      !starts_grouped(f, at))
+    return false;
+  char *out = mempcpy(plain, f.begin, (size_t)(at - f.begin));
+  for (; f.end - at >= 4 && *at == mark && field_is_digits((field){at + 1, at + 4, false}); at += 4)
+    out = mempcpy(out, at + 1, 3);
+  if (at < f.end && *at != decimal) return false;
+  out = mempcpy(out, at, (size_t)(f.end - at));
+  return number_parse(plain, out, decimal, value) == out;
+}
+
+static bool parse_field(field f, const dialect *d, double *value)
+{
+  if (d->decimal)
+    return number_parse(f.begin, f.end, d->decimal, value) == f.end || parse_grouped(f, d->decimal, value);
+  return number_parse(f.begin, f.end, '.', value) == f.end ||
+         (d->delimiter != ',' && f.end[-1] != ',' && number_parse(f.begin, f.end, ',', value) == f.end);
+}
+
+field_kind field_classify(field f, const dialect *d, double *value)
+{
+  if (f.begin == f.end) return FIELD_EMPTY;
+  if (parse_field(f, d, value)) return isnan(*value) ? FIELD_MISSING : FIELD_NUMBER;
+  return is_missing(f) || missing_has_word(d->missing, f.begin, f.end) ? FIELD_MISSING : FIELD_TEXT;
 }
 
 PetscErrorCode field_text(field f, char **text)
 {
-  RESIZE(*text, 2 * (f.end - f.begin) + 1);
-  char *out = *text;
+  const int64_t room = 2 * (f.end - f.begin) + 1;
+  RESIZE(*text, 2 * room);
+  char *unquoted = *text + room, *out = unquoted;
   for (const char *at = f.begin; at < f.end; at++) {
     if (f.quoted && (*at == '"' || *at == '\\') && at + 1 < f.end && at[1] == '"') at++;
     const unsigned char c = (unsigned char)*at;
@@ -70,7 +111,7 @@ PetscErrorCode field_text(field f, char **text)
     *out++ = (char)(c < ' ' ? ' ' : c);
   }
   *out = 0;
-  if (!is_utf8(f)) latin1_to_utf8(*text);
+  decode_name(unquoted, *text);
   return OK;
 }
 

@@ -3,6 +3,12 @@
 
 #include "io/text.h"
 
+typedef struct {
+  char delimiter;
+  char decimal; /* the user's, or 0 */
+  const missing_codes *missing;
+} dialect;
+
 /* Without its quotes and padding. */
 typedef struct {
   const char *begin, *end;
@@ -15,8 +21,15 @@ typedef enum { FIELD_EMPTY, FIELD_MISSING, FIELD_NUMBER, FIELD_TEXT } field_kind
  * False if its quotes do not close before `end`. */
 bool field_next(const char **at, const char *end, char delimiter, field *out, bool *last);
 
-/* A number may have a decimal comma, unless commas delimit. */
-field_kind field_classify(field f, char delimiter, double *value);
+/* A number may have a decimal comma, unless commas delimit. With the user's decimal mark it has no other, and
+ * may have marks between thousands. The user's codes count as missing only where they are words. */
+field_kind field_classify(field f, const dialect *d, double *value);
+
+bool field_is_digits(field f);
+/* The decimal mark of a number, or NULL. */
+const char *field_mark(field f);
+/* Whether that mark could stand between thousands, as in 1.234. */
+bool field_is_grouped(field f, const char *mark);
 
 /* The field as UTF-8 on one line, in *text, which is resized. */
 PetscErrorCode field_text(field f, char **text);

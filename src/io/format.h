@@ -18,12 +18,11 @@ typedef struct {
   const file_format *format;
 } input_set;
 
-/* The first bytes of a file, decompressed, and then zeros. */
+/* The first bytes of a file's source, and then zeros. */
 typedef struct {
   const char *path;
   char bytes[4096];
-  int size;
-  bool gzip, text;
+  bool plain, text;
 } file_start;
 
 struct file_format {
@@ -40,15 +39,21 @@ struct file_format {
   PetscErrorCode (*list)(const char *path, char **names);
   PetscErrorCode (*open)(const char *path, const char *variable, stored *out);
   bool one_reader;
+  bool sequential; /* it can be read from front to back, and so from a compressed file */
 };
 
-extern const file_format mtx_format, npy_format, npz_format, petsc_format, hdf5_format, matlab_format,
-    svmlight_format, table_format;
+extern const file_format mtx_format, npy_format, npz_format, petsc_format, hdf5_format, netcdf_format,
+    matlab_format, svmlight_format, table_format;
 
 PetscErrorCode input_set_open(MPI_Comm comm, const char *name, input_options options, input_set *out);
 /* Not collective. */
 PetscErrorCode input_set_copy(const input_set *set, input_set *out);
 void input_set_destroy(input_set *set);
+/* As file_format.read, and refuses an empty matrix. */
+PetscErrorCode input_set_read(const input_set *set, input_outline *outline, portion *rows);
+
+/* Adds a line to the notes, if it fits. Not collective. */
+void outline_note(input_outline *outline, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
 /* Splits the name into paths and a variable. */
 PetscErrorCode shards_find(input_set *set);
@@ -58,16 +63,22 @@ PetscErrorCode shards_find(input_set *set);
 typedef PetscErrorCode (*shard_visitor)(MPI_Comm group, int64_t shard, void *context);
 PetscErrorCode shards_visit(const input_set *set, shard_visitor visit, void *context);
 
-/* file_format.read, for a format whose shards can each be read on their own. `heights` may be NULL, and
- * receives the rows of each shard. */
+/* file_format.read, for a format whose shards can each be read on their own. `records` may be NULL, and
+ * has a zeroed element for each shard. */
+typedef struct {
+  double rows, stamp;
+} shard_record;
 typedef PetscErrorCode (*shard_reader)(MPI_Comm group, const input_set *set, const char *path,
                                        input_outline *outline, portion *rows);
 PetscErrorCode shards_stack(const input_set *set, shard_reader read, input_outline *outline, portion *rows,
-                            double *heights);
+                            shard_record *records);
 
 /* Refuses an outline without rows or columns. Not collective. */
 PetscErrorCode check_not_empty(const input_set *set, const input_outline *outline);
 
 /* Not collective. */
 PetscErrorCode file_size(const char *path, int64_t *size);
+/* A hash of what the file system tells of a file and of `others`, a line each or NULL. Any write changes it.
+ * It is a whole number. */
+double files_stamp(const char *path, const char *others);
 void file_close(FILE **file);

@@ -1,24 +1,23 @@
-/* HDF5 datasets, and MATLAB v7.3, which is HDF5 behind a preamble: its axes are reversed, its structs are
- * groups, and a sparse matrix is a group of compressed columns. Each process opens the file by itself. */
+/* HDF5 files, and MATLAB v7.3, which is HDF5 behind a preamble: its axes are reversed, and its structs are
+ * groups. Each process opens the file by itself. */
 #include "io/binary.h"
+#include "io/foreign.h"
+#include "io/hdf5_objects.h"
 #include "io/writer.h"
 
-static bool recognise(const file_start *start)
+bool hdf5_has_signature(const file_start *start)
 {
-  for (int offset = 0; offset <= 2048; offset = offset ? 2 * offset : 512)
-    if (!memcmp(start->bytes + offset, "\x89HDF\r\n\x1a\n", 8)) return true;
+  static const char signature[8] = {'\x89', 'H', 'D', 'F', '\r', '\n', '\x1a', '\n'};
+  if (!memcmp(start->bytes, signature, sizeof signature)) return true;
+  SCOPED(file_close) FILE *file = start->plain ? fopen(start->path, "rb") : NULL;
+  char bytes[sizeof signature];
+  for (int64_t offset = 512; file && !fseeko(file, offset, SEEK_SET) && fread(bytes, sizeof bytes, 1, file);
+       offset *= 2)
+    if (!memcmp(bytes, signature, sizeof signature)) return true;
   return false;
 }
 
 #ifdef TIKHO_HAVE_HDF5
-#include <hdf5.h>
-
-static void drop(hid_t *id)
-{
-  if (*id > 0) H5Idec_ref(*id);
-}
-
-#define HANDLE SCOPED(drop) hid_t
 
 static PetscErrorCode open_file(const char *path, hid_t *file, bool *matlab)
 {
@@ -29,98 +28,46 @@ static PetscErrorCode open_file(const char *path, hid_t *file, bool *matlab)
   *matlab = fread(start, sizeof start, 1, a.file) && !memcmp(start, "MATLAB", sizeof start);
   H5Eset_auto2(H5E_DEFAULT, NULL, NULL);
   HANDLE access = H5Pcreate(H5P_FILE_ACCESS);
-  H5Pset_cache(access, 0, 10007, 1 << 25, 1); /* keeps a row of compressed chunks between panels */
+  H5Pset_cache(access, 0, CHUNK_SLOTS, CHUNK_CACHE, 1);
   *file = H5Fopen(path, H5F_ACC_RDONLY, access);
   return *file < 0 ? refuse("%s: HDF5 cannot open it: it is truncated, damaged, or still being written", path)
                    : OK;
 }
 
-static bool has_attribute(hid_t object, const char *name)
+static bool is_matlab_object(hid_t object)
 {
-  return H5Aexists(object, name) > 0;
+  return hdf5_has_attribute(object, "MATLAB_object_decode");
 }
 
-static bool is_matlab_text(hid_t object)
+/* AnnData's labels, and its numbers with a mask. */
+static bool is_anndata_column(hid_t object)
 {
-  if (!has_attribute(object, "MATLAB_class")) return false;
-  HANDLE attribute = H5Aopen(object, "MATLAB_class", H5P_DEFAULT);
-  HANDLE type = H5Aget_type(attribute);
-  char class[16] = {0};
-  if (H5Aget_storage_size(attribute) >= sizeof class || H5Tis_variable_str(type)) return false;
-  return H5Aread(attribute, type, class) >= 0 && !strcmp(class, "char");
+  const attribute kind = hdf5_attribute(object, "encoding-type");
+  return !strcmp(kind.text, "categorical") || !strncmp(kind.text, "nullable-", strlen("nullable-"));
 }
 
-static PetscErrorCode read_slab(raw_array *a, int64_t first, int64_t count, double *values)
+/* Octave keeps each variable as a group, with its axes reversed. */
+static bool is_octave(hid_t object)
 {
-  hsize_t start[MAX_AXES] = {0}, extent[MAX_AXES];
-  HANDLE space = H5Dget_space(a->offset);
-  const int axes = H5Sget_simple_extent_dims(space, extent, NULL);
-  if (axes > 0) {
-    /* A MATLAB column is stored as one row, and is not marked as Fortran's. */
-    const int axis = a->fortran || extent[0] != (hsize_t)a->m ? axes - 1 : 0;
-    start[axis] = (hsize_t)first, extent[axis] = (hsize_t)count;
-    H5Sselect_hyperslab(space, H5S_SELECT_SET, start, NULL, extent, NULL);
+  return hdf5_has_attribute(object, "OCTAVE_NEW_FORMAT");
+}
+
+/* Whether it is a group whose members mean nothing by themselves. */
+static bool is_one_variable(hid_t object)
+{
+  return hdf5_is_sparse(object) || is_matlab_object(object) || is_anndata_column(object);
+}
+
+/* Whether a group on the way to the name passes the test. */
+static bool lies_in(hid_t file, const char *name, bool (*test)(hid_t))
+{
+  for (const char *slash = name; *slash && (slash = strchr(slash + 1, '/'));) {
+    char outer[PATH_MAX];
+    snprintf(outer, sizeof outer, "%.*s", (int)(slash - name), name);
+    HANDLE group = H5Oopen(file, outer, H5P_DEFAULT);
+    if (test(group)) return true;
   }
-  HANDLE memory = axes > 0 ? H5Screate_simple(axes, extent, NULL) : H5Screate(H5S_SCALAR);
-  if (H5Dread(a->offset, H5T_NATIVE_DOUBLE, memory, space, H5P_DEFAULT, values) >= 0) return OK;
-  return refuse("%s: HDF5 cannot read it: it is damaged, or needs a filter that is not installed", a->place);
-}
-
-static void close_dataset(raw_array *a)
-{
-  H5Dclose(a->offset);
-}
-
-static PetscErrorCode read_type(hid_t set, raw_array *a)
-{
-  HANDLE type = H5Dget_type(set);
-  const H5T_class_t class = H5Tget_class(type);
-  if ((class == H5T_COMPOUND && H5Tget_nmembers(type) == 2) || has_attribute(set, "complex"))
-    return refuse("%s: complex values are not supported", a->place);
-  if (class == H5T_STRING || is_matlab_text(set)) return refuse("%s: holds text, not real numbers", a->place);
-  if ((class != H5T_FLOAT && class != H5T_INTEGER && class != H5T_ENUM) ||
-      has_attribute(set, "MATLAB_object_decode"))
-    return refuse("%s: does not hold real numbers", a->place);
-  a->type = (element){class == H5T_FLOAT                  ? 'f'
-                      : H5Tget_sign(type) == H5T_SGN_NONE ? 'u'
-                                                          : 'i',
-                      (int)H5Tget_size(type), false};
-  return OK;
-}
-
-static PetscErrorCode open_dataset(hid_t parent, const char *name, bool matlab, raw_array *a)
-{
-  const hid_t set = H5Dopen2(parent, name, H5P_DEFAULT);
-  if (set < 0) return refuse("%s: is a group, not an array; tikho info lists the arrays", a->place);
-  a->offset = set, a->read = read_slab, a->close = close_dataset;
-  TRY(read_type(set, a));
-  hsize_t extent[H5S_MAX_RANK];
-  HANDLE space = H5Dget_space(set);
-  HANDLE creation = H5Dget_create_plist(set);
-  a->axes = H5Sget_simple_extent_dims(space, extent, NULL);
-  if (a->axes < 0) return refuse("%s: its shape is damaged", a->place);
-  for (int k = 0; k < a->axes; k++) a->shape[k] = (int64_t)extent[matlab ? a->axes - 1 - k : k];
-  if (has_attribute(set, "MATLAB_empty") || H5Sget_simple_extent_type(space) == H5S_NULL)
-    a->axes = 1, a->shape[0] = 0;
-  a->fortran = matlab;
-  a->compressed = H5Pget_nfilters(creation) > 0;
-  return array_measure(a);
-}
-
-static PetscErrorCode open_sparse(hid_t group, stored *s)
-{
-  HANDLE attribute = H5Aopen(group, "MATLAB_sparse", H5P_DEFAULT);
-  HANDLE space = H5Aget_space(attribute);
-  if (H5Sget_simple_extent_npoints(space) != 1 || H5Aread(attribute, H5T_NATIVE_INT64, &s->m) < 0 || s->m < 0)
-    return refuse("%s: its number of rows is damaged", s->values.place);
-  s->arrangement = STORED_COLUMNS;
-  s->values.type = (element){'f', sizeof(double), false}, s->values.n = 1;
-  s->major = s->minor = s->values;
-  TRY(open_dataset(group, "jc", false, &s->major));
-  s->n = max64(0, s->major.m - 1);
-  if (H5Lexists(group, "data", H5P_DEFAULT) <= 0) return OK; /* all zero */
-  TRY(open_dataset(group, "ir", false, &s->minor));
-  return open_dataset(group, "data", false, &s->values);
+  return false;
 }
 
 static PetscErrorCode open_variable(const char *path, const char *variable, stored *out)
@@ -129,35 +76,45 @@ static PetscErrorCode open_variable(const char *path, const char *variable, stor
   bool matlab;
   TRY(open_file(path, &file, &matlab));
   if (!variable) return refuse("%s: holds no arrays", path);
+  const char *place = out->values.place;
   binary_name_place(path, variable, &out->values);
   SCOPED(free_scratch) char *name = NULL;
   TRY(append_text(&name, "%s", variable));
   for (char *dot = name; matlab && (dot = strchr(dot, '.'));) *dot = '/';
   HANDLE object = H5Oopen(file, name, H5P_DEFAULT);
+  if (is_octave(object) || lies_in(file, name, is_octave)) return refuse("%s: %s", path, OCTAVE_ADVICE);
+  out->object = is_matlab_object(object) || lies_in(file, name, is_matlab_object);
+  if (out->object) return refuse("%s: %s", place, MATLAB_OBJECT_ADVICE);
   if (object < 0) return refuse_variable(path, variable);
-  return has_attribute(object, "MATLAB_sparse") ? open_sparse(object, out)
-                                                : open_dataset(file, name, matlab, &out->values);
+  if (is_anndata_column(object))
+    return refuse("%s: holds AnnData's labels or masked numbers; save it as a plain array", place);
+  if (hdf5_is_sparse(object)) return hdf5_open_sparse(object, out);
+  out->coordinate = !strcmp(hdf5_attribute(object, "CLASS").text, "DIMENSION_SCALE");
+  return hdf5_open_dataset(file, name, matlab, out, &out->values);
+}
+
+/* netCDF-4 keeps a dimension without coordinates as a dataset that was never written. */
+static bool is_bare_dimension(hid_t object)
+{
+  return strstr(hdf5_attribute(object, "NAME").text, "netCDF dimension but not a netCDF variable");
 }
 
 typedef struct {
   char **names;
-  bool matlab;
+  bool matlab, octave;
 } listing;
 
 static herr_t list_link(hid_t file, const char *name, const H5L_info_t *link, void *context)
 {
-  const listing *l = context;
+  listing *l = context;
   if (link->type != H5L_TYPE_HARD || (l->matlab && *name == '#')) return 0;
   HANDLE object = H5Oopen(file, name, H5P_DEFAULT);
-  if (H5Iget_type(object) != H5I_DATASET && !has_attribute(object, "MATLAB_sparse")) return 0;
+  l->octave = l->octave || is_octave(object);
+  if (H5Iget_type(object) == H5I_DATASET ? is_bare_dimension(object) : !is_one_variable(object)) return 0;
+  if (lies_in(file, name, is_one_variable)) return 0;
   char shown[1024];
   snprintf(shown, sizeof shown, "%s%s", l->matlab ? "" : "/", name);
-  char *slash = strrchr(shown, '/');
-  if (l->matlab && slash) {
-    *slash = 0;
-    if (H5Aexists_by_name(file, shown, "MATLAB_sparse", H5P_DEFAULT) > 0) return 0;
-    for (*slash = '/'; (slash = strchr(shown, '/'));) *slash = '.';
-  }
+  for (char *slash; l->matlab && (slash = strchr(shown, '/'));) *slash = '.';
   return append_text(l->names, "%s\n", shown) ? -1 : 0;
 }
 
@@ -166,9 +123,27 @@ static PetscErrorCode list(const char *path, char **names)
   HANDLE file = 0;
   listing l = {.names = names};
   TRY(open_file(path, &file, &l.matlab));
-  return H5Lvisit(file, H5_INDEX_NAME, H5_ITER_INC, list_link, &l) < 0
-             ? refuse("%s: its groups are damaged", path)
-             : OK;
+  if (hdf5_is_sparse(file)) return append_text(names, "/\n");
+  if (H5Lvisit(file, H5_INDEX_NAME, H5_ITER_INC, list_link, &l) < 0)
+    return refuse("%s: its groups are damaged", path);
+  return l.octave ? refuse("%s: %s", path, OCTAVE_ADVICE) : OK;
+}
+
+/* Stops at what another program has added, and the netCDF library knows nothing of. */
+static herr_t find_addition(hid_t file, const char *name, const H5L_info_t *link, void *context)
+{
+  (void)context;
+  if (link->type != H5L_TYPE_HARD) return 1;
+  HANDLE object = H5Oopen(file, name, H5P_DEFAULT);
+  return H5Iget_type(object) == H5I_DATASET ? hdf5_is_virtual(object) : hdf5_is_sparse(object);
+}
+
+bool hdf5_is_netcdf(const char *path)
+{
+  HANDLE file = 0;
+  bool matlab;
+  return !open_file(path, &file, &matlab) && hdf5_has_attribute(file, "_NCProperties") &&
+         !H5Lvisit(file, H5_INDEX_NAME, H5_ITER_NATIVE, find_addition, NULL);
 }
 
 PetscErrorCode hdf5_create(const char *path, const char *name, int axes, const int64_t shape[2],
@@ -189,7 +164,7 @@ PetscErrorCode hdf5_create(const char *path, const char *name, int axes, const i
 
 const file_format hdf5_format = {.name = "hdf5",
                                  .summary = "HDF5, or MATLAB v7.3",
-                                 .recognise = recognise,
+                                 .recognise = hdf5_has_signature,
                                  .library = "the HDF5 library",
 #ifdef TIKHO_HAVE_HDF5
                                  .read = binary_read,

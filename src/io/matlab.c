@@ -1,14 +1,26 @@
 /* MATLAB files before v7.3, through matio, which gives a variable only whole: one process reads it. */
 #include "io/binary.h"
+#include "io/foreign.h"
 
-#include <strings.h>
+/* Version 4 has no magic. It starts with five integers: the type as the decimal digits MOPT, the rows, the
+ * columns, whether there is an imaginary part, and the length of the name that follows. */
+static bool is_version_4(const file_start *start, bool swapped)
+{
+  char bytes[20];
+  double words[5];
+  element_convert((element){'u', 4, swapped}, memcpy(bytes, start->bytes, sizeof bytes), LENGTH(words),
+                  words);
+  const char *name = start->bytes + sizeof bytes;
+  const int type = (int)fmin(words[0], 9999);
+  return type < 5000 && type % 1000 < 60 && type % 10 < 3 && words[3] <= 1 && *name &&
+         words[4] == (double)strlen(name) + 1;
+}
 
 static bool recognise(const file_start *start)
 {
-  const char *order = start->bytes + 126, *extension = strrchr(start->path, '.');
-  if (start->text) return false;
-  return !memcmp(order, "IM", 2) || !memcmp(order, "MI", 2) ||
-         (extension && !strcasecmp(extension, ".mat")); /* v4 has no magic */
+  const char *order = start->bytes + 126;
+  return !start->text && (!memcmp(order, "IM", 2) || !memcmp(order, "MI", 2) || is_version_4(start, false) ||
+                          is_version_4(start, true));
 }
 
 #ifdef TIKHO_HAVE_MATIO
@@ -67,6 +79,23 @@ static bool is_single_struct(const matvar_t *v)
   return v->class_type == MAT_C_STRUCT && v->rank == 2 && v->dims[0] == 1 && v->dims[1] == 1;
 }
 
+/* matio does not read the name of a table, a string or another object of a classdef. */
+static const char UNNAMED_OBJECT[] = "(object)";
+
+static bool is_object(const matvar_t *v)
+{
+  return v->class_type == MAT_C_OBJECT || v->class_type == MAT_C_FUNCTION || v->class_type == MAT_C_OPAQUE;
+}
+
+static bool holds_object(matvar_t *v)
+{
+  for (unsigned k = 0; is_single_struct(v) && k < Mat_VarGetNumberOfFields(v); k++) {
+    matvar_t *field = Mat_VarGetStructFieldByIndex(v, k, 0);
+    if (field && holds_object(field)) return true;
+  }
+  return is_object(v);
+}
+
 static PetscErrorCode list_variable(matvar_t *v, const char *name, char **names)
 {
   if (!is_single_struct(v)) return append_text(names, "%s\n", name);
@@ -83,9 +112,20 @@ static PetscErrorCode list(const char *path, char **names)
 {
   SCOPED(close_file) mat_t *file = NULL;
   TRY(open_file(path, &file));
-  for (matvar_t *v; (v = Mat_VarReadNextInfo(file)); Mat_VarFree(v))
+  bool unnamed = false;
+  for (matvar_t *v; (v = Mat_VarReadNextInfo(file)); Mat_VarFree(v)) {
     if (v->name && *v->name) TRY(list_variable(v, v->name, names));
-  return OK;
+    unnamed = unnamed || (is_object(v) && !v->name);
+  }
+  return unnamed ? append_text(names, "%s\n", UNNAMED_OBJECT) : OK;
+}
+
+static PetscErrorCode refuse_absent(const char *path, const char *variable)
+{
+  SCOPED(free_scratch) char *names = NULL;
+  TRY(list(path, &names));
+  if (!names || !strstr(names, UNNAMED_OBJECT)) return refuse_variable(path, variable);
+  return refuse("%s: holds no array '%s', and one of its variables %s", path, variable, MATLAB_OBJECT_ADVICE);
 }
 
 static PetscErrorCode element_of(const matvar_t *v, raw_array *a)
@@ -95,7 +135,6 @@ static PetscErrorCode element_of(const matvar_t *v, raw_array *a)
       [MAT_T_UINT16] = {'u', 2, false}, [MAT_T_INT32] = {'i', 4, false},  [MAT_T_UINT32] = {'u', 4, false},
       [MAT_T_INT64] = {'i', 8, false},  [MAT_T_UINT64] = {'u', 8, false}, [MAT_T_SINGLE] = {'f', 4, false},
       [MAT_T_DOUBLE] = {'f', 8, false}};
-  if (v->isComplex) return refuse("%s: complex values are not supported", a->place);
   if (v->class_type == MAT_C_STRUCT)
     return refuse("%s: is a struct, not an array; tikho info lists the arrays", a->place);
   if (v->class_type == MAT_C_CHAR) return refuse("%s: holds text, not real numbers", a->place);
@@ -103,6 +142,7 @@ static PetscErrorCode element_of(const matvar_t *v, raw_array *a)
       (int)v->data_type >= LENGTH(types) || !types[v->data_type].size)
     return refuse("%s: does not hold real numbers", a->place);
   a->type = types[v->data_type];
+  if (v->isComplex) a->type.kind = 'c';
   return OK;
 }
 
@@ -147,12 +187,18 @@ static PetscErrorCode open_variable(const char *path, const char *variable, stor
   SCOPED(free_scratch) char *name = NULL;
   TRY(append_text(&name, "%s", variable));
   char *fields = name;
-  matvar_t *v = Mat_VarRead(file, strsep(&fields, "."));
-  out->owner = v, out->release = free_variable;
-  if (complained) return refuse("%s: is truncated or damaged", out->values.place);
-  while (v && fields)
+  matvar_t *whole = Mat_VarReadInfo(file, strsep(&fields, ".")), *v = whole;
+  out->owner = whole, out->release = free_variable;
+  while (v && fields && !is_object(v))
     v = is_single_struct(v) ? Mat_VarGetStructFieldByName(v, strsep(&fields, "."), 0) : NULL;
-  return v ? view_variable(v, out) : refuse_variable(path, variable);
+  const char *place = out->values.place;
+  out->object = v ? is_object(v) : !strcmp(variable, UNNAMED_OBJECT);
+  if (out->object) return refuse("%s: %s", place, MATLAB_OBJECT_ADVICE);
+  if (!v && !complained) return refuse_absent(path, variable);
+  if (v && !Mat_VarReadDataAll(file, whole) && !complained) return view_variable(v, out);
+  if (whole && holds_object(whole))
+    return refuse("%s: another field of its struct %s", place, MATLAB_OBJECT_ADVICE);
+  return refuse("%s: is truncated or damaged", place);
 }
 #endif
 

@@ -2,6 +2,7 @@
 #include "io/entries.h"
 #include "io/text.h"
 
+#include <fnmatch.h>
 #include <strings.h>
 
 typedef struct {
@@ -12,12 +13,17 @@ typedef struct {
   const char *body;
 } header;
 
+/* Without its banner, a file of entries would pass for a table. The name tells only where the text starts as
+ * this format does: with a comment, or with two or three sizes. */
 static bool recognise(const file_start *start)
 {
   if (!start->text) return false;
-  const char *extension = strcasestr(start->path, ".mtx");
-  return strcasestr(start->bytes, "%MatrixMarket") ||
-         (extension && (!extension[4] || !strcasecmp(extension + 4, ".gz")));
+  if (strcasestr(start->bytes, "%MatrixMarket")) return true;
+  if (fnmatch("*.mtx?(.*([!/]))", start->path, FNM_CASEFOLD | FNM_EXTMATCH)) return false;
+  const char *at = start->bytes + strspn(start->bytes, " \t\r\n");
+  int sizes = 0;
+  for (; is_digit(*at); sizes++) at = skip_blanks(at + strspn(at, "0123456789"));
+  return sizes ? (sizes == 2 || sizes == 3) && strchr("\r\n", *at) : *at == '%';
 }
 
 /* Takes the next word of the banner, which must be one of the NULL-ended choices. */
@@ -97,8 +103,7 @@ static PetscErrorCode read_header(const char *path, text_head *head, header *h)
   if (outcome) return refuse("%s: %s", h->place, tikho_message());
   TRY(entries_check_size(h->place, h->m, h->n));
   if (!h->coordinate) h->lines = h->mirror ? h->n * (h->n + h->mirror) / 2 : h->m * h->n;
-  const int64_t most_text = head->gzip ? 1032 * size : size; /* deflate's best ratio */
-  if (h->lines > most_text / (h->coordinate && !h->vector ? 4 : 2))
+  if (head->plain && h->lines > size / (h->coordinate && !h->vector ? 4 : 2))
     return refuse("%s: promises %" PRId64 " entries, more than the file's %" PRId64
                   " bytes can hold: it is truncated",
                   h->place, h->lines, size);
@@ -108,6 +113,7 @@ static PetscErrorCode read_header(const char *path, text_head *head, header *h)
 typedef struct {
   header h;
   bool allow_infinite;
+  missing_codes missing;
   entry *entries; /* of a coordinate file */
   double *values; /* of an array */
   int64_t lines, count, capacity;
@@ -144,6 +150,8 @@ static inline PetscErrorCode take_value(text_scan *scan, const char **at, const 
   if (!is_space(*stop)) return refuse_at(scan, word, "'%.*s' is not a number", WORD(word));
   if (!is_allowed(*value, c->allow_infinite))
     return refuse_at(scan, word, "'%.*s' is not a finite number", WORD(word));
+  if (missing_has_number(&c->missing, *value))
+    return refuse_at(scan, word, "the value is missing (%.*s)", WORD(word));
   if (c->h.integer && fabs(*value) > 0x1p64)
     return refuse_at(scan, word, "'%.*s' overflows 64 bits", WORD(word));
   *at = skip_blanks(stop);
@@ -211,7 +219,8 @@ static PetscErrorCode read_file(MPI_Comm comm, const input_set *set, const char 
                                 portion *rows)
 {
   SCOPED(text_head_destroy) text_head head = {0};
-  SCOPED(contents_destroy) contents c = {.allow_infinite = set->options.allow_infinite};
+  SCOPED(contents_destroy)
+  contents c = {.allow_infinite = set->options.allow_infinite, .missing = set->options.conventions.missing};
   const header *h = &c.h;
   TRY(agree(comm, read_header(path, &head, &c.h)));
   const int64_t count = h->coordinate ? h->lines * (h->mirror ? 2 : 1) : h->m * h->n;
@@ -251,9 +260,7 @@ static PetscErrorCode describe(const input_set *set, char **text)
                   : h.integer ? "integer"
                               : "real",
                   symmetries[h.mirror + 1]));
-  if (!h.mirror || !h.coordinate) return OK;
-  return append_text(text, "listed     %" PRId64 " entries, each counted twice among the nonzeros\n",
-                     h.lines);
+  return h.coordinate ? append_text(text, "listed     %" PRId64 " entries\n", h.lines) : OK;
 }
 
 const file_format mtx_format = {.name = "mtx",

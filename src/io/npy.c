@@ -1,5 +1,6 @@
 /* NumPy's .npy: a magic string, a version, a Python dictionary, and the raw array. */
 #include "io/binary.h"
+#include "io/source.h"
 #include "io/text.h"
 
 static const char magic[] = "\x93NUMPY";
@@ -26,10 +27,9 @@ static PetscErrorCode parse_type(const char *at, raw_array *a)
   int64_t size;
   parse_digits(at + 3, &size);
   const char kind = at[2];
-  if (kind == 'c') return refuse("%s: complex values are not supported", a->place);
   const bool word = size == 2 || size == 4 || size == 8;
-  if (!(kind == 'f' ? word || size == sizeof(long double)
-                    : strchr("iub", kind) && (size == 1 || (word && kind != 'b'))))
+  if (kind != 'c' && !(kind == 'f' ? word || size == sizeof(long double)
+                                   : strchr("iub", kind) && (size == 1 || (word && kind != 'b'))))
     return refuse("%s: holds %s, not real numbers", a->place,
                   kind == 'O'          ? "Python objects"
                   : strchr("SU", kind) ? "text"
@@ -79,9 +79,14 @@ PetscErrorCode npy_open(raw_array *a, int64_t size)
 
 static PetscErrorCode open_array(const char *path, const char *variable, stored *out)
 {
-  int64_t size;
-  TRY(binary_open_file(path, variable, &out->values, &size));
-  return npy_open(&out->values, size);
+  raw_array *a = &out->values;
+  SCOPED(source_close) source *file = NULL;
+  int64_t size = INT64_MAX; /* only its end tells that of a compressed file */
+  TRY(source_open(path, &file));
+  a->compressed = !source_is_plain(file);
+  binary_name_place(path, variable, a);
+  TRY(a->compressed ? source_as_file(&file, &a->file) : binary_open_file(path, variable, a, &size));
+  return npy_open(a, size);
 }
 
 const file_format npy_format = {.name = "npy",
@@ -89,4 +94,5 @@ const file_format npy_format = {.name = "npy",
                                 .recognise = recognise,
                                 .read = binary_read,
                                 .describe = binary_describe,
-                                .open = open_array};
+                                .open = open_array,
+                                .sequential = true};

@@ -1,6 +1,7 @@
 /* From a name to its files, and from the files to one matrix. */
 #include "io/format.h"
 #include "parallel/groups.h"
+#include "parallel/random.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -16,6 +17,29 @@ PetscErrorCode file_size(const char *path, int64_t *size)
     return refuse("%s: is %s, not a file", path, S_ISDIR(status.st_mode) ? "a folder" : "a pipe or a device");
   *size = status.st_size;
   return OK;
+}
+
+/* The device is left out, as its number differs between nodes. The time of the last change of status is in,
+ * since cp -p and rsync -t set that of the last write back. */
+static uint64_t stamp_file(uint64_t hash, const char *path)
+{
+  struct stat s;
+  if (stat(path, &s)) return hash;
+  const int64_t facts[] = {(int64_t)s.st_ino, s.st_size,        s.st_mtim.tv_sec,
+                           s.st_mtim.tv_nsec, s.st_ctim.tv_sec, s.st_ctim.tv_nsec};
+  for (int k = 0; k < LENGTH(facts); k++) hash = random_bits(hash, facts[k]);
+  return hash;
+}
+
+double files_stamp(const char *path, const char *others)
+{
+  uint64_t hash = stamp_file(0, path);
+  for (const char *end; others && (end = strchr(others, '\n')); others = end + 1) {
+    char other[PATH_MAX];
+    snprintf(other, sizeof other, "%.*s", (int)(end - others), others);
+    hash = stamp_file(hash, other);
+  }
+  return (double)(hash >> 11);
 }
 
 void file_close(FILE **file)
@@ -139,7 +163,7 @@ typedef struct {
   shard_reader read;
   input_outline first;
   double sums[4]; /* rows, nonzeros, bytes, and shards that cannot be streamed */
-  double *heights;
+  shard_record *records;
   portion *rows;
 } stack;
 
@@ -161,23 +185,23 @@ static PetscErrorCode stack_shard(MPI_Comm comm, int64_t shard, void *context)
   if (process) return OK;
   const double terms[] = {(double)own.m, (double)own.nonzeros, own.load_bytes, !own.streamable};
   for (int k = 0; k < LENGTH(terms); k++) s->sums[k] += terms[k];
-  if (s->heights) s->heights[shard] = (double)own.m;
+  if (s->records) s->records[shard] = (shard_record){(double)own.m, own.stamp};
   return OK;
 }
 
 PetscErrorCode shards_stack(const input_set *set, shard_reader read, input_outline *outline, portion *rows,
-                            double *heights)
+                            shard_record *records)
 {
   if (set->count == 1) {
     TRY(read(set->comm, set, set->paths[0], outline, rows));
-    if (heights) heights[0] = (double)outline->m;
+    if (records) records[0] = (shard_record){(double)outline->m, outline->stamp};
     return OK;
   }
-  stack s = {.set = set, .read = read, .heights = heights, .rows = rows};
+  stack s = {.set = set, .read = read, .records = records, .rows = rows};
   TRY(read(set->comm, set, set->paths[0], &s.first, NULL));
   TRY(shards_visit(set, stack_shard, &s));
   TRY(sum_all(set->comm, LENGTH(s.sums), s.sums));
-  if (heights) TRY(sum_all(set->comm, set->count, heights));
+  if (records) TRY(sum_all(set->comm, 2 * set->count, (double *)records));
   if (s.sums[1] > 0x1p53) return refuse("%s: the shards hold more than 2^53 values", set->name);
   *outline = s.first;
   outline->m = (int64_t)s.sums[0];

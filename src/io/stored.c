@@ -10,6 +10,7 @@ void stored_close(stored *s)
   array_close(&s->values);
   array_close(&s->major);
   array_close(&s->minor);
+  free_scratch(&s->sources);
   if (s->release) s->release(s->owner);
   *s = (stored){0};
 }
@@ -115,7 +116,7 @@ static PetscErrorCode read_rows(part *p, portion *out)
     TRY(array_read_integers(&s->minor, begin + done, piece, 0, s->n - 1, columns));
     for (int64_t k = 0; k < piece; k++) rows->columns[done + k] = (int32_t)columns[k];
   }
-  if (count) TRY(s->values.read(&s->values, begin, count, rows->values));
+  if (count) TRY(array_read(&s->values, begin, count, rows->values));
   for (int64_t i = 0; i < p->count; i++)
     for (int64_t k = rows->offsets[i]; k < rows->offsets[i + 1]; k++)
       if (!is_allowed(rows->values[k], p->allow_infinite))
@@ -143,7 +144,7 @@ static PetscErrorCode read_entries(part *p)
     const int64_t piece = min64(PIECE, end - at);
     TRY(array_read_integers(p->starts ? &s->minor : &s->major, at, piece, 0, s->m - 1, rows));
     if (!p->starts) TRY(array_read_integers(&s->minor, at, piece, 0, s->n - 1, columns));
-    TRY(s->values.read(&s->values, at, piece, values));
+    TRY(array_read(&s->values, at, piece, values));
     for (int64_t k = 0; k < piece; k++) {
       while (p->starts && p->starts[j + 1] <= at + k) j++;
       TRY(add_entry(p, rows[k], p->starts ? p->first + j : columns[k], values[k]));
@@ -182,7 +183,7 @@ static PetscErrorCode read_diagonals(part *p)
   for (int64_t d = p->first; d < p->first + p->count; d++) {
     int64_t offset;
     TRY(array_read_integers(&s->major, d, 1, INT32_MIN, INT32_MAX, &offset));
-    TRY(s->values.read(&s->values, d, 1, values));
+    TRY(array_read(&s->values, d, 1, values));
     for (int64_t j = max64(0, offset); j < min64(min64(s->n, s->values.n), s->m + offset); j++)
       if (values[j] != 0) TRY(add_entry(p, j - offset, j, values[j]));
   }

@@ -17,7 +17,10 @@ struct stored {
   arrangement arrangement;
   int64_t m, n; /* of a sparse matrix */
   raw_array values, major, minor;
-  void *owner; /* what the arrays depend on */
+  bool coordinate; /* it only labels an axis of other variables */
+  bool object;     /* it is an object of the program that saved it, with who knows what inside */
+  char *sources;   /* files that hold the values, a line each; or NULL */
+  void *owner;     /* what the arrays depend on */
   void (*release)(void *owner);
 };
 

@@ -48,12 +48,11 @@ static void contents_destroy(contents *c)
 static PetscErrorCode take_label(contents *c, const char **at, const char *end, double *label)
 {
   const char *word = *at, *stop = number_parse(word, end, '.', label);
-  if (stop > word && is_space(*stop) && isfinite(*label)) {
-    *at = stop;
-    return OK;
-  }
+  const bool number = stop > word && is_space(*stop) && isfinite(*label);
+  if (number) *at = stop;
+  if (number && !missing_has_number(&c->set->options.conventions.missing, *label)) return OK;
   *label = NAN;
-  if (*stop == ':')
+  if (number || *stop == ':')
     return c->labelled && !(c->request && c->request->to_predict)
                ? refuse_at(&c->scan, word, "the label is missing")
                : OK;
@@ -74,6 +73,7 @@ static PetscErrorCode take_pairs(contents *c, const char **cursor, const char *e
 {
   int32_t *columns = c->rows.sparse.columns;
   double *values = c->rows.sparse.values;
+  const missing_codes *missing = &c->set->options.conventions.missing;
   int64_t previous = -1, k = *entries;
   const char *at = skip_blanks(*cursor);
   if (*at == 'q' && end - at > 4 && !memcmp(at, "qid:", 4)) at = skip_blanks(at + word_length(at));
@@ -84,6 +84,7 @@ static PetscErrorCode take_pairs(contents *c, const char **cursor, const char *e
     const char *stop = number_parse(colon + 1, end, '.', &values[k]);
     if (stop == colon + 1 || !(is_space(*stop) || *stop == '#') || !isfinite(values[k]))
       return refuse_pair(c, at, "has a value that is not a finite number");
+    if (missing_has_number(missing, values[k])) return refuse_pair(c, at, "has a value that is missing");
     if (index <= previous) return refuse_pair(c, at, "is out of order: indices must rise along a line");
     if (index >= SPARSE_MAX_COLUMNS)
       return refuse_at(&c->scan, at, "'%.*s' is past the limit of %d for an index", WORD(at),
@@ -209,7 +210,7 @@ PetscErrorCode svmlight_dataset(const input_set *set, const dataset_request *req
                                 dataset *d)
 {
   const table_options *o = &request->options;
-  if (o->targets || o->features || o->drop || o->categorical)
+  if (!request->like && (o->targets || o->features || o->drop || o->categorical))
     return refuse(
         "%s: an svmlight file has no named columns for --target, --features, --drop or --categorical",
         set->name);

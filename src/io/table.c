@@ -2,6 +2,7 @@
 #include "io/table.h"
 
 #include "io/dataset.h"
+#include "io/doubt.h"
 
 static bool recognise(const file_start *start)
 {
@@ -10,7 +11,7 @@ static bool recognise(const file_start *start)
 
 static PetscErrorCode read_header(const input_set *set, table *t)
 {
-  TRY(agree(set->comm, table_header_read(set->paths[0], t->has_options, &t->header)));
+  TRY(agree(set->comm, table_header_read(set, set->paths[0], t->has_options, &t->header)));
   const int64_t lines = t->header.title_lines;
   return lines ? append_text(&t->notes, "skipped %" PRId64 " line%s above the table\n", lines,
                              lines > 1 ? "s" : "")
@@ -19,8 +20,17 @@ static PetscErrorCode read_header(const input_set *set, table *t)
 
 static PetscErrorCode outline_table(const input_set *set, const table *t, int64_t n, input_outline *out)
 {
-  *out =
-      (input_outline){.format = table_format.name, .n = n, .storage = TIKHO_DENSE, .table = t->header.named};
+  const table_header *h = &t->header;
+  *out = (input_outline){.format = table_format.name,
+                         .n = n,
+                         .storage = TIKHO_DENSE,
+                         .table = h->named,
+                         .fields = h->width,
+                         .triplets = h->triplets,
+                         .doubt = h->doubt};
+  if (h->count_level != DOUBT_NONE && h->stated_rows == t->first_shard_rows - 1 && h->stated_rows)
+    out->doubt = (row_doubt){h->count_level > h->doubt.level ? h->count_level : h->doubt.level, CAUSE_COUNT,
+                             h->doubt.line};
   TRY(sum_counts(set->comm, t->count, NULL, &out->m));
   out->nonzeros = out->m * n;
   out->load_bytes = 8 * (double)out->m * (double)(n + (n == t->slots ? 0 : t->slots));
@@ -38,6 +48,8 @@ static PetscErrorCode read_matrix(const input_set *set, input_outline *outline, 
   for (int64_t j = 0; !rows && j < t.header.width; j++) t.header.columns[j].role = COLUMN_IGNORED;
   TRY(table_scan(set, &t));
   TRY(outline_table(set, &t, t.slots, outline));
+  for (char *rest = t.notes; rest && *rest;) outline_note(outline, "%s", strsep(&rest, "\n"));
+  if (rows && !set->options.vouched) TRY(doubt_check(set->name, outline));
   if (rows) *rows = (portion){.count = t.count, .dense = t.features}, t.features = NULL;
   return OK;
 }
@@ -46,19 +58,17 @@ static PetscErrorCode describe(const input_set *set, char **text)
 {
   SCOPED(table_close) table t = {.has_options = true};
   TRY(read_header(set, &t));
-  TRY(table_plan_matrix(&t));
   const table_header *h = &t.header;
-  const char delimiter[] = {'\'', h->delimiter, '\'', 0};
+  const char delimiter[] = {'\'', h->dialect.delimiter, '\'', 0};
   TRY(append_text(text, "delimiter  %s\ncolumns    ",
-                  h->delimiter == ' '    ? "spaces"
-                  : h->delimiter == '\t' ? "tabs"
-                                         : delimiter));
+                  h->dialect.delimiter == ' '    ? "spaces"
+                  : h->dialect.delimiter == '\t' ? "tabs"
+                                                 : delimiter));
   for (int64_t j = 0; h->named && j < h->width; j++) {
     if (h->width > 200 && j == 100) TRY(append_text(text, ", ..."));
     if (j < 100 || j >= h->width - 100) TRY(append_text(text, "%s%s", j ? ", " : "", h->columns[j].name));
   }
   TRY(append_text(text, h->named ? "\n" : "no header: 1 to %" PRId64 "\n", h->width));
-  for (char *rest = t.notes; rest && *rest;) TRY(append_text(text, "note       %s\n", strsep(&rest, "\n")));
   return OK;
 }
 
@@ -199,6 +209,8 @@ PetscErrorCode table_dataset(const input_set *set, const dataset_request *reques
   if (!outline->m && t.drop_missing)
     return refuse("%s: every row has a missing value; --drop any column that is empty", set->name);
   TRY(check_not_empty(set, outline));
+  TRY(doubt_check(set->name, outline));
+  d->fields = t.header.named ? 0 : t.header.width;
   if (request->probe) return OK;
   if (!like) TRY(note_counters(set, &t, by_slot, outline->m));
   TRY(build_matrices(set, &t, by_slot, outline, d));

@@ -1,8 +1,8 @@
 /* A delimited table: its dialect and header, what each column is for, and the values as they are read. */
 #pragma once
 
-#include "io/fields.h"
 #include "io/levels.h"
+#include "io/table_sample.h"
 
 typedef enum {
   COLUMN_IGNORED,
@@ -26,16 +26,30 @@ typedef struct {
 typedef struct {
   text_head head;
   const char *body;
-  char delimiter;
+  dialect dialect;
   bool named;
   int64_t title_lines, width;
   table_column *columns;
+
+  row_doubt doubt;
+  int64_t stated_rows;             /* by the first row, if it has the form of a count */
+  doubt_level count_level;         /* the doubt, should that be the number of rows below it */
+  bool doubts_point, doubts_comma; /* 1.234 and 1,234 are not enough to tell the decimal mark */
+  bool triplets;
 } table_header;
 
 /* Tells the delimiter, the header and the first row of data from the first lines. With `by_name`, a first
  * row that mixes words and numbers is a header. Not collective. */
-PetscErrorCode table_header_read(const char *path, bool by_name, table_header *out);
+PetscErrorCode table_header_read(const input_set *set, const char *path, bool by_name, table_header *out);
 void table_header_destroy(table_header *h);
+
+/* These judge the data of a sample, which start at the given record. Not collective. */
+PetscErrorCode table_doubt_first_row(const sample *s, const record *r, table_header *h);
+PetscErrorCode table_doubt_marks(const sample *s, int first, table_header *h);
+bool table_holds_triplets(const sample *s, int first);
+/* Whether a record has the form `rows`, `rows columns`, or above triplets `rows columns entries`; and the
+ * number of lines below it that it then promises. */
+bool table_states_count(const sample *s, const record *r, bool triplets, int64_t *rows);
 
 typedef struct {
   table_header header;    /* of the first shard, with the roles */
@@ -46,6 +60,7 @@ typedef struct {
   bool discard; /* only count the rows */
 
   int64_t seen, count, capacity;    /* this process's rows: all, and those that are kept */
+  int64_t first_shard_rows;         /* on all processes */
   double *features, *values, *kept; /* row-major; a category as its level's id; `kept` counts among `seen` */
 } table;
 

@@ -1,127 +1,12 @@
-/* How a table was saved, judged from its first lines: the delimiter, any title, the header, and the data. */
+/* How a table was saved, judged from its first lines: any title, the header, and the data. */
+#include "io/doubt.h"
 #include "io/table.h"
-
-enum { MAX_RECORDS = 256 };
-
-typedef struct {
-  const char *begin, *comment; /* the comment line right above it, or NULL */
-  int64_t fields, filled;      /* all, and up to the last that is not empty */
-  int64_t numbers, words;
-  bool after_gap, first_empty, first_quoted;
-} record;
-
-/* The first records under one delimiter. Those of the data's width are called regular. */
-typedef struct {
-  char delimiter;
-  const char *end;
-  record records[MAX_RECORDS];
-  int count;
-  int64_t width;
-} sample;
-
-typedef struct {
-  const sample *s;
-  const char *at;
-  bool last;
-  int64_t index;
-  field text;
-  field_kind kind;
-  double value;
-} cursor;
-
-static cursor cursor_at(const sample *s, const char *at)
-{
-  return (cursor){.s = s, .at = at, .index = -1};
-}
-
-static bool advance(cursor *c)
-{
-  if (c->last) return false;
-  c->index++;
-  if (!field_next(&c->at, c->s->end, c->s->delimiter, &c->text, &c->last)) { /* the scan will tell */
-    c->text = (field){c->at, c->at + 1, false};
-    c->at = next_line(c->at, c->s->end);
-    c->last = true;
-  }
-  c->kind = field_classify(c->text, c->s->delimiter, &c->value);
-  return true;
-}
-
-/* Fills in the record that starts at r->begin, and returns its end. */
-static const char *survey(const sample *s, record *r)
-{
-  cursor c = cursor_at(s, r->begin);
-  while (advance(&c)) {
-    if (!c.index) r->first_empty = c.kind == FIELD_EMPTY, r->first_quoted = c.text.quoted;
-    if (c.kind != FIELD_EMPTY) r->filled = c.index + 1;
-    /* A lone 1,5 is taken for two numbers. */
-    const bool split = s->delimiter == ' ' && !c.index && c.last &&
-                       memchr(c.text.begin, ',', (size_t)(c.text.end - c.text.begin));
-    r->numbers += c.kind == FIELD_NUMBER && !split;
-    r->words += c.kind == FIELD_TEXT;
-  }
-  r->fields = c.index + 1;
-  return c.at;
-}
-
-/* The data's width is the one that holds the most numbers. */
-static void take_sample(const text_head *head, char delimiter, sample *s)
-{
-  *s = (sample){.delimiter = delimiter, .end = head->end};
-  record next = {0};
-  for (const char *at = head->begin; at < head->end && s->count < MAX_RECORDS;) {
-    const bool comment = line_is_comment(at, delimiter);
-    if (comment || line_is_empty(at, delimiter)) {
-      if (comment) next.comment = skip_blanks(at) + 1;
-      next.after_gap |= !comment;
-      at = next_line(at, head->end);
-      continue;
-    }
-    next.begin = at;
-    at = survey(s, &next);
-    s->records[s->count++] = next;
-    next = (record){0};
-  }
-  for (int64_t i = 0, best = 0; i < s->count; i++) {
-    int64_t weight = 0;
-    for (const record *r = s->records; r < s->records + s->count; r++)
-      if (r->fields == s->records[i].fields) weight += 1 + MAX_RECORDS * r->numbers;
-    if (weight > best) best = weight, s->width = s->records[i].fields;
-  }
-}
-
-/* The share of the data that the delimiter turns into regular numbers, and more if a header bears it out. */
-static double plausibility(const sample *s)
-{
-  if (s->width < 2 && s->delimiter != ' ') return -1;
-  double numbers = 0, fields = 0;
-  bool header = false;
-  for (const record *r = s->records; r < s->records + s->count; r++) {
-    const bool regular = r->fields == s->width;
-    if (regular && !numbers && !r->numbers) header = true;
-    if (regular) numbers += (double)r->numbers;
-    if (numbers > 0) fields += (double)(r->numbers + r->words);
-  }
-  return numbers > 0 ? numbers / fmax(1, fields) + (header && s->delimiter != ' ') : 0;
-}
-
-static void choose_delimiter(const text_head *head, sample *best)
-{
-  double highest = -1;
-  for (const char *delimiter = "\t;,| "; *delimiter; delimiter++) {
-    if (*delimiter != ' ' && !memchr(head->begin, *delimiter, (size_t)(head->end - head->begin))) continue;
-    sample s;
-    take_sample(head, *delimiter, &s);
-    const double score = plausibility(&s);
-    if (score > highest) highest = score, *best = s;
-  }
-}
 
 /* For each column, by how many its numbers outnumber its words. */
 static void tally_columns(const sample *s, int *lead)
 {
   for (const record *r = s->records; r < s->records + s->count; r++)
-    for (cursor c = cursor_at(s, r->begin); r->fields == s->width && r->numbers && advance(&c);)
+    for (cursor c = cursor_at(s, r->begin); r->fields == s->width && r->numbers && cursor_advance(&c);)
       lead[c.index] += (c.kind == FIELD_NUMBER) - (c.kind == FIELD_TEXT);
 }
 
@@ -130,7 +15,7 @@ static bool is_data(const sample *s, const record *r, const int *lead)
   if (!r->words) return true;
   if (r->fields != s->width || !r->numbers) return false;
   int64_t filled = 0;
-  for (cursor c = cursor_at(s, r->begin); advance(&c); filled += c.kind != FIELD_EMPTY)
+  for (cursor c = cursor_at(s, r->begin); cursor_advance(&c); filled += c.kind != FIELD_EMPTY)
     if (c.kind == FIELD_TEXT && lead[c.index] > 0) return false;
   return s->width < 5 || filled > 2; /* not "Rows,263,,,," */
 }
@@ -141,7 +26,7 @@ static int find_data(const sample *s, const int *lead)
   for (int i = 0; i < s->count; i++)
     if (is_data(s, &s->records[i], lead)) return i;
   int i = 0;
-  while (s->records[i].fields != s->width) i++;
+  while (i + 1 < s->count && s->records[i].fields != s->width) i++;
   return i + 1;
 }
 
@@ -151,7 +36,7 @@ static PetscErrorCode profile_columns(const sample *s, int first, table_column *
   SCRATCH(double, previous, s->width);
   for (int64_t j = 0; j < s->width; j++) columns[j].vacant = columns[j].counting = true, previous[j] = -1;
   for (const record *r = s->records + first; r < s->records + s->count; r++)
-    for (cursor c = cursor_at(s, r->begin); advance(&c) && c.index < s->width;) {
+    for (cursor c = cursor_at(s, r->begin); cursor_advance(&c) && c.index < s->width;) {
       table_column *column = &columns[c.index];
       column->vacant &= c.kind == FIELD_EMPTY;
       column->counting &= c.kind == FIELD_NUMBER && c.value == floor(c.value) && c.value > previous[c.index];
@@ -172,7 +57,8 @@ static bool can_head(const data_start *d, const record *r)
 {
   return (r->filled >= d->filled && r->filled <= d->s->width) ||
          (r->fields == d->s->width && r->filled > d->filled / 2) ||
-         (r->filled == d->filled - 1 && (d->row_names || d->s->delimiter != ' ') && r->fields < d->s->width);
+         (r->filled == d->filled - 1 && (d->row_names || d->s->dialect.delimiter != ' ') &&
+          r->fields < d->s->width);
 }
 
 /* Of the records that fit right above the data: the one with the most words, and of equals the first that no
@@ -193,7 +79,7 @@ static const record *find_header(const data_start *d)
 static PetscErrorCode name_columns(const sample *s, const char *names, int64_t shift, table_header *h)
 {
   h->named = names != NULL;
-  for (cursor c = cursor_at(s, names); names && advance(&c) && c.index + shift < s->width;)
+  for (cursor c = cursor_at(s, names); names && cursor_advance(&c) && c.index + shift < s->width;)
     if (c.kind != FIELD_EMPTY) {
       TRY(field_text(c.text, &h->columns[c.index + shift].name));
       h->width = max64(h->width, c.index + shift + 1);
@@ -207,26 +93,11 @@ static PetscErrorCode name_columns(const sample *s, const char *names, int64_t s
   return OK;
 }
 
-/* pandas numbers the columns that it has no names for. */
-static bool numbers_its_columns(const sample *s, const record *r)
-{
-  cursor c = cursor_at(s, r->begin);
-  while (advance(&c)) {
-    int64_t value;
-    if (parse_digits(c.text.begin, &value) != c.text.end || c.kind != FIELD_NUMBER || value != c.index)
-      return false;
-  }
-  if (r + 1 == s->records + s->count || s->delimiter == ' ' || s->width < 3) return false;
-  for (c = cursor_at(s, r[1].begin); advance(&c);)
-    if (!memchr(c.text.begin, '.', (size_t)(c.text.end - c.text.begin))) return false;
-  return true;
-}
-
 /* The comment above the data names its columns if it has a word for each, as numpy.savetxt writes them. */
 static const char *commented_names(const sample *s, const record *first, int64_t width)
 {
   record r = {.begin = first->comment};
-  if (r.begin) survey(s, &r);
+  if (r.begin) sample_survey(s, &r);
   return r.begin && r.filled == width && r.words == width ? r.begin : NULL;
 }
 
@@ -240,7 +111,52 @@ static PetscErrorCode describe_data(const sample *s, int first, const int *lead,
   return OK;
 }
 
-static PetscErrorCode locate(const char *path, const sample *s, bool by_name, table_header *h)
+/* What the user says of the first row of numbers. */
+typedef enum { UNSAID, IS_HEADER, IS_DATA } first_row_role;
+
+/* The numbers of a header are names, but for a count, or for sizes that do not fill a row. */
+static bool is_count(const data_start *d, const record *r)
+{
+  int64_t rows;
+  return r->filled > d->s->width || !can_head(d, r) ||
+         (r->integers == r->filled && r->filled < d->filled && !d->row_names) ||
+         table_states_count(d->s, r, false, &rows);
+}
+
+static PetscErrorCode refuse_ragged(const input_set *set, const char *path, const record *r,
+                                    const table_header *h)
+{
+  record_refusal("%s: line %" PRId64 ": has %" PRId64 " %s the table's %" PRId64
+                 " fields; if it is a count above the data, --header %s leaves it out",
+                 path, h->doubt.line, r->filled, r->filled < h->width ? "of" : "fields, more than", h->width,
+                 set->name);
+  doubt_explain_triplets(path, h->triplets);
+  return TIKHO_ERR_INPUT;
+}
+
+/* Gives the header or NULL, and leaves d->first at the first record of data if there is none. */
+static PetscErrorCode find_names(const sample *s, const int *lead, bool by_name, first_row_role said,
+                                 table_header *h, data_start *d, const record **header)
+{
+  const int first = d->first;
+  const record *data = &s->records[first];
+  *header = find_header(d);
+  if (!*header && said != IS_DATA && data->first_empty && data->numbers == s->width - 1 &&
+      first + 1 < s->count) { /* ",0,1,2" */
+    TRY(describe_data(s, first + 1, lead, h, d));
+    if (h->columns[0].counting || lead[0] < 0)
+      *header = data;
+    else
+      TRY(describe_data(s, first, lead, h, d));
+  }
+  const bool mixed = *header && (*header)->numbers && !(*header)->first_empty;
+  if (mixed && (said == UNSAID ? !by_name : said == IS_DATA))
+    d->first = (int)(*header - s->records), *header = NULL;
+  return OK;
+}
+
+static PetscErrorCode locate(const input_set *set, const char *path, sample *s, bool by_name,
+                             first_row_role said, table_header *h)
 {
   SCRATCH(int, lead, s->width);
   tally_columns(s, lead);
@@ -248,40 +164,53 @@ static PetscErrorCode locate(const char *path, const sample *s, bool by_name, ta
   const int first = find_data(s, lead);
   if (first == s->count) return refuse("%s: has no rows of numbers", path);
   TRY(describe_data(s, first, lead, h, &d));
-  const record *data = &s->records[first], *header = find_header(&d);
-  if (!header && data->first_empty && data->numbers == s->width - 1 && first + 1 < s->count) { /* ",0,1,2" */
+  const record *header;
+  TRY(find_names(s, lead, by_name, said, h, &d, &header));
+  if (!header && said == IS_HEADER) {
+    if (first + 1 == s->count) return refuse("%s: has no rows of numbers below its header", path);
     TRY(describe_data(s, first + 1, lead, h, &d));
-    if (h->columns[0].counting || lead[0] < 0)
-      header = data;
-    else
-      TRY(describe_data(s, first, lead, h, &d));
+    header = &s->records[first];
+    if (is_count(&d, header)) {
+      h->title_lines += first + 1, s->count -= first + 1;
+      memmove(s->records, header + 1, (size_t)s->count * sizeof *header);
+      return locate(set, path, s, by_name, UNSAID, h);
+    }
   }
-  if (header && header->numbers && !header->first_empty && !by_name) data = header, header = NULL;
-  const int64_t line = 1 + count_bytes(h->head.begin, (header ? header : data)->begin, '\n');
+  const record *top = header ? header : &s->records[d.first], *data = top + (header != NULL);
+  h->doubt = (row_doubt){DOUBT_SLIGHT, .line = 1 + count_bytes(h->head.begin, top->begin, '\n')};
+  h->title_lines += top - s->records;
+  h->body = data->begin;
+  h->triplets = table_holds_triplets(s, (int)(data - s->records));
   const bool one_short = header && header->filled == d.filled - 1 && header->fields < s->width;
   if (one_short && !d.row_names)
     return refuse("%s: line %" PRId64 ": the header has %" PRId64 " of the %" PRId64
                   " fields below it; name every column%s",
-                  path, line, header->filled, d.filled,
-                  d.filled == 2 && s->delimiter == ',' ? ", or use decimal points" : "");
-  if (!header && numbers_its_columns(s, data))
-    return refuse("%s: line %" PRId64
-                  ": 0, 1, 2, ... may be pandas' column names or data; save with header=False, or write 0.0",
-                  path, line);
-  h->title_lines = (header ? header : data) - s->records;
-  h->body = header ? header[1].begin : data->begin;
-  return name_columns(s, header ? header->begin : commented_names(s, data, h->width), one_short, h);
+                  path, h->doubt.line, header->filled, d.filled,
+                  d.filled == 2 && s->dialect.delimiter == ',' ? ", or use decimal points or --decimal comma"
+                                                               : "");
+  if (!header && data->integers == data->filled && data->filled <= 3 &&
+      (data->fields < h->width || data->filled > s->width))
+    return refuse_ragged(set, path, data, h);
+  TRY(name_columns(s, header ? header->begin : commented_names(s, data, h->width), one_short, h));
+  TRY(table_doubt_marks(s, (int)(data - s->records), h));
+  return h->named ? OK : table_doubt_first_row(s, data, h);
 }
 
-PetscErrorCode table_header_read(const char *path, bool by_name, table_header *out)
+PetscErrorCode table_header_read(const input_set *set, const char *path, bool by_name, table_header *out)
 {
+  const conventions *given = &set->options.conventions;
+  const first_row_role said = file_list_holds(&given->header, set->name)      ? IS_HEADER
+                              : file_list_holds(&given->no_header, set->name) ? IS_DATA
+                                                                              : UNSAID;
   TRY(text_head_read(path, &out->head));
   sample s = {0};
-  choose_delimiter(&out->head, &s);
+  sample_take(&out->head, given, &s);
   if (!s.count) return refuse("%s: has no rows of numbers", path);
-  out->delimiter = s.delimiter;
+  out->dialect = s.dialect;
   NEW(out->columns, s.width);
-  return locate(path, &s, by_name, out);
+  TRY(locate(set, path, &s, by_name, said, out));
+  if (said != UNSAID) out->doubt.level = out->count_level = DOUBT_NONE;
+  return OK;
 }
 
 void table_header_destroy(table_header *h)

@@ -1,4 +1,5 @@
 /* Which columns of a table are features, which are targets, and which are left out. */
+#include "io/doubt.h"
 #include "io/table.h"
 
 #include <ctype.h>
@@ -69,8 +70,9 @@ static PetscErrorCode refuse_unknown(const table_header *h, const char *path, co
                                      const char *use)
 {
   if (!h->named)
-    return refuse("%s: has no column '%s' %s: it has no header, so its columns are 1 to %" PRId64, path, name,
-                  use, h->width);
+    return refuse("%s: has no column '%s' %s: it has no header, so its columns are 1 to %" PRId64
+                  "; --header %s takes a first row of numbers for names",
+                  path, name, use, h->width, path);
   SCOPED(free_scratch) char *names = NULL;
   for (int64_t j = 0; j < min64(h->width, 24); j++)
     TRY(append_text(&names, "%s%.30s", j ? ", " : "", h->columns[j].name));
@@ -162,8 +164,11 @@ static PetscErrorCode check_distinct(const table_header *h, const char *path)
 PetscErrorCode table_plan_options(table *t, const char *path, const table_options *options)
 {
   const table_header *h = &t->header;
-  if (!options->targets)
-    return refuse("%s: name the column to fit with --target, or give b as a second file", path);
+  if (!options->targets) {
+    record_refusal("%s: name the column to fit with --target, or give b as a second file", path);
+    doubt_explain_triplets(path, h->triplets);
+    return TIKHO_ERR_INPUT;
+  }
   SCOPED(selection_destroy) selection targets = {0}, features = {0}, dropped = {0}, categorical = {0};
   TRY(select_columns(h, path, options->targets, "for --target", &targets));
   TRY(select_columns(h, path, options->features, "for --features", &features));
@@ -220,9 +225,23 @@ static PetscErrorCode plan_features_like(table *t, const char *path, const datas
   return OK;
 }
 
+/* New rows without a header may lack the targets: the other columns keep the numbers that they had. */
+static void number_around_targets(const table_header *h, const dataset *like)
+{
+  for (int64_t j = 0, number = 1; j < h->width; number++) {
+    table_column *c = &h->columns[j];
+    snprintf(c->number, sizeof c->number, "%d", (int)number);
+    bool target = false;
+    for (int64_t k = 0; k < like->target_count; k++)
+      target = target || !strcmp(c->number, like->target_names[k]);
+    j += !target;
+  }
+}
+
 PetscErrorCode table_plan_like(table *t, const char *path, const dataset *like)
 {
   const table_header *h = &t->header;
+  if (!h->named && h->width == like->fields - like->target_count) number_around_targets(h, like);
   TRY(plan_features_like(t, path, like));
   const char *absent = NULL;
   for (int64_t k = 0, j = -1; k < like->target_count; k++) {

@@ -2,7 +2,7 @@
 #include "io/table.h"
 
 /* Kinds of evidence for the decimal mark, in a file where either could be meant. */
-enum { POINT, COMMA, SURE_COMMA /* not as in 1,234 */, MARK_KINDS };
+enum { POINT, SURE_POINT, COMMA, SURE_COMMA, MARK_KINDS }; /* sure: it cannot stand between thousands */
 
 typedef struct {
   const input_set *set;
@@ -12,7 +12,9 @@ typedef struct {
   char *level;
 
   /* of the current file */
+  const table_header *header;
   char delimiter, mark;
+  missing_codes missing;
   bool settled; /* numbers with `mark` tell nothing new */
   bool open_quote;
   int64_t first_line[MARK_KINDS]; /* on this process, or -1 */
@@ -26,16 +28,14 @@ static void scanner_destroy(scanner *s)
 
 static void note_mark(scanner *s, field f)
 {
-  const char *comma = memchr(f.begin, ',', (size_t)(f.end - f.begin));
-  if (s->delimiter == ',' || (!comma && !memchr(f.begin, '.', (size_t)(f.end - f.begin)))) return;
-  const char *digits = f.begin + (*f.begin == '-' || *f.begin == '+');
-  const bool grouped = comma && s->delimiter != ';' && f.end - comma == 4 && is_digit(comma[2]) &&
-                       comma > digits && comma - digits <= 3 && *digits != '0';
-  const bool seen[MARK_KINDS] = {!comma, comma != NULL, comma && !grouped};
-  for (int k = 0; k < MARK_KINDS; k++)
-    if (seen[k] && s->first_line[k] < 0) s->first_line[k] = text_line(&s->scan, f.begin);
-  s->mark = comma ? ',' : '.';
-  s->settled = s->first_line[comma ? SURE_COMMA : POINT] >= 0;
+  const char *mark = field_mark(f);
+  if (!mark || s->header->dialect.decimal) return;
+  const bool comma = *mark == ',', doubted = comma ? s->header->doubts_comma : s->header->doubts_point;
+  const int kind = comma ? COMMA : POINT, sure = kind + 1;
+  for (int k = kind; k <= (doubted && field_is_grouped(f, mark) ? kind : sure); k++)
+    if (s->first_line[k] < 0) s->first_line[k] = text_line(&s->scan, f.begin);
+  s->mark = *mark;
+  s->settled = s->first_line[sure] >= 0;
 }
 
 static PetscErrorCode check_marks(MPI_Comm comm, const char *path, const scanner *s)
@@ -44,16 +44,16 @@ static PetscErrorCode check_marks(MPI_Comm comm, const char *path, const scanner
   for (int k = 0; k < MARK_KINDS; k++)
     line[k] = s->first_line[k] < 0 ? INT64_MAX : s->scan.first_line + s->first_line[k];
   TRY_MPI(MPI_Allreduce(MPI_IN_PLACE, line, MARK_KINDS, MPI_INT64_T, MPI_MIN, comm));
-  if (line[COMMA] == INT64_MAX) return OK;
-  if (line[POINT] < INT64_MAX)
+  if (line[COMMA] < INT64_MAX && line[POINT] < INT64_MAX)
     return refuse("%s: line %" PRId64 " has a number with a comma, and line %" PRId64
-                  " one with a point; use one decimal mark, and none between thousands",
+                  " one with a point; if one of them stands between thousands, name the other with --decimal",
                   path, line[COMMA], line[POINT]);
-  if (line[SURE_COMMA] < INT64_MAX) return OK;
-  return refuse("%s: line %" PRId64
-                ": a number like 1,234 may have a decimal comma or one between thousands; "
-                "save the file with decimal points, and no mark between thousands",
-                path, line[COMMA]);
+  const int kind = line[COMMA] < INT64_MAX ? COMMA : POINT;
+  if (line[kind] == INT64_MAX || line[kind + 1] < INT64_MAX) return OK;
+  const char *own = kind == COMMA ? "comma" : "point", *other = kind == COMMA ? "point" : "comma";
+  return refuse("%s: line %" PRId64 ": the %s in a number like 1%c234 may stand between thousands; "
+                "if so give --decimal %s, and if not, --decimal %s",
+                path, line[kind], own, kind == COMMA ? ',' : '.', other, own);
 }
 
 static PetscErrorCode refuse_field(scanner *s, const table_column *c, field f, field_kind kind)
@@ -73,16 +73,21 @@ static PetscErrorCode refuse_field(scanner *s, const table_column *c, field f, f
                      "%s: '%.*s' is not a number; if the column is text, name it in --categorical or --drop",
                      column, FIELD(f));
   return refuse_at(
-      &s->scan, f.begin, "%s: '%.*s' is not a number; numbers have no units and no marks between thousands%s",
-      column, FIELD(f),
-      advise && c->role == COLUMN_NUMBER ? ", and a column of text needs --categorical or --drop" : "");
+      &s->scan, f.begin,
+      "%s: '%.*s' is not a number; numbers have no units, and marks between thousands %s%s", column, FIELD(f),
+      s->header->dialect.decimal ? "only before three digits" : "need --decimal",
+      advise && c->role == COLUMN_NUMBER ? "; a column of text needs --categorical or --drop" : "");
 }
 
 static PetscErrorCode take_field(scanner *s, const table_column *c, field f, double *value, bool *missing)
 {
   const table *t = s->t;
-  const field_kind kind = field_classify(f, s->delimiter, value);
-  if (kind == FIELD_EMPTY || (kind == FIELD_MISSING && (c->role != COLUMN_CATEGORY || *f.begin != '-'))) {
+  field_kind kind = field_classify(f, &s->header->dialect, value);
+  const bool coded = kind == FIELD_NUMBER ? missing_has_number(&s->missing, *value)
+                                          : missing_has_word(&s->missing, f.begin, f.end);
+  if (coded) kind = FIELD_MISSING;
+  if (kind == FIELD_EMPTY ||
+      (kind == FIELD_MISSING && (coded || c->role != COLUMN_CATEGORY || *f.begin != '-'))) {
     *value = NAN;
     if (c->role == COLUMN_TARGET && t->allow_missing_targets) return OK;
     *missing = true;
@@ -101,7 +106,7 @@ static PetscErrorCode take_field(scanner *s, const table_column *c, field f, dou
 static PetscErrorCode name_level(scanner *s, field f)
 {
   double value;
-  if (field_classify(f, s->delimiter, &value) != FIELD_NUMBER || !(fabs(value) < 1e15))
+  if (field_classify(f, &s->header->dialect, &value) != FIELD_NUMBER || !(fabs(value) < 1e15))
     return field_text(f, &s->level);
   RESIZE(s->level, 32);
   snprintf(s->level, 32, "%.15g", value + 0.0);
@@ -134,6 +139,7 @@ static inline bool take_plain_number(const scanner *s, const char **at, const ch
   const char *begin = skip_padding(*at, s->delimiter), *stop = number_parse(begin, end, s->mark, value);
   if (stop == begin || !isfinite(*value) || (!s->settled && memchr(begin, s->mark, (size_t)(stop - begin))))
     return false;
+  if (missing_has_number(&s->missing, *value)) return false;
   const char *next = field_finish(stop, s->delimiter, last);
   if (next) *at = next;
   return next != NULL;
@@ -200,7 +206,7 @@ static PetscErrorCode parse_records(text_scan *scan, const char *at, const char 
 static PetscErrorCode read_later_header(const scanner *s, const char *path, table_header *h)
 {
   const table_header *first = &s->t->header;
-  TRY(table_header_read(path, s->t->has_options, h));
+  TRY(table_header_read(s->set, path, s->t->has_options, h));
   bool same = h->width == first->width;
   for (int64_t j = 0; same && h->named && j < h->width; j++)
     same = !strcmp(h->columns[j].name, first->columns[j].name);
@@ -210,8 +216,11 @@ static PetscErrorCode read_later_header(const scanner *s, const char *path, tabl
 static PetscErrorCode scan_file(MPI_Comm comm, const char *path, const table_header *h, bool quoted,
                                 scanner *s)
 {
-  s->delimiter = h->delimiter, s->mark = '.';
-  s->settled = h->delimiter == ',', s->open_quote = false;
+  const dialect *d = &h->dialect;
+  s->header = h, s->delimiter = d->delimiter, s->missing = *d->missing, s->open_quote = false;
+  /* A decimal mark that also delimits is one only between quotes, so a bare number then has none. */
+  s->mark = !d->decimal ? '.' : d->decimal == d->delimiter ? '\0' : d->decimal;
+  s->settled = d->decimal || (d->delimiter == ',' && !h->doubts_point);
   for (int k = 0; k < MARK_KINDS; k++) s->first_line[k] = -1;
   s->scan.quoted = quoted;
   TRY(text_run(comm, path, &h->head, h->body, &s->scan));
@@ -225,9 +234,8 @@ static void forget_levels(const table_header *h, const int *counts)
     if (h->columns[j].levels) levels_truncate(h->columns[j].levels, counts[j]);
 }
 
-static PetscErrorCode scan_shard(MPI_Comm comm, int64_t shard, void *context)
+static PetscErrorCode scan_records(MPI_Comm comm, int64_t shard, scanner *s)
 {
-  scanner *s = context;
   table *t = s->t;
   const char *path = s->set->paths[shard];
   SCOPED(table_header_destroy) table_header later = {0};
@@ -252,12 +260,21 @@ static PetscErrorCode scan_shard(MPI_Comm comm, int64_t shard, void *context)
   return scan_file(comm, path, h, true, s);
 }
 
+static PetscErrorCode scan_shard(MPI_Comm comm, int64_t shard, void *context)
+{
+  scanner *s = context;
+  TRY(scan_records(comm, shard, s));
+  if (!shard) s->t->first_shard_rows = s->t->seen;
+  return OK;
+}
+
 PetscErrorCode table_scan(const input_set *set, table *t)
 {
   SCOPED(scanner_destroy) scanner s = {.set = set, .t = t, .scan = {.parse = parse_records, .context = &s}};
   for (int64_t j = 0; j < t->header.width && !s.categories; j++)
     if (t->header.columns[j].levels) NEW(s.categories, t->slots);
-  return shards_visit(set, scan_shard, &s);
+  TRY(shards_visit(set, scan_shard, &s));
+  return sum_counts(set->comm, t->first_shard_rows, NULL, &t->first_shard_rows);
 }
 
 void table_close(table *t)

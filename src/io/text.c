@@ -1,7 +1,6 @@
 #include "io/text.h"
 
-#include <errno.h>
-#include <zlib.h>
+#include "io/source.h"
 
 enum {
   CHUNK = 1 << 18,        /* bytes that stay in cache from the read to the parse */
@@ -12,7 +11,7 @@ enum {
 /* Reads [offset, end) of the decompressed file in chunks of whole lines. */
 typedef struct {
   const char *path;
-  gzFile file;
+  source *file;
   int64_t offset, end;
   bool quoted;
   char *buffer;
@@ -21,23 +20,21 @@ typedef struct {
 
 static void reader_close(reader *r)
 {
-  if (r->file) gzclose(r->file);
+  source_close(&r->file);
   free_scratch(&r->buffer);
 }
 
 static PetscErrorCode reader_open(const char *path, reader *r)
 {
-  *r = (reader){.path = path, .file = gzopen(path, "rb"), .end = INT64_MAX};
-  if (!r->file) return refuse("%s: %s", path, strerror(errno));
-  gzdirect(r->file); /* looks at the file, without which a seek would read its way forward */
-  return OK;
+  *r = (reader){.path = path, .end = INT64_MAX};
+  return source_open(path, &r->file);
 }
 
 static PetscErrorCode reader_seek(reader *r, int64_t offset, int64_t end)
 {
   r->offset = offset, r->end = end;
   r->held = r->given = 0;
-  return gzseek(r->file, offset, SEEK_SET) < 0 ? refuse("%s: cannot be read", r->path) : OK;
+  return source_seek(r->file, offset);
 }
 
 static PetscErrorCode reader_fill(reader *r, int64_t bytes)
@@ -48,12 +45,8 @@ static PetscErrorCode reader_fill(reader *r, int64_t bytes)
     r->capacity = r->held + bytes + CHUNK;
     RESIZE(r->buffer, r->capacity);
   }
-  const int got = gzread(r->file, r->buffer + r->held, (unsigned)bytes);
-  int error;
-  gzerror(r->file, &error);
-  if (error == Z_ERRNO) return refuse("%s: %s", r->path, strerror(errno));
-  if (error)
-    return refuse("%s: the compressed data is %s", r->path, error == Z_BUF_ERROR ? "truncated" : "damaged");
+  int64_t got;
+  TRY(source_read(r->file, r->buffer + r->held, bytes, &got));
   r->held += got, r->offset += got;
   if (got < bytes) r->end = r->offset;
   return OK;
@@ -120,16 +113,16 @@ PetscErrorCode text_head_read(const char *path, text_head *out)
     if (size > LONGEST_LINE) break;
   } while (r.given && records < (size < 1 << 20 ? 200 : 8));
   out->bytes[size] = 0;
-  out->begin = out->bytes + (strncmp(out->bytes, "\xef\xbb\xbf", 3) ? 0 : 3);
+  out->begin = out->bytes + (strncmp(out->bytes, BYTE_ORDER_MARK, 3) ? 0 : 3);
   out->end = out->bytes + size;
-  out->gzip = !gzdirect(r.file);
+  out->plain = source_is_plain(r.file), out->utf16 = source_is_utf16(r.file);
   return OK;
 }
 
 double text_estimate(const text_head *head, char byte)
 {
   return (double)count_bytes(head->begin, head->end, byte) * (double)head->file_size /
-         (double)max64(1, head->end - head->bytes);
+         (double)max64(1, (head->end - head->bytes) * (head->utf16 ? 2 : 1));
 }
 
 void text_head_destroy(text_head *head)
@@ -152,17 +145,6 @@ VECTORISED static int64_t count_matches(const char *bytes, int64_t size, char by
 int64_t count_bytes(const char *begin, const char *end, char byte)
 {
   return count_matches(begin, end - begin, byte);
-}
-
-void latin1_to_utf8(char *text)
-{
-  unsigned char *from = (unsigned char *)text, *to = from;
-  for (; *from; from++) to += 1 + (*from >= 0x80);
-  for (*to = 0; to > from;) {
-    const unsigned char c = *--from;
-    *--to = c < 0x80 ? c : c & 0xbf;
-    if (c >= 0x80) *--to = 0xc0 | c >> 6;
-  }
 }
 
 int word_length(const char *at)
@@ -225,7 +207,7 @@ static PetscErrorCode deal_chunks(MPI_Comm comm, reader *r, int64_t body, int64_
                                   text_scan *scan)
 {
   TRY(reader_seek(r, body, INT64_MAX));
-  for (int owner = 0;; owner = (int)min64(processes - 1, gzoffset(r->file) / (size / processes + 1))) {
+  for (int owner = 0;; owner = (int)min64(processes - 1, source_progress(r->file) / (size / processes + 1))) {
     TRY(reader_next(r, CHUNK));
     if (!r->given) return OK;
     if (owner)
@@ -259,7 +241,7 @@ static PetscErrorCode scan_share(MPI_Comm comm, reader *r, int64_t body, int64_t
   int process, processes;
   TRY_MPI(MPI_Comm_rank(comm, &process));
   TRY_MPI(MPI_Comm_size(comm, &processes));
-  if (gzdirect(r->file) && !scan->quoted)
+  if (source_is_plain(r->file) && !scan->quoted)
     return scan_own_range(r, min64(body, size), size, process, processes, scan);
   if (process) return receive_chunks(comm, scan);
   r->quoted = scan->quoted;

@@ -1,4 +1,4 @@
-/* Text files, plain or gzipped, dealt out to the processes in whole lines. */
+/* Text files, plain or compressed, dealt out to the processes in whole lines. */
 #pragma once
 
 #include "io/format.h"
@@ -6,19 +6,19 @@
 
 #include <endian.h>
 
-/* In all text that is handed out, every line ends in \n alone and bytes keep their places in the file. */
+/* In all text that is handed out, every line ends in \n alone and bytes keep their places in the source. */
 
 /* The first lines of a file: some hundreds that are not comments, or a few very long ones, or all. */
 typedef struct {
   char *bytes;
   const char *begin, *end; /* begin is past any byte-order mark */
   int64_t file_size;
-  bool gzip;
+  bool plain, utf16; /* as its source is */
 } text_head;
 
 /* Not collective. */
 PetscErrorCode text_head_read(const char *path, text_head *out);
-/* How often a byte occurs in the file, if the rest is like the head. Too few, for a gzipped one. */
+/* How often a byte occurs in the file, if the rest is like the head. Too few, for a compressed one. */
 double text_estimate(const text_head *head, char byte);
 void text_head_destroy(text_head *head);
 
@@ -47,9 +47,6 @@ int64_t text_line(const text_scan *scan, const char *at);
 /* For scan->parse: a new capacity for an array that holds `count` and needs room for `more`, which should
  * last for the rest of the share. */
 int64_t text_capacity(const text_scan *scan, int64_t count, int64_t more);
-
-/* In place, given room for twice the length. */
-void latin1_to_utf8(char *text);
 
 int64_t count_bytes(const char *begin, const char *end, char byte);
 

@@ -1,19 +1,18 @@
 #include "report/json.h"
 
-#include "io/text.h"
+#include "io/encoding.h"
 
 #include <errno.h>
 #include <limits.h>
 
 json_t *json_text(const char *text)
 {
-  json_t *string = text ? json_string(text) : json_null();
-  if (string) return string;
-  char *converted = calloc(2 * strlen(text) + 1, 1);
-  if (converted) latin1_to_utf8(memcpy(converted, text, strlen(text) + 1));
-  string = json_string(converted);
+  char *converted = text ? malloc(2 * strlen(text) + 1) : NULL;
+  if (!converted) return json_null();
+  decode_name(text, converted);
+  json_t *string = json_string(converted);
   free(converted);
-  return string;
+  return string ? string : json_null();
 }
 
 json_t *json_finite(double value)

@@ -9,6 +9,7 @@ typedef struct {
   const char *command; /* as typed, quoted for a shell */
   const char *title;   /* the input's name, or the built-in problem's */
   const char *notes;   /* lines about the input, each ending in a newline; or NULL */
+  const char *missing; /* the codes of --missing, or NULL */
   const tikho_problem *problem;
   const tikho_result *result;
   tikho_solver *solver; /* that gave the result; the page asks it for the paths of named coefficients */

@@ -60,7 +60,8 @@ static json_t *table_object(const dataset *table)
   }
   for (int64_t i = 0; table->target_names && i < table->target_count; i++)
     json_array_append_new(targets, json_text(table->target_names[i]));
-  return json_pack("{so so so}", "features", features, "targets", targets, "index_base",
+  return json_pack("{so so so so}", "features", features, "targets", targets, "fields",
+                   table->fields ? json_integer(table->fields) : json_null(), "index_base",
                    table->features ? json_null() : json_integer(table->index_base));
 }
 
@@ -92,6 +93,7 @@ json_t *report_summary(const run *r)
   set(summary, "iterations", json_integer(result->iterations));
   set(summary, "warnings", warning_list(result));
   set(summary, "notes", json_text(r->notes));
+  set(summary, "missing", json_text(r->missing));
   set(summary, "peak_memory_mb", json_real(r->peak_bytes / MEBIBYTE));
   set(summary, "seconds", report_seconds(r));
   set(summary, "solutions", solution_list(result));

@@ -8,7 +8,10 @@
 #include "io/output.h"
 #include "support/harness.h"
 
+#include <fcntl.h>
 #include <jansson.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 static const char *folder;
 
@@ -20,6 +23,14 @@ static bool flag(const json_t *job, const char *key)
 static const char *text(const json_t *job, const char *key)
 {
   return json_string_value(json_object_get(job, key));
+}
+
+static conventions conventions_of(const json_t *job)
+{
+  conventions given = {.header = {flag(job, "header"), {"*"}}, .no_header = {flag(job, "no_header"), {"*"}}};
+  if (text(job, "decimal")) given.decimal = *text(job, "decimal");
+  MUST(missing_parse(text(job, "missing"), &given.missing));
+  return given;
 }
 
 static PetscErrorCode save(size_t index, const char *role, const matrix *A)
@@ -41,19 +52,40 @@ static PetscErrorCode save_as(const char *path, const matrix *A)
 
 static json_t *pack_outline(const input_outline *o)
 {
-  return json_pack("{s:s, s:[II], s:I, s:[III]}", "format", o->format, "size", (json_int_t)o->m,
+  return json_pack("{s:s, s:[II], s:I, s:[III], s:s}", "format", o->format, "size", (json_int_t)o->m,
                    (json_int_t)o->n, "nonzeros", (json_int_t)o->nonzeros, "shape", (json_int_t)o->shape[0],
-                   (json_int_t)o->shape[1], (json_int_t)o->shape[2]);
+                   (json_int_t)o->shape[1], (json_int_t)o->shape[2], "notes", o->notes);
+}
+
+/* Writes the last byte of a file again, and sets the time of the last write back as cp -p would. */
+static void rewrite(const char *path)
+{
+  MPI_Barrier(WORLD);
+  if (is_first_process(WORLD)) {
+    struct stat before;
+    char last;
+    const int file = open(path, O_RDWR);
+    CHECK(!fstat(file, &before) && pread(file, &last, 1, before.st_size - 1) == 1 &&
+              pwrite(file, &last, 1, before.st_size - 1) == 1 &&
+              !futimens(file, (struct timespec[]){before.st_atim, before.st_mtim}) && !close(file),
+          "cannot write %s", path);
+  }
+  MPI_Barrier(WORLD);
 }
 
 static PetscErrorCode convert_matrix(const json_t *job, size_t index, json_t *result)
 {
   const input_options options = {.stream = flag(job, "stream"),
                                  .allow_infinite = flag(job, "infinite"),
-                                 .vectors = flag(job, "vectors")};
+                                 .vectors = flag(job, "vectors"),
+                                 .conventions = conventions_of(job)};
   matrix *A = NULL;
   TRY(input_read(WORLD, text(job, "name"), options, &A, NULL));
   json_object_set_new(result, "streamed", json_boolean(A->storage == TIKHO_STREAMED));
+  if (text(job, "rewrite")) {
+    MUST(save(index, "A", A));
+    rewrite(text(job, "rewrite"));
+  }
   const PetscErrorCode outcome = text(job, "copy") ? save_as(text(job, "copy"), A) : save(index, "A", A);
   TRY(tikho_matrix_destroy(&A));
   TRY(outcome);
@@ -79,8 +111,8 @@ static PetscErrorCode save_dataset(dataset *d, size_t index, json_t *result)
 
 static PetscErrorCode convert_dataset(const json_t *job, size_t index, json_t *result)
 {
-  const table_options options = {text(job, "target"), text(job, "features"), text(job, "drop"),
-                                 text(job, "categorical"), flag(job, "drop_missing")};
+  const table_options options = {text(job, "target"),      text(job, "features"),     text(job, "drop"),
+                                 text(job, "categorical"), flag(job, "drop_missing"), conventions_of(job)};
   dataset fitted, fresh;
   input_outline outline;
   int64_t targets;
@@ -89,7 +121,7 @@ static PetscErrorCode convert_dataset(const json_t *job, size_t index, json_t *r
   json_object_update_new(result, pack_outline(&outline));
   if (!text(job, "predict")) return save_dataset(&fitted, index, result);
   const PetscErrorCode outcome =
-      dataset_read_to_predict(WORLD, text(job, "predict"), &fitted, options.drop_missing, &fresh);
+      dataset_read_to_predict(WORLD, text(job, "predict"), &fitted, &options, &fresh);
   TRY(dataset_destroy(&fitted));
   return outcome ? outcome : save_dataset(&fresh, index, result);
 }
@@ -97,7 +129,8 @@ static PetscErrorCode convert_dataset(const json_t *job, size_t index, json_t *r
 static PetscErrorCode describe(const json_t *job, json_t *result)
 {
   SCOPED(free_scratch) char *lines = NULL;
-  TRY(input_describe(WORLD, text(job, "name"), &lines));
+  const conventions given = conventions_of(job);
+  TRY(input_describe(WORLD, text(job, "name"), &given, &lines));
   json_object_set_new(result, "notes", json_string(lines));
   return OK;
 }

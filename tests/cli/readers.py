@@ -29,6 +29,7 @@ class Batch:
     folder: Path
     jobs: list[dict[str, Any]] = field(default_factory=list)
     checks: list[Callable[[dict[str, Any]], bool]] = field(default_factory=list)
+    libraries: dict[bytes, bool] = field(default_factory=dict)
 
     def path(self, name: str) -> Path:
         """A fresh path that ends in the name."""
@@ -86,13 +87,18 @@ class Batch:
 
     def built_in(self, start: bytes) -> bool:
         """Whether the optional library is there that reads files which start so."""
-        trial = Batch(self.folder / f"trial{len(start)}")
-        trial.folder.mkdir()
-        trial.refuses(trial.write("trial", start))
-        return "built without" not in trial.results(1)[0]["refusal"]
+        if start not in self.libraries:
+            trial = Batch(self.folder / f"trial{len(start)}")
+            trial.folder.mkdir()
+            trial.refuses(trial.write("trial", start))
+            self.libraries[start] = "built without" not in trial.results(1)[0]["refusal"]
+        return self.libraries[start]
 
     def has_hdf5(self) -> bool:
         return self.built_in(b"\x89HDF\r\n\x1a\n")
+
+    def has_netcdf(self) -> bool:
+        return self.built_in(b"CDF\1")
 
     def has_matio(self) -> bool:
         return self.built_in(bytes(126) + b"IM")

@@ -161,7 +161,6 @@ def add_broken(batch: Batch) -> None:
     for contents, *words in [
         (b"", "empty"),
         (bytes(range(200)), "no format"),
-        ("1 2\n".encode("utf-16"), "UTF-16"),
         (npy(A)[:-1], "truncated"),
         (npy(A)[:40], "truncated"),
         (npy(A).replace(b"(40, 3), }" + b" " * 9, b"(40000000000, 3), }"), "promises"),
@@ -171,7 +170,6 @@ def add_broken(batch: Batch) -> None:
         (npy(np.array([{}])), "objects"),
         (npy(np.zeros(2, "f8,i4")), "records"),
         (npy(np.zeros((0, 3))), "empty"),
-        (gzip.compress(npy(A)), "decompress"),
         (npz(A=A)[:-30], "truncated"),
         (bytes(flipped), "damaged"),
         (npz(**{**csr, "indices": [0, 2]}), "indices", "element 2"),

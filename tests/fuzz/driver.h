@@ -51,8 +51,8 @@ static void read_matrix(void)
   input_outline probed, read;
   matrix *A = NULL;
   char *text = NULL;
-  if (accepted(input_describe(comm, path, &text))) free_scratch(&text);
   if (!accepted(input_probe(comm, path, (input_options){0}, &probed)) || probed.load_bytes > 1e7) return;
+  if (accepted(input_describe(comm, path, &(conventions){0}, &text))) free_scratch(&text);
   if (!accepted(input_read(comm, path, (input_options){0}, &A, &read))) return;
   REQUIRE(A->rows->size == read.m && A->columns->size == read.n && probed.m == read.m && probed.n == read.n);
   REQUIRE(!matrix_visit_rows(A, check_row, A) && !tikho_matrix_destroy(&A));
@@ -65,7 +65,7 @@ static void read_dataset(const table_options *options)
   REQUIRE(fitted.A->rows->size == fitted.B->rows->size && fitted.A->columns->size == fitted.feature_count);
   REQUIRE(!matrix_visit_rows(fitted.A, check_row, fitted.A) &&
           !matrix_visit_rows(fitted.B, check_row, fitted.B));
-  if (accepted(dataset_read_to_predict(PETSC_COMM_WORLD, path, &fitted, true, &again)))
+  if (accepted(dataset_read_to_predict(PETSC_COMM_WORLD, path, &fitted, options, &again)))
     REQUIRE(again.feature_count == fitted.feature_count && !dataset_destroy(&again));
   REQUIRE(!dataset_destroy(&fitted));
 }

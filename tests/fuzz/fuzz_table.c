@@ -3,6 +3,8 @@
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
   write_input("", data, size);
-  return read_input(
-      &(table_options){.targets = "2", .categorical = size % 2 ? "1" : NULL, .drop_missing = size % 3});
+  conventions given = {.header = {size % 5 == 0, {"*"}}, .decimal = "\0\0\0\0\0.,"[size % 7]};
+  REQUIRE(!missing_parse(size % 11 ? NULL : "-9,x", &given.missing));
+  return read_input(&(table_options){
+      .targets = "2", .categorical = size % 2 ? "1" : NULL, .drop_missing = size % 3, .conventions = given});
 }

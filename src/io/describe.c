@@ -1,0 +1,64 @@
+/* What `tikho info` shows of every format. */
+#include "io/doubt.h"
+#include "io/format.h"
+
+static void count_row(void *total, int64_t row, int64_t count, const int64_t *columns, const double *values)
+{
+  (void)row, (void)columns;
+  for (int64_t k = 0; k < count; k++) *(int64_t *)total += values[k] != 0;
+}
+
+/* Headers count what is stored: zeros, repeated entries, and one triangle. Only the values tell. */
+static PetscErrorCode count_nonzeros(const input_set *set, int64_t *total)
+{
+  input_options options = set->options;
+  options.stream = options.allow_infinite = options.vouched = true;
+  matrix *A = NULL;
+  int64_t own = 0;
+  TRY(input_read(set->comm, set->name, options, &A, NULL));
+  const PetscErrorCode outcome = agree(set->comm, matrix_visit_rows(A, count_row, &own));
+  if (!is_fault(outcome)) TRY(tikho_matrix_destroy(&A));
+  return outcome ? outcome : sum_counts(set->comm, own, NULL, total);
+}
+
+static PetscErrorCode describe_matrix(const input_set *set, const input_outline *o, char **text)
+{
+  TRY(append_text(text, "shape      %" PRId64 " x %" PRId64, o->m, o->n));
+  for (int k = 0; k < LENGTH(o->shape) && o->shape[k]; k++)
+    TRY(append_text(text, "%s%" PRId64, k ? " x " : ", the columns from ", o->shape[k]));
+  TRY(append_text(text, "\nstorage    %s\n", o->storage == TIKHO_DENSE ? "dense" : "sparse"));
+  int64_t nonzeros;
+  const PetscErrorCode outcome = count_nonzeros(set, &nonzeros);
+  if (outcome == TIKHO_ERR_INPUT) return append_text(text, "nonzeros   not counted: %s\n", tikho_message());
+  TRY(outcome);
+  return append_text(text, "nonzeros   %" PRId64 "\n", nonzeros);
+}
+
+static PetscErrorCode describe_notes(const input_set *set, input_outline *o, char **text)
+{
+  for (char *rest = o->notes; rest && *rest;) TRY(append_text(text, "note       %s\n", strsep(&rest, "\n")));
+  return doubt_check(set->name, o) ? append_text(text, "note       %s\n", tikho_message()) : OK;
+}
+
+PetscErrorCode input_describe(MPI_Comm comm, const char *name, const conventions *given, char **text)
+{
+  SCOPED(input_set_destroy) input_set set = {0};
+  SCOPED(free_scratch) char *lines = NULL;
+  TRY(input_set_open(comm, name, (input_options){.conventions = *given}, &set));
+  TRY(append_text(&lines, "format     %s\n", set.format->summary));
+  if (set.count > 1)
+    TRY(append_text(&lines, "shards     %" PRId64 ", from %s to %s\n", set.count, set.paths[0],
+                    set.paths[set.count - 1]));
+  input_outline outline;
+  const PetscErrorCode outcome = input_set_read(&set, &outline, NULL);
+  const bool catalogue = set.format->list && !set.variable;
+  if (outcome != TIKHO_ERR_INPUT || !catalogue) {
+    TRY(outcome);
+    TRY(describe_matrix(&set, &outline, &lines));
+  }
+  if (set.format->describe) TRY(set.format->describe(&set, &lines));
+  if (!outcome) TRY(describe_notes(&set, &outline, &lines));
+  *text = lines;
+  lines = NULL;
+  return OK;
+}

@@ -1,0 +1,16 @@
+/* Text that could be read in two ways, and what to tell the user of it. Nothing here is collective. */
+#pragma once
+
+#include "io/input.h"
+
+/* Refuses a file whose first row is in strong doubt. */
+PetscErrorCode doubt_check(const char *name, const input_outline *o);
+
+/* For two files with as many rows each. One whose first row is beyond doubt vouches for that of the other,
+ * but two headers would add a false equation and go unnoticed. */
+PetscErrorCode doubt_check_pair(const char *const names[2], const input_outline *A, const input_outline *B);
+
+/* These add to the refusal of a file's size, where they have something to say: that the first row, which is
+ * one too many, may be no data; and that the file looks like the entries of a sparse matrix. */
+void doubt_explain_extra_row(const char *name, const input_outline *o);
+void doubt_explain_triplets(const char *name, bool triplets);

@@ -1,0 +1,186 @@
+/* libarchive's raw format undoes bzip2, xz and zstd. It knows gzip too, but does not compare gzip's checksum
+ * and would hand out damaged numbers, so zlib reads that, and passes plain files through. */
+#include "io/source.h"
+
+#include <archive.h>
+#include <errno.h>
+#include <zlib.h>
+
+enum { BLOCK = 1 << 16 };
+
+struct source {
+  const char *path;
+  gzFile file;
+  struct archive *archive; /* in place of the file */
+  bool empty;              /* the archive holds no bytes */
+  int64_t offset;          /* of the next byte to give */
+
+  encoding encoding;
+  byte_span undecoded, decoded; /* what waits in the two buffers */
+  char before[BLOCK], after[BLOCK / 2 * 3];
+};
+
+static PetscErrorCode refuse_damage(const source *s)
+{
+  return refuse("%s: the compressed data is truncated or damaged", s->path);
+}
+
+static PetscErrorCode decompress(source *s, char *bytes, int64_t size, int64_t *got)
+{
+  if (s->archive) {
+    *got = s->empty ? 0 : archive_read_data(s->archive, bytes, (size_t)size);
+    return *got < 0 ? refuse_damage(s) : OK;
+  }
+  *got = (int64_t)gzfread(bytes, 1, (size_t)size, s->file);
+  int error;
+  gzerror(s->file, &error);
+  if (error == Z_ERRNO) return refuse("%s: %s", s->path, strerror(errno));
+  return error ? refuse_damage(s) : OK;
+}
+
+static void stop(source *s)
+{
+  if (s->file) gzclose(s->file);
+  archive_read_free(s->archive);
+  s->file = NULL, s->archive = NULL;
+}
+
+/* Opens the file at its first byte. */
+static PetscErrorCode start(source *s)
+{
+  stop(s);
+  s->offset = 0, s->undecoded.left = s->decoded.left = 0;
+  s->file = gzopen(s->path, "rb");
+  if (!s->file) return refuse("%s: %s", s->path, strerror(errno));
+  if (!gzdirect(s->file)) return OK;
+
+  s->archive = archive_read_new();
+  ENSURE(s->archive, "out of memory");
+  archive_read_support_filter_bzip2(s->archive);
+  archive_read_support_filter_xz(s->archive);
+  archive_read_support_filter_zstd(s->archive);
+  archive_read_support_format_raw(s->archive);
+  archive_read_support_format_empty(s->archive);
+  if (archive_read_open_filename(s->archive, s->path, BLOCK)) return refuse_damage(s);
+  if (archive_filter_code(s->archive, 0) == ARCHIVE_FILTER_NONE) {
+    archive_read_free(s->archive);
+    s->archive = NULL;
+    return OK;
+  }
+  struct archive_entry *entry;
+  const int status = archive_read_next_header(s->archive, &entry);
+  s->empty = status == ARCHIVE_EOF;
+  return status < ARCHIVE_OK ? refuse_damage(s) : OK;
+}
+
+PetscErrorCode source_open(const char *path, source **out)
+{
+  NEW(*out, 1);
+  source *s = *out;
+  s->path = path;
+  TRY(start(s));
+  int64_t got;
+  TRY(decompress(s, s->before, 2, &got));
+  s->encoding = !memcmp(s->before, "\xff\xfe", 2)   ? UTF_16LE
+                : !memcmp(s->before, "\xfe\xff", 2) ? UTF_16BE
+                                                    : UTF_8;
+  *(source_is_utf16(s) ? &s->undecoded : &s->decoded) = (byte_span){s->before, (size_t)got};
+  return OK;
+}
+
+void source_close(source **s)
+{
+  if (*s) stop(*s);
+  free_scratch(s);
+}
+
+/* Leaves s->decoded empty at the end. */
+static PetscErrorCode decode_block(source *s)
+{
+  const size_t held = s->undecoded.left;
+  int64_t got;
+  if (held) memmove(s->before, s->undecoded.at, held);
+  TRY(decompress(s, s->before + held, (int64_t)(sizeof s->before - held), &got));
+  s->undecoded = (byte_span){s->before, held + (size_t)got};
+  byte_span room = {s->after, sizeof s->after};
+  const bool valid = decode(s->encoding, &s->undecoded, &room);
+  s->decoded = (byte_span){s->after, sizeof s->after - room.left};
+  if (valid && (s->decoded.left || !s->undecoded.left)) return OK;
+  return refuse("%s: starts as UTF-16 text, but is truncated or does not go on so", s->path);
+}
+
+PetscErrorCode source_read(source *s, char *bytes, int64_t size, int64_t *got)
+{
+  *got = 0;
+  for (int64_t piece = 1; piece && *got < size; *got += piece, s->offset += piece) {
+    if (!s->decoded.left && source_is_utf16(s)) TRY(decode_block(s));
+    piece = min64(size - *got, (int64_t)s->decoded.left);
+    if (piece) {
+      memcpy(bytes + *got, s->decoded.at, (size_t)piece);
+      s->decoded.at += piece, s->decoded.left -= (size_t)piece;
+    } else if (!source_is_utf16(s)) {
+      TRY(decompress(s, bytes + *got, size - *got, &piece));
+    }
+  }
+  return OK;
+}
+
+PetscErrorCode source_seek(source *s, int64_t offset)
+{
+  if (source_is_plain(s)) {
+    s->offset = offset, s->decoded.left = 0;
+    return gzseek(s->file, offset, SEEK_SET) < 0 ? refuse("%s: cannot be read", s->path) : OK;
+  }
+  if (offset < s->offset) TRY(start(s));
+  for (int64_t got = 1; got && s->offset < offset;) {
+    char passed[BLOCK];
+    TRY(source_read(s, passed, min64(BLOCK, offset - s->offset), &got));
+  }
+  return OK;
+}
+
+bool source_is_utf16(const source *s)
+{
+  return s->encoding != UTF_8;
+}
+
+bool source_is_plain(const source *s)
+{
+  return !s->archive && gzdirect(s->file) && !source_is_utf16(s);
+}
+
+int64_t source_progress(const source *s)
+{
+  return s->archive ? archive_filter_bytes(s->archive, -1) : gzoffset(s->file);
+}
+
+static ssize_t file_read(void *cookie, char *bytes, size_t size)
+{
+  int64_t got;
+  if (!source_read(cookie, bytes, (int64_t)size, &got)) return got;
+  errno = EBADMSG;
+  return -1;
+}
+
+static int file_seek(void *cookie, off64_t *offset, int origin)
+{
+  source *s = cookie;
+  if (origin == SEEK_CUR) *offset += s->offset;
+  if (!source_seek(s, *offset)) return 0;
+  errno = EBADMSG;
+  return -1;
+}
+
+static int file_release(void *cookie)
+{
+  source_close(&(source *){cookie});
+  return 0;
+}
+
+PetscErrorCode source_as_file(source **s, FILE **out)
+{
+  *out = fopencookie(*s, "rb", (cookie_io_functions_t){file_read, NULL, file_seek, file_release});
+  ENSURE(*out, "out of memory");
+  *s = NULL;
+  return OK;
+}

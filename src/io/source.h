@@ -1,0 +1,24 @@
+/* The bytes of a file, decompressed. UTF-16 comes as UTF-8. Nothing here is collective. */
+#pragma once
+
+#include "io/encoding.h"
+
+typedef struct source source;
+
+/* Close *out after a refusal too. The path is borrowed. */
+PetscErrorCode source_open(const char *path, source **out);
+void source_close(source **s);
+
+/* Gives fewer bytes than `size` only at the end, where a checksum is compared. */
+PetscErrorCode source_read(source *s, char *bytes, int64_t size, int64_t *got);
+/* Unless the source is plain, this reads its way there, from the start if it lies behind. */
+PetscErrorCode source_seek(source *s, int64_t offset);
+
+/* Whether the bytes are those on disk. */
+bool source_is_plain(const source *s);
+bool source_is_utf16(const source *s);
+/* How far it has come in the file on disk. */
+int64_t source_progress(const source *s);
+
+/* A FILE that reads and seeks through the source, and takes it over. A failed read sets errno to EBADMSG. */
+PetscErrorCode source_as_file(source **s, FILE **out);
