@@ -30,7 +30,7 @@ PetscErrorCode doubt_check_pair(const char *const names[2], const input_outline 
 
 void doubt_explain_extra_row(const char *name, const input_outline *o)
 {
-  if (o->doubt.level == DOUBT_NONE || o->table) return;
+  if (o->doubt.level == DOUBT_NONE || !o->doubt.line) return;
   record_refusal("%s; if line %" PRId64 " of %s is %s, --header %s leaves it out", tikho_message(),
                  o->doubt.line, name, causes[o->doubt.cause], name);
 }

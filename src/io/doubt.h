@@ -3,6 +3,8 @@
 
 #include "io/input.h"
 
+enum { FEW_ROWS = 4 }; /* with fewer below it, any pattern in a first row may be chance */
+
 /* Refuses a file whose first row is in strong doubt. */
 PetscErrorCode doubt_check(const char *name, const input_outline *o);
 

@@ -53,32 +53,39 @@ const char *field_mark(field f)
   return comma ? comma : memchr(f.begin, '.', (size_t)(f.end - f.begin));
 }
 
-/* Whether the sign and one to three digits lead up to `mark`, and three digits follow it. */
-static bool starts_grouped(field f, const char *mark)
+/* Whether the sign and one to three digits lead up to `mark`. */
+static bool leads_to_thousands(field f, const char *mark)
 {
   const char *digits = f.begin + (*f.begin == '-' || *f.begin == '+');
-  return mark - digits <= 3 && *digits != '0' && field_is_digits((field){digits, mark, false}) &&
-         f.end - mark >= 4 && field_is_digits((field){mark + 1, mark + 4, false});
+  return mark - digits <= 3 && *digits != '0' && field_is_digits((field){digits, mark, false});
+}
+
+/* Whether the mark and three digits stand at `at`. */
+static bool is_group(field f, const char *at, const char *mark)
+{
+  const int length = (int)strlen(mark);
+  return f.end - at >= length + 3 && !memcmp(at, mark, (size_t)length) &&
+         field_is_digits((field){at + length, at + length + 3, false});
 }
 
 bool field_is_grouped(field f, const char *mark)
 {
-  return f.end - mark == 4 && starts_grouped(f, mark);
+  return f.end - mark == 4 && leads_to_thousands(f, mark) && field_is_digits((field){mark + 1, f.end, false});
 }
 
-/* Thousands are parted by the mark that is not decimal, by spaces or by apostrophes. */
+/* Thousands are parted by the mark that is not decimal, by apostrophes, or by spaces, which spreadsheets
+ * write as no-break spaces. */
 static bool parse_grouped(field f, char decimal, double *value)
 {
+  const char *const marks[] = {decimal == '.' ? "," : ".", "'", " ", "\u00a0", "\u202f", "\xa0"};
   char plain[64];
   const char *at = f.begin + 1;
   while (at < f.end && is_digit(*at)) at++;
-  const char mark = *at;
-  if (f.end - f.begin >= (int)sizeof plain || mark == decimal || !strchr(".,' ", mark) ||
-      !starts_grouped(f, at))
-    return false;
+  int k = 0;
+  while (k < LENGTH(marks) && !is_group(f, at, marks[k])) k++;
+  if (k == LENGTH(marks) || f.end - f.begin > (int)sizeof plain || !leads_to_thousands(f, at)) return false;
   char *out = mempcpy(plain, f.begin, (size_t)(at - f.begin));
-  for (; f.end - at >= 4 && *at == mark && field_is_digits((field){at + 1, at + 4, false}); at += 4)
-    out = mempcpy(out, at + 1, 3);
+  for (; is_group(f, at, marks[k]); at += strlen(marks[k]) + 3) out = mempcpy(out, at + strlen(marks[k]), 3);
   if (at < f.end && *at != decimal) return false;
   out = mempcpy(out, at, (size_t)(f.end - at));
   return number_parse(plain, out, decimal, value) == out;

@@ -12,7 +12,7 @@ typedef enum { DOUBT_NONE, DOUBT_SLIGHT, DOUBT_FAIR, DOUBT_STRONG } doubt_level;
 typedef struct {
   doubt_level level;
   enum { CAUSE_NONE, CAUSE_NUMBERING, CAUSE_NAMES, CAUSE_COUNT } cause;
-  int64_t line;
+  int64_t line; /* 0 if a header stands above the row, so that --header has nothing to leave out */
 } row_doubt;
 
 /* What the header tells, or a counting pass over text. */

@@ -22,7 +22,9 @@ struct source {
 
 static PetscErrorCode refuse_damage(const source *s)
 {
-  return refuse("%s: the compressed data is truncated or damaged", s->path);
+  const char *detail = s->archive ? archive_error_string(s->archive) : NULL;
+  return refuse("%s: the compressed data is truncated or damaged%s%s", s->path,
+                detail ? ", or cannot be decompressed here: " : "", detail ? detail : "");
 }
 
 static PetscErrorCode decompress(source *s, char *bytes, int64_t size, int64_t *got)

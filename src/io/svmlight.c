@@ -1,6 +1,7 @@
 /* svmlight and LIBSVM: on each line a label, perhaps qid:N, and then index:value with rising indices.
  * The file tells neither its width nor its first index, which is 0 if that occurs, and otherwise 1. */
 #include "io/dataset.h"
+#include "io/doubt.h"
 #include "io/text.h"
 
 static bool is_pair(const char *word)
@@ -142,6 +143,14 @@ static PetscErrorCode parse_lines(text_scan *scan, const char *at, const char *e
   return OK;
 }
 
+/* The first line that holds anything, if that is a lone integer: a row of zeros, or a count of the others. */
+static const char *find_count(const text_head *head, int64_t *count)
+{
+  const char *at = head->begin;
+  while (at < head->end && strchr("#\n", *skip_blanks(at))) at = next_line(at, head->end);
+  return at < head->end && *skip_blanks(parse_digits(skip_blanks(at), count)) == '\n' ? at : NULL;
+}
+
 static PetscErrorCode scan_shard(MPI_Comm comm, int64_t shard, void *context)
 {
   contents *c = context;
@@ -149,7 +158,16 @@ static PetscErrorCode scan_shard(MPI_Comm comm, int64_t shard, void *context)
   SCOPED(text_head_destroy) text_head head = {0};
   TRY(agree(comm, text_head_read(path, &head)));
   if (!c->discard) TRY(check_memory(comm, path, 12 * text_estimate(&head, ':')));
-  return text_run(comm, path, &head, head.begin, &c->scan);
+  const conventions *given = &c->set->options.conventions;
+  int64_t stated = 0, rows;
+  const int64_t before = c->count;
+  const char *line = file_list_holds(&given->no_header, c->set->name) ? NULL : find_count(&head, &stated);
+  const bool skip = line && file_list_holds(&given->header, c->set->name);
+  TRY(text_run(comm, path, &head, skip ? next_line(line, head.end) : head.begin, &c->scan));
+  TRY(sum_counts(comm, c->count - before, NULL, &rows));
+  if (!line || skip || stated != rows - 1 || stated < FEW_ROWS) return OK;
+  const row_doubt doubt = {DOUBT_STRONG, CAUSE_COUNT, 1 + count_bytes(head.begin, line, '\n')};
+  return doubt_check(c->set->name, &(input_outline){.doubt = doubt});
 }
 
 /* Leaves the features in c->rows, counted from *base. */

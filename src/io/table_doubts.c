@@ -1,8 +1,7 @@
 /* What the first rows of a table leave open: whether the first of them is data, whether a mark is decimal,
  * and whether they are rows of a matrix at all. */
+#include "io/doubt.h"
 #include "io/table.h"
-
-enum { FEW_ROWS = 4 }; /* below which any pattern may be chance */
 
 /* A column, as it stands to its number in the first row. */
 typedef struct {
@@ -119,10 +118,12 @@ PetscErrorCode table_doubt_first_row(const sample *s, const record *r, table_hea
   first_row f;
   TRY(compare_rows(s, r, &f));
   const doubt_level numbering = doubt_numbering(s, &f), names = doubt_names(r, &f);
-  h->doubt.level = numbering > names ? numbering : names;
-  h->doubt.cause = numbering > DOUBT_SLIGHT ? CAUSE_NUMBERING
-                   : names > DOUBT_SLIGHT   ? CAUSE_NAMES
-                                            : CAUSE_NONE;
+  if (!h->named) {
+    h->doubt.level = numbering > names ? numbering : names;
+    h->doubt.cause = numbering > DOUBT_SLIGHT ? CAUSE_NUMBERING
+                     : names > DOUBT_SLIGHT   ? CAUSE_NAMES
+                                              : CAUSE_NONE;
+  }
   if (r->filled != h->width || f.in_step || !table_states_count(s, r, h->triplets, &h->stated_rows))
     return OK;
   const bool many = f.rows_below >= FEW_ROWS;

@@ -134,9 +134,25 @@ static PetscErrorCode refuse_ragged(const input_set *set, const char *path, cons
   return TIKHO_ERR_INPUT;
 }
 
+static bool is_mixed(const record *r)
+{
+  return r && r->numbers && r->words && !r->first_empty;
+}
+
+static PetscErrorCode refuse_mixed(const input_set *set, const char *path, const sample *s, const record *r,
+                                   int64_t line)
+{
+  cursor c = cursor_at(s, r->begin);
+  while (c.kind != FIELD_TEXT && cursor_advance(&c)) continue;
+  return refuse("%s: line %" PRId64 ": column %" PRId64
+                ": '%.*s' is not a number, though others in the row are; "
+                "if it is a header, give --header %s",
+                path, line, c.index + 1, FIELD(c.text), set->name);
+}
+
 /* Gives the header or NULL, and leaves d->first at the first record of data if there is none. */
-static PetscErrorCode find_names(const sample *s, const int *lead, bool by_name, first_row_role said,
-                                 table_header *h, data_start *d, const record **header)
+static PetscErrorCode find_names(const sample *s, const int *lead, first_row_role said, table_header *h,
+                                 data_start *d, const record **header)
 {
   const int first = d->first;
   const record *data = &s->records[first];
@@ -149,9 +165,7 @@ static PetscErrorCode find_names(const sample *s, const int *lead, bool by_name,
     else
       TRY(describe_data(s, first, lead, h, d));
   }
-  const bool mixed = *header && (*header)->numbers && !(*header)->first_empty;
-  if (mixed && (said == UNSAID ? !by_name : said == IS_DATA))
-    d->first = (int)(*header - s->records), *header = NULL;
+  if (said == IS_DATA && is_mixed(*header)) d->first = (int)(*header - s->records), *header = NULL;
   return OK;
 }
 
@@ -165,7 +179,7 @@ static PetscErrorCode locate(const input_set *set, const char *path, sample *s, 
   if (first == s->count) return refuse("%s: has no rows of numbers", path);
   TRY(describe_data(s, first, lead, h, &d));
   const record *header;
-  TRY(find_names(s, lead, by_name, said, h, &d, &header));
+  TRY(find_names(s, lead, said, h, &d, &header));
   if (!header && said == IS_HEADER) {
     if (first + 1 == s->count) return refuse("%s: has no rows of numbers below its header", path);
     TRY(describe_data(s, first + 1, lead, h, &d));
@@ -173,7 +187,7 @@ static PetscErrorCode locate(const input_set *set, const char *path, sample *s, 
     if (is_count(&d, header)) {
       h->title_lines += first + 1, s->count -= first + 1;
       memmove(s->records, header + 1, (size_t)s->count * sizeof *header);
-      return locate(set, path, s, by_name, UNSAID, h);
+      return locate(set, path, s, true, UNSAID, h);
     }
   }
   const record *top = header ? header : &s->records[d.first], *data = top + (header != NULL);
@@ -181,6 +195,8 @@ static PetscErrorCode locate(const input_set *set, const char *path, sample *s, 
   h->title_lines += top - s->records;
   h->body = data->begin;
   h->triplets = table_holds_triplets(s, (int)(data - s->records));
+  if (is_mixed(header) && said == UNSAID && !by_name)
+    return refuse_mixed(set, path, s, header, h->doubt.line);
   const bool one_short = header && header->filled == d.filled - 1 && header->fields < s->width;
   if (one_short && !d.row_names)
     return refuse("%s: line %" PRId64 ": the header has %" PRId64 " of the %" PRId64
@@ -193,7 +209,8 @@ static PetscErrorCode locate(const input_set *set, const char *path, sample *s, 
     return refuse_ragged(set, path, data, h);
   TRY(name_columns(s, header ? header->begin : commented_names(s, data, h->width), one_short, h));
   TRY(table_doubt_marks(s, (int)(data - s->records), h));
-  return h->named ? OK : table_doubt_first_row(s, data, h);
+  if (header) h->doubt.line = 0;
+  return header ? OK : table_doubt_first_row(s, data, h);
 }
 
 PetscErrorCode table_header_read(const input_set *set, const char *path, bool by_name, table_header *out)

@@ -48,6 +48,17 @@ def add_first_rows(batch: Batch) -> None:
         batch.reads(path, X, header=True)
     batch.reads(batch.write("A.csv", table(X, "12,,,")), X, header=True)
     batch.reads(batch.write("A.csv", table(X, "t,u,v,w")), X, header=True)
+    for header, cause in ("# y\n12", "count"), ("dose,428,430,432", "'dose'"):
+        A = X[:, : header.count(",") + 1]
+        batch.refuses(path := batch.write("A.csv", table(A, header)), cause, "--header")
+        batch.reads(path, A, header=True)
+    path, column = (
+        batch.write("A.svm", "# made by hand\n5\n" + "7 1:2\n" * 5),
+        scipy.sparse.csr_matrix([[2]] * 5),
+    )
+    batch.refuses(path, "line 2", "count", "--header", dataset=True)
+    batch.reads(path, column, [7] * 5, dataset=True, header=True)
+    batch.reads(path, scipy.sparse.vstack([[0], column]), [5] + [7] * 5, dataset=True, no_header=True)
     for k in range(3):
         batch.write(f"b{k}.txt", table(X[: 8 + k, k], str(8 + k)))
     batch.refuses(shards := batch.path("b*.txt"), "count")
@@ -99,6 +110,7 @@ def add_marks(batch: Batch) -> None:
     for text, mark in [
         ("u;v\n1.234.567,5;-2\n", ","),
         ("u;v\n1 234 567,5;-2,0\n", ","),
+        ("u;v\n1\u00a0234\u00a0567,5;-2\n", ","),
         ('u,v\n"1234567,5",-2\n', ","),
         ('u,v\n"1,234,567.5",-2\n', "."),
         ("u;v\n1'234'567.5;-2\n", "."),
@@ -167,7 +179,9 @@ def test_the_advice_for_a_pair_settles_it(tikho: Tikho, A: Any, headers: tuple[s
     x = np.arange(1, A.shape[1] + 1)
     (tikho.directory / "A.csv").write_text(table(A, headers[0]))
     (tikho.directory / "b.csv").write_text(table(A @ x, headers[1]))
-    advice = " ".join(f"--header {name}" for name, row in zip(("A.csv", "b.csv"), headers, strict=True) if row)
+    advice = " ".join(
+        f"--header {name}" for name, row in zip(("A.csv", "b.csv"), headers, strict=True) if row
+    )
     for arguments in (), ("--dry-run",):
         message = tikho.refused("solve", "A.csv", "b.csv", *arguments, processes=2)
         assert cause in message and advice in message

@@ -51,7 +51,9 @@ def add_packed_hdf5(batch: Batch) -> None:
         for text in str, np.bytes_:
             with h5py.File(path := batch.path("A.h5"), "w") as file:
                 file["A"] = stored
-                file["A"].attrs.update({k: text(v) if isinstance(v, str) else v for k, v in attributes.items()})
+                file["A"].attrs.update(
+                    {k: text(v) if isinstance(v, str) else v for k, v in attributes.items()}
+                )
             expect(batch, path, outcome)
     with h5py.File(path := batch.path("A.h5"), "w", userblock_size=8192) as file:
         file["image"] = np.array([[65535, 0]], "u2")
@@ -83,7 +85,9 @@ def add_sparse_groups(batch: Batch) -> None:
                 batch.refuses(path, "neither csr_matrix nor csc_matrix")
     A = sparse((9, 4))
     for attributes in {"shape": A.shape}, {}:
-        with h5py.File(path := save(A, "layers/counts", encoding_type="csr_matrix", **attributes), "a") as file:
+        with h5py.File(
+            path := save(A, "layers/counts", encoding_type="csr_matrix", **attributes), "a"
+        ) as file:
             file["obsm/X_pca"], file["obs/age"] = dense((9, 2)), dense((9,))
         batch.refuses(path, "/layers/counts, /obsm/X_pca")
         batch.reads(path, dense((9,)), vectors=True)
@@ -227,7 +231,9 @@ def test_a_streamed_file_that_is_rewritten_is_noticed(tmp_path: Path) -> None:
     for shard in 0, 2, 4:
         parts = [batch.write(f"A{k}.npy", npy(A)) for k in range(5)]
         batch.refuses(batch.path("A*.npy"), parts[shard].name, "changed", stream=True, rewrite=parts[shard])
-    batch.reads(path := batch.write("A", npy(A)), A, stream=True, rewrite=shutil.copy(path, batch.path("other")))
+    batch.reads(
+        path := batch.write("A", npy(A)), A, stream=True, rewrite=shutil.copy(path, batch.path("other"))
+    )
     batch.verify(1, 2, 4)
 
 

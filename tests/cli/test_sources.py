@@ -21,8 +21,12 @@ from test_formats import dense, mtx, npy, petsc, sparse
 def zstd(data: bytes) -> bytes:
     """A frame of raw blocks (RFC 8878), as Python has no compressor of its own before 3.14."""
     blocks = [data[k : k + 65536] for k in range(0, len(data), 65536)] or [b""]
-    heads = [(len(block) << 3 | (k == len(blocks) - 1)).to_bytes(3, "little") for k, block in enumerate(blocks)]
-    return b"\x28\xb5\x2f\xfd\x00\x38" + b"".join(head + block for head, block in zip(heads, blocks, strict=True))
+    heads = [
+        (len(block) << 3 | (k == len(blocks) - 1)).to_bytes(3, "little") for k, block in enumerate(blocks)
+    ]
+    return b"\x28\xb5\x2f\xfd\x00\x38" + b"".join(
+        head + block for head, block in zip(heads, blocks, strict=True)
+    )
 
 
 COMPRESSORS: list[Callable[[bytes], bytes]] = [gzip.compress, bz2.compress, lzma.compress, zstd]
@@ -49,7 +53,12 @@ def add_compressed(batch: Batch) -> None:
         batch.write(f"part{k}", compress(csv(A[140 * k : 140 * k + 140])))
     batch.reads(batch.path("part*"), A)
     zeros = np.zeros((400000, 1))  # past the best ratio of deflate
-    batch.reads(batch.write("A", bz2.compress(b"%%MatrixMarket matrix array real general\n400000 1\n" + b"0\n" * 400000)), zeros)
+    batch.reads(
+        batch.write(
+            "A", bz2.compress(b"%%MatrixMarket matrix array real general\n400000 1\n" + b"0\n" * 400000)
+        ),
+        zeros,
+    )
 
     # Without compression inside, only the checksum shows that a digit has changed.
     for contents, old, new in (csv(A), b"123", b"124"), (npy(A), A[600, 0].tobytes(), A[0, 0].tobytes()):
