@@ -44,7 +44,7 @@ PetscErrorCode table_header_read(const input_set *set, const char *path, bool by
 void table_header_destroy(table_header *h);
 
 /* These judge the data of a sample, which start at the given record. Not collective. */
-PetscErrorCode table_doubt_first_row(const sample *s, const record *r, table_header *h);
+void table_doubt_first_row(const sample *s, const record *r, table_header *h);
 PetscErrorCode table_doubt_marks(const sample *s, int first, table_header *h);
 bool table_holds_triplets(const sample *s, int first);
 /* Whether a record has the form `rows`, `rows columns`, or above triplets `rows columns entries`; and the

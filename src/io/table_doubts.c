@@ -3,6 +3,13 @@
 #include "io/doubt.h"
 #include "io/table.h"
 
+enum { MAX_COMPARED = 64 }; /* columns, which tell as much of a first row as more would */
+
+static bool advance_compared(cursor *c)
+{
+  return cursor_advance(c) && c->index < min64(c->s->width, MAX_COMPARED);
+}
+
 /* A column, as it stands to its number in the first row. */
 typedef struct {
   bool numeric;
@@ -33,7 +40,7 @@ static void survey_first(const sample *s, const record *r, column_trend *columns
 {
   *out = (first_row){.numbered = r->integers == s->width, .distinct = true, .monotonic = true, .even = true};
   double previous = 0, first_step = 0;
-  for (cursor c = cursor_at(s, r->begin); cursor_advance(&c) && c.index < s->width;) {
+  for (cursor c = cursor_at(s, r->begin); advance_compared(&c);) {
     if (c.kind != FIELD_NUMBER) continue;
     columns[c.index] = (column_trend){true, c.value, c.value, NAN, INFINITY, -INFINITY, true};
     *places = (int)max64(*places, decimal_places(c.value));
@@ -57,28 +64,27 @@ static void follow(column_trend *t, double value)
   t->lowest = fmin(t->lowest, value), t->highest = fmax(t->highest, value);
 }
 
-static PetscErrorCode compare_rows(const sample *s, const record *first, first_row *out)
+static void compare_rows(const sample *s, const record *first, first_row *out)
 {
-  SCRATCH(column_trend, columns, s->width);
+  column_trend columns[MAX_COMPARED] = {0};
   int places = 0;
   survey_first(s, first, columns, out, &places);
   int64_t cells = 0, finer = 0, integers = 0, far = 0;
   for (const record *r = first + 1; r < s->records + s->count; r++, out->rows_below++)
-    for (cursor c = cursor_at(s, r->begin); cursor_advance(&c) && c.index < s->width;) {
+    for (cursor c = cursor_at(s, r->begin); advance_compared(&c);) {
       if (c.kind != FIELD_NUMBER || !columns[c.index].numeric) continue;
       follow(&columns[c.index], c.value);
       const bool integer = field_is_digits((field){c.text.begin + (*c.text.begin == '-'), c.text.end, false});
       cells++, integers += integer;
       finer += first->integers == first->numbers ? !integer : decimal_places(c.value) > places;
     }
-  for (const column_trend *t = columns; t < columns + s->width; t++) {
+  for (const column_trend *t = columns; t < columns + MAX_COMPARED; t++) {
     if (!t->numeric || t->lowest > t->highest) continue;
     far += fmax(t->first - t->highest, t->lowest - t->first) > 2 * (t->highest - t->lowest);
     out->in_step |= t->in_step && out->rows_below >= 2;
   }
   out->far = out->rows_below >= FEW_ROWS && far && 4 * far >= 3 * out->numbers;
   out->unlike = cells && (5 * finer >= 4 * cells || (integers == cells && first->integers == 0 && places));
-  return OK;
 }
 
 /* pandas numbers the columns that it has no names for, and never delimits with spaces unasked. */
@@ -113,10 +119,10 @@ bool table_states_count(const sample *s, const record *r, bool triplets, int64_t
   return r->filled == 1 || (r->filled == 2 ? sizes[1] == s->width : triplets);
 }
 
-PetscErrorCode table_doubt_first_row(const sample *s, const record *r, table_header *h)
+void table_doubt_first_row(const sample *s, const record *r, table_header *h)
 {
   first_row f;
-  TRY(compare_rows(s, r, &f));
+  compare_rows(s, r, &f);
   const doubt_level numbering = doubt_numbering(s, &f), names = doubt_names(r, &f);
   if (!h->named) {
     h->doubt.level = numbering > names ? numbering : names;
@@ -124,13 +130,11 @@ PetscErrorCode table_doubt_first_row(const sample *s, const record *r, table_hea
                      : names > DOUBT_SLIGHT   ? CAUSE_NAMES
                                               : CAUSE_NONE;
   }
-  if (r->filled != h->width || f.in_step || !table_states_count(s, r, h->triplets, &h->stated_rows))
-    return OK;
+  if (r->filled != h->width || f.in_step || !table_states_count(s, r, h->triplets, &h->stated_rows)) return;
   const bool many = f.rows_below >= FEW_ROWS;
   h->count_level = many && (f.unlike || f.far || h->triplets) ? DOUBT_STRONG
                    : many || f.unlike                         ? DOUBT_FAIR
                                                               : DOUBT_SLIGHT;
-  return OK;
 }
 
 /* A writer of decimals seldom puts 567 beside 1.234, and a writer of thousands must. */
@@ -138,18 +142,18 @@ PetscErrorCode table_doubt_marks(const sample *s, int first, table_header *h)
 {
   enum { HUNDREDS = 1, THOUSANDS = 2, GROUPED = 4 };
   SCRATCH(uint8_t, seen, s->width);
-  bool marks = false, mixed = false;
-  for (const record *r = s->records + first; r < s->records + s->count; r++)
+  bool marks = false, mixed = false, decimal = false;
+  for (const record *r = s->records + first; r < s->records + s->count && !decimal; r++)
     for (cursor c = cursor_at(s, r->begin); cursor_advance(&c) && c.index < s->width;) {
       if (c.kind != FIELD_NUMBER) continue;
       const char *mark = field_mark(c.text);
       marks |= mark != NULL;
-      if (mark && field_is_grouped(c.text, mark)) seen[c.index] |= GROUPED;
+      if (mark) seen[c.index] |= GROUPED, decimal |= !field_is_grouped(c.text, mark);
       if (!mark && fabs(c.value) >= 100) seen[c.index] |= fabs(c.value) < 1000 ? HUNDREDS : THOUSANDS;
     }
   /* Thousands may also come only further down. */
   const bool pending = !marks && s->dialect.delimiter != ',';
-  for (int64_t j = 0; j < s->width; j++)
+  for (int64_t j = 0; j < s->width && !decimal; j++)
     mixed |= seen[j] == (HUNDREDS | GROUPED) || (pending && seen[j] == HUNDREDS);
   /* Semicolons delimit where the comma is the decimal mark. */
   h->doubts_point = mixed || s->dialect.delimiter == ';';

@@ -209,8 +209,11 @@ static PetscErrorCode locate(const input_set *set, const char *path, sample *s, 
     return refuse_ragged(set, path, data, h);
   TRY(name_columns(s, header ? header->begin : commented_names(s, data, h->width), one_short, h));
   TRY(table_doubt_marks(s, (int)(data - s->records), h));
-  if (header) h->doubt.line = 0;
-  return header ? OK : table_doubt_first_row(s, data, h);
+  if (header)
+    h->doubt.line = 0;
+  else
+    table_doubt_first_row(s, data, h);
+  return OK;
 }
 
 PetscErrorCode table_header_read(const input_set *set, const char *path, bool by_name, table_header *out)

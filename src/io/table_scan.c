@@ -16,6 +16,7 @@ typedef struct {
   char delimiter, mark;
   missing_codes missing;
   bool settled; /* numbers with `mark` tell nothing new */
+  bool wary;    /* it is not settled, or numbers may be codes */
   bool open_quote;
   int64_t first_line[MARK_KINDS]; /* on this process, or -1 */
 } scanner;
@@ -24,6 +25,11 @@ static void scanner_destroy(scanner *s)
 {
   free_scratch(&s->categories);
   free_scratch(&s->level);
+}
+
+static void settle(scanner *s, bool settled)
+{
+  s->settled = settled, s->wary = !settled || s->missing.count;
 }
 
 static void note_mark(scanner *s, field f)
@@ -35,7 +41,7 @@ static void note_mark(scanner *s, field f)
   for (int k = kind; k <= (doubted && field_is_grouped(f, mark) ? kind : sure); k++)
     if (s->first_line[k] < 0) s->first_line[k] = text_line(&s->scan, f.begin);
   s->mark = *mark;
-  s->settled = s->first_line[sure] >= 0;
+  settle(s, s->first_line[sure] >= 0);
 }
 
 static PetscErrorCode check_marks(MPI_Comm comm, const char *path, const scanner *s)
@@ -132,14 +138,20 @@ static PetscErrorCode take_categories(scanner *s, double *row)
   return OK;
 }
 
+static __attribute__((noinline)) bool needs_attention(const scanner *s, const char *begin, const char *end,
+                                                      double value)
+{
+  return (!s->settled && memchr(begin, s->mark, (size_t)(end - begin))) ||
+         missing_has_number(&s->missing, value);
+}
+
 /* The common case: a bare, finite number. */
 static inline bool take_plain_number(const scanner *s, const char **at, const char *end, double *value,
                                      bool *last)
 {
   const char *begin = skip_padding(*at, s->delimiter), *stop = number_parse(begin, end, s->mark, value);
-  if (stop == begin || !isfinite(*value) || (!s->settled && memchr(begin, s->mark, (size_t)(stop - begin))))
-    return false;
-  if (missing_has_number(&s->missing, *value)) return false;
+  if (stop == begin || !isfinite(*value)) return false;
+  if (PetscUnlikely(s->wary) && needs_attention(s, begin, stop, *value)) return false;
   const char *next = field_finish(stop, s->delimiter, last);
   if (next) *at = next;
   return next != NULL;
@@ -220,7 +232,7 @@ static PetscErrorCode scan_file(MPI_Comm comm, const char *path, const table_hea
   s->header = h, s->delimiter = d->delimiter, s->missing = *d->missing, s->open_quote = false;
   /* A decimal mark that also delimits is one only between quotes, so a bare number then has none. */
   s->mark = !d->decimal ? '.' : d->decimal == d->delimiter ? '\0' : d->decimal;
-  s->settled = d->decimal || (d->delimiter == ',' && !h->doubts_point);
+  settle(s, d->decimal || (d->delimiter == ',' && !h->doubts_point));
   for (int k = 0; k < MARK_KINDS; k++) s->first_line[k] = -1;
   s->scan.quoted = quoted;
   TRY(text_run(comm, path, &h->head, h->body, &s->scan));
