@@ -9,7 +9,10 @@ static bool is_classic(const file_start *start)
 }
 
 #ifndef TIKHO_HAVE_NETCDF
-#define recognise is_classic
+static bool recognise(const file_start *start)
+{
+  return is_classic(start);
+}
 #else
 #include <netcdf.h>
 

@@ -185,7 +185,8 @@ def add_netcdf(batch: Batch, library: Any, form: str) -> None:
             with library.Dataset(path, "a") as file:
                 file.createVariable("edges", "f8", ("time", "side"))[:] = np.c_[d, d + 1]
             batch.reads(path, G, tells={"shape": [2, 3, 0], "notes": "took the variable G"})
-            batch.refuses(f"{batch.write('cut.nc', path.read_bytes()[:-1])}:edges", "truncated")
+            if form.startswith("NETCDF3") or batch.has_hdf5():
+                batch.refuses(f"{batch.write('cut.nc', path.read_bytes()[:-1])}:edges", "truncated")
         batch.reads(path, d, vectors=True)
         batch.reads(f"{path}:/x", [1, 2, 3])
         batch.refuses(f"{path}:A", "no variable 'A'")
