@@ -49,6 +49,13 @@ static PetscErrorCode inspect(const input_set *set, const char *path, const char
   return outcome ? outcome : stored_outline(&s, &out->outline);
 }
 
+/* The names of the variables, with the file held open for a look at each. */
+static PetscErrorCode list_held(const input_set *set, const char *path, stored *held, char **names)
+{
+  if (set->format->hold) TRY(set->format->hold(path, held));
+  return set->format->list(path, names);
+}
+
 static bool lists(const char *names, const char *line)
 {
   const char *at = strstr(names, line);
@@ -60,7 +67,8 @@ static PetscErrorCode choose(const input_set *set, const char *path, char **name
 {
   *variable = set->variable;
   if (*variable || !set->format->list) return OK;
-  TRY(set->format->list(path, names));
+  SCOPED(stored_close) stored held = {0};
+  TRY(list_held(set, path, &held, names));
   if (!set->options.vectors && *names &&
       lists(*names, "Problem.A\n")) { /* SuiteSparse keeps other matrices too */
     *variable = "Problem.A";
@@ -140,7 +148,8 @@ static PetscErrorCode describe_variables(const input_set *set, char **text)
 {
   const char *path = set->paths[0];
   SCOPED(free_scratch) char *names = NULL;
-  if (set->format->list && !set->variable) TRY(set->format->list(path, &names));
+  SCOPED(stored_close) stored held = {0};
+  if (set->format->list && !set->variable) TRY(list_held(set, path, &held, &names));
   findings found;
   if (!names) {
     TRY(inspect(set, path, set->variable, &found));

@@ -2,6 +2,8 @@
 #include "io/doubt.h"
 #include "io/format.h"
 
+static const double LARGEST_SHARE = 0x1p30; /* bytes, so that a look at a file stays fit for a login node */
+
 static void count_row(void *total, int64_t row, int64_t count, const int64_t *columns, const double *values)
 {
   (void)row, (void)columns;
@@ -9,8 +11,13 @@ static void count_row(void *total, int64_t row, int64_t count, const int64_t *co
 }
 
 /* Headers count what is stored: zeros, repeated entries, and one triangle. Only the values tell. */
-static PetscErrorCode count_nonzeros(const input_set *set, int64_t *total)
+static PetscErrorCode count_nonzeros(const input_set *set, const input_outline *o, int64_t *total)
 {
+  int processes;
+  TRY_MPI(MPI_Comm_size(set->comm, &processes));
+  if (o->load_bytes > LARGEST_SHARE * processes)
+    return refuse("at most %" PRId64 "; %.0f processes would count them", o->nonzeros,
+                  ceil(o->load_bytes / LARGEST_SHARE));
   input_options options = set->options;
   options.stream = options.allow_infinite = options.vouched = true;
   matrix *A = NULL;
@@ -28,7 +35,7 @@ static PetscErrorCode describe_matrix(const input_set *set, const input_outline 
     TRY(append_text(text, "%s%" PRId64, k ? " x " : ", the columns from ", o->shape[k]));
   TRY(append_text(text, "\nstorage    %s\n", o->storage == TIKHO_DENSE ? "dense" : "sparse"));
   int64_t nonzeros;
-  const PetscErrorCode outcome = count_nonzeros(set, &nonzeros);
+  const PetscErrorCode outcome = count_nonzeros(set, o, &nonzeros);
   if (outcome == TIKHO_ERR_INPUT) return append_text(text, "nonzeros   not counted: %s\n", tikho_message());
   TRY(outcome);
   return append_text(text, "nonzeros   %" PRId64 "\n", nonzeros);

@@ -163,6 +163,8 @@ static PetscErrorCode deliver_mixed(router *r, const entry *entries, int64_t cou
 static PetscErrorCode deliver(router *r, const entry *entries, int64_t count, int64_t *next,
                               sparse_rows *rows)
 {
+  static const entry none; /* C allows no offset from NULL, not even 0 */
+  if (!entries) entries = &none;
   TRY(deliver_mixed(r, entries, r->run_begin, next, rows));
   place(r, entries + r->run_begin, r->run_end - r->run_begin, next, rows);
   return deliver_mixed(r, entries + r->run_end, count - r->run_end, next, rows);

@@ -38,6 +38,8 @@ struct file_format {
    * the names of the variables, a line each, and is NULL where a file holds only one. */
   PetscErrorCode (*list)(const char *path, char **names);
   PetscErrorCode (*open)(const char *path, const char *variable, stored *out);
+  /* Keeps the file open until `out` is closed, where that speeds up the opening of its variables; or NULL. */
+  PetscErrorCode (*hold)(const char *path, stored *out);
   bool one_reader;
   bool sequential; /* it can be read from front to back, and so from a compressed file */
 };

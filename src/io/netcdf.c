@@ -20,9 +20,17 @@ typedef struct {
   int file, group, id;
 } variable;
 
+/* Opening a netCDF-4 file reads the header of every variable, so variables that are open together share one.
+ */
+static struct {
+  double stamp;
+  int file, users;
+} shared;
+
 static void close_file(variable *v)
 {
-  if (v->file) nc_close(v->file);
+  const bool in_use = shared.users && v->file == shared.file && --shared.users;
+  if (v->file && !in_use) nc_close(v->file);
 }
 
 static void release(void *v)
@@ -34,12 +42,25 @@ static void release(void *v)
 static PetscErrorCode open_file(const char *path, variable *v)
 {
   char absolute[PATH_MAX]; /* which the library cannot take for a URL */
-  int file;
-  const int status = nc_open(realpath(path, absolute) ? absolute : "", NC_NOWRITE, &file);
+  const double stamp = files_stamp(path, NULL);
+  const bool is_open = shared.users && shared.stamp == stamp;
+  if (!is_open) TRY(netcdf_check_length(path, -1, 0));
+  int file = shared.file;
+  const int status =
+      is_open ? NC_NOERR : nc_open(realpath(path, absolute) ? absolute : "", NC_NOWRITE, &file);
   if (status)
     return refuse("%s: netCDF cannot open it: it is truncated or damaged (%s)", path, nc_strerror(status));
+  if (is_open || !shared.users) shared.stamp = stamp, shared.file = file, shared.users++;
   v->file = v->group = file;
   return OK;
+}
+
+static PetscErrorCode hold(const char *path, stored *out)
+{
+  variable *v;
+  NEW(v, 1);
+  out->owner = v, out->release = release;
+  return open_file(path, v);
 }
 
 /* An HDF5 file is netCDF-4 if it has the attribute that the library has written since version 4.4.1. */
@@ -140,12 +161,13 @@ static PetscErrorCode check_length(const char *path, const variable *v, const ra
   nc_inq_format(v->file, &format);
   if (format == NC_FORMAT_NETCDF4 || format == NC_FORMAT_NETCDF4_CLASSIC || !a->m) return OK;
   const int64_t own = record_bytes(v);
-  if (!own) return netcdf_check_length(path, v->id, a->m * a->n * a->type.size, 1, 0);
+  if (!own) return netcdf_check_length(path, v->id, (double)(a->m * a->n * a->type.size));
   int64_t others = 0;
   nc_inq_nvars(v->file, &count);
   for (variable other = {v->file, v->file, 0}; other.id < count && others < INT64_MAX / 4; other.id++)
     if (other.id != v->id) others += (record_bytes(&other) + 3) / 4 * 4;
-  return netcdf_check_length(path, v->id, own, a->m, others ? others + (own + 3) / 4 * 4 : own);
+  const int64_t record = others ? others + (own + 3) / 4 * 4 : own;
+  return netcdf_check_length(path, v->id, (double)(a->m - 1) * (double)record + (double)own);
 }
 
 static bool lists_word(const char *text, const char *word)
@@ -185,10 +207,8 @@ static bool find_variable(char **name, variable *v)
 
 static PetscErrorCode open_variable(const char *path, const char *wanted, stored *out)
 {
-  variable *v;
-  NEW(v, 1);
-  out->owner = v, out->release = release;
-  TRY(open_file(path, v));
+  TRY(hold(path, out));
+  variable *v = out->owner;
   if (!wanted) return refuse("%s: holds no arrays", path);
   SCOPED(free_scratch) char *copy = NULL;
   TRY(append_text(&copy, "%s", wanted));
@@ -243,6 +263,7 @@ const file_format netcdf_format = {.name = "netcdf",
                                    .read = binary_read,
                                    .describe = binary_describe,
                                    .list = list,
+                                   .hold = hold,
                                    .open = open_variable
 #endif
 };

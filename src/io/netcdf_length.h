@@ -2,8 +2,7 @@
 
 #include "io/binary.h"
 
-/* The netCDF library reads zeros past the end of a classic file. This refuses one that ends before the values
- * of a variable do. They take `bytes` in each of `records` records; without a record dimension there is one.
- * Not collective. */
-PetscErrorCode netcdf_check_length(const char *path, int variable, int64_t bytes, int64_t records,
-                                   int64_t record_size);
+/* The netCDF library believes the header of a classic file: it allocates what that promises, and reads zeros
+ * past the end of the file. This refuses a file that ends within its header, or within `span` bytes from the
+ * first value of a variable, which is -1 for none. netCDF-4 passes. Not collective. */
+PetscErrorCode netcdf_check_length(const char *path, int variable, double span);

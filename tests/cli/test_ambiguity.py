@@ -152,6 +152,7 @@ def add_true_nonzeros(batch: Batch) -> None:
         (b"1 1:0 2:3\n", "1"),
         (f"{BANNER}coordinate real general\n{entries}".encode(), "2"),
         (f"{BANNER}coordinate real symmetric\n{entries}".encode(), "3"),
+        (f"{BANNER}coordinate real general\n1900000000 2 1\n1 1 1\n".encode(), "not counted"),
         (b"u,v\na,1\nb,2\n", "not counted"),
     ]:
         line = f"nonzeros   {count}" + ("\n" if count.isdigit() else ":")

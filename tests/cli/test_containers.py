@@ -205,6 +205,8 @@ def test_netcdf(tmp_path: Path) -> None:
         pytest.skip("built without netCDF and HDF5")
     for form in [*(classic if batch.has_netcdf() else []), "NETCDF4"]:
         add_netcdf(batch, library, form)
+    if batch.has_netcdf():  # a list of 2e9 variables
+        batch.refuses(batch.write("A.nc", b"CDF\1" + bytes(20) + b"\0\0\0\x0b\x7f\0\0\0"), "promises")
     with library.Dataset(path := batch.path("A.nc"), "w") as file:
         group = file.createGroup("model/prior")
         axes = group.createDimension("i", 5), group.createDimension("j", 3)
