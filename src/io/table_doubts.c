@@ -27,6 +27,7 @@ typedef struct {
   bool far;       /* in three columns of four, by more than twice the range of the rest */
   bool unlike;    /* four numbers in five below it are written to another precision */
   bool in_step;   /* in some column */
+  bool bounding;  /* no number below its first two is larger, as no index is larger than a size */
 } first_row;
 
 static int decimal_places(double value)
@@ -83,6 +84,7 @@ static void compare_rows(const sample *s, const record *first, first_row *out)
     far += fmax(t->first - t->highest, t->lowest - t->first) > 2 * (t->highest - t->lowest);
     out->in_step |= t->in_step && out->rows_below >= 2;
   }
+  out->bounding = columns[0].highest <= columns[0].first && columns[1].highest <= columns[1].first;
   out->far = out->rows_below >= FEW_ROWS && far && 4 * far >= 3 * out->numbers;
   out->unlike = cells && (5 * finer >= 4 * cells || (integers == cells && first->integers == 0 && places));
 }
@@ -130,11 +132,12 @@ void table_doubt_first_row(const sample *s, const record *r, table_header *h)
                      : names > DOUBT_SLIGHT   ? CAUSE_NAMES
                                               : CAUSE_NONE;
   }
-  if (r->filled != h->width || f.in_step || !table_states_count(s, r, h->triplets, &h->stated_rows)) return;
+  const bool triplets = h->triplets && f.bounding;
+  if (r->filled != h->width || f.in_step || !table_states_count(s, r, triplets, &h->stated_rows)) return;
   const bool many = f.rows_below >= FEW_ROWS;
-  h->count_level = many && (f.unlike || f.far || h->triplets) ? DOUBT_STRONG
-                   : many || f.unlike                         ? DOUBT_FAIR
-                                                              : DOUBT_SLIGHT;
+  h->count_level = many && (f.unlike || f.far || (triplets && f.rows_below >= 2 * FEW_ROWS)) ? DOUBT_STRONG
+                   : many || f.unlike                                                        ? DOUBT_FAIR
+                                                                                             : DOUBT_SLIGHT;
 }
 
 /* A writer of decimals seldom puts 567 beside 1.234, and a writer of thousands must. */

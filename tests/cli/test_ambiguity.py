@@ -46,6 +46,8 @@ def add_first_rows(batch: Batch) -> None:
         path = batch.write("A.txt", table(X, header, delimiter=" "))
         batch.refuses(path, "line 1", "count", "--header")
         batch.reads(path, X, header=True)
+    entries = np.c_[np.arange(12) // 3 + 1, np.arange(12) % 3 + 1, X[:, 0]]
+    batch.refuses(batch.write("A.txt", table(entries, "4 3 12", delimiter=" ")), "count", "'i j value'")
     batch.reads(batch.write("A.csv", table(X, "12,,,")), X, header=True)
     batch.reads(batch.write("A.csv", table(X, "t,u,v,w")), X, header=True)
     for header, cause in ("# y\n12", "count"), ("dose,428,430,432", "'dose'"):
@@ -88,6 +90,7 @@ def add_clean_rows(batch: Batch) -> None:
         np.sort(X) * 0.01 ** np.arange(12)[:, None],
         np.arange(12, -1, -1),
         np.r_[0, X[:, 0]],
+        np.array([[1, 1, 4], [2, 0, 1], [0, 3, 3], [1, 2, 0], [5, 1, 1]]),
         np.array([3, 1.5, 2.5, 4.25]),
     ]:
         for delimiter in ",", " ":
