@@ -65,6 +65,18 @@ static PetscErrorCode make_operand(problem *p, const block *weights)
       &p->e.A);
 }
 
+static PetscErrorCode measure_shift(problem *p, const block *explained)
+{
+  double sizes[2] = {0};
+  for (int64_t i = 0; i < explained->rows->count; i++) {
+    sizes[0] = fmax(sizes[0], fabs(explained->values[i]));
+    for (int64_t t = 0; t < p->targets; t++) sizes[1] = fmax(sizes[1], fabs(block_row(&p->in->B, i)[t]));
+  }
+  TRY(reduce_all(explained->rows->comm, MPI_MAX, 2, sizes));
+  p->shift_growth = sizes[1] > 0 ? sizes[0] / sizes[1] : 0;
+  return OK;
+}
+
 /* B <- D_r (B - A origin - 1 means^T) / data_scale */
 static PetscErrorCode make_targets(problem *p, int64_t width)
 {
@@ -78,6 +90,7 @@ static PetscErrorCode make_targets(problem *p, int64_t width)
     for (int64_t t = 0; t < p->targets; t++)
       block_row(B, i)[t] = block_row(&in->B, i)[t] - explained.values[i];
   NEW(p->target_means, width);
+  if (problem_is_shifted(p)) TRY(measure_shift(p, &explained));
   if (in->intercept)
     TRY(intercept_centre_targets(p));
   else

@@ -19,6 +19,7 @@ typedef struct {
   block centres;            /* what the operand subtracts from the rows: a column for each group of them */
   int *groups;              /* of the local rows; NULL if all are in one, whose centre is the mean */
   double centring_error;    /* what centring has cost the small rows, where it had to subtract a large one */
+  double shift_growth;      /* the size of A origin over that of b, which loses as many digits */
   double *target_means;
   int64_t untouched, constant; /* columns that are zero, and others that the intercept accounts for */
 } problem;

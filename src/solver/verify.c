@@ -53,8 +53,9 @@ PetscErrorCode solver_verify(solver *s, const solutions *x, bool *converged)
   const bool direct = s->plan.method->direct;
   for (int64_t j = 0; j < x->pairs.count; j++) {
     const bool failed = converged[j] && errors[j] > tolerance(s);
-    const bool inexact = direct ? errors[j] > direct_error || cancellation[j] > much_cancellation
-                                : !converged[j] && !s->options.max_iterations;
+    const bool cancelled = fmax(cancellation[j], s->problem.shift_growth) > much_cancellation;
+    const bool inexact =
+        direct ? errors[j] > direct_error || cancelled : !converged[j] && !s->options.max_iterations;
     if (failed) w->failed_check = fmax(w->failed_check, errors[j]);
     if ((failed || inexact) && !x->lower) w->retry = more_careful(s);
     converged[j] = converged[j] && !failed;

@@ -55,16 +55,17 @@ static PetscErrorCode row_sizes(const scales *s, const layout *rows, block *out)
   return OK;
 }
 
-static PetscErrorCode find_slack(const problem *p, const fit *f, const block *basis, leverages *out)
+/* Makes 1 - h by subtraction, and gives the least. */
+static PetscErrorCode subtract_leverages(const problem *p, const block *U, block *slack, double *least)
 {
-  EMPTY_BLOCK(sizes);
-  double *slack = out->slack.values;
-  for (int64_t i = 0; i < basis->rows->count; i++) {
-    slack[i] = 1 - intercept_leverage(p, i);
-    for (int64_t j = 0; j < basis->width; j++) slack[i] -= pow(block_row(&out->U, i)[j], 2);
+  TRY(block_create(U->rows, 1, slack));
+  *least = 1;
+  for (int64_t i = 0; i < U->rows->count; i++) {
+    slack->values[i] = 1 - intercept_leverage(p, i);
+    for (int64_t j = 0; j < U->width; j++) slack->values[i] -= block_row(U, i)[j] * block_row(U, i)[j];
+    *least = fmin(*least, slack->values[i]);
   }
-  if (f->stiff) TRY(row_sizes(&p->e.scales, basis->rows, &sizes));
-  return refine_small_shares(basis, &(share_space){enter, &p->e, sizes.values}, slack);
+  return reduce_all(U->rows->comm, MPI_MIN, 1, least);
 }
 
 PetscErrorCode leverages_create(const problem *p, fit *f, const block *U, int64_t first, int64_t count,
@@ -76,15 +77,21 @@ PetscErrorCode leverages_create(const problem *p, fit *f, const block *U, int64_
   if (e->reflectors.values) TRY(equations_project(e, &basis));
   TRY(block_duplicate(&basis, &out->U));
   TRY(equations_leave_rows(e, &out->U));
-  if (has_huge_columns(e) && !has_uneven_rows(&e->scales) && !e->reflectors.values)
+  double least;
+  TRY(subtract_leverages(p, &out->U, &out->slack, &least));
+  for (int round = 0; has_huge_columns(e) && least < 0.01 && round < 3; round++) /* each gains 16 digits */
     TRY(polish_by_columns(p, f, &out->U));
-  TRY(block_create(U->rows, 1, &out->slack));
-  if (U->width >= f->freedom) return block_create(U->rows, count, &out->outside);
+  if (U->width >= f->freedom) {
+    block_scale(&out->slack, 0);
+    return block_create(U->rows, count, &out->outside);
+  }
 
   TRY(block_columns(&e->B, first, count, &out->outside));
   TRY(project_out(&basis, &out->outside, NULL));
   TRY(equations_leave_rows(e, &out->outside));
-  TRY(find_slack(p, f, &basis, out));
+  EMPTY_BLOCK(sizes);
+  if (f->stiff) TRY(row_sizes(&e->scales, U->rows, &sizes));
+  TRY(refine_small_shares(&basis, &(share_space){enter, e, sizes.values}, out->slack.values));
   for (int64_t i = 0; i < U->rows->count; i++)
     if (out->slack.values[i] == 0) memset(block_row(&out->outside, i), 0, (size_t)count * sizeof(double));
   return OK;
