@@ -114,7 +114,7 @@ PetscErrorCode answer_choices(solver *s)
     c->solution_norm = problem_penalty_unit(p) * sqrt(penalty[t]);
     c->intercept = s->in.intercept ? intercept[t] : NAN;
     c->error = error[t];
-    c->converged = converged[t];
+    c->converged = converged[t] && !(w->findings[t] & IN_GAP);
     if (solver_bounded(s)) c->dof = outcomes[t].dof + s->in.intercept;
     c->noise_std = noise_of(s, c, isnan(c->dof) ? unbounded_dof : c->dof);
   }

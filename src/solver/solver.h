@@ -21,6 +21,7 @@ typedef struct {
   tikho_point *goal;
   prediction_errors validation; /* of the goal's points, by folds or on the held-out set */
   double *history[2];           /* iterations, and estimated errors */
+  double required_alpha;        /* an automatic search may not stop above it; found again on resuming */
 } search;
 
 /* What judging a target's scores found, besides its choice. */
@@ -29,7 +30,8 @@ typedef enum {
   RULE_FAILED = 2,
   UNSCORED = 4,
   NEAR_TOP = 8,
-  EXTRA_UNCONVERGED = 16 /* x has converged, but something else that was asked for has not */
+  EXTRA_UNCONVERGED = 16, /* x has converged, but something else that was asked for has not */
+  IN_GAP = 32             /* the search could not reach the alphas at which smaller columns count */
 } finding;
 
 /* What one sweep owns. */
