@@ -96,10 +96,10 @@ static PetscErrorCode from_axis(const tikho_axis *a, double otherwise, scale *s)
 }
 
 /* Decades of sigma^2 from the largest to the smallest known. Without a model, all that doubles can
- * resolve. */
+ * resolve, and as far as the smallest column. */
 static double decades(const grid_basis *b)
 {
-  if (!b->model) return 12;
+  if (!b->model) return b->smallest > 0 ? fmin(100, 8 + 2 * fmax(2, log10(b->sigma_max / b->smallest))) : 12;
   return b->model->count ? fmin(60, 2 * fmax(0, log10(b->sigma_max / b->model->sigma[b->model->count - 1])))
                          : 0;
 }

@@ -19,6 +19,7 @@ typedef struct {
   double sigma_max;
   double alpha_factor, sigma_factor; /* the equations' alpha and sigma over the user's */
   int64_t headroom;                  /* more points above the usual top of an automatic alpha */
+  double smallest;                   /* the norm of the smallest column, if it is far below the rest; or 0 */
   bool positive;                     /* an automatic alpha stops short of 0 */
 } grid_basis;
 

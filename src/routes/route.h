@@ -55,9 +55,10 @@ static inline fit fit_unstarted(const fit_methods *methods, const equations *e, 
                .method = method};
 }
 
-extern const route svd_route;     /* any L */
-extern const route gram_route;    /* any L; turns into svd_route where it would lose accuracy */
-extern const route saved_route;   /* L = I, from the demand's triplets */
-extern const route partial_route; /* L = I */
-extern const route lsqr_route;    /* L = I */
-extern const route stacked_route; /* any L: "lsqr" on [A; sqrt(alpha) L], one alpha at a time */
+extern const route svd_route;          /* any L */
+extern const route gram_route;         /* any L; turns into svd_route where it would lose accuracy */
+extern const route saved_route;        /* L = I, from the demand's triplets */
+extern const route partial_route;      /* L = I */
+extern const route lsqr_route;         /* L = I */
+extern const route stacked_route;      /* any L: "lsqr" on [A; sqrt(alpha) L], one alpha at a time */
+extern const route equilibrated_route; /* the same, for columns or rows of very different sizes */

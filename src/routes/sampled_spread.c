@@ -4,6 +4,8 @@
 #include "routes/sampled_spread.h"
 
 #include "parallel/random.h"
+#include "routes/size_range.h"
+#include "routes/stacked/equilibrated.h"
 #include "routes/stacked/survey.h"
 
 enum { SAMPLES = 128 }; /* of each kind: a deviation then has a standard error of about 6% */
@@ -11,6 +13,7 @@ enum { SAMPLES = 128 }; /* of each kind: a deviation then has a standard error o
 
 typedef struct {
   stack stack;
+  equilibrated solver; /* made if the sizes differ too much for the stack as it is */
   uint64_t stream;
   double alpha, tol;
   block sums; /* of the variance's samples and of their squares, then the same of the resolution's */
@@ -36,6 +39,15 @@ static bool exact(const sampler *p, int64_t kind)
   return (kind ? p->stack.A->columns->size : stack_height(&p->stack)) <= SAMPLES;
 }
 
+/* Among columns of very different sizes, z_j is divided by the norm of its column, and x_j multiplied.
+ * Otherwise the large columns' parts would drown the resolution of the others. */
+static double column_size(const sampler *p, int64_t j)
+{
+  const column_norms *n = p->solver.scaled.norms;
+  const double size = n ? hypot(n[j].light, sqrt(p->alpha) * n[j].penalty) : 1;
+  return size > 0 ? size : 1;
+}
+
 static PetscErrorCode prepare(void *context, int64_t number, job *out, block *b, block *d, block *x)
 {
   const sampler *p = context;
@@ -44,10 +56,15 @@ static PetscErrorCode prepare(void *context, int64_t number, job *out, block *b,
     fill(p, number, 0, stack_height(&p->stack), b);
     fill(p, number, b->rows->size, stack_height(&p->stack), d);
     block_scale(d, p->alpha > 0 ? 1 / sqrt(p->alpha) : 0);
+    if (p->solver.d) { /* this bounds the error of each x_j by tol times its deviation */
+      out->by_objective = true;
+      out->tol /= sqrt((double)stack_height(&p->stack));
+    }
     return OK;
   }
   SCRATCH_BLOCK(z, x->rows, 1);
   fill(p, number, 0, z.rows->size, &z);
+  for (int64_t j = 0; j < z.rows->count; j++) z.values[j] /= column_size(p, j);
   return matrix_multiply(p->stack.A, &z, b);
 }
 
@@ -58,7 +75,7 @@ static PetscErrorCode finish(void *context, const lane *done, const block *x)
   SCRATCH_BLOCK(z, x->rows, 1);
   if (kind) fill(p, done->number, 0, z.rows->size, &z);
   for (int64_t j = 0; j < x->rows->count; j++) {
-    const double sample = x->values[j] * (kind ? z.values[j] : x->values[j]);
+    const double sample = x->values[j] * (kind ? z.values[j] * column_size(p, j) : x->values[j]);
     block_row(&p->sums, j)[2 * kind] += sample;
     block_row(&p->sums, j)[2 * kind + 1] += sample * sample;
   }
@@ -80,13 +97,19 @@ PetscErrorCode sampled_spread(const equations *e, const demand *d, int64_t count
                               spread_estimate *out, bool *converged)
 {
   sampler p = {.stream = random_stream(d->seed, "spread"), .tol = d->tol, .converged = true};
-  TRY(stack_create_surveyed(e, d, &p.stack));
+  size_range range;
+  TRY(size_range_of(e, &range));
+  bool uneven = e->L && size_range_exceeds(&range, PLAIN_SPAN);
+  for (int64_t t = 0; t < count; t++) uneven |= points[t].alpha < size_range_least_alpha(&range, PLAIN_SPAN);
+  TRY(uneven ? stack_create(e, d, &p.stack) : stack_create_surveyed(e, d, &p.stack));
+  if (uneven) TRY(equilibrated_create(e, d, &p.solver));
+  const job_queue queue = {2 * SAMPLES, prepare, finish, &p};
   SCRATCH(bool, filled, count);
   for (int64_t first = 0; first < count; first++) {
     if (filled[first]) continue;
     p.alpha = points[first].alpha;
     TRY(block_create(e->A->columns, 4, &p.sums));
-    TRY(lanes_solve(&p.stack, d, &(job_queue){2 * SAMPLES, prepare, finish, &p}));
+    TRY(uneven ? equilibrated_solve(&p.solver, &queue) : lanes_solve(&p.stack, d, &queue));
     for (int64_t t = first; t < count; t++) {
       if (points[t].alpha != p.alpha) continue;
       summarise(&p, 0, &out->variance, &out->variance_error, t);
@@ -96,5 +119,6 @@ PetscErrorCode sampled_spread(const equations *e, const demand *d, int64_t count
     block_destroy(&p.sums);
   }
   *converged = p.converged;
+  TRY(equilibrated_destroy(&p.solver));
   return stack_destroy(&p.stack);
 }

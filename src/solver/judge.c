@@ -130,9 +130,10 @@ static PetscErrorCode judge_batch(court *j, int64_t first, int64_t count)
       add_to_mean(&t, row, (double)s->problem.targets, &j->mean);
     else if (s->sweep.choices)
       decide(j, &t, row, first + row, first + row + 1);
-    for (int64_t i = 0; !s->sweep.choices && grid_automatic(s->sweep.wanted) && i < t.point_count; i++)
-      if (table_row(&t, CONVERGED, row)[i] != 1)
-        j->reach = t.point_count; /* with nothing to choose, all is wanted */
+    const bool all_wanted = !s->sweep.choices || !grid_automatic(s->sweep.wanted);
+    for (int64_t i = 0; all_wanted && i < t.point_count; i++)
+      if (table_row(&t, CONVERGED, row)[i] != 1 || (t.values[CV] && isnan(table_row(&t, CV, row)[i])))
+        j->reach = t.point_count;
   }
   return t.values[ERROR] ? columns_record_errors(s, &t) : OK;
 }
@@ -154,6 +155,16 @@ static PetscErrorCode find_ties(court *j)
   return OK;
 }
 
+/* The first point of an automatic grid at or below the required alpha, or else the last. */
+static int64_t required_point(const sweep *w)
+{
+  if (!grid_alpha_automatic(w->wanted)) return 0;
+  int64_t i = 0;
+  while (i + w->grid.ranks < w->grid.count && w->grid.points[i].alpha > w->search.required_alpha)
+    i += w->grid.ranks;
+  return i;
+}
+
 static PetscErrorCode open_court(solver *s, court *j)
 {
   sweep *w = &s->sweep;
@@ -167,6 +178,7 @@ static PetscErrorCode open_court(solver *s, court *j)
                                   (w->wanted->steps.automatic || grid_alpha_automatic(w->wanted)),
                      .more_ranks = w->wanted->rank.automatic && !s->fit->complete,
                      .dear = !s->fit->methods->describe,
+                     .required = required_point(w),
                      .window = r && r->standard_error ? 10.1 : 101};
   NEW(j->scores, w->grid.count);
   NEW(j->allowed, w->grid.count);

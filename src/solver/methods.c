@@ -13,11 +13,24 @@ const method methods[METHODS] = {
 
 const method saved_method = {"svd", "saved singular triplets", &saved_route, NULL, true, true};
 
+const method equilibrated_method = {"scaled lsqr",
+                                    "LSQR with equilibrated columns, one alpha at a time",
+                                    &equilibrated_route,
+                                    &equilibrated_route,
+                                    false,
+                                    false};
+
 const method *method_named(const char *name)
 {
+  if (!strcmp(name, equilibrated_method.name)) return &equilibrated_method;
   for (int i = 0; i < METHODS; i++)
     if (!strcmp(methods[i].name, name)) return &methods[i];
   return NULL;
+}
+
+bool method_has_model(const method *m, const tikho_outline *outline)
+{
+  return m->truncates || (m == &methods[LSQR] && !outline->penalty);
 }
 
 const char *method_lacks(const method *m, const tikho_outline *outline, const demand *d)
@@ -30,7 +43,7 @@ const char *method_lacks(const method *m, const tikho_outline *outline, const de
   if (m->truncates) return NULL;
   if (d->truncation) return "a truncation";
   if (d->vectors) return "singular vectors";
-  if (outline->penalty && d->quantities & (SET(RISK) | SET(LOG_DET)))
+  if (!method_has_model(m, outline) && d->quantities & (SET(RISK) | SET(LOG_DET)))
     return "this rule with a penalty other than the identity (gcv, rgcv or cv would do)";
   return NULL;
 }

@@ -1,7 +1,6 @@
 #include "solver/plan.h"
 
 #include "parallel/memory.h"
-#include "problem/problem.h"
 
 enum { MAX_PROCESSES = 1 << 20 };
 static const double brief = 0.3;     /* seconds: an exact route this quick is never passed over */
@@ -36,7 +35,8 @@ static candidate consider(const request *r, const method *m)
 {
   candidate c = {.plan = {.method = m,
                           .route = r->outline->penalty ? m->general : m->route,
-                          .rule = request_rule(r, m)}};
+                          .rule = request_rule(r, m),
+                          .range = r->range}};
   c.plan.demand = request_demand(r, c.plan.rule);
   c.lacks = method_lacks(m, r->outline, &c.plan.demand);
   if (c.lacks) return c;
@@ -46,7 +46,7 @@ static candidate consider(const request *r, const method *m)
   const route_cost cost = c.plan.route->cost(&work, &c.plan.demand);
   const bool folded = c.plan.demand.quantities & SET(CV); /* a fold's fit lives beside the whole one */
   c.seconds = cost.seconds, c.iterations = cost.iterations;
-  c.plan.shown = (tikho_plan){.method = m->name,
+  c.plan.shown = (tikho_plan){.method = m == &equilibrated_method ? methods[LSQR].name : m->name,
                               .rule = c.plan.rule ? c.plan.rule->name : "none",
                               .grid_rows = cost.grid_rows,
                               .grid_columns = cost.grid_columns,
@@ -72,7 +72,7 @@ static double direct_allowance(const request *r, const candidate *direct, const 
   const double guess = iterative->seconds;
   if (iterative->plan.method->truncates) return guess;
   if (storage_is_dense(r->outline->storage)) return 10 * guess; /* a sketch may end the reduction early */
-  if (r->outline->penalty) return 2 * guess;
+  if (!method_has_model(iterative->plan.method, r->outline)) return 2 * guess;
   const bool better = direct->plan.rule != iterative->plan.rule || r->options->uncertainty;
   return fmax(0.15 * guess, better ? fmin(2 * guess, tolerable) : 0); /* the fallback covers a long run */
 }
@@ -87,9 +87,40 @@ static candidate best_direct(const request *r)
 static candidate with_fallback(candidate iterative, const candidate *direct)
 {
   if (!fits(direct)) return iterative;
-  iterative.plan.fallback = direct->plan.method;
-  iterative.plan.patience = iterative.iterations * direct->seconds / iterative.seconds;
+  plan *p = &iterative.plan;
+  p->fallback = direct->plan.method;
+  p->patience = iterative.iterations * direct->seconds / iterative.seconds;
+  if (p->method == &equilibrated_method && !p->demand.max_iterations) /* it does not pause within a job */
+    p->demand.max_iterations = (int64_t)fmin(fmax(p->patience, 1000), 20000);
   return iterative;
+}
+
+double plan_required_alpha(const size_range *range)
+{
+  return size_range_has_gap(range) ? range->bulk * range->bulk : INFINITY;
+}
+
+/* Whether the sweep is sure to need an alpha at which the sizes differ too much for plain lsqr. With a
+ * general L, that route's survey alone would. */
+static bool needs_equilibration(const request *r)
+{
+  const double least = size_range_least_alpha(&r->range, PLAIN_SPAN);
+  const tikho_axis *alphas = &r->grid->alpha;
+  for (int64_t i = 0; i < alphas->count; i++)
+    if (scaled_alpha(alphas->values[i], r->alpha_factor) < least) return true;
+  return (r->outline->penalty || grid_alpha_automatic(r->grid)) && plan_required_alpha(&r->range) < least;
+}
+
+/* The method, or its equilibrated form if it has one that is needed and serves. */
+static candidate in_best_form(const request *r, const method *m, bool settled)
+{
+  candidate c = consider(r, m);
+  if (m != &methods[LSQR] || !size_range_exceeds(&r->range, UNEVEN)) return c;
+  const candidate equilibrated = consider(r, &equilibrated_method);
+  if (!fits(&equilibrated)) return c;
+  if (!settled && needs_equilibration(r)) return equilibrated;
+  c.plan.for_small_alpha = &equilibrated_method;
+  return c;
 }
 
 static candidate choose(const request *r, const method *settled)
@@ -97,17 +128,21 @@ static candidate choose(const request *r, const method *settled)
   if (r->outline->svd)
     return because(consider(r, &saved_method), "the singular triplets were saved earlier", "");
   if (!is_auto(r->options->method))
-    return because(consider(r, method_named(r->options->method)), "as asked", "");
+    return because(in_best_form(r, settled ? settled : method_named(r->options->method), settled), "as asked",
+                   "");
   const candidate direct = best_direct(r);
-  if (settled) return settled->direct ? consider(r, settled) : with_fallback(consider(r, settled), &direct);
+  if (settled)
+    return settled->direct ? consider(r, settled) : with_fallback(in_best_form(r, settled, true), &direct);
 
   const bool triplets = direct.plan.demand.truncation || direct.plan.demand.vectors;
-  const candidate iterative = consider(r, &methods[triplets ? PARTIAL : LSQR]);
+  const candidate iterative = in_best_form(r, &methods[triplets ? PARTIAL : LSQR], false);
   if (iterative.lacks) return because(direct, "only a dense reduction serves ", iterative.lacks);
   if (!fits(&direct))
     return iterative.plan.shown.bytes < direct.plan.shown.bytes
                ? because(iterative, "a dense reduction would not fit in memory", "")
                : direct;
+  if (iterative.plan.method == &methods[LSQR] && needs_equilibration(r))
+    return because(direct, "the columns or rows differ too much in size for lsqr with this rule", "");
   const double allowed = fmax(brief, direct_allowance(r, &direct, &iterative));
   if (!fits(&iterative) || direct.seconds < allowed)
     return because(direct,
@@ -131,7 +166,8 @@ bool plan_gives_up(const plan *p, const fit *f, bool final_goal)
 static int suggest_processes(const request *r)
 {
   tikho_outline outline = *r->outline;
-  const request trial = {&outline, r->options, r->grid, r->budget};
+  request trial = *r;
+  trial.outline = &outline;
   int best = 0;
   double seconds = INFINITY;
   for (outline.processes = 1; outline.processes <= MAX_PROCESSES && seconds > long_run;
@@ -166,11 +202,14 @@ static PetscErrorCode refuse_size(const request *r, const tikho_plan *p)
                 p->method, ceil(p->bytes / 0x1p20), r->outline->processes, p->budget / 0x1p20, remedy);
 }
 
-PetscErrorCode plan_create(MPI_Comm comm, const tikho_outline *outline, const tikho_options *options,
-                           const tikho_grid *wanted, const method *settled, plan *out)
+PetscErrorCode plan_create(MPI_Comm comm, const tikho_outline *outline, const problem *p,
+                           const tikho_options *options, const tikho_grid *wanted, const method *settled,
+                           plan *out)
 {
-  request r = {outline, options, wanted, options->memory};
+  request r = {outline, options, wanted, .budget = options->memory};
   TRY(request_check(&r));
+  if (p) TRY(size_range_of(&p->e, &r.range));
+  r.alpha_factor = p ? problem_alpha_factor(p) : 1;
   if (r.budget == 0) TRY(memory_budget(comm, &r.budget));
   const candidate c = choose(&r, settled);
   if (c.lacks) return refuse_method(&r, &c);
@@ -183,7 +222,7 @@ PetscErrorCode tikho_make_plan(MPI_Comm comm, const tikho_outline *outline, cons
                                const tikho_grid *wanted, tikho_plan *out)
 {
   plan p = {0};
-  const PetscErrorCode outcome = plan_create(comm, outline, options ? options : &(tikho_options){0},
+  const PetscErrorCode outcome = plan_create(comm, outline, NULL, options ? options : &(tikho_options){0},
                                              wanted ? wanted : &(tikho_grid){0}, NULL, &p);
   *out = p.shown;
   return outcome;

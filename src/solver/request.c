@@ -99,8 +99,8 @@ const rule *request_rule(const request *r, const method *m)
   if (one_point(r)) return NULL;
   if (r->options->one_se) return rule_named(m->direct ? "loo" : "cv");
   if (outline->intercept) return rule_named(m->direct ? "loo" : "gcv");
-  if (outline->penalty) return rule_named(!m->direct ? "mgcv" : outline->m < outline->n ? "loo" : "decay");
-  return rule_named("decay");
+  if (!method_has_model(m, outline)) return rule_named("mgcv");
+  return rule_named(outline->penalty && outline->m < outline->n ? "loo" : "decay");
 }
 
 demand request_demand(const request *r, const rule *decider)

@@ -1,6 +1,7 @@
 /* What the user's options and grid ask of a route. Not collective. */
 #pragma once
 
+#include "routes/size_range.h"
 #include "solver/methods.h"
 
 typedef struct {
@@ -8,6 +9,8 @@ typedef struct {
   const tikho_options *options;
   const tikho_grid *grid;
   double budget;
+  size_range range;    /* zeroed when only the outline is known */
+  double alpha_factor; /* the equations' alpha over the user's */
 } request;
 
 /* Whether a method or rule is left to us. */

@@ -1,6 +1,7 @@
 /* The only loop: set a goal, advance the fit to it, judge the grid, and go on while a choice could still
  * move. */
 #include "solver/consensus.h"
+#include "solver/small_columns.h"
 
 enum { HEADROOM_STEP = 4, MAX_HEADROOM = 32 }; /* in points */
 
@@ -23,17 +24,48 @@ static PetscErrorCode note_error(search *h, const fit *f)
   return OK;
 }
 
+static PetscErrorCode start_over(solver *s, const method *m)
+{
+  const double required = s->sweep.search.required_alpha;
+  search_destroy(&s->sweep.search);
+  s->sweep.search = (search){.required_alpha = required};
+  return solver_change_method(s, m);
+}
+
 /* The search starts over, on the direct route. */
 static PetscErrorCode fall_back(solver *s)
 {
-  const char *abandoned = s->plan.method->name;
+  const char *abandoned = s->plan.shown.method;
   const int64_t iterations = s->fit->iterations;
-  search_destroy(&s->sweep.search);
-  s->sweep.search = (search){0};
-  TRY(solver_change_method(s, s->plan.fallback));
+  TRY(start_over(s, s->plan.fallback));
   snprintf(s->plan.shown.reason, sizeof s->plan.shown.reason,
            "%s had not finished after %" PRId64 " iterations", abandoned, iterations);
   return OK;
+}
+
+/* The search starts over, on a route that minds the sizes of columns and rows. A direct one keeps the rule.
+ */
+static PetscErrorCode mind_sizes(solver *s)
+{
+  TRY(start_over(s, s->plan.fallback ? s->plan.fallback : s->plan.for_small_alpha));
+  snprintf(s->plan.shown.reason, sizeof s->plan.shown.reason, "%s%s",
+           is_auto(s->options.method) ? "" : "as asked; ", "the columns or rows differ greatly in size");
+  return OK;
+}
+
+static bool goal_is_below_plain_span(const solver *s)
+{
+  const search *h = &s->sweep.search;
+  return h->state.count &&
+         h->goal[h->state.count - 1].alpha < size_range_least_alpha(&s->plan.range, PLAIN_SPAN);
+}
+
+/* Among sizes that differ greatly, what plain lsqr takes for a shared null vector may only be a small one. */
+static bool must_mind_sizes(const solver *s)
+{
+  if (s->plan.method != &methods[LSQR] || (!s->plan.for_small_alpha && !s->plan.fallback)) return false;
+  return goal_is_below_plain_span(s) ||
+         (s->fit->shared_null && size_range_exceeds(&s->plan.range, PLAIN_SPAN));
 }
 
 static fit_goal current_goal(const solver *s)
@@ -51,7 +83,8 @@ static fit_goal current_goal(const solver *s)
 static PetscErrorCode meet_goal(solver *s)
 {
   search *h = &s->sweep.search;
-  while (!h->state.met) {
+  while (!h->state.met || must_mind_sizes(s)) {
+    if (must_mind_sizes(s)) TRY(mind_sizes(s));
     const fit_goal goal = current_goal(s);
     TRY(s->fit->methods->advance(s->fit, &goal, &h->state.met));
     TRY(share_progress(s));
@@ -69,10 +102,11 @@ static PetscErrorCode lay_out_grid(solver *s)
   const bool modelled = f->methods->describe && (grid_automatic(wanted) || wanted->cutoff.count);
   spectrum model;
   if (modelled) TRY(f->methods->describe(f, 0, 1, &model));
-  const grid_basis basis = {
-      modelled ? &model : NULL,          f->sigma_max,
-      problem_alpha_factor(&s->problem), s->in.penalty_scale / s->problem.matrix_scale,
-      s->sweep.search.state.headroom,    .positive = solver_bounded(s) /* which alpha makes unique */};
+  const double smallest = s->plan.method == &equilibrated_method ? s->plan.range.smallest : 0;
+  const grid_basis basis = {modelled ? &model : NULL,          f->sigma_max,
+                            problem_alpha_factor(&s->problem), s->in.penalty_scale / s->problem.matrix_scale,
+                            s->sweep.search.state.headroom,    smallest,
+                            .positive = solver_bounded(s) /* which alpha makes unique */};
   grid_destroy(&s->sweep.grid);
   TRY(grid_create(wanted, &basis, &s->sweep.grid));
   return share_grid(s);
@@ -149,7 +183,26 @@ static bool needs_headroom(const solver *s)
   return near_top && !s->fit->methods->describe && w->search.state.headroom < MAX_HEADROOM;
 }
 
-PetscErrorCode search_run(solver *s)
+/* Before an automatic search for alpha stops, small columns may send it further. */
+static PetscErrorCode judge_with_small_columns(solver *s, int64_t *reach)
+{
+  sweep *w = &s->sweep;
+  search *h = &w->search;
+  TRY(judge_grid(s, reach));
+  TRY(share_choices(s, reach));
+  if (*reach || s->fit->complete || !w->choices || !grid_alpha_automatic(w->wanted) ||
+      !size_range_exceeds(&s->plan.range, UNEVEN))
+    return OK;
+  double needed;
+  TRY(small_columns_need(s, fmin(h->required_alpha, h->goal[h->state.count - 1].alpha), &needed));
+  if (isinf(needed)) return OK;
+  h->required_alpha = needed;
+  TRY(judge_grid(s, reach));
+  return share_choices(s, reach);
+}
+
+/* *settled: every point that matters has converged. */
+static PetscErrorCode search_on_this_route(solver *s, bool *settled)
 {
   sweep *w = &s->sweep;
   search *h = &w->search;
@@ -169,8 +222,8 @@ PetscErrorCode search_run(solver *s)
     const double start = MPI_Wtime();
     int64_t reach;
     TRY(validate(s));
-    TRY(judge_grid(s, &reach));
-    TRY(share_choices(s, &reach));
+    TRY(judge_with_small_columns(s, &reach));
+    *settled = !reach;
     w->result.seconds.sweep += MPI_Wtime() - start;
     const bool stalled = !advanced && reach <= h->state.count;
     if (closed || !reach || stalled) {
@@ -181,4 +234,25 @@ PetscErrorCode search_run(solver *s)
     }
     TRY(set_goal(s, reach, false));
   }
+}
+
+/* An iteration that ends unsettled hands over to a route that can do better, unless the user's limit ended
+ * it. If there is none, a choice among sizes that differ greatly may be anywhere on a plateau, and is no
+ * answer. */
+PetscErrorCode search_run(solver *s)
+{
+  sweep *w = &s->sweep;
+  w->search.required_alpha = plan_required_alpha(&s->plan.range);
+  for (;;) {
+    bool settled;
+    TRY(search_on_this_route(s, &settled));
+    for (int64_t t = 0; w->choices && t < w->result.targets; t++) settled &= w->choices[t].converged;
+    if (settled || s->plan.method->direct) return OK;
+    if (s->options.max_iterations || (!s->plan.fallback && !s->plan.for_small_alpha)) break;
+    TRY(s->plan.fallback ? fall_back(s) : mind_sizes(s));
+  }
+  const bool in_gap = isfinite(w->search.required_alpha) || goal_is_below_plain_span(s);
+  for (int64_t t = 0; in_gap && w->choices && t < w->result.targets; t++)
+    if (w->findings[t] & UNSETTLED && grid_automatic(w->wanted)) w->findings[t] |= IN_GAP;
+  return OK;
 }

@@ -166,7 +166,7 @@ static bool serves(const plan *old, const plan *new)
 static PetscErrorCode make_plan(const solver *s, const tikho_grid *wanted, const method *settled, plan *out)
 {
   const tikho_outline outline = outline_of(s);
-  TRY(plan_create(s->comm, &outline, &s->options, wanted, settled, out));
+  TRY(plan_create(s->comm, &outline, &s->problem, &s->options, wanted, settled, out));
   out->demand.U = s->given.U, out->demand.sigma = s->given.sigma, out->demand.V = s->given.V;
   out->demand.svd_scale = s->problem.matrix_scale;
   out->demand.thorough = s->thorough;

@@ -93,6 +93,7 @@ verdict verdict_reach(const terms *t, const curve *c, double *scores, bool *allo
   if (t->open_alpha && !t->one_se && p.index >= 0) v.shift = pick_refine(t->rule, c, scores, allowed, p);
   const pick plain = t->one_se ? pick_point(t->rule, c, scores, allowed, false) : p;
   if (t->open_alpha) v.reach = alpha_reach(t, c, scores, allowed, plain);
+  if (t->required && !converged(c, t->required)) v.reach = max64(v.reach, t->required + 1);
   v.near_top = t->open_alpha && v.index <= 2 * g->ranks &&
                c->values[RESIDUAL][0] > 1.001 * c->values[RESIDUAL][g->ranks];
   if (t->more_ranks && (p.failed || 2 * g->points[plain.index].rank + 8 > g->ranks)) v.reach = g->count + 1;

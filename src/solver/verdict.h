@@ -13,6 +13,7 @@ typedef struct {
   bool more_ranks;     /* the rank is automatic, and the spectrum is not complete */
   bool dear;           /* each point costs a solve, and a smaller alpha a longer one */
   int64_t known_ranks; /* no truncation lies beyond this one */
+  int64_t required;    /* a point that must converge before any choice is settled, or 0 */
   double window;       /* the ratio of alpha below a choice in which no point may be better */
 } terms;
 

@@ -74,7 +74,8 @@ static double error_bound(const damped *d)
  * test. Its error is up to the condition number times as large, so it asks for tol^2. */
 static double backward_ratio(const damped *d, const stopping *stop)
 {
-  const double asked = d->alpha == 0 ? fmin(stop->tol * stop->tol, 1e-8) * stop->sigma_max : 0;
+  const double asked =
+      d->alpha == 0 && !stop->uneven ? fmin(stop->tol * stop->tol, 1e-8) * stop->sigma_max : 0;
   const double residual = sqrt(objective(d));
   return fmin(fabs(d->gradient) / residual, residual / sqrt(d->x.xx)) / fmax(asked, stop->rounding);
 }

@@ -31,6 +31,7 @@ typedef struct {
   double tol;
   double sigma_max;
   double rounding; /* the level of the rounding errors in a product with a unit vector */
+  bool uneven;     /* some columns or rows are far smaller, so only rounding may pass for zero */
 } stopping;
 
 damped damped_start(lane l, double alpha);

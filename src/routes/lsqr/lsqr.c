@@ -2,9 +2,11 @@
  * every point: norms and convergence follow from its couplings, at any time and for any alpha. */
 #include "routes/lsqr/measures.h"
 #include "routes/lsqr/solutions.h"
-#include "routes/route.h"
+#include "routes/refine.h"
+#include "routes/size_range.h"
 
 #include <float.h>
+#include <stddef.h>
 
 enum {
   WARM_UP = 6,            /* steps that estimate sigma_max */
@@ -16,6 +18,7 @@ typedef struct {
   fit head;
   const equations *e;
   demand d;
+  size_range range;
   golub_kahan g;
   solutions solutions;
   measures measures;
@@ -79,10 +82,8 @@ static PetscErrorCode warm_up(lsqr *f)
   TRY(start(f));
   while (f->g.steps < min64(WARM_UP, f->d.max_iterations)) TRY(step(f));
   const double sigma_max = f->head.sigma_max = golub_kahan_norm(&f->g);
-  double largest;
-  TRY(equations_largest_column(f->e, &largest));
-  f->stop = (stopping){
-      .tol = f->d.tol, .sigma_max = sigma_max, .rounding = 64 * DBL_EPSILON * fmax(largest, sigma_max)};
+  f->stop.sigma_max = sigma_max;
+  f->stop.rounding = 64 * DBL_EPSILON * fmax(f->range.largest, sigma_max);
   return OK;
 }
 
@@ -178,12 +179,16 @@ static PetscErrorCode evaluate(fit *head, table *t)
   TRY(sum_all(head->comm, LENGTH(known) * size, values));
   for (int q = 0; q < LENGTH(known); q++)
     if (t->values[known[q]]) memcpy(t->values[known[q]], values + q * size, (size_t)size * sizeof *values);
+  /* Rounding at the level of the largest column must stay within tol of the smallest. */
+  distrust_below(size_range_least_alpha(&f->range, fmax(PLAIN_SPAN, f->d.tol / (64 * DBL_EPSILON))), t);
   return OK;
 }
 
 static PetscErrorCode expand(fit *head, const selection *wanted, block *X, bool *converged)
 {
-  return solutions_expand(&((lsqr *)head)->solutions, wanted, X, converged);
+  const lsqr *f = (lsqr *)head;
+  TRY(solutions_expand(&f->solutions, wanted, X, converged));
+  return refine_below(size_range_least_alpha(&f->range, PLAIN_SPAN), f->e, &f->d, wanted, X, converged);
 }
 
 static PetscErrorCode checkpoint(fit *head, store *s)
@@ -193,7 +198,7 @@ static PetscErrorCode checkpoint(fit *head, store *s)
   TRY(store_shared(s, "started", &started, sizeof started));
   if (!started) return OK;
   if (store_reading(s)) TRY(start(f));
-  TRY(store_shared(s, "stopping", &f->stop, sizeof f->stop));
+  TRY(store_shared(s, "stopping", &f->stop, offsetof(stopping, uneven)));
   TRY(store_shared(s, "review", &f->review, sizeof f->review));
   TRY(golub_kahan_checkpoint(&f->g, s));
   head->sigma_max = f->stop.sigma_max;
@@ -229,6 +234,8 @@ static PetscErrorCode create(const equations *e, const demand *d, fit **out)
   const int64_t budget = basis_budget(&outline, &f->d);
   f->solutions = (solutions){.g = &f->g, .B = &e->B, .stop = &f->stop, .budget = budget};
   *out = &f->head;
+  TRY(size_range_of(e, &f->range));
+  f->stop = (stopping){.tol = d->tol, .uneven = size_range_exceeds(&f->range, UNEVEN)};
   return OK;
 }
 

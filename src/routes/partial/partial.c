@@ -67,9 +67,11 @@ static void publish(partial *f)
   f->head.complete = s->state.remainder == 0;
   f->head.sigma_max = fmax(s->found.sigma[0], s->state.estimate);
   f->head.iterations = s->state.products;
+  static const char *const lacking[] = {
+      [OUT_OF_ITERATIONS] = "iterations", [OUT_OF_MEMORY] = "memory", [OUT_OF_DIGITS] = "precision"};
   if (s->state.status != SEARCHING)
     (void)snprintf(f->head.remark, sizeof f->head.remark, "the %s ran out after %" PRId64 " triplets",
-                   s->state.status == OUT_OF_MEMORY ? "memory" : "iterations", search_certain(s));
+                   lacking[s->state.status], search_certain(s));
 }
 
 static PetscErrorCode is_met(partial *f, const fit_goal *goal, int64_t *count, bool *met)
@@ -172,6 +174,9 @@ static PetscErrorCode checkpoint(fit *head, store *s)
   if (!started) return OK;
   TRY(store_shared(s, "search", &f->search.state, sizeof f->search.state));
   TRY(triplets_checkpoint(&f->search.found, f->search.e, s));
+  search_state *state = &f->search.state;
+  if (state->estimate > 0) /* the dense route did not finish it */
+    state->remainder = fmax(state->remainder, f->search.resolved);
   publish(f);
   return OK;
 }
@@ -200,9 +205,8 @@ static PetscErrorCode create(const equations *e, const demand *d, fit **out)
   NEW(f, 1);
   f->head = fit_unstarted(&methods, e, "partial");
   f->d = *d;
-  f->search = (search){.e = e, .d = &f->d};
   *out = &f->head;
-  return OK;
+  return search_create(e, &f->d, &f->search);
 }
 
 /* About three products for each triplet, each orthogonalised against the basis. Without a named rank the

@@ -4,6 +4,7 @@
 #include "routes/lsqr/ritz.h"
 #include "routes/partial/deflated.h"
 #include "routes/partial/stage.h"
+#include "routes/size_range.h"
 
 #include <float.h>
 
@@ -82,7 +83,20 @@ static PetscErrorCode look(search *s, double level)
   TRY(tikho_matrix_destroy(&rest));
   const double null_level = 2 * (64 + (double)s->found.count + sqrt((double)s->e->data)) * DBL_EPSILON;
   if (s->state.estimate <= null_level * s->state.largest) s->state.remainder = 0;
+  s->state.remainder = fmax(s->state.remainder, s->resolved);
   return outcome;
+}
+
+/* A product's errors are relative to the largest column. Where the sizes are alike, what lies under them is
+ * null. Where they are not, it may be well determined, and only the dense route can find it. */
+PetscErrorCode search_create(const equations *e, const demand *d, search *out)
+{
+  size_range range;
+  TRY(size_range_of(e, &range));
+  *out = (search){.e = e, .d = d};
+  if (size_range_exceeds(&range, PLAIN_SPAN))
+    out->resolved = range.largest * fmin(1 / PLAIN_SPAN, 1e3 * DBL_EPSILON / d->tol);
+  return OK;
 }
 
 PetscErrorCode search_start(search *s)
@@ -163,10 +177,15 @@ PetscErrorCode search_advance(search *s, int64_t count, double cutoff)
   const tikho_outline outline = matrix_outline(s->e->A);
   const double spare = demand_spare_bytes(s->d, &outline);
   const int64_t total = before + max64(wanted, missing);
-  const bool dense = better_dense(m, n, total) && search_bytes(m, n, total, rows->processes) <= spare;
-  if (dense) {
+  const bool unresolved = state->estimate < s->resolved;
+  if ((unresolved || better_dense(m, n, total)) &&
+      search_bytes(m, n, min64(m, n), rows->processes) <= spare) {
     state->remainder = state->estimate = 0;
     return triplets_complete(&s->found, s->e, s->d);
+  }
+  if (unresolved) {
+    state->status = OUT_OF_DIGITS;
+    return OK;
   }
   const double room_bytes = sizeof(double) * (double)n * (double)(state->room - FIRST_ROOM) / rows->processes;
   if (search_bytes(m, n, before + wanted, rows->processes) + room_bytes > spare) {

@@ -10,16 +10,19 @@ typedef struct {
   double largest;   /* the norm that sets the level of rounding errors */
   int64_t stages, products;
   int64_t room; /* the least number of Lanczos vectors beside the wanted ones */
-  enum { SEARCHING, OUT_OF_ITERATIONS, OUT_OF_MEMORY } status;
+  enum { SEARCHING, OUT_OF_ITERATIONS, OUT_OF_MEMORY, OUT_OF_DIGITS } status;
 } search_state;
 
 typedef struct {
   const equations *e;
   const demand *d;
+  /* Among columns or rows of very different sizes, the least singular value that products resolve; else 0. */
+  double resolved;
   triplets found;
   search_state state;
 } search;
 
+PetscErrorCode search_create(const equations *e, const demand *d, search *out);
 /* Estimates the largest singular value. */
 PetscErrorCode search_start(search *s);
 /* One stage towards `count` certain triplets, and all those above the cutoff if that is positive. */

@@ -62,8 +62,14 @@ static PetscErrorCode adopt(fit *dense, const equations *e, const block *basis, 
 static PetscErrorCode decompose(const equations *reduced, const equations *e, const demand *d,
                                 const block *basis, triplets *t)
 {
-  const demand exact = {
-      .points = 1, .truncation = true, .vectors = true, .tol = d->tol, .memory = d->memory, .seed = d->seed};
+  const bool uneven = has_uneven_rows(&reduced->scales) || has_uneven_columns(&reduced->scales);
+  const demand exact = {.points = 1,
+                        .truncation = true,
+                        .vectors = true,
+                        .thorough = uneven,
+                        .tol = d->tol,
+                        .memory = d->memory,
+                        .seed = d->seed};
   fit *dense = NULL;
   PetscErrorCode outcome = svd_route.create(reduced, &exact, &dense);
   for (bool finished = false; !outcome && !finished;)

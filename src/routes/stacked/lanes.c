@@ -4,13 +4,31 @@
 
 job job_at(const stack *s, double alpha, double tol)
 {
-  return (job){.alpha = alpha, .tol = tol, .rounding = 16 * DBL_EPSILON, .limit = s->max_iterations};
+  /* Where the floor can show tol, a large residual must not pass x as exact. */
+  const bool strict = stack_floor(s, alpha) * tol > 1e3 * DBL_EPSILON * stack_norm(&s->facts, alpha);
+  return (job){.alpha = alpha,
+               .tol = tol,
+               .rounding = DBL_EPSILON * (strict ? DBL_EPSILON : 16),
+               .limit = s->max_iterations};
 }
 
 double lane_bytes(double m, double n, double penalty_rows, int processes)
 {
   return sizeof(double) * (8 * n + m + penalty_rows) /
          processes; /* with the kernels' two copies of a vector */
+}
+
+double pass_seconds(double entries, double vector_entries, int64_t width, int processes)
+{
+  return 4e-6 * processes +
+         (entries * (6e-10 + 2e-10 * (double)width) + 1.5e-9 * vector_entries * (double)width) / processes;
+}
+
+double stacked_pass_seconds(const tikho_outline *o, int64_t width)
+{
+  const double m = (double)o->m, n = (double)o->n;
+  const double entries = (storage_is_dense(o->storage) ? m * n / 2 : (double)o->nonzeros) + 4 * n;
+  return pass_seconds(entries, m + 3 * n, width, o->processes);
 }
 
 int64_t lanes_within(double bytes, double each)

@@ -55,6 +55,9 @@ typedef struct {
 /* The memory of one lane on each process, and how many lanes fit in `bytes`. Not collective. */
 double lane_bytes(double m, double n, double penalty_rows, int processes);
 int64_t lanes_within(double bytes, double each);
+/* The rough time of one pass; and the same from an outline, with first differences on an image as L. */
+double pass_seconds(double entries, double vector_entries, int64_t width, int processes);
+double stacked_pass_seconds(const tikho_outline *o, int64_t width);
 /* Idle lanes, as many as a quarter of the demand's memory holds. Not collective. */
 lanes lanes_for(const stack *s, const demand *d);
 void lanes_destroy(lanes *l);

@@ -40,8 +40,7 @@ double probe_entry(uint64_t stream, int64_t index, int64_t count, int64_t i, int
   return i == index ? sqrt((double)count) : 0;
 }
 
-/* |M|^2 from below, by a few steps of the power method. */
-static PetscErrorCode squared_norm(const matrix *M, uint64_t stream, double *norm)
+PetscErrorCode squared_spectral_norm(const matrix *M, uint64_t stream, double *norm)
 {
   SCRATCH_BLOCK(x, M->columns, 1);
   SCRATCH_BLOCK(y, M->rows, 1);
@@ -106,8 +105,8 @@ PetscErrorCode stack_measure(stack *s, int64_t width)
   const block *norms = &s->e->column_norms;
   const bool stored = norms->values && s->A->storage != TIKHO_MATRIX_FREE;
   stack_facts *f = &s->facts;
-  TRY(squared_norm(s->A, stream, &f->norm_a));
-  TRY(squared_norm(s->L, stream, &f->norm_l));
+  TRY(squared_spectral_norm(s->A, stream, &f->norm_a));
+  TRY(squared_spectral_norm(s->L, stream, &f->norm_l));
   f->balance = f->norm_a > 0 ? f->norm_a / f->norm_l : 1;
   TRY(equations_largest_column(s->e, &f->uncentred));
   f->image = cosine_bytes(s->e->shape, s->A->rows->processes) <= s->memory / 8;

@@ -32,6 +32,8 @@ typedef struct {
 PetscErrorCode stack_create(const equations *e, const demand *d, stack *out);
 PetscErrorCode stack_destroy(stack *s);
 
+/* |M|^2 from below, by a few steps of the power method. */
+PetscErrorCode squared_spectral_norm(const matrix *M, uint64_t stream, double *norm);
 /* Finds the norms, the balance and the diagonals, `width` vectors at a time. */
 PetscErrorCode stack_measure(stack *s, int64_t width);
 /* Writes or reads what that and the survey found. */

@@ -4,8 +4,6 @@
 
 /* The start has a standard normal part along each eigenvector, so this is also the chance of missing one. */
 #define VANISHED 1e-4
-/* Singular values of the stack below this fraction of its norm count as zero. */
-#define NULL_LEVEL 1e-12
 
 survey survey_for(stack *s, const demand *d)
 {

@@ -6,6 +6,9 @@
 
 #include "routes/stacked/lanes.h"
 
+/* Singular values of the stack below this fraction of its norm count as zero. */
+#define NULL_LEVEL 1e-12
+
 typedef struct {
   stack *stack;
   lanes lanes;

@@ -1,0 +1,21 @@
+/* Improves solutions by LSQR on the equilibrated stack, which no scaling of columns or rows misleads. */
+#pragma once
+
+#include "routes/route.h"
+
+typedef struct equilibrated equilibrated;
+
+/* Column j of X is the start for Tikhonov point j and its target, a column of B, and becomes the solution.
+ * Where the solution is not unique, the iteration starts from zero, and finds the one of least norm. */
+PetscErrorCode refine_solutions(const equations *e, const demand *d, const block *B, const selection *wanted,
+                                block *X, bool *converged);
+
+/* The same with a solver at hand, for the columns that are `chosen`. */
+PetscErrorCode refine_chosen(equilibrated *q, const block *B, const selection *wanted, const bool *chosen,
+                             block *X, bool *converged);
+
+/* For a fit that can vouch for no alpha below the least. The first refines those solutions of the equations'
+ * own targets; the second, which is not collective, marks those points as not converged. */
+PetscErrorCode refine_below(double least_alpha, const equations *e, const demand *d, const selection *wanted,
+                            block *X, bool *converged);
+void distrust_below(double least_alpha, table *t);
