@@ -2,8 +2,10 @@
  * matrix. */
 #include "problem/penalty.h"
 #include "routes/bounds.h"
+#include "routes/refine.h"
 #include "routes/sampled_spread.h"
 #include "support/fitting.h"
+#include "support/solving.h"
 
 static const quantity_set everything = SET(RESIDUAL) | SET(PENALTY) | SET(CONVERGED) | SET(DOF) |
                                        SET(DOF_SQUARE) | SET(FREEDOM) | SET(CHANGE) | SET(BEND);
@@ -333,7 +335,70 @@ TEST(bounded_solutions_are_optimal_however_the_work_is_dealt)
   }
 }
 
-TESTS(CASE(a_shape_saves_passes_and_keeps_the_tolerance),
+/* Columns over 16 decades. At alpha = 0 the solution is that of the even columns, divided by the sizes. */
+enum { UNEVEN_M = 60, UNEVEN_N = 17 };
+
+static double size_of_column(int64_t j)
+{
+  return pow(10, -(double)j);
+}
+
+static double *with_uneven_columns(const double *even)
+{
+  double *A = doubles((int64_t)UNEVEN_M * UNEVEN_N);
+  for (int k = 0; k < UNEVEN_M * UNEVEN_N; k++) A[k] = even[k] * size_of_column(k % UNEVEN_N);
+  return A;
+}
+
+static void check_each_column(const double *even, const double *b, const double *x)
+{
+  const reference_svd svd = reference_decompose(UNEVEN_M, UNEVEN_N, even);
+  const double *expected = reference_solution(&svd, b, at_alpha(0));
+  for (int j = 0; j < UNEVEN_N; j++)
+    assert_true(fabs(x[j] * size_of_column(j) - expected[j]) <=
+                1e-6 * sqrt(squared_norm(UNEVEN_N, expected)));
+}
+
+TEST(uneven_columns_are_found_from_products_alone)
+{
+  const double *even = with_condition(UNEVEN_M, UNEVEN_N, 10, 3), *b = gaussian(UNEVEN_M, 4);
+  matrix *A = (matrix *)sparse_of(UNEVEN_M, UNEVEN_N, with_uneven_columns(even));
+  A->storage = TIKHO_MATRIX_FREE;
+  const tikho_result *r = solve((tikho_problem){.A = A, .B = dense_of(UNEVEN_M, 1, b)},
+                                (tikho_options){.method = "lsqr"}, ALPHAS(0));
+  assert_true(r->choices[0].converged && r->iterations < 200);
+  check_each_column(even, b, whole_array(&r->x));
+  release_matrices();
+}
+
+TEST(refinement_mends_a_start_that_is_far_off)
+{
+  const double *even = with_condition(UNEVEN_M, UNEVEN_N, 10, 3);
+  example x = example_of(UNEVEN_M, UNEVEN_N, with_uneven_columns(even), "diff1");
+  block X = block_of(x.e.A->columns, 1, gaussian(UNEVEN_N, 8));
+  block_scale(&X, 1e14);
+  bool converged;
+  const tikho_point point = at_alpha(0);
+  MUST(refine_solutions(&x.e, &ordinary, &x.e.B, &(selection){1, (int64_t[]){1}, &point}, &X, &converged));
+  assert_true(converged);
+  check_each_column(even, x.b, whole_block(&X));
+  block_destroy(&X);
+  release(&x);
+}
+
+TEST(an_equilibrated_fit_resumes_to_the_same_bits)
+{
+  example x =
+      example_of(UNEVEN_M, UNEVEN_N, with_uneven_columns(with_condition(UNEVEN_M, UNEVEN_N, 10, 3)), "diff1");
+  demand d = ordinary;
+  d.quantities = everything;
+  const tikho_point points[] = {at_alpha(1e-4), at_alpha(1e-14), at_alpha(1e-24)};
+  check_resumption(&equilibrated_route, &x.e, &d, LENGTH(points), points);
+  release(&x);
+}
+
+TESTS(CASE(uneven_columns_are_found_from_products_alone), CASE(refinement_mends_a_start_that_is_far_off),
+      CASE(an_equilibrated_fit_resumes_to_the_same_bits), CASE(a_shape_saves_passes_and_keeps_the_tolerance),
       CASE(the_tolerance_holds_at_every_alpha_in_any_memory), CASE(a_hidden_small_eigenvalue_is_not_missed),
       CASE(a_shared_null_vector_gives_the_least_norm), CASE(traces_and_slopes_match_the_exact_ones),
       CASE(a_fit_resumed_after_every_advance_gives_the_same_bits), CASE(too_few_iterations_are_reported),
