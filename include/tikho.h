@@ -199,8 +199,9 @@ typedef struct {
   double residual_norm; /* weighted */
   double solution_norm; /* |L (x - x0)| */
   double dof, intercept, noise_std;
-  double error; /* |x - truth| / |truth| */
-  bool converged, at_edge;
+  double error;   /* |x - truth| / |truth| */
+  bool converged; /* x, and all else that was asked for this target, passed the final check */
+  bool at_edge;
   int pick_count; /* what the other cheap rules would choose, for the swept targets */
   const tikho_pick *picks;
 } tikho_choice;
@@ -266,7 +267,8 @@ TIKHO_API PetscErrorCode tikho_create(const tikho_problem *problem, const tikho_
 TIKHO_API PetscErrorCode tikho_sweep(tikho_solver *solver, const tikho_grid *grid,
                                      const tikho_result **result);
 /* After a sweep: a column of x for each pair of target and point, owned by the solver until the next call.
- * This and tikho_svd are refused if a matrix has changed since that sweep. */
+ * Each is checked: a point of the sweep that falls short is marked so in the result, and any other is
+ * refused. This and tikho_svd are refused if a matrix has changed since that sweep. */
 TIKHO_API PetscErrorCode tikho_solutions(tikho_solver *solver, int64_t count, const int64_t *targets,
                                          const tikho_point *points, tikho_array *x);
 /* After a sweep on a dense or partial route: the triplets of the weighted, centred and scaled A.

@@ -34,7 +34,8 @@ static PetscErrorCode read_result(const old_run *o, const char *name, const layo
   char path[PATH_MAX];
   snprintf(path, sizeof path, "%s/%s", o->folder->path, name);
   EMPTY_BLOCK(stored);
-  TRY(read_vectors(rows->comm, path, (vector_role){rows->size, "rows or columns", .several = true}, &stored));
+  TRY(read_vectors(&(reading){.comm = rows->comm}, path,
+                   (vector_role){rows->size, "rows or columns", .several = true}, &stored));
   return block_move(&stored, rows, out);
 }
 

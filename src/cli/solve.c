@@ -20,6 +20,7 @@ typedef struct {
   forecast forecast;
   workload workload;
   tikho_solver *solver;
+  const tikho_result *swept;
   tikho_result result; /* a shallow copy, whose times take in the work done for the extra files */
   double read_seconds;
   bool converged; /* of the results in the folder, whichever job wrote them */
@@ -67,10 +68,9 @@ static PetscErrorCode load_and_sweep(job *j)
   options.monitor_context = &j->watch;
   options.checkpoint = j->results.checkpoint;
   options.resume = r->resume;
-  const tikho_result *result;
   TRY(tikho_create(&j->workload.problem, &options, &j->solver));
-  TRY(tikho_sweep(j->solver, &r->grid, &result));
-  j->result = *result;
+  TRY(tikho_sweep(j->solver, &r->grid, &j->swept));
+  j->result = *j->swept;
   return OK;
 }
 
@@ -96,6 +96,7 @@ static PetscErrorCode write_path(job *j)
     result->seconds.expand += MPI_Wtime() - start;
     TRY(output_npy_rows(j->comm, folder_stage(&j->results, "path.npy"), rows, first, &x));
   }
+  result->warning_count = j->swept->warning_count;
   return OK;
 }
 
@@ -123,12 +124,12 @@ static PetscErrorCode write_results(job *j)
   run finished = workload_run(r, &j->workload, &j->result);
   finished.solver = j->solver;
   watch_show(&j->watch, "write", 0, NAN);
+  if (r->save_path) TRY(write_path(j)); /* first, since forming its solutions may correct the result */
   j->converged = has_converged(&j->result);
   TRY(record_inputs(r, &j->workload, &j->results));
   j->svd.inputs = j->results.inputs;
   TRY(report_arrays(&finished, r->format, &j->results));
   TRY(report_tables(&finished, &j->results));
-  if (r->save_path) TRY(write_path(j));
   TRY(take_costs(j, start, &finished));
   TRY(report_page(folder_stage(&j->results, "report.html"), &finished));
   if (r->save_svd) TRY(saved_svd_write(j->solver, &finished, &j->svd));

@@ -57,7 +57,7 @@ PetscErrorCode problem_cancellation(const problem *p, const block *Y, double *fa
   TRY(sum_all(Y->rows->comm, SUMS * Y->width, sums));
   for (int64_t t = 0; t < Y->width; t++)
     for (const double *pair = sums + SUMS * t; pair < sums + SUMS * (t + 1); pair += 2)
-      if (pair[0] > pair[1]) factors[t] = fmax(factors[t], sqrt(pair[0] / pair[1]));
+      if (pair[1] > 0) factors[t] = fmax(factors[t], sqrt(pair[0] / pair[1]));
   return OK;
 }
 

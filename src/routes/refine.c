@@ -57,13 +57,9 @@ PetscErrorCode refine_chosen(equilibrated *q, const block *B, const selection *w
       q, &(job_queue){count, prepare, finish, &(refinement){q, B, wanted, places, X, converged}});
 }
 
-static PetscErrorCode refine(double least_alpha, const equations *e, const demand *d, const block *B,
-                             const selection *wanted, block *X, bool *converged)
+PetscErrorCode refine_solutions(const equations *e, const demand *d, const block *B, const selection *wanted,
+                                const bool *chosen, block *X, bool *converged)
 {
-  SCRATCH(bool, chosen, wanted->count + 1);
-  bool any = false;
-  for (int64_t j = 0; j < wanted->count; j++) any |= chosen[j] = wanted->points[j].alpha < least_alpha;
-  if (!any) return OK;
   equilibrated q = {0};
   PetscErrorCode outcome = equilibrated_create(e, d, &q);
   if (!outcome) outcome = refine_chosen(&q, B, wanted, chosen, X, converged);
@@ -71,16 +67,13 @@ static PetscErrorCode refine(double least_alpha, const equations *e, const deman
   return outcome;
 }
 
-PetscErrorCode refine_solutions(const equations *e, const demand *d, const block *B, const selection *wanted,
-                                block *X, bool *converged)
-{
-  return refine(INFINITY, e, d, B, wanted, X, converged);
-}
-
 PetscErrorCode refine_below(double least_alpha, const equations *e, const demand *d, const selection *wanted,
                             block *X, bool *converged)
 {
-  return refine(least_alpha, e, d, &e->B, wanted, X, converged);
+  SCRATCH(bool, chosen, wanted->count + 1);
+  bool any = false;
+  for (int64_t j = 0; j < wanted->count; j++) any |= chosen[j] = wanted->points[j].alpha < least_alpha;
+  return any ? refine_solutions(e, d, &e->B, wanted, chosen, X, converged) : OK;
 }
 
 void distrust_below(double least_alpha, table *t)

@@ -5,12 +5,13 @@
 
 typedef struct equilibrated equilibrated;
 
-/* Column j of X is the start for Tikhonov point j and its target, a column of B, and becomes the solution.
- * Where the solution is not unique, the iteration starts from zero, and finds the one of least norm. */
+/* Each `chosen` column j of X is the start for Tikhonov point j and its target, a column of B, and becomes
+ * the solution. Where the solution is not unique, the iteration starts from zero, and finds the one of least
+ * norm. */
 PetscErrorCode refine_solutions(const equations *e, const demand *d, const block *B, const selection *wanted,
-                                block *X, bool *converged);
+                                const bool *chosen, block *X, bool *converged);
 
-/* The same with a solver at hand, for the columns that are `chosen`. */
+/* The same with a solver at hand. */
 PetscErrorCode refine_chosen(equilibrated *q, const block *B, const selection *wanted, const bool *chosen,
                              block *X, bool *converged);
 

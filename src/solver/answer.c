@@ -44,7 +44,7 @@ static PetscErrorCode residual_squares(const problem *p, const block *R, double 
 }
 
 /* The residual of a pinned row is the rounding error of x, which its weight would raise above all the others.
- * The fit knows the norm without that. */
+ * The fit knows the norm without that, or did at the points beside the choice. */
 static PetscErrorCode fitted_residual_squares(solver *s, const tikho_point *points, double *squares)
 {
   for (int64_t target = 0; target < s->problem.targets; target++) {
@@ -52,7 +52,9 @@ static PetscErrorCode fitted_residual_squares(solver *s, const tikho_point *poin
     SCOPED(table_destroy) table t = {0};
     TRY(table_create(SET(RESIDUAL), target, 1, 1, &point, &t));
     TRY(fit_evaluate(s->fit, &t));
-    if (!isnan(t.values[RESIDUAL][0])) squares[target] = t.values[RESIDUAL][0];
+    const double known = t.values[RESIDUAL][0];
+    const double interpolated = pow(s->sweep.choices[target].residual_norm / s->problem.data_scale, 2);
+    if (!isnan(known) || !isnan(interpolated)) squares[target] = isnan(known) ? interpolated : known;
   }
   return OK;
 }
@@ -132,7 +134,7 @@ PetscErrorCode answer_nothing(solver *s)
   bool converged;
   SCRATCH_BLOCK(Y, s->in.A->columns, 1);
   TRY(solver_solve(s, &(selection){1, &(int64_t){0}, &g->shown[place]}, &Y, &converged, NULL, NULL));
-  if (!converged) columns_mark_unconverged(&s->sweep, 0, place);
+  if (!converged) columns_mark_unconverged(s, 0, place);
   return OK;
 }
 

@@ -49,10 +49,15 @@ PetscErrorCode columns_record_scores(solver *s, int64_t target, const rule *r, c
   return record(&s->sweep, r->name, target, scores, r->unit == SOLUTION_SQUARED, units[r->unit], 0);
 }
 
-void columns_mark_unconverged(sweep *w, int64_t target, int64_t point)
+void columns_mark_unconverged(solver *s, int64_t target, int64_t point)
 {
-  for (const tikho_column *c = w->columns; c < w->columns + w->result.column_count; c++)
-    if (!strcmp(c->name, "converged")) ((double *)c->values)[target * w->grid.count + point] = 0;
+  const tikho_column *c = s->sweep.columns;
+  while (strcmp(c->name, "converged") != 0) c++;
+  double *converged = (double *)c->values + target * s->sweep.grid.count + point;
+  if (*converged == 1)
+    warn(s, "solutions_unconverged",
+         "the solutions at some points fell short when they were formed, and are marked as not converged");
+  *converged = 0;
 }
 
 /* ---- Errors against the truth ---- */

@@ -130,7 +130,7 @@ static PetscErrorCode report_unconverged(solver *s, int64_t target, tikho_point 
   const bool chosen = w->choices && same_point(w->choices[target].point, point);
   if (chosen) w->choices[target].converged = false;
   if (place >= 0 && target < w->result.swept_targets)
-    columns_mark_unconverged(w, target, place);
+    columns_mark_unconverged(s, target, place);
   else if (!chosen)
     return refuse("a point outside the sweep does not converge; sweep over it to get what there is");
   return OK;
@@ -150,7 +150,6 @@ PetscErrorCode tikho_solutions(solver *s, int64_t count, const int64_t *targets,
   TRY(solver_solve(s, &wanted, X, converged, NULL, NULL));
   for (int64_t j = 0; j < count; j++)
     if (!converged[j]) TRY(report_unconverged(s, targets[j], points[j]));
-  warn_of_grid(s);
   solver_leave(s, X);
   *x = block_as_array(X);
   return OK;

@@ -99,6 +99,7 @@ static void decide(court *j, const table *t, int64_t row, int64_t first, int64_t
     tikho_choice *choice = &w->choices[target];
     choice->point = verdict_point(&v, c.grid);
     choice->dof = c.values[DOF] ? verdict_value(&v, c.grid, c.values[DOF]) + c.intercept : NAN;
+    choice->residual_norm = j->s->problem.data_scale * sqrt(verdict_value(&v, c.grid, c.values[RESIDUAL]));
     choice->converged = v.converged, choice->at_edge = v.at_edge;
     w->findings[target] = (v.reach ? UNSETTLED : 0) | (v.failed ? RULE_FAILED : 0) |
                           (v.unscored ? UNSCORED : 0) | (v.near_top ? NEAR_TOP : 0);

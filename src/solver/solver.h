@@ -100,7 +100,7 @@ PetscErrorCode columns_record_scores(solver *s, int64_t target, const rule *r, c
 PetscErrorCode columns_record_errors(solver *s, table *t);
 PetscErrorCode columns_apply_bounds(solver *s);
 /* Records that the solution at one of the grid's points, in the user's order, has not converged. */
-void columns_mark_unconverged(sweep *w, int64_t target, int64_t point);
+void columns_mark_unconverged(solver *s, int64_t target, int64_t point);
 void columns_destroy(sweep *w);
 
 /* expand.c. Points are in the user's units, and solutions in those of the equations. */
@@ -136,7 +136,6 @@ PetscErrorCode answer_nothing(solver *s); /* instead, when nothing is chosen */
 PetscErrorCode answer_spectrum(solver *s);
 PetscErrorCode extras_compute(solver *s);
 PetscErrorCode warnings_collect(solver *s);
-void warn_of_grid(solver *s);
 void warn(solver *s, const char *code, const char *format, ...) __attribute__((format(printf, 3, 4)));
 
 static inline tikho_point solver_point(const solver *s, tikho_point shown)

@@ -1,22 +1,25 @@
 /* Every solution that is returned goes through the check. One that fails is refined if it came from an
  * iteration. If it still fails, the sweep is repeated on a more careful route, where there is one. */
 #include "check/check.h"
+#include "routes/refine.h"
 #include "solver/solver.h"
 
 #include <float.h>
 
 static const double direct_error = 1e-9;     /* more than this shows that a direct route has lost digits */
 static const double much_cancellation = 1e3; /* of the prior, which the condition of A multiplies again */
-static const double iterative_flops = 2e9; /* that the check may add to an iteration, to see its light rows */
+static const double iterative_flops = 2e9;   /* that the check may add to an iteration, to see light rows */
 
-static double tolerance(const solver *s)
-{
-  return s->plan.demand.tol;
-}
+/* Solutions under test. Adding the prior multiplies an error in y by its cancellation, and no test of the
+ * equations can show that, so the accuracy that the route aimed at is kept beside what the check finds. */
+typedef struct {
+  const solutions *x;
+  double *cancellation, *aimed, *errors;
+} trial;
 
-static PetscErrorCode find_errors(const solver *s, const solutions *x, const double *cancellation,
-                                  double *errors)
+static PetscErrorCode find_errors(const solver *s, trial *t)
 {
+  const solutions *x = t->x;
   const equations *e = &s->problem.e;
   const tikho_outline outline = matrix_outline(e->A);
   const claim c = {.e = e,
@@ -27,11 +30,43 @@ static PetscErrorCode find_errors(const solver *s, const solutions *x, const dou
                    .X = x->Y,
                    .spare_bytes = demand_spare_bytes(&s->plan.demand, &outline) / 2,
                    .spare_flops = s->plan.method->direct ? INFINITY : iterative_flops};
-  TRY(check_claim(&c, errors, x->residuals));
-  for (int64_t j = 0; j < x->pairs.count;
-       j++) /* what forming the equations has lost, no test of them can show */
-    errors[j] = fmax(cancellation[j] * fmax(errors[j], 4 * DBL_EPSILON), s->problem.centring_error);
-  return broadcast_bytes(s->comm, errors, x->pairs.count * (int64_t)sizeof *errors);
+  TRY(check_claim(&c, t->errors, x->residuals));
+  TRY(problem_cancellation(&s->problem, x->Y, t->cancellation));
+  for (int64_t j = 0; j < x->pairs.count; j++)
+    t->errors[j] = fmax(t->cancellation[j] * fmax(t->errors[j], t->aimed[j]), s->problem.centring_error);
+  TRY(broadcast_bytes(s->comm, t->cancellation, x->pairs.count * (int64_t)sizeof(double)));
+  return broadcast_bytes(s->comm, t->errors, x->pairs.count * (int64_t)sizeof(double));
+}
+
+/* Whether a point is an iteration's own, which only the tolerance limits. */
+static bool was_iterated(const solver *s, const solutions *x, int64_t j)
+{
+  return !s->plan.method->direct && !x->lower && x->pairs.points[j].rank == TIKHO_UNSET;
+}
+
+/* An iteration's bound on its error is seldom within a factor of 3 of the error itself. */
+static double aimed_at(double tol)
+{
+  return tol / 3;
+}
+
+/* Iterates further on the solutions that converged and yet fail. */
+static PetscErrorCode refine_failures(const solver *s, trial *t, bool *converged)
+{
+  const solutions *x = t->x;
+  demand tighter = s->plan.demand;
+  SCRATCH(bool, chosen, x->pairs.count);
+  double cancellation = 0;
+  for (int64_t j = 0; j < x->pairs.count; j++) {
+    chosen[j] = converged[j] && t->errors[j] > tighter.tol && was_iterated(s, x, j);
+    if (chosen[j]) cancellation = fmax(cancellation, t->cancellation[j]);
+  }
+  if (cancellation == 0) return OK;
+  tighter.tol = fmax(tighter.tol / (10 * cancellation), 64 * DBL_EPSILON);
+  TRY(refine_solutions(&s->problem.e, &tighter, x->B, &x->pairs, chosen, x->Y, converged));
+  for (int64_t j = 0; j < x->pairs.count; j++)
+    if (chosen[j]) t->aimed[j] = aimed_at(tighter.tol);
+  return find_errors(s, t);
 }
 
 /* The method to repeat the sweep with, or NULL. */
@@ -43,21 +78,29 @@ static const method *more_careful(const solver *s)
   return uneven && !s->thorough && !s->given.U ? s->plan.method : NULL;
 }
 
+static bool could_do_better(const solver *s, const trial *t, int64_t j, bool converged)
+{
+  if (!s->plan.method->direct) return !converged && !s->options.max_iterations;
+  return t->errors[j] > direct_error || fmax(t->cancellation[j], s->problem.shift_growth) > much_cancellation;
+}
+
 PetscErrorCode solver_verify(solver *s, const solutions *x, bool *converged)
 {
   sweep *w = &s->sweep;
-  SCRATCH(double, errors, x->pairs.count);
-  SCRATCH(double, cancellation, x->pairs.count);
-  TRY(problem_cancellation(&s->problem, x->Y, cancellation));
-  TRY(find_errors(s, x, cancellation, errors));
-  const bool direct = s->plan.method->direct;
-  for (int64_t j = 0; j < x->pairs.count; j++) {
-    const bool failed = converged[j] && errors[j] > tolerance(s);
-    const bool cancelled = fmax(cancellation[j], s->problem.shift_growth) > much_cancellation;
-    const bool inexact =
-        direct ? errors[j] > direct_error || cancelled : !converged[j] && !s->options.max_iterations;
-    if (failed) w->failed_check = fmax(w->failed_check, errors[j]);
-    if ((failed || inexact) && !x->lower) w->retry = more_careful(s);
+  const int64_t count = x->pairs.count;
+  const double tol = s->plan.demand.tol;
+  SCRATCH(double, values, 3 * count);
+  trial t = {x, values, values + count, values + 2 * count};
+  for (int64_t j = 0; j < count; j++)
+    t.aimed[j] = was_iterated(s, x, j)                ? aimed_at(tol)
+                 : s->plan.method->direct || x->lower ? DBL_EPSILON
+                                                      : 1e-3 * tol;
+  TRY(find_errors(s, &t));
+  TRY(refine_failures(s, &t, converged));
+  for (int64_t j = 0; j < count; j++) {
+    const bool failed = converged[j] && t.errors[j] > tol;
+    if (failed) w->failed_check = fmax(w->failed_check, t.errors[j]);
+    if (!x->lower && (failed || could_do_better(s, &t, j, converged[j]))) w->retry = more_careful(s);
     converged[j] = converged[j] && !failed;
   }
   return OK;

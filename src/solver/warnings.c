@@ -88,7 +88,7 @@ static void warn_of_choices(solver *s)
                    "are noisy, give --noise-std");
 }
 
-void warn_of_grid(solver *s)
+static void warn_of_grid(solver *s)
 {
   const sweep *w = &s->sweep;
   const tikho_column *c = w->columns;

@@ -379,7 +379,8 @@ TEST(refinement_mends_a_start_that_is_far_off)
   block_scale(&X, 1e14);
   bool converged;
   const tikho_point point = at_alpha(0);
-  MUST(refine_solutions(&x.e, &ordinary, &x.e.B, &(selection){1, (int64_t[]){1}, &point}, &X, &converged));
+  MUST(refine_solutions(&x.e, &ordinary, &x.e.B, &(selection){1, (int64_t[]){1}, &point}, &(bool){true}, &X,
+                        &converged));
   assert_true(converged);
   check_each_column(even, x.b, whole_block(&X));
   block_destroy(&X);
