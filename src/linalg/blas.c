@@ -26,3 +26,9 @@ PetscErrorCode gemm(orientation a, orientation b, int64_t m, int64_t n, int64_t 
   }
   return OK;
 }
+
+void divide_by_triangle(int m, int n, const double *R, int r_stride, double *X)
+{
+  const double one = 1;
+  if (m > 0 && n > 0) dtrsm_("L", "L", "N", "N", &n, &m, &one, R, &r_stride, X, &n, 1, 1, 1, 1);
+}

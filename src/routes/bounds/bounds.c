@@ -1,237 +1,196 @@
-/* Rounds of two steps. All processes together find every solution's gradient from A and L themselves, and
- * check the optimality conditions. Then groups of processes each correct their share of the solutions that
- * failed. */
+/* Chooses between the active-set method and the iteration, and deals the pairs out to groups of processes. */
 #include "routes/bounds.h"
 
 #include "parallel/redistribute.h"
-#include "routes/bounds/quadratic.h"
-#include "routes/stacked/survey.h"
+#include "routes/bounds/active_set.h"
+#include "routes/bounds/projected.h"
 
-#include <float.h>
-
-enum { BATCH_ENTRIES = 1 << 21 /* of each block, on each process */ };
+enum {
+  BATCH_ENTRIES = 1 << 21, /* of each block, on each process */
+  FEWEST_PRODUCTS = 300,   /* that the iteration gets before it gives way */
+};
 
 typedef struct {
-  stack stack;
+  const equations *e;
   const demand *d;
   const block *B, *lower, *upper;
-  hessian hessian;
-  quadratic quadratic;
-  block group_lower, group_upper;
+  const selection *wanted;
+  block *X;
+  bounded_outcome *outcomes;
 } bounded;
 
+/* A method, as each group of processes runs it. */
 typedef struct {
-  double violation, allowed; /* the norm of the projected gradient, and its limit */
-  double objective;
-  bool open; /* another correction is due */
-} standing;
+  const group *group;
+  const layout *rows, *columns; /* on the group */
+  const block *data;            /* on all processes, for the targets from the first */
+  int64_t first_target;
+  PetscErrorCode (*solve)(void *context, bounded_task *task);
+  void *context;
+} method;
 
-/* Some consecutive pairs. */
-typedef struct {
-  selection pairs;
-  block X, G; /* solutions, and half their gradients */
-  standing *standings;
-  bounded_outcome *outcomes;
-} batch;
-
-/* The scaled sums are in units that give every column of the stack, before centring, a norm of 1. */
-enum { RESIDUAL_SUM, PENALTY_SUM, VIOLATION_SUM, SIZE_SUM, SCALED_VIOLATION, SCALED_SIZE, TRACE, SUMS };
-
-static double squared_column_norm(const stack *s, int64_t j, double alpha)
+static int64_t batch_size(const bounded *p, int64_t rows)
 {
-  const double *diagonals = block_row(&s->diagonals, j), uncentred = s->e->column_norms.values[j];
-  return fmax(diagonals[0], uncentred * uncentred) + alpha * diagonals[1];
+  const layout *columns = p->X->rows;
+  const int64_t longest = max64(rows, columns->size);
+  return max64(columns->processes, min64(4096, (int64_t)BATCH_ENTRIES * columns->processes / longest));
 }
 
-static PetscErrorCode find_gradients(const bounded *p, batch *b, double *sums)
+/* Each group has a run of consecutive vectors, and each vector is contiguous on the group's processes. */
+static view group_view(const method *m, const layout *l, const int64_t *starts, double *values)
 {
-  const int64_t width = b->pairs.count;
-  const stack *s = &p->stack;
-  SCRATCH(double, keep, width);
-  SCRATCH_BLOCK(residual, s->A->rows, width);
-  SCRATCH_BLOCK(image, s->L->rows, width);
-  SCRATCH_BLOCK(rough, s->A->columns, width);
-  for (int64_t t = 0; t < width; t++) {
-    keep[t] = 1;
-    block_copy_columns(p->B, b->pairs.targets[t], 1, &residual, t);
-  }
-  TRY(matrix_step(s->A, &(fused_step){.keep = keep, .squares = sums + RESIDUAL_SUM * width}, &b->X, &residual,
-                  &b->G));
-  TRY(normal_product(s->L, &b->X, &image, &rough, sums + PENALTY_SUM * width));
-  for (int64_t j = 0; j < b->X.rows->count; j++)
-    for (int64_t t = 0; t < width; t++) {
-      const double x = block_row(&b->X, j)[t];
-      const double g = block_row(&b->G, j)[t] += b->pairs.points[t].alpha * block_row(&rough, j)[t];
-      const bool blocked = g > 0 ? x <= p->lower->values[j] : x >= p->upper->values[j];
-      const double violation = blocked ? 0 : g * g,
-                   column = squared_column_norm(s, j, b->pairs.points[t].alpha);
-      sums[VIOLATION_SUM * width + t] += violation;
-      sums[SIZE_SUM * width + t] += x * x;
-      sums[SCALED_VIOLATION * width + t] += column > 0 ? violation / column : 0;
-      sums[SCALED_SIZE * width + t] += column * x * x;
-      sums[TRACE * width + t] += column;
-    }
-  return sum_all(matrix_comm(s->A), SUMS * width, sums);
-}
-
-/* The violation over what rounding alone would leave. Columns are scaled first, or a large one would hide
- * what is wrong in a small one. */
-static double above_rounding(const stack *s, double alpha, const double *sums, int64_t stride)
-{
-  const double n = (double)s->A->columns->size;
-  const double scaled_norm = fmax(1, stack_norm(&s->facts, alpha) * n / sums[TRACE * stride]);
-  const double size = sqrt(sums[SCALED_SIZE * stride]) + sqrt(sums[RESIDUAL_SUM * stride]);
-  return sqrt(sums[SCALED_VIOLATION * stride]) / (16 * DBL_EPSILON * scaled_norm * size);
-}
-
-/* By strong convexity x is within violation / floor of the solution. Where that cannot show the tolerance,
- * the violation must be at the level of rounding. A solution that stops improving is given up. */
-static PetscErrorCode check_optimality(const bounded *p, batch *b, int round, bool *any_open)
-{
-  const int64_t width = b->pairs.count;
-  const stack *s = &p->stack;
-  SCRATCH(double, sums, SUMS *width);
-  TRY(find_gradients(p, b, sums));
-  *any_open = false;
-  for (int64_t t = 0; t < width; t++) {
-    const double alpha = b->pairs.points[t].alpha, size = sqrt(sums[SIZE_SUM * width + t]);
-    const double residual = sums[RESIDUAL_SUM * width + t], penalty = sums[PENALTY_SUM * width + t];
-    const double violation = sqrt(sums[VIOLATION_SUM * width + t]);
-    const double rounding = violation > 0 ? violation / above_rounding(s, alpha, sums + t, width) : 0;
-    const standing before = b->standings[t];
-    standing now = {.violation = violation,
-                    .allowed = fmax(p->d->tol * stack_floor(s, alpha) * size, rounding),
-                    .objective = residual + alpha * penalty};
-    const bool improving = !round || now.violation < before.violation / 2 || now.objective < before.objective;
-    now.open = now.violation > now.allowed && improving && round < 3 + s->max_iterations / 500;
-    *any_open |= now.open;
-    b->standings[t] = now;
-    b->outcomes[t] = (bounded_outcome){residual, penalty, NAN, now.violation <= now.allowed};
-  }
-  return OK;
-}
-
-/* The columns that each group works on: runs of consecutive pairs, each contiguous on the group's
- * processes. */
-typedef struct {
-  int64_t *starts, first, count;
-  double *x, *gradients;
-} share;
-
-static void share_destroy(share *s)
-{
-  free_scratch(&s->starts);
-  free_scratch(&s->x);
-  free_scratch(&s->gradients);
-}
-
-static view share_view(const hessian *h, const share *s, double *values)
-{
-  const layout *l = h->columns;
   return (view){
       .rows = {.size = l->size, .parts = l->processes, .period = 1, .starts = l->starts, .stride = 1},
-      .columns = {.size = s->starts[h->group.count],
-                  .parts = h->group.count,
+      .columns = {.size = starts[m->group->count],
+                  .parts = m->group->count,
                   .period = l->processes,
-                  .starts = s->starts,
+                  .starts = starts,
                   .stride = l->count},
       .values = values};
 }
 
-/* Every group gets about as many open pairs; or, if there are none, as many pairs. */
-static PetscErrorCode deal_out(const hessian *h, const batch *b, share *s)
+/* `task` has the bounds. */
+static PetscErrorCode solve_batch(const bounded *p, const method *m, bounded_task task, int64_t count,
+                                  const int64_t *pairs)
 {
-  const int groups = h->group.count;
-  int64_t open = 0;
-  for (int64_t t = 0; t < b->pairs.count; t++) open += b->standings[t].open;
-  NEW(s->starts, groups + 1);
-  for (int64_t g = 1, t = 0, seen = 0; g <= groups; g++) {
-    while (seen < even_start(open ? open : b->pairs.count, groups, g))
-      seen += b->standings[t++].open || !open;
-    s->starts[g] = g < groups ? t : b->pairs.count;
+  const group *g = m->group;
+  const int64_t *targets = p->wanted->targets;
+  SCRATCH(int64_t, starts, g->count + 1);
+  for (int i = 0; i <= g->count; i++) starts[i] = even_start(count, g->count, i);
+  const int64_t first = starts[g->index], own = starts[g->index + 1] - first;
+  SCRATCH_BLOCK(X, p->X->rows, count);
+  SCRATCH_BLOCK(B, m->data->rows, count);
+  SCRATCH(double, x, own * m->columns->count + 1);
+  SCRATCH(double, b, own * m->rows->count + 1);
+  SCRATCH(double, results, 2 * count);
+  for (int64_t i = 0; i < count; i++) {
+    block_copy_columns(p->X, pairs[i], 1, &X, i);
+    block_copy_columns(m->data, targets[pairs[i]] - m->first_target, 1, &B, i);
   }
-  s->first = s->starts[h->group.index];
-  s->count = s->starts[h->group.index + 1] - s->first;
-  NEW(s->x, s->count * h->columns->count + 1);
-  NEW(s->gradients, s->count * h->columns->count + 1);
-  TRY(redistribute(h->group.parent, view_of_block(&b->X), share_view(h, s, s->x)));
-  return redistribute(h->group.parent, view_of_block(&b->G), share_view(h, s, s->gradients));
-}
-
-static PetscErrorCode correct(bounded *p, batch *b, int round)
-{
-  const hessian *h = &p->hessian;
-  SCOPED(share_destroy) share s = {0};
-  TRY(deal_out(h, b, &s));
-  for (int64_t t = s.first, at = 0; t < s.first + s.count; t++, at += h->columns->count) {
-    const standing *now = &b->standings[t];
-    if (!now->open) continue;
-    const bool follows = !round && t > s.first && b->pairs.targets[t] == b->pairs.targets[t - 1];
-    const correction c = {s.gradients + at, follows ? s.x + at - h->columns->count : NULL, now->violation,
-                          now->allowed};
-    TRY(hessian_set(&p->hessian, b->pairs.points[t].alpha));
-    TRY(quadratic_correct(&p->quadratic, &c, s.x + at));
+  TRY(redistribute(g->parent, view_of_block(&X), group_view(m, m->columns, starts, x)));
+  TRY(redistribute(g->parent, view_of_block(&B), group_view(m, m->rows, starts, b)));
+  for (int64_t i = 0, at = first; i < own; i++, at++) {
+    task.neighbour = i && targets[pairs[at]] == targets[pairs[at - 1]] ? task.x : NULL;
+    task.alpha = p->wanted->points[pairs[at]].alpha;
+    task.b = b + i * m->rows->count, task.x = x + i * m->columns->count;
+    TRY(m->solve(m->context, &task));
+    if (g->leader) results[2 * at] = task.converged, results[2 * at + 1] = task.dof;
   }
-  return redistribute(h->group.parent, share_view(h, &s, s.x), view_of_block(&b->X));
-}
-
-static PetscErrorCode count_freedom(bounded *p, batch *b)
-{
-  const hessian *h = &p->hessian;
-  SCOPED(share_destroy) share s = {0};
-  SCRATCH(double, dof, b->pairs.count);
-  TRY(deal_out(h, b, &s));
-  for (int64_t t = s.first, at = 0; t < s.first + s.count; t++, at += h->columns->count) {
-    TRY(hessian_set(&p->hessian, b->pairs.points[t].alpha));
-    TRY(hessian_free_dof(h, p->group_lower.values, s.x + at, p->group_upper.values, &dof[t]));
+  TRY(redistribute(g->parent, group_view(m, m->columns, starts, x), view_of_block(&X)));
+  TRY(sum_all(g->parent, 2 * count, results));
+  for (int64_t i = 0; i < count; i++) {
+    block_copy_columns(&X, i, 1, p->X, pairs[i]);
+    p->outcomes[pairs[i]] = (bounded_outcome){.converged = results[2 * i] > 0, .dof = results[2 * i + 1]};
   }
-  TRY(sum_all(h->group.parent, b->pairs.count, dof));
-  for (int64_t t = 0; t < b->pairs.count; t++) b->outcomes[t].dof = dof[t];
   return OK;
 }
 
-static PetscErrorCode solve_batch(bounded *p, selection pairs, block *X, int64_t first,
-                                  bounded_outcome *outcomes)
+/* Runs the method on the pairs that have not converged. */
+static PetscErrorCode solve_open(const bounded *p, const method *m)
 {
-  SCRATCH(standing, standings, pairs.count);
-  SCRATCH_BLOCK(solutions, X->rows, pairs.count);
-  SCRATCH_BLOCK(gradients, X->rows, pairs.count);
-  for (int64_t j = 0; j < X->rows->count; j++)
-    for (int64_t t = 0; t < pairs.count; t++)
-      block_row(&solutions, j)[t] =
-          fmin(fmax(block_row(X, j)[first + t], p->lower->values[j]), p->upper->values[j]);
-  batch b = {pairs, solutions, gradients, standings, outcomes};
-  for (int round = 0;; round++) {
-    bool any_open;
-    TRY(check_optimality(p, &b, round, &any_open));
-    if (!any_open) break;
-    TRY(correct(p, &b, round));
-  }
-  block_copy_columns(&solutions, 0, pairs.count, X, first);
-  return p->hessian.gram_a ? count_freedom(p, &b) : OK;
+  const int64_t width = batch_size(p, m->rows->size);
+  int64_t count = 0;
+  SCRATCH(int64_t, pairs, p->wanted->count);
+  EMPTY_BLOCK(lower);
+  EMPTY_BLOCK(upper);
+  TRY(block_regroup(p->lower, m->columns, &lower));
+  TRY(block_regroup(p->upper, m->columns, &upper));
+  for (int64_t i = 0; i < p->wanted->count; i++)
+    if (!p->outcomes[i].converged) pairs[count++] = i;
+  for (int64_t first = 0; first < count; first += width)
+    TRY(solve_batch(p, m, (bounded_task){.lower = lower.values, .upper = upper.values},
+                    min64(width, count - first), pairs + first));
+  return OK;
+}
+
+static PetscErrorCode by_active_set(void *context, bounded_task *task)
+{
+  return active_set_solve(context, task);
+}
+
+static PetscErrorCode by_projection(void *context, bounded_task *task)
+{
+  return projected_solve(context, task);
+}
+
+/* Every process is a group. */
+static PetscErrorCode solve_directly(const bounded *p)
+{
+  int64_t first = INT64_MAX, last = 0;
+  for (int64_t i = 0; i < p->wanted->count; i++)
+    first = min64(first, p->wanted->targets[i]), last = max64(last, p->wanted->targets[i]);
+  EMPTY_BLOCK(some);
+  SCOPED(face_destroy) face f = {0};
+  if (last + 1 - first < p->B->width) TRY(block_columns(p->B, first, last + 1 - first, &some));
+  TRY(face_create(p->e, some.width ? &some : p->B, p->wanted, &f));
+  group g;
+  TRY(group_create(p->X->rows->comm, p->X->rows->processes, &g));
+  EVEN_LAYOUT(rows, g.comm, f.A.rows);
+  EVEN_LAYOUT(columns, g.comm, f.A.columns);
+  TRY(solve_open(p, &(method){&g, rows, columns, &f.A.data, first, by_active_set, &f}));
+  return group_destroy(&g);
+}
+
+/* Gives up on a pair after about `seconds` of one process's time. */
+static PetscErrorCode solve_iteratively(const bounded *p, double seconds)
+{
+  const matrix *A = p->e->A;
+  const double entries = A->nonzeros ? (double)A->nonzeros : (double)A->rows->size * (double)A->columns->size;
+  const double product_seconds = (12 * entries + 200 * (double)(A->rows->size + A->columns->size)) / 2e10;
+  projected it;
+  PetscErrorCode outcome = projected_create(p->e, p->d, p->wanted->count, &it);
+  it.max_products = (int64_t)fmin((double)it.max_products, fmax(FEWEST_PRODUCTS, seconds / product_seconds));
+  if (!outcome)
+    outcome = solve_open(p, &(method){&it.group, it.A->rows, it.A->columns, p->B, 0, by_projection, &it});
+  if (!is_fault(outcome)) TRY(projected_destroy(&it));
+  return outcome;
+}
+
+static PetscErrorCode measure_batch(const bounded *p, int64_t first, int64_t count)
+{
+  const matrix *A = p->e->A, *L = p->e->L;
+  EMPTY_BLOCK(X);
+  SCRATCH_BLOCK(residuals, A->rows, count);
+  SCRATCH_BLOCK(images, L ? L->rows : A->columns, L ? count : 0);
+  SCRATCH(double, squares, 2 * count);
+  TRY(block_columns(p->X, first, count, &X));
+  TRY(matrix_multiply(A, &X, &residuals));
+  if (L) TRY(matrix_multiply(L, &X, &images));
+  for (int64_t i = 0; i < A->rows->count; i++)
+    for (int64_t t = 0; t < count; t++)
+      block_row(&residuals, i)[t] -= block_row(p->B, i)[p->wanted->targets[first + t]];
+  TRY(block_dots(&residuals, &residuals, squares));
+  TRY(block_dots(L ? &images : &X, L ? &images : &X, squares + count));
+  for (int64_t t = 0; t < count; t++)
+    p->outcomes[first + t].residual = squares[t], p->outcomes[first + t].penalty = squares[count + t];
+  return OK;
+}
+
+/* Whether the active-set method is quick enough to go first. Without a penalty matrix, its work on a wide A
+ * grows only with the square of the short side. */
+static bool is_small(const equations *e)
+{
+  const int64_t m = e->A->rows->size, n = e->A->columns->size;
+  return n <= (storage_is_dense(e->A->storage) ? 2048 : 512) || (!e->L && m <= 512 && m * n <= BATCH_ENTRIES);
 }
 
 PetscErrorCode bounded_solve(const equations *e, const block *B, const block *lower, const block *upper,
                              const demand *d, const selection *wanted, block *X, bounded_outcome *outcomes)
 {
-  bounded p = {.d = d, .B = B, .lower = lower, .upper = upper};
-  TRY(stack_create_surveyed(e, d, &p.stack));
-  TRY(hessian_create(&p.stack, d, wanted->count, &p.hessian));
-  TRY(block_regroup(lower, p.hessian.columns, &p.group_lower));
-  TRY(block_regroup(upper, p.hessian.columns, &p.group_upper));
-  TRY(quadratic_create(&p.hessian, p.group_lower.values, p.group_upper.values, p.stack.max_iterations,
-                       &p.quadratic));
+  const bounded p = {e, d, B, lower, upper, wanted, X, outcomes};
+  const tikho_outline outline = matrix_outline(e->A);
+  route_cost direct;
+  TRY(face_cost(e, wanted, &direct));
+  const bool fits = direct.bytes <= fmax(d->memory / 2, 0.8 * demand_spare_bytes(d, &outline) - 1e6);
+  for (int64_t i = 0; i < wanted->count; i++) outcomes[i] = (bounded_outcome){0};
 
-  const int64_t longest = max64(X->rows->size, max64(e->A->rows->size, p.stack.L->rows->size));
-  const int64_t width =
-      max64(p.hessian.group.count, min64(4096, (int64_t)BATCH_ENTRIES * X->rows->processes / longest));
-  for (int64_t first = 0; first < wanted->count; first += width) {
-    const selection pairs = {min64(width, wanted->count - first), wanted->targets + first,
-                             wanted->points + first};
-    TRY(solve_batch(&p, pairs, X, first, outcomes + first));
-  }
-  TRY(quadratic_destroy(&p.quadratic));
-  block_destroy(&p.group_lower), block_destroy(&p.group_upper);
-  TRY(hessian_destroy(&p.hessian));
-  return stack_destroy(&p.stack);
+  if (!fits || !is_small(e)) TRY(solve_iteratively(&p, fits ? direct.seconds : INFINITY));
+  bool open = false;
+  for (int64_t i = 0; i < wanted->count; i++) open |= !outcomes[i].converged;
+  if (fits && open) TRY(solve_directly(&p));
+
+  const int64_t width = batch_size(&p, max64(e->A->rows->size, e->L ? e->L->rows->size : 0));
+  for (int64_t first = 0; first < wanted->count; first += width)
+    TRY(measure_batch(&p, first, min64(width, wanted->count - first)));
+  return OK;
 }

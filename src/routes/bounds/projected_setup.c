@@ -1,0 +1,139 @@
+#include "parallel/random.h"
+#include "routes/bounds/projected.h"
+#include "routes/stacked/survey.h"
+
+enum { PROBES = 16, WIDTH = 8 };
+
+/* The norm of a capped row where every column of the other rows has norm 1. Higher, the multipliers converge
+ * faster, and the steps slower. */
+#define CAP 3.0
+/* Where some rows are heavy, those this far above the median are capped with them. */
+#define CAPPED_SIZE 30.0
+
+/* Centring would fill a copy of a sparse A. */
+static double copy_bytes(const matrix *M, bool centred)
+{
+  if (M->storage == TIKHO_DENSE) return 2 * sizeof(double) * (double)M->nonzeros;
+  return M->storage == TIKHO_SPARSE && !centred ? 24 * (double)(M->nonzeros + M->rows->size) : INFINITY;
+}
+
+static int group_count(const equations *e, const demand *d, int64_t jobs)
+{
+  const int processes = e->A->rows->processes;
+  const double each = copy_bytes(e->A, e->centred) + (e->L ? copy_bytes(e->L, false) : 0);
+  int count = (int)min64(jobs, processes);
+  while (count > 1 && (processes % count || each * count / processes > d->memory / 4)) count--;
+  return count;
+}
+
+/* The squared norms of the columns of diag(factors) M, or of the rows of M diag(factors), which are the means
+ * of the squared products with random vectors. NULL factors are ones. */
+static PetscErrorCode probe_squares(const matrix *M, bool of_rows, const double *factors, uint64_t seed,
+                                    block *out)
+{
+  SCRATCH_BLOCK(probes, of_rows ? M->columns : M->rows, WIDTH);
+  SCRATCH_BLOCK(images, of_rows ? M->rows : M->columns, WIDTH);
+  TRY(block_create(images.rows, 1, out));
+  for (int first = 0; first < PROBES; first += WIDTH) {
+    random_fill(&probes, random_normal, random_stream(seed, "bounds"), first);
+    for (int64_t k = 0; factors && k < block_local_size(&probes); k++) probes.values[k] *= factors[k / WIDTH];
+    TRY((of_rows ? matrix_multiply : matrix_multiply_transposed)(M, &probes, &images));
+    for (int64_t k = 0; k < block_local_size(&images); k++)
+      out->values[k / WIDTH] += images.values[k] * images.values[k] / PROBES;
+  }
+  return OK;
+}
+
+/* Scaling by a diagonal that is nearly constant gains nothing, and would spread clustered eigenvalues. */
+static PetscErrorCode level_if_alike(block *squares)
+{
+  double sums[3] = {0};
+  for (int64_t j = 0; j < squares->rows->count; j++)
+    if (squares->values[j] > 0) sums[0] += squares->values[j], sums[1] += 1 / squares->values[j], sums[2]++;
+  TRY(sum_all(squares->rows->comm, 3, sums));
+  for (int64_t j = 0; sums[0] * sums[1] < 1.5 * sums[2] * sums[2] && j < squares->rows->count; j++)
+    squares->values[j] = sums[0] / sums[2];
+  return OK;
+}
+
+/* Makes the caps, and the squared column norms of the capped A. */
+static PetscErrorCode cap_rows(const equations *e, uint64_t seed, block *caps, block *squares)
+{
+  const block *typical = typical_column_norms(e), *sizes = &e->scales.rows;
+  SCRATCH_BLOCK(inverses, typical->rows, 1);
+  for (int64_t j = 0; j < typical->rows->count; j++)
+    inverses.values[j] = typical->values[j] > 0 ? 1 / typical->values[j] : 0;
+  TRY(probe_squares(e->A, true, inverses.values, seed, caps));
+  for (int64_t i = 0; i < caps->rows->count; i++)
+    caps->values[i] = sizes->values[i] > CAPPED_SIZE ? fmin(1, CAP / sqrt(caps->values[i])) : 1;
+  return probe_squares(e->A, false, caps->values, seed, squares);
+}
+
+static PetscErrorCode measure_columns(const equations *e, const demand *d, projected *p)
+{
+  EMPTY_BLOCK(caps);
+  EMPTY_BLOCK(squares);
+  SCRATCH_BLOCK(diagonals, e->A->columns, 2);
+  p->cancellation = 1;
+  if (has_heavy_rows(&e->scales)) {
+    TRY(cap_rows(e, d->seed, &caps, &squares));
+    TRY(block_regroup(&caps, p->A->rows, &p->caps));
+  } else {
+    TRY(block_duplicate(typical_column_norms(e), &squares));
+    for (int64_t j = 0; j < squares.rows->count; j++) {
+      const double norm = squares.values[j];
+      if (norm > 0) p->cancellation = fmax(p->cancellation, fmin(UNEVEN, e->column_norms.values[j] / norm));
+      squares.values[j] = norm * norm;
+    }
+    TRY(reduce_all(squares.rows->comm, MPI_MAX, 1, &p->cancellation));
+  }
+  TRY(level_if_alike(&squares));
+  block_copy_columns(&squares, 0, 1, &diagonals, 0);
+  if (e->L) {
+    block_destroy(&squares);
+    TRY(probe_squares(e->L, false, NULL, d->seed, &squares));
+    TRY(level_if_alike(&squares));
+  }
+  for (int64_t j = 0; j < squares.rows->count; j++)
+    block_row(&diagonals, j)[1] = e->L ? squares.values[j] : 1;
+  return block_regroup(&diagonals, p->A->columns, &p->diagonals);
+}
+
+static PetscErrorCode find_lowest(const equations *e, const demand *d, projected *p)
+{
+  stack s;
+  const PetscErrorCode outcome = stack_create_surveyed(e, d, &s);
+  if (is_fault(outcome)) return outcome;
+  p->balance = s.facts.balance;
+  p->lowest = outcome ? 0 : stack_floor(&s, p->balance);
+  TRY(stack_destroy(&s));
+  return outcome;
+}
+
+PetscErrorCode projected_create(const equations *e, const demand *d, int64_t jobs, projected *out)
+{
+  projected *p = out;
+  const int64_t iterations = min64(max64(5000, 20 * e->A->columns->size), 20000);
+  *p = (projected){.A = e->A,
+                   .L = e->L,
+                   .max_products = 10 * min64(d->max_iterations ? d->max_iterations : iterations, INT32_MAX),
+                   .tol = d->tol,
+                   .even = !has_heavy_rows(&e->scales) && !e->scales.norms.values &&
+                           !has_uneven_columns(&e->scales)};
+  TRY(group_create(matrix_comm(e->A), group_count(e, d, jobs), &p->group));
+  if (p->group.count > 1) {
+    TRY(matrix_regroup(e->A, p->group.comm, &p->copies[0]));
+    if (e->L) TRY(matrix_regroup(e->L, p->group.comm, &p->copies[1]));
+    p->A = p->copies[0], p->L = p->copies[1];
+  }
+  TRY(heavy_penalty_alpha(e, &p->heavy_alpha));
+  TRY(measure_columns(e, d, p));
+  return e->L && p->even ? find_lowest(e, d, p) : OK;
+}
+
+PetscErrorCode projected_destroy(projected *p)
+{
+  for (int i = 0; i < LENGTH(p->copies); i++) TRY(tikho_matrix_destroy(&p->copies[i]));
+  block_destroy(&p->caps), block_destroy(&p->diagonals);
+  return group_destroy(&p->group);
+}
