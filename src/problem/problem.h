@@ -32,6 +32,8 @@ PetscErrorCode problem_destroy(problem *p);
 /* In place, from the user's x to y, and back. Not collective. */
 void problem_enter(const problem *p, block *X);
 void problem_leave(const problem *p, block *Y);
+/* The same under bounds: rounding carries no unknown past a bound, and none away from one. */
+void problem_leave_bounded(const problem *p, block *Y);
 
 /* In place, from the units of A's columns to those of the operand's. Not collective. */
 void problem_enter_columns(const problem *p, block *b);

@@ -32,6 +32,19 @@ void problem_enter_columns(const problem *p, block *b)
   }
 }
 
+void problem_leave_bounded(const problem *p, block *Y)
+{
+  for (int64_t j = 0; j < Y->rows->count; j++) {
+    const double scale = unit(p, j), origin = problem_origin(p, j);
+    const double lower = p->in->lower.values[j], upper = p->in->upper.values[j];
+    double *y = block_row(Y, j);
+    for (int64_t t = 0; t < Y->width; t++)
+      y[t] = y[t] <= (lower - origin) / scale   ? lower
+             : y[t] >= (upper - origin) / scale ? upper
+                                                : fmin(fmax(origin + scale * y[t], lower), upper);
+  }
+}
+
 void problem_weigh(const problem *p, block *B)
 {
   for (int64_t i = 0; p->root_weights.values && i < B->rows->count; i++)

@@ -47,13 +47,9 @@ PetscErrorCode solver_solve(solver *s, const selection *wanted, block *Y, bool *
   return solver_finish(s, &s->problem.e.B, wanted, Y, converged, outcomes, residuals);
 }
 
-/* Rounding on the way back must not carry x past a bound. */
 void solver_leave(const solver *s, block *Y)
 {
-  problem_leave(&s->problem, Y);
-  for (int64_t j = 0; solver_bounded(s) && j < Y->rows->count; j++)
-    for (int64_t t = 0; t < Y->width; t++)
-      block_row(Y, j)[t] = fmin(fmax(block_row(Y, j)[t], s->in.lower.values[j]), s->in.upper.values[j]);
+  (solver_bounded(s) ? problem_leave_bounded : problem_leave)(&s->problem, Y);
 }
 
 PetscErrorCode solver_errors(const solver *s, const int64_t *targets, const block *X, double *errors)
