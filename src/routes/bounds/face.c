@@ -18,7 +18,7 @@ static bool is_tiny(const equations *e, const selection *wanted)
 {
   const double n = (double)e->A->columns->size, m = (double)e->A->rows->size;
   const double rows = m + (e->L ? (double)e->L->rows->size : 0);
-  return (double)wanted->count * (rows + n) * n * n <= 2e6;
+  return (double)wanted->count * (rows + n) * (n + 8) * (n + 8) <= 2e6;
 }
 
 static int64_t rows_to_keep(const equations *e, const selection *wanted)

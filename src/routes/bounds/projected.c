@@ -222,8 +222,8 @@ static PetscErrorCode find_step(iteration *it, double goal)
  * ends gives the change exactly, without cancellation. *fraction is 0 if no step does. */
 static PetscErrorCode search(iteration *it, double *fraction)
 {
-  *fraction = 1;
-  for (int halving = 0; halving < HALVINGS; halving++, *fraction /= 2) {
+  for (int halving = 0; halving < HALVINGS; halving++) {
+    *fraction = ldexp(1, -halving);
     double slopes[2] = {0};
     for (int64_t j = 0; j < it->n; j++)
       it->next.x[j] = task_clamp(it->task, j, it->now.x[j] + *fraction * it->step[j]);
@@ -301,7 +301,6 @@ PetscErrorCode projected_solve(const projected *p, bounded_task *task)
   TRY(iterate(&it, &task->converged));
   memcpy(task->x, it.now.x, (size_t)n * sizeof *task->x);
   task->dof = NAN;
-  /* The rounding errors of a heavy penalty hide the gradient along its null space. */
-  task->converged &= task->alpha * DBL_EPSILON * UNEVEN * UNEVEN <= p->tol * p->heavy_alpha;
+  task->converged &= p->least_alpha <= task->alpha && task->alpha <= p->most_alpha;
   return OK;
 }

@@ -20,7 +20,7 @@ typedef struct {
   double lowest, balance; /* the eigenvalues of A^T A + alpha L^T L exceed lowest min(1, alpha / balance) */
   bool even;              /* the rows and the columns are alike, so that this bounds the error */
   double cancellation;    /* how far centring raises the rounding level of a product */
-  double heavy_alpha;
+  double least_alpha, most_alpha; /* beyond these, rounding errors hide a part of the gradient that matters */
 } projected;
 
 /* For at most `jobs` groups. A zeroed struct may be destroyed. */

@@ -2,6 +2,8 @@
 #include "routes/bounds/projected.h"
 #include "routes/stacked/survey.h"
 
+#include <float.h>
+
 enum { PROBES = 16, WIDTH = 8 };
 
 /* The norm of a capped row where every column of the other rows has norm 1. Higher, the multipliers converge
@@ -99,6 +101,22 @@ static PetscErrorCode measure_columns(const equations *e, const demand *d, proje
   return block_regroup(&diagonals, p->A->columns, &p->diagonals);
 }
 
+/* A heavy penalty hides what A says about its null space. Likewise A hides its own light rows, which matter
+ * if neither its other rows nor the penalty settle x. */
+static PetscErrorCode limit_alpha(const equations *e, projected *p)
+{
+  const block *sizes = &e->scales.rows;
+  double balanced, others = 0;
+  for (int64_t i = 0; sizes->values && i < sizes->rows->count; i++) others += UNEVEN * sizes->values[i] > 1;
+  TRY(sum_all(matrix_comm(e->A), 1, &others));
+  TRY(balanced_alpha(e, &balanced));
+  const bool light = sizes->values && UNEVEN * e->scales.lightest < 1;
+  const double reach = fmax(UNEVEN * UNEVEN, p->tol / DBL_EPSILON);
+  p->least_alpha = light && others < 2 * (double)e->A->columns->size ? balanced / reach : 0;
+  p->most_alpha = e->L ? balanced * reach : INFINITY;
+  return OK;
+}
+
 static PetscErrorCode find_lowest(const equations *e, const demand *d, projected *p)
 {
   stack s;
@@ -114,6 +132,7 @@ PetscErrorCode projected_create(const equations *e, const demand *d, int64_t job
 {
   projected *p = out;
   const int64_t iterations = min64(max64(5000, 20 * e->A->columns->size), 20000);
+  /* A solve takes several faces, and each may need the iterations of a solve without bounds. */
   *p = (projected){.A = e->A,
                    .L = e->L,
                    .max_products = 10 * min64(d->max_iterations ? d->max_iterations : iterations, INT32_MAX),
@@ -126,7 +145,7 @@ PetscErrorCode projected_create(const equations *e, const demand *d, int64_t job
     if (e->L) TRY(matrix_regroup(e->L, p->group.comm, &p->copies[1]));
     p->A = p->copies[0], p->L = p->copies[1];
   }
-  TRY(heavy_penalty_alpha(e, &p->heavy_alpha));
+  TRY(limit_alpha(e, p));
   TRY(measure_columns(e, d, p));
   return e->L && p->even ? find_lowest(e, d, p) : OK;
 }

@@ -24,5 +24,7 @@ static inline const block *typical_column_norms(const equations *e)
   return e->scales.columns.values ? &e->scales.columns : &e->column_norms;
 }
 
+/* The alpha at which the penalty weighs as much as A in a typical column. Collective. */
+PetscErrorCode balanced_alpha(const equations *e, double *alpha);
 /* The alpha from which the rows of L count as heavy beside those of A. Collective. */
 PetscErrorCode heavy_penalty_alpha(const equations *e, double *alpha);
