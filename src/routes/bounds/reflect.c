@@ -185,7 +185,11 @@ PetscErrorCode reflections_apply(tableau *t, reflections *p)
 {
   const int64_t k = t->rank, q = p->count, length = p->length;
   double T[PANEL * PANEL], sums[PANEL * STRIP], scaled[PANEL * STRIP];
-  if (!q) return OK;
+  if (q <= 1) {
+    if (q) reflect_column(t, t->places[p->unknowns[0]], k + length);
+    *p = (reflections){0};
+    return OK;
+  }
   t->reached = max64(t->reached, k + length);
   for (int l = 0; l < q; l++) swap_columns(t, k + l, t->places[p->unknowns[l]]);
   TRY(triangular_factor(t, p, T));

@@ -104,10 +104,6 @@ PetscErrorCode tableau_enter(tableau *t, int64_t count, const int *unknowns, adm
         (first ? !is_independent(t, unknown, distance)
                : distance <= fmax(CLEARLY_INDEPENDENT * t->levels[unknown], DISTINCT * sqrt(distances[c]))))
       continue;
-    if (count == 1) {
-      reflect_column(t, t->places[unknown], end_of(t, unknown));
-      break;
-    }
     reflections_accept(t, &p);
     if (is_full(&p)) TRY(reflections_apply(t, &p));
   }
