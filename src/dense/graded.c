@@ -22,48 +22,49 @@ static void levels_destroy(levels *l)
   for (side s = LEFT; s <= RIGHT; s++) block_destroy(&l->settled[s]), block_destroy(&l->rest[s]);
 }
 
-static double sum_of_squares(const block *b)
-{
-  double sum = 0;
-  for (int64_t i = 0; i < block_local_size(b); i++) sum += b->values[i] * b->values[i];
-  return sum;
-}
-
-/* Rounding has left some of the settled vectors in one side's basis of the rest. Their images would drown the
- * rest, and tell how much to take out. Makes the core U^T T V of the rest, or from the left its transpose. */
-static PetscErrorCode polish(const block *T, side s, levels *l, block *core)
+/* Rounding has left some of the settled vectors in one side's basis of the rest, and their images would drown
+ * it. From the right, U^T T is accurate entry by entry, so its product with the basis tells how much to take
+ * out. That shrinks until it is itself a rounding error. */
+static PetscErrorCode polish(const block *T, side s, levels *l)
 {
   EMPTY_BLOCK(own);
   EMPTY_BLOCK(other);
+  EMPTY_BLOCK(images);
   TRY(block_columns(&l->settled[s], 0, l->count, &own));
   TRY(block_columns(&l->settled[opposite(s)], 0, l->count, &other));
+  TRY(block_product(T, s == RIGHT ? TRANSPOSED : PLAIN, &other, &images));
+  double before = INFINITY;
   for (int round = 0; round < MOST_POLISHES; round++) {
-    EMPTY_BLOCK(images);
     EMPTY_BLOCK(leaks);
-    block_destroy(core);
-    TRY(block_product(T, s == RIGHT ? PLAIN : TRANSPOSED, &l->rest[s], &images));
-    TRY(block_product(&l->rest[opposite(s)], TRANSPOSED, &images, core));
-    TRY(block_product(&other, TRANSPOSED, &images, &leaks));
-    double squares[] = {sum_of_squares(&leaks), sum_of_squares(core)};
-    TRY(sum_all(T->rows->comm, LENGTH(squares), squares));
+    double square = 0;
+    TRY(block_product(&images, TRANSPOSED, &l->rest[s], &leaks));
+    for (int64_t i = 0; i < block_local_size(&leaks); i++) square += leaks.values[i] * leaks.values[i];
+    TRY(sum_all(T->rows->comm, 1, &square));
     block_divide_rows(&leaks, l->sigma);
     TRY(block_add_product(-1, &own, &leaks, &l->rest[s]));
-    if (squares[0] <= squares[1]) break;
+    if (square >= 1e-6 * before) break;
+    before = square;
   }
   return OK;
 }
 
-/* Settles the values near the largest of the rest, unless that is nothing at all. Each side's polish judges
- * by a core that the other's errors have swollen, so a stiff matrix takes two turns. */
+/* Makes the core U^T T V of the rest. */
+static PetscErrorCode core_of_rest(const block *T, bool stiff, levels *l, block *core)
+{
+  if (!l->count) return block_product(T, PLAIN, &l->rest[RIGHT], core); /* U is the identity */
+  EMPTY_BLOCK(images);
+  TRY(polish(T, RIGHT, l));
+  if (stiff) TRY(polish(T, LEFT, l));
+  TRY(block_product(T, PLAIN, &l->rest[RIGHT], &images));
+  return block_product(&l->rest[LEFT], TRANSPOSED, &images, core);
+}
+
+/* Settles the values near the largest of the rest, unless that is nothing at all. */
 static PetscErrorCode settle_level(const block *T, bool stiff, levels *l, int64_t *found)
 {
   SCOPED(svd_destroy) svd s = {0};
   EMPTY_BLOCK(core);
-  for (int turn = 0; stiff && l->count && turn < 2; turn++) {
-    TRY(polish(T, RIGHT, l, &core));
-    TRY(polish(T, LEFT, l, &core));
-  }
-  TRY(polish(T, RIGHT, l, &core));
+  TRY(core_of_rest(T, stiff, l, &core));
   TRY(svd_compute(&core, NULL, &s));
   block_destroy(&core);
   *found = svd_count_above(&s, fmax(level_span * svd_largest(&s), TINIEST * l->sigma[0]));

@@ -44,7 +44,7 @@ static PetscErrorCode relate_to_median(block *sizes, double *lightest, double *h
  * left for each column. */
 typedef struct {
   bool fits_rows;
-  double *row_logs;          /* local */
+  double *row_logs;          /* of each local row's largest entry, in the scales of the columns */
   const double *column_logs; /* whole, like the next two */
   double *sums, *counts;
   double misfit, entries;
@@ -53,10 +53,15 @@ typedef struct {
 static void fit_row(void *context, int64_t row, int64_t count, const int64_t *columns, const double *values)
 {
   log_fit *f = context;
-  double sum = 0, entries = 0;
-  for (int64_t k = 0; k < count; k++)
-    if (values[k] != 0) sum += exponent_of(values[k]) - f->column_logs[columns ? columns[k] : k], entries++;
-  const double own = f->row_logs[row] = f->fits_rows && entries > 0 ? sum / entries : 0;
+  double sum = 0, entries = 0, top = -INFINITY;
+  for (int64_t k = 0; k < count; k++) {
+    if (values[k] == 0) continue;
+    const double scaled = exponent_of(values[k]) - f->column_logs[columns ? columns[k] : k];
+    sum += scaled, entries++;
+    if (scaled > top) top = scaled;
+  }
+  f->row_logs[row] = top;
+  const double own = f->fits_rows && entries > 0 ? sum / entries : 0;
   double misfit = 0;
   for (int64_t k = 0; k < count; k++) {
     if (values[k] == 0) continue;
@@ -68,8 +73,8 @@ static void fit_row(void *context, int64_t row, int64_t count, const int64_t *co
   f->misfit += misfit, f->entries += entries;
 }
 
-/* Replaces the sizes that are not zero by the fitted ones, if the fit describes A. The columns go first, so
- * they get what could be put down to either, as in a banded matrix. */
+/* Replaces the sizes that are not zero by those of the largest scaled entries, if the fit describes A. The
+ * columns go first, so they get what could be put down to either, as in a banded matrix. */
 static PetscErrorCode fit_row_sizes(const matrix *A, block *sizes)
 {
   const int64_t n = A->columns->size;

@@ -78,10 +78,13 @@ static const method *more_careful(const solver *s)
   return uneven && !s->thorough && !s->given.U ? s->plan.method : NULL;
 }
 
+/* Bounded solutions owe nothing to the route, so only a prior that is kept apart can make them better. */
 static bool could_do_better(const solver *s, const trial *t, int64_t j, bool converged)
 {
-  if (!s->plan.method->direct) return !converged && !s->options.max_iterations;
-  return t->errors[j] > direct_error || fmax(t->cancellation[j], s->problem.shift_growth) > much_cancellation;
+  const bool cancelled = fmax(t->cancellation[j], s->problem.shift_growth) > much_cancellation;
+  if (t->x->lower) return cancelled && (s->plan.method->direct || t->errors[j] > s->plan.demand.tol);
+  if (s->plan.method->direct) return cancelled || t->errors[j] > fmin(direct_error, s->plan.demand.tol);
+  return converged ? t->errors[j] > s->plan.demand.tol : !s->options.max_iterations;
 }
 
 PetscErrorCode solver_verify(solver *s, const solutions *x, bool *converged)
@@ -100,7 +103,7 @@ PetscErrorCode solver_verify(solver *s, const solutions *x, bool *converged)
   for (int64_t j = 0; j < count; j++) {
     const bool failed = converged[j] && t.errors[j] > tol;
     if (failed) w->failed_check = fmax(w->failed_check, t.errors[j]);
-    if (!x->lower && (failed || could_do_better(s, &t, j, converged[j]))) w->retry = more_careful(s);
+    if (could_do_better(s, &t, j, converged[j])) w->retry = more_careful(s);
     converged[j] = converged[j] && !failed;
   }
   return OK;

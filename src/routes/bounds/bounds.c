@@ -155,12 +155,14 @@ static PetscErrorCode measure_batch(const bounded *p, int64_t first, int64_t cou
   SCRATCH(double, squares, 2 * count);
   TRY(block_columns(p->X, first, count, &X));
   TRY(matrix_multiply(A, &X, &residuals));
-  if (L) TRY(matrix_multiply(L, &X, &images));
+  EMPTY_BLOCK(departures);
+  TRY(equations_departures(p->e, NULL, &X, &departures));
+  if (L) TRY(matrix_multiply(L, &departures, &images));
   for (int64_t i = 0; i < A->rows->count; i++)
     for (int64_t t = 0; t < count; t++)
       block_row(&residuals, i)[t] -= block_row(p->B, i)[p->wanted->targets[first + t]];
   TRY(block_dots(&residuals, &residuals, squares));
-  TRY(block_dots(L ? &images : &X, L ? &images : &X, squares + count));
+  TRY(block_dots(L ? &images : &departures, L ? &images : &departures, squares + count));
   for (int64_t t = 0; t < count; t++)
     p->outcomes[first + t].residual = squares[t], p->outcomes[first + t].penalty = squares[count + t];
   return OK;
@@ -184,7 +186,8 @@ PetscErrorCode bounded_solve(const equations *e, const block *B, const block *lo
   const bool fits = direct.bytes <= fmax(d->memory / 2, 0.8 * demand_spare_bytes(d, &outline) - 1e6);
   for (int64_t i = 0; i < wanted->count; i++) outcomes[i] = (bounded_outcome){0};
 
-  if (!fits || !is_small(e)) TRY(solve_iteratively(&p, fits ? direct.seconds : INFINITY));
+  const bool directly = is_small(e) || e->prior.values; /* the iteration knows no prior */
+  if (!fits || !directly) TRY(solve_iteratively(&p, fits ? direct.seconds : INFINITY));
   bool open = false;
   for (int64_t i = 0; i < wanted->count; i++) open |= !outcomes[i].converged;
   if (fits && open) TRY(solve_directly(&p));

@@ -28,7 +28,7 @@ static int64_t rows_to_keep(const equations *e, const selection *wanted)
 
 static bool is_wide(const equations *e, const selection *wanted, int64_t rows)
 {
-  return !e->L && e->A->columns->size > WIDE * rows && !is_tiny(e, wanted);
+  return !e->L && !e->prior.values && e->A->columns->size > WIDE * rows && !is_tiny(e, wanted);
 }
 
 /* Where every row is at hand, the lower quartile of a column's entries shows its size in the light rows. */
@@ -97,13 +97,17 @@ PetscErrorCode face_create(const equations *e, const block *B, const selection *
   NEW(out->multipliers, out->A.rows + 1);
   TRY(block_gather(typical_column_norms(e), 0, n, out->typical));
   if (is_tiny(e, wanted)) TRY(measure_by_quartiles(&out->A, out->typical));
+  if (e->prior.values) {
+    NEW(out->prior, n);
+    TRY(block_gather(&e->prior, 0, n, out->prior));
+  }
   out->wide = is_wide(e, wanted, out->A.rows);
   return block_gather(&e->column_norms, 0, n, out->uncentred);
 }
 
 void face_destroy(face *f)
 {
-  void *arrays[] = {&f->typical, &f->uncentred, &f->free, &f->multipliers};
+  void *arrays[] = {&f->typical, &f->uncentred, &f->prior, &f->free, &f->multipliers};
   for (int i = 0; i < LENGTH(arrays); i++) free_scratch(arrays[i]);
   short_form_destroy(&f->A), short_form_destroy(&f->L);
   tableau_destroy(&f->t), tableau_destroy(&f->dual);
@@ -151,6 +155,18 @@ static void load_unit_row(tableau *t, int64_t to, int64_t j, double value)
   tableau_variances(t, to)[j] = value * value;
 }
 
+/* The datum of a row of the penalty is that row times the prior. Returns it. */
+static double load_prior(tableau *t, int64_t to, const double *prior)
+{
+  double *row = tableau_row(t, to), variance = 0;
+  for (int64_t j = 0; j < t->columns; j++) {
+    row[t->columns] += row[j] * prior[j];
+    variance += row[j] * prior[j] * row[j] * prior[j];
+  }
+  if (t->variances) tableau_variances(t, to)[t->columns] = variance;
+  return row[t->columns];
+}
+
 /* Rows go in the order of their first nonzeros, so that the early reflections are short. */
 PetscErrorCode face_load(face *f, double root, bool stiff)
 {
@@ -169,13 +185,16 @@ PetscErrorCode face_load(face *f, double root, bool stiff)
   for (int64_t i = 0; i < A->rows; i++)
     load_row(t, next[A->starts[i]]++, A, i, 1, b[i],
              A->triangles[i] ? data_squares[A->triangles[i]] : b[i] * b[i]);
-  for (int64_t i = 0; i < rows_l; i++)
-    if (L->values)
-      load_row(t, next[L->starts[i]]++, L, i, root, 0, 0);
-    else
-      load_unit_row(t, next[i]++, i, root);
-
   t->data_level = 0;
+  for (int64_t i = 0; i < rows_l; i++) {
+    const int64_t to = next[L->values ? L->starts[i] : i]++;
+    if (L->values)
+      load_row(t, to, L, i, root, 0, 0);
+    else
+      load_unit_row(t, to, i, root);
+    if (f->prior) t->data_level = hypot(t->data_level, load_prior(t, to, f->prior));
+  }
+
   for (int c = 0; c <= A->count; c++) t->data_level = hypot(t->data_level, sqrt(data_squares[c]));
   for (int64_t j = 0; j < n; j++) {
     const double penalty = root * root * (L->values ? L->squares[j] : 1);

@@ -27,6 +27,7 @@ typedef struct {
 struct face {
   short_form A, L;             /* L has no values for the identity */
   double *typical, *uncentred; /* norms of the columns of A */
+  double *prior;               /* if the equations keep one; or NULL */
   bool uneven_rows, uneven_columns;
   bool wide; /* alpha > 0 takes ridge_face */
   double heavy_alpha;
