@@ -78,10 +78,10 @@ class Tikho:
         command = self.command(*arguments, processes=processes)
         return subprocess.Popen(command, cwd=self.directory, text=True, **{**streams, **popen})
 
-    def __call__(
-        self, *arguments: object, processes: int = 1, status: int = 0, **popen: Any
+    def finish(
+        self, *arguments: object, processes: int = 1, **popen: Any
     ) -> subprocess.CompletedProcess[str]:
-        """Runs to the end, and checks the exit status and for leaks."""
+        """Runs to the end, whatever the exit status."""
         with self.start(*arguments, processes=processes, **popen) as job:
             try:
                 stdout, stderr = job.communicate(timeout=TIMEOUT)
@@ -92,9 +92,18 @@ class Tikho:
                 finally:
                     job.kill()
                 raise
-        assert job.returncode == status, f"{job.args!r} gave {job.returncode}\n{stdout}\n{stderr}"
-        assert not LEAK.search(stdout), stdout
         return subprocess.CompletedProcess(job.args, job.returncode, stdout, stderr)
+
+    def __call__(
+        self, *arguments: object, processes: int = 1, status: int = 0, **popen: Any
+    ) -> subprocess.CompletedProcess[str]:
+        """Runs to the end, and checks the exit status and for leaks."""
+        done = self.finish(*arguments, processes=processes, **popen)
+        assert done.returncode == status, (
+            f"{done.args!r} gave {done.returncode}\n{done.stdout}\n{done.stderr}"
+        )
+        assert not LEAK.search(done.stdout), done.stdout
+        return done
 
     def solve(self, *arguments: object, processes: int = 1, status: int = 0) -> Run:
         """`tikho solve` into a fresh folder."""
