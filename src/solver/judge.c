@@ -48,6 +48,7 @@ static PetscErrorCode evaluate(solver *s, int64_t first, int64_t count, table *t
   TRY(table_create(quantities(s, first < s->sweep.result.swept_targets), first, count, g->count, g->points,
                    t));
   t->noise_variance = noise_variance(s);
+  t->column_span = s->problem.e.scales.column_span;
   TRY(fit_evaluate(s->fit, t));
   if (t->values[LOO]) TRY(leave_one_out(&s->problem, s->fit, g, t));
   if (t->values[CV]) errors_report(&s->sweep.search.validation, 0, CV, CV_SE, t);
