@@ -180,10 +180,12 @@ def draw_weights(case: Case) -> Array:
         light=2,
         geometric=2,
     )
-    weights: Array = np.ones(m) if rows == "none" or rng.random() < 0.5 else rng.uniform(0.2, 5, m)
+    weights: Array = np.ones(m)
+    if rows != "none" and rng.random() >= 0.5:
+        weights[:] = rng.uniform(0.2, 5, m)
     span, few = decades(rng, 30), some(rng, m, min(3, m - 1))
     if rows == "mild":
-        weights = rng.uniform(0.2, 5, m)
+        weights[:] = rng.uniform(0.2, 5, m)
     elif rows == "zeros":
         weights[some(rng, m, m // 3)] = 0
     elif rows == "pinned":
