@@ -9,12 +9,17 @@
  * itself signal. Where many coefficients pass the filter, it is fitted again near the noise; where few do,
  * leading.c refines it.
  *
+ * Columns in mixed units, and pinned rows, break the power law. So what follows a wide gap in the spectrum is
+ * fitted by itself if it holds signal, and a coefficient that noise cannot explain is kept whatever its
+ * sigma.
+ *
  * Every sum is an integral over the spectrum, so the spectrum is first spread onto a few nodes in log s. The
  * same code then serves Ritz values with quadrature weights. */
 #include "fit/decay.h"
 
 #include "fit/floor.h"
 #include "fit/leading.h"
+#include "fit/outliers.h"
 #include "linalg/blas.h"
 
 enum {
@@ -54,6 +59,15 @@ static double power_of(int hypothesis)
   return 2 + 0.5 * step;
 }
 
+/* The spectrum that one fit sees: all of it, or what follows a wide gap. */
+typedef struct {
+  spectrum s;   /* without the head, except that each target's row of beta still starts with it */
+  int64_t head; /* the number of values before the gap */
+  double dimension, noise_variance;
+  bool mixed_units;    /* the columns' sizes account for half the decades of the whole spectrum */
+  bool gap_from_units; /* and, within a factor of 100, for all those down to the gap's foot */
+} segment;
+
 /* Node j lies at log s = -j spacing. One more, the last, stands for sigma = 0. */
 typedef struct {
   int nodes;
@@ -84,9 +98,9 @@ static void deposit(double *nodes, place at, double amount)
   nodes[at.node + 1] += at.share * amount;
 }
 
-static void count_directions(const spectrum *s, int64_t dimension, decay *d)
+static void count_directions(const spectrum *s, double dimension, decay *d)
 {
-  double null = (double)dimension;
+  double null = dimension;
   for (int64_t i = 0; i < trace_term_count(s); i++) {
     const trace_term term = trace_term_at(s, i);
     if (term.sigma == 0) continue;
@@ -136,6 +150,24 @@ static bool favours_a_floor(const fitted *f)
     if (f->likelihood[h] > best[h / FAMILY]) best[h / FAMILY] = f->likelihood[h];
   const double needed = fmax(best[1] + evidence_needed, f->likelihood[FAMILY] + evidence_over_white);
   return isfinite(best[0]) && best[0] > needed;
+}
+
+/* The log likelihood gained over hypothesis 0, whose floor covers everything. */
+static double evidence_of_signal(const fitted *f)
+{
+  double best = f->likelihood[0];
+  for (int h = 1; h < HYPOTHESES; h++)
+    if (f->likelihood[h] > best) best = f->likelihood[h];
+  return best - f->likelihood[0];
+}
+
+/* Coefficients that are all alike are pure noise, or else all signal from columns in mixed units. With hardly
+ * a residual to decide that, a spectrum that falls by a decade every few values points to the units. */
+static bool level_through_units(const decay *d, const segment *part, const fitted *f)
+{
+  const double few = 8, decades = d->spacing * (d->nodes - 1) / log(10);
+  return part->mixed_units && d->weight[d->nodes] < few && d->data_from[0] < few * decades &&
+         evidence_of_signal(f) < evidence_over_white;
 }
 
 static void find_filter(const decay *d, fitted *f)
@@ -218,12 +250,19 @@ static void spread_filter(const fitted *f, int64_t count, const place *places, d
         (1 - places[i].share) * f->wiener[places[i].node] + places[i].share * f->wiener[places[i].node + 1];
 }
 
-/* One target's filter factors, from its sums of beta^2 at the nodes. */
-static PetscErrorCode choose_filter(const decay *d, const spectrum *s, const place *places,
+static double directions_discarded(const decay *d, const double *wiener)
+{
+  double sum = 0;
+  for (int j = 0; j < d->nodes; j++) sum += d->weight[j] * (1 - wiener[j]);
+  return sum;
+}
+
+/* One target's filter factors, from its sums of beta^2 at the nodes and the likelihoods of those. */
+static PetscErrorCode choose_filter(const decay *d, const segment *part, const place *places,
                                     const double *beta, const double *energy, fitted *f, double *kept)
 {
-  find_likelihoods(d, HYPOTHESES, f);
-  const bool noisy = favours_a_floor(f);
+  const spectrum *s = &part->s;
+  const bool noisy = favours_a_floor(f) && !level_through_units(d, part, f);
   if (noisy) {
     find_filter(d, f);
     spread_filter(f, s->count, places, kept);
@@ -235,42 +274,63 @@ static PetscErrorCode choose_filter(const decay *d, const spectrum *s, const pla
   TRY(refit_near_noise(d, energy, f));
   spread_filter(f, s->count, places, kept);
   leading_refine(&d->draws, s, beta, f->noise, kept);
+  const outlier_test test = {energy[d->nodes], d->weight[d->nodes], directions_discarded(d, f->wiener),
+                             part->mixed_units};
+  outliers_keep(s, beta, test, kept);
   return OK;
 }
 
-static PetscErrorCode estimate(const decay *d, const spectrum *s, double believed, int64_t first,
-                               int64_t targets, double *coordinates)
+/* Whether what follows a gap is a problem of its own, rather than the noise of what precedes it. It is if it
+ * holds signal; if it shows no noise, and small columns explain the gap or the head is no larger; or if it is
+ * so faint beside the head that a joint fit would take it for rounding errors. */
+static bool stands_alone(const decay *d, const segment *part, const double *beta, const double *energy,
+                         const fitted *f)
 {
-  const int64_t width = d->nodes + 1, n = s->count;
-  SCRATCH(place, places, n);
-  SCRATCH(double, misfit, min64(BATCH, targets) * HYPOTHESES + 1);
-  for (int64_t i = 0; i < n; i++) places[i] = locate(d, s->sigma[i]);
+  if (evidence_of_signal(f) > (part->mixed_units ? evidence_needed : evidence_over_white)) return true;
+  double head = 0, tail = 0;
+  for (int64_t i = 0; i < part->head; i++) head += beta[i] * beta[i];
+  for (int j = 0; j <= d->nodes; j++) tail += energy[j] / d->data_from[0];
+  if (!favours_a_floor(f) && (part->gap_from_units || head < tail)) return true;
+  return tail < 1e3 * rounding * head;
+}
 
-  for (int64_t done = 0; done < targets; done += BATCH) {
-    const int64_t count = min64(BATCH, targets - done);
-    const double *beta = s->beta + (first + done) * n;
+/* Writes the filter factors of the targets for which the segment stands alone. The head passes unfiltered. */
+static PetscErrorCode estimate(const decay *d, const segment *part, double *filters)
+{
+  const spectrum *s = &part->s;
+  const int64_t width = d->nodes + 1, head = part->head, n = head + s->count;
+  SCRATCH(place, places, s->count);
+  SCRATCH(double, misfit, min64(BATCH, s->targets) * HYPOTHESES + 1);
+  for (int64_t i = 0; i < s->count; i++) places[i] = locate(d, s->sigma[i]);
+
+  for (int64_t done = 0; done < s->targets; done += BATCH) {
+    const int64_t count = min64(BATCH, s->targets - done);
     SCRATCH(double, energy, count *width);
     for (int64_t t = 0; t < count; t++) {
-      for (int64_t i = 0; i < n; i++)
-        deposit(energy + t * width, places[i], beta[t * n + i] * beta[t * n + i]);
-      energy[t * width + d->nodes] = s->outside[first + done + t] + believed;
+      const double *beta = s->beta + (done + t) * n + head;
+      for (int64_t i = 0; i < s->count; i++) deposit(energy + t * width, places[i], beta[i] * beta[i]);
+      energy[t * width + d->nodes] = s->outside[done + t] + belief_weight * part->noise_variance;
     }
     TRY(gemm(PLAIN, PLAIN, count, HYPOTHESES, width, 1, energy, width, d->precision[0], HYPOTHESES, 0, misfit,
              HYPOTHESES));
     for (int64_t t = 0; t < count; t++) {
+      const double *beta = s->beta + (done + t) * n;
+      double *kept = filters + (done + t) * n;
       fitted f = {.misfit = misfit + t * HYPOTHESES};
-      double *x = coordinates + (done + t) * n;
-      TRY(choose_filter(d, s, places, beta + t * n, energy + t * width, &f, x));
-      for (int64_t i = 0; i < n; i++) x[i] *= beta[t * n + i] / s->sigma[i];
+      find_likelihoods(d, HYPOTHESES, &f);
+      if (head && !stands_alone(d, part, beta, energy + t * width, &f)) continue;
+      for (int64_t i = 0; i < head; i++) kept[i] = 1;
+      TRY(choose_filter(d, part, places, beta + head, energy + t * width, &f, kept + head));
     }
   }
   return OK;
 }
 
-PetscErrorCode decay_posterior(const spectrum *s, int64_t dimension, double noise_variance, int64_t first,
-                               int64_t targets, double *coordinates)
+/* Values beyond the cap on the span share the last node, since they lie below every floor of the grid. If
+ * they hold signal, they are kept as outliers. */
+static PetscErrorCode fit_segment(const segment *part, double *filters)
 {
-  if (!s->count || !targets) return OK;
+  const spectrum *s = &part->s;
   const double span = fmin(fmax(log(s->sigma[0] / s->sigma[s->count - 1]), 0.01), 50);
   const int nodes = (int)fmin(fmax(round(NODES_PER_DECADE * span / log(10)), MIN_NODES), MAX_NODES);
   SCOPED(free_scratch) decay *d = NULL;
@@ -280,9 +340,55 @@ PetscErrorCode decay_posterior(const spectrum *s, int64_t dimension, double nois
   d->nodes = nodes;
   d->sigma_max = s->sigma[0];
   d->spacing = span / (nodes - 1);
-  count_directions(s, dimension, d);
-  if (noise_variance > 0) d->weight[nodes] += belief_weight;
+  count_directions(s, part->dimension, d);
+  if (part->noise_variance > 0) d->weight[nodes] += belief_weight;
   tabulate(d);
   leading_draws_fill(&d->draws);
-  return estimate(d, s, belief_weight * noise_variance, first, targets, coordinates);
+  return estimate(d, part, filters);
+}
+
+/* The ratios of successive singular values reach a few hundred in a severely ill-posed problem, but
+ * gradually. */
+static bool follows_a_gap(const spectrum *s, int64_t i)
+{
+  const double wide = 1e3, sudden = 30, before = i > 1 ? s->sigma[i - 2] / s->sigma[i - 1] : 1;
+  return s->sigma[i - 1] / s->sigma[i] > fmin(wide, sudden * before);
+}
+
+/* The head takes with it the weights of a quadrature that lie above the middle of the gap. */
+static PetscErrorCode fit_after_gap(const segment *whole, int64_t head, double column_span, double *filters)
+{
+  const spectrum *s = &whole->s;
+  const double middle = sqrt(s->sigma[head - 1] * s->sigma[head]);
+  SCRATCH(double, weight, trace_term_count(s) + 1);
+  segment tail = *whole;
+  for (int64_t i = 0; i < trace_term_count(s); i++) {
+    const trace_term term = trace_term_at(s, i);
+    weight[i] = term.sigma < middle ? term.weight : 0;
+    tail.dimension -= term.weight - weight[i];
+  }
+  tail.s.count -= head;
+  tail.s.sigma += head;
+  tail.s.weight = weight;
+  tail.head = head;
+  tail.gap_from_units = whole->mixed_units && 100 * column_span > s->sigma[0] / s->sigma[head];
+  return fit_segment(&tail, filters);
+}
+
+PetscErrorCode decay_posterior(const spectrum *s, decay_context context, int64_t first, int64_t targets,
+                               double *coordinates)
+{
+  const int64_t n = s->count;
+  if (!n || !targets) return OK;
+  segment whole = {*s, .dimension = context.dimension, .noise_variance = context.noise_variance,
+                   .mixed_units = context.column_span > sqrt(s->sigma[0] / s->sigma[n - 1])};
+  whole.s.targets = targets;
+  whole.s.beta += first * n;
+  whole.s.outside += first;
+  TRY(fit_segment(&whole, coordinates));
+  for (int64_t head = 1; head < n; head++)
+    if (follows_a_gap(s, head)) TRY(fit_after_gap(&whole, head, context.column_span, coordinates));
+  for (int64_t t = 0; t < targets; t++)
+    for (int64_t i = 0; i < n; i++) coordinates[t * n + i] *= whole.s.beta[t * n + i] / s->sigma[i];
+  return OK;
 }

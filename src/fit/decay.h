@@ -3,7 +3,13 @@
 
 #include "fit/spectrum.h"
 
-/* The posterior mean, as coordinates in V, for `targets` of the model's targets from `first`. The data space
- * has `dimension` penalised directions. A positive noise_variance counts as evidence. */
-PetscErrorCode decay_posterior(const spectrum *s, int64_t dimension, double noise_variance, int64_t first,
-                               int64_t targets, double *coordinates);
+/* What is known beside the spectrum. */
+typedef struct {
+  double dimension;      /* the penalised directions of the data space */
+  double noise_variance; /* what the user believes, which counts as evidence; or 0 */
+  double column_span;    /* the largest norm of a column of A over the smallest; or 0 */
+} decay_context;
+
+/* The posterior mean, as coordinates in V, for `targets` of the model's targets from `first`. */
+PetscErrorCode decay_posterior(const spectrum *s, decay_context context, int64_t first, int64_t targets,
+                               double *coordinates);

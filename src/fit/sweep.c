@@ -43,7 +43,8 @@ static PetscErrorCode fill_risk(const fit *f, const spectrum *s, patch part, tab
 {
   const int64_t targets = part.end_target - part.first_target;
   SCRATCH(double, mean, targets * s->count + 1);
-  TRY(decay_posterior(s, f->freedom - f->unpenalised, t->noise_variance, part.first_target, targets, mean));
+  const decay_context context = {(double)(f->freedom - f->unpenalised), t->noise_variance, t->column_span};
+  TRY(decay_posterior(s, context, part.first_target, targets, mean));
   return model_distance(s, part, mean, RISK, t);
 }
 

@@ -1,4 +1,5 @@
 /* The rule that `auto` takes when the aim is x: where it must filter, and where it must not. */
+#include "fit/decay.h"
 #include "support/solving.h"
 
 enum { DRAWS = 100 };
@@ -139,7 +140,140 @@ TEST(data_without_noise_are_seldom_taken_for_noisy)
   release_matrices();
 }
 
-TESTS(CASE(a_coefficient_at_the_edge_of_the_noise_is_weighed_well), CASE(lsqr_sees_the_same_few_coefficients),
+/* Column j has the size scales[j], and moves b by about 1. The noise has a deviation of 0.01. */
+static tikho_problem in_mixed_units(int64_t m, int64_t n, const double *scales)
+{
+  double *A = gaussian(m * n, 2), *x = doubles(n);
+  for (int64_t j = 0; j < n; j++) x[j] = 1;
+  const double *b = product(m, n, 1, A, x);
+  double *B = gaussian(m * DRAWS, 1);
+  for (int64_t i = 0; i < m * DRAWS; i++) B[i] = b[i / DRAWS] + 0.01 * B[i];
+  for (int64_t i = 0; i < m * n; i++) A[i] *= scales[i % n];
+  return (tikho_problem){.A = dense_of(m, n, A), .B = dense_of(m, DRAWS, B)};
+}
+
+/* The largest error of a coefficient, in its column's units. */
+static double worst_coefficient(const tikho_result *r, const double *scales)
+{
+  const double *X = whole_array(&r->x);
+  double worst = 0;
+  for (int64_t i = 0; i < r->n * DRAWS; i++) worst = fmax(worst, fabs(X[i] * scales[i / DRAWS] - 1));
+  return worst;
+}
+
+TEST(a_line_through_a_few_points_keeps_its_slope)
+{
+  const int64_t counts[] = {2, 3, 5, 10, 100};
+  for (int k = 0; k < LENGTH(counts); k++) {
+    const int64_t m = counts[k];
+    double *A = doubles(2 * m), *B = gaussian(m * DRAWS, 1);
+    for (int64_t i = 0; i < m; i++) {
+      const double share = (double)i / (double)(m - 1);
+      A[2 * i] = 1.9e7 + 6e6 * share, A[2 * i + 1] = 1;
+      for (int64_t t = 0; t < DRAWS; t++) B[i * DRAWS + t] = 1 - share + 0.01 * B[i * DRAWS + t];
+    }
+    const tikho_result *r =
+        solve((tikho_problem){.A = dense_of(m, 2, A), .B = dense_of(m, DRAWS, B)}, DEFAULTS, DEFAULT_GRID);
+    AT_MOST(worst_coefficient(r, VALUES(-6e6, 6.0 / 25)), 0.1);
+  }
+  release_matrices();
+}
+
+TEST(every_column_that_matters_is_kept_whatever_its_size)
+{
+  const int64_t shapes[][2] = {{4, 4}, {8, 5}, {20, 10}, {100, 60}};
+  for (int k = 0; k < 3 * LENGTH(shapes); k++) {
+    const int64_t m = shapes[k / 3][0], n = shapes[k / 3][1];
+    double *scales = doubles(n);
+    for (int64_t j = 0; j < n; j++)
+      scales[j] = VALUES(j ? 1 : 1e16, j ? 1 : 1e-16, pow(1e16, (double)j / (double)(n - 1)))[k % 3];
+    const tikho_problem p = in_mixed_units(m, n, scales);
+    const double allowed = 2 * worst_coefficient(solve(p, DEFAULTS, ALPHAS(0)), scales);
+    AT_MOST(allowed, 0.8);
+    AT_MOST(worst_coefficient(solve(p, DEFAULTS, DEFAULT_GRID), scales), allowed);
+    AT_MOST(worst_coefficient(solve(p, DEFAULTS, (tikho_grid){.rank = AUTOMATIC}), scales), allowed);
+    if (m > n)
+      AT_MOST(worst_coefficient(solve(p, (tikho_options){.noise_std = 0.01}, DEFAULT_GRID), scales), allowed);
+    release_matrices();
+  }
+}
+
+TEST(nearly_equal_columns_are_not_taken_for_mixed_units)
+{
+  const int64_t m = 50, n = 4;
+  double *A = gaussian(m * n, 2);
+  for (int64_t i = 0; i < m; i++) A[i * n + 1] = A[i * n] + 1e-7 * A[i * n + 1];
+  const tikho_result *r = solve(with_noise(m, n, A, VALUES(1, 1, 1, 1), 1e-2), DEFAULTS, DEFAULT_GRID);
+  for (int64_t t = 0; t < DRAWS; t++) AT_MOST(r->choices[t].error, 0.05);
+  release_matrices();
+}
+
+enum { VALUE_COUNT = 60, DIMENSION = 100 };
+
+/* The coordinates that the rule expects for an ill-posed spectrum from 1 down, under noise of 1e-4, after
+ * `head` values of the given size with the given coefficient. As Ritz values, they are their own quadrature.
+ */
+static const double *after_head(int64_t head, double size, double coefficient, bool ritz)
+{
+  const int64_t n = head + VALUE_COUNT;
+  const double *noise = gaussian(VALUE_COUNT, 1), outside = 1e-8 * (DIMENSION - VALUE_COUNT);
+  double *sigma = doubles(n), *beta = doubles(n), *weight = doubles(n), *x = doubles(n);
+  for (int64_t i = 0; i < n; i++) {
+    sigma[i] = i < head ? size * (double)(head - i) : pow(0.7, (double)(i - head));
+    beta[i] = i < head ? coefficient : pow(sigma[i], 1.8) + 1e-4 * noise[i - head];
+    weight[i] = 1;
+  }
+  const spectrum s = {n, 1, sigma, beta, &outside, ritz, n, sigma, weight};
+  MUST(decay_posterior(&s, (decay_context){.dimension = (double)(head + DIMENSION)}, 0, 1, x));
+  for (int64_t i = 0; i < head; i++) NEAR(x[i], beta[i] / sigma[i], 1e-12 * beta[i] / sigma[i]);
+  return x + head;
+}
+
+/* A pinned row has a coefficient as large as its singular value, or none; a timestamp has an ordinary one. */
+TEST(huge_leading_values_change_nothing_for_the_rest)
+{
+  const double sizes[] = {1e2, 1e8, 1e15, 1e31}, *alone = after_head(0, 0, 0, false);
+  for (int k = 0; k < 3 * LENGTH(sizes); k++) {
+    const double size = sizes[k / 3], coefficient = VALUES(size, 0, 1)[k % 3];
+    for (int64_t head = 1; head <= 3; head++)
+      AT_MOST(relative_error(VALUE_COUNT, after_head(head, size, coefficient, head == 2), alone), 1e-9);
+  }
+}
+
+TEST(a_pinned_row_does_not_make_noise_of_an_exact_system)
+{
+  const double sigma[] = {1e15, 1.2, 1.1, 1, 0.9}, outside = 0;
+  for (int pinned_at = 0; pinned_at < 2; pinned_at++) {
+    const double beta[] = {1e15 * pinned_at, 1, -1, 1, -1};
+    double x[LENGTH(sigma)];
+    const spectrum s = {LENGTH(x), 1, sigma, beta, .outside = &outside};
+    MUST(decay_posterior(&s, (decay_context){.dimension = LENGTH(x)}, 0, 1, x));
+    for (int i = 0; i < LENGTH(x); i++) NEAR(x[i], beta[i] / sigma[i], 1e-12);
+  }
+}
+
+TEST(a_coefficient_far_above_the_noise_is_kept_among_many_that_are_noise)
+{
+  const int64_t n = VALUE_COUNT, clear = 40;
+  const double outside = 1e-8 * (DIMENSION - VALUE_COUNT);
+  double *sigma = doubles(n), *beta = gaussian(n, 1), *x = doubles(n);
+  for (int64_t i = 0; i < n; i++) {
+    sigma[i] = pow(0.7, (double)i);
+    beta[i] = i == clear ? 5e-3 : pow(sigma[i], 1.8) + 1e-4 * beta[i];
+  }
+  MUST(decay_posterior(&(spectrum){n, 1, sigma, beta, .outside = &outside},
+                       (decay_context){.dimension = DIMENSION}, 0, 1, x));
+  NEAR(x[clear] * sigma[clear], beta[clear], 1e-12);
+  for (int64_t i = clear + 1; i < n; i++) AT_MOST(fabs(x[i]), 1e-3);
+}
+
+TESTS(CASE(a_line_through_a_few_points_keeps_its_slope),
+      CASE(every_column_that_matters_is_kept_whatever_its_size),
+      CASE(nearly_equal_columns_are_not_taken_for_mixed_units),
+      CASE(huge_leading_values_change_nothing_for_the_rest),
+      CASE(a_pinned_row_does_not_make_noise_of_an_exact_system),
+      CASE(a_coefficient_far_above_the_noise_is_kept_among_many_that_are_noise),
+      CASE(a_coefficient_at_the_edge_of_the_noise_is_weighed_well), CASE(lsqr_sees_the_same_few_coefficients),
       CASE(many_equal_singular_values_do_not_pass_for_one_strong_coefficient),
       CASE(the_decay_is_fitted_near_the_noise), CASE(a_good_answer_is_not_shrunk),
       CASE(a_few_noisy_data_are_not_all_taken_for_noise), CASE(a_smooth_floor_is_not_taken_for_noise),

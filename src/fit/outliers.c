@@ -1,0 +1,42 @@
+/* If beta_k and the v directions after it are noise, beta_k^2 exceeds r times their sum of squares with a
+ * chance below (1 + r)^(-v/2), by Student's t. The surprise is minus the logarithm of that bound.
+ *
+ * One false finding in an ill-posed problem ruins x, and real noise is not quite white. So a coefficient must
+ * be both very surprising and far above the rest. A regression in mixed units that has only a few directions
+ * in doubt runs no such risk, and gets an ordinary test of significance. */
+#include "fit/outliers.h"
+
+static const double certain = 16;    /* a surprise that noise gives once in ten million draws */
+static const double far_above = 300; /* in variance */
+static const double significant = 2; /* the surprise needed for each direction in doubt, of at least two */
+
+static bool stands_out(double square, const outlier_test *later)
+{
+  const double ratio = square / later->square, variances = ratio * later->directions;
+  const double ordinary = significant * fmax(2, later->discarded);
+  const bool lenient = later->mixed_units && ordinary < certain;
+  if (!(variances > (lenient ? 1 : far_above))) return false;
+  return 0.5 * later->directions * log1p(ratio) > (lenient ? ordinary : certain);
+}
+
+/* The last outlier from `first` on, or -1. A Ritz value may sum the noise of all the discarded directions. */
+static int64_t last_outlier(const spectrum *s, const double *beta, outlier_test later, const double *kept,
+                            int64_t first)
+{
+  const double passed = 0.9, summed = s->ritz ? fmax(1, later.discarded) : 1;
+  for (int64_t k = s->count - 1; k >= first; k--) {
+    if (kept[k] < passed && stands_out(beta[k] * beta[k] / summed, &later)) return k;
+    later.square += beta[k] * beta[k];
+    later.directions++;
+  }
+  return -1;
+}
+
+/* Each finding leaves fewer directions in doubt, and so may admit a later one. */
+void outliers_keep(const spectrum *s, const double *beta, outlier_test test, double *kept)
+{
+  for (int64_t first = 0, last; (last = last_outlier(s, beta, test, kept, first)) >= 0;) {
+    while (first <= last) kept[first++] = 1;
+    if (!s->ritz) test.discarded = fmin(test.discarded, (double)(s->count - first));
+  }
+}
