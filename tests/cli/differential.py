@@ -84,7 +84,10 @@ def try_in(folder: Path, case: Case) -> Outcome:
         return outcome(f"status {status}" if status in (1, 2, 3) else "other", said or f"status {status}")
     if LEAK.search(done.stdout):
         return outcome("other", "a leak")
-    found = misses(case, run)
+    try:
+        found = misses(case, run)
+    except ArithmeticError as error:
+        return outcome("other", f"no reference: {error!r}")
     return outcome("excused" if found[-1].excused else "wrong", str(found[-1])) if found else outcome("right")
 
 
