@@ -61,8 +61,9 @@ static double power_of(int hypothesis)
 
 /* The spectrum that one fit sees: all of it, or what follows a wide gap. */
 typedef struct {
-  spectrum s;   /* without the head, except that each target's row of beta still starts with it */
-  int64_t head; /* the number of values before the gap */
+  spectrum s;       /* without the head, except that each target's row of beta still starts with it */
+  int64_t head;     /* the number of values before the gap */
+  int64_t last_gap; /* and before the gap that precedes it; or 0 */
   double dimension, noise_variance;
   bool mixed_units;    /* the columns' sizes account for half the decades of the whole spectrum */
   bool gap_from_units; /* and, within a factor of 100, for all those down to the gap's foot */
@@ -280,18 +281,30 @@ static PetscErrorCode choose_filter(const decay *d, const segment *part, const p
   return OK;
 }
 
+/* A gap among directions that the filter so far discards is most likely an accident of the spectrum. Little
+ * evidence is needed only for the last few directions of a regression in mixed units. */
+static double evidence_to_split(const segment *part, const double *kept)
+{
+  const int few = 3;
+  double discarded = 0;
+  for (int64_t i = 0; i < part->head; i++) discarded += 1 - kept[i];
+  if (discarded > few) return CERTAIN;
+  return part->mixed_units && part->s.count <= few ? evidence_needed : evidence_over_white;
+}
+
 /* Whether what follows a gap is a problem of its own, rather than the noise of what precedes it. It is if it
  * holds signal; if it shows no noise, and small columns explain the gap or the head is no larger; or if it is
- * so faint beside the head that a joint fit would take it for rounding errors. */
+ * so faint that a fit together with the values since the last gap would take it for rounding errors. */
 static bool stands_alone(const decay *d, const segment *part, const double *beta, const double *energy,
-                         const fitted *f)
+                         const double *kept, const fitted *f)
 {
-  if (evidence_of_signal(f) > (part->mixed_units ? evidence_needed : evidence_over_white)) return true;
-  double head = 0, tail = 0;
+  if (evidence_of_signal(f) > evidence_to_split(part, kept)) return true;
+  double head = 0, since_gap = 0, tail = 0;
   for (int64_t i = 0; i < part->head; i++) head += beta[i] * beta[i];
+  for (int64_t i = part->last_gap; i < part->head; i++) since_gap += beta[i] * beta[i];
   for (int j = 0; j <= d->nodes; j++) tail += energy[j] / d->data_from[0];
   if (!favours_a_floor(f) && (part->gap_from_units || head < tail)) return true;
-  return tail < 1e3 * rounding * head;
+  return tail < 1e3 * rounding * since_gap;
 }
 
 /* Writes the filter factors of the targets for which the segment stands alone. The head passes unfiltered. */
@@ -318,7 +331,7 @@ static PetscErrorCode estimate(const decay *d, const segment *part, double *filt
       double *kept = filters + (done + t) * n;
       fitted f = {.misfit = misfit + t * HYPOTHESES};
       find_likelihoods(d, HYPOTHESES, &f);
-      if (head && !stands_alone(d, part, beta, energy + t * width, &f)) continue;
+      if (head && !stands_alone(d, part, beta, energy + t * width, kept, &f)) continue;
       for (int64_t i = 0; i < head; i++) kept[i] = 1;
       TRY(choose_filter(d, part, places, beta + head, energy + t * width, &f, kept + head));
     }
@@ -356,7 +369,8 @@ static bool follows_a_gap(const spectrum *s, int64_t i)
 }
 
 /* The head takes with it the weights of a quadrature that lie above the middle of the gap. */
-static PetscErrorCode fit_after_gap(const segment *whole, int64_t head, double column_span, double *filters)
+static PetscErrorCode fit_after_gap(const segment *whole, int64_t last_gap, int64_t head, double column_span,
+                                    double *filters)
 {
   const spectrum *s = &whole->s;
   const double middle = sqrt(s->sigma[head - 1] * s->sigma[head]);
@@ -371,6 +385,7 @@ static PetscErrorCode fit_after_gap(const segment *whole, int64_t head, double c
   tail.s.sigma += head;
   tail.s.weight = weight;
   tail.head = head;
+  tail.last_gap = last_gap;
   tail.gap_from_units = whole->mixed_units && 100 * column_span > s->sigma[0] / s->sigma[head];
   return fit_segment(&tail, filters);
 }
@@ -386,8 +401,11 @@ PetscErrorCode decay_posterior(const spectrum *s, decay_context context, int64_t
   whole.s.beta += first * n;
   whole.s.outside += first;
   TRY(fit_segment(&whole, coordinates));
-  for (int64_t head = 1; head < n; head++)
-    if (follows_a_gap(s, head)) TRY(fit_after_gap(&whole, head, context.column_span, coordinates));
+  for (int64_t head = 1, last_gap = 0; head < n; head++) {
+    if (!follows_a_gap(s, head)) continue;
+    TRY(fit_after_gap(&whole, last_gap, head, context.column_span, coordinates));
+    last_gap = head;
+  }
   for (int64_t t = 0; t < targets; t++)
     for (int64_t i = 0; i < n; i++) coordinates[t * n + i] *= whole.s.beta[t * n + i] / s->sigma[i];
   return OK;

@@ -6,7 +6,6 @@
  * in doubt runs no such risk, and gets an ordinary test of significance. */
 #include "fit/outliers.h"
 
-static const double certain = 16;    /* a surprise that noise gives once in ten million draws */
 static const double far_above = 300; /* in variance */
 static const double significant = 2; /* the surprise needed for each direction in doubt, of at least two */
 
@@ -14,9 +13,9 @@ static bool stands_out(double square, const outlier_test *later)
 {
   const double ratio = square / later->square, variances = ratio * later->directions;
   const double ordinary = significant * fmax(2, later->discarded);
-  const bool lenient = later->mixed_units && ordinary < certain;
+  const bool lenient = later->mixed_units && ordinary < CERTAIN;
   if (!(variances > (lenient ? 1 : far_above))) return false;
-  return 0.5 * later->directions * log1p(ratio) > (lenient ? ordinary : certain);
+  return 0.5 * later->directions * log1p(ratio) > (lenient ? ordinary : CERTAIN);
 }
 
 /* The last outlier from `first` on, or -1. A Ritz value may sum the noise of all the discarded directions. */

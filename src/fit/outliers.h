@@ -4,6 +4,9 @@
 
 #include "fit/spectrum.h"
 
+/* The evidence, as a logarithm, that noise gives once in ten million draws. */
+enum { CERTAIN = 16 };
+
 typedef struct {
   double square, directions; /* what lies outside the spectrum, and in how many directions */
   double discarded;          /* how many directions of the spectrum the filter discards */

@@ -240,6 +240,26 @@ TEST(huge_leading_values_change_nothing_for_the_rest)
   }
 }
 
+/* Symmetric kernels have their singular values in pairs, with wide gaps between the pairs. */
+TEST(gaps_deep_in_the_noise_are_seldom_heeded)
+{
+  const int64_t n = 17, draws = 1000, noisy = 7;
+  double *sigma = doubles(n), *beta = gaussian(n * draws, 1), *outside = doubles(draws),
+         *x = doubles(n * draws);
+  for (int64_t i = 0; i < n; i++) sigma[i] = i ? pow(0.01, (double)((i - 1) >> 1)) * (i % 2 ? 1 : 0.8) : 1e15;
+  for (int pinned = 0; pinned < 2; pinned++) {
+    double *data = doubles(n * draws);
+    for (int64_t i = 0; i < n * draws; i++)
+      data[i] = i % n ? sigma[i % n] + 1e-3 * beta[i] : pinned ? 1e15 : 1;
+    for (int64_t t = 0; t < draws; t++) outside[t] = 10 * 1e-6;
+    const spectrum s = {n, draws, sigma, data, .outside = outside};
+    MUST(decay_posterior(&s, (decay_context){(double)n + 10, .column_span = pinned ? 1 : 1e15}, 0, draws, x));
+    int kept = 0;
+    for (int64_t t = 0; t < draws; t++) kept += fabs(x[t * n + noisy]) > 1;
+    AT_MOST(kept, 2);
+  }
+}
+
 TEST(a_pinned_row_does_not_make_noise_of_an_exact_system)
 {
   const double sigma[] = {1e15, 1.2, 1.1, 1, 0.9}, outside = 0;
@@ -270,7 +290,7 @@ TEST(a_coefficient_far_above_the_noise_is_kept_among_many_that_are_noise)
 TESTS(CASE(a_line_through_a_few_points_keeps_its_slope),
       CASE(every_column_that_matters_is_kept_whatever_its_size),
       CASE(nearly_equal_columns_are_not_taken_for_mixed_units),
-      CASE(huge_leading_values_change_nothing_for_the_rest),
+      CASE(huge_leading_values_change_nothing_for_the_rest), CASE(gaps_deep_in_the_noise_are_seldom_heeded),
       CASE(a_pinned_row_does_not_make_noise_of_an_exact_system),
       CASE(a_coefficient_far_above_the_noise_is_kept_among_many_that_are_noise),
       CASE(a_coefficient_at_the_edge_of_the_noise_is_weighed_well), CASE(lsqr_sees_the_same_few_coefficients),
