@@ -26,33 +26,36 @@ static inline double larger(double a, double b)
   return a > b ? a : b;
 }
 
-/* A number and its level. */
+/* A rank-one term v w^T, with what the errors of w and of the pivot's column add to each level. A reflection
+ * amplifies no error, so none of these factors is above 1: levels that grew step by step would soon swallow
+ * the small singular values. */
 typedef struct {
-  double value, level;
-} tracked;
+  double *w, *levels; /* the latter is the largest |v_i| level_ij down each column */
+  double *shares;     /* how much of the pivot's column is taken from each other */
+} update;
 
-/* row <- row - v w, for the whole vector w and its levels. Returns the largest entry. */
-VECTORISED static double update_row(int64_t n, tracked v, const double *w, const double *w_levels,
-                                    double *row, double *levels)
+/* row <- row - v w, where `level` is that of the row's entry in the pivot's column. Returns the largest
+ * entry. */
+VECTORISED static double update_row(int64_t n, double v, double level, update u, double *row, double *levels)
 {
   double largest = 0;
 #pragma omp simd reduction(max : largest)
   for (int64_t j = 0; j < n; j++) {
-    const double entry = row[j] - v.value * w[j];
-    levels[j] = larger(levels[j], larger(fabs(v.value) * w_levels[j], v.level * fabs(w[j])));
+    const double entry = row[j] - v * u.w[j];
+    levels[j] = larger(levels[j], larger(fabs(v) * u.levels[j], level * u.shares[j]));
     row[j] = fabs(entry) > cancelled * levels[j] ? entry : 0;
     largest = larger(largest, fabs(row[j]));
   }
   return largest;
 }
 
-/* w <- w + v row */
+/* w <- w + 2 v row */
 VECTORISED static void add_row(int64_t n, double v, const double *row, const double *levels, double *w,
                                double *w_levels)
 {
 #pragma omp simd
   for (int64_t j = 0; j < n; j++) {
-    w[j] += v * row[j];
+    w[j] += 2 * v * row[j];
     w_levels[j] = larger(w_levels[j], fabs(v) * levels[j]);
   }
 }
@@ -130,17 +133,18 @@ static PetscErrorCode reflect(pivoted_qr *q, pivot *p, block *v)
   SCRATCH(double, w_levels, n);
   for (int64_t i = 0; i < count; i++)
     if (v->values[i] != 0)
-      add_row(n, 2 * v->values[i], block_row(&q->M, i), block_row(&q->levels, i), w, w_levels);
+      add_row(n, v->values[i], block_row(&q->M, i), block_row(&q->levels, i), w, w_levels);
   TRY(sum_all(v->rows->comm, n, w));
   TRY(reduce_all(v->rows->comm, MPI_MAX, n, w_levels));
+  SCRATCH(double, shares, n);
+  for (int64_t j = 0; j < n; j++) shares[j] = fmin(1, fabs(scale * w[j] / p->value));
 
   for (int64_t i = 0; i < count; i++) {
     if (v->values[i] == 0) continue;
     double *entries = block_row(&q->M, i), *levels = block_row(&q->levels, i);
     const double level = levels[p->column];
     levels[p->column] = INFINITY; /* clears the entry */
-    q->largest[i] =
-        update_row(n, (tracked){v->values[i], scale * level / fabs(p->value)}, w, w_levels, entries, levels);
+    q->largest[i] = update_row(n, v->values[i], level, (update){w, w_levels, shares}, entries, levels);
     levels[p->column] = i == p->row ? level : 0;
   }
   p->value *= -norm;
@@ -199,8 +203,8 @@ PetscErrorCode pivoted_qr_create(const block *A, const row_grading *g, int64_t m
   divide_columns(out, scales);
   SCRATCH(double, zeros, A->width + 1);
   for (int64_t i = 0; i < A->rows->count; i++)
-    out->largest[i] =
-        update_row(A->width, (tracked){0}, zeros, zeros, block_row(&out->M, i), block_row(&out->levels, i));
+    out->largest[i] = update_row(A->width, 0, 0, (update){zeros, zeros, zeros}, block_row(&out->M, i),
+                                 block_row(&out->levels, i));
   while (out->steps < most) {
     bool go_on;
     TRY(rest_is_uneven(out, g, &go_on));

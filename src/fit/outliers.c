@@ -2,8 +2,9 @@
  * chance below (1 + r)^(-v/2), by Student's t. The surprise is minus the logarithm of that bound.
  *
  * One false finding in an ill-posed problem ruins x, and real noise is not quite white. So a coefficient must
- * be both very surprising and far above the rest. A regression in mixed units that has only a few directions
- * in doubt runs no such risk, and gets an ordinary test of significance. */
+ * be both very surprising and far above the rest. In a regression in mixed units the rest may be signal too,
+ * so the surprise alone decides; and if only a few directions are in doubt, an ordinary test of significance.
+ */
 #include "fit/outliers.h"
 
 static const double far_above = 300; /* in variance */
@@ -14,7 +15,7 @@ static bool stands_out(double square, const outlier_test *later)
   const double ratio = square / later->square, variances = ratio * later->directions;
   const double ordinary = significant * fmax(2, later->discarded);
   const bool lenient = later->mixed_units && ordinary < CERTAIN;
-  if (!(variances > (lenient ? 1 : far_above))) return false;
+  if (!(variances > (later->mixed_units ? 1 : far_above))) return false;
   return 0.5 * later->directions * log1p(ratio) > (lenient ? ordinary : CERTAIN);
 }
 
