@@ -73,17 +73,46 @@ static void fit_row(void *context, int64_t row, int64_t count, const int64_t *co
   f->misfit += misfit, f->entries += entries;
 }
 
-/* Replaces the sizes that are not zero by those of the largest scaled entries, if the fit describes A. The
- * columns go first, so they get what could be put down to either, as in a banded matrix. */
+/* The largest entry of each column, where no row counts for more than the median row. */
+typedef struct {
+  const double *row_norms; /* over their median */
+  double *logs;
+} column_peaks;
+
+static void raise_peaks(void *context, int64_t row, int64_t count, const int64_t *columns,
+                        const double *values)
+{
+  column_peaks *p = context;
+  if (p->row_norms[row] == 0) return;
+  const double excess = log2(fmax(1, p->row_norms[row]));
+  for (int64_t k = 0; k < count; k++) {
+    const double own = exponent_of(values[k]) - excess;
+    double *peak = &p->logs[columns ? columns[k] : k];
+    if (own > *peak) *peak = own;
+  }
+}
+
+/* For a matrix that the fit does not describe, such as a kernel or the powers of a variable. */
+static PetscErrorCode scale_by_peaks(const matrix *A, const block *norms, double *column_logs, log_fit *f)
+{
+  memset(column_logs, 0, (size_t)A->columns->size * sizeof *column_logs);
+  TRY(agree(matrix_comm(A), matrix_visit_rows(A, raise_peaks, &(column_peaks){norms->values, column_logs})));
+  TRY(reduce_all(matrix_comm(A), MPI_MAX, A->columns->size, column_logs));
+  return agree(matrix_comm(A), matrix_visit_rows(A, fit_row, f));
+}
+
+/* Replaces the norms that are not zero by the sizes of the largest scaled entries. The columns go first, so
+ * they get what could be put down to either, as in a banded matrix. */
 static PetscErrorCode fit_row_sizes(const matrix *A, block *sizes)
 {
   const int64_t n = A->columns->size;
   SCRATCH(double, column_logs, n);
   SCRATCH(double, totals, 2 * n + 2);
   SCRATCH_BLOCK(row_logs, A->rows, 1);
+  log_fit f;
   double change = INFINITY;
   for (int pass = 0; pass < MOST_PASSES && change > 1; pass++) {
-    log_fit f = {pass > 0, row_logs.values, column_logs, .sums = totals, .counts = totals + n};
+    f = (log_fit){pass > 0, row_logs.values, column_logs, .sums = totals, .counts = totals + n};
     memset(totals, 0, (size_t)(2 * n) * sizeof *totals);
     TRY(agree(matrix_comm(A), matrix_visit_rows(A, fit_row, &f)));
     totals[2 * n] = f.misfit, totals[2 * n + 1] = f.entries;
@@ -95,7 +124,8 @@ static PetscErrorCode fit_row_sizes(const matrix *A, block *sizes)
       change = fmax(change, fabs(step));
     }
   }
-  if (totals[2 * n] > most_scatter * most_scatter * totals[2 * n + 1]) return OK;
+  if (totals[2 * n] > most_scatter * most_scatter * totals[2 * n + 1])
+    TRY(scale_by_peaks(A, sizes, column_logs, &f));
   for (int64_t i = 0; i < A->rows->count; i++)
     if (sizes->values[i] > 0) sizes->values[i] = exp2(row_logs.values[i]);
   return OK;
