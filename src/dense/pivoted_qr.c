@@ -9,7 +9,10 @@
 #include <float.h>
 
 static const double cancelled = 64 * DBL_EPSILON; /* of its level, where an entry counts as zero */
-static const double uneven = 1e4;                 /* the ratio beyond which two sizes are not alike */
+/* An entry that shrinks by less than this in a step is dwindling through ill condition, and keeps its last
+ * digits. */
+static const double sudden = 64;
+static const double uneven = 1e4; /* the ratio beyond which two sizes are not alike */
 
 void pivoted_qr_destroy(pivoted_qr *q)
 {
@@ -43,7 +46,8 @@ VECTORISED static double update_row(int64_t n, double v, double level, update u,
   for (int64_t j = 0; j < n; j++) {
     const double entry = row[j] - v * u.w[j];
     levels[j] = larger(levels[j], larger(fabs(v) * u.levels[j], level * u.shares[j]));
-    row[j] = fabs(entry) > cancelled * levels[j] ? entry : 0;
+    const bool dwindles = fabs(entry) < fabs(row[j]) && sudden * fabs(entry) > fabs(row[j]);
+    row[j] = fabs(entry) > (dwindles ? DBL_EPSILON / 4 : cancelled) * levels[j] ? entry : 0;
     largest = larger(largest, fabs(row[j]));
   }
   return largest;

@@ -92,8 +92,13 @@ PetscErrorCode leverages_create(const problem *p, fit *f, const block *U, int64_
   EMPTY_BLOCK(sizes);
   if (f->stiff) TRY(row_sizes(&e->scales, U->rows, &sizes));
   TRY(refine_small_shares(&basis, &(share_space){enter, e, sizes.values}, out->slack.values));
-  for (int64_t i = 0; i < U->rows->count; i++)
-    if (out->slack.values[i] == 0) memset(block_row(&out->outside, i), 0, (size_t)count * sizeof(double));
+  /* Rows that count as alike may still differ by UNEVEN, and the basis errs by as much in the lighter. */
+  const double noise = f->stiff || e->reflectors.values ? 0 : pow(UNEVEN * share_rounding(U->width), 2);
+  for (int64_t i = 0; i < U->rows->count; i++) {
+    if (out->slack.values[i] > noise) continue;
+    out->slack.values[i] = 0;
+    memset(block_row(&out->outside, i), 0, (size_t)count * sizeof(double));
+  }
   return OK;
 }
 

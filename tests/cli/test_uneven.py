@@ -194,7 +194,9 @@ def test_standardising_a_sparse_matrix_under_a_pinned_row(tikho: Tikho):
     weights = pinning([11])
     scipy.sparse.save_npz(tikho.directory / "A.npz", scipy.sparse.csr_matrix(A))
     files = tikho.save(b=b, w=weights)
-    run = tikho.solve("A.npz", files[0], "--weights", files[1], "--standardize", "--intercept", "--alpha", 1e30)
+    run = tikho.solve(
+        "A.npz", files[0], "--weights", files[1], "--standardize", "--intercept", "--alpha", 1e30
+    )
     with precision():
         problem = replace(problem_of(A, b, weights, intercept=True), standardize=True)
         np.testing.assert_allclose(run.x, rounded(problem.solutions(1e30))[:, 0], rtol=1e-8)
