@@ -158,6 +158,30 @@ static PetscErrorCode refine_stiff(reduction *r, const selection *wanted, block 
   return add_solutions(r, &change, X);
 }
 
+/* V leaks a rounding unit of the largest entries of x into the null space of A, where no residual sees it and
+ * where it can swamp the small entries. A^T U Sigma^-1 C is the same x, and stays out of that space entry by
+ * entry. It is trusted where it agrees with x as a whole, which shows that little has cancelled in it. */
+static PetscErrorCode clear_null_space(reduction *r, const block *C, block *X)
+{
+  SCRATCH(double, sizes, X->width);
+  SCRATCH(double, trusted, X->width);
+  EMPTY_BLOCK(coordinates);
+  EMPTY_BLOCK(Y);
+  EMPTY_BLOCK(change);
+  TRY(block_duplicate(C, &coordinates));
+  block_divide_rows(&coordinates, r->core.sigma);
+  TRY(svd_combine(&r->core, LEFT, &coordinates, &Y));
+  TRY(matrix_product(r->e->A, TRANSPOSED, &Y, &change));
+  block_add(-1, X, &change);
+  TRY(block_column_norms(X, sizes));
+  TRY(block_column_norms(&change, trusted));
+  for (int64_t t = 0; t < X->width; t++) trusted[t] = trusted[t] <= UNEVEN * DBL_EPSILON * sizes[t];
+  block_scale_columns(&change, trusted);
+  TRY(project_out(&r->core.vectors[RIGHT], &change, NULL));
+  block_add(1, &change, X);
+  return OK;
+}
+
 /* C counts from the prior, so the first correction adds (1 - f) of the prior's coordinates, and nothing has
  * to cancel. */
 static void start_from_prior(const reduction *r, const selection *wanted, block *C, block *X)
@@ -199,6 +223,8 @@ PetscErrorCode reduction_solve(reduction *r, const selection *wanted, block *X)
     TRY(pick_targets(&r->form.free_data, wanted, &unpenalised));
     TRY(block_add_product(1, &r->form.free_basis, &unpenalised, X));
   }
-  for (int round = 0; r->head.stiff && round < 2; round++) TRY(refine_stiff(r, wanted, &C, X));
-  return OK;
+  if (!r->head.stiff) return OK;
+  for (int round = 0; round < 2; round++) TRY(refine_stiff(r, wanted, &C, X));
+  const bool has_null_space = svd_count(&r->core) < X->rows->size;
+  return has_null_space && !r->e->L && !r->e->prior.values ? clear_null_space(r, &C, X) : OK;
 }
