@@ -100,7 +100,7 @@ static PetscErrorCode from_axis(const tikho_axis *a, double otherwise, scale *s)
 static double decades(const grid_basis *b)
 {
   if (!b->model) return b->smallest > 0 ? fmin(100, 8 + 2 * fmax(2, log10(b->sigma_max / b->smallest))) : 12;
-  return b->model->count ? fmin(60, 2 * fmax(0, log10(b->sigma_max / b->model->sigma[b->model->count - 1])))
+  return b->model->count ? fmin(100, 2 * fmax(0, log10(b->sigma_max / b->model->sigma[b->model->count - 1])))
                          : 0;
 }
 

@@ -200,3 +200,31 @@ def test_standardising_a_sparse_matrix_under_a_pinned_row(tikho: Tikho):
     with precision():
         problem = replace(problem_of(A, b, weights, intercept=True), standardize=True)
         np.testing.assert_allclose(run.x, rounded(problem.solutions(1e30))[:, 0], rtol=1e-8)
+
+
+def test_standardising_a_wide_matrix_with_pinned_unknowns(tikho: Tikho):
+    """In standardised units the pinned coefficients are 1e15 times the rest, which the penalty settles."""
+    A, b = regression(14, m=12, n=24)
+    A[:3] = np.eye(3, 24)
+    weights = pinning([0, 1, 2], m=12)
+    files = tikho.save(A=A, b=b, w=weights)
+    run = tikho.solve(*files[:2], "--weights", files[2], "--standardize", "--alpha", 1e-3, processes=2)
+    np.testing.assert_allclose(run.x, solution(1e-3, A, b, weights, standardize=True), rtol=1e-9)
+
+
+@pytest.mark.parametrize("intercept", [False, True])
+def test_raw_powers_are_not_taken_for_heavy_rows(tikho: Tikho, intercept):
+    """A change in the last digit of A moves this x by 4e-5."""
+    t = np.linspace(0, 100, 60)
+    A, b = np.vander(t, 20), np.sin(0.06 * t) + 0.1 * np.random.default_rng(15).normal(size=60)
+    run = tikho.solve(*tikho.save(A=A, b=b), "--alpha", 2e12, *["--intercept"] * intercept)
+    right, sizes = solution(2e12, A, b, intercept=intercept), np.linalg.norm(A, axis=0)
+    assert np.linalg.norm(sizes * (run.x - right)) < 2e-3 * np.linalg.norm(sizes * right)
+
+
+def test_the_default_rule_keeps_powers_that_share_the_signal(tikho: Tikho):
+    t = np.linspace(0, 100, 60)
+    curve = np.sin(0.06 * t)
+    A, b = np.vander(t, 20), curve + 0.1 * np.random.default_rng(16).normal(size=60)
+    run = tikho.solve(*tikho.save(A=A, b=b))
+    assert np.linalg.norm(A @ run.x - curve) < 0.2 * np.linalg.norm(curve)
