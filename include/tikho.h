@@ -125,7 +125,7 @@ typedef tikho_action (*tikho_monitor)(const tikho_progress *progress, void *cont
 /* A zeroed field takes its default. Strings are borrowed. */
 typedef struct {
   const char *method, *rule; /* see tikho_method and tikho_rule; "auto" */
-  double tol;                /* relative error in x on the iterative routes; 1e-6 */
+  double tol;                /* relative error in x, for iterations and the final check; 1e-6 */
   int64_t max_iterations;
   double memory;    /* bytes for each process; its share of what the job may use */
   double noise_std; /* of one datum of weight 1; estimated */
