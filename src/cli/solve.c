@@ -110,8 +110,11 @@ static PetscErrorCode take_costs(const job *j, double write_start, run *finished
   return OK;
 }
 
-static bool has_converged(const tikho_result *result)
+/* Of the solutions that were written. */
+static bool has_converged(const tikho_result *result, bool with_path)
 {
+  for (int i = 0; with_path && i < result->warning_count; i++)
+    if (!strcmp(result->warnings[i].code, "solutions_unconverged")) return false;
   for (int64_t target = 0; result->choices && target < result->targets; target++)
     if (!result->choices[target].converged) return false;
   return true;
@@ -125,7 +128,7 @@ static PetscErrorCode write_results(job *j)
   finished.solver = j->solver;
   watch_show(&j->watch, "write", 0, NAN);
   if (r->save_path) TRY(write_path(j)); /* first, since forming its solutions may correct the result */
-  j->converged = has_converged(&j->result);
+  j->converged = has_converged(&j->result, r->save_path);
   TRY(record_inputs(r, &j->workload, &j->results));
   j->svd.inputs = j->results.inputs;
   TRY(report_arrays(&finished, r->format, &j->results));

@@ -41,9 +41,8 @@ static PetscErrorCode exchange_method(solver *s, store *file)
   return store_shared(file, "reason", s->plan.shown.reason, sizeof s->plan.shown.reason);
 }
 
-static PetscErrorCode exchange(solver *s, store *file)
+static PetscErrorCode exchange_state(solver *s, store *file)
 {
-  TRY(exchange_method(s, file));
   search *h = &s->sweep.search;
   prediction_errors *v = &h->validation;
   double scored[] = {(double)v->count, v->weight, v->parts};
@@ -74,7 +73,19 @@ static PetscErrorCode exchange_with_units(solver *s, store *file)
   TRY(store_shared(file, "units", saved, sizeof saved));
   for (int i = 0; i < LENGTH(units); i++)
     if (fabs(saved[i] / units[i] - 1) > 1e-12) return OK;
-  return exchange(s, file);
+  TRY(exchange_method(s, file));
+  return exchange_state(s, file);
+}
+
+/* Release 0.1.0 had lost light rows on every route, and small columns on the partial one. Such a state is
+ * skipped. */
+static PetscErrorCode read_first_release(solver *s, store *file)
+{
+  const equations *e = &s->problem.e;
+  if (e->reflectors.values || has_heavy_rows(&e->scales)) return OK;
+  TRY(exchange_method(s, file));
+  if (has_uneven_columns(&e->scales) && s->plan.method == method_named("partial")) return OK;
+  return exchange_state(s, file);
 }
 
 static PetscErrorCode close_checkpoint(PetscErrorCode outcome, store *file)
@@ -104,9 +115,7 @@ static PetscErrorCode restore(solver *s)
   uint64_t inputs_hash;
   TRY(inputs_fingerprint(&s->in, &inputs_hash));
   TRY(store_open(s->comm, path, fingerprint(s, inputs_hash), &file));
-  /* Its state for uneven rows belongs to other equations, which had lost the light ones. */
-  const bool usable = !s->problem.e.reflectors.values && !has_heavy_rows(&s->problem.e.scales);
-  return file ? close_checkpoint(usable ? exchange(s, file) : OK, file) : OK;
+  return file ? close_checkpoint(read_first_release(s, file), file) : OK;
 }
 
 PetscErrorCode solver_resume(solver *s)

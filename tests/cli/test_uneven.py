@@ -172,6 +172,9 @@ def test_what_fails_the_check_ends_with_status_3(tikho: Tikho):
     failed = tikho.solve(*options, "--method", "svd", status=3)
     assert "failed_check" in failed.warnings
     assert not failed.solution["converged"]
+    options[5] = "1,2"
+    path = tikho.solve(*options, "--method", "svd", "--select", "none", "--save-path", status=3)
+    assert not path.table("sweep")["converged"].any()
 
 
 @pytest.mark.parametrize(
