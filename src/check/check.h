@@ -13,6 +13,7 @@ typedef struct {
   selection pairs;
   const block *X;
   double spare_bytes, spare_flops; /* what each process may spend on telling heavy rows from light ones */
+  double resolved_size;            /* over the median row's: light rows above it need no test of their own */
 } claim;
 
 /* errors[j] is the tolerance that solution j is seen to need, beyond what rounding explains: one that is

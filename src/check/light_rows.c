@@ -41,29 +41,38 @@ static PetscErrorCode next_size(const block *sizes, double above, double *size)
   return reduce_all(sizes->rows->comm, MPI_MAX, 1, size);
 }
 
-static PetscErrorCode cut_create(const claim *c, const first_pass *f, double size, cut *k)
+static PetscErrorCode count_rows(const block *sizes, cut *k)
+{
+  double counts[2] = {0};
+  for (int64_t i = 0; i < sizes->rows->count; i++)
+    if (sizes->values[i] > 0) counts[sizes->values[i] > k->size]++;
+  TRY(sum_all(sizes->rows->comm, 2, counts));
+  k->light = counts[0], k->heavy = counts[1];
+  return OK;
+}
+
+/* Makes the caps, and the sizes of the columns and of the data under them. */
+static PetscErrorCode make_gauge(const claim *c, const first_pass *f, cut *k)
 {
   const equations *e = c->e;
   const int64_t count = c->pairs.count;
-  SCRATCH(double, sums, 3);
-  k->size = size;
+  const double size = k->size;
+  double weight = 0;
   NEW(k->data, count);
   TRY(block_create(e->A->rows, 1, &k->caps));
   for (int64_t i = 0; i < e->A->rows->count; i++) {
     const double own = e->scales.rows.values[i], cap = k->caps.values[i] = own > size ? size / own : 1;
-    sums[0] += own > size, sums[1] += own > 0 && own <= size;
-    sums[2] += pow(cap * (e->row_scale ? e->row_scale[i] : 1), 2);
+    weight += pow(cap * (e->row_scale ? e->row_scale[i] : 1), 2);
     for (int64_t t = 0; own > 0 && t < count; t++) k->data[t] += pow(cap * block_row(f->data, i)[t], 2);
   }
-  TRY(sum_all(matrix_comm(e->A), 3, sums));
+  TRY(sum_all(matrix_comm(e->A), 1, &weight));
   TRY(sum_all(matrix_comm(e->A), count, k->data));
-  k->heavy = sums[0], k->light = sums[1];
   for (int64_t t = 0; t < count; t++) k->data[t] = sqrt(k->data[t]);
 
   TRY(probe_column_norms(e->A, k->caps.values, &k->columns));
   TRY(block_duplicate(&k->columns, &k->levels));
   for (int64_t j = 0; e->centre.values && j < e->A->columns->count; j++)
-    k->levels.values[j] = hypot(k->levels.values[j], sqrt(sums[2]) * e->centre.values[j]);
+    k->levels.values[j] = hypot(k->levels.values[j], sqrt(weight) * e->centre.values[j]);
   k->gauge = (gauge){&k->columns, &k->levels, f->penalty, k->data};
   return OK;
 }
@@ -88,11 +97,12 @@ static PetscErrorCode sketch_heavy_rows(const claim *c, const cut *k, block *out
 {
   const matrix *A = c->e->A;
   SCRATCH_BLOCK(mixing, A->rows, sketch_width(c, k));
-  for (int64_t i = 0; i < A->rows->count; i++)
+  const uint64_t stream = random_stream(0, "heavy rows");
+  for (int64_t i = 0; i < A->rows->count; i++) {
+    const uint64_t of_row = random_bits(stream, A->rows->first + i);
     for (int64_t j = 0; k->caps.values[i] < 1 && j < mixing.width; j++)
-      block_row(&mixing, i)[j] =
-          k->caps.values[i] *
-          random_normal(random_bits(random_stream(0, "heavy rows"), j), A->rows->first + i);
+      block_row(&mixing, i)[j] = k->caps.values[i] * (random_uniform(of_row, j) - 0.5);
+  }
   return matrix_product(A, TRANSPOSED, &mixing, out);
 }
 
@@ -178,8 +188,8 @@ static PetscErrorCode test_on_null_space(const claim *c, const first_pass *f, co
   return gradient_errors(c, &k->gauge, &G, noise, errors);
 }
 
-/* The whole gradient may be small enough as it is. Where it is not and the heavy rows are too many to span,
- * it decides if they are a minority, and otherwise the light rows are taken to be of no account. */
+/* The whole gradient may be small enough as it is. It also decides where there is no room to span the heavy
+ * rows. */
 static PetscErrorCode test_cut(const claim *c, const first_pass *f, const cut *k, double *errors)
 {
   const int64_t count = c->pairs.count;
@@ -191,21 +201,24 @@ static PetscErrorCode test_cut(const claim *c, const first_pass *f, const cut *k
   if (!doubtful) return OK;
   if (has_room(c, k))
     TRY(test_on_null_space(c, f, k, beside));
-  else if (k->heavy < k->light)
+  else
     memcpy(beside, whole, (size_t)count * sizeof *whole);
   for (int64_t t = 0; t < count; t++)
     if (is_tikhonov(c, c->pairs.points[t])) errors[t] = fmax(errors[t], fmin(whole[t], beside[t]));
   return OK;
 }
 
+/* A minority of light rows is not tested if the rest are too many to span, or the route has resolved it. */
 PetscErrorCode check_light_rows(const claim *c, const first_pass *f, double *errors)
 {
   for (double size = c->e->scales.heaviest;;) {
     TRY(next_size(&c->e->scales.rows, size, &size));
     if (size == 0) return OK;
-    SCOPED(cut_destroy) cut k = {0};
-    TRY(cut_create(c, f, size, &k));
-    TRY(test_cut(c, f, &k, errors));
+    SCOPED(cut_destroy) cut k = {.size = size};
+    TRY(count_rows(&c->e->scales.rows, &k));
     if (k.heavy >= k.light && !has_room(c, &k)) return OK;
+    if (k.heavy >= k.light && size > c->resolved_size) continue;
+    TRY(make_gauge(c, f, &k));
+    TRY(test_cut(c, f, &k, errors));
   }
 }

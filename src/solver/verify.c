@@ -1,6 +1,7 @@
 /* Every solution that is returned goes through the check. One that fails is refined if it came from an
  * iteration. If it still fails, the sweep is repeated on a more careful route, where there is one. */
 #include "check/check.h"
+#include "dense/pivoted_qr.h"
 #include "routes/refine.h"
 #include "solver/solver.h"
 
@@ -17,6 +18,16 @@ typedef struct {
   double *cancellation, *aimed, *errors;
 } trial;
 
+/* A direct route errs by a rounding unit of the whole matrix, which leaves a row that is not too light enough
+ * digits. A small problem can afford to test them all. */
+static double resolved_size(const solver *s, const solutions *x)
+{
+  const matrix *A = s->problem.e.A;
+  const bool trusted = s->plan.method->direct && !x->lower && !s->given.U;
+  return trusted && !pivoting_is_cheap(A->rows->size, A->columns->size) ? DBL_EPSILON / direct_error
+                                                                        : INFINITY;
+}
+
 static PetscErrorCode find_errors(const solver *s, trial *t)
 {
   const solutions *x = t->x;
@@ -29,7 +40,8 @@ static PetscErrorCode find_errors(const solver *s, trial *t)
                    .pairs = x->pairs,
                    .X = x->Y,
                    .spare_bytes = demand_spare_bytes(&s->plan.demand, &outline) / 2,
-                   .spare_flops = s->plan.method->direct ? INFINITY : iterative_flops};
+                   .spare_flops = s->plan.method->direct ? INFINITY : iterative_flops,
+                   .resolved_size = resolved_size(s, x)};
   TRY(check_claim(&c, t->errors, x->residuals));
   TRY(problem_cancellation(&s->problem, x->Y, t->cancellation));
   for (int64_t j = 0; j < x->pairs.count; j++)
