@@ -4,6 +4,7 @@
  * for each cut between heavy and light, from the top down. */
 #include "check/light_rows.h"
 
+#include "dense/pivoted_qr.h"
 #include "dense/projection.h"
 #include "dense/svd.h"
 #include "parallel/random.h"
@@ -208,16 +209,18 @@ static PetscErrorCode test_cut(const claim *c, const first_pass *f, const cut *k
   return OK;
 }
 
-/* A minority of light rows is not tested if the rest are too many to span, or the route has resolved it. */
+/* A minority of light rows is not tested if the rest are too many to span, or if a large run has resolved it.
+ */
 PetscErrorCode check_light_rows(const claim *c, const first_pass *f, double *errors)
 {
+  const bool small = pivoting_is_cheap(c->e->A->rows->size, c->e->A->columns->size);
   for (double size = c->e->scales.heaviest;;) {
     TRY(next_size(&c->e->scales.rows, size, &size));
     if (size == 0) return OK;
     SCOPED(cut_destroy) cut k = {.size = size};
     TRY(count_rows(&c->e->scales.rows, &k));
     if (k.heavy >= k.light && !has_room(c, &k)) return OK;
-    if (k.heavy >= k.light && size > c->resolved_size) continue;
+    if (k.heavy >= k.light && size > c->resolved_size && !small) continue;
     TRY(make_gauge(c, f, &k));
     TRY(test_cut(c, f, &k, errors));
   }

@@ -27,7 +27,7 @@ typedef struct {
                        subtracted */
   block centre;     /* what was subtracted from the smallest rows before they were weighted, in A's units */
 
-  /* Only in a thorough reduction, and otherwise without values: the penalty is alpha |L (x - prior)|^2 for
+  /* Only in a repeated sweep, and otherwise without values: the penalty is alpha |L (x - prior)|^2 for
    * the first columns of B, which are all but those of noise. */
   block prior;
   int64_t prior_columns;

@@ -23,6 +23,8 @@ static PetscErrorCode prepare(void *context, int64_t number, job *out, block *b,
   const refinement *r = context;
   const place at = r->places[number];
   *out = job_at(&r->q->scaled.plain, at.alpha, r->q->d->tol);
+  const equations *e = r->q->scaled.plain.e;
+  out->near_prior = e->prior.values && r->B == &e->B && r->wanted->targets[at.column] < e->prior_columns;
   block_copy_columns(r->B, r->wanted->targets[at.column], 1, b, 0);
   block_copy_columns(r->X, at.column, 1, x, 0);
   return OK;
@@ -67,12 +69,13 @@ PetscErrorCode refine_solutions(const equations *e, const demand *d, const block
   return outcome;
 }
 
-PetscErrorCode refine_below(double least_alpha, const equations *e, const demand *d, const selection *wanted,
-                            block *X, bool *converged)
+PetscErrorCode refine_outside(double least_alpha, double most_alpha, const equations *e, const demand *d,
+                              const selection *wanted, block *X, bool *converged)
 {
   SCRATCH(bool, chosen, wanted->count + 1);
   bool any = false;
-  for (int64_t j = 0; j < wanted->count; j++) any |= chosen[j] = wanted->points[j].alpha < least_alpha;
+  for (int64_t j = 0; j < wanted->count; j++)
+    any |= chosen[j] = wanted->points[j].alpha < least_alpha || wanted->points[j].alpha > most_alpha;
   return any ? refine_solutions(e, d, &e->B, wanted, chosen, X, converged) : OK;
 }
 

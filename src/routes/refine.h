@@ -15,8 +15,8 @@ PetscErrorCode refine_solutions(const equations *e, const demand *d, const block
 PetscErrorCode refine_chosen(equilibrated *q, const block *B, const selection *wanted, const bool *chosen,
                              block *X, bool *converged);
 
-/* For a fit that can vouch for no alpha below the least. The first refines those solutions of the equations'
- * own targets; the second, which is not collective, marks those points as not converged. */
-PetscErrorCode refine_below(double least_alpha, const equations *e, const demand *d, const selection *wanted,
-                            block *X, bool *converged);
+/* For a fit that can vouch only for a range of alphas. The first refines the solutions outside it, of the
+ * equations' own targets; the second, which is not collective, marks the points below it as not converged. */
+PetscErrorCode refine_outside(double least_alpha, double most_alpha, const equations *e, const demand *d,
+                              const selection *wanted, block *X, bool *converged);
 void distrust_below(double least_alpha, table *t);

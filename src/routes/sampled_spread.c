@@ -62,6 +62,7 @@ static PetscErrorCode prepare(void *context, int64_t number, job *out, block *b,
     }
     return OK;
   }
+  out->by_columns = true;
   SCRATCH_BLOCK(z, x->rows, 1);
   fill(p, number, 0, z.rows->size, &z);
   for (int64_t j = 0; j < z.rows->count; j++) z.values[j] /= column_size(p, j);

@@ -4,6 +4,8 @@
 
 #include "problem/equations.h"
 
+#include <float.h>
+
 /* An iteration without equilibration serves a stack whose sizes lie within this factor. */
 #define PLAIN_SPAN 1e5
 
@@ -20,6 +22,12 @@ PetscErrorCode size_range_of(const equations *e, size_range *out);
 static inline double size_range_least_alpha(const size_range *r, double span)
 {
   return fmax(0, (r->largest / span) * (r->largest / span) - r->smallest * r->smallest);
+}
+
+/* The span within which rounding at the level of the largest size stays within tol of the smallest. */
+static inline double trusted_span(double tol)
+{
+  return fmax(PLAIN_SPAN, tol / (64 * DBL_EPSILON));
 }
 
 static inline bool size_range_exceeds(const size_range *r, double span)

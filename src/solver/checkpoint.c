@@ -67,7 +67,9 @@ static PetscErrorCode exchange_state(solver *s, store *file)
  * skipped. */
 static PetscErrorCode exchange_with_units(solver *s, store *file)
 {
-  const double units[] = {s->problem.matrix_scale, s->problem.data_scale, s->in.penalty_scale};
+  /* Nor does the state of an iteration with the prior apart fit the equations that a run starts with. */
+  const double sign = s->in.prior_apart && !s->thorough ? -1 : 1;
+  const double units[] = {s->problem.matrix_scale, sign * s->problem.data_scale, s->in.penalty_scale};
   double saved[LENGTH(units)];
   memcpy(saved, units, sizeof saved);
   TRY(store_shared(file, "units", saved, sizeof saved));

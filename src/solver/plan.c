@@ -111,13 +111,21 @@ static bool needs_equilibration(const request *r)
   return (r->outline->penalty || grid_alpha_automatic(r->grid)) && plan_required_alpha(&r->range) < least;
 }
 
+/* Whether an automatic search must reach an alpha at which plain lsqr trusts no point. */
+static bool is_beyond_plain(const request *r, double tol)
+{
+  return grid_alpha_automatic(r->grid) &&
+         plan_required_alpha(&r->range) < size_range_least_alpha(&r->range, trusted_span(tol));
+}
+
 /* The method, or its equilibrated form if it has one that is needed and serves. */
 static candidate in_best_form(const request *r, const method *m, bool settled)
 {
   candidate c = consider(r, m);
   if (m != &methods[LSQR] || !size_range_exceeds(&r->range, UNEVEN)) return c;
   const candidate equilibrated = consider(r, &equilibrated_method);
-  if (!fits(&equilibrated)) return c;
+  if (!fits(&equilibrated))
+    return !settled && !equilibrated.lacks && is_beyond_plain(r, c.plan.demand.tol) ? equilibrated : c;
   if (!settled && needs_equilibration(r)) return equilibrated;
   c.plan.for_small_alpha = &equilibrated_method;
   return c;

@@ -6,7 +6,7 @@
 
 #include "parallel/random.h"
 
-enum { FLIPS = 15 };
+enum { FLIPS = 15, LEAST_FREEDOM = 64 };
 static const double swamped =
     100; /* the ratio of alpha to a column's square, or its inverse when it is free */
 
@@ -25,6 +25,15 @@ static PetscErrorCode flipped_residuals(const solver *s, int64_t target, const b
   return OK;
 }
 
+/* A column that accounts for the whole residual scores about the residual's degrees of freedom. With few of
+ * those, the test cannot tell it from noise, and only the rule's own scores can. That matters where the
+ * other columns are too few to fit every datum. */
+static bool lacks_power(const solver *s, const tikho_choice *choice, double columns)
+{
+  const double data = (double)s->problem.e.data, others = (double)s->sweep.result.n - columns;
+  return others < data && data - (isnan(choice->dof) ? others : choice->dof) < LEAST_FREEDOM;
+}
+
 /* In units of the residual's variance. Freeing the columns also frees what lies between them and the
  * present fit, at a cost of about one unit a direction, which the gain should be able to pay. */
 static bool is_signal(const solver *s, const tikho_choice *choice, const double *T, double columns)
@@ -41,7 +50,8 @@ static PetscErrorCode test_target(solver *s, int64_t target, double explored, do
 {
   const equations *e = &s->problem.e;
   const block *norms = &e->scales.columns;
-  const tikho_point point = solver_point(s, s->sweep.choices[target].point);
+  const tikho_choice *choice = &s->sweep.choices[target];
+  const tikho_point point = solver_point(s, choice->point);
   /* The norms of a matrix-free operator are estimates, and among many, some are far too low by chance. */
   const double small = s->plan.range.largest / UNEVEN / (e->A->storage == TIKHO_MATRIX_FREE ? 100 : 1);
   const double limit = fmin(small, sqrt(fmin(point.alpha / swamped, 0.99 * swamped * explored)));
@@ -68,7 +78,7 @@ static PetscErrorCode test_target(solver *s, int64_t target, double explored, do
     if (fabs(g[0]) / norm > strongest) strongest = fabs(g[0]) / norm, its_norm = norm;
   }
   TRY(sum_all(s->comm, FLIPS + 1, T));
-  if (!is_signal(s, &s->sweep.choices[target], T, columns)) return OK;
+  if (!lacks_power(s, choice, columns) && !is_signal(s, choice, T, columns)) return OK;
 
   const double own = strongest;
   TRY(reduce_all(s->comm, MPI_MAX, 1, &strongest));

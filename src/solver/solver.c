@@ -196,8 +196,18 @@ static PetscErrorCode plan_sweep(const solver *s, const tikho_grid *wanted, plan
   return OK;
 }
 
+/* Makes the equations again, with the prior in the penalty or subtracted from x. */
+static PetscErrorCode place_prior(solver *s, bool apart)
+{
+  TRY(fit_destroy(&s->fit));
+  TRY(problem_destroy(&s->problem));
+  s->in.prior_apart = apart;
+  return problem_create(&s->in, &s->in.weights, s->options.ensemble, s->options.seed, &s->problem);
+}
+
 static PetscErrorCode prepare_fit(solver *s, const plan *next)
 {
+  if (s->in.prior_apart && !s->thorough) TRY(place_prior(s, false));
   if (s->fit && serves(&s->plan, next)) {
     s->plan.rule = next->rule, s->plan.shown.rule = next->shown.rule;
     s->plan.demand.quantities |= next->demand.quantities;
@@ -259,16 +269,14 @@ static PetscErrorCode prepare_retry(solver *s)
   if (s->thorough)
     snprintf(reason, sizeof reason, "%.130s; done again with pivoting, as the first answer lost digits",
              s->plan.shown.reason);
+  else if (!next->direct)
+    snprintf(reason, sizeof reason, "%.130s; done again without subtracting the prior, which lost digits",
+             s->plan.shown.reason);
   else
     snprintf(reason, sizeof reason, "the answer of %s was not right to the tolerance", s->plan.method->name);
   TRY(sweep_destroy(&s->sweep));
   s->sweep.wanted = wanted;
-  if (s->thorough && s->in.prior.values) {
-    TRY(fit_destroy(&s->fit));
-    TRY(problem_destroy(&s->problem));
-    s->in.prior_apart = true;
-    TRY(problem_create(&s->in, &s->in.weights, s->options.ensemble, s->options.seed, &s->problem));
-  }
+  if ((s->thorough || !next->direct) && s->in.prior.values) TRY(place_prior(s, true));
   TRY(solver_change_method(s, next));
   memcpy(s->plan.shown.reason, reason, sizeof reason);
   return OK;

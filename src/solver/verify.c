@@ -1,7 +1,6 @@
 /* Every solution that is returned goes through the check. One that fails is refined if it came from an
  * iteration. If it still fails, the sweep is repeated on a more careful route, where there is one. */
 #include "check/check.h"
-#include "dense/pivoted_qr.h"
 #include "routes/refine.h"
 #include "solver/solver.h"
 
@@ -19,13 +18,10 @@ typedef struct {
 } trial;
 
 /* A direct route errs by a rounding unit of the whole matrix, which leaves a row that is not too light enough
- * digits. A small problem can afford to test them all. */
+ * digits. */
 static double resolved_size(const solver *s, const solutions *x)
 {
-  const matrix *A = s->problem.e.A;
-  const bool trusted = s->plan.method->direct && !x->lower && !s->given.U;
-  return trusted && !pivoting_is_cheap(A->rows->size, A->columns->size) ? DBL_EPSILON / direct_error
-                                                                        : INFINITY;
+  return s->plan.method->direct && !x->lower && !s->given.U ? DBL_EPSILON / direct_error : INFINITY;
 }
 
 static PetscErrorCode find_errors(const solver *s, trial *t)
@@ -62,15 +58,40 @@ static double aimed_at(double tol)
   return tol / 3;
 }
 
-/* Iterates further on the solutions that converged and yet fail. */
+/* An iteration without equilibration bounds the plain norm of its error. With C the norms of the columns in
+ * the light rows, that bounds the relative error of C x only to max(C) |x| / |C x| times as much. Among heavy
+ * rows the check cannot see the difference, since its own scales include those rows. */
+static PetscErrorCode find_masked(const solver *s, const solutions *x, bool *masked)
+{
+  const scales *sizes = &s->problem.e.scales;
+  if (s->plan.method->direct || s->plan.method == &equilibrated_method || !has_uneven_rows(sizes) ||
+      !has_uneven_columns(sizes))
+    return OK;
+  const int64_t count = x->pairs.count;
+  double smallest, largest;
+  SCRATCH(double, squares, 2 * count);
+  TRY(positive_range(sizes->columns.rows, sizes->columns.values, &smallest, &largest));
+  for (int64_t i = 0; i < x->Y->rows->count; i++)
+    for (int64_t j = 0; sizes->columns.values[i] > 0 && j < count; j++) {
+      squares[j] += pow(block_row(x->Y, i)[j], 2);
+      squares[count + j] += pow(block_row(x->Y, i)[j] * sizes->columns.values[i] / largest, 2);
+    }
+  TRY(sum_all(s->comm, 2 * count, squares));
+  for (int64_t j = 0; j < count; j++) masked[j] = sqrt(squares[j]) > UNEVEN * sqrt(squares[count + j]);
+  return OK;
+}
+
+/* Iterates further on the solutions that converged and yet fail, or whose errors may be masked. */
 static PetscErrorCode refine_failures(const solver *s, trial *t, bool *converged)
 {
   const solutions *x = t->x;
   demand tighter = s->plan.demand;
   SCRATCH(bool, chosen, x->pairs.count);
+  SCRATCH(bool, masked, x->pairs.count);
+  TRY(find_masked(s, x, masked));
   double cancellation = 0;
   for (int64_t j = 0; j < x->pairs.count; j++) {
-    chosen[j] = converged[j] && t->errors[j] > tighter.tol && was_iterated(s, x, j);
+    chosen[j] = converged[j] && (masked[j] || t->errors[j] > tighter.tol) && was_iterated(s, x, j);
     if (chosen[j]) cancellation = fmax(cancellation, t->cancellation[j]);
   }
   if (cancellation == 0) return OK;
@@ -81,11 +102,21 @@ static PetscErrorCode refine_failures(const solver *s, trial *t, bool *converged
   return find_errors(s, t);
 }
 
+/* Subtracting the prior from x takes A times the prior from b, which can round the data away. Of the
+ * iterations, the equilibrated one can keep the prior in the penalty instead. */
+static bool can_keep_prior_apart(const solver *s)
+{
+  const bool equilibrates = s->plan.method == &equilibrated_method || s->plan.for_small_alpha;
+  return equilibrates && problem_is_shifted(&s->problem) && s->problem.shift_growth > much_cancellation &&
+         !solver_bounded(s);
+}
+
 /* The method to repeat the sweep with, or NULL. */
 static const method *more_careful(const solver *s)
 {
   const scales *sizes = &s->problem.e.scales;
-  if (!s->plan.method->direct) return s->plan.fallback;
+  if (!s->plan.method->direct)
+    return !s->plan.fallback && can_keep_prior_apart(s) ? &equilibrated_method : s->plan.fallback;
   const bool uneven = has_uneven_rows(sizes) || has_uneven_columns(sizes) || s->in.prior.values;
   return uneven && !s->thorough && !s->given.U ? s->plan.method : NULL;
 }

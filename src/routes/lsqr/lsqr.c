@@ -179,8 +179,7 @@ static PetscErrorCode evaluate(fit *head, table *t)
   TRY(sum_all(head->comm, LENGTH(known) * size, values));
   for (int q = 0; q < LENGTH(known); q++)
     if (t->values[known[q]]) memcpy(t->values[known[q]], values + q * size, (size_t)size * sizeof *values);
-  /* Rounding at the level of the largest column must stay within tol of the smallest. */
-  distrust_below(size_range_least_alpha(&f->range, fmax(PLAIN_SPAN, f->d.tol / (64 * DBL_EPSILON))), t);
+  distrust_below(size_range_least_alpha(&f->range, trusted_span(f->d.tol)), t);
   return OK;
 }
 
@@ -188,7 +187,8 @@ static PetscErrorCode expand(fit *head, const selection *wanted, block *X, bool 
 {
   const lsqr *f = (lsqr *)head;
   TRY(solutions_expand(&f->solutions, wanted, X, converged));
-  return refine_below(size_range_least_alpha(&f->range, PLAIN_SPAN), f->e, &f->d, wanted, X, converged);
+  return refine_outside(size_range_least_alpha(&f->range, PLAIN_SPAN), INFINITY, f->e, &f->d, wanted, X,
+                        converged);
 }
 
 static PetscErrorCode checkpoint(fit *head, store *s)

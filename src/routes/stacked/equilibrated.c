@@ -12,6 +12,7 @@ enum {
   CAPS = 3,
   MAX_ROUNDS = 24,
   MAX_CORRECTIONS = 4,
+  MAX_RESTARTS = 5,
   RETRY_LIMIT = 500 /* iterations where there is little hope, unless the user says */
 };
 static const double caps[CAPS] = {1e2, 1e4, INFINITY};
@@ -29,6 +30,8 @@ typedef struct {
   int corrections; /* rounds that solve for a change in y, from residuals; the one under way counts */
   block change;
   bool open;
+  block earlier; /* under a partial share, y before the latest restart */
+  bool unsettled;
 } task;
 
 typedef struct {
@@ -36,13 +39,15 @@ typedef struct {
   int64_t count;
   task tasks[MAX_LANES + 1]; /* the last may wait for the next batch */
   double alpha, floor;
+  shared_scale shared;
   bool singular, out_of_iterations;
   task *running[MAX_LANES];
 } batch;
 
 static void task_destroy(task *t)
 {
-  block *blocks[] = {&t->b, &t->d, &t->x, &t->residual, &t->y, &t->side, &t->scaled_residual, &t->change};
+  block *blocks[] = {&t->b,      &t->d,      &t->x, &t->residual, &t->y, &t->side, &t->scaled_residual,
+                     &t->change, &t->earlier};
   for (int i = 0; i < LENGTH(blocks); i++) block_destroy(blocks[i]);
   *t = (task){0};
 }
@@ -137,7 +142,7 @@ static PetscErrorCode norms_of(const equilibration *scaled, const block *y, doub
 /* The relative error of y that puts x within the job's tolerance in every norm. */
 static double needed_tolerance(const equilibration *scaled, const job *j, const double norms[NORMS])
 {
-  if (j->by_objective || norms[SCALED] == 0) return j->tol;
+  if (j->by_objective || j->by_columns || norms[SCALED] == 0) return j->tol;
   const double allowed = fmin(scaled->least_scale * norms[PLAIN_NORM], norms[BY_A] / scaled->share_of_a);
   return j->tol * fmin(1, allowed / norms[SCALED]);
 }
@@ -158,6 +163,14 @@ static double attainable(const batch *all, double tol)
   return fmax(tol, fmin(1e3 * DBL_EPSILON / sqrt(all->floor), 1e-8));
 }
 
+static bool is_within_tolerance(const batch *all, const task *t, const double change[NORMS],
+                                const double norms[NORMS])
+{
+  for (int k = 0; k < (t->lane.job.by_columns ? SCALED + 1 : NORMS); k++)
+    if (!(change[k] <= attainable(all, t->lane.job.tol) * norms[k])) return false;
+  return true;
+}
+
 /* Where the error of y is too large to vouch for x in the other norms, or its bound counts the cancellation
  * in one column against all, a correction from the residuals shows the error of x itself, and removes most of
  * it. */
@@ -165,9 +178,12 @@ static PetscErrorCode judge_correction(const batch *all, task *t, const double n
 {
   double change[NORMS];
   TRY(norms_of(&all->q->scaled, &t->change, change));
-  t->lane.converged = t->last.converged;
-  for (int k = 0; k < NORMS; k++)
-    t->lane.converged &= change[k] <= attainable(all, t->lane.job.tol) * norms[k];
+  /* On a singular stack it stops at the rounding level of the residual, and may not have seen all the error.
+   */
+  const double unseen = fabs(t->last.phi_bar * t->last.rho_bar) / all->floor;
+  const double tol = t->lane.job.tol, needed = needed_tolerance(&all->q->scaled, &t->lane.job, norms);
+  const bool blind = all->singular && unseen > attainable(all, tol) * needed / tol * norms[SCALED];
+  t->lane.converged = t->last.converged && !blind && is_within_tolerance(all, t, change, norms);
   t->open = t->last.converged && !t->lane.converged && t->corrections++ < MAX_CORRECTIONS;
   return OK;
 }
@@ -186,16 +202,22 @@ static PetscErrorCode judge_round(const batch *all, task *t, int round)
   const double precision =
       n->job.by_objective ? 1e-8 : fmin(1e-11, 64 * DBL_EPSILON * fmax(1, scaled->cancelled));
   const bool met = defect <= precision * (scaled->row_cap * n->x_norm + fabs(n->phi_bar));
-  const bool stalled = !met && round > 1 && defect > t->defect / 2;
+  /* The first two rounds are too rough for their defects to show a rate. */
+  const bool stalled = !met && round > 2 && defect > t->defect / 2;
   const bool at_rounding = n->error > t->tol;
+  /* Small columns that share a scale with large ones need a residual that is small on their own scale. */
+  const bool wide_share = !n->job.by_objective && all->shared.high > UNEVEN * all->shared.low;
+  const double aim = wide_share ? needed * all->shared.low / all->shared.high : needed;
   const bool far_start = t->y_norm > 1e3 * n->x_norm; /* which leaves its own rounding errors */
   t->open = n->converged && all->floor > 0 && !stalled && round < MAX_ROUNDS;
   t->defect = defect, t->y_norm = n->x_norm;
-  if (!t->open || !met || far_start || (!at_rounding && n->error > needed / 2)) {
-    t->tol = met ? fmin(t->tol, needed / 4) : 1e-4 * t->tol;
+  if (!t->open || !met || far_start || (!at_rounding && n->error > aim / 2)) {
+    t->tol = met ? fmin(t->tol, aim / 4) : 1e-4 * t->tol;
     return OK;
   }
-  t->lane.converged = scaled_error(all, t, scaled->cancelled) <= attainable(all, tol) * needed / tol;
+  const bool coarse = wide_share && scaled->row_cap > 0; /* rounding is then at the level of the cap */
+  t->lane.converged =
+      !coarse && scaled_error(all, t, scaled->cancelled) <= attainable(all, tol) * needed / tol;
   t->open = !t->lane.converged && DBL_EPSILON * scaled->cancelled <= attainable(all, tol) &&
             scaled_error(all, t, scaled->share_of_a) <= attainable(all, tol);
   t->corrections = t->open;
@@ -223,26 +245,18 @@ static void keep_result(const equilibration *scaled, task *t)
 {
   if (t->tried && !t->lane.converged) return;
   t->tried = true;
+  const double *D = scaled->scales.values, *prior = scaled->plain.e->prior.values;
   for (int64_t j = 0; j < t->y.rows->count; j++)
-    t->x.values[j] = scaled->scales.values[j] > 0 ? t->y.values[j] / scaled->scales.values[j] : 0;
+    t->x.values[j] = D[j] > 0 ? t->y.values[j] / D[j] : t->lane.job.near_prior ? prior[j] : 0;
   for (int64_t i = 0; i < t->b.rows->count; i++) {
     const double factor = equilibration_row_factor(scaled, i);
     t->residual.values[i] = factor > 0 ? factor * t->scaled_residual.values[i] : t->b.values[i];
   }
 }
 
-/* Runs the tasks that have not converged. A floor of 0 yields iterates that nothing vouches for. */
-static PetscErrorCode iterate(batch *all, double cap, shared_scale shared, double floor, bool singular)
+static PetscErrorCode run_rounds(batch *all)
 {
   equilibrated *q = all->q;
-  all->floor = floor, all->singular = singular;
-  TRY(equilibration_set(&q->scaled, all->alpha, cap, shared));
-  q->scaled.stack.facts.lowest = floor;
-  if (floor > 0 && !singular) q->scaled.stack.facts.uncentred = 0; /* noise has no null vector to excite */
-  for (task *t = all->tasks; t < all->tasks + all->count; t++) {
-    const bool leaves_range = shared.alpha < all->alpha && singular && t->moves_prior;
-    if (!t->lane.converged && (floor > 0 || !t->tried) && !leaves_range) TRY(open_task(all, t));
-  }
   for (int round = 0;; round++) {
     int64_t count = 0;
     for (task *t = all->tasks; t < all->tasks + all->count; t++)
@@ -256,6 +270,68 @@ static PetscErrorCode iterate(batch *all, double cap, shared_scale shared, doubl
       if (!all->running[i]->open) keep_result(&q->scaled, all->running[i]);
     }
   }
+}
+
+/* Under a partial share, LSQR overrates the large columns' part in |x|, by W = (D / the shared scale)^2. x
+ * has the least norm when y / W is orthogonal to the null vectors. LSQR keeps the part of its start along
+ * those, so a restart from y - y / W removes the rest, and the change in y shows the error. */
+static PetscErrorCode restart_task(const batch *all, task *t)
+{
+  const double *D = all->q->scaled.scales.values;
+  const double shared = hypot(all->shared.high, sqrt(all->alpha - all->shared.alpha));
+  block_destroy(&t->earlier);
+  TRY(block_duplicate(&t->y, &t->earlier));
+  TRY(open_task(all, t));
+  for (int64_t j = 0; j < t->y.rows->count; j++)
+    t->y.values[j] = D[j] > shared ? t->earlier.values[j] * (1 - pow(shared / D[j], 2)) : 0;
+  t->lane.converged = false;
+  return OK;
+}
+
+static PetscErrorCode has_settled(const batch *all, task *t, bool *settled)
+{
+  double norms[NORMS], change[NORMS];
+  block_add(-1, &t->y, &t->earlier);
+  TRY(norms_of(&all->q->scaled, &t->y, norms));
+  TRY(norms_of(&all->q->scaled, &t->earlier, change));
+  *settled = is_within_tolerance(all, t, change, norms);
+  return OK;
+}
+
+/* Restarts the tasks that are marked for it, until they settle or fail. */
+static PetscErrorCode reach_least_norm(batch *all)
+{
+  for (int restart = 0; restart < MAX_RESTARTS; restart++) {
+    for (task *t = all->tasks; t < all->tasks + all->count; t++)
+      if (t->unsettled && t->lane.converged) TRY(restart_task(all, t));
+    TRY(run_rounds(all));
+    for (task *t = all->tasks; t < all->tasks + all->count; t++) {
+      bool settled = false;
+      if (t->unsettled && t->lane.converged) TRY(has_settled(all, t, &settled));
+      t->unsettled &= !settled;
+    }
+  }
+  for (task *t = all->tasks; t < all->tasks + all->count; t++) t->lane.converged &= !t->unsettled;
+  return OK;
+}
+
+/* Runs the tasks that have not converged. A floor of 0 yields iterates that nothing vouches for. */
+static PetscErrorCode iterate(batch *all, double cap, shared_scale shared, double floor, bool singular)
+{
+  equilibrated *q = all->q;
+  all->floor = floor, all->shared = shared, all->singular = singular;
+  TRY(equilibration_set(&q->scaled, all->alpha, cap, shared));
+  q->scaled.stack.facts.lowest = floor;
+  if (floor > 0 && !singular) q->scaled.stack.facts.uncentred = 0; /* noise has no null vector to excite */
+  for (task *t = all->tasks; t < all->tasks + all->count; t++) {
+    const bool leaves_range = shared.alpha < all->alpha && singular && t->moves_prior;
+    const bool loses_prior = shared.high > 0 && t->lane.job.near_prior;
+    if (!t->lane.converged && (floor > 0 || !t->tried) && !leaves_range && !loses_prior)
+      TRY(open_task(all, t));
+    t->unsettled = t->open && shared.partial;
+  }
+  TRY(run_rounds(all));
+  return shared.partial ? reach_least_norm(all) : OK;
 }
 
 static PetscErrorCode find_floor(equilibrated *q, double alpha, double cap, spectrum_floor *out)
@@ -318,6 +394,7 @@ static PetscErrorCode take_job(const stack *s, const job_queue *queue, int64_t n
   TRY(block_create(s->A->columns, 1, &t->change));
   t->lane.number = number;
   TRY(queue->prepare(queue->context, number, &t->lane.job, &t->b, &t->d, &t->x));
+  if (t->lane.job.near_prior) TRY(matrix_multiply(s->L, &s->e->prior, &t->d));
   double square;
   TRY(block_dots(&t->d, &t->d, &square));
   t->moves_prior = square > 0;

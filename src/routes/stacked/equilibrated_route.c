@@ -37,6 +37,8 @@ static PetscErrorCode prepare(void *context, int64_t number, job *out, block *b,
   (void)d, (void)x;
   const equilibrated_fit *f = context;
   *out = records_job(&f->records, &f->solver.scaled.plain, f->finished + number, f->d.tol, b);
+  out->near_prior =
+      f->records.e->prior.values && (f->finished + number) % f->records.sides < f->records.targets;
   return OK;
 }
 
@@ -49,7 +51,10 @@ static PetscErrorCode finish(void *context, const lane *done, const block *x)
   SCRATCH_BLOCK(b, f->records.e->A->rows, 1);
   records_copy_side(&f->records, side, &b);
   if (side < f->records.targets) block_copy_columns(x, 0, 1, &f->latest, side);
-  return records_fill(&f->records, &f->solver.scaled.plain, &numbered, &b, x, f->solver.residual);
+  EMPTY_BLOCK(departure);
+  if (done->job.near_prior) TRY(equations_departures(f->records.e, NULL, x, &departure));
+  return records_fill(&f->records, &f->solver.scaled.plain, &numbered, &b,
+                      done->job.near_prior ? &departure : x, f->solver.residual);
 }
 
 /* z = -alpha dx/dalpha solves K z = alpha L^T L x, which is the job with b = 0 and d = L x. */
@@ -61,6 +66,7 @@ static PetscErrorCode prepare_slope(void *context, int64_t number, job *out, blo
   EMPTY_BLOCK(x);
   *out = job_at(s, f->records.alphas[f->finished / f->records.sides], SLOPE_TOL);
   TRY(block_columns(&f->latest, (f->finished + number) % f->records.sides, 1, &x));
+  if (f->records.e->prior.values) block_add(-1, &f->records.e->prior, &x);
   return matrix_multiply(s->L, &x, d);
 }
 

@@ -9,6 +9,7 @@
 /* Columns whose norms at `alpha` lie from `low` to `high` share one scale. A zeroed struct names none. */
 typedef struct {
   double alpha, low, high;
+  bool partial; /* null vectors also involve larger columns */
 } shared_scale;
 
 typedef struct {

@@ -12,6 +12,8 @@ typedef struct {
   double alpha;
   double tol;        /* the bound on the relative error of x */
   bool by_objective; /* tol bounds |stack (x - solution)| / |residual| instead */
+  bool by_columns;   /* on an equilibrated stack, tol bounds only the error of the scaled unknowns */
+  bool near_prior;   /* on an equilibrated stack, d is L times the equations' own prior */
   double vanish;     /* a norm of x that counts as zero */
   double rounding;   /* the backward error that counts as exact */
   int64_t limit;     /* of iterations */

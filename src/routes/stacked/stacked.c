@@ -165,7 +165,10 @@ static PetscErrorCode expand(fit *head, const selection *wanted, block *X, bool 
   double least = least_trusted_alpha(f);
   for (int64_t i = 0; i < wanted->count; i++)
     if (wanted->points[i].alpha > 0 && wanted->points[i].alpha < lost) least = fmax(least, lost);
-  return refine_below(least, f->stack.e, &f->d, wanted, X, converged);
+  /* Rounding at the level of sqrt(alpha) L must stay within tol of A, which alone sets x along L's null
+   * space. */
+  const double most = f->stack.facts.balance * pow(trusted_span(f->d.tol), 2);
+  return refine_outside(least, most, f->stack.e, &f->d, wanted, X, converged);
 }
 
 static PetscErrorCode checkpoint(fit *head, store *s)
