@@ -107,8 +107,7 @@ static PetscErrorCode refine_failures(const solver *s, trial *t, bool *converged
 static bool can_keep_prior_apart(const solver *s)
 {
   const bool equilibrates = s->plan.method == &equilibrated_method || s->plan.for_small_alpha;
-  return equilibrates && problem_is_shifted(&s->problem) && s->problem.shift_growth > much_cancellation &&
-         !solver_bounded(s);
+  return equilibrates && problem_is_shifted(&s->problem) && s->problem.shift_growth > much_cancellation;
 }
 
 /* The method to repeat the sweep with, or NULL. */
@@ -124,8 +123,10 @@ static const method *more_careful(const solver *s)
 /* Bounded solutions owe nothing to the route, so only a prior that is kept apart can make them better. */
 static bool could_do_better(const solver *s, const trial *t, int64_t j, bool converged)
 {
-  const bool cancelled = fmax(t->cancellation[j], s->problem.shift_growth) > much_cancellation;
-  if (t->x->lower) return cancelled && (s->plan.method->direct || t->errors[j] > s->plan.demand.tol);
+  const double growth = fmax(t->cancellation[j], s->problem.shift_growth);
+  const bool cancelled = growth > much_cancellation;
+  const double possible = fmax(t->errors[j], much_cancellation * growth * DBL_EPSILON);
+  if (t->x->lower) return cancelled && (s->plan.method->direct || possible > s->plan.demand.tol);
   if (s->plan.method->direct) return cancelled || t->errors[j] > fmin(direct_error, s->plan.demand.tol);
   return converged ? t->errors[j] > s->plan.demand.tol : !s->options.max_iterations;
 }

@@ -231,3 +231,11 @@ def test_the_default_rule_keeps_powers_that_share_the_signal(tikho: Tikho):
     A, b = np.vander(t, 20), curve + 0.1 * np.random.default_rng(16).normal(size=60)
     run = tikho.solve(*tikho.save(A=A, b=b))
     assert np.linalg.norm(A @ run.x - curve) < 0.2 * np.linalg.norm(curve)
+
+
+def test_bounds_and_a_prior_that_a_timestamp_would_cancel_on_lsqr(tikho: Tikho):
+    A, b = regression(17)
+    A[:, 0] = 1.7e12 + 1e10 * A[:, 0]
+    options = ["--method", "lsqr", "--prior", 0.5, "--alpha", 0, "--lower", -100]
+    run = tikho.solve(*tikho.save(A=A, b=b), *options)
+    np.testing.assert_allclose(run.x, solution(0, A, b), rtol=1e-8)
