@@ -15,6 +15,7 @@ typedef struct {
 
   int64_t data;       /* rows of positive weight */
   bool centred;       /* an intercept has taken one degree of freedom from them */
+  bool standardised;  /* the norm of x is then no measure of the user's coefficients */
   double *row_scale;  /* the root of each local row's weight; NULL means ones */
   block column_norms; /* of A before centring, which set the rounding level of each column; estimates
                          when A is matrix-free */

@@ -150,7 +150,9 @@ PetscErrorCode problem_create(const inputs *in, const block *weights, int64_t no
                               problem *p)
 {
   *p = (problem){
-      .in = in, .targets = in->B.width, .e = {.targets = in->B.width, .L = in->L, .centred = in->intercept}};
+      .in = in,
+      .targets = in->B.width,
+      .e = {.targets = in->B.width, .L = in->L, .centred = in->intercept, .standardised = in->standardize}};
   memcpy(p->e.shape, in->shape, sizeof in->shape);
   TRY(weigh_rows(p, weights));
   TRY(make_operand(p, weights));

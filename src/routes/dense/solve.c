@@ -159,8 +159,9 @@ static PetscErrorCode refine_stiff(reduction *r, const selection *wanted, block 
 }
 
 /* V leaks a rounding unit of the largest entries of x into the null space of A, where no residual sees it and
- * where it can swamp the small entries. A^T U Sigma^-1 C is the same x, and stays out of that space entry by
- * entry. It is trusted where it agrees with x as a whole, which shows that little has cancelled in it. */
+ * where it can swamp the entries that standardising has made small. A^T U Sigma^-1 C is the same x, and stays
+ * out of that space entry by entry. It is trusted where it agrees with x as a whole, which shows that little
+ * has cancelled in it. */
 static PetscErrorCode clear_null_space(reduction *r, const block *C, block *X)
 {
   SCRATCH(double, sizes, X->width);
@@ -226,5 +227,6 @@ PetscErrorCode reduction_solve(reduction *r, const selection *wanted, block *X)
   if (!r->head.stiff) return OK;
   for (int round = 0; round < 2; round++) TRY(refine_stiff(r, wanted, &C, X));
   const bool has_null_space = svd_count(&r->core) < X->rows->size;
-  return has_null_space && !r->e->L && !r->e->prior.values ? clear_null_space(r, &C, X) : OK;
+  return has_null_space && r->e->standardised && !r->e->L && !r->e->prior.values ? clear_null_space(r, &C, X)
+                                                                                 : OK;
 }
