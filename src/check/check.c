@@ -20,12 +20,6 @@ static PetscErrorCode penalty_pressure(const claim *c, block *out)
   return OK;
 }
 
-static void copy_targets(const claim *c, block *out)
-{
-  for (int64_t i = 0; i < out->rows->count; i++)
-    for (int64_t t = 0; t < out->width; t++) block_row(out, i)[t] = block_row(c->B, i)[c->pairs.targets[t]];
-}
-
 /* The norms of the data, less those on empty rows, which leave no rounding error in a gradient. */
 static PetscErrorCode measure_data(const equations *e, const block *B, double *norms)
 {
@@ -49,8 +43,7 @@ static PetscErrorCode check_batch(const claim *c, const gauge *columns, double *
   SCRATCH_BLOCK(G, A->columns, count);
   EMPTY_BLOCK(pressure);
   for (int64_t t = 0; t < count; t++) ones[t] = 1;
-  TRY(block_create(A->rows, count, R));
-  copy_targets(c, R);
+  TRY(block_pick_columns(c->B, count, c->pairs.targets, R));
   TRY(measure_data(c->e, R, data));
   TRY(matrix_step(A, &(fused_step){.keep = ones, .squares = squares}, c->X, R, &G));
   TRY(penalty_pressure(c, &pressure));
@@ -60,8 +53,8 @@ static PetscErrorCode check_batch(const claim *c, const gauge *columns, double *
   g.data = data;
   TRY(gradient_errors(c, &g, &G, NULL, errors));
   if (!has_uneven_rows(&c->e->scales)) return OK;
-  SCRATCH_BLOCK(targets, A->rows, count);
-  copy_targets(c, &targets);
+  EMPTY_BLOCK(targets);
+  TRY(block_pick_columns(c->B, count, c->pairs.targets, &targets));
   return check_light_rows(c, &(first_pass){&targets, R, &G, &pressure, g.penalty}, errors);
 }
 

@@ -1,5 +1,5 @@
 /* The one test that every solution passes before it is returned, whatever made it: the optimality conditions,
- * from A and L themselves. No scaling of columns or rows can hide a failure. */
+ * from A and L themselves. It is necessary, and not sufficient: see docs/accuracy.md. */
 #pragma once
 
 #include "fit/fit.h"

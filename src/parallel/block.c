@@ -29,6 +29,12 @@ void block_scale(block *b, double factor)
   for (int64_t i = 0; i < size; i++) b->values[i] *= factor;
 }
 
+void block_scale_rows(block *b, const double *factors)
+{
+  for (int64_t i = 0; factors && i < b->rows->count; i++)
+    for (int64_t j = 0; j < b->width; j++) block_row(b, i)[j] *= factors[i];
+}
+
 void block_copy_columns(const block *from, int64_t from_first, int64_t count, block *to, int64_t to_first)
 {
   for (int64_t i = 0; i < from->rows->count; i++)
@@ -83,6 +89,14 @@ PetscErrorCode block_columns(const block *b, int64_t first, int64_t count, block
 {
   TRY(block_create(b->rows, count, out));
   block_copy_columns(b, first, count, out, 0);
+  return OK;
+}
+
+PetscErrorCode block_pick_columns(const block *b, int64_t count, const int64_t *columns, block *out)
+{
+  TRY(block_create(b->rows, count, out));
+  for (int64_t i = 0; i < b->rows->count; i++)
+    for (int64_t j = 0; j < count; j++) block_row(out, i)[j] = block_row(b, i)[columns[j]];
   return OK;
 }
 

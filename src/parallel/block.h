@@ -22,12 +22,16 @@ PetscErrorCode block_create(const layout *rows, int64_t width, block *out);
 PetscErrorCode block_duplicate(const block *from, block *out);
 void block_destroy(block *b);
 void block_scale(block *b, double factor);
+/* There is a factor for each local row. NULL factors are ones. */
+void block_scale_rows(block *b, const double *factors);
 /* Columns [from_first, from_first + count) into as many from to_first, on the same layout. */
 void block_copy_columns(const block *from, int64_t from_first, int64_t count, block *to, int64_t to_first);
 /* Y <- Y + scale X */
 void block_add(double scale, const block *X, block *Y);
 /* Makes a copy of some columns. */
 PetscErrorCode block_columns(const block *b, int64_t first, int64_t count, block *out);
+/* The same for the listed columns, which may repeat. */
+PetscErrorCode block_pick_columns(const block *b, int64_t count, const int64_t *columns, block *out);
 /* Makes columns [first, first + count) of the identity. */
 PetscErrorCode block_identity(const layout *rows, int64_t first, int64_t count, block *out);
 /* Destroys *to, and hands it *from. */

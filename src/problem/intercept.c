@@ -187,9 +187,11 @@ static PetscErrorCode add_later_groups(const problem *p, const int64_t *targets,
   SCRATCH_BLOCK(terms, A->rows, count);
   SCRATCH(double, sums, 2 * count);
   TRY(block_duplicate(X, &shaken));
-  for (int64_t j = 0; j < X->rows->count; j++)
-    for (int64_t t = 0; t < count; t++)
-      block_row(&shaken, j)[t] *= random_normal(random_stream(0, "terms"), X->rows->first + j);
+  const uint64_t stream = random_stream(0, "terms");
+  for (int64_t j = 0; j < X->rows->count; j++) {
+    const double factor = random_normal(stream, X->rows->first + j);
+    for (int64_t t = 0; t < count; t++) block_row(&shaken, j)[t] *= factor;
+  }
   TRY(matrix_multiply(A, X, &fitted));
   TRY(matrix_multiply(A, &shaken, &terms));
   for (int64_t i = 0; i < A->rows->count; i++)

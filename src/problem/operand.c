@@ -19,18 +19,12 @@ static int64_t group_of(const operand *o, int64_t row)
   return o->groups ? o->groups[row] : 0;
 }
 
-static void scale_rows(const double *scale, block *b)
-{
-  for (int64_t i = 0; scale && i < b->rows->count; i++)
-    for (int64_t j = 0; j < b->width; j++) block_row(b, i)[j] *= scale[i];
-}
-
 /* Points *X at D_c X, kept in `scaled` if that differs, and sets shift = centres^T D_c X. */
 static PetscErrorCode enter(const operand *o, const block **X, block *scaled, double *shift)
 {
   if (o->column_scale) {
     TRY(block_duplicate(*X, scaled));
-    scale_rows(o->column_scale, scaled);
+    block_scale_rows(scaled, o->column_scale);
     *X = scaled;
   }
   const block *x = *X;
@@ -52,7 +46,7 @@ static PetscErrorCode leave(const operand *o, const block *Y, block *Z)
     TRY(gemm(PLAIN, PLAIN, Z->rows->count, width, groups, -1, o->centres, groups, sums, width, 1, Z->values,
              width));
   }
-  scale_rows(o->column_scale, Z);
+  block_scale_rows(Z, o->column_scale);
   return OK;
 }
 
@@ -75,7 +69,7 @@ static PetscErrorCode multiply_transposed(const matrix *self, const block *Y, bl
   EMPTY_BLOCK(weighted);
   if (o->weighted) {
     TRY(block_duplicate(Y, &weighted));
-    scale_rows(o->row_scale, &weighted);
+    block_scale_rows(&weighted, o->row_scale);
   }
   TRY(matrix_multiply_transposed(o->A, o->weighted ? &weighted : Y, X));
   if (!o->weighted) block_scale(X, o->scale);

@@ -131,11 +131,6 @@ static PetscErrorCode fit_row_sizes(const matrix *A, block *sizes)
   return OK;
 }
 
-static void weigh(const double *row_scale, block *sizes)
-{
-  for (int64_t i = 0; row_scale && i < sizes->rows->count; i++) sizes->values[i] *= row_scale[i];
-}
-
 PetscErrorCode scales_measure_rows(const matrix *A, const moments *m, const double *row_scale, scales *out)
 {
   block *sizes = &out->rows;
@@ -157,11 +152,11 @@ PetscErrorCode scales_measure_rows(const matrix *A, const moments *m, const doub
                                       : has_uneven_rows(out)) /* probes scatter downwards */
     TRY(block_duplicate(sizes, &out->unweighted));
   if (row_scale) {
-    weigh(row_scale, sizes);
+    block_scale_rows(sizes, row_scale);
     TRY(relate_to_median(sizes, &out->lightest, &out->heaviest));
   }
   if (out->norms.values) {
-    weigh(row_scale, &out->norms);
+    block_scale_rows(&out->norms, row_scale);
     TRY(relate_to_median(&out->norms, &least, &greatest));
   }
   if (!has_uneven_rows(out)) block_destroy(sizes);

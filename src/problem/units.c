@@ -47,8 +47,7 @@ void problem_leave_bounded(const problem *p, block *Y)
 
 void problem_weigh(const problem *p, block *B)
 {
-  for (int64_t i = 0; p->root_weights.values && i < B->rows->count; i++)
-    for (int64_t t = 0; t < B->width; t++) block_row(B, i)[t] *= p->root_weights.values[i];
+  block_scale_rows(B, p->root_weights.values);
 }
 
 /* The larger of |y| / |x|, plainly and with each unknown scaled by its column. */

@@ -74,21 +74,12 @@ PetscErrorCode reduction_project(reduction *r, const block *B)
   return OK;
 }
 
-/* Makes a column of `of` for each pair. */
-static PetscErrorCode pick_targets(const block *of, const selection *wanted, block *out)
-{
-  TRY(block_create(of->rows, wanted->count, out));
-  for (int64_t i = 0; i < of->rows->count; i++)
-    for (int64_t j = 0; j < wanted->count; j++) block_row(out, i)[j] = block_row(of, i)[wanted->targets[j]];
-  return OK;
-}
-
 /* Makes A X - B. */
 static PetscErrorCode residual_of(const reduction *r, const selection *wanted, const block *X,
                                   block *residual)
 {
   EMPTY_BLOCK(data);
-  TRY(pick_targets(r->B, wanted, &data));
+  TRY(block_pick_columns(r->B, wanted->count, wanted->targets, &data));
   TRY(matrix_product(r->e->A, PLAIN, X, residual));
   block_add(-1, &data, residual);
   return OK;
@@ -103,7 +94,7 @@ static PetscErrorCode misfit_of(reduction *r, const selection *wanted, const blo
     return svd_project(&r->core, RIGHT, &residual, misfit);
   }
   SCRATCH(double, squares, wanted->count);
-  TRY(pick_targets(r->B, wanted, &residual));
+  TRY(block_pick_columns(r->B, wanted->count, wanted->targets, &residual));
   return tall_misfit(r, X, &residual, squares, misfit);
 }
 
@@ -204,7 +195,7 @@ PetscErrorCode reduction_solve(reduction *r, const selection *wanted, block *X)
   SCRATCH_BLOCK(C, r->core.modes, wanted->count);
   EMPTY_BLOCK(change);
   memset(X->values, 0, (size_t)block_local_size(X) * sizeof *X->values);
-  TRY(pick_targets(&r->beta, wanted, &change));
+  TRY(block_pick_columns(&r->beta, wanted->count, wanted->targets, &change));
   block_scale(&change, -1);
   if (r->e->prior.values) start_from_prior(r, wanted, &C, X);
   for (double error = 1;;) {
@@ -221,7 +212,7 @@ PetscErrorCode reduction_solve(reduction *r, const selection *wanted, block *X)
   }
   if (r->e->L) {
     EMPTY_BLOCK(unpenalised);
-    TRY(pick_targets(&r->form.free_data, wanted, &unpenalised));
+    TRY(block_pick_columns(&r->form.free_data, wanted->count, wanted->targets, &unpenalised));
     TRY(block_add_product(1, &r->form.free_basis, &unpenalised, X));
   }
   if (!r->head.stiff) return OK;

@@ -103,8 +103,7 @@ PetscErrorCode set_aside_empty_rows(reduction *r)
   r->B = occupied->values ? &r->seen_data : &r->e->B;
   if (!occupied->values) return OK;
   TRY(block_duplicate(&r->e->B, &r->seen_data));
-  for (int64_t i = 0; i < r->B->rows->count; i++)
-    for (int64_t t = 0; t < r->B->width; t++) block_row(r->B, i)[t] *= occupied->values[i];
+  block_scale_rows(&r->seen_data, occupied->values);
   return OK;
 }
 

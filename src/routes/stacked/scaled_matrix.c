@@ -1,15 +1,9 @@
 #include "routes/stacked/scaled_matrix.h"
 
-static void multiply_rows(const block *factors, block *b)
-{
-  for (int64_t i = 0; factors->values && i < b->rows->count; i++)
-    for (int64_t j = 0; j < b->width; j++) block_row(b, i)[j] *= factors->values[i];
-}
-
 static PetscErrorCode scaled_copy(const block *factors, const block *from, block *out)
 {
   TRY(block_duplicate(from, out));
-  multiply_rows(factors, out);
+  block_scale_rows(out, factors->values);
   return OK;
 }
 
@@ -19,7 +13,7 @@ static PetscErrorCode multiply(const matrix *self, const block *X, block *Y)
   EMPTY_BLOCK(scaled);
   TRY(scaled_copy(&s->columns, X, &scaled));
   TRY(matrix_multiply(s->M, &scaled, Y));
-  multiply_rows(&s->rows, Y);
+  block_scale_rows(Y, s->rows.values);
   return OK;
 }
 
@@ -29,7 +23,7 @@ static PetscErrorCode multiply_transposed(const matrix *self, const block *Y, bl
   EMPTY_BLOCK(scaled);
   if (s->rows.values) TRY(scaled_copy(&s->rows, Y, &scaled));
   TRY(matrix_multiply_transposed(s->M, s->rows.values ? &scaled : Y, X));
-  multiply_rows(&s->columns, X);
+  block_scale_rows(X, s->columns.values);
   return OK;
 }
 
@@ -40,7 +34,7 @@ static PetscErrorCode fused(const matrix *self, const fused_step *step, const bl
   EMPTY_BLOCK(scaled);
   TRY(scaled_copy(&s->columns, V, &scaled));
   TRY(matrix_step(s->M, step, &scaled, U, Z));
-  multiply_rows(&s->columns, Z);
+  block_scale_rows(Z, s->columns.values);
   return OK;
 }
 
