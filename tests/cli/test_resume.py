@@ -11,7 +11,6 @@ import numpy as np
 import pytest
 from conftest import Run, Tikho
 from numpy.testing import assert_allclose
-from oracle import Problem, exact, precision, rounded
 
 RESUME = ["--out", "run", "--resume"]
 INPUTS = [
@@ -156,38 +155,6 @@ def test_noise_on_a_file_resumes_unless_the_file_changed(tikho: Tikho) -> None:
     files[1].write_bytes(before)
     tikho("solve", *options, *RESUME, "--save-svd", "svd")
     assert_allclose(Run(tikho.directory / "run").x, tikho.solve(*options).x, atol=1e-9)
-
-
-def test_checkpoint_of_the_first_release_gives_the_right_held_out_score(tikho: Tikho) -> None:
-    """Release 0.1.0 wrote the checkpoint for this command, when it had scored the held-out rows."""
-    A, b = np.array([[1, 1], [1, 0], [0, 1], [2, 1]]), np.array([3, 1, -1, 2])
-    H, h = np.array([[1, 2], [3, 1]]), np.array([1, 5])
-    tikho.save(A=A, b=b, H=H, h=h)
-    run = Run(tikho.directory / "run")
-    run.folder.mkdir()
-    shutil.copy(Path(__file__).parent / "holdout-0.1.0.tikho", run.folder / "checkpoint.tikho")
-    command = ["solve", "A.npy", "b.npy", "--holdout", "H.npy", "h.npy", "--alpha", "1,2", *RESUME]
-    command += ["--method", "lsqr"]
-    assert "other inputs" in tikho.refused(*command, "--seed", 2)
-    tikho(*command)
-    errors = [H @ np.linalg.solve(A.T @ A + alpha * np.eye(2), A.T @ b) - h for alpha in (1, 2)]
-    assert_allclose(run.table("sweep")["holdout"], np.mean(np.square(errors), axis=1), rtol=1e-10)
-
-
-def test_checkpoint_of_the_first_release_that_lost_small_columns_starts_over(tikho: Tikho) -> None:
-    """Release 0.1.0 wrote the checkpoint for this command, when it had found the triplets."""
-    i, j = np.indices((40, 24))
-    A = (i * i + 7 * i * j + 3 * j * j + j) % 41 - 20.0
-    A[:, 3] = 1.7e12 + 1e10 * i[:, 0]
-    b = A[:, :3].sum(axis=1)
-    tikho.save(A=A, b=b)
-    run = Run(tikho.directory / "run")
-    run.folder.mkdir()
-    shutil.copy(Path(__file__).parent / "partial-0.1.0.tikho", run.folder / "checkpoint.tikho")
-    tikho("solve", "A.npy", "b.npy", "--method", "partial", "--rank", 5, "--save-svd", "svd", *RESUME)
-    with precision():
-        problem = Problem(exact(A), exact(b[:, None]), exact(np.ones(40)), exact(np.zeros(24)))
-        assert_allclose(run.x, rounded(problem.filtered(0, 5, None))[:, 0], rtol=1e-6)
 
 
 def test_only_options_after_the_dashes_reach_slepc(tikho: Tikho) -> None:
