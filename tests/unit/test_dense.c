@@ -82,7 +82,8 @@ TEST(every_shape_and_rank_agrees_with_lapack)
 }
 
 /* Householder QR of [A; sqrt(alpha) I] in extended precision, which no scaling of the columns disturbs. */
-static double *stacked_solution(int64_t m, int64_t n, const double *A, const double *b, double alpha)
+static double *extended_precision_solution(int64_t m, int64_t n, const double *A, const double *b,
+                                           double alpha)
 {
   const int64_t rows = m + n;
   long double *M = calloc((size_t)(rows * (n + 1)), sizeof *M), *y = M + n * rows;
@@ -118,7 +119,7 @@ static double *rescaled(int64_t n, const double *factors, double *x)
 
 /* Errors are weighted by the columns' scales, so that the tiny coefficient of a huge column counts in
  * full. */
-TEST(badly_scaled_columns_keep_their_coefficients)
+TEST(badly_scaled_columns_get_accurate_coefficients)
 {
   const int64_t cases[][4] = {/* m, n, decades, different scales */ {40, 6, 12, 6},
                               {300, 30, 24, 23},
@@ -142,7 +143,7 @@ TEST(badly_scaled_columns_keep_their_coefficients)
     const int count = m < n ? 3 : LENGTH(alphas); /* below, alpha is lost in the reference's own rounding */
     for (int i = 0; i < count; i++)
       AT_MOST(relative_error(n, rescaled(n, factors, solution_at(f, &e, 0, at_alpha(alphas[i]))),
-                             rescaled(n, factors, stacked_solution(m, n, A, b, alphas[i]))),
+                             rescaled(n, factors, extended_precision_solution(m, n, A, b, alphas[i]))),
               1e-12);
     MUST(fit_destroy(&f));
     release_equations(&e);
@@ -165,7 +166,8 @@ TEST(dependence_is_judged_on_equilibrated_columns)
   spectrum s;
   MUST(f->methods->describe(f, 0, 1, &s));
   assert_int_equal(s.count, 4);
-  NEAR(s.outside[0] / squared_residual(m, 4, basic, stacked_solution(m, 4, basic, b, 0), b), 1, 1e-9);
+  NEAR(s.outside[0] / squared_residual(m, 4, basic, extended_precision_solution(m, 4, basic, b, 0), b), 1,
+       1e-9);
   MUST(fit_destroy(&f));
   release_equations(&e);
 }
@@ -183,7 +185,7 @@ TEST(condition_1e12_loses_no_more_than_lapack)
     fit *f = started_fit(&svd_route, &e, &cramped);
     for (int power = 4; power <= 16; power += 4) {
       const tikho_point point = at_alpha(pow(10, -power));
-      const double *x = stacked_solution(m, n, A, b, point.alpha);
+      const double *x = extended_precision_solution(m, n, A, b, point.alpha);
       AT_MOST(relative_error(n, solution_at(f, &e, 0, point), x),
               10 * relative_error(n, reference_solution(&svd, b, point), x));
     }
@@ -194,7 +196,7 @@ TEST(condition_1e12_loses_no_more_than_lapack)
   }
 }
 
-TEST(rounding_that_adds_up_is_not_taken_for_rank)
+TEST(a_constant_matrix_has_rank_one_despite_rounding)
 {
   const int64_t shapes[][2] = {{50, 2000}, {300, 300}, {3000, 100}};
   for (int c = 0; c < LENGTH(shapes); c++) {
@@ -211,7 +213,7 @@ TEST(rounding_that_adds_up_is_not_taken_for_rank)
   }
 }
 
-TEST(repeated_values_and_many_targets)
+TEST(repeated_singular_values_are_truncated_and_gram_declines_a_tie)
 {
   const int64_t m = 200, n = 60, targets = 90;
   double *sigma = doubles(n);
@@ -227,6 +229,7 @@ TEST(repeated_values_and_many_targets)
                              reference_solution(&svd, transposed(m, targets, B) + t * m, at_rank(35))),
               1e-13);
     check_triplets(f, m, n, A, 1e-13);
+    assert_string_equal(f->method, i ? "gram" : "svd");
     reach(f, 1, (tikho_point[]){at_rank(20)});
     assert_string_equal(f->method, "svd");
     MUST(fit_destroy(&f));
@@ -235,6 +238,7 @@ TEST(repeated_values_and_many_targets)
 }
 
 static bool roots_fail;
+static int failed_roots;
 
 /* Stands before LAPACK's own. */
 void dlasd4_(const int *n, const int *i, const double *d, const double *z, double *delta, const double *rho,
@@ -243,10 +247,12 @@ void dlasd4_(const int *n, const int *i, const double *d, const double *z, doubl
   static __typeof__(dlasd4_) *real;
   if (!real) real = (__typeof__(real))dlsym(RTLD_NEXT, "dlasd4_");
   real(n, i, d, z, delta, rho, sigma, work, info);
-  if (roots_fail) *info = 1;
+  if (!roots_fail) return;
+  *info = 1;
+  failed_roots++;
 }
 
-TEST(roots_that_lapack_gives_up_on_are_bisected)
+TEST(secular_roots_are_bisected_when_dlasd4_fails)
 {
   const int64_t n = 110;
   const double *A = of_rank(n, n, n - 3, 1);
@@ -254,6 +260,8 @@ TEST(roots_that_lapack_gives_up_on_are_bisected)
   roots_fail = true;
   fit *f = started_fit(&svd_route, &e, &roomy);
   roots_fail = false;
+  MPI_Allreduce(MPI_IN_PLACE, &failed_roots, 1, MPI_INT, MPI_SUM, WORLD);
+  CHECK(failed_roots > 0, "dlasd4 was not called");
   check_against_lapack(f, &e, A, n - 3, 1e-12);
   check_triplets(f, n, n, A, 2e-14);
   MUST(fit_destroy(&f));
@@ -289,7 +297,7 @@ TEST(gram_is_refined_or_declined)
 
 /* The second matrix hides one more direction in a single entry, which no sample sees. The third has no
  * end. */
-TEST(a_sketch_stops_early_only_when_nothing_is_left)
+TEST(a_sketch_stops_early_only_at_the_numerical_rank)
 {
   const int64_t n = 400, rank = 12;
   double *A = product(n, rank, n, gaussian(n * rank, 1), gaussian(rank * n, 2));
@@ -368,7 +376,7 @@ static void check_penalised(fit *f, const equations *e, const double *A, int64_t
           1e-10);
 }
 
-static double *differences(int64_t n)
+static double *second_differences(int64_t n)
 {
   double *L = doubles((n - 2) * n);
   for (int64_t i = 0; i < n - 2; i++) L[i * n + i] = L[i * n + i + 2] = -0.25, L[i * n + i + 1] = 0.5;
@@ -381,7 +389,7 @@ TEST(any_penalty_matches_the_stacked_system)
   const struct {
     int64_t rows, nullity;
     const double *L;
-  } penalties[] = {{n - 2, 2, differences(n)},
+  } penalties[] = {{n - 2, 2, second_differences(n)},
                    {90, 5, of_rank(90, n, n - 5, 1)},
                    {n, 0, of_rank(n, n, n, 2)},
                    {3, 37, of_rank(3, n, 3, 3)},
@@ -402,7 +410,7 @@ TEST(any_penalty_matches_the_stacked_system)
 }
 
 /* Rows that sum to zero do not see the constants, which differences do not see either. */
-TEST(a_shared_null_vector_gets_nothing)
+TEST(x_has_no_part_in_a_null_space_shared_with_the_penalty)
 {
   const int64_t m = 150, n = 30;
   double *A = of_rank(m, n, n, 1);
@@ -412,10 +420,11 @@ TEST(a_shared_null_vector_gets_nothing)
     for (int64_t j = 0; j < n; j++) row[j] -= sum / (double)n;
   }
   equations e = equations_of(m, n, A, 1, gaussian(m, 5));
-  e.L = matrix_of(n - 2, n, differences(n));
+  e.L = matrix_of(n - 2, n, second_differences(n));
   fit *f = started_fit(&gram_route, &e, &roomy);
+  assert_string_equal(f->method, "svd"); /* gram serves no general penalty */
   CHECK(f->shared_null && f->unpenalised == 1, "%d unpenalised", (int)f->unpenalised);
-  check_penalised(f, &e, A, n - 2, differences(n), 0.5);
+  check_penalised(f, &e, A, n - 2, second_differences(n), 0.5);
   MUST(fit_destroy(&f));
   MUST(tikho_matrix_destroy(&e.L));
   release_equations(&e);
@@ -445,11 +454,12 @@ TEST(a_finished_reduction_resumes_without_work)
     double *A = of_rank(m, n, min64(m, n), c);
     for (int64_t i = 0; c % 4 == 2 && i < m; i++) A[i * n] *= 1e9;
     equations e = equations_of(m, n, A, 1, gaussian(m, 5));
-    if (c % 4 == 3) e.L = matrix_of(n - 2, n, differences(n));
+    if (c % 4 == 3) e.L = matrix_of(n - 2, n, second_differences(n));
     fit *f = started_fit(r, &e, &cramped);
     const double *x = solution_at(f, &e, 0, at_alpha(1e-3)), sigma_max = f->sigma_max;
     f = resumed_fit(f, r, &e, &cramped);
     NEAR(f->sigma_max, sigma_max, 0);
+    assert_string_equal(f->method, r == &gram_route ? "gram" : "svd");
     AT_MOST(relative_error(n, solution_at(f, &e, 0, at_alpha(1e-3)), x), 0);
     MUST(fit_destroy(&f));
     MUST(tikho_matrix_destroy(&e.L));
@@ -458,7 +468,7 @@ TEST(a_finished_reduction_resumes_without_work)
 }
 
 /* The leading triplets of 8 A, with the first value times `distortion`. */
-static demand saving(const reference_svd *svd, int64_t count, double distortion)
+static demand with_saved_triplets(const reference_svd *svd, int64_t count, double distortion)
 {
   double *sigma = doubles(count);
   for (int64_t i = 0; i < count; i++) sigma[i] = 8 * svd->sigma[i] * (i ? 1 : distortion);
@@ -483,13 +493,13 @@ TEST(saved_triplets_are_checked_and_may_be_partial)
   const double *A = of_rank(m, n, 20, 1);
   const reference_svd svd = reference_decompose(m, n, A);
   equations e = equations_of(m, n, A, 2, gaussian(2 * m, 5));
-  demand d = saving(&svd, n, 1);
+  demand d = with_saved_triplets(&svd, n, 1);
   fit *f = started_fit(&saved_route, &e, &d);
   assert_true(f->complete);
   check_against_lapack(f, &e, A, 20, 1e-12);
   release_saved(&f, &d);
 
-  d = saving(&svd, 10, 1);
+  d = with_saved_triplets(&svd, 10, 1);
   f = started_fit(&saved_route, &e, &d);
   table t = evaluated(f, &e, SET(CONVERGED), 3, (tikho_point[]){at_rank(10), at_rank(11), at_alpha(1e-3)});
   CHECK(!f->complete && t.values[CONVERGED][0] == 1 && t.values[CONVERGED][1] + t.values[CONVERGED][2] == 0,
@@ -498,17 +508,19 @@ TEST(saved_triplets_are_checked_and_may_be_partial)
   release_saved(&f, &d);
 
   bool finished;
-  d = saving(&svd, n, 1 + 1e-6);
+  d = with_saved_triplets(&svd, n, 1 + 1e-6);
   MUST(saved_route.create(&e, &d, &f));
   REFUSED(f->methods->advance(f, &(fit_goal){0}, &finished), "does not belong");
   release_saved(&f, &d);
   release_equations(&e);
 }
 
-TESTS(CASE(every_shape_and_rank_agrees_with_lapack), CASE(badly_scaled_columns_keep_their_coefficients),
+TESTS(CASE(every_shape_and_rank_agrees_with_lapack), CASE(badly_scaled_columns_get_accurate_coefficients),
       CASE(dependence_is_judged_on_equilibrated_columns), CASE(condition_1e12_loses_no_more_than_lapack),
-      CASE(rounding_that_adds_up_is_not_taken_for_rank), CASE(repeated_values_and_many_targets),
-      CASE(roots_that_lapack_gives_up_on_are_bisected), CASE(gram_is_refined_or_declined),
-      CASE(a_sketch_stops_early_only_when_nothing_is_left), CASE(any_penalty_matches_the_stacked_system),
-      CASE(a_shared_null_vector_gets_nothing), CASE(null_directions_keep_the_variance_of_the_prior),
-      CASE(a_finished_reduction_resumes_without_work), CASE(saved_triplets_are_checked_and_may_be_partial))
+      CASE(a_constant_matrix_has_rank_one_despite_rounding),
+      CASE(repeated_singular_values_are_truncated_and_gram_declines_a_tie),
+      CASE(secular_roots_are_bisected_when_dlasd4_fails), CASE(gram_is_refined_or_declined),
+      CASE(a_sketch_stops_early_only_at_the_numerical_rank), CASE(any_penalty_matches_the_stacked_system),
+      CASE(x_has_no_part_in_a_null_space_shared_with_the_penalty),
+      CASE(null_directions_keep_the_variance_of_the_prior), CASE(a_finished_reduction_resumes_without_work),
+      CASE(saved_triplets_are_checked_and_may_be_partial))

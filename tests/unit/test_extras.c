@@ -4,20 +4,21 @@
 enum { M = 30, N = 8 };
 static const double alpha = 0.05, noise = 0.3;
 
-/* With K = A^T A + alpha I: the diagonal of K^-1 (A^T A)^q K^-(r - 1), from the SVD. */
-static double *diagonal(const reference_svd *svd, int q, int r)
+/* With K = A^T A + alpha I: the diagonal of K^-r (A^T A)^q, from the SVD of a tall A. */
+static double *posterior_diagonal(const reference_svd *svd, int q, int r)
 {
-  double *d = doubles(N);
-  for (int i = 0; i < N; i++)
-    for (int j = 0; j < N; j++)
-      d[j] += pow(svd->Vt[i * N + j], 2) * pow(svd->sigma[i], 2 * q) / pow(pow(svd->sigma[i], 2) + alpha, r);
+  const int64_t n = svd->n;
+  double *d = doubles(n);
+  for (int64_t i = 0; i < n; i++)
+    for (int64_t j = 0; j < n; j++)
+      d[j] += pow(svd->Vt[i * n + j], 2) * pow(svd->sigma[i], 2 * q) / pow(pow(svd->sigma[i], 2) + alpha, r);
   return d;
 }
 
-static double *deviations(const double *variances)
+static double *deviations(int64_t n, const double *variances)
 {
-  double *d = doubles(N);
-  for (int j = 0; j < N; j++) d[j] = noise * sqrt(variances[j]);
+  double *d = doubles(n);
+  for (int64_t j = 0; j < n; j++) d[j] = noise * sqrt(variances[j]);
   return d;
 }
 
@@ -29,26 +30,58 @@ static ill_posed scaled_problem(void)
   return p;
 }
 
-TEST(uncertainty_is_exact_or_within_its_stated_error)
+/* With more probes than unknowns and data, lsqr probes with unit vectors and leaves no sampling error. */
+TEST(uncertainty_of_a_small_problem_is_exact)
 {
   const ill_posed p = scaled_problem();
   const reference_svd svd = reference_decompose(M, N, p.A);
-  const double *expected[] = {deviations(diagonal(&svd, 0, 1)), diagonal(&svd, 1, 1)};
+  const double *x_std = deviations(N, posterior_diagonal(&svd, 0, 1));
+  const double *resolution = posterior_diagonal(&svd, 1, 1);
   const tikho_result *r =
       solve(problem_of(p), (tikho_options){"svd", .noise_std = noise, .uncertainty = true}, ALPHAS(alpha));
-  AT_MOST(relative_error(N, whole_array(&r->x_std), expected[0]), 1e-11);
-  AT_MOST(relative_error(N, whole_array(&r->resolution), expected[1]), 1e-11);
+  AT_MOST(relative_error(N, whole_array(&r->x_std), x_std), 1e-11);
+  AT_MOST(relative_error(N, whole_array(&r->resolution), resolution), 1e-11);
 
   r = solve(problem_of(p), (tikho_options){"lsqr", .noise_std = noise, .uncertainty = true}, ALPHAS(alpha));
   for (int j = 0; j < N; j++) {
-    NEAR(whole_array(&r->x_std)[j], expected[0][j], 4 * whole_array(&r->x_std_error)[j] + 1e-4);
-    NEAR(whole_array(&r->resolution)[j], expected[1][j], 4 * whole_array(&r->resolution_error)[j] + 1e-4);
-    AT_MOST(whole_array(&r->x_std_error)[j], 0.15 * expected[0][j]);
+    NEAR(whole_array(&r->x_std)[j], x_std[j], 1e-4);
+    NEAR(whole_array(&r->resolution)[j], resolution[j], 1e-4);
+    NEAR(whole_array(&r->x_std_error)[j], 0, 0);
+    NEAR(whole_array(&r->resolution_error)[j], 0, 0);
   }
   release_matrices();
 }
 
-TEST(an_ensemble_scatters_as_theory_says_and_a_model_is_filtered)
+/* The estimates must be off by as much as their stated errors say, and by far more than the solves are. */
+static void check_sampling_error(int64_t n, const tikho_array *estimates, const tikho_array *errors,
+                                 const double *exact)
+{
+  const double *estimate = whole_array(estimates), *error = whole_array(errors);
+  double mean_square = 0;
+  for (int64_t j = 0; j < n; j++) {
+    NEAR(estimate[j], exact[j], 4 * error[j]);
+    mean_square += pow((estimate[j] - exact[j]) / error[j], 2) / (double)n;
+  }
+  CHECK(relative_error(n, estimate, exact) > 1e-2, "the problem is too small to be sampled");
+  NEAR(mean_square, 1, 4 * sqrt(2 / (double)n)); /* four deviations of a mean of n squared normals */
+}
+
+TEST(sampled_uncertainty_is_within_its_stated_error)
+{
+  const int64_t m = 300, n = 260;
+  const ill_posed p = {m, n, with_condition(m, n, 30, 1), gaussian(m, 2), gaussian(n, 3)};
+  const reference_svd svd = reference_decompose(m, n, p.A);
+  const double *x_std = deviations(n, posterior_diagonal(&svd, 0, 1));
+  const tikho_result *r =
+      solve(problem_of(p), (tikho_options){"lsqr", .noise_std = noise, .uncertainty = true}, ALPHAS(alpha));
+  check_sampling_error(n, &r->x_std, &r->x_std_error, x_std);
+  check_sampling_error(n, &r->resolution, &r->resolution_error, posterior_diagonal(&svd, 1, 1));
+  const double *error = whole_array(&r->x_std_error);
+  for (int64_t j = 0; j < n; j++) AT_MOST(error[j], 0.15 * x_std[j]);
+  release_matrices();
+}
+
+TEST(ensemble_deviations_and_a_recovered_model_match_the_svd)
 {
   const ill_posed p = scaled_problem();
   const reference_svd svd = reference_decompose(M, N, p.A);
@@ -57,13 +90,19 @@ TEST(an_ensemble_scatters_as_theory_says_and_a_model_is_filtered)
   for (int k = 0; k < 2; k++) {
     const tikho_result *r = solve(
         problem, (tikho_options){k ? "lsqr" : "svd", .noise_std = noise, .ensemble = 600}, ALPHAS(alpha));
-    AT_MOST(relative_error(N, whole_array(&r->ensemble_std), deviations(diagonal(&svd, 1, 2))), 0.08);
+    AT_MOST(relative_error(N, whole_array(&r->ensemble_std), deviations(N, posterior_diagonal(&svd, 1, 2))),
+            0.08);
     AT_MOST(relative_error(N, whole_array(&r->recovered),
                            reference_solution(&svd, product(M, N, 1, p.A, p.x), at_alpha(alpha))),
             1e-6);
     assert_int_equal(r->x.columns, 1);
   }
   release_matrices();
+}
+
+static double *leading_columns(int64_t m, int64_t n, int64_t count, const double *A)
+{
+  return transposed(count, m, transposed(m, n, A));
 }
 
 TEST(saved_triplets_serve_a_new_target)
@@ -74,17 +113,28 @@ TEST(saved_triplets_serve_a_new_target)
   tikho_array U, sigma, V;
   solve(problem, (tikho_options){.keep_svd = true}, ALPHAS(1));
   MUST(tikho_svd(last_solver(), &U, &sigma, &V));
-  AT_MOST(relative_error(N, whole_array(&sigma), svd.sigma), 1e-13);
-  problem.U = dense_of(M, N, whole_array(&U)), problem.sigma = dense_of(N, 1, whole_array(&sigma)),
-  problem.V = dense_of(N, N, whole_array(&V));
+  const double *saved_U = whole_array(&U), *saved_sigma = whole_array(&sigma), *saved_V = whole_array(&V);
+  AT_MOST(relative_error(N, saved_sigma, svd.sigma), 1e-13);
+  problem.U = dense_of(M, N, saved_U);
+  problem.sigma = dense_of(N, 1, saved_sigma);
+  problem.V = dense_of(N, N, saved_V);
   problem.B = dense_of(M, 1, gaussian(M, 9));
   AT_MOST(relative_error(N, whole_array(&solve(problem, DEFAULTS, ALPHAS(alpha))->x),
                          reference_solution(&svd, gaussian(M, 9), at_alpha(alpha))),
           1e-11);
+
+  /* A new decomposition would find all N triplets. */
+  const int64_t kept = 5;
+  problem.U = dense_of(M, kept, leading_columns(M, N, kept, saved_U));
+  problem.sigma = dense_of(kept, 1, saved_sigma);
+  problem.V = dense_of(N, kept, leading_columns(N, N, kept, saved_V));
+  const tikho_result *r = solve(problem, DEFAULTS, (tikho_grid){.rank = AXIS(4)});
+  assert_int_equal(r->spectrum.count, kept);
+  AT_MOST(relative_error(N, whole_array(&r->x), reference_solution(&svd, gaussian(M, 9), at_rank(4))), 1e-11);
   release_matrices();
 }
 
-static tikho_action stop_in_time(const tikho_progress *progress, void *context)
+static tikho_action stop_after_calls(const tikho_progress *progress, void *context)
 {
   int *calls_left = context, process;
   (void)progress;
@@ -93,7 +143,7 @@ static tikho_action stop_in_time(const tikho_progress *progress, void *context)
 }
 
 /* Each run gets one call further than the last before it stops, so that even a step that is redone ends. */
-TEST(a_sweep_that_is_stopped_again_and_again_gives_the_same_answer)
+TEST(a_repeatedly_stopped_sweep_resumes_to_the_same_answer)
 {
   const ill_posed p = make_ill_posed(30, 16, 2e-2, 1);
   const tikho_penalty roughness = {"diff1", NULL, 1};
@@ -104,17 +154,21 @@ TEST(a_sweep_that_is_stopped_again_and_again_gives_the_same_answer)
     if (k / 2 == 3) problem.penalty_terms = 1, problem.penalty = &roughness;
     const tikho_grid grid = {.rank.automatic = k / 2 == 2};
     tikho_options options = {methods[k / 2], .rule = k % 2 ? "cv" : "rgcv", .folds = k % 2 ? 3 : 0};
+    int calls_left = 0, stops = 0;
+    options.monitor = stop_after_calls;
+    options.monitor_context = &calls_left;
     const double *unbroken = whole_array(&solve(problem, options, grid)->x);
+    const int unbroken_calls = -calls_left;
 
-    int calls_left, stops = 0;
     const tikho_result *r;
-    options.monitor = stop_in_time, options.monitor_context = &calls_left,
-    options.checkpoint = scratch_path(files[k]), options.resume = true;
+    options.checkpoint = scratch_path(files[k]);
+    options.resume = true;
     PetscErrorCode outcome;
     do calls_left = ++stops;
     while ((outcome = try_solve(problem, options, grid, &r)) == TIKHO_STOPPED);
     MUST(outcome);
     CHECK(stops > 1, "never stopped");
+    CHECK(stops <= unbroken_calls, "the last run did all the work of %s", options.method);
     AT_MOST(relative_error(p.n, whole_array(&r->x), unbroken), 1e-12);
 
     problem.B = dense_of(p.m, 1, gaussian(p.m, 5));
@@ -123,7 +177,7 @@ TEST(a_sweep_that_is_stopped_again_and_again_gives_the_same_answer)
   release_matrices();
 }
 
-TEST(auto_resumes_an_iteration_with_more_memory_and_then_leaves_it)
+TEST(auto_resumes_lsqr_with_more_memory_and_falls_back_to_svd)
 {
   const int64_t n = 300;
   const tikho_problem p = {.A = dense_of(n, n, with_condition(n, n, 30, 1)),
@@ -136,7 +190,7 @@ TEST(auto_resumes_an_iteration_with_more_memory_and_then_leaves_it)
   int calls_left = 2, processes;
   MPI_Comm_size(WORLD, &processes);
   tikho_options options = {.memory = 2e6 / processes,
-                           .monitor = stop_in_time,
+                           .monitor = stop_after_calls,
                            .monitor_context = &calls_left,
                            .checkpoint = scratch_path("auto"),
                            .resume = true};
@@ -148,8 +202,7 @@ TEST(auto_resumes_an_iteration_with_more_memory_and_then_leaves_it)
   release_matrices();
 }
 
-TESTS(CASE(auto_resumes_an_iteration_with_more_memory_and_then_leaves_it),
-      CASE(uncertainty_is_exact_or_within_its_stated_error),
-      CASE(an_ensemble_scatters_as_theory_says_and_a_model_is_filtered),
-      CASE(saved_triplets_serve_a_new_target),
-      CASE(a_sweep_that_is_stopped_again_and_again_gives_the_same_answer))
+TESTS(CASE(auto_resumes_lsqr_with_more_memory_and_falls_back_to_svd),
+      CASE(uncertainty_of_a_small_problem_is_exact), CASE(sampled_uncertainty_is_within_its_stated_error),
+      CASE(ensemble_deviations_and_a_recovered_model_match_the_svd), CASE(saved_triplets_serve_a_new_target),
+      CASE(a_repeatedly_stopped_sweep_resumes_to_the_same_answer))

@@ -3,11 +3,11 @@
 
 typedef struct {
   double residual, penalty, dof, dof_square, log_det, *x;
-} facts;
+} ridge_fit;
 
-static facts facts_at(ill_posed p, const reference_svd *svd, double alpha)
+static ridge_fit ridge_fit_at(ill_posed p, const reference_svd *svd, double alpha)
 {
-  facts f = {.x = reference_solution(svd, p.b, at_alpha(alpha))};
+  ridge_fit f = {.x = reference_solution(svd, p.b, at_alpha(alpha))};
   const double *fitted = product(p.m, p.n, 1, p.A, f.x);
   for (int64_t i = 0; i < p.m; i++) f.residual += pow(fitted[i] - p.b[i], 2);
   for (int64_t j = 0; j < p.n; j++) {
@@ -26,8 +26,8 @@ TEST(scores_follow_their_definitions)
   const tikho_result *r = solve(problem_of(p), (tikho_options){.noise_std = noise}, ALPHAS(1e-5, 1e-3, 0.1));
   for (int k = 0; k < 3; k++) {
     const double alpha = r->points[k].alpha;
-    const facts f = facts_at(p, &svd, alpha), below = facts_at(p, &svd, alpha * exp(-h)),
-                above = facts_at(p, &svd, alpha * exp(h));
+    const ridge_fit f = ridge_fit_at(p, &svd, alpha), below = ridge_fit_at(p, &svd, alpha * exp(-h)),
+                    above = ridge_fit_at(p, &svd, alpha * exp(h));
     const double gcv = m * f.residual / pow(m - f.dof, 2);
     NEAR(column_named(r, "dof")[k], f.dof, 1e-10);
     NEAR(column_named(r, "gcv")[k] / gcv, 1, 1e-10);
@@ -46,7 +46,7 @@ TEST(scores_follow_their_definitions)
   release_matrices();
 }
 
-TEST(every_rule_finds_a_good_alpha_and_a_good_rank)
+TEST(every_rule_comes_near_the_best_alpha_and_rank)
 {
   const int64_t m = 150, n = 60, draws = 30;
   const double *A = with_condition(m, n, 1e10, 2),
@@ -107,16 +107,16 @@ TEST(the_automatic_grid_refines_its_minimum_and_scales_with_the_problem)
   release_matrices();
 }
 
-TEST(targets_choose_alone_or_together)
+TEST(targets_get_their_own_alpha_unless_it_is_shared)
 {
-  const ill_posed quiet = make_ill_posed(40, 30, 1e-4, 6), loud = make_ill_posed(40, 30, 1e-1, 6);
+  const ill_posed low_noise = make_ill_posed(40, 30, 1e-4, 6), high_noise = make_ill_posed(40, 30, 1e-1, 6);
   const int64_t targets = 130;
   double *B = doubles(40 * targets);
-  for (int64_t i = 0; i < 40 * targets; i++) B[i] = (i % 2 ? loud : quiet).b[i / targets];
+  for (int64_t i = 0; i < 40 * targets; i++) B[i] = (i % 2 ? high_noise : low_noise).b[i / targets];
   double alone[2];
   for (int k = 0; k < 2; k++)
-    alone[k] = solve(problem_of(k ? loud : quiet), DEFAULTS, DEFAULT_GRID)->choices->point.alpha;
-  const tikho_problem p = {.A = dense_of(40, 30, quiet.A), .B = dense_of(40, targets, B)};
+    alone[k] = solve(problem_of(k ? high_noise : low_noise), DEFAULTS, DEFAULT_GRID)->choices->point.alpha;
+  const tikho_problem p = {.A = dense_of(40, 30, low_noise.A), .B = dense_of(40, targets, B)};
   const tikho_result *r = solve(p, DEFAULTS, DEFAULT_GRID);
   assert_int_equal(r->swept_targets, 100);
   for (int64_t t = 0; t < targets; t++) NEAR(r->choices[t].point.alpha / alone[t % 2], 1, 1e-6);
@@ -130,7 +130,7 @@ TEST(targets_choose_alone_or_together)
   release_matrices();
 }
 
-TEST(trouble_is_said_plainly)
+TEST(doubtful_choices_raise_their_warnings)
 {
   ill_posed p = make_ill_posed(200, 30, 1e-2, 7);
   const tikho_result *r = solve(problem_of(p), DEFAULTS, ALPHAS(1, 10, 100));
@@ -153,7 +153,7 @@ TEST(trouble_is_said_plainly)
   release_matrices();
 }
 
-TESTS(CASE(scores_follow_their_definitions), CASE(every_rule_finds_a_good_alpha_and_a_good_rank),
+TESTS(CASE(scores_follow_their_definitions), CASE(every_rule_comes_near_the_best_alpha_and_rank),
       CASE(iterative_routes_choose_as_well_as_the_dense_one),
       CASE(the_automatic_grid_refines_its_minimum_and_scales_with_the_problem),
-      CASE(targets_choose_alone_or_together), CASE(trouble_is_said_plainly))
+      CASE(targets_get_their_own_alpha_unless_it_is_shared), CASE(doubtful_choices_raise_their_warnings))

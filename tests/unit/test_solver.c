@@ -3,12 +3,21 @@
 
 static const char *const tikhonov_methods[] = {"svd", "gram", "partial", "lsqr"};
 
-static void expect(const char *method, int64_t m, int64_t n, const double *A, const double *b,
-                   tikho_grid grid, const double *x, double tolerance)
+/* Solves by the named method, and checks that it ran. The tolerance is for iterations: a tight one would only
+ * make gram hand over to svd. */
+static const tikho_result *solve_by(const char *method, tikho_problem p, tikho_grid grid, double tol)
+{
+  const tikho_result *r = solve(p, (tikho_options){method, .tol = strcmp(method, "gram") ? tol : 0}, grid);
+  CHECK(!strcmp(r->plan.method, method), "%s ran for %s: %s", r->plan.method, method, r->plan.reason);
+  return r;
+}
+
+static void check_solution(const char *method, int64_t m, int64_t n, const double *A, const double *b,
+                           tikho_grid grid, const double *x, double tolerance)
 {
   for (int sparse = 0; sparse < 2; sparse++) {
     const tikho_problem p = {.A = (sparse ? sparse_of : dense_of)(m, n, A), .B = dense_of(m, 1, b)};
-    const tikho_result *r = solve(p, (tikho_options){method, .tol = 1e-11}, grid);
+    const tikho_result *r = solve_by(method, p, grid, 1e-11);
     const double error = relative_error(n, whole_array(&r->x), x);
     CHECK(error <= tolerance && r->choices->converged, "%s is off by %g on %d x %d", method, error, (int)m,
           (int)n);
@@ -16,31 +25,37 @@ static void expect(const char *method, int64_t m, int64_t n, const double *A, co
   release_matrices();
 }
 
-TEST(worked_values)
+TEST(small_problems_match_solutions_worked_by_hand)
 {
   const double *A = VALUES(1, 1, 1, 0, 0, 1), *collinear = VALUES(1, 1, 2, 1, 2, 4, 1, 3, 6, 1, 4, 8),
                *b = VALUES(2, 3, 5, 6);
   const double *near = VALUES(1, 1, 2.05, 1, 2, 3.95, 1, 3, 5.95, 1, 4, 8.05);
   for (int i = 0; i < LENGTH(tikhonov_methods); i++) {
     const char *method = tikhonov_methods[i];
-    expect(method, 2, 1, VALUES(1, 2), VALUES(2, 3), ALPHAS(0), VALUES(1.6), 1e-10);
-    expect(method, 2, 1, VALUES(1, 2), VALUES(2, 3), ALPHAS(1), VALUES(4.0 / 3), 1e-10);
-    expect(method, 3, 2, A, VALUES(3, 1, -1), ALPHAS(0), VALUES(2, 0), 1e-10);
-    expect(method, 3, 2, A, VALUES(3, 1, -1), ALPHAS(1), VALUES(1.25, 0.25), 1e-10);
-    expect(method, 3, 2, A, VALUES(3, 0, 0), ALPHAS(0), VALUES(1, 1), 1e-10);
-    expect(method, 3, 2, A, VALUES(3, 0, 0), ALPHAS(1), VALUES(0.75, 0.75), 1e-10);
-    expect(method, 4, 3, collinear, b, ALPHAS(0), VALUES(0.5, 0.28, 0.56), 1e-10);
-    expect(method, 4, 3, near, b, ALPHAS(0), VALUES(0.5, 1.4, 0), 1e-9);
-    expect(method, 4, 3, near, VALUES(2, 3.1, 5, 6), ALPHAS(0), VALUES(0.55, 2.39, -0.5), 1e-9);
+    check_solution(method, 2, 1, VALUES(1, 2), VALUES(2, 3), ALPHAS(0), VALUES(1.6), 1e-10);
+    check_solution(method, 2, 1, VALUES(1, 2), VALUES(2, 3), ALPHAS(1), VALUES(4.0 / 3), 1e-10);
+    check_solution(method, 3, 2, A, VALUES(3, 1, -1), ALPHAS(0), VALUES(2, 0), 1e-10);
+    check_solution(method, 3, 2, A, VALUES(3, 1, -1), ALPHAS(1), VALUES(1.25, 0.25), 1e-10);
+    check_solution(method, 3, 2, A, VALUES(3, 0, 0), ALPHAS(0), VALUES(1, 1), 1e-10);
+    check_solution(method, 3, 2, A, VALUES(3, 0, 0), ALPHAS(1), VALUES(0.75, 0.75), 1e-10);
+    if (strcmp(method, "gram") != 0) /* which needs full rank */
+      check_solution(method, 4, 3, collinear, b, ALPHAS(0), VALUES(0.5, 0.28, 0.56), 1e-10);
+    check_solution(method, 4, 3, near, b, ALPHAS(0), VALUES(0.5, 1.4, 0), 1e-9);
+    check_solution(method, 4, 3, near, VALUES(2, 3.1, 5, 6), ALPHAS(0), VALUES(0.55, 2.39, -0.5), 1e-9);
     if (!strcmp(method, "lsqr")) continue;
-    expect(method, 3, 2, A, VALUES(3, 1, -1), (tikho_grid){.rank = AXIS(1)}, VALUES(1, 1), 1e-10);
-    expect(method, 3, 2, A, VALUES(3, 0, 0), (tikho_grid){.cutoff = AXIS(1.5)}, VALUES(1, 1), 1e-10);
+    check_solution(method, 3, 2, A, VALUES(3, 1, -1), (tikho_grid){.rank = AXIS(1)}, VALUES(1, 1), 1e-10);
+    check_solution(method, 3, 2, A, VALUES(3, 0, 0), (tikho_grid){.cutoff = AXIS(1.5)}, VALUES(1, 1), 1e-10);
   }
-  expect("svd", 4, 3, collinear, b, ALPHAS(1e-12), VALUES(0.5, 0.28, 0.56), 1e-10);
-  expect("auto", 4, 3, collinear, b, (tikho_grid){.steps = AXIS(1e6)}, VALUES(0.5, 0.28, 0.56), 1e-10);
+  check_solution("svd", 4, 3, collinear, b, ALPHAS(1e-12), VALUES(0.5, 0.28, 0.56), 1e-10);
 
-  const tikho_result *r =
-      solve((tikho_problem){.A = dense_of(4, 3, near), .B = dense_of(4, 1, b)}, DEFAULTS, ALPHAS(0.1));
+  const tikho_problem singular = {.A = dense_of(4, 3, collinear), .B = dense_of(4, 1, b)};
+  const tikho_result *r = solve(singular, (tikho_options){.method = "gram"}, ALPHAS(0));
+  assert_string_equal(r->plan.method, "svd");
+  AT_MOST(relative_error(3, whole_array(&r->x), VALUES(0.5, 0.28, 0.56)), 1e-10);
+  r = solve(singular, DEFAULTS, (tikho_grid){.steps = AXIS(1e6)});
+  AT_MOST(relative_error(3, whole_array(&r->x), VALUES(0.5, 0.28, 0.56)), 1e-10);
+
+  r = solve((tikho_problem){.A = dense_of(4, 3, near), .B = dense_of(4, 1, b)}, DEFAULTS, ALPHAS(0.1));
   const double sigma[] = {12.38, 0.808, 0.0447}, filter[] = {0.999, 0.867, 0.0196},
                digit[] = {5e-3, 5e-4, 5e-5};
   for (int i = 0; i < 3; i++) {
@@ -50,21 +65,21 @@ TEST(worked_values)
   release_matrices();
 }
 
-TEST(degenerate_shapes_and_extreme_scales)
+TEST(degenerate_shapes_and_extreme_scales_are_solved)
 {
   for (int i = 0; i < LENGTH(tikhonov_methods); i++) {
     const char *method = tikhonov_methods[i];
-    expect(method, 1, 1, VALUES(2), VALUES(6), ALPHAS(2), VALUES(2), 1e-10);
-    expect(method, 1, 2, VALUES(3, 4), VALUES(25), ALPHAS(0), VALUES(3, 4), 1e-10);
-    expect(method, 2, 2, VALUES(0, 0, 0, 0), VALUES(1, 2), ALPHAS(0), VALUES(0, 0), 0);
-    expect(method, 2, 2, VALUES(0, 0, 0, 0), VALUES(1, 2), DEFAULT_GRID, VALUES(0, 0), 0);
-    expect(method, 2, 2, VALUES(1, 2, 3, 4), VALUES(0, 0), DEFAULT_GRID, VALUES(0, 0), 0);
+    check_solution(method, 1, 1, VALUES(2), VALUES(6), ALPHAS(2), VALUES(2), 1e-10);
+    check_solution(method, 1, 2, VALUES(3, 4), VALUES(25), ALPHAS(0), VALUES(3, 4), 1e-10);
+    check_solution(method, 2, 2, VALUES(0, 0, 0, 0), VALUES(1, 2), ALPHAS(0), VALUES(0, 0), 0);
+    check_solution(method, 2, 2, VALUES(0, 0, 0, 0), VALUES(1, 2), DEFAULT_GRID, VALUES(0, 0), 0);
+    check_solution(method, 2, 2, VALUES(1, 2, 3, 4), VALUES(0, 0), DEFAULT_GRID, VALUES(0, 0), 0);
     for (int power = -100; power <= 100; power += 200) {
       const double s = pow(10, power);
-      expect(method, 3, 2, VALUES(s, s, s, 0, 0, s), VALUES(3, 1, -1), ALPHAS(s * s),
-             VALUES(1.25 / s, 0.25 / s), 1e-10);
-      expect(method, 3, 2, VALUES(s, s, s, 0, 0, s), VALUES(3 / s, 1 / s, -1 / s), ALPHAS(0),
-             VALUES(2 / s / s, 0), 1e-10);
+      check_solution(method, 3, 2, VALUES(s, s, s, 0, 0, s), VALUES(3, 1, -1), ALPHAS(s * s),
+                     VALUES(1.25 / s, 0.25 / s), 1e-10);
+      check_solution(method, 3, 2, VALUES(s, s, s, 0, 0, s), VALUES(3 / s, 1 / s, -1 / s), ALPHAS(0),
+                     VALUES(2 / s / s, 0), 1e-10);
     }
   }
 }
@@ -120,8 +135,8 @@ TEST(the_norm_falls_and_the_residual_grows_with_alpha)
 }
 
 /* The objective, written out as one least-squares problem in (x, c) for LAPACK. */
-static double *stacked_solution(int64_t m, int64_t n, const double *A, const double *b, const double *w,
-                                const double *scale, const double *prior, double alpha)
+static double *augmented_solution(int64_t m, int64_t n, const double *A, const double *b, const double *w,
+                                  const double *scale, const double *prior, double alpha)
 {
   double *K = doubles((m + n) * (n + 1)), *rhs = doubles(m + n);
   for (int64_t i = 0; i < m; i++) {
@@ -134,7 +149,7 @@ static double *stacked_solution(int64_t m, int64_t n, const double *A, const dou
   return reference_solution(&svd, rhs, at_alpha(0));
 }
 
-TEST(weights_intercept_scaling_and_prior_on_every_method)
+TEST(weights_intercept_scaling_and_prior_match_lapack_on_every_method)
 {
   const int64_t m = 40, n = 6;
   double *A = gaussian(m * n, 1), *w = gaussian(m, 2), *deviation = doubles(n), total = 0;
@@ -151,11 +166,11 @@ TEST(weights_intercept_scaling_and_prior_on_every_method)
   for (int k = 0; k < 4 * LENGTH(tikhonov_methods); k++) {
     const bool standardize = k & 1;
     const double *x =
-        stacked_solution(m, n, A, b, w, standardize ? deviation : VALUES(1, 1, 1, 1, 1, 1), prior, 3);
+        augmented_solution(m, n, A, b, w, standardize ? deviation : VALUES(1, 1, 1, 1, 1, 1), prior, 3);
     const tikho_problem p = {
         (k & 2 ? sparse_of : dense_of)(m, n, A), dense_of(m, 1, b), dense_of(1, m, w), true, standardize,
         .prior = dense_of(n, 1, prior)};
-    const tikho_result *r = solve(p, (tikho_options){tikhonov_methods[k / 4], .tol = 1e-11}, ALPHAS(3));
+    const tikho_result *r = solve_by(tikhonov_methods[k / 4], p, ALPHAS(3), 1e-11);
     AT_MOST(relative_error(n, whole_array(&r->x), x), 1e-10);
     NEAR(r->choices->intercept, x[n], 1e-9);
     NEAR(whole_array(&r->residual)[0], b[0] - product(1, n, 1, A, x)[0] - x[n], 1e-9);
@@ -163,7 +178,7 @@ TEST(weights_intercept_scaling_and_prior_on_every_method)
   release_matrices();
 }
 
-TEST(a_gram_matrix_of_few_nonzeros_gives_the_dense_answer)
+TEST(gram_on_a_sparse_matrix_matches_the_dense_svd)
 {
   const int64_t m = 700, n = 60;
   double *A = gaussian(m * n, 1), *w = doubles(m);
@@ -183,7 +198,7 @@ TEST(a_gram_matrix_of_few_nonzeros_gives_the_dense_answer)
   release_matrices();
 }
 
-TEST(constant_columns_and_large_means_cost_nothing)
+TEST(constant_columns_and_large_means_lose_no_accuracy)
 {
   const int64_t m = 50;
   const double *z = gaussian(2 * m, 8);
@@ -195,26 +210,52 @@ TEST(constant_columns_and_large_means_cost_nothing)
   for (int k = 0; k < 4 * LENGTH(tikhonov_methods); k++) {
     const tikho_problem p = {(k & 2 ? sparse_of : dense_of)(m, 3, A), dense_of(m, 1, b), NULL, true,
                              .standardize = k & 1};
-    const tikho_result *r = solve(p, (tikho_options){tikhonov_methods[k / 4], .tol = 1e-9}, ALPHAS(0));
+    const tikho_result *r = solve_by(tikhonov_methods[k / 4], p, ALPHAS(0), 1e-9);
     AT_MOST(relative_error(3, whole_array(&r->x), VALUES(2, 0, -1)), 1e-8);
     assert_true(warned(r, "constant_columns"));
   }
   release_matrices();
 }
 
-TEST(a_second_sweep_reuses_the_solver)
+/* Keeps the first report, in a context whose phase is NULL until then. */
+static tikho_action keep_first_progress(const tikho_progress *progress, void *context)
 {
-  const ill_posed p = make_ill_posed(30, 20, 1e-2, 3);
-  const reference_svd svd = reference_decompose(p.m, p.n, p.A);
+  tikho_progress *first = context;
+  if (!first->phase) *first = *progress;
+  return TIKHO_CONTINUE;
+}
+
+/* Whether a sweep began with all the work of an earlier one done. A direct method counts no iterations. */
+static bool began_after(tikho_progress first, int64_t iterations)
+{
+  return iterations ? first.iterations >= iterations
+                    : strcmp(first.phase, "reduce") != 0 || first.fraction == 1;
+}
+
+TEST(a_second_sweep_continues_the_work_of_the_first)
+{
+  const int64_t m = 120, n = 80;
+  const double *A = with_condition(m, n, 1e3, 3), *b = gaussian(m, 4);
+  const reference_svd svd = reference_decompose(m, n, A);
+  const tikho_problem p = {.A = dense_of(m, n, A), .B = dense_of(m, 1, b)};
   for (int i = 0; i < LENGTH(tikhonov_methods); i++) {
-    const tikho_result *r = solve(problem_of(p), (tikho_options){.method = tikhonov_methods[i]}, ALPHAS(1));
+    const char *method = tikhonov_methods[i];
+    tikho_progress first = {0};
+    const tikho_options options = {method, .monitor = keep_first_progress, .monitor_context = &first};
+    const tikho_result *r = solve(p, options, ALPHAS(1e-2));
+    const int64_t iterations = r->iterations;
+    CHECK(!began_after(first, iterations), "%s had nothing to do", method);
+
+    first.phase = NULL;
     MUST(tikho_sweep(last_solver(), &ALPHAS(1e-6), &r));
-    AT_MOST(relative_error(p.n, whole_array(&r->x), reference_solution(&svd, p.b, at_alpha(1e-6))), 1e-6);
+    CHECK(began_after(first, iterations), "%s started again", method);
+    assert_string_equal(r->plan.method, method);
+    AT_MOST(relative_error(n, whole_array(&r->x), reference_solution(&svd, b, at_alpha(1e-6))), 1e-6);
   }
   release_matrices();
 }
 
-TEST(bad_input_is_refused_everywhere)
+TEST(bad_input_is_refused_on_every_process)
 {
   const double *A = VALUES(1, 1, 1, 0, 0, 1);
   const tikho_matrix *good = dense_of(3, 2, A), *b = dense_of(3, 1, VALUES(3, 1, -1)),
@@ -257,7 +298,8 @@ TEST(bad_input_is_refused_everywhere)
   release_matrices();
 }
 
-static const char *planned(int64_t m, int64_t n, int64_t nonzeros, tikho_options options, tikho_grid grid)
+static const char *planned_method(int64_t m, int64_t n, int64_t nonzeros, tikho_options options,
+                                  tikho_grid grid)
 {
   tikho_plan plan;
   options.memory = 1e10;
@@ -270,22 +312,27 @@ static const char *planned(int64_t m, int64_t n, int64_t nonzeros, tikho_options
 
 TEST(the_plan_follows_shape_sparsity_and_the_request)
 {
-  assert_string_equal(planned(1033, 320, 4732, DEFAULTS, DEFAULT_GRID), "svd");
-  assert_string_equal(planned(50000, 1000, 0, DEFAULTS, DEFAULT_GRID), "gram");
-  assert_string_equal(planned(100000, 65536, 25000000, DEFAULTS, DEFAULT_GRID), "lsqr");
-  assert_string_equal(planned(100000, 65536, 25000000, DEFAULTS, (tikho_grid){.rank = AXIS(100)}), "partial");
-  assert_string_equal(planned(9000, 8000, 100000, DEFAULTS, DEFAULT_GRID), "lsqr");
-  assert_string_equal(planned(9000, 8000, 100000, (tikho_options){.rule = "loo"}, DEFAULT_GRID), "svd");
-  assert_string_equal(planned(16000, 8000, 2000000, (tikho_options){.ensemble = 100}, DEFAULT_GRID), "lsqr");
+  assert_string_equal(planned_method(1033, 320, 4732, DEFAULTS, DEFAULT_GRID), "svd");
+  assert_string_equal(planned_method(50000, 1000, 0, DEFAULTS, DEFAULT_GRID), "gram");
+  assert_string_equal(planned_method(100000, 65536, 25000000, DEFAULTS, DEFAULT_GRID), "lsqr");
+  assert_string_equal(planned_method(100000, 65536, 25000000, DEFAULTS, (tikho_grid){.rank = AXIS(100)}),
+                      "partial");
+  assert_string_equal(planned_method(9000, 8000, 100000, DEFAULTS, DEFAULT_GRID), "lsqr");
+  assert_string_equal(planned_method(9000, 8000, 100000, (tikho_options){.rule = "loo"}, DEFAULT_GRID),
+                      "svd");
+  assert_string_equal(planned_method(16000, 8000, 2000000, (tikho_options){.ensemble = 100}, DEFAULT_GRID),
+                      "lsqr");
   tikho_plan plan;
   const tikho_outline huge = {200000, 200000, 1, 40000000000, TIKHO_DENSE, .processes = 2};
   REFUSED(tikho_make_plan(WORLD, &huge, &(tikho_options){"svd", .memory = 1e12}, NULL, &plan), "32-bit");
   CHECK(plan.suggested_processes > 18, "%d", plan.suggested_processes);
 }
 
-TESTS(CASE(worked_values), CASE(degenerate_shapes_and_extreme_scales), CASE(the_sweep_matches_lapack),
+TESTS(CASE(small_problems_match_solutions_worked_by_hand),
+      CASE(degenerate_shapes_and_extreme_scales_are_solved), CASE(the_sweep_matches_lapack),
       CASE(the_norm_falls_and_the_residual_grows_with_alpha),
-      CASE(weights_intercept_scaling_and_prior_on_every_method),
-      CASE(a_gram_matrix_of_few_nonzeros_gives_the_dense_answer),
-      CASE(constant_columns_and_large_means_cost_nothing), CASE(a_second_sweep_reuses_the_solver),
-      CASE(bad_input_is_refused_everywhere), CASE(the_plan_follows_shape_sparsity_and_the_request))
+      CASE(weights_intercept_scaling_and_prior_match_lapack_on_every_method),
+      CASE(gram_on_a_sparse_matrix_matches_the_dense_svd),
+      CASE(constant_columns_and_large_means_lose_no_accuracy),
+      CASE(a_second_sweep_continues_the_work_of_the_first), CASE(bad_input_is_refused_on_every_process),
+      CASE(the_plan_follows_shape_sparsity_and_the_request))

@@ -7,14 +7,17 @@ typedef struct {
   bool intercept, standardize;
 } regression;
 
+enum { INTERCEPT = 1, WEIGHTS = 2, STANDARDIZE = 4 };
+
 static regression make_regression(int64_t m, int64_t n, int flags)
 {
-  const regression r = {m, n, gaussian(m * n, 1), gaussian(m, 2), gaussian(m, 3), flags & 1, flags & 4};
+  const regression r = {
+      m, n, gaussian(m * n, 1), gaussian(m, 2), gaussian(m, 3), flags & INTERCEPT, flags & STANDARDIZE};
   for (int64_t i = 0; i < m; i++) {
-    r.w[i] = !(flags & 2) ? 1 : i == 4 ? 0 : 0.2 + fabs(r.w[i]);
+    r.w[i] = !(flags & WEIGHTS) ? 1 : i == 4 ? 0 : 0.2 + fabs(r.w[i]);
     r.b[i] += 3 + r.A[i * n];
     r.A[i * n + 1] += 2;
-    r.A[i * n + 2] = flags & 4 ? 10 * r.A[i * n + 2] : i == 1; /* gives row 1 a leverage of 1 */
+    r.A[i * n + 2] = flags & STANDARDIZE ? 10 * r.A[i * n + 2] : i == 1; /* gives row 1 a leverage of 1 */
   }
   return r;
 }
@@ -67,7 +70,7 @@ static void check_scores(regression r, const tikho_result *result, const char *r
   }
 }
 
-static double *runs(int64_t m, int64_t folds)
+static double *consecutive_folds(int64_t m, int64_t folds)
 {
   double *label = doubles(m);
   for (int64_t fold = 0; fold < folds; fold++)
@@ -81,14 +84,15 @@ TEST(leave_one_out_equals_refits_down_to_least_squares)
   for (int k = 0; k < 16; k++) {
     const regression r = make_regression(shapes[k / 8][0], shapes[k / 8][1], k % 4);
     const tikho_options options = {k & 4 ? "gram" : "svd", .rule = "loo"};
-    check_scores(r, solve(as_problem(r), options, ALPHAS(0, 1e-18, 1e-8, 0.3, 50)), "loo", runs(r.m, r.m),
-                 r.m, 1e-9);
+    const tikho_result *result = solve(as_problem(r), options, ALPHAS(0, 1e-18, 1e-8, 0.3, 50));
+    assert_string_equal(result->plan.method, options.method);
+    check_scores(r, result, "loo", consecutive_folds(r.m, r.m), r.m, 1e-9);
   }
   release_matrices();
 }
 
 /* Under truncation the basis is held fixed: the refit is a ridge fit on the leading columns of A V. */
-TEST(leave_one_out_under_truncation_and_for_several_targets)
+TEST(leave_one_out_under_truncation_equals_refits_for_each_target)
 {
   regression r = make_regression(15, 6, 0);
   const reference_svd svd = reference_decompose(r.m, r.n, r.A);
@@ -103,7 +107,8 @@ TEST(leave_one_out_under_truncation_and_for_several_targets)
                                 B + i / result->point_count * r.m, .w = r.w};
     double expected = 0;
     for (int64_t row = 0; row < r.m; row++)
-      expected += refit_error(leading, runs(r.m, r.m), (double)row, at_alpha(point.alpha)) / (double)r.m;
+      expected +=
+          refit_error(leading, consecutive_folds(r.m, r.m), (double)row, at_alpha(point.alpha)) / (double)r.m;
     NEAR(column_named(result, "loo")[i], expected, 1e-11);
   }
   release_matrices();
@@ -131,17 +136,17 @@ TEST(folds_redo_centring_and_scaling)
 {
   const char *methods[] = {"svd", "lsqr", "partial"};
   for (int k = 0; k < 6; k++) {
-    const regression r = make_regression(23, 5, k & 1 ? 7 : 0);
+    const regression r = make_regression(23, 5, k & 1 ? INTERCEPT | WEIGHTS | STANDARDIZE : 0);
     const tikho_grid grid = {.alpha = AXIS(0.01, 1, 30), .rank = k / 2 != 1 ? AXIS(2, 4) : (tikho_axis){0}};
     check_scores(r, solve(as_problem(r), (tikho_options){methods[k / 2], "cv", .tol = 1e-10}, grid), "cv",
-                 runs(r.m, 5), 5, 1e-8);
+                 consecutive_folds(r.m, 5), 5, 1e-8);
   }
   release_matrices();
 }
 
 TEST(folds_come_from_labels_or_a_shuffle)
 {
-  const regression r = make_regression(23, 5, 3);
+  const regression r = make_regression(23, 5, INTERCEPT | WEIGHTS);
   double *label = doubles(r.m), *given = doubles(r.m);
   for (int64_t i = 0; i < r.m; i++) label[i] = (double)(i % 3), given[i] = 10 * label[i] - 7;
   tikho_problem p = as_problem(r);
@@ -150,8 +155,8 @@ TEST(folds_come_from_labels_or_a_shuffle)
             ordered,
         "not shuffled");
   /* With a fold for each row, any permutation gives leave-one-out. */
-  check_scores(r, solve(p, (tikho_options){.folds = 23, .shuffle = true}, ALPHAS(1, 2)), "cv", runs(r.m, r.m),
-               r.m, 1e-10);
+  check_scores(r, solve(p, (tikho_options){.folds = 23, .shuffle = true}, ALPHAS(1, 2)), "cv",
+               consecutive_folds(r.m, r.m), r.m, 1e-10);
   p.folds = dense_of(r.m, 1, given);
   check_scores(r, solve(p, DEFAULTS, ALPHAS(1, 2)), "cv", label, 3, 1e-10);
   release_matrices();
@@ -159,7 +164,7 @@ TEST(folds_come_from_labels_or_a_shuffle)
 
 TEST(a_held_out_set_is_scored_by_its_mean_squared_error)
 {
-  const regression r = make_regression(24, 5, 5);
+  const regression r = make_regression(24, 5, INTERCEPT | STANDARDIZE);
   const tikho_problem p = {dense_of(12, 5, r.A),
                            dense_of(12, 1, r.b),
                            NULL,
@@ -169,13 +174,14 @@ TEST(a_held_out_set_is_scored_by_its_mean_squared_error)
                            .holdout_B = dense_of(12, 1, r.b + 12)};
   const tikho_result *result = solve(p, DEFAULTS, ALPHAS(0.1, 10));
   for (int k = 0; k < 2; k++)
-    NEAR(column_named(result, "holdout")[k], refit_error(r, runs(24, 2), 1, result->points[k]) / 12, 1e-10);
+    NEAR(column_named(result, "holdout")[k],
+         refit_error(r, consecutive_folds(24, 2), 1, result->points[k]) / 12, 1e-10);
   release_matrices();
 }
 
 TEST(one_standard_error_follows_the_spread_of_the_folds)
 {
-  const regression r = make_regression(40, 8, 1);
+  const regression r = make_regression(40, 8, INTERCEPT);
   double *alphas = doubles(40), variance = 0;
   for (int k = 0; k < 40; k++) alphas[k] = 0.1 * pow(1.3, k);
   const tikho_grid grid = {.alpha = {40, alphas, false}};
@@ -183,7 +189,7 @@ TEST(one_standard_error_follows_the_spread_of_the_folds)
   const tikho_result *result = solve(as_problem(r), (tikho_options){.rule = "cv", .one_se = true}, grid);
   const double *scores = column_named(result, "cv"), least = scores[lround(log(best.alpha / 0.1) / log(1.3))];
   for (int fold = 0; fold < 5; fold++)
-    variance += pow(refit_error(r, runs(40, 5), fold, best) / 8 - least, 2) / 4;
+    variance += pow(refit_error(r, consecutive_folds(40, 5), fold, best) / 8 - least, 2) / 4;
   int k = 39;
   while (scores[k] > least + sqrt(variance / 5)) k--;
   CHECK(alphas[k] > best.alpha && result->choices->point.alpha == alphas[k], "%g, not %g",
@@ -192,7 +198,7 @@ TEST(one_standard_error_follows_the_spread_of_the_folds)
 }
 
 TESTS(CASE(leave_one_out_equals_refits_down_to_least_squares),
-      CASE(leave_one_out_under_truncation_and_for_several_targets),
+      CASE(leave_one_out_under_truncation_equals_refits_for_each_target),
       CASE(many_targets_are_scored_as_each_alone), CASE(folds_redo_centring_and_scaling),
       CASE(folds_come_from_labels_or_a_shuffle), CASE(a_held_out_set_is_scored_by_its_mean_squared_error),
       CASE(one_standard_error_follows_the_spread_of_the_folds))
