@@ -33,7 +33,7 @@ def test_groups_solve_every_case_as_solve_does(tikho: Tikho) -> None:
     assert "unknowns" in seen["figures"]["Error against the truth"]["labels"]
 
 
-def test_files_with_a_truth_are_a_problem_too(tikho: Tikho) -> None:
+def test_study_of_files_measures_errors_against_the_truth(tikho: Tikho) -> None:
     random = np.random.default_rng(1)
     A, x = random.normal(size=(50, 5)), random.normal(size=5)
     *files, truth = tikho.save(A=A, b=A @ x, x=x)
@@ -52,7 +52,9 @@ def test_files_with_a_truth_are_a_problem_too(tikho: Tikho) -> None:
         (("--problem", "shaw", "--processes", 2), "the job has 1"),
     ],
 )
-def test_a_mistake_is_refused_before_any_case(tikho: Tikho, options: tuple[object, ...], words: str) -> None:
+def test_bad_options_are_refused_before_any_case_runs(
+    tikho: Tikho, options: tuple[object, ...], words: str
+) -> None:
     assert words in tikho.refused("bench", *options, "--out", "study")
     assert not (tikho.directory / "study").exists()
 

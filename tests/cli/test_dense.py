@@ -22,7 +22,7 @@ from sklearn.linear_model import Ridge
         ("Maragal_4.mtx", 1964, 9.488473, None, 801),
     ],
 )
-def test_published_singular_values(
+def test_singular_values_and_rank_match_published_figures(
     tikho: Tikho, data: Path, name: str, rows: int, largest: float, least: float | None, rank: int
 ) -> None:
     run = tikho.solve(data / "lsq" / name, *tikho.save(b=np.ones(rows)), "--method", "svd", "--alpha", 0)
@@ -41,7 +41,9 @@ def test_mcca_has_full_rank_once_its_columns_are_scaled(tikho: Tikho, data: Path
 
 
 @pytest.mark.parametrize(("m", "n", "method"), [(90, 12, "gram"), (14, 60, "gram"), (20, 16, "svd")])
-def test_leave_one_out_with_weights_and_an_intercept(tikho: Tikho, m: int, n: int, method: str) -> None:
+def test_leave_one_out_with_weights_and_an_intercept_equals_refits(
+    tikho: Tikho, m: int, n: int, method: str
+) -> None:
     rng = np.random.default_rng(m)
     A, b, w = rng.standard_normal((m, n)) + 3, rng.standard_normal(m), rng.uniform(0.5, 2, m)
     A[:, 0] = np.arange(m) == 2  # a row of leverage 1
@@ -62,7 +64,9 @@ def test_leave_one_out_with_weights_and_an_intercept(tikho: Tikho, m: int, n: in
 
 
 @pytest.mark.parametrize(("condition", "method"), [(1e2, "gram"), (1e8, "svd")])
-def test_auto_takes_gram_only_where_it_loses_nothing(tikho: Tikho, condition: float, method: str) -> None:
+def test_auto_takes_gram_only_for_a_well_conditioned_matrix(
+    tikho: Tikho, condition: float, method: str
+) -> None:
     rng = np.random.default_rng(1)
     rotation = np.linalg.qr(rng.standard_normal((250, 250)))[0]
     A = rng.standard_normal((24000, 250)) @ (np.geomspace(1, 1 / condition, 250)[:, None] * rotation)

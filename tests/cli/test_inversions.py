@@ -23,7 +23,7 @@ def test_problems_match_regularization_tools(tikho: Tikho, data: Path, name: str
     assert_allclose(np.load(tikho.directory / "made/x_true.npy"), saved.x, rtol=0, atol=1e-12)
 
 
-def test_australia_at_the_authors_alpha(tikho: Tikho, data: Path) -> None:
+def test_australia_matches_reference_norms_at_the_authors_alpha(tikho: Tikho, data: Path) -> None:
     A, b, L = (data / "inverse/australia" / name for name in ("A.npz", "b.npy", "L.npz"))
     run = tikho.solve(A, b, "--penalty", L, "--alpha", 0.000225, processes=2)
     assert run.solution["residual_norm"] == pytest.approx(1.056802e-3, abs=1e-9)
@@ -76,7 +76,9 @@ def test_non_negative_least_squares_on_columns_of_any_size(tikho: Tikho) -> None
 
 
 @pytest.mark.parametrize("method", ["svd", "lsqr"])
-def test_rows_that_sum_to_one_share_constants_with_the_intercept(tikho: Tikho, method: str) -> None:
+def test_null_space_shared_with_the_penalty_gives_the_minimum_norm_solution(
+    tikho: Tikho, method: str
+) -> None:
     rng = np.random.default_rng(2)
     A, b = rng.dirichlet(np.geomspace(0.1, 10, 12), 40), rng.normal(size=40)
     options = ("--intercept", "--penalty", "diff1", "--alpha", 0.01, "--method", method)

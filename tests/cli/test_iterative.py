@@ -19,13 +19,15 @@ Array = NDArray[np.float64]
     ("name", "norm", "residual"),
     [("illc1033", 10302.315199, 0.7521578687), ("well1850", 16184.102514, 1.2781393464)],
 )
-def test_least_squares(tikho: Tikho, data: Path, name: str, norm: float, residual: float) -> None:
+def test_lsqr_matches_published_least_squares_norms(
+    tikho: Tikho, data: Path, name: str, norm: float, residual: float
+) -> None:
     files = data / f"lsq/{name}.mtx.gz", data / f"lsq/{name}_rhs1.mtx.gz"
     solution = tikho.solve(*files, "--method", "lsqr", "--alpha", 0).solution
     assert (solution["solution_norm"], solution["residual_norm"]) == pytest.approx((norm, residual), rel=1e-8)
 
 
-def test_minimum_norm_at_rank_801_of_1034(tikho: Tikho, data: Path) -> None:
+def test_lsqr_gives_the_minimum_norm_solution_of_a_rank_deficient_matrix(tikho: Tikho, data: Path) -> None:
     A = mmread(data / "lsq/Maragal_4.mtx").toarray()
     b = np.random.default_rng(1).normal(size=len(A))
     x = tikho.solve(data / "lsq/Maragal_4.mtx", *tikho.save(b=b), "--method", "lsqr", "--alpha", 0).x
@@ -33,7 +35,7 @@ def test_minimum_norm_at_rank_801_of_1034(tikho: Tikho, data: Path) -> None:
     assert np.linalg.norm(x - expected) <= 1e-6 * np.linalg.norm(expected)
 
 
-def test_clustered_singular_values(tikho: Tikho, data: Path) -> None:
+def test_partial_resolves_clustered_singular_values(tikho: Tikho, data: Path) -> None:
     files = data / "lsq/illc1033.mtx.gz", data / "lsq/illc1033_rhs1.mtx.gz"
     sigma = tikho.solve(*files, "--method", "partial", "--rank", 30).table("spectrum")["sigma"].to_numpy()
     assert sigma[0] == pytest.approx(2.144355, abs=1e-6)
@@ -55,7 +57,7 @@ def test_the_choice_is_as_good_as_the_dense_one(
 
 
 @pytest.mark.parametrize(("alpha", "method"), [(1e-2, "lsqr"), (1e-10, "svd")])
-def test_auto_leaves_an_iteration_that_is_too_slow(tikho: Tikho, alpha: float, method: str) -> None:
+def test_auto_falls_back_to_svd_when_lsqr_is_slow(tikho: Tikho, alpha: float, method: str) -> None:
     options = "--problem", "blur", "--size", 48, "--alpha", alpha
     assert "lsqr" in tikho("solve", *options, "--dry-run").stdout
     automatic, exact = tikho.solve(*options), tikho.solve(*options, "--method", "svd")
@@ -63,7 +65,7 @@ def test_auto_leaves_an_iteration_that_is_too_slow(tikho: Tikho, alpha: float, m
     assert np.linalg.norm(automatic.x - exact.x) <= 1e-6 * np.linalg.norm(exact.x)
 
 
-def test_quasi_optimality_looks_past_a_shallow_dip(tikho: Tikho) -> None:
+def test_quasi_optimality_passes_a_shallow_local_minimum(tikho: Tikho) -> None:
     options = "--problem", "tomo", "--size", 48, "--select", "quasi", "--noise-level", 0.05
     dense, iterative = (tikho.solve(*options, "--method", m).solution["error"] for m in ("svd", "lsqr"))
     assert iterative <= 1.05 * dense < 0.3
@@ -86,7 +88,7 @@ def column_sizes(kind: str, n: int) -> Array:
     }[kind]
 
 
-def stack_of(A: Array, alpha: float, penalty: str) -> Array:
+def augmented_matrix(A: Array, alpha: float, penalty: str) -> Array:
     order = {"identity": 0, "diff1": 1, "diff2": 2}[penalty]
     return np.vstack([A, np.sqrt(alpha) * np.diff(np.eye(A.shape[1]), order, axis=0)])
 
@@ -111,16 +113,18 @@ def assert_solves(x: Array, stack: Array, b: Array) -> None:
         ("geometric", "diff1", 0, 1),
     ],
 )
-def test_uneven_columns(tikho: Tikho, kind: str, penalty: str, alpha: float, processes: int) -> None:
+def test_lsqr_matches_lapack_on_badly_scaled_columns(
+    tikho: Tikho, kind: str, penalty: str, alpha: float, processes: int
+) -> None:
     A, b = regression(300, 60)
     options = "--method", "lsqr", "--alpha", alpha, "--penalty", penalty, "--intercept"
     A = (A + 50) * column_sizes(kind, 60)
     run = tikho.solve(*tikho.save(A=A, b=b), *options, processes=processes)
-    assert_solves(run.x, stack_of(A - A.mean(axis=0), alpha, penalty), b - b.mean())
+    assert_solves(run.x, augmented_matrix(A - A.mean(axis=0), alpha, penalty), b - b.mean())
     assert run.summary["iterations"] < 400
 
 
-def test_every_point_of_a_grid_is_right(tikho: Tikho) -> None:
+def test_every_alpha_of_a_path_matches_lapack_on_graded_columns(tikho: Tikho) -> None:
     A, b = regression(100, 20)
     A *= column_sizes("geometric", 20)
     alphas = [1e18, 1e8, 1, 1e-12, 0]
@@ -128,7 +132,7 @@ def test_every_point_of_a_grid_is_right(tikho: Tikho) -> None:
     run = tikho.solve(*tikho.save(A=A, b=b), *options)
     assert run.table("sweep")["converged"].all()
     for alpha, x in zip(alphas, run.array("path"), strict=True):
-        assert_solves(x, stack_of(A, alpha, "identity"), b)
+        assert_solves(x, augmented_matrix(A, alpha, "identity"), b)
 
 
 def groups_and_times(tikho: Tikho, m: int, groups: int) -> tuple[list[Path], Array, Array]:
@@ -142,11 +146,11 @@ def groups_and_times(tikho: Tikho, m: int, groups: int) -> tuple[list[Path], Arr
 
 
 @pytest.mark.parametrize("rule", ["auto", "cv", "discrepancy", "lcurve"])
-def test_the_search_crosses_the_gap_below_a_timestamp(tikho: Tikho, rule: str) -> None:
+def test_alpha_is_chosen_below_the_spectral_gap_of_a_timestamp_column(tikho: Tikho, rule: str) -> None:
     files, A, b = groups_and_times(tikho, 600, 100)
     noise = ("--noise-std", 0.1) if rule == "discrepancy" else ()
     run = tikho.solve(*files, "--method", "lsqr", "--intercept", "--select", rule, *noise, processes=2)
-    assert_solves(run.x, stack_of(A, run.solution["alpha"], "identity"), b)
+    assert_solves(run.x, augmented_matrix(A, run.solution["alpha"], "identity"), b)
     assert np.std(A @ run.x - b) < 0.15
 
 
@@ -162,7 +166,7 @@ def test_minimum_norm_survives_equilibration(tikho: Tikho, alpha: float) -> None
     assert np.linalg.norm(x * units - expected) <= 1e-6 * np.linalg.norm(expected)
 
 
-def test_a_minimum_norm_out_of_reach_is_reported(tikho: Tikho) -> None:
+def test_unconverged_minimum_norm_solution_is_reported(tikho: Tikho) -> None:
     A, b = regression(10, 30)
     files = tikho.save(A=A * column_sizes("geometric", 30), b=b)
     assert "not_converged" in tikho.solve(*files, "--method", "lsqr", "--alpha", 0, status=3).warnings
@@ -186,46 +190,48 @@ def test_small_columns_without_signal_keep_one_krylov_space(tikho: Tikho) -> Non
     assert np.abs(run.x).max() < 10
 
 
-def test_a_rule_that_needs_a_spectrum_does_not_stop_in_the_gap(tikho: Tikho) -> None:
+def test_reml_reports_that_it_cannot_cross_a_spectral_gap(tikho: Tikho) -> None:
     A, b = regression(200, 20)
     files = tikho.save(A=A * column_sizes("large", 20), b=b)
     assert "not_converged" in tikho.solve(*files, "--method", "lsqr", "--select", "reml", status=3).warnings
 
 
 @pytest.mark.parametrize(
-    ("pins", "penalty", "weighted", "processes"),
+    ("constraints", "penalty", "weighted", "processes"),
     [("sum", "identity", True, 1), ("values", "diff1", True, 3), ("random", "identity", False, 2)],
 )
-def test_pinned_rows(tikho: Tikho, pins: str, penalty: str, weighted: bool, processes: int) -> None:
+def test_heavily_weighted_rows_act_as_equality_constraints(
+    tikho: Tikho, constraints: str, penalty: str, weighted: bool, processes: int
+) -> None:
     A, b = regression(300, 80)
-    C = {"sum": np.ones((1, 80)), "values": np.eye(80)[::4], "random": regression(5, 80, 1)[0]}[pins]
+    C = {"sum": np.ones((1, 80)), "values": np.eye(80)[::4], "random": regression(5, 80, 1)[0]}[constraints]
     d, weights = np.arange(1.0, len(C) + 1), np.r_[np.ones(300), np.full(len(C), 1e30)]
     factors = np.ones(len(weights)) if weighted else np.sqrt(weights)
     *files, w = tikho.save(A=np.r_[A, C] * factors[:, None], b=np.r_[b, d] * factors, w=weights)
     options = "--method", "lsqr", "--alpha", 2, "--penalty", penalty, *(("--weights", w) if weighted else ())
     run = tikho.solve(*files, *options, processes=processes)
 
-    stack, free, particular = stack_of(A, 2, penalty), null_space(C), np.linalg.pinv(C) @ d
+    stack, free, particular = augmented_matrix(A, 2, penalty), null_space(C), np.linalg.pinv(C) @ d
     rest = np.r_[b, np.zeros(len(stack) - 300)] - stack @ particular
     expected = particular + free @ np.linalg.lstsq(stack @ free, rest, rcond=None)[0]
     assert np.linalg.norm(run.x - expected) <= 1e-6 * np.linalg.norm(expected)
     assert run.summary["iterations"] < 1000
 
 
-def test_weights_over_many_decades_are_reported_quickly(tikho: Tikho) -> None:
+def test_lsqr_gives_up_early_on_weights_over_many_decades(tikho: Tikho) -> None:
     A, b = regression(150, 120)
     *files, w = tikho.save(A=A, b=b, w=np.logspace(0, 30, 150))
     run = tikho.solve(*files, "--weights", w, "--method", "lsqr", "--alpha", 1, status=3)
     assert run.summary["iterations"] < 30000
 
 
-def test_error_bars_and_recovery_among_uneven_columns(tikho: Tikho) -> None:
+def test_error_bars_and_recovery_are_exact_on_graded_columns(tikho: Tikho) -> None:
     A, b = regression(80, 20)
     sizes = column_sizes("geometric", 20)
     *files, model = tikho.save(A=A * sizes, b=b, model=1 / sizes)
     options = "--method", "lsqr", "--alpha", 1, "--noise-std", 1, "--uncertainty", "--recover", model
     run = tikho.solve(*files, *options)
-    stack = stack_of(A * sizes, 1, "identity")
+    stack = augmented_matrix(A * sizes, 1, "identity")
     norms = np.linalg.norm(stack, axis=0)
     inverse = np.linalg.inv((stack / norms).T @ (stack / norms))
     assert run.array("x_std") * norms == pytest.approx(np.sqrt(inverse.diagonal()), rel=1e-5)
@@ -233,7 +239,7 @@ def test_error_bars_and_recovery_among_uneven_columns(tikho: Tikho) -> None:
     assert_solves(run.array("recovered"), stack, A.sum(axis=1))
 
 
-def test_a_truncation_below_a_large_column(tikho: Tikho) -> None:
+def test_partial_truncates_correctly_beside_a_huge_column(tikho: Tikho) -> None:
     """The large column is a singular direction of its own, and the rest are those of what it leaves."""
     A, b = regression(300, 60)
     sizes = column_sizes("large", 60)

@@ -16,7 +16,7 @@ from sklearn.linear_model import Ridge
 from sklearn.metrics import r2_score
 
 
-def scores(stdout: str, name: str) -> list[float]:
+def printed_scores(stdout: str, name: str) -> list[float]:
     return [float(value) for value in re.findall(rf"\b{name} ([-+.\de]+)", stdout)]
 
 
@@ -25,7 +25,7 @@ def scores(stdout: str, name: str) -> list[float]:
     ("sparse", "intercept", "weighted", "processes"),
     [(False, False, False, 1), (False, True, True, 2), (True, True, False, 1), (True, False, True, 1)],
 )
-def test_equals_ridge(
+def test_every_method_matches_scikit_learn_ridge(
     tikho: Tikho, method: str, sparse: bool, intercept: bool, weighted: bool, processes: int
 ) -> None:
     random = np.random.default_rng(2)
@@ -72,7 +72,9 @@ def test_prostate_as_in_the_elements_of_statistical_learning(tikho: Tikho, data:
     assert_allclose(coefficients.value, published, atol=5e-4)
     assert_allclose(plain.table("sweep").holdout, 0.521, atol=5e-4)
     assert_allclose(
-        scores(tikho("predict", plain.folder, "test.csv", "--out", "p.csv").stdout, "MSE"), [0.521], atol=5e-4
+        printed_scores(tikho("predict", plain.folder, "test.csv", "--out", "p.csv").stdout, "MSE"),
+        [0.521],
+        atol=5e-4,
     )
 
     ridge = tikho.solve(*fit, "--alpha", 24)
@@ -82,7 +84,7 @@ def test_prostate_as_in_the_elements_of_statistical_learning(tikho: Tikho, data:
     assert_allclose(ridge.solution["dof"], 5 + 1, atol=0.01)
 
 
-def test_principal_components_of_gasoline(tikho: Tikho, data: Path) -> None:
+def test_principal_component_regression_on_gasoline_matches_published_r2(tikho: Tikho, data: Path) -> None:
     file = data / "regression/gasoline.csv"
     sweep = tikho.solve(file, "--target", "octane", "--rank", "1:4", processes=2).table("sweep")
     explained = 1 - sweep.sort_values("rank").residual_norm ** 2 / (60 * pd.read_csv(file).octane.var(ddof=0))
@@ -145,7 +147,7 @@ def test_predict_matches_columns_by_name_and_keeps_rows_in_place(tikho: Tikho) -
     expected[~kept[40:]] = np.nan
     assert_allclose(pd.read_csv(tikho.directory / "p.csv")[["y", "z"]], expected)
     explained = r2_score(Y[40:][kept[40:]], expected[kept[40:]], multioutput="raw_values")
-    assert_allclose(scores(done.stdout, "R2"), explained, rtol=1e-6)
+    assert_allclose(printed_scores(done.stdout, "R2"), explained, rtol=1e-6)
 
     table[["u", "kind"]].to_csv(tikho.directory / "narrow.csv", index=False)
     assert re.search(r"\bv\b", tikho.refused("predict", run.folder, "narrow.csv", "--out", "q.csv"))

@@ -25,7 +25,7 @@ def save_inputs(tikho: Tikho) -> None:
     tikho.save(prior=normal(size=4), lower=np.full(4, -50), H=normal(size=(6, 4)), h=normal(size=6))
 
 
-def change_last(path: Path, step: float | None = None) -> bytes:
+def change_last_value(path: Path, step: float | None = None) -> bytes:
     """Moves one value, by default by one bit, keeping the file's size and date. Gives its old contents."""
     before, status, values = path.read_bytes(), path.stat(), np.load(path)
     values.flat[-1] = np.nextafter(values.flat[-1], np.inf) if step is None else values.flat[-1] + step
@@ -35,7 +35,7 @@ def change_last(path: Path, step: float | None = None) -> bytes:
     return before
 
 
-def as_of_first_release(folder: Path) -> None:
+def remove_input_hash(folder: Path) -> None:
     summary = Run(folder).summary
     del summary["inputs"], summary["converged"]
     (folder / "summary.json").write_text(json.dumps(summary))
@@ -53,14 +53,14 @@ def test_finished_run_notices_one_bit_in_any_input(tikho: Tikho) -> None:
     save_inputs(tikho)
     tikho("solve", *INPUTS, *RESUME)
     for path in sorted(tikho.directory.glob("*.npy")):
-        before = change_last(path)
+        before = change_last_value(path)
         assert "changed" in tikho.refused("solve", *INPUTS, *RESUME), path
         path.unlink()
         path.write_bytes(before)
     assert "already finished" in tikho("solve", *INPUTS, *RESUME, processes=3).stdout
 
 
-def test_shards_count_by_their_rows_whether_stored_or_streamed(tikho: Tikho) -> None:
+def test_shards_are_compared_by_their_rows_whether_stored_or_streamed(tikho: Tikho) -> None:
     A = np.random.default_rng(2).random((40_000, 60))
     tikho.save(part1=A[:100], part2=A[100:], b=A.sum(axis=1))
     command = ["solve", "part*.npy", "b.npy", "--alpha", 1, *RESUME]
@@ -80,16 +80,16 @@ def test_renamed_column_of_a_table_is_a_change(tikho: Tikho) -> None:
     assert "changed" in tikho.refused(*command)
 
 
-def test_saved_triplets_are_inputs_and_results_too(tikho: Tikho) -> None:
+def test_resume_notices_changed_triplets_and_triplets_of_changed_inputs(tikho: Tikho) -> None:
     save_inputs(tikho)
     saving = ["solve", "A.npy", "b.npy", "--alpha", 1, "--save-svd", "svd", "--resume"]
     using = ["solve", "A.npy", "b.npy", "--use-svd", "svd", *RESUME]
     for command in ([*saving, "--out", "first"], using):
         tikho(*command)
         assert "already finished" in tikho(*command).stdout
-    change_last(tikho.directory / "svd/V.npy")
+    change_last_value(tikho.directory / "svd/V.npy")
     assert "changed" in tikho.refused(*using)
-    change_last(tikho.directory / "A.npy", 1)
+    change_last_value(tikho.directory / "A.npy", 1)
     assert "svd holds finished results of other inputs" in tikho.refused(*saving, "--out", "second")
 
 
@@ -98,7 +98,7 @@ def test_study_notices_changed_files(tikho: Tikho) -> None:
     command = ["bench", "A.npy", "b.npy", "--select", "gcv,loo", *RESUME]
     tikho(*command)
     assert "already finished" in tikho(*command, processes=2).stdout
-    change_last(tikho.directory / "b.npy")
+    change_last_value(tikho.directory / "b.npy")
     assert "changed" in tikho.refused(*command)
 
 
@@ -107,7 +107,7 @@ def test_unconverged_run_keeps_its_status(tikho: Tikho) -> None:
     command = ["solve", "A.npy", "b.npy", "--method", "lsqr", "--alpha", 0, "--max-iter", 1, *RESUME]
     tikho(*command, status=3)
     assert "already finished" in tikho(*command, status=3, processes=2).stdout
-    as_of_first_release(tikho.directory / "run")
+    remove_input_hash(tikho.directory / "run")
     assert "already finished" in tikho(*command, status=3).stdout
 
 
@@ -115,7 +115,7 @@ def test_run_without_a_hash_is_judged_by_its_results(tikho: Tikho) -> None:
     save_inputs(tikho)
     command = ["solve", *INPUTS, "--intercept", "--alpha", "1,2", *RESUME]
     tikho(*command)
-    as_of_first_release(tikho.directory / "run")
+    remove_input_hash(tikho.directory / "run")
     done = tikho(*command, processes=3)
     assert "already finished" in done.stdout and "cannot be told" in done.stderr
     causes = {
@@ -128,13 +128,13 @@ def test_run_without_a_hash_is_judged_by_its_results(tikho: Tikho) -> None:
     }
     for name, cause in causes.items():
         path = tikho.directory / f"{name}.npy"
-        before = change_last(path, 100 if name == "lower" else 1e-5)
+        before = change_last_value(path, 100 if name == "lower" else 1e-5)
         assert cause in tikho.refused(*command)
         path.write_bytes(before)
 
 
 @pytest.mark.parametrize("problem", ["shaw --size 100", "blur:storage=free --size 20", "tomo --size 20"])
-def test_built_in_problem_resumes_on_other_processes(tikho: Tikho, problem: str) -> None:
+def test_checkpoint_of_a_built_in_problem_is_accepted_on_other_processes(tikho: Tikho, problem: str) -> None:
     options = ["--problem", *problem.split(), "--alpha", "1e-3:1:20", "--method", "svd"]
     options += ["--noise-correlation", "0.5"]
     leave_checkpoint(tikho, "solve", *options, *RESUME, processes=3)
@@ -145,12 +145,12 @@ def test_built_in_problem_resumes_on_other_processes(tikho: Tikho, problem: str)
     assert_allclose(Run(tikho.directory / "run").x, tikho.solve(*options).x, atol=1e-6)
 
 
-def test_noise_on_a_file_resumes_unless_the_file_changed(tikho: Tikho) -> None:
+def test_checkpoint_with_added_noise_is_accepted_unless_the_file_changed(tikho: Tikho) -> None:
     normal = np.random.default_rng(3).normal
     files = tikho.save(A=normal(size=(500, 40)), b=normal(size=500))
     options = [*files, "--noise-level", 0.1, "--noise-correlation", 0.9, "--alpha", "1:1e3:20"]
     leave_checkpoint(tikho, "solve", *options, *RESUME, processes=3)
-    before = change_last(files[1])
+    before = change_last_value(files[1])
     assert "other inputs" in tikho.refused("solve", *options, *RESUME, "--save-svd", "svd")
     files[1].write_bytes(before)
     tikho("solve", *options, *RESUME, "--save-svd", "svd")

@@ -14,14 +14,14 @@ from numpy.typing import NDArray
 Array = NDArray[np.float64]
 
 
-def problem(m: int = 40, n: int = 12, targets: int = 0) -> tuple[Array, Array]:
+def random_problem(m: int = 40, n: int = 12, targets: int = 0) -> tuple[Array, Array]:
     random = np.random.default_rng(1)
     A = random.normal(size=(m, n)) * np.logspace(0, -2, n)
     x = random.normal(size=(n, targets) if targets else n)
     return A, A @ x + 0.1 * random.normal(size=(A @ x).shape)
 
 
-def filtered(A: Array, b: Array, alpha: float = 0, rank: int | None = None) -> Array:
+def svd_solution(A: Array, b: Array, alpha: float = 0, rank: int | None = None) -> Array:
     U, sigma, Vt = np.linalg.svd(A, full_matrices=False)
     return np.asarray((Vt.T * sigma / (sigma**2 + alpha))[:, :rank] @ U[:, :rank].T @ b)
 
@@ -32,13 +32,13 @@ def test_sweep_of_alpha_and_rank_on_illc1033(tikho: Tikho, data: Path) -> None:
     A, b = scipy.io.mmread(files[0]).toarray(), scipy.io.mmread(files[1]).ravel()
     assert len(run.table("sweep")) == 50 * 320
     assert_allclose(run.table("spectrum").sigma.iloc[[0, -1]], [2.144355, 1.135292e-4], rtol=1e-6)
-    x = filtered(A, b, run.solution["alpha"], run.solution["rank"])
+    x = svd_solution(A, b, run.solution["alpha"], run.solution["rank"])
     assert np.linalg.norm(run.x - x) < 1e-9 * np.linalg.norm(x)
     assert_allclose(run.array("residual"), b - A @ x, atol=1e-8)
 
 
-def test_files_of_a_run(tikho: Tikho) -> None:
-    A, b = problem()
+def test_files_of_a_run_agree_with_its_summary_and_numpy(tikho: Tikho) -> None:
+    A, b = random_problem()
     files = tikho.save(A=A, b=b, truth=np.ones((3, 4)))
     options = ["--select", "gcv", "--truth", files[2], "--format", "mtx", "--shape", "3x4"]
     run = tikho.solve(*files[:2], "--alpha", "1e-4:1:9", *options, processes=3)
@@ -56,7 +56,7 @@ def test_files_of_a_run(tikho: Tikho) -> None:
 
     assert_allclose(sweep.alpha, np.logspace(-4, 0, 9), rtol=1e-15)
     assert solution["alpha"] == sweep.alpha[sweep.gcv.idxmin()] == run.table("targets").alpha[0]
-    assert_allclose(run.x, filtered(A, b, solution["alpha"]), rtol=1e-9)
+    assert_allclose(run.x, svd_solution(A, b, solution["alpha"]), rtol=1e-9)
     assert_allclose(solution["error"], np.linalg.norm(run.x - 1) / np.sqrt(12))
     assert_allclose(solution["dof"], run.table("spectrum")["filter"].sum())
     assert (scipy.io.mmread(run.folder / "x.mtx").ravel() == run.x).all()
@@ -72,44 +72,48 @@ def test_files_of_a_run(tikho: Tikho) -> None:
         ("--steps", "1:100:3", "steps", [1, 10, 100]),
     ],
 )
-def test_grid_specs(tikho: Tikho, option: str, spec: str, column: str, expected: list[float]) -> None:
-    A, b = problem()
+def test_grid_options_give_the_points_they_name(
+    tikho: Tikho, option: str, spec: str, column: str, expected: list[float]
+) -> None:
+    A, b = random_problem()
     run = tikho.solve(*tikho.save(A=A, b=b), option, spec, "--select", "none")
     assert sorted(run.table("sweep")[column]) == sorted(expected)
     assert run.summary["solutions"] == [] and not (run.folder / "x.npy").exists()
 
 
-def test_cutoff_with_b_as_a_row(tikho: Tikho) -> None:
+def test_cutoff_sets_the_rank_and_b_may_be_a_row(tikho: Tikho) -> None:
     run = tikho.solve(*tikho.save(A=[[1, 1], [1, 0], [0, 1]], b=[[3, 1, -1]]), "--cutoff", 1.5, processes=4)
     assert run.solution["rank"] == 1
     assert_allclose(run.x, [1, 1])
 
 
 def test_path_has_a_solution_for_each_row_of_the_sweep(tikho: Tikho) -> None:
-    A, B = problem(targets=2)
+    A, B = random_problem(targets=2)
     run = tikho.solve(*tikho.save(A=A, B=B), "--alpha", "0.1,1", "--rank", "3,12", "--save-path", processes=2)
     rows = run.table("sweep")[["target", "alpha", "rank"]].itertuples(index=False)
-    assert_allclose(run.array("path"), [filtered(A, B[:, t], a, k) for t, a, k in rows], atol=1e-10)
+    assert_allclose(run.array("path"), [svd_solution(A, B[:, t], a, k) for t, a, k in rows], atol=1e-10)
 
 
-def test_path_that_takes_several_batches(tikho: Tikho) -> None:
-    A, b = problem(m=3, n=50_000)
+def test_path_written_in_several_batches_is_whole(tikho: Tikho) -> None:
+    A, b = random_problem(m=3, n=50_000)
     run = tikho.solve(*tikho.save(A=A, b=b), "--alpha", "1:1e6:100", "--save-path")
     multipliers = [np.linalg.solve(A @ A.T + alpha * np.eye(3), b) for alpha in run.table("sweep").alpha]
     assert np.abs(run.array("path") - multipliers @ A).max() < 1e-12
 
 
 @pytest.mark.parametrize(("options", "shown"), [([], 100), (["--all-targets"], 130)])
-def test_many_targets(tikho: Tikho, options: list[str], shown: int) -> None:
-    A, B = problem(targets=130)
+def test_every_target_is_solved_though_only_100_are_listed(
+    tikho: Tikho, options: list[str], shown: int
+) -> None:
+    A, B = random_problem(targets=130)
     run = tikho.solve(*tikho.save(A=A, B=B), "--alpha", "0.01,1", *options)
     assert len(run.summary["solutions"]) == shown and len(run.table("sweep")) == 2 * shown
     alphas = run.table("targets").alpha
-    assert_allclose(run.x.T, [filtered(A, B[:, t], alpha) for t, alpha in enumerate(alphas)], atol=1e-9)
+    assert_allclose(run.x.T, [svd_solution(A, B[:, t], alpha) for t, alpha in enumerate(alphas)], atol=1e-9)
 
 
 def test_stacked_penalty_prior_and_shape_from_trailing_axes(tikho: Tikho) -> None:
-    A, b = problem()
+    A, b = random_problem()
     L, prior = np.eye(12)[:5], np.arange(12.0)
     files = tikho.save(A=A.reshape(40, 3, 4), b=b, L=L, prior=prior.reshape(3, 4))
     penalties = ["--penalty", "diff1*2", "--penalty", f"{files[2]}*0.5"]
@@ -122,8 +126,8 @@ def test_stacked_penalty_prior_and_shape_from_trailing_axes(tikho: Tikho) -> Non
     assert_allclose(run.x, prior + np.linalg.solve(normal, A.T @ (b - A @ prior)), rtol=1e-9)
 
 
-def test_sigma_uncertainty_recovery_and_ensemble(tikho: Tikho) -> None:
-    A, b = problem()
+def test_uncertainty_recovery_and_ensemble_follow_the_given_sigma(tikho: Tikho) -> None:
+    A, b = random_problem()
     s, model = np.linspace(0.05, 0.2, 40), np.cos(np.arange(12))
     files = tikho.save(A=A, b=b, s=s, model=model)
     extras = ["--uncertainty", "--recover", files[3], "--ensemble", 30]
@@ -135,6 +139,8 @@ def test_sigma_uncertainty_recovery_and_ensemble(tikho: Tikho) -> None:
     assert_allclose(run.array("resolution"), np.diag(covariance @ gram), rtol=1e-9)
     assert_allclose(run.array("recovered"), covariance @ gram @ model, atol=1e-10)
     assert_allclose(run.array("ensemble_std"), run.array("ensemble").std(axis=0, ddof=1), rtol=1e-9)
+    spread = np.sqrt(np.diag(covariance @ gram @ covariance))
+    assert_allclose(run.array("ensemble_std"), spread, rtol=3 / np.sqrt(2 * 29))  # three standard errors
 
 
 def test_bounds_from_a_number_and_from_a_file(tikho: Tikho) -> None:
@@ -144,16 +150,18 @@ def test_bounds_from_a_number_and_from_a_file(tikho: Tikho) -> None:
 
 
 def test_holdout_and_folds_imply_their_rules(tikho: Tikho) -> None:
-    A, b = problem()
+    A, b = random_problem()
     labels, alphas = np.arange(30) % 3, [1e-3, 1e-1, 10]
     files = tikho.save(A=A[:30], b=b[:30], A2=A[30:], b2=b[30:], labels=labels)
     grid = ["--alpha", "1e-3:10:3"]
-    errors = [np.mean((A[30:] @ filtered(A[:30], b[:30], alpha) - b[30:]) ** 2) for alpha in alphas]
+    errors = [np.mean((A[30:] @ svd_solution(A[:30], b[:30], alpha) - b[30:]) ** 2) for alpha in alphas]
     assert_allclose(tikho.solve(*files[:2], *grid, "--holdout", *files[2:4]).table("sweep").holdout, errors)
 
     def cv(alpha: float) -> float:
         rows = [(np.flatnonzero(labels == k), np.flatnonzero(labels != k)) for k in range(3)]
-        return float(np.mean([(A[out] @ filtered(A[fit], b[fit], alpha) - b[out]) ** 2 for out, fit in rows]))
+        return float(
+            np.mean([(A[out] @ svd_solution(A[fit], b[fit], alpha) - b[out]) ** 2 for out, fit in rows])
+        )
 
     run = tikho.solve(*files[:2], *grid, "--folds", files[4], processes=2)
     assert run.summary["rule"] == "cv"
@@ -178,19 +186,19 @@ def test_noise_on_files_is_the_same_on_any_process_count(tikho: Tikho) -> None:
 
 
 def test_saved_svd_serves_new_targets_on_other_process_counts(tikho: Tikho) -> None:
-    A, B = problem(targets=2)
+    A, B = random_problem(targets=2)
     files = tikho.save(A=A, b=B[:, 0], other=B[:, 1], A2=A + np.eye(40, 12))
     tikho.solve(*files[:2], "--save-svd", "svd", processes=2)
     U, sigma, V = (np.load(tikho.directory / f"svd/{name}.npy") for name in ("U", "sigma", "V"))
     assert_allclose(U * sigma @ V.T, A, atol=1e-12)
     run = tikho.solve(files[0], files[2], "--use-svd", "svd", "--rank", 5, processes=3)
-    assert_allclose(run.x, filtered(A, B[:, 1], rank=5), atol=1e-11)
+    assert_allclose(run.x, svd_solution(A, B[:, 1], rank=5), atol=1e-11)
     assert "without --intercept" in tikho.refused("solve", *files[:2], "--use-svd", "svd", "--intercept")
     assert "SVD" in tikho.refused("solve", files[3], files[1], "--use-svd", "svd")
 
 
 def test_a_solution_that_did_not_converge_gives_status_3(tikho: Tikho) -> None:
-    A, b = problem()
+    A, b = random_problem()
     run = tikho.solve(*tikho.save(A=A, b=b), "--method", "lsqr", "--alpha", 1e-6, "--max-iter", 2, status=3)
     assert not run.solution["converged"] and run.x.shape == (12,)
 

@@ -340,6 +340,8 @@ def test_saved_triplets_serve_another_run(tikho: Tikho, name: str, arguments: st
     assert_solves(run, Reference.of(arguments))
     stored = np.load(STORED / name / "sigma.npy")
     assert_allclose(run.table("spectrum").sigma, stored, rtol=1e-14)
+    np.save(tikho.directory / name / "sigma.npy", 1.001 * stored)
+    assert "SVD" in tikho.refused("solve", *arguments.split(), "--use-svd", name)
 
 
 def test_generated_problem_is_what_its_command_still_gives(tikho: Tikho) -> None:
