@@ -86,6 +86,7 @@ typedef struct {
   const tikho_matrix *truth;                 /* n x 1 or n x targets: errors are reported against it */
   const tikho_matrix *model;                 /* n values: the result shows how they would be recovered */
   const tikho_matrix *U, *sigma, *V;         /* what tikho_svd gave for this A, to skip the reduction */
+  const tikho_matrix *start; /* n x 1, n x targets or a constant: a first guess, which changes only the work */
 } tikho_problem;
 
 /* ---- Grids ---- */

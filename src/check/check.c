@@ -1,10 +1,9 @@
 #include "check/light_rows.h"
 
 #include "dense/blocks.h"
-#include "problem/problem.h"
 
 /* Makes alpha L^T L (X - prior). */
-static PetscErrorCode penalty_pressure(const claim *c, block *out)
+static PetscErrorCode penalty_gradient(const candidates *c, block *out)
 {
   const matrix *L = c->e->L;
   SCRATCH(double, alphas, c->pairs.count);
@@ -33,7 +32,7 @@ static PetscErrorCode measure_data(const equations *e, const block *B, double *n
 }
 
 /* One pass over A gives the residuals and the gradients. */
-static PetscErrorCode check_batch(const claim *c, const gauge *columns, double *errors, block *R)
+static PetscErrorCode check_batch(const candidates *c, const problem_norms *columns, double *errors, block *R)
 {
   const matrix *A = c->e->A;
   const int64_t count = c->pairs.count;
@@ -41,35 +40,36 @@ static PetscErrorCode check_batch(const claim *c, const gauge *columns, double *
   SCRATCH(double, squares, count);
   SCRATCH(double, data, count);
   SCRATCH_BLOCK(G, A->columns, count);
-  EMPTY_BLOCK(pressure);
+  EMPTY_BLOCK(penalty_part);
   for (int64_t t = 0; t < count; t++) ones[t] = 1;
   TRY(block_pick_columns(c->B, count, c->pairs.targets, R));
   TRY(measure_data(c->e, R, data));
   TRY(matrix_step(A, &(fused_step){.keep = ones, .squares = squares}, c->X, R, &G));
-  TRY(penalty_pressure(c, &pressure));
-  block_add(1, &pressure, &G);
+  TRY(penalty_gradient(c, &penalty_part));
+  block_add(1, &penalty_part, &G);
 
-  gauge g = *columns;
+  problem_norms g = *columns;
   g.data = data;
   TRY(gradient_errors(c, &g, &G, NULL, errors));
   if (!has_uneven_rows(&c->e->scales)) return OK;
   EMPTY_BLOCK(targets);
   TRY(block_pick_columns(c->B, count, c->pairs.targets, &targets));
-  return check_light_rows(c, &(first_pass){&targets, R, &G, &pressure, g.penalty}, errors);
+  return check_light_rows(c, &(first_pass){&targets, R, &G, &penalty_part, g.penalty}, errors);
 }
 
-PetscErrorCode check_claim(const claim *c, double *errors, block *residuals)
+PetscErrorCode check_optimality(const candidates *c, double *errors, block *residuals)
 {
   const equations *e = c->e;
   EMPTY_BLOCK(penalty);
   EMPTY_BLOCK(weighted);
   if (e->L) TRY(probe_column_norms(e->L, NULL, &penalty));
   if (has_heavy_rows(&e->scales)) TRY(probe_column_norms(e->A, NULL, &weighted));
-  const gauge columns = {weighted.values ? &weighted : &e->scales.columns, &e->column_norms, &penalty, NULL};
+  const problem_norms columns = {weighted.values ? &weighted : &e->scales.columns, &e->column_norms, &penalty,
+                                 NULL};
 
-  const int64_t batch = batch_width(e->A);
+  const int64_t batch = c->batch;
   for (int64_t first = 0; first < c->pairs.count; first += batch) {
-    claim part = *c;
+    candidates part = *c;
     EMPTY_BLOCK(X);
     EMPTY_BLOCK(R);
     part.pairs =

@@ -12,10 +12,11 @@ typedef struct {
   const block *lower, *upper; /* single columns; both NULL without bounds */
   selection pairs;
   const block *X;
+  int64_t batch; /* how many to test at once: each takes about 2 m + 4 n doubles, over all processes */
   double spare_bytes, spare_flops; /* what each process may spend on telling heavy rows from light ones */
   double resolved_size;            /* over the median row's: light rows above it need no test of their own */
-} claim;
+} candidates;
 
 /* errors[j] is the tolerance that solution j is seen to need, beyond what rounding explains: one that is
  * within a tolerance shows no more than that. If there are `residuals`, they are set to A X - B. */
-PetscErrorCode check_claim(const claim *c, double *errors, block *residuals);
+PetscErrorCode check_optimality(const candidates *c, double *errors, block *residuals);

@@ -17,19 +17,19 @@ static const double slack =
 enum { PLAIN_SIZE, SCALED_SIZE, LEVEL_SIZE, SIZES };
 enum { VIOLATION, ALONG_X, NOISE_ALONG_X, FINDINGS };
 
-static double level_of(const gauge *g, int64_t j, double alpha)
+static double level_of(const problem_norms *g, int64_t j, double alpha)
 {
-  const gauge uncentred = {g->levels, .penalty = g->penalty};
-  return gauge_column(&uncentred, j, alpha);
+  const problem_norms uncentred = {g->levels, .penalty = g->penalty};
+  return stack_column_norm(&uncentred, j, alpha);
 }
 
-static PetscErrorCode measure_solutions(const claim *c, const gauge *g, double (*sizes)[SIZES])
+static PetscErrorCode measure_solutions(const candidates *c, const problem_norms *g, double (*sizes)[SIZES])
 {
   for (int64_t j = 0; j < c->X->rows->count; j++)
     for (int64_t t = 0; t < c->pairs.count; t++) {
       const double alpha = c->pairs.points[t].alpha, x = block_row(c->X, j)[t];
-      const double scaled = gauge_column(g, j, alpha) * x, level = level_of(g, j, alpha) * x;
-      const double prior = c->e->prior.values ? gauge_penalty(g, j) * c->e->prior.values[j] : 0;
+      const double scaled = stack_column_norm(g, j, alpha) * x, level = level_of(g, j, alpha) * x;
+      const double prior = c->e->prior.values ? penalty_column_norm(g, j) * c->e->prior.values[j] : 0;
       sizes[t][PLAIN_SIZE] += x * x;
       sizes[t][SCALED_SIZE] += scaled * scaled;
       sizes[t][LEVEL_SIZE] += level * level + alpha * prior * prior;
@@ -48,7 +48,7 @@ static double rounding_unit(const matrix *A)
 }
 
 /* The part of the gradient that does not push against a bound. */
-static double projected(const claim *c, int64_t j, int64_t pair, double gradient)
+static double projected(const candidates *c, int64_t j, int64_t pair, double gradient)
 {
   const double x = block_row(c->X, j)[pair];
   return c->lower && (gradient > 0 ? x <= c->lower->values[j] : x >= c->upper->values[j]) ? 0 : gradient;
@@ -56,7 +56,7 @@ static double projected(const claim *c, int64_t j, int64_t pair, double gradient
 
 /* A truncated solution is the best only within its subspace, which holds x itself, so x . g = 0. Gradient
  * steps stop short of the best along x, so x . g <= 0. */
-static double error_of(const claim *c, tikho_point point, const double *sizes, const double *findings)
+static double error_of(const candidates *c, tikho_point point, const double *sizes, const double *findings)
 {
   if (!isfinite(sizes[PLAIN_SIZE])) return INFINITY;
   if (is_tikhonov(c, point)) return sqrt(findings[VIOLATION]) / slack;
@@ -65,8 +65,8 @@ static double error_of(const claim *c, tikho_point point, const double *sizes, c
   return excess > 0 ? excess / (slack * sizes[SCALED_SIZE] * sizes[SCALED_SIZE]) : 0;
 }
 
-PetscErrorCode gradient_errors(const claim *c, const gauge *g, const block *G, const double *noise,
-                               double *errors)
+PetscErrorCode gradient_errors(const candidates *c, const problem_norms *g, const block *G,
+                               const double *noise, double *errors)
 {
   const int64_t count = c->pairs.count;
   SCOPED(free_scratch) double(*sizes)[SIZES] = NULL;
@@ -77,7 +77,8 @@ PetscErrorCode gradient_errors(const claim *c, const gauge *g, const block *G, c
   const double unit = rounding_unit(c->e->A);
   for (int64_t j = 0; j < G->rows->count; j++)
     for (int64_t t = 0; t < count; t++) {
-      const double alpha = c->pairs.points[t].alpha, d = gauge_column(g, j, alpha), x = block_row(c->X, j)[t];
+      const double alpha = c->pairs.points[t].alpha, d = stack_column_norm(g, j, alpha),
+                   x = block_row(c->X, j)[t];
       const double gradient = projected(c, j, t, block_row(G, j)[t]);
       const double rounding =
           unit * (level_of(g, j, alpha) * sizes[t][LEVEL_SIZE] + g->levels->values[j] * g->data[t]) +

@@ -9,36 +9,36 @@ typedef struct {
   const block *levels;  /* the same before centring, which set their rounding errors */
   const block *penalty; /* the norms of L's columns; without values for the identity */
   const double *data;   /* the norm of each pair's b */
-} gauge;
+} problem_norms;
 
-static inline double gauge_penalty(const gauge *g, int64_t j)
+static inline double penalty_column_norm(const problem_norms *g, int64_t j)
 {
   return g->penalty->values ? g->penalty->values[j] : 1;
 }
 
 /* The norm of column j of [A; sqrt(alpha) L]. */
-static inline double gauge_column(const gauge *g, int64_t j, double alpha)
+static inline double stack_column_norm(const problem_norms *g, int64_t j, double alpha)
 {
-  const double a = g->columns->values[j], l = gauge_penalty(g, j);
+  const double a = g->columns->values[j], l = penalty_column_norm(g, j);
   return sqrt(a * a + alpha * l * l);
 }
 
 /* For each pair, the error that its column of G shows. A further absolute rounding error in each entry of the
  * scaled gradient is allowed for, if there is `noise`. */
-PetscErrorCode gradient_errors(const claim *c, const gauge *g, const block *G, const double *noise,
-                               double *errors);
+PetscErrorCode gradient_errors(const candidates *c, const problem_norms *g, const block *G,
+                               const double *noise, double *errors);
 
 /* Makes estimates of the norms of the columns of diag(factors) M. NULL factors are ones. */
 PetscErrorCode probe_column_norms(const matrix *M, const double *factors, block *out);
 
 /* Whether a point minimises the whole objective, as one with a truncation or with gradient steps does not. */
-static inline bool is_tikhonov(const claim *c, tikho_point point)
+static inline bool is_tikhonov(const candidates *c, tikho_point point)
 {
   const int64_t full_rank = min64(c->e->A->rows->size, c->e->A->columns->size);
   return point.steps == TIKHO_UNSET && (point.rank == TIKHO_UNSET || point.rank >= full_rank);
 }
 
-static inline bool on_bound(const claim *c, int64_t j, int64_t pair)
+static inline bool on_bound(const candidates *c, int64_t j, int64_t pair)
 {
   const double x = block_row(c->X, j)[pair];
   return c->lower && (x <= c->lower->values[j] || x >= c->upper->values[j]);

@@ -22,7 +22,7 @@ typedef struct {
   block caps;          /* for each row, the factor that brings it down to that size; at most 1 */
   block columns, levels;
   double *data;
-  gauge gauge;
+  problem_norms norms;
 } cut;
 
 static void cut_destroy(cut *k)
@@ -53,7 +53,7 @@ static PetscErrorCode count_rows(const block *sizes, cut *k)
 }
 
 /* Makes the caps, and the sizes of the columns and of the data under them. */
-static PetscErrorCode make_gauge(const claim *c, const first_pass *f, cut *k)
+static PetscErrorCode cap_heavy_rows(const candidates *c, const first_pass *f, cut *k)
 {
   const equations *e = c->e;
   const int64_t count = c->pairs.count;
@@ -74,16 +74,16 @@ static PetscErrorCode make_gauge(const claim *c, const first_pass *f, cut *k)
   TRY(block_duplicate(&k->columns, &k->levels));
   for (int64_t j = 0; e->centre.values && j < e->A->columns->count; j++)
     k->levels.values[j] = hypot(k->levels.values[j], sqrt(weight) * e->centre.values[j]);
-  k->gauge = (gauge){&k->columns, &k->levels, f->penalty, k->data};
+  k->norms = (problem_norms){&k->columns, &k->levels, f->penalty, k->data};
   return OK;
 }
 
-static int64_t sketch_width(const claim *c, const cut *k)
+static int64_t sketch_width(const candidates *c, const cut *k)
 {
   return min64((int64_t)k->heavy, c->e->A->columns->size) + OVERSAMPLING;
 }
 
-static bool has_room(const claim *c, const cut *k)
+static bool has_room(const candidates *c, const cut *k)
 {
   const matrix *A = c->e->A;
   const double width = (double)sketch_width(c, k), n = (double)A->columns->size;
@@ -94,7 +94,7 @@ static bool has_room(const claim *c, const cut *k)
 }
 
 /* Makes random combinations of the heavy rows, brought to one size, which span them. */
-static PetscErrorCode sketch_heavy_rows(const claim *c, const cut *k, block *out)
+static PetscErrorCode sketch_heavy_rows(const candidates *c, const cut *k, block *out)
 {
   const matrix *A = c->e->A;
   SCRATCH_BLOCK(mixing, A->rows, sketch_width(c, k));
@@ -110,10 +110,10 @@ static PetscErrorCode sketch_heavy_rows(const claim *c, const cut *k, block *out
 /* Divides each row of b by the size of its unknown, or with a `power` of 1 multiplies by it: by the norm of
  * its column in [A; sqrt(alpha) L]. An unknown on a bound in the given pair is left out, since the bound
  * takes up its gradient. */
-static void scale_unknowns(const claim *c, const cut *k, int64_t pair, double alpha, int power, block *b)
+static void scale_unknowns(const candidates *c, const cut *k, int64_t pair, double alpha, int power, block *b)
 {
   for (int64_t j = 0; j < b->rows->count; j++) {
-    const double d = gauge_column(&k->gauge, j, alpha);
+    const double d = stack_column_norm(&k->norms, j, alpha);
     const double factor = d == 0 || on_bound(c, j, pair) ? 0 : power > 0 ? d : 1 / d;
     for (int64_t t = 0; t < b->width; t++) block_row(b, j)[t] *= factor;
   }
@@ -121,7 +121,7 @@ static void scale_unknowns(const claim *c, const cut *k, int64_t pair, double al
 
 /* Makes a basis of the heavy rows' span, orthonormal in the pair's scaled unknowns. Its rank is decided in
  * the scales of A alone, since the penalty may swamp a column. *error is that of the span. */
-static PetscErrorCode heavy_span(const claim *c, const cut *k, const block *sketch, int64_t pair,
+static PetscErrorCode heavy_span(const candidates *c, const cut *k, const block *sketch, int64_t pair,
                                  block *basis, double *error)
 {
   SCOPED(svd_destroy) svd s = {0};
@@ -141,7 +141,7 @@ static PetscErrorCode heavy_span(const claim *c, const cut *k, const block *sket
 
 /* Takes that span out of `count` columns of G from `first`, which share their scales. What is taken out has
  * the rounding errors of the span. */
-static PetscErrorCode remove_heavy_span(const claim *c, const cut *k, const block *sketch, int64_t first,
+static PetscErrorCode remove_heavy_span(const candidates *c, const cut *k, const block *sketch, int64_t first,
                                         int64_t count, block *G, double *noise)
 {
   const double alpha = c->pairs.points[first].alpha;
@@ -162,13 +162,14 @@ static PetscErrorCode remove_heavy_span(const claim *c, const cut *k, const bloc
   TRY(block_column_norms(&removed, noise + first));
   for (int64_t j = 0; j < G->rows->count; j++)
     if (k->columns.values[j] > 0)
-      share = fmax(share, k->columns.values[j] / gauge_column(&k->gauge, j, alpha));
+      share = fmax(share, k->columns.values[j] / stack_column_norm(&k->norms, j, alpha));
   TRY(reduce_all(G->rows->comm, MPI_MAX, 1, &share));
   for (int64_t t = first; t < first + count; t++) noise[t] *= error * share;
   return OK;
 }
 
-static PetscErrorCode test_on_null_space(const claim *c, const first_pass *f, const cut *k, double *errors)
+static PetscErrorCode test_on_null_space(const candidates *c, const first_pass *f, const cut *k,
+                                         double *errors)
 {
   const int64_t count = c->pairs.count;
   EMPTY_BLOCK(light);
@@ -179,24 +180,24 @@ static PetscErrorCode test_on_null_space(const claim *c, const first_pass *f, co
   for (int64_t i = 0; i < light.rows->count; i++)
     if (k->caps.values[i] < 1) memset(block_row(&light, i), 0, (size_t)count * sizeof *light.values);
   TRY(matrix_product(c->e->A, TRANSPOSED, &light, &G));
-  block_add(1, f->pressure, &G);
+  block_add(1, f->penalty_part, &G);
   TRY(sketch_heavy_rows(c, k, &sketch));
   for (int64_t first = 0, end; first < count; first = end) {
     end = first + 1;
     while (!c->lower && end < count && c->pairs.points[end].alpha == c->pairs.points[first].alpha) end++;
     TRY(remove_heavy_span(c, k, &sketch, first, end - first, &G, noise));
   }
-  return gradient_errors(c, &k->gauge, &G, noise, errors);
+  return gradient_errors(c, &k->norms, &G, noise, errors);
 }
 
 /* The whole gradient may be small enough as it is. It also decides where there is no room to span the heavy
  * rows. */
-static PetscErrorCode test_cut(const claim *c, const first_pass *f, const cut *k, double *errors)
+static PetscErrorCode test_cut(const candidates *c, const first_pass *f, const cut *k, double *errors)
 {
   const int64_t count = c->pairs.count;
   SCRATCH(double, whole, count);
   SCRATCH(double, beside, count);
-  TRY(gradient_errors(c, &k->gauge, f->gradients, NULL, whole));
+  TRY(gradient_errors(c, &k->norms, f->gradients, NULL, whole));
   bool doubtful = false;
   for (int64_t t = 0; t < count; t++) doubtful |= is_tikhonov(c, c->pairs.points[t]) && whole[t] > clean;
   if (!doubtful) return OK;
@@ -211,7 +212,7 @@ static PetscErrorCode test_cut(const claim *c, const first_pass *f, const cut *k
 
 /* A minority of light rows is not tested if the rest are too many to span, or if a large run has resolved it.
  */
-PetscErrorCode check_light_rows(const claim *c, const first_pass *f, double *errors)
+PetscErrorCode check_light_rows(const candidates *c, const first_pass *f, double *errors)
 {
   const bool small = pivoting_is_cheap(c->e->A->rows->size, c->e->A->columns->size);
   for (double size = c->e->scales.heaviest;;) {
@@ -221,7 +222,7 @@ PetscErrorCode check_light_rows(const claim *c, const first_pass *f, double *err
     TRY(count_rows(&c->e->scales.rows, &k));
     if (k.heavy >= k.light && !has_room(c, &k)) return OK;
     if (k.heavy >= k.light && size > c->resolved_size && !small) continue;
-    TRY(make_gauge(c, f, &k));
+    TRY(cap_heavy_rows(c, f, &k));
     TRY(test_cut(c, f, &k, errors));
   }
 }

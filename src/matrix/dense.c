@@ -159,18 +159,19 @@ PetscErrorCode tikho_matrix_from_rows(MPI_Comm callers, int64_t local_rows, int6
                                       const double *values, matrix **out)
 {
   MPI_Comm comm;
-  PetscContainer anchor;
-  TRY(communicator_duplicate(callers, &comm, &anchor));
-  return matrix_take_anchor(matrix_borrow_rows(comm, local_rows, columns, values, out), anchor, out);
+  PetscContainer comm_holder;
+  TRY(communicator_duplicate(callers, &comm, &comm_holder));
+  return matrix_keep_communicator(matrix_borrow_rows(comm, local_rows, columns, values, out), comm_holder,
+                                  out);
 }
 
 PetscErrorCode tikho_matrix_from_constant(MPI_Comm callers, double value, matrix **out)
 {
   MPI_Comm comm;
-  PetscContainer anchor;
-  TRY(communicator_duplicate(callers, &comm, &anchor));
+  PetscContainer comm_holder;
+  TRY(communicator_duplicate(callers, &comm, &comm_holder));
   EVEN_LAYOUT(rows, comm, 1);
   SCRATCH_BLOCK(constant, rows, 1);
   constant.values[0] = value;
-  return matrix_take_anchor(matrix_from_block(&constant, out), anchor, out);
+  return matrix_keep_communicator(matrix_from_block(&constant, out), comm_holder, out);
 }

@@ -14,10 +14,10 @@ PetscErrorCode matrix_create(const matrix_kind *kind, tikho_storage storage, con
   return OK;
 }
 
-PetscErrorCode matrix_take_anchor(PetscErrorCode outcome, PetscContainer anchor, matrix **out)
+PetscErrorCode matrix_keep_communicator(PetscErrorCode outcome, PetscContainer comm_holder, matrix **out)
 {
-  if (outcome == OK) (*out)->anchor = anchor;
-  if (outcome == TIKHO_ERR_INPUT) TRY(PetscContainerDestroy(&anchor));
+  if (outcome == OK) (*out)->comm_holder = comm_holder;
+  if (outcome == TIKHO_ERR_INPUT) TRY(PetscContainerDestroy(&comm_holder));
   return outcome;
 }
 
@@ -27,7 +27,7 @@ PetscErrorCode tikho_matrix_destroy(matrix **A)
   if ((*A)->kind->destroy) TRY((*A)->kind->destroy((*A)->data));
   layout_destroy(&(*A)->rows);
   layout_destroy(&(*A)->columns);
-  TRY(PetscContainerDestroy(&(*A)->anchor));
+  TRY(PetscContainerDestroy(&(*A)->comm_holder));
   FREE(*A);
   return OK;
 }

@@ -44,16 +44,16 @@ struct tikho_matrix {
   bool borrowed;   /* the caller holds its values or computes its products, and so may change it */
   uint64_t recipe; /* if we computed its entries, whose last bits vary with the CPU and the process count: a
                       hash of what they were computed from; else 0 */
-  PetscContainer anchor; /* in one from a public constructor: keeps our duplicate communicator alive */
+  PetscContainer comm_holder; /* in one from a public constructor: keeps our duplicate communicator alive */
 };
 
 /* For the author of a kind. The matrix takes over data; NULL columns are split evenly from n. */
 PetscErrorCode matrix_create(const matrix_kind *kind, tikho_storage storage, const layout *rows,
                              const layout *columns, int64_t n, int64_t nonzeros, void *data, matrix **out);
 
-/* Ends a public constructor that began with communicator_duplicate. The new matrix takes over the anchor,
+/* Ends a public constructor that began with communicator_duplicate. The new matrix takes over the holder,
  * which a refusal releases instead. Returns the outcome. */
-PetscErrorCode matrix_take_anchor(PetscErrorCode outcome, PetscContainer anchor, matrix **out);
+PetscErrorCode matrix_keep_communicator(PetscErrorCode outcome, PetscContainer comm_holder, matrix **out);
 
 /* A dense matrix that takes over the block, and zeroes the caller's struct. Not collective. */
 PetscErrorCode matrix_from_block(block *values, matrix **out);

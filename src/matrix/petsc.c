@@ -134,17 +134,17 @@ PetscErrorCode tikho_matrix_from_petsc(Mat A, matrix **out)
 {
   if (!A) return refuse("the Mat is NULL");
   MPI_Comm comm;
-  PetscContainer anchor;
-  TRY(communicator_duplicate(PetscObjectComm((PetscObject)A), &comm, &anchor));
-  return matrix_take_anchor(convert(comm, A, out), anchor, out);
+  PetscContainer comm_holder;
+  TRY(communicator_duplicate(PetscObjectComm((PetscObject)A), &comm, &comm_holder));
+  return matrix_keep_communicator(convert(comm, A, out), comm_holder, out);
 }
 
 PetscErrorCode tikho_matrix_from_vec(Vec v, matrix **out)
 {
   if (!v) return refuse("the Vec is NULL");
   MPI_Comm comm;
-  PetscContainer anchor;
-  TRY(communicator_duplicate(PetscObjectComm((PetscObject)v), &comm, &anchor));
+  PetscContainer comm_holder;
+  TRY(communicator_duplicate(PetscObjectComm((PetscObject)v), &comm, &comm_holder));
   PetscInt count;
   const double *values;
   SCOPED(layout_destroy) layout *rows = NULL;
@@ -152,7 +152,7 @@ PetscErrorCode tikho_matrix_from_vec(Vec v, matrix **out)
   TRY(layout_from_count(comm, count, &rows));
   TRY(VecGetArrayRead(v, &values));
   TRY(copy_column_major(rows, 1, values, count, out));
-  return matrix_take_anchor(VecRestoreArrayRead(v, &values), anchor, out);
+  return matrix_keep_communicator(VecRestoreArrayRead(v, &values), comm_holder, out);
 }
 
 static PetscErrorCode copy_column(MPI_Comm comm, const tikho_array *array, int64_t column, Vec v)
@@ -181,10 +181,10 @@ PetscErrorCode tikho_array_to_vec(const tikho_array *array, int64_t column, Vec 
 {
   if (!array || !v) return refuse("the array or the Vec is NULL");
   MPI_Comm comm;
-  PetscContainer anchor;
-  TRY(communicator_duplicate(PetscObjectComm((PetscObject)v), &comm, &anchor));
+  PetscContainer comm_holder;
+  TRY(communicator_duplicate(PetscObjectComm((PetscObject)v), &comm, &comm_holder));
   const PetscErrorCode outcome = copy_column(comm, array, column, v);
-  if (!is_fault(outcome)) TRY(PetscContainerDestroy(&anchor));
+  if (!is_fault(outcome)) TRY(PetscContainerDestroy(&comm_holder));
   return outcome;
 }
 

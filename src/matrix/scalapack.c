@@ -92,7 +92,7 @@ PetscErrorCode tikho_matrix_from_scalapack(MPI_Comm callers, const int descripto
                                            tikho_matrix **out)
 {
   MPI_Comm comm;
-  PetscContainer anchor;
-  TRY(communicator_duplicate(callers, &comm, &anchor));
-  return matrix_take_anchor(copy_matrix(comm, descriptor, local, out), anchor, out);
+  PetscContainer comm_holder;
+  TRY(communicator_duplicate(callers, &comm, &comm_holder));
+  return matrix_keep_communicator(copy_matrix(comm, descriptor, local, out), comm_holder, out);
 }

@@ -10,14 +10,14 @@ static int free_duplicate(MPI_Comm inner, int key, void *attribute, void *contex
   return outcome;
 }
 
-PetscErrorCode communicator_duplicate(MPI_Comm callers, MPI_Comm *own, PetscContainer *anchor)
+PetscErrorCode communicator_duplicate(MPI_Comm callers, MPI_Comm *own, PetscContainer *comm_holder)
 {
   static int key = MPI_KEYVAL_INVALID;
   if (callers == MPI_COMM_NULL) return refuse("the communicator is MPI_COMM_NULL");
   if (key == MPI_KEYVAL_INVALID)
     TRY_MPI(MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, free_duplicate, &key, NULL));
-  TRY(PetscContainerCreate(callers, anchor));
-  MPI_Comm inner = PetscObjectComm((PetscObject)*anchor), *duplicate;
+  TRY(PetscContainerCreate(callers, comm_holder));
+  MPI_Comm inner = PetscObjectComm((PetscObject)*comm_holder), *duplicate;
   int cached;
   TRY_MPI(MPI_Comm_get_attr(inner, key, (void *)&duplicate, &cached));
   if (!cached) {

@@ -1,8 +1,8 @@
 #include "problem/inputs.h"
 
 #include "matrix/given.h"
+#include "problem/operator_checks.h"
 #include "problem/penalty.h"
-#include "problem/probes.h"
 
 enum { SEVERAL = 1, CONSTANT = 2, UNBOUNDED = 4 }; /* what may stand where one vector is expected */
 
@@ -33,10 +33,18 @@ static PetscErrorCode check_values(const block *b, const char *name, bool unboun
 
 static PetscErrorCode check_matrix(const matrix *A, const char *name)
 {
-  if (A->storage == TIKHO_MATRIX_FREE) return A->borrowed ? probes_check_adjoint(A, name) : OK;
+  if (A->storage == TIKHO_MATRIX_FREE) return A->borrowed ? check_adjoint(A, name) : OK;
   value_check c = {.name = name, .first_row = A->rows->first};
   const PetscErrorCode visited = matrix_visit_rows(A, check_row, &c);
   return agree(matrix_comm(A), visited ? visited : c.outcome);
+}
+
+static PetscErrorCode check_communicator(const matrix *M, const char *name, const matrix *A)
+{
+  int same = MPI_IDENT;
+  if (M) TRY_MPI(MPI_Comm_compare(matrix_comm(M), matrix_comm(A), &same));
+  if (same == MPI_IDENT || same == MPI_CONGRUENT) return OK;
+  return refuse("%s and A are on different communicators", name);
 }
 
 static PetscErrorCode check_communicators(const tikho_problem *p)
@@ -44,12 +52,9 @@ static PetscErrorCode check_communicators(const tikho_problem *p)
   for (int i = 0; i < given_count(p); i++) {
     const char *name;
     const matrix *M = given_matrix(p, i, &name);
-    int same = MPI_IDENT;
-    if (M) TRY_MPI(MPI_Comm_compare(matrix_comm(M), matrix_comm(p->A), &same));
-    if (same != MPI_IDENT && same != MPI_CONGRUENT)
-      return refuse("%s and A are on different communicators", name);
+    TRY(check_communicator(M, name, p->A));
   }
-  return OK;
+  return check_communicator(p->start, "the start", p->A);
 }
 
 static PetscErrorCode fill(const layout *l, double value, block *out)
@@ -121,10 +126,27 @@ static PetscErrorCode take_holdout(const tikho_problem *p, inputs *in)
                   p->A->columns->size);
   if (!A->rows->size) return refuse("the held-out matrix has no rows");
   TRY(check_matrix(A, "the held-out matrix"));
-  TRY(take(p->holdout_B, "the held-out b", A->rows, "held-out rows", SEVERAL, &in->holdout_B));
-  if (in->holdout_B.width != in->B.width)
-    return refuse("the held-out b has %" PRId64 " targets, but b has %" PRId64, in->holdout_B.width,
-                  in->B.width);
+  return take(p->holdout_B, "the held-out b", A->rows, "held-out rows", SEVERAL, &in->holdout_B);
+}
+
+static PetscErrorCode check_target_count(const inputs *in, int64_t targets)
+{
+  if (in->truth.width > 1 && in->truth.width != targets)
+    return refuse("the truth has %" PRId64 " columns, but b has %" PRId64, in->truth.width, targets);
+  if (in->holdout_A && in->holdout_B.width != targets)
+    return refuse("the held-out b has %" PRId64 " targets, but b has %" PRId64, in->holdout_B.width, targets);
+  return OK;
+}
+
+PetscErrorCode inputs_set_targets(inputs *in, const matrix *B)
+{
+  EMPTY_BLOCK(targets);
+  if (!B) return refuse("b is NULL");
+  TRY(agree(matrix_comm(in->A), check_communicator(B, "b", in->A)));
+  TRY(take(B, "b", in->A->rows, "rows of A", SEVERAL, &targets));
+  TRY(check_target_count(in, targets.width));
+  if (in->start.width > 1 && in->start.width != targets.width) block_destroy(&in->start);
+  block_replace(&in->B, &targets);
   return OK;
 }
 
@@ -147,10 +169,12 @@ PetscErrorCode inputs_create(const tikho_problem *p, inputs *in)
   TRY(take(p->prior, "the prior", columns, "columns of A", CONSTANT, &in->prior));
   TRY(take(p->model, "the model to recover", columns, "columns of A", CONSTANT, &in->model));
   TRY(take(p->truth, "the truth", columns, "columns of A", SEVERAL, &in->truth));
-  if (in->truth.width > 1 && in->truth.width != in->B.width)
-    return refuse("the truth has %" PRId64 " columns, but b has %" PRId64, in->truth.width, in->B.width);
+  TRY(take(p->start, "the start", columns, "columns of A", SEVERAL | CONSTANT, &in->start));
+  if (in->start.width > 1 && in->start.width != in->B.width)
+    return refuse("the start has %" PRId64 " columns, but b has %" PRId64, in->start.width, in->B.width);
   TRY(take_bounds(p, in));
   TRY(take_holdout(p, in));
+  TRY(check_target_count(in, in->B.width));
   for (int t = 0; p->penalty && t < p->penalty_terms; t++) {
     char name[48] = "the penalty";
     if (p->penalty_terms > 1) snprintf(name, sizeof name, "term %d of the penalty", t + 1);
@@ -162,8 +186,8 @@ PetscErrorCode inputs_create(const tikho_problem *p, inputs *in)
 
 PetscErrorCode inputs_destroy(inputs *in)
 {
-  block *blocks[] = {&in->B,     &in->weights, &in->prior, &in->lower,    &in->upper,
-                     &in->truth, &in->model,   &in->folds, &in->holdout_B};
+  block *blocks[] = {&in->B,     &in->weights, &in->prior, &in->lower,     &in->upper,
+                     &in->truth, &in->model,   &in->folds, &in->holdout_B, &in->start};
   for (int i = 0; i < LENGTH(blocks); i++) block_destroy(blocks[i]);
   return tikho_matrix_destroy(&in->L);
 }

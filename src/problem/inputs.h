@@ -17,6 +17,7 @@ typedef struct {
   block prior, lower, upper; /* both bounds, or neither */
   bool prior_apart;          /* the prior is too large to be subtracted from x, and stays in the equations */
   block truth, model;
+  block start; /* one column, or one for each target */
   block folds;
   const matrix *holdout_A;
   block holdout_B;
@@ -25,6 +26,9 @@ typedef struct {
 
 PetscErrorCode inputs_create(const tikho_problem *p, inputs *in);
 PetscErrorCode inputs_destroy(inputs *in);
+
+/* Replaces B, unless it is refused. A start with another number of columns is dropped. */
+PetscErrorCode inputs_set_targets(inputs *in, const matrix *B);
 
 /* What stands for the inputs in a checkpoint of release 0.1.0. Later ones hold given_digest. */
 PetscErrorCode inputs_fingerprint(const inputs *in, uint64_t *fingerprint);

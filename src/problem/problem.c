@@ -107,9 +107,8 @@ static PetscErrorCode make_targets(problem *p, int64_t width)
   return OK;
 }
 
-/* Solutions are linear in b, so a model's data and an ensemble's noise ride along as more right-hand
- * sides. */
-static PetscErrorCode add_passengers(problem *p, int64_t noise_columns, uint64_t seed)
+/* Solutions are linear in b, so a model's data and an ensemble's noise are further right-hand sides. */
+static PetscErrorCode add_model_and_noise(problem *p, int64_t noise_columns, uint64_t seed)
 {
   if (p->in->model.values) {
     EMPTY_BLOCK(model);
@@ -146,32 +145,53 @@ static PetscErrorCode add_truth(problem *p)
   return OK;
 }
 
+static PetscErrorCode add_targets(problem *p, int64_t noise_columns, uint64_t seed)
+{
+  p->targets = p->e.targets = p->in->B.width;
+  TRY(make_targets(p, problem_first_noise_column(p) + noise_columns));
+  TRY(add_model_and_noise(p, noise_columns, seed));
+  TRY(add_prior(p));
+  return add_truth(p);
+}
+
+static void destroy_targets(problem *p)
+{
+  block_destroy(&p->e.B);
+  block_destroy(&p->e.truth);
+  block_destroy(&p->e.prior);
+  free_scratch(&p->target_means);
+}
+
+PetscErrorCode problem_set_targets(problem *p, int64_t noise_columns, uint64_t seed)
+{
+  problem next = *p;
+  next.e.B = next.e.truth = next.e.prior = (block){0};
+  next.target_means = NULL;
+  const PetscErrorCode outcome = add_targets(&next, noise_columns, seed);
+  destroy_targets(outcome ? &next : p);
+  if (!outcome) *p = next;
+  return outcome;
+}
+
 PetscErrorCode problem_create(const inputs *in, const block *weights, int64_t noise_columns, uint64_t seed,
                               problem *p)
 {
-  *p = (problem){
-      .in = in,
-      .targets = in->B.width,
-      .e = {.targets = in->B.width, .L = in->L, .centred = in->intercept, .standardised = in->standardize}};
+  *p = (problem){.in = in, .e = {.L = in->L, .centred = in->intercept, .standardised = in->standardize}};
   memcpy(p->e.shape, in->shape, sizeof in->shape);
   TRY(weigh_rows(p, weights));
   TRY(make_operand(p, weights));
-  TRY(make_targets(p, problem_first_noise_column(p) + noise_columns));
-  TRY(add_passengers(p, noise_columns, seed));
-  TRY(add_prior(p));
-  return add_truth(p);
+  return add_targets(p, noise_columns, seed);
 }
 
 PetscErrorCode problem_destroy(problem *p)
 {
   TRY(tikho_matrix_destroy(&p->e.A));
-  block *blocks[] = {&p->e.B,          &p->e.column_norms, &p->e.truth,      &p->e.reflectors,
-                     &p->e.centre,     &p->mean,           &p->centres,      &p->e.prior,
+  block *blocks[] = {&p->e.column_norms, &p->e.reflectors, &p->e.centre, &p->mean, &p->centres,
                      &p->column_scale, &p->root_weights,   &p->operand_scale};
   for (int i = 0; i < LENGTH(blocks); i++) block_destroy(blocks[i]);
+  destroy_targets(p);
   scales_destroy(&p->e.scales);
   FREE(p->e.row_scale);
   FREE(p->groups);
-  FREE(p->target_means);
   return OK;
 }

@@ -29,6 +29,10 @@ PetscErrorCode problem_create(const inputs *in, const block *weights, int64_t no
                               problem *p);
 PetscErrorCode problem_destroy(problem *p);
 
+/* Remakes all that depends on the inputs' B, and keeps the equations' A and L. A refusal leaves p as it was,
+ * for the caller to put the old B back in the inputs. */
+PetscErrorCode problem_set_targets(problem *p, int64_t noise_columns, uint64_t seed);
+
 /* In place, from the user's x to y, and back. Not collective. */
 void problem_enter(const problem *p, block *X);
 void problem_leave(const problem *p, block *Y);

@@ -48,8 +48,8 @@ PetscErrorCode tikho_create(const tikho_problem *given, const tikho_options *opt
   NEW(s, 1);
   *s = (solver){
       .comm = matrix_comm(given->A), .given = *given, .options = options ? *options : (tikho_options){0}};
-  s->anchor = given->A->anchor;
-  TRY(PetscObjectReference((PetscObject)s->anchor));
+  s->comm_holder = given->A->comm_holder;
+  TRY(PetscObjectReference((PetscObject)s->comm_holder));
   TRY(copy_penalty(&s->given));
   const PetscErrorCode outcome = set_up(s);
   if (outcome == TIKHO_ERR_INPUT) TRY(tikho_destroy(&s));
@@ -86,7 +86,7 @@ static PetscErrorCode tear_down(solver *s)
   TRY(inputs_destroy(&s->in));
   for (int i = 0; s->snapshots && i < given_count(&s->given); i++) snapshot_destroy(&s->snapshots[i]);
   FREE(s->snapshots);
-  *s = (solver){.comm = s->comm, .anchor = s->anchor, .given = s->given, .options = s->options};
+  *s = (solver){.comm = s->comm, .comm_holder = s->comm_holder, .given = s->given, .options = s->options};
   return OK;
 }
 
@@ -98,7 +98,7 @@ PetscErrorCode tikho_destroy(solver **pointer)
   for (int t = 0; s->given.penalty && t < s->given.penalty_terms; t++)
     free_scratch((void *)&s->given.penalty[t].name);
   free_scratch((void *)&s->given.penalty);
-  TRY(PetscContainerDestroy(&s->anchor));
+  TRY(PetscContainerDestroy(&s->comm_holder));
   FREE(*pointer);
   return OK;
 }

@@ -1,7 +1,7 @@
 /* The solver's state, shared by the steps of a sweep:  search (which judges), then answer, then extras. */
 #pragma once
 
-#include "problem/probes.h"
+#include "problem/operator_checks.h"
 #include "routes/bounds.h"
 #include "solver/plan.h"
 #include "validate/folds.h"
@@ -58,9 +58,9 @@ typedef struct {
 
 struct tikho_solver {
   MPI_Comm comm;
-  PetscContainer anchor; /* of comm, or NULL */
-  tikho_problem given;   /* with its own copy of the penalty's terms */
-  snapshot *snapshots;   /* of each borrowed matrix in it, by given_matrix's index; NULL unless set up */
+  PetscContainer comm_holder; /* of comm, or NULL */
+  tikho_problem given;        /* with its own copy of the penalty's terms */
+  snapshot *snapshots;        /* of each borrowed matrix in it, by given_matrix's index; NULL unless set up */
   tikho_options options;
   inputs in;
   problem problem;

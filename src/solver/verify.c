@@ -29,16 +29,17 @@ static PetscErrorCode find_errors(const solver *s, trial *t)
   const solutions *x = t->x;
   const equations *e = &s->problem.e;
   const tikho_outline outline = matrix_outline(e->A);
-  const claim c = {.e = e,
-                   .B = x->B,
-                   .lower = x->lower,
-                   .upper = x->upper,
-                   .pairs = x->pairs,
-                   .X = x->Y,
-                   .spare_bytes = demand_spare_bytes(&s->plan.demand, &outline) / 2,
-                   .spare_flops = s->plan.method->direct ? INFINITY : iterative_flops,
-                   .resolved_size = resolved_size(s, x)};
-  TRY(check_claim(&c, t->errors, x->residuals));
+  const candidates c = {.e = e,
+                        .B = x->B,
+                        .lower = x->lower,
+                        .upper = x->upper,
+                        .pairs = x->pairs,
+                        .X = x->Y,
+                        .batch = batch_width(e->A),
+                        .spare_bytes = demand_spare_bytes(&s->plan.demand, &outline) / 2,
+                        .spare_flops = s->plan.method->direct ? INFINITY : iterative_flops,
+                        .resolved_size = resolved_size(s, x)};
+  TRY(check_optimality(&c, t->errors, x->residuals));
   TRY(problem_cancellation(&s->problem, x->Y, t->cancellation));
   for (int64_t j = 0; j < x->pairs.count; j++)
     t->errors[j] = fmax(t->cancellation[j] * fmax(t->errors[j], t->aimed[j]), s->problem.centring_error);

@@ -1,11 +1,12 @@
-/* Tests of a matrix by its products with random vectors. Collective. */
+/* Checks of a caller's matrix: the adjoint test, and snapshots that show whether it has changed. Collective.
+ */
 #pragma once
 
 #include "matrix/matrix.h"
 
 /* Refuses a matrix whose products are not finite, or whose transposed product is not the adjoint of the
  * other. Columns and rows of any size count alike, and the products may be rounded to single precision. */
-PetscErrorCode probes_check_adjoint(const matrix *A, const char *name);
+PetscErrorCode check_adjoint(const matrix *A, const char *name);
 
 /* What a matrix looked like at one time: a digest of its entries, or else some of its products. */
 typedef struct {

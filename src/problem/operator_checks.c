@@ -1,4 +1,4 @@
-#include "problem/probes.h"
+#include "problem/operator_checks.h"
 
 #include "matrix/digest.h"
 #include "parallel/random.h"
@@ -105,7 +105,7 @@ static PetscErrorCode refuse_adjoint(const char *name, adjoint_errors e)
       name, e.mismatch);
 }
 
-PetscErrorCode probes_check_adjoint(const matrix *A, const char *name)
+PetscErrorCode check_adjoint(const matrix *A, const char *name)
 {
   const double always_allowed = 1e-6, never_allowed = 1e-3, margin = 30; /* the last, over the rounding */
   SCOPED(probe_destroy) probe x = {0};
