@@ -115,7 +115,8 @@ typedef struct {
 typedef enum { TIKHO_CONTINUE, TIKHO_SAVE, TIKHO_STOP /* saves first */ } tikho_action;
 
 typedef struct {
-  const char *phase; /* "reduce", "validate", "sweep" or "expand" */
+  /* "reduce", "validate", "sweep", "expand", "bounds", "uncertainty", "recover", "ensemble" or "solutions" */
+  const char *phase;
   int64_t iterations;
   double fraction; /* of the phase, estimated; NaN when unknown */
 } tikho_progress;
@@ -169,6 +170,7 @@ typedef struct {
   tikho_storage storage;
   int processes;
   bool intercept, standardize, penalty /* other than the identity */, bounds, holdout, svd;
+  bool folds, start; /* the problem has labels of folds; a first guess */
 } tikho_outline;
 
 typedef struct {
@@ -267,6 +269,10 @@ TIKHO_API PetscErrorCode tikho_create(const tikho_problem *problem, const tikho_
  * If a referenced Mat or borrowed rows have changed, it starts again from their new values. */
 TIKHO_API PetscErrorCode tikho_sweep(tikho_solver *solver, const tikho_grid *grid,
                                      const tikho_result **result);
+/* Replaces A, or B, or both; NULL keeps one. With the same A, a finished reduction serves the new targets,
+ * of which there may be any number. A new A has the shape of the old, and the last x becomes the start.
+ * The last result ends here. After a refusal the solver still borrows the old matrices. */
+TIKHO_API PetscErrorCode tikho_update(tikho_solver *solver, const tikho_matrix *A, const tikho_matrix *B);
 /* After a sweep: a column of x for each pair of target and point, owned by the solver until the next call.
  * Each is checked: a point of the sweep that falls short is marked so in the result, and any other is
  * refused. This and tikho_svd are refused if a matrix has changed since that sweep. */

@@ -84,8 +84,9 @@ static PetscErrorCode write_path(job *j)
   SCRATCH(int64_t, targets, batch);
   SCRATCH(tikho_point, points, batch);
   for (int64_t first = 0; first < rows; first += batch) {
-    watch_show(&j->watch, "path", 0, (double)first / (double)rows);
     const int64_t count = min64(batch, rows - first);
+    j->watch.done = (double)first / (double)rows;
+    j->watch.share = (double)count / (double)rows;
     for (int64_t i = 0; i < count; i++) {
       targets[i] = (first + i) / result->point_count;
       points[i] = result->points[(first + i) % result->point_count];

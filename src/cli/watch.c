@@ -99,7 +99,10 @@ void watch_show(watch *w, const char *phase, int64_t iterations, double fraction
 tikho_action watch_monitor(const tikho_progress *progress, void *context)
 {
   watch *w = context;
-  watch_show(w, progress->phase, progress->iterations, progress->fraction);
+  if (w->share > 0)
+    watch_show(w, "path", progress->iterations, w->done + w->share * fmax(0, progress->fraction));
+  else
+    watch_show(w, progress->phase, progress->iterations, progress->fraction);
   if (signalled) return TIKHO_STOP;
   const double now = MPI_Wtime();
   if (w->saving) w->saved = now; /* the time spent saving does not count towards the next checkpoint */

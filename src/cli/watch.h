@@ -7,6 +7,7 @@ typedef struct {
   bool show, terminal, drawn, saving;
   double period; /* between checkpoints */
   double start, saved, next_show;
+  double done, share; /* the part of the path that the library is forming; no share outside the path */
   const char *phase;
   double phase_start, phase_fraction; /* where the estimate of the time left starts from */
 } watch;

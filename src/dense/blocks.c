@@ -58,14 +58,6 @@ PetscErrorCode block_deflate(const block *Q, block *Y, block *coefficients)
   return block_add_product(-1, Q, coefficients, Y);
 }
 
-PetscErrorCode store_new_block(store *s, const char *name, const layout *rows, block *b)
-{
-  int64_t width = b->width;
-  TRY(store_shared(s, "width", &width, sizeof width));
-  if (store_reading(s)) TRY(block_create(rows, width, b));
-  return store_block(s, name, b);
-}
-
 void block_scale_columns(block *b, const double *factors)
 {
   for (int64_t i = 0; i < b->rows->count; i++)

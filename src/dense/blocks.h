@@ -19,8 +19,6 @@ PetscErrorCode block_product_levels(const block *F, orientation op, const block 
 PetscErrorCode block_deflate(const block *Q, block *Y, block *coefficients);
 /* The norm of each column, on every process. */
 PetscErrorCode block_column_norms(const block *b, double *norms);
-/* Writes a block, or makes one on the given rows and reads it. */
-PetscErrorCode store_new_block(store *s, const char *name, const layout *rows, block *b);
 
 /* These are not collective. */
 void block_scale_columns(block *b, const double *factors);

@@ -1,13 +1,26 @@
-/* What every route yields. The solver owns the loop: it advances a fit in bounded steps, evaluates the grid,
- * chooses, and expands. Points and results are in the units of the equations. Every method is collective. */
+/* What every route yields: a fit advances towards a goal in bounded steps, evaluates points, and expands them
+ * into solutions. Points and results are in the units of the equations. Every method is collective, and any
+ * may poll the monitor at a moment when the fit's checkpoint is valid. */
 #pragma once
 
-#include "fit/spectrum.h"
-#include "fit/table.h"
+#include "fit/model.h"
 #include "parallel/block.h"
 #include "store/store.h"
 
 typedef struct fit fit;
+
+/* What a route and its fits offer, beyond solutions at any alpha with L = I. */
+typedef enum {
+  PENALTY_MATRIX = 1 << 0, /* any L */
+  SPECTRUM = 1 << 1,       /* the method `describe`, so that a point costs no solve */
+  TRIPLETS = 1 << 2,       /* singular vectors, and so truncation, and traces without probes */
+  DIRECT = 1 << 3,         /* a factorisation: leverages, gradient steps and the method `uncertainty` */
+  EQUILIBRATION = 1 << 4,  /* an iteration that columns and rows of very different sizes do not mislead */
+  NEW_TARGETS = 1 << 5,    /* the method `retarget` */
+  WARM_START = 1 << 6,     /* the demand's start saves work */
+} capability;
+
+typedef unsigned capabilities;
 
 /* The points that should converge next, for every target. None asks only for enough to know sigma_max. */
 typedef struct {
@@ -24,32 +37,39 @@ typedef struct {
   const tikho_point *points;
 } selection;
 
+/* A hash of the pairs, as the key of a section. Not collective. */
+uint64_t selection_key(const selection *pairs);
+
+/* A method that names a capability is called only if the fit offers that. */
 typedef struct {
   /* Works towards the goal for a short while: a second or so, or one stage of a reduction. How the work is
    * cut into calls must not change the result. *finished: the goal is met, or nothing more can be done. */
   PetscErrorCode (*advance)(fit *f, const fit_goal *goal, bool *finished);
 
-  /* The model of targets from `first`: at least one and at most `count`. Valid until the next call of any
-   * method. NULL when the fit has no spectral model. */
+  /* SPECTRUM: the model of targets from `first`, at least one and at most `count`. Valid until the next call
+   * of any method. */
   PetscErrorCode (*describe)(fit *f, int64_t first, int64_t count, spectrum *out);
 
   /* Runs after the model has filled the table, with CONVERGED at 1, and writes whatever the fit knows
-   * better or alone. What nobody knows stays NaN. May be NULL. */
+   * better or alone. What nobody knows stays NaN. */
   PetscErrorCode (*evaluate)(fit *f, table *t);
 
   /* Fills a column of X, on A's columns, for each pair, and says whether that very column has converged. Any
    * point may come, evaluated before or not. */
   PetscErrorCode (*expand)(fit *f, const selection *wanted, block *X, bool *converged);
 
-  /* Singular vectors, which the fit owns; NULL methods when it has none. U has the model's `count` columns,
+  /* TRIPLETS: singular vectors, which the fit owns. U has the model's `count` columns,
    * then `unpenalised` more that span the image of L's null space. V is for L = I only. */
   PetscErrorCode (*left_vectors)(fit *f, const block **U);
   PetscErrorCode (*right_vectors)(fit *f, const block **V);
 
-  /* For each point, a column of the diagonal of K^+ and of K^+ A^T A, where K = A^T A + alpha L^T L over the
-   * directions that a truncation keeps. NULL when the fit cannot give them exactly. */
-  PetscErrorCode (*spread)(fit *f, int64_t count, const tikho_point *points, block *variance,
-                           block *resolution);
+  /* DIRECT: for each point, a column of the diagonal of K^+ and of K^+ A^T A, where K = A^T A + alpha L^T L
+   * over the directions that a truncation keeps. */
+  PetscErrorCode (*uncertainty)(fit *f, int64_t count, const tikho_point *points, block *variance,
+                                block *resolution);
+
+  /* NEW_TARGETS: the equations have another B, of any width. Keeps what depends on A and L alone. */
+  PetscErrorCode (*retarget)(fit *f);
 
   /* Writes the state between two advances, or reads it into a new fit. */
   PetscErrorCode (*checkpoint)(fit *f, store *s);
@@ -60,6 +80,7 @@ typedef struct {
 /* The head of a route's own struct. Fields are the same on every process, and current after each advance. */
 struct fit {
   const fit_methods *methods;
+  capabilities offers;
   MPI_Comm comm;
   int64_t freedom;     /* the dimension of the data space */
   int64_t unpenalised; /* directions that no filter damps: the rank of A on L's null space, when known */
@@ -76,8 +97,21 @@ struct fit {
   char remark[160];   /* why, if it is not the one planned, or anything else that the plan could not know */
 };
 
-/* Fills the table from the model and the fit's own evaluate, with the points dealt out over processes. */
-PetscErrorCode fit_evaluate(fit *f, table *t);
+/* A further quantity that follows from the spectral model, for a rule to define. */
+typedef struct {
+  quantity which;
+  PetscErrorCode (*fill)(const void *context, const spectrum *s, patch part, table *t); /* not collective */
+  const void *context;
+} spectral_quantity;
+
+/* Fills the table from the model and the fit's own evaluate, with the points dealt out over processes.
+ * `further` may be NULL. */
+PetscErrorCode fit_evaluate(fit *f, const spectral_quantity *further, table *t);
+
+static inline bool fit_offers(const fit *f, capability c)
+{
+  return f->offers & c;
+}
 
 static inline PetscErrorCode fit_destroy(fit **f)
 {

@@ -1,5 +1,7 @@
 #include "fit/grid.h"
 
+#include "parallel/layout.h"
+
 enum {
   MAX_POINTS = 10000000,
   PER_DECADE = 8,       /* when a point costs O(n) */
@@ -152,6 +154,15 @@ static int ascending(const void *left, const void *right)
                               : (a->place > b->place) - (a->place < b->place);
 }
 
+static PetscErrorCode allocate(int64_t strengths, int64_t ranks, grid *g)
+{
+  *g = (grid){.strengths = strengths, .ranks = ranks, .count = strengths * ranks};
+  NEW(g->points, g->count);
+  NEW(g->shown, g->count);
+  NEW(g->place, g->count);
+  return OK;
+}
+
 PetscErrorCode grid_create(const tikho_grid *w, const grid_basis *b, grid *g)
 {
   const bool stepped = grid_axes(w) == STEPS_AXIS;
@@ -165,10 +176,7 @@ PetscErrorCode grid_create(const tikho_grid *w, const grid_basis *b, grid *g)
   qsort(strengths.ticks, (size_t)strengths.count, sizeof(tick), ascending);
   qsort(ranks.ticks, (size_t)ranks.count, sizeof(tick), ascending);
 
-  *g = (grid){.strengths = strengths.count, .ranks = ranks.count, .count = strengths.count * ranks.count};
-  NEW(g->points, g->count);
-  NEW(g->shown, g->count);
-  NEW(g->place, g->count);
+  TRY(allocate(strengths.count, ranks.count, g));
   for (int64_t i = 0; i < g->count; i++) {
     const tick strength = strengths.ticks[stepped ? i / g->ranks : g->strengths - 1 - i / g->ranks],
                rank = ranks.ticks[i % g->ranks];
@@ -179,6 +187,19 @@ PetscErrorCode grid_create(const tikho_grid *w, const grid_basis *b, grid *g)
     g->points[i].alpha = scaled_alpha(point.alpha, b->alpha_factor);
   }
   return OK;
+}
+
+PetscErrorCode grid_share(MPI_Comm comm, grid *g)
+{
+  int64_t sizes[] = {g->strengths, g->ranks};
+  TRY(broadcast_bytes(comm, sizes, sizeof sizes));
+  if (sizes[0] != g->strengths || sizes[1] != g->ranks) {
+    grid_destroy(g);
+    TRY(allocate(sizes[0], sizes[1], g));
+  }
+  TRY(broadcast_bytes(comm, g->points, g->count * (int64_t)sizeof *g->points));
+  TRY(broadcast_bytes(comm, g->shown, g->count * (int64_t)sizeof *g->shown));
+  return broadcast_bytes(comm, g->place, g->count * (int64_t)sizeof *g->place);
 }
 
 void grid_destroy(grid *g)

@@ -1,5 +1,5 @@
 /* The points of a sweep: strengths (alpha, or gradient steps) by truncation ranks, ranks fastest. Along both,
- * regularisation falls. Nothing here is collective. */
+ * regularisation falls. Only grid_share is collective. */
 #pragma once
 
 #include "fit/spectrum.h"
@@ -34,6 +34,8 @@ bool grid_automatic(const tikho_grid *wanted);
 int64_t grid_size(const tikho_grid *wanted, int64_t max_rank);
 
 PetscErrorCode grid_create(const tikho_grid *w, const grid_basis *b, grid *g);
+/* Replaces every process's grid by the first one's, which rounding may have made different. */
+PetscErrorCode grid_share(MPI_Comm comm, grid *g);
 void grid_destroy(grid *g);
 
 /* The equations' alpha for the user's. Past the cap every filter is zero, and squares would overflow. */

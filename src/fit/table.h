@@ -31,8 +31,6 @@ typedef unsigned quantity_set;
 
 typedef struct {
   quantity_set wanted;
-  double noise_variance; /* what the user believes, as evidence for RISK; or 0 */
-  double column_span;    /* the largest norm of a column over the smallest, likewise; or 0 */
   int64_t first_target, targets, point_count;
   const tikho_point *points;  /* borrowed */
   double *values[QUANTITIES]; /* targets x point_count, NaN until evaluated; NULL if not wanted */

@@ -7,6 +7,17 @@ uint64_t random_stream(uint64_t seed, const char *purpose)
   return stream;
 }
 
+uint64_t hash_numbers(uint64_t hash, int64_t count, const double *values)
+{
+  hash = random_bits(hash, count);
+  for (int64_t i = 0; i < count; i++) {
+    uint64_t bits;
+    memcpy(&bits, &values[i], sizeof bits);
+    hash = mix_bits(hash ^ bits);
+  }
+  return hash;
+}
+
 double random_uniform(uint64_t stream, int64_t index)
 {
   return ((double)(random_bits(stream, index) >> 12) + 0.5) * 0x1p-52;

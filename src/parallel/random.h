@@ -21,6 +21,9 @@ static inline uint64_t random_bits(uint64_t stream, int64_t index)
 /* An independent stream for each seed and purpose. */
 uint64_t random_stream(uint64_t seed, const char *purpose);
 
+/* Folds the bits of some numbers into a hash. */
+uint64_t hash_numbers(uint64_t hash, int64_t count, const double *values);
+
 double random_uniform(uint64_t stream, int64_t index); /* in (0, 1) */
 double random_normal(uint64_t stream, int64_t index);
 double random_sign(uint64_t stream, int64_t index);

@@ -4,7 +4,7 @@
 #include "routes/route.h"
 
 typedef struct {
-  block variance, resolution;             /* as fit_methods.spread defines them */
+  block variance, resolution;             /* as fit_methods.uncertainty defines them */
   block variance_error, resolution_error; /* their standard errors */
 } spread_estimate;
 

@@ -10,7 +10,7 @@
 #include <libgen.h>
 #include <unistd.h>
 
-enum { FORMAT_VERSION = 1, WORD = sizeof(uint64_t) };
+enum { FORMAT_VERSION = 2, WORD = sizeof(uint64_t) };
 static const char MAGIC[WORD] = "tikhock";
 
 typedef struct {
@@ -133,30 +133,34 @@ PetscErrorCode store_create(MPI_Comm comm, const char *path, uint64_t fingerprin
   return outcome;
 }
 
-static PetscErrorCode read_header(store *s, uint64_t fingerprint)
+static PetscErrorCode read_header(store *s)
 {
   const header *h = &s->header;
   TRY(agree(s->comm, open_file(s, s->path, O_RDONLY)));
   TRY(transfer_common(s, &s->header, 0, sizeof *h));
   if (memcmp(h->magic, MAGIC, WORD) != 0) return refuse_damage(s);
-  if (h->version != FORMAT_VERSION)
-    return refuse("the checkpoint %s is damaged or from another release: its format version is %" PRIu64
+  if (h->version < 1 || h->version > FORMAT_VERSION)
+    return refuse("the checkpoint %s is damaged or from a later release: its format version is %" PRIu64
                   ", not %d",
                   s->path, h->version, FORMAT_VERSION);
   if (h->checksum != checksum(h, 0, offsetof(header, checksum))) return refuse_damage(s);
-  if (h->fingerprint != fingerprint)
-    return refuse("the checkpoint %s was written for other inputs or options", s->path);
   return agree(s->comm, lseek(s->file, 0, SEEK_END) == h->size ? OK : refuse_damage(s));
 }
 
-PetscErrorCode store_open(MPI_Comm comm, const char *path, uint64_t fingerprint, store **out)
+PetscErrorCode store_open(MPI_Comm comm, const char *path, store **out)
 {
   TRY(store_new(comm, path, true, out));
   int absent = (*out)->process == 0 && access(path, F_OK) != 0 && errno == ENOENT;
   TRY(broadcast_bytes(comm, &absent, sizeof absent));
-  const PetscErrorCode outcome = absent ? OK : read_header(*out, fingerprint);
+  const PetscErrorCode outcome = absent ? OK : read_header(*out);
   if (absent || outcome == TIKHO_ERR_INPUT) TRY(store_destroy(out));
   return outcome;
+}
+
+PetscErrorCode store_require(const store *s, uint64_t fingerprint)
+{
+  if (s->header.fingerprint == fingerprint) return OK;
+  return refuse("the checkpoint %s was written for other inputs or options", s->path);
 }
 
 /* The new name outlasts a power cut once its folder is flushed. Not every file system can do that. */
@@ -201,6 +205,11 @@ PetscErrorCode store_destroy(store **s)
 bool store_reading(const store *s)
 {
   return s->reading;
+}
+
+int store_version(const store *s)
+{
+  return (int)s->header.version;
 }
 
 bool store_same_processes(const store *s)
@@ -252,6 +261,17 @@ PetscErrorCode store_block(store *s, const char *name, block *b)
                 (share){b->values, b->rows->first * row, b->rows->count * row, b->rows->size * row, shape});
 }
 
+PetscErrorCode store_new_block(store *s, const char *name, const layout *rows, block *b)
+{
+  int64_t width = b->width;
+  TRY(store_shared(s, "width", &width, sizeof width));
+  if (s->reading) {
+    block_destroy(b);
+    TRY(block_create(rows, width, b));
+  }
+  return store_block(s, name, b);
+}
+
 PetscErrorCode store_local(store *s, const char *name, void *data, size_t bytes)
 {
   if (!store_same_processes(s))
@@ -263,4 +283,17 @@ PetscErrorCode store_local(store *s, const char *name, void *data, size_t bytes)
   TRY_MPI(MPI_Allreduce(&padded, &mine.size, 1, MPI_INT64_T, MPI_SUM, s->comm));
   mine.first -= padded;
   return record(s, name, mine);
+}
+
+PetscErrorCode store_seek(store *s, const char *name, bool *found)
+{
+  for (*found = false; s->position < s->header.size;) {
+    label next;
+    TRY(transfer_common(s, &next, s->position, sizeof next));
+    *found = next.name == random_stream(0, name);
+    if (*found) return OK;
+    if (next.size < 0 || next.size > s->header.size) return refuse_damage(s);
+    s->position += (int64_t)sizeof next + whole_words(next.size);
+  }
+  return OK;
 }

@@ -57,15 +57,16 @@ PetscErrorCode study_open(MPI_Comm comm, const char *journal_path, const char *c
                           uint64_t fingerprint, uint64_t inputs, bool resume)
 {
   store *file = NULL;
-  PetscErrorCode opened = resume ? store_open(comm, checkpoint, fingerprint + inputs, &file) : OK;
-  if (opened == TIKHO_ERR_INPUT && inputs) { /* release 0.1.0 left the inputs out */
-    opened = store_open(comm, checkpoint, fingerprint, &file);
-    if (file && is_first_process(comm))
+  if (resume) TRY(store_open(comm, checkpoint, &file));
+  if (file) {
+    const bool inputs_unknown = inputs && store_version(file) == 1; /* release 0.1.0 left them out */
+    const PetscErrorCode same = store_require(file, inputs_unknown ? fingerprint : fingerprint + inputs);
+    if (!same && inputs_unknown && is_first_process(comm))
       fprintf(stderr, "warning: this study was begun by tikho 0.1.0, so it cannot be told whether the input "
                       "files have changed; if they have, use --overwrite without --resume\n");
+    TRY(store_destroy(&file));
+    return same;
   }
-  TRY(opened);
-  if (file) return store_destroy(&file);
 
   TRY(agree(comm, is_first_process(comm) ? journal_create(journal_path) : OK));
   TRY(store_create(comm, checkpoint, fingerprint + inputs, &file));

@@ -46,17 +46,22 @@ static PetscErrorCode add_pairs(const problem *p, fit *f, const selection *pairs
   return sum_all(f->comm, 2 * pairs->count, (double *)sums);
 }
 
-PetscErrorCode errors_of_rows(const problem *p, fit *f, const tikho_point *points, held_rows held,
-                              prediction_errors *e)
+PetscErrorCode errors_of_rows(const problem *p, fit *f, const tikho_point *points, held_rows held, monitor *m,
+                              int64_t *done, prediction_errors *e)
 {
   const int64_t total = e->targets * e->count, batch = min64(total, batch_width(held.A));
   SCRATCH(int64_t, targets, batch);
   SCRATCH(tikho_point, batch_points, batch);
-  for (int64_t first = 0; first < total; first += batch) {
+  OPEN_SECTION(batches, m, .name = "predictions");
+  while (*done < total) {
+    const int64_t first = *done;
     const selection pairs = {min64(batch, total - first), targets, batch_points};
     for (int64_t j = 0; j < pairs.count; j++)
       targets[j] = (first + j) / e->count, batch_points[j] = points[(first + j) % e->count];
+    section_parts(&batches, first, pairs.count, total);
     TRY(add_pairs(p, f, &pairs, held, e->sums + first));
+    *done += pairs.count;
+    if (*done < total) TRY(monitor_poll(m, f->iterations, 1));
   }
   double totals[2] = {0};
   for (int64_t i = 0; i < held.A->rows->count; i++) {

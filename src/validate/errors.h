@@ -2,6 +2,7 @@
 #pragma once
 
 #include "fit/fit.h"
+#include "monitor/monitor.h"
 #include "problem/problem.h"
 
 /* With e the mean squared error of a part and w its weight, in the units of the equations. */
@@ -32,6 +33,7 @@ typedef struct {
   double unit; /* of an error */
 } held_rows;
 
-/* Adds the errors on those rows of the fit's solutions at the given points, each row as one part. */
-PetscErrorCode errors_of_rows(const problem *p, fit *f, const tikho_point *points, held_rows held,
-                              prediction_errors *e);
+/* Adds the errors on those rows of the fit's solutions at the given points, each row as one part. It goes
+ * on from pair *done of target and point, which it advances. */
+PetscErrorCode errors_of_rows(const problem *p, fit *f, const tikho_point *points, held_rows held, monitor *m,
+                              int64_t *done, prediction_errors *e);

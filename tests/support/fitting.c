@@ -56,7 +56,7 @@ fit *resumed_fit(fit *old, const route *r, const equations *e, const demand *d)
   MUST(store_destroy(&s));
   MUST(fit_destroy(&old));
   MUST(r->create(e, d, &f));
-  MUST(store_open(WORLD, scratch_path("fit"), 1, &s));
+  MUST(store_open(WORLD, scratch_path("fit"), &s));
   MUST(f->methods->checkpoint(f, s));
   MUST(store_destroy(&s));
   return f;
@@ -83,7 +83,7 @@ table evaluated(fit *f, const equations *e, quantity_set wanted, int64_t count, 
 {
   table t;
   MUST(table_create(wanted, 0, e->B.width, count, points, &t));
-  MUST(fit_evaluate(f, &t));
+  MUST(fit_evaluate(f, NULL, &t));
   return t;
 }
 

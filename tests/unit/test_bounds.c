@@ -48,7 +48,7 @@ static double solve(const example *x, double memory, bool matrix_free, bounded_o
   if (matrix_free) e.A->storage = TIKHO_MATRIX_FREE;
   block low = block_of(e.A->columns, 1, doubles(N)), high = block_of(e.A->columns, 1, upper);
   block X = block_of(e.A->columns, 1, start);
-  const demand d = {.tol = 1e-6, .memory = memory, .seed = 1};
+  const demand d = {.tol = 1e-6, .memory.budget = memory, .seed = 1};
   const tikho_point point = at_alpha(0);
   MUST(bounded_solve(&e, &e.B, &low, &high, &d, &(selection){1, &(int64_t){0}, &point}, &X, outcome));
   double *found = whole_block(&X);

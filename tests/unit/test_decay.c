@@ -1,5 +1,5 @@
 /* The rule that `auto` takes when the aim is x: where it must filter, and where it must not. */
-#include "fit/decay.h"
+#include "choose/decay/decay.h"
 #include "support/solving.h"
 
 enum { DRAWS = 100 };

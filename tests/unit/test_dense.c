@@ -5,8 +5,8 @@
 #include <dlfcn.h>
 #include <float.h>
 
-static const demand roomy = {.tol = 1e-6, .memory = 1e12};
-static const demand cramped = {.tol = 1e-6, .memory = 1}; /* condenses whatever is long */
+static const demand roomy = {.tol = 1e-6, .memory.budget = 1e12};
+static const demand cramped = {.tol = 1e-6, .memory.budget = 1}; /* condenses whatever is long */
 
 static void check_orthonormal(const block *vectors, double tolerance)
 {
@@ -353,7 +353,7 @@ static void check_penalised(fit *f, const equations *e, const double *A, int64_t
   for (int64_t j = 0; j < n; j++) variance[j] = K[j * n + j], dof += resolution[j] = R[j * n + j];
   block spread[2];
   for (int i = 0; i < 2; i++) MUST(block_create(e->A->columns, 1, &spread[i]));
-  MUST(f->methods->spread(f, 1, &point, &spread[0], &spread[1]));
+  MUST(f->methods->uncertainty(f, 1, &point, &spread[0], &spread[1]));
   AT_MOST(relative_error(n, whole_block(&spread[0]), variance), 1e-10);
   AT_MOST(relative_error(n, whole_block(&spread[1]), resolution), 1e-9);
   for (int i = 0; i < 2; i++) block_destroy(&spread[i]);
@@ -473,17 +473,17 @@ static demand with_saved_triplets(const reference_svd *svd, int64_t count, doubl
   double *sigma = doubles(count);
   for (int64_t i = 0; i < count; i++) sigma[i] = 8 * svd->sigma[i] * (i ? 1 : distortion);
   demand d = roomy;
-  d.U = matrix_of(svd->m, count, transposed(count, svd->m, transposed(svd->m, svd->count, svd->U)));
-  d.V = matrix_of(svd->n, count, transposed(count, svd->n, svd->Vt));
-  d.sigma = matrix_of(count, 1, sigma);
-  d.svd_scale = 8;
+  d.saved.U = matrix_of(svd->m, count, transposed(count, svd->m, transposed(svd->m, svd->count, svd->U)));
+  d.saved.V = matrix_of(svd->n, count, transposed(count, svd->n, svd->Vt));
+  d.saved.sigma = matrix_of(count, 1, sigma);
+  d.saved.scale = 8;
   return d;
 }
 
 static void release_saved(fit **f, const demand *d)
 {
   MUST(fit_destroy(f));
-  const matrix *all[] = {d->U, d->sigma, d->V};
+  const matrix *all[] = {d->saved.U, d->saved.sigma, d->saved.V};
   for (int i = 0; i < LENGTH(all); i++) MUST(tikho_matrix_destroy((matrix **)&all[i]));
 }
 
@@ -494,13 +494,13 @@ TEST(saved_triplets_are_checked_and_may_be_partial)
   const reference_svd svd = reference_decompose(m, n, A);
   equations e = equations_of(m, n, A, 2, gaussian(2 * m, 5));
   demand d = with_saved_triplets(&svd, n, 1);
-  fit *f = started_fit(&saved_route, &e, &d);
+  fit *f = started_fit(&svd_route, &e, &d);
   assert_true(f->complete);
   check_against_lapack(f, &e, A, 20, 1e-12);
   release_saved(&f, &d);
 
   d = with_saved_triplets(&svd, 10, 1);
-  f = started_fit(&saved_route, &e, &d);
+  f = started_fit(&svd_route, &e, &d);
   table t = evaluated(f, &e, SET(CONVERGED), 3, (tikho_point[]){at_rank(10), at_rank(11), at_alpha(1e-3)});
   CHECK(!f->complete && t.values[CONVERGED][0] == 1 && t.values[CONVERGED][1] + t.values[CONVERGED][2] == 0,
         "%s", f->remark);
@@ -509,7 +509,7 @@ TEST(saved_triplets_are_checked_and_may_be_partial)
 
   bool finished;
   d = with_saved_triplets(&svd, n, 1 + 1e-6);
-  MUST(saved_route.create(&e, &d, &f));
+  MUST(svd_route.create(&e, &d, &f));
   REFUSED(f->methods->advance(f, &(fit_goal){0}, &finished), "does not belong");
   release_saved(&f, &d);
   release_equations(&e);

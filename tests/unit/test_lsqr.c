@@ -2,7 +2,7 @@
 
 #define NORMS (SET(RESIDUAL) | SET(PENALTY) | SET(CONVERGED))
 
-static const demand roomy = {.tol = 1e-6, .memory = 1e9, .seed = 1};
+static const demand roomy = {.tol = 1e-6, .memory.budget = 1e9, .seed = 1};
 
 /* With room for the basis, without, and with few points that are carried along. */
 TEST(tol_holds_on_each_way_to_x)
@@ -16,7 +16,7 @@ TEST(tol_holds_on_each_way_to_x)
     const reference_svd svd = reference_decompose(m, n, A);
     equations e = equations_of(m, n, A, TARGETS, transposed(TARGETS, m, b));
     e.truth = block_of(e.A->columns, 1, truth);
-    const demand d = {.tol = run % 2 ? 1e-4 : 1e-8, .memory = run / 2 == 1 ? 1e4 : 1e9};
+    const demand d = {.tol = run % 2 ? 1e-4 : 1e-8, .memory.budget = run / 2 == 1 ? 1e4 : 1e9};
     fit *f = started_fit(&lsqr_route, &e, &d);
     reach(f, count, points);
     table t = evaluated(f, &e, NORMS | SET(ERROR), count, points);
@@ -60,7 +60,7 @@ TEST(least_squares_stays_out_of_the_null_space)
     const double *A = with_spectrum(M, N, sigma, 1);
     const reference_svd svd = reference_decompose(M, N, A);
     equations e = equations_of(M, N, A, 2, transposed(2, M, b));
-    fit *f = started_fit(&lsqr_route, &e, &(demand){.tol = 1e-6, .memory = 1e9});
+    fit *f = started_fit(&lsqr_route, &e, &(demand){.tol = 1e-6, .memory.budget = 1e9});
     reach(f, LENGTH(points), points);
     AT_MOST(f->error, 1e-6);
     for (int at = 0; at < 4; at++)
@@ -76,7 +76,7 @@ TEST(an_iteration_limit_leaves_small_alphas_unconverged)
 {
   const tikho_point points[] = {at_alpha(10), at_alpha(1e-8)};
   equations e = equations_of(50, 40, with_condition(50, 40, 1e5, 1), 1, gaussian(50, 2));
-  fit *f = started_fit(&lsqr_route, &e, &(demand){.tol = 1e-6, .memory = 1e9, .max_iterations = 15});
+  fit *f = started_fit(&lsqr_route, &e, &(demand){.tol = 1e-6, .memory.budget = 1e9, .max_iterations = 15});
   reach(f, 2, points);
   table t = evaluated(f, &e, NORMS, 2, points);
   CHECK(f->iterations == 15 && t.values[CONVERGED][0] == 1 && t.values[CONVERGED][1] == 0, "%g", f->error);
@@ -96,7 +96,8 @@ TEST(quadrature_gives_traces_and_the_model)
     for (int64_t i = 0; i < n; i++) A[i * n + i] = sigma[i] = pow(1e-3, (double)i / (double)n);
     if (!run) A = with_spectrum(m, n, sigma, 1);
     equations e = equations_of(m, n, A, 1, b);
-    fit *f = started_fit(&lsqr_route, &e, &(demand){.quantities = SET(DOF), .tol = 1e-6, .memory = 1e9});
+    fit *f =
+        started_fit(&lsqr_route, &e, &(demand){.quantities = SET(DOF), .tol = 1e-6, .memory.budget = 1e9});
     reach(f, LENGTH(points), points);
     CHECK((f->iterations > 400) == run, "%d iterations", (int)f->iterations);
     table t = evaluated(f, &e, SET(DOF) | SET(FREEDOM) | SET(DOF_SQUARE) | SET(BEND), LENGTH(points), points);

@@ -4,7 +4,8 @@
 
 enum { M = 160, N = 120 };
 
-static const demand roomy = {.truncation = true, .vectors = true, .tol = 1e-6, .memory = 1e9, .seed = 1};
+static const demand roomy = {
+    .truncation = true, .vectors = true, .tol = 1e-6, .memory.budget = 1e9, .seed = 1};
 
 /* Reaches the point on the SLEPc path, and checks all that the fit then says against LAPACK. */
 static void check_point(int64_t m, int64_t n, const double *A, tikho_point point, double tolerance)
@@ -97,7 +98,8 @@ TEST(a_cutoff_is_reached_and_limits_are_kept)
   CHECK(s.count >= 15 && s.sigma[14] > cutoff && !f->complete, "%d triplets", (int)s.count);
   MUST(fit_destroy(&f));
 
-  const demand tight[] = {{.tol = 1e-6, .memory = 1e3}, {.tol = 1e-6, .memory = 1e9, .max_iterations = 20}};
+  const demand tight[] = {{.tol = 1e-6, .memory.budget = 1e3},
+                          {.tol = 1e-6, .memory.budget = 1e9, .max_iterations = 20}};
   const tikho_point point = at_rank(20);
   for (int i = 0; i < LENGTH(tight); i++) {
     f = started_fit(&partial_route, &e, &tight[i]);

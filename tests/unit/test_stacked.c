@@ -9,7 +9,7 @@
 
 static const quantity_set everything = SET(RESIDUAL) | SET(PENALTY) | SET(CONVERGED) | SET(DOF) |
                                        SET(DOF_SQUARE) | SET(FREEDOM) | SET(CHANGE) | SET(BEND);
-static const demand ordinary = {.tol = 1e-6, .memory = 1e9, .points = 40, .tikhonov = true, .seed = 1};
+static const demand ordinary = {.tol = 1e-6, .memory.budget = 1e9, .points = 40, .tikhonov = true, .seed = 1};
 
 typedef struct {
   int64_t m, n, p;
@@ -132,7 +132,7 @@ TEST(the_tolerance_holds_at_every_alpha_in_any_memory)
   for (int i = 0; i < LENGTH(examples); i++) {
     demand d = ordinary;
     check_solutions(&examples[i], &d, 10, decades(10, 1e3, 1.1), false);
-    d.tol = 1e-2, d.memory = 1e3;
+    d.tol = 1e-2, d.memory.budget = 1e3;
     check_solutions(&examples[i], &d, 3, decades(3, 1, 3), false);
     release(&examples[i]);
   }
@@ -318,7 +318,7 @@ TEST(bounded_solutions_are_optimal_however_the_work_is_dealt)
   for (int variant = 0; variant < 3; variant++) {
     example x = example_of(8, n, with_condition(8, n, 30, 6), variant == 2 ? "identity" : "diff1");
     demand d = ordinary;
-    d.memory = (double[]){1e9, 5e4, 1e3}[variant];
+    d.memory.budget = (double[]){1e9, 5e4, 1e3}[variant];
     block low = block_of(x.e.A->columns, 1, lower), high = block_of(x.e.A->columns, 1, upper);
     block X = block_of(x.e.A->columns, 5, gaussian(5 * n, 7));
     bounded_outcome outcomes[5];

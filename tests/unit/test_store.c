@@ -48,8 +48,9 @@ static PetscErrorCode load(MPI_Comm comm, const char *path, sample *state)
 {
   store *s;
   *state = (sample){0};
-  TRY(store_open(comm, path, FINGERPRINT, &s));
-  const PetscErrorCode outcome = describe(comm, s, state);
+  TRY(store_open(comm, path, &s));
+  PetscErrorCode outcome = store_require(s, FINGERPRINT);
+  if (!outcome) outcome = describe(comm, s, state);
   TRY(store_destroy(&s));
   return outcome;
 }
@@ -91,11 +92,11 @@ TEST(a_missing_file_is_no_error_but_other_inputs_and_records_are)
   store *s;
   int32_t narrow;
   int64_t step;
-  MUST(store_open(WORLD, path, FINGERPRINT, &s));
+  MUST(store_open(WORLD, path, &s));
   assert_null(s);
   MUST(save(path, 1));
-  REFUSED(store_open(WORLD, path, FINGERPRINT + 1, &s), "other inputs or options");
-  MUST(store_open(WORLD, path, FINGERPRINT, &s));
+  MUST(store_open(WORLD, path, &s));
+  REFUSED(store_require(s, FINGERPRINT + 1), "other inputs or options");
   REFUSED(store_shared(s, "other", &step, sizeof step), "does not fit");
   REFUSED(store_shared(s, "step", &narrow, sizeof narrow), "does not fit");
   MUST(store_destroy(&s));

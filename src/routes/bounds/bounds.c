@@ -180,10 +180,9 @@ PetscErrorCode bounded_solve(const equations *e, const block *B, const block *lo
                              const demand *d, const selection *wanted, block *X, bounded_outcome *outcomes)
 {
   const bounded p = {e, d, B, lower, upper, wanted, X, outcomes};
-  const tikho_outline outline = matrix_outline(e->A);
   route_cost direct;
   TRY(face_cost(e, wanted, &direct));
-  const bool fits = direct.bytes <= fmax(d->memory / 2, 0.8 * demand_spare_bytes(d, &outline) - 1e6);
+  const bool fits = direct.bytes <= ledger_spare(d->memory);
   for (int64_t i = 0; i < wanted->count; i++) outcomes[i] = (bounded_outcome){0};
 
   const bool directly = is_small(e) || e->prior.values; /* the iteration knows no prior */

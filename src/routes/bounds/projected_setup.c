@@ -24,7 +24,9 @@ static int group_count(const equations *e, const demand *d, int64_t jobs)
   const int processes = e->A->rows->processes;
   const double each = copy_bytes(e->A, e->centred) + (e->L ? copy_bytes(e->L, false) : 0);
   int count = (int)min64(jobs, processes);
-  while (count > 1 && (processes % count || each * count / processes > d->memory / 4)) count--;
+  while (count > 1 &&
+         (processes % count || each * count / processes > ledger_allowance(d->memory, FOR_COPIES)))
+    count--;
   return count;
 }
 

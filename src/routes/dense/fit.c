@@ -112,13 +112,14 @@ PetscErrorCode reduction_create(const equations *e, const demand *d, dense_path 
                                       .expand = expand,
                                       .left_vectors = reduction_left_vectors,
                                       .right_vectors = reduction_right_vectors,
-                                      .spread = reduction_spread,
+                                      .uncertainty = reduction_spread,
                                       .checkpoint = reduction_checkpoint,
                                       .destroy = destroy};
   const int64_t m = e->A->rows->size, n = e->A->columns->size, freedom = equations_freedom(e);
   reduction *r;
   NEW(r, 1);
   *r = (reduction){.head = {.methods = &methods,
+                            .offers = svd_route.offers,
                             .comm = matrix_comm(e->A),
                             .freedom = freedom,
                             .complete = true,

@@ -1,10 +1,10 @@
-/* The three dense routes: the path that each takes, and what it costs. */
+/* The dense routes: the path that each takes, and what it costs. */
 #include "linalg/scalapack.h"
 #include "routes/dense/reduction.h"
+#include "routes/machine.h"
 
 #include <limits.h>
 
-static const double rate = 5e10, bandwidth = 2e10;
 static const double small = 0x1p25; /* bytes of a matrix whose copies nobody will mind */
 
 static bool wants_left(const demand *d)
@@ -20,7 +20,7 @@ dense_path path_without_gram(int64_t m, int64_t n, int processes, tikho_storage 
   const double shorter = (double)min64(m, n), longer = (double)max64(m, n), bytes = 8 * shorter * longer;
   if (storage == TIKHO_MATRIX_FREE || longer < fmax(processes, 5. / 3) * shorter || (m < n && penalty))
     return PATH_WHOLE;
-  const bool roomy = bytes <= small && 6 * bytes <= processes * d->memory;
+  const bool roomy = bytes <= small && 6 * bytes <= processes * d->memory.budget;
   return roomy && (m < n || wants_left(d)) ? PATH_WHOLE : PATH_TRIANGLE;
 }
 
@@ -37,7 +37,7 @@ const char *gram_unsuited(int64_t m, int64_t n, int processes, tikho_storage sto
 /* A sketch pays while it has far fewer vectors than A has columns. It holds about six copies of them. */
 int64_t sketch_limit(int64_t m, int64_t n, int processes, const demand *d)
 {
-  const double affordable = d->memory / 4 * processes / (6 * 8 * (double)(m + n));
+  const double affordable = ledger_allowance(d->memory, FOR_SKETCH) * processes / (6 * 8 * (double)(m + n));
   const int64_t most = (int64_t)fmin((double)min64(m, n) / 8, affordable);
   return d->automatic && most >= 48 ? most : 0;
 }
@@ -114,8 +114,10 @@ static route_cost total(const sizes *s, const budget *b, double rows, double col
   const bool overflows =
       rows > INT_MAX || tiles * fmin(rows, CYCLIC_TILE) * fmin(columns, CYCLIC_TILE) > INT_MAX;
   return (route_cost){.bytes = overflows ? INFINITY : 8 * (b->peak / s->processes + s->n + s->targets),
-                      .seconds = (b->flops / rate + 16 * s->m * s->n / bandwidth) / s->processes +
-                                 b->serial_flops / rate,
+                      .kept = 8 * (b->held / s->processes + s->n + s->targets),
+                      .seconds =
+                          (b->flops / machine.flops + 16 * s->m * s->n / machine.bandwidth) / s->processes +
+                          b->serial_flops / machine.flops,
                       .grid_rows = grid_rows,
                       .grid_columns = grid_columns};
 }
@@ -130,14 +132,25 @@ static route_cost path_cost(const sizes *s, dense_path path)
   spend_core(&b, s, rows, k);
   spend(&b, 2 * k * s->targets, k * s->targets, (refined ? 4 * s->longer : 4 * rows) * k * s->targets);
   if (wants_left(s->d)) spend_vectors(&b, s, path == PATH_WHOLE ? s->m : k, k);
-  if (s->d->vectors || s->d->spread) spend_vectors(&b, s, path == PATH_WHOLE ? s->n : k, k);
-  if (path != PATH_WHOLE && (s->m < s->n ? s->d->vectors || s->d->spread : wants_left(s->d)))
+  if (s->d->vectors || s->d->uncertainty) spend_vectors(&b, s, path == PATH_WHOLE ? s->n : k, k);
+  if (path != PATH_WHOLE && (s->m < s->n ? s->d->vectors || s->d->uncertainty : wants_left(s->d)))
     spend(&b, s->longer * k + s->processes * k * k, s->longer * k, 2 * s->longer * k * k);
   return total(s, &b, rows, k);
 }
 
+/* The caller's triplets, and our copy of them. */
+static route_cost saved_cost(const tikho_outline *o, const demand *d)
+{
+  const sizes s = sizes_of(o, d);
+  const double count = d->max_rank ? fmin((double)d->max_rank, s.shorter) : 1;
+  budget b = {0};
+  spend(&b, 0, count * (2 * (s.m + s.n) + s.targets), 4 * (s.m + s.n) * count * s.targets);
+  return total(&s, &b, s.processes, 1);
+}
+
 static route_cost svd_cost(const tikho_outline *o, const demand *d)
 {
+  if (o->svd) return saved_cost(o, d);
   const sizes s = sizes_of(o, d);
   return path_cost(&s, path_without_gram(o->m, o->n, o->processes, o->storage, o->penalty, d));
 }
@@ -153,24 +166,12 @@ static route_cost gram_cost(const tikho_outline *o, const demand *d)
   return cost;
 }
 
-/* The caller's triplets, and our copy of them. */
-static route_cost saved_cost(const tikho_outline *o, const demand *d)
-{
-  const sizes s = sizes_of(o, d);
-  const double count = d->max_rank ? fmin((double)d->max_rank, s.shorter) : 1;
-  budget b = {0};
-  spend(&b, 0, count * (2 * (s.m + s.n) + s.targets), 4 * (s.m + s.n) * count * s.targets);
-  return total(&s, &b, s.processes, 1);
-}
-
 static PetscErrorCode svd_create(const equations *e, const demand *d, fit **out)
 {
   const matrix *A = e->A;
-  demand own = *d;
-  own.U = own.sigma = own.V = NULL; /* they may be there, for the whole of which this is a fold */
+  if (d->saved.U) return reduction_create(e, d, PATH_WHOLE, out);
   return reduction_create(
-      e, &own, path_without_gram(A->rows->size, A->columns->size, A->rows->processes, A->storage, e->L, d),
-      out);
+      e, d, path_without_gram(A->rows->size, A->columns->size, A->rows->processes, A->storage, e->L, d), out);
 }
 
 static PetscErrorCode gram_create(const equations *e, const demand *d, fit **out)
@@ -178,11 +179,6 @@ static PetscErrorCode gram_create(const equations *e, const demand *d, fit **out
   return reduction_create(e, d, PATH_GRAM, out);
 }
 
-static PetscErrorCode saved_create(const equations *e, const demand *d, fit **out)
-{
-  return reduction_create(e, d, PATH_WHOLE, out);
-}
-
-const route svd_route = {svd_cost, svd_create};
-const route gram_route = {gram_cost, gram_create};
-const route saved_route = {saved_cost, saved_create};
+const route svd_route = {"svd", "svd", PENALTY_MATRIX | SPECTRUM | TRIPLETS | DIRECT, svd_cost, svd_create};
+const route gram_route = {"gram", "gram", PENALTY_MATRIX | SPECTRUM | TRIPLETS | DIRECT, gram_cost,
+                          gram_create};

@@ -107,7 +107,7 @@ static PetscErrorCode start_over_stiff(reduction *r)
 static PetscErrorCode start(reduction *r)
 {
   const equations *e = r->e;
-  if (r->d.U) {
+  if (r->d.saved.U) {
     TRY(adopt_saved_triplets(r));
     return conclude(r);
   }
@@ -199,7 +199,7 @@ PetscErrorCode reduction_checkpoint(fit *head, store *s)
 {
   reduction *r = (reduction *)head;
   const equations *e = r->e;
-  int path = r->stage == REDUCED && !r->d.U && !e->prior.values ? (int)r->path : -1;
+  int path = r->stage == REDUCED && !r->d.saved.U && !e->prior.values ? (int)r->path : -1;
   TRY(store_shared(s, "dense.path", &path, sizeof path));
   if (path < 0 || (store_reading(s) && !store_same_processes(s))) return OK;
   r->path = (dense_path)path;

@@ -10,7 +10,7 @@ static const double mismatch = 1e-9; /* of the norm of A: far above what any rou
 
 static PetscErrorCode check_shapes(const reduction *r)
 {
-  const matrix *A = r->e->A, *U = r->d.U, *V = r->d.V, *sigma = r->d.sigma;
+  const matrix *A = r->e->A, *U = r->d.saved.U, *V = r->d.saved.V, *sigma = r->d.saved.sigma;
   const int64_t count = U->columns->size;
   if (U->rows->size != A->rows->size || V->rows->size != A->columns->size)
     return refuse("the saved SVD is of a %" PRId64 " x %" PRId64 " matrix, but A is %" PRId64 " x %" PRId64,
@@ -23,10 +23,10 @@ static PetscErrorCode check_shapes(const reduction *r)
 static PetscErrorCode read_sigma(const reduction *r, double *sigma)
 {
   EMPTY_BLOCK(values);
-  TRY(matrix_to_block(r->d.sigma, NULL, &values));
+  TRY(matrix_to_block(r->d.saved.sigma, NULL, &values));
   TRY(block_gather(&values, 0, values.rows->size, sigma));
-  for (int64_t i = 0; i < r->d.U->columns->size; i++) {
-    sigma[i] /= r->d.svd_scale;
+  for (int64_t i = 0; i < r->d.saved.U->columns->size; i++) {
+    sigma[i] /= r->d.saved.scale;
     if (!isfinite(sigma[i]) || sigma[i] < 0 || (i && sigma[i] > sigma[i - 1]))
       return refuse("the saved singular values must be finite, descending and not negative");
   }
@@ -72,13 +72,13 @@ PetscErrorCode adopt_saved_triplets(reduction *r)
 {
   const matrix *A = r->e->A;
   TRY(check_shapes(r));
-  SCRATCH(double, sigma, r->d.U->columns->size + 1);
+  SCRATCH(double, sigma, r->d.saved.U->columns->size + 1);
   EMPTY_BLOCK(U);
   EMPTY_BLOCK(V);
   TRY(read_sigma(r, sigma));
-  TRY(matrix_to_block(r->d.U, A->rows, &U));
+  TRY(matrix_to_block(r->d.saved.U, A->rows, &U));
   if (r->e->reflectors.values) TRY(equations_enter_rows(r->e, &U));
-  TRY(matrix_to_block(r->d.V, A->columns, &V));
+  TRY(matrix_to_block(r->d.saved.V, A->columns, &V));
   svd_destroy(&r->core);
   TRY(svd_from_triplets(&U, sigma, &V, &r->core));
   for (side s = LEFT; s <= RIGHT; s++) TRY(check_side(r, s));

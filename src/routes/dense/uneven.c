@@ -17,7 +17,7 @@ bool may_be_stiff(const reduction *r)
   const double m = (double)o.m, n = (double)o.n, order = r->e->L ? n : fmin(m, n);
   const double bytes = sizeof(double) * (STIFF_COPIES * m * n + 10 * order * order) / o.processes;
   return (has_heavy_rows(s) || s->norms.values || light_rows || r->d.thorough) &&
-         bytes <= demand_spare_bytes(&r->d, &o);
+         bytes <= ledger_spare(r->d.memory);
 }
 
 /* Heavy rows and large columns can balance each other, and leave the data uneven under a good condition. */

@@ -133,13 +133,3 @@ double golub_kahan_norm(const golub_kahan *g)
     norm = fmax(norm, hypot(g->couplings[at].norm_v, g->couplings[at + g->lanes].norm_u));
   return norm;
 }
-
-double golub_kahan_seconds(const tikho_outline *o, int64_t lanes)
-{
-  const double width = (double)lanes, vectors = (double)(o->m + o->n);
-  const double entries = storage_is_dense(o->storage) ? (double)o->m * (double)o->n : (double)o->nonzeros;
-  const double pass = o->storage == TIKHO_SPARSE        ? entries * (5e-10 + 2e-10 * width)
-                      : o->storage == TIKHO_MATRIX_FREE ? fmax(entries, 10 * vectors) * 2e-10 * width
-                                                        : entries * (4e-10 + 1e-10 * width);
-  return 2e-6 * (1 + log2(o->processes)) + (pass + 2e-9 * vectors * width) / o->processes;
-}

@@ -39,9 +39,6 @@ void golub_kahan_destroy(golub_kahan *g);
 /* The largest norm of a column of any lane's B: at least 0.7 of the largest Ritz value. */
 double golub_kahan_norm(const golub_kahan *g);
 
-/* The rough time of one step. */
-double golub_kahan_seconds(const tikho_outline *outline, int64_t lanes);
-
 static inline lane golub_kahan_lane(const golub_kahan *g, int64_t index)
 {
   return (lane){g->couplings + index, g->steps, g->lanes};

@@ -1,7 +1,8 @@
 /* The lsqr route. The Krylov space of A^T A + alpha does not depend on alpha, so one bidiagonalisation serves
  * every point: norms and convergence follow from its couplings, at any time and for any alpha. */
+#include "routes/lsqr/expansion.h"
 #include "routes/lsqr/measures.h"
-#include "routes/lsqr/solutions.h"
+#include "routes/machine.h"
 #include "routes/refine.h"
 #include "routes/size_range.h"
 
@@ -20,7 +21,7 @@ typedef struct {
   demand d;
   size_range range;
   golub_kahan g;
-  solutions solutions;
+  expansion expansion;
   measures measures;
   stopping stop;  /* fixed after the warm-up */
   int64_t review; /* the step at which a goal that may move is handed back */
@@ -46,11 +47,11 @@ static double bytes_per_step(const tikho_outline *o)
   return sizeof(double) * (ceil((double)o->n / o->processes) * (double)o->targets + 8);
 }
 
-/* In steps: a quarter of the memory that A and those vectors leave. */
+/* In steps. */
 static int64_t basis_budget(const tikho_outline *o, const demand *d)
 {
-  const double spare = fmax(0, demand_spare_bytes(d, o) - working_bytes(o, d));
-  return (int64_t)fmin(spare / 4 / bytes_per_step(o), (double)d->max_iterations + 1);
+  const double bytes = ledger_allowance(ledger_holding(d->memory, working_bytes(o, d)), FOR_BASIS);
+  return (int64_t)fmin(bytes / bytes_per_step(o), (double)d->max_iterations + 1);
 }
 
 static demand with_defaults(demand d)
@@ -67,14 +68,14 @@ static PetscErrorCode start(lsqr *f)
   block_copy_columns(&e->B, 0, e->B.width, &vectors, 0);
   if (probes) TRY(probes_fill(e, f->d.seed, &vectors));
   TRY(golub_kahan_start(e->A, e->truth.width ? &e->truth : NULL, &vectors, &f->g));
-  return solutions_record(&f->solutions);
+  return expansion_record(&f->expansion);
 }
 
 static PetscErrorCode step(lsqr *f)
 {
   TRY(golub_kahan_step(&f->g));
   f->head.iterations = f->g.steps;
-  return solutions_record(&f->solutions);
+  return expansion_record(&f->expansion);
 }
 
 static PetscErrorCode warm_up(lsqr *f)
@@ -126,7 +127,7 @@ static PetscErrorCode iterate_towards(lsqr *f, const fit_goal *goal, bool *finis
   if (f->review <= f->g.steps) f->review = f->g.steps + f->g.steps / 2 + WARM_UP;
   const int64_t limit = goal->final ? f->d.max_iterations : min64(f->d.max_iterations, f->review);
   const tikho_outline outline = matrix_outline(f->e->A);
-  const double seconds = golub_kahan_seconds(&outline, f->g.lanes);
+  const double seconds = machine_pass_seconds(&outline, f->g.lanes);
   const int64_t pause = f->g.steps + 1 + min64((int64_t)(0.5 / seconds), f->g.steps / 4 + WARM_UP);
   for (;;) {
     f->head.error = worst_error(f, each, watched);
@@ -145,7 +146,7 @@ static PetscErrorCode advance(fit *head, const fit_goal *goal, bool *finished)
   *finished = true;
   if (!goal->count) return OK;
   if (goal->final && goal->count <= FEW_POINTS && f->g.steps <= WARM_UP)
-    TRY(solutions_carry(&f->solutions, goal->count, goal->points));
+    TRY(expansion_carry(&f->expansion, goal->count, goal->points));
   return iterate_towards(f, goal, finished);
 }
 
@@ -186,7 +187,7 @@ static PetscErrorCode evaluate(fit *head, table *t)
 static PetscErrorCode expand(fit *head, const selection *wanted, block *X, bool *converged)
 {
   const lsqr *f = (lsqr *)head;
-  TRY(solutions_expand(&f->solutions, wanted, X, converged));
+  TRY(expansion_expand(&f->expansion, wanted, X, converged));
   return refine_outside(size_range_least_alpha(&f->range, PLAIN_SPAN), INFINITY, f->e, &f->d, wanted, X,
                         converged);
 }
@@ -203,14 +204,14 @@ static PetscErrorCode checkpoint(fit *head, store *s)
   TRY(golub_kahan_checkpoint(&f->g, s));
   head->sigma_max = f->stop.sigma_max;
   head->iterations = f->g.steps;
-  return solutions_checkpoint(&f->solutions, s);
+  return expansion_checkpoint(&f->expansion, s);
 }
 
 static PetscErrorCode destroy(fit *head)
 {
   lsqr *f = (lsqr *)head;
   measures_destroy(&f->measures);
-  solutions_destroy(&f->solutions);
+  expansion_destroy(&f->expansion);
   golub_kahan_destroy(&f->g);
   FREE(f);
   return OK;
@@ -226,13 +227,13 @@ static PetscErrorCode create(const equations *e, const demand *d, fit **out)
                                       .destroy = destroy};
   lsqr *f;
   NEW(f, 1);
-  f->head = fit_unstarted(&methods, e, "lsqr");
+  f->head = fit_unstarted(&lsqr_route, &methods, e);
   f->e = e;
   f->d = with_defaults(*d);
   tikho_outline outline = matrix_outline(e->A);
   outline.targets = e->B.width;
   const int64_t budget = basis_budget(&outline, &f->d);
-  f->solutions = (solutions){.g = &f->g, .B = &e->B, .stop = &f->stop, .budget = budget};
+  f->expansion = (expansion){.g = &f->g, .B = &e->B, .stop = &f->stop, .budget = budget};
   *out = &f->head;
   TRY(size_range_of(e, &f->range));
   f->stop = (stopping){.tol = d->tol, .uneven = size_range_exceeds(&f->range, UNEVEN)};
@@ -246,11 +247,12 @@ static route_cost cost(const tikho_outline *o, const demand *asked)
   const int64_t steps = min64(d.max_iterations, min64(1000, 10 * min64(o->m, o->n)));
   const int64_t kept = min64(basis_budget(o, &d), d.points <= FEW_POINTS ? WARM_UP : steps / 5);
   return (route_cost){.bytes = working_bytes(o, &d) + (double)kept * bytes_per_step(o),
+                      .kept = working_bytes(o, &d) + (double)basis_budget(o, &d) * bytes_per_step(o),
                       .seconds =
-                          (double)steps * golub_kahan_seconds(o, o->targets + probe_count(o->m, o->n, &d)),
+                          (double)steps * machine_pass_seconds(o, o->targets + probe_count(o->m, o->n, &d)),
                       .grid_rows = o->processes,
                       .grid_columns = 1,
                       .iterations = (double)steps};
 }
 
-const route lsqr_route = {cost, create};
+const route lsqr_route = {"lsqr", "lsqr", SPECTRUM, cost, create};

@@ -1,7 +1,7 @@
 /* The partial route: the spectral model of the leading triplets, which grows until it holds the goal. */
 #include "fit/model.h"
 #include "linalg/blas.h"
-#include "routes/lsqr/golub_kahan.h"
+#include "routes/machine.h"
 #include "routes/partial/deflated.h"
 #include "routes/partial/search.h"
 
@@ -203,7 +203,7 @@ static PetscErrorCode create(const equations *e, const demand *d, fit **out)
                                       .destroy = destroy};
   partial *f;
   NEW(f, 1);
-  f->head = fit_unstarted(&methods, e, "partial");
+  f->head = fit_unstarted(&partial_route, &methods, e);
   f->d = *d;
   *out = &f->head;
   return search_create(e, &f->d, &f->search);
@@ -218,11 +218,13 @@ static route_cost cost(const tikho_outline *o, const demand *d)
   const double orthogonalise = 1e-9 * (double)o->n * count / o->processes;
   const double rayleigh_ritz =
       1e-10 * (double)(o->m + o->n) * count * count * ceil(count / 256) / o->processes;
-  return (route_cost){.bytes = search_bytes(o->m, o->n, first, o->processes),
-                      .seconds = products * (golub_kahan_seconds(o, 1) + orthogonalise) + rayleigh_ritz,
-                      .grid_rows = o->processes,
-                      .grid_columns = 1,
-                      .iterations = products};
+  route_cost c = {.bytes = search_bytes(o->m, o->n, first, o->processes),
+                  .seconds = products * (machine_pass_seconds(o, 1) + orthogonalise) + rayleigh_ritz,
+                  .grid_rows = o->processes,
+                  .grid_columns = 1,
+                  .iterations = products};
+  c.kept = c.bytes;
+  return c;
 }
 
-const route partial_route = {cost, create};
+const route partial_route = {"partial", "partial", SPECTRUM | TRIPLETS, cost, create};

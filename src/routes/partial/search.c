@@ -174,8 +174,7 @@ PetscErrorCode search_advance(search *s, int64_t count, double cutoff)
   const int64_t missing = cutting ? max64(32, before) : max64(1, count - above),
                 wanted = with_margin(missing);
 
-  const tikho_outline outline = matrix_outline(s->e->A);
-  const double spare = demand_spare_bytes(s->d, &outline);
+  const double spare = ledger_spare(s->d->memory);
   const int64_t total = before + max64(wanted, missing);
   const bool unresolved = state->estimate < s->resolved;
   if ((unresolved || better_dense(m, n, total)) &&

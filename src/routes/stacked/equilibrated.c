@@ -422,6 +422,6 @@ PetscErrorCode equilibrated_solve(equilibrated *q, const job_queue *queue)
 int64_t equilibrated_width(const equilibrated *q)
 {
   demand half = *q->d;
-  half.memory /= 2;
+  half.memory = ledger_holding(half.memory, ledger_spare(half.memory) / 2);
   return lanes_for(&q->scaled.plain, &half).max_width;
 }

@@ -194,7 +194,7 @@ static PetscErrorCode create(const equations *e, const demand *d, fit **out)
   equilibrated_fit *f;
   NEW(f, 1);
   *out = &f->head;
-  f->head = fit_unstarted(&methods, e, "lsqr");
+  f->head = fit_unstarted(&equilibrated_route, &methods, e);
   f->d = *d;
   return records_create(e, d, &f->records);
 }
@@ -204,15 +204,17 @@ static route_cost cost(const tikho_outline *o, const demand *d)
 {
   const double m = (double)o->m, n = (double)o->n, each = lane_bytes(m, n, 2 * n, o->processes);
   const int64_t probes = records_probe_count(o->m, d), sides = o->targets + probes;
-  const int64_t width = min64(lanes_within(d->memory / 8, each), sides),
+  const int64_t width = min64(lanes_within(ledger_allowance(d->memory, FOR_WIDE_BLOCKS) / 2, each), sides),
                 alphas = min64(max64(1, d->points), 60);
   const double passes = fmin(200, 10 * n) * (double)alphas * (1 + ceil((double)sides / (double)width));
-  return (route_cost){.bytes = (double)(3 * width + 3) * each +
-                               8 * (m * (double)probes + n * (double)o->targets) / o->processes,
-                      .seconds = passes * stacked_pass_seconds(o, width),
-                      .grid_rows = o->processes,
-                      .grid_columns = 1,
-                      .iterations = passes};
+  route_cost c = {.bytes = (double)(3 * width + 3) * each +
+                           8 * (m * (double)probes + n * (double)o->targets) / o->processes,
+                  .seconds = passes * stacked_pass_seconds(o, width),
+                  .grid_rows = o->processes,
+                  .grid_columns = 1,
+                  .iterations = passes};
+  c.kept = c.bytes;
+  return c;
 }
 
-const route equilibrated_route = {cost, create};
+const route equilibrated_route = {"equilibrated", "lsqr", PENALTY_MATRIX | EQUILIBRATION, cost, create};

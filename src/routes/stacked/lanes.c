@@ -43,7 +43,7 @@ lanes lanes_for(const stack *s, const demand *d)
   const layout *rows = s->A->rows;
   const double each =
       lane_bytes((double)rows->size, (double)s->A->columns->size, (double)s->L->rows->size, rows->processes);
-  return (lanes){.stack = s, .max_width = lanes_within(d->memory / 4, each)};
+  return (lanes){.stack = s, .max_width = lanes_within(ledger_allowance(d->memory, FOR_WIDE_BLOCKS), each)};
 }
 
 #define LASTING_BLOCKS(l) &(l)->X, &(l)->V, &(l)->T, &(l)->W, &(l)->Ua, &(l)->Ul

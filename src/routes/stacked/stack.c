@@ -109,7 +109,8 @@ PetscErrorCode stack_measure(stack *s, int64_t width)
   TRY(squared_spectral_norm(s->L, stream, &f->norm_l));
   f->balance = f->norm_a > 0 ? f->norm_a / f->norm_l : 1;
   TRY(equations_largest_column(s->e, &f->uncentred));
-  f->image = cosine_bytes(s->e->shape, s->A->rows->processes) <= s->memory / 8;
+  f->image =
+      cosine_bytes(s->e->shape, s->A->rows->processes) <= ledger_allowance(s->memory, FOR_PRECONDITIONER);
   if (f->image) TRY(make_transform(s));
 
   for (int term = 0; term < 2; term++) {

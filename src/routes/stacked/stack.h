@@ -20,7 +20,7 @@ typedef struct {
   matrix *identity; /* stands in for a missing L */
   int64_t max_iterations;
   uint64_t seed;
-  double memory;
+  ledger memory;
 
   stack_facts facts;
   block diagonals; /* of A^T A and L^T L, or their means where they vary little */

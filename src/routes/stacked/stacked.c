@@ -29,7 +29,9 @@ static double span_bytes(int64_t n, int processes, int64_t capacity)
 static int64_t span_capacity(const demand *d, int64_t n, int processes, int64_t sides)
 {
   int64_t capacity = min64(MAX_SPAN, max64(1, d->points));
-  while (capacity && (double)sides * span_bytes(n, processes, capacity) > d->memory / 4) capacity--;
+  while (capacity &&
+         (double)sides * span_bytes(n, processes, capacity) > ledger_allowance(d->memory, FOR_BASIS))
+    capacity--;
   return capacity;
 }
 
@@ -211,7 +213,7 @@ static PetscErrorCode create(const equations *e, const demand *d, fit **out)
   stacked *f;
   NEW(f, 1);
   *out = &f->head;
-  f->head = fit_unstarted(&methods, e, "lsqr");
+  f->head = fit_unstarted(&stacked_route, &methods, e);
   f->d = *d;
   TRY(stack_create(e, d, &f->stack));
   f->survey = survey_for(&f->stack, d);
@@ -229,19 +231,22 @@ static route_cost cost(const tikho_outline *o, const demand *d)
   const double m = (double)o->m, n = (double)o->n, each = lane_bytes(m, n, 2 * n, o->processes);
   const int64_t probes = records_probe_count(o->m, d), sides = o->targets + probes,
                 jobs = sides * max64(1, d->points);
-  const int64_t width = min64(lanes_within(d->memory / 4, each), jobs);
+  const int64_t width = min64(lanes_within(ledger_allowance(d->memory, FOR_WIDE_BLOCKS), each), jobs);
   const int64_t capacity = span_capacity(d, o->n, o->processes, sides);
   const double full_jobs = capacity == MAX_SPAN ? (double)(sides * MAX_SPAN) / 2 : (double)jobs;
   const double passes = fmin(500, 10 * n) * (1 + full_jobs / (double)width) + 3 * (double)jobs;
-  const double transform_bytes = fmin(d->memory / 8, 16 * n + 48 * n / o->processes);
-  return (route_cost){.bytes = (double)(width + 2) * each +
-                               (double)sides * span_bytes(o->n, o->processes, capacity) +
-                               (8 * m * (double)probes + 80 * n) / o->processes + transform_bytes +
-                               (double)jobs * sizeof(record),
-                      .seconds = passes * stacked_pass_seconds(o, width),
-                      .grid_rows = o->processes,
-                      .grid_columns = 1,
-                      .iterations = passes};
+  const double transform_bytes =
+      fmin(ledger_allowance(d->memory, FOR_PRECONDITIONER), 16 * n + 48 * n / o->processes);
+  route_cost c = {.bytes = (double)(width + 2) * each +
+                           (double)sides * span_bytes(o->n, o->processes, capacity) +
+                           (8 * m * (double)probes + 80 * n) / o->processes + transform_bytes +
+                           (double)jobs * sizeof(record),
+                  .seconds = passes * stacked_pass_seconds(o, width),
+                  .grid_rows = o->processes,
+                  .grid_columns = 1,
+                  .iterations = passes};
+  c.kept = c.bytes;
+  return c;
 }
 
-const route stacked_route = {cost, create};
+const route stacked_route = {"stacked", "lsqr", PENALTY_MATRIX, cost, create};

@@ -1,0 +1,425 @@
+/* With s = sigma / sigma_1, take each beta_i as normal, with one of the variances
+ *
+ *   c (s^q + tau)                   a signal that decays, on a floor of white noise; or
+ *   c (s^q + tau s^2 + rounding)    no noise: that signal, and a rough part of x.
+ *
+ * The scale c is profiled out, and the filter is Wiener's, s^q / (s^q + tau), at the posterior means of q and
+ * log tau on a grid. The estimate is plain least squares instead where the data do not favour a floor, so
+ * that noise cannot be told from signal, where filtering promises no reliable gain, or where the floor is
+ * itself signal. Where many coefficients pass the filter, it is fitted again near the noise; where few do,
+ * leading.c refines it.
+ *
+ * Columns in mixed units, and pinned rows, break the power law. So what follows a wide gap in the spectrum is
+ * fitted by itself if it holds signal, and a coefficient that noise cannot explain is kept whatever its
+ * sigma.
+ *
+ * Every sum is an integral over the spectrum, so the spectrum is first spread onto a few nodes in log s. The
+ * same code then serves Ritz values with quadrature weights. */
+#include "choose/decay/decay.h"
+
+#include "choose/decay/floor.h"
+#include "choose/decay/leading.h"
+#include "choose/decay/outliers.h"
+#include "linalg/blas.h"
+
+enum {
+  POWERS = 7,   /* q = 2, 2.5, ..., 5 */
+  FLOORS = 160, /* tau = 1e4 ... 1e-36 */
+  FAMILY = POWERS * FLOORS,
+  HYPOTHESES = 2 * FAMILY,
+  NODES_PER_DECADE = 12,
+  MIN_NODES = 24,
+  MAX_NODES = 256,
+  BATCH = 64,
+};
+static const double rounding = 1e-27;
+static const double belief_weight = 50; /* a user's noise level counts as this many residuals */
+
+/* The log likelihood by which a floor must beat the best model without noise, and a white x without noise.
+ * Data that have no noise pass both about once in a thousand draws. */
+static const double evidence_needed = 2.5, evidence_over_white = 7;
+
+/* Set by the trial in bench/, on its tuning problems. */
+static const double caution = 0.6;   /* the prior is min(s, 1/s) to this power, where signal meets noise */
+static const double usual_power = 3; /* the prior of q is normal about this, with unit variance */
+static const double trust = 0.7;     /* tempers the posterior: no real signal follows the model closely */
+static const double luck = 85;       /* the gain needed when one direction holds all the error */
+static const double far_above_noise = 300; /* in variance */
+static const double enough_signal = 40;    /* directions, to fit a slope */
+static const double enough_noise = 15;     /* directions as far below the noise, to hold the floor */
+
+static double log_floor(int hypothesis)
+{
+  return log(10) * (4 - 0.25 * (hypothesis % FLOORS));
+}
+
+static double power_of(int hypothesis)
+{
+  const int step = hypothesis % FAMILY / FLOORS;
+  return 2 + 0.5 * step;
+}
+
+/* The spectrum that one fit sees: all of it, or what follows a wide gap. */
+typedef struct {
+  spectrum s;       /* without the head, except that each target's row of beta still starts with it */
+  int64_t head;     /* the number of values before the gap */
+  int64_t last_gap; /* and before the gap that precedes it; or 0 */
+  double dimension, noise_variance;
+  bool mixed_units;    /* the columns' sizes account for half the decades of the whole spectrum */
+  bool gap_from_units; /* and, within a factor of 100, for all those down to the gap's foot */
+} segment;
+
+/* Node j lies at log s = -j spacing. One more, the last, stands for sigma = 0. */
+typedef struct {
+  int nodes;
+  double sigma_max, spacing;
+  double weight[MAX_NODES + 1], data_from[MAX_NODES + 2]; /* directions at a node, and from it to the last */
+  double signal[POWERS][MAX_NODES + 1];
+  leading_draws draws;
+  double (*precision)[HYPOTHESES], (*log_det_from)[HYPOTHESES]; /* a row for each node, in `tables` */
+  double tables[];
+} decay;
+
+/* The node before a singular value, and the share that goes to the one after. */
+typedef struct {
+  int node;
+  double share;
+} place;
+
+static place locate(const decay *d, double sigma)
+{
+  const double position = fmin(fmax(0, log(d->sigma_max / sigma) / d->spacing), d->nodes - 1);
+  const int node = (int)fmin(position, d->nodes - 2);
+  return (place){node, position - node};
+}
+
+static void deposit(double *nodes, place at, double amount)
+{
+  nodes[at.node] += (1 - at.share) * amount;
+  nodes[at.node + 1] += at.share * amount;
+}
+
+static void count_directions(const spectrum *s, double dimension, decay *d)
+{
+  double null = dimension;
+  for (int64_t i = 0; i < trace_term_count(s); i++) {
+    const trace_term term = trace_term_at(s, i);
+    if (term.sigma == 0) continue;
+    deposit(d->weight, locate(d, term.sigma), term.weight);
+    null -= term.weight;
+  }
+  d->weight[d->nodes] = null >= 0.5 ? null : 0; /* less than one direction is an iteration's remainder */
+}
+
+static void tabulate(decay *d)
+{
+  double tau[FLOORS];
+  for (int f = 0; f < FLOORS; f++) tau[f] = exp(log_floor(f));
+  for (int j = d->nodes; j >= 0; j--) {
+    d->data_from[j] = d->data_from[j + 1] + d->weight[j];
+    if (j == d->nodes && d->weight[j] == 0) continue;
+    for (int p = 0; j < d->nodes && p < POWERS; p++)
+      d->signal[p][j] = exp(-j * d->spacing * power_of(p * FLOORS));
+    for (int h = 0; h < HYPOTHESES; h++) {
+      const double floor = h < FAMILY ? tau[h % FLOORS] : tau[h % FLOORS] * d->signal[0][j] + rounding,
+                   variance = d->signal[h % FAMILY / FLOORS][j] + floor;
+      d->precision[j][h] = 1 / variance;
+      d->log_det_from[j][h] = (j < d->nodes ? d->log_det_from[j + 1][h] : 0) +
+                              (d->weight[j] > 0 ? d->weight[j] * log(variance) : 0);
+    }
+  }
+}
+
+/* A target's fit to the nodes from `first` on. */
+typedef struct {
+  int first;
+  double *misfit; /* for each hypothesis, the sum of beta^2 / variance */
+  double likelihood[HYPOTHESES];
+  double wiener[MAX_NODES], noise;
+} fitted;
+
+static void find_likelihoods(const decay *d, int hypotheses, fitted *f)
+{
+  for (int h = 0; h < hypotheses; h++)
+    f->likelihood[h] = -0.5 * (d->log_det_from[f->first][h] + d->data_from[f->first] * log(f->misfit[h]));
+}
+
+static bool favours_a_floor(const fitted *f)
+{
+  double best[] = {-INFINITY, -INFINITY};
+  for (int h = 0; h < HYPOTHESES; h++)
+    if (f->likelihood[h] > best[h / FAMILY]) best[h / FAMILY] = f->likelihood[h];
+  const double needed = fmax(best[1] + evidence_needed, f->likelihood[FAMILY] + evidence_over_white);
+  return isfinite(best[0]) && best[0] > needed;
+}
+
+/* The log likelihood gained over hypothesis 0, whose floor covers everything. */
+static double evidence_of_signal(const fitted *f)
+{
+  double best = f->likelihood[0];
+  for (int h = 1; h < HYPOTHESES; h++)
+    if (f->likelihood[h] > best) best = f->likelihood[h];
+  return best - f->likelihood[0];
+}
+
+/* Coefficients that are all alike are pure noise, or else all signal from columns in mixed units. With hardly
+ * a residual to decide that, a spectrum that falls by a decade every few values points to the units. */
+static bool level_through_units(const decay *d, const segment *part, const fitted *f)
+{
+  const double few = 8, decades = d->spacing * (d->nodes - 1) / log(10);
+  return part->mixed_units && d->weight[d->nodes] < few && d->data_from[0] < few * decades &&
+         evidence_of_signal(f) < evidence_over_white;
+}
+
+static void find_filter(const decay *d, fitted *f)
+{
+  double posterior[FAMILY], peak = -INFINITY, total = 0, power = 0, floor = 0, scale = 0;
+  for (int h = 0; h < FAMILY; h++) {
+    const double q = power_of(h);
+    posterior[h] = trust * (f->likelihood[h] - caution * fabs(log_floor(h)) / q) -
+                   0.5 * (q - usual_power) * (q - usual_power);
+    if (posterior[h] > peak) peak = posterior[h];
+  }
+  for (int h = 0; h < FAMILY; h++) {
+    if (posterior[h] < peak - 20) continue;
+    const double weight = exp(posterior[h] - peak);
+    total += weight, power += weight * power_of(h), floor += weight * log_floor(h);
+    scale += weight * log(f->misfit[h] / d->data_from[f->first]);
+  }
+  for (int j = 0; j < d->nodes; j++) f->wiener[j] = 1 / (1 + exp((floor + j * d->spacing * power) / total));
+  f->noise = exp(0.5 * (scale + floor) / total);
+}
+
+/* The first node that is near the noise, or that is needed to have enough directions of signal. */
+static int first_near_noise(const decay *d, const double *wiener)
+{
+  int j = d->nodes - 1;
+  for (double passed = 0; j > 0; j--) {
+    passed += d->weight[j] * wiener[j];
+    if (passed >= enough_signal && wiener[j - 1] > 1 - 1 / far_above_noise) break;
+  }
+  return j;
+}
+
+static double directions_of_pure_noise(const decay *d, const double *wiener)
+{
+  int j = d->nodes;
+  while (j > 0 && wiener[j - 1] < 1 / far_above_noise) j--;
+  return d->data_from[j];
+}
+
+/* No signal follows one power over its whole range, and only the slope near the noise sets the filter. The
+ * first filter may be far off, and so may the range that it gives: hence a second round. A refit that has
+ * little pure noise to hold the floor counts for less. */
+static PetscErrorCode refit_near_noise(const decay *d, const double *energy, fitted *f)
+{
+  const double share = fmin(1, directions_of_pure_noise(d, f->wiener) / enough_noise);
+  double whole[MAX_NODES];
+  TRY(PetscArraycpy(whole, f->wiener, d->nodes));
+  for (int round = 0; share > 0 && round < 2; round++) {
+    const int first = first_near_noise(d, f->wiener), width = d->nodes + 1 - first;
+    if (first == f->first) break;
+    f->first = first;
+    TRY(gemm(PLAIN, PLAIN, 1, FAMILY, width, 1, energy + first, width, d->precision[first], HYPOTHESES, 0,
+             f->misfit, FAMILY));
+    find_likelihoods(d, FAMILY, f);
+    find_filter(d, f);
+  }
+  for (int j = 0; share < 1 && j < d->nodes; j++)
+    f->wiener[j] = pow(f->wiener[j], share) * pow(whole[j], 1 - share);
+  return OK;
+}
+
+/* Filtering divides the expected squared error by sum 1/s^2 over sum w/s^2. When few directions hold the
+ * error of least squares, it is often far below its expectation, and the gain must be larger to be relied
+ * on; the more so if the filter discards even the leading direction. */
+static bool gain_is_reliable(const decay *d, const double *wiener)
+{
+  double plain = 0, square = 0, filtered = 0;
+  for (int j = 0; j < d->nodes; j++) {
+    const double term = d->weight[j] / d->signal[0][j];
+    plain += term, square += term / d->signal[0][j], filtered += term * wiener[j];
+  }
+  const double directions = plain * plain / square;
+  return plain > filtered * (1 + luck / (directions * directions * wiener[0]));
+}
+
+static void spread_filter(const fitted *f, int64_t count, const place *places, double *kept)
+{
+  for (int64_t i = 0; i < count; i++)
+    kept[i] =
+        (1 - places[i].share) * f->wiener[places[i].node] + places[i].share * f->wiener[places[i].node + 1];
+}
+
+static double directions_discarded(const decay *d, const double *wiener)
+{
+  double sum = 0;
+  for (int j = 0; j < d->nodes; j++) sum += d->weight[j] * (1 - wiener[j]);
+  return sum;
+}
+
+/* One target's filter factors, from its sums of beta^2 at the nodes and the likelihoods of those. */
+static PetscErrorCode choose_filter(const decay *d, const segment *part, const place *places,
+                                    const double *beta, const double *energy, fitted *f, double *kept)
+{
+  const spectrum *s = &part->s;
+  const bool noisy = favours_a_floor(f) && !level_through_units(d, part, f);
+  if (noisy) {
+    find_filter(d, f);
+    spread_filter(f, s->count, places, kept);
+  }
+  if (!noisy || !gain_is_reliable(d, f->wiener) || floor_is_signal(s, beta, f->noise, kept)) {
+    for (int64_t i = 0; i < s->count; i++) kept[i] = 1;
+    return OK;
+  }
+  TRY(refit_near_noise(d, energy, f));
+  spread_filter(f, s->count, places, kept);
+  leading_refine(&d->draws, s, beta, f->noise, kept);
+  const outlier_test test = {energy[d->nodes], d->weight[d->nodes], directions_discarded(d, f->wiener),
+                             part->mixed_units};
+  outliers_keep(s, beta, test, kept);
+  return OK;
+}
+
+/* A gap among directions that the filter so far discards is most likely an accident of the spectrum. Little
+ * evidence is needed only for the last few directions of a regression in mixed units. */
+static double evidence_to_split(const segment *part, const double *kept)
+{
+  const int few = 3;
+  double discarded = 0;
+  for (int64_t i = 0; i < part->head; i++) discarded += 1 - kept[i];
+  if (discarded > few) return CERTAIN;
+  return part->mixed_units && part->s.count <= few ? evidence_needed : evidence_over_white;
+}
+
+/* Whether what follows a gap is a problem of its own, rather than the noise of what precedes it. It is if it
+ * holds signal; if it shows no noise, and small columns explain the gap or the head is no larger; or if it is
+ * so faint that a fit together with the values since the last gap would take it for rounding errors. */
+static bool stands_alone(const decay *d, const segment *part, const double *beta, const double *energy,
+                         const double *kept, const fitted *f)
+{
+  if (evidence_of_signal(f) > evidence_to_split(part, kept)) return true;
+  double head = 0, since_gap = 0, tail = 0;
+  for (int64_t i = 0; i < part->head; i++) head += beta[i] * beta[i];
+  for (int64_t i = part->last_gap; i < part->head; i++) since_gap += beta[i] * beta[i];
+  for (int j = 0; j <= d->nodes; j++) tail += energy[j] / d->data_from[0];
+  if (!favours_a_floor(f) && (part->gap_from_units || head < tail)) return true;
+  return tail < 1e3 * rounding * since_gap;
+}
+
+/* Writes the filter factors of the targets for which the segment stands alone. The head passes unfiltered. */
+static PetscErrorCode estimate(const decay *d, const segment *part, double *filters)
+{
+  const spectrum *s = &part->s;
+  const int64_t width = d->nodes + 1, head = part->head, n = head + s->count;
+  SCRATCH(place, places, s->count);
+  SCRATCH(double, misfit, min64(BATCH, s->targets) * HYPOTHESES + 1);
+  for (int64_t i = 0; i < s->count; i++) places[i] = locate(d, s->sigma[i]);
+
+  for (int64_t done = 0; done < s->targets; done += BATCH) {
+    const int64_t count = min64(BATCH, s->targets - done);
+    SCRATCH(double, energy, count *width);
+    for (int64_t t = 0; t < count; t++) {
+      const double *beta = s->beta + (done + t) * n + head;
+      for (int64_t i = 0; i < s->count; i++) deposit(energy + t * width, places[i], beta[i] * beta[i]);
+      energy[t * width + d->nodes] = s->outside[done + t] + belief_weight * part->noise_variance;
+    }
+    TRY(gemm(PLAIN, PLAIN, count, HYPOTHESES, width, 1, energy, width, d->precision[0], HYPOTHESES, 0, misfit,
+             HYPOTHESES));
+    for (int64_t t = 0; t < count; t++) {
+      const double *beta = s->beta + (done + t) * n;
+      double *kept = filters + (done + t) * n;
+      fitted f = {.misfit = misfit + t * HYPOTHESES};
+      find_likelihoods(d, HYPOTHESES, &f);
+      if (head && !stands_alone(d, part, beta, energy + t * width, kept, &f)) continue;
+      for (int64_t i = 0; i < head; i++) kept[i] = 1;
+      TRY(choose_filter(d, part, places, beta + head, energy + t * width, &f, kept + head));
+    }
+  }
+  return OK;
+}
+
+/* Values beyond the cap on the span share the last node, since they lie below every floor of the grid. If
+ * they hold signal, they are kept as outliers. */
+static PetscErrorCode fit_segment(const segment *part, double *filters)
+{
+  const spectrum *s = &part->s;
+  const double span = fmin(fmax(log(s->sigma[0] / s->sigma[s->count - 1]), 0.01), 50);
+  const int nodes = (int)fmin(fmax(round(NODES_PER_DECADE * span / log(10)), MIN_NODES), MAX_NODES);
+  SCOPED(free_scratch) decay *d = NULL;
+  TRY(PetscCalloc(sizeof *d + 2 * sizeof *d->precision * ((size_t)nodes + 1), &d));
+  d->precision = (double(*)[HYPOTHESES])d->tables;
+  d->log_det_from = d->precision + nodes + 1;
+  d->nodes = nodes;
+  d->sigma_max = s->sigma[0];
+  d->spacing = span / (nodes - 1);
+  count_directions(s, part->dimension, d);
+  if (part->noise_variance > 0) d->weight[nodes] += belief_weight;
+  tabulate(d);
+  leading_draws_fill(&d->draws);
+  return estimate(d, part, filters);
+}
+
+/* The ratios of successive singular values reach a few hundred in a severely ill-posed problem, but
+ * gradually. */
+static bool follows_a_gap(const spectrum *s, int64_t i)
+{
+  const double wide = 1e3, sudden = 30, before = i > 1 ? s->sigma[i - 2] / s->sigma[i - 1] : 1;
+  return s->sigma[i - 1] / s->sigma[i] > fmin(wide, sudden * before);
+}
+
+/* The head takes with it the weights of a quadrature that lie above the middle of the gap. */
+static PetscErrorCode fit_after_gap(const segment *whole, int64_t last_gap, int64_t head, double column_span,
+                                    double *filters)
+{
+  const spectrum *s = &whole->s;
+  const double middle = sqrt(s->sigma[head - 1] * s->sigma[head]);
+  SCRATCH(double, weight, trace_term_count(s) + 1);
+  segment tail = *whole;
+  for (int64_t i = 0; i < trace_term_count(s); i++) {
+    const trace_term term = trace_term_at(s, i);
+    weight[i] = term.sigma < middle ? term.weight : 0;
+    tail.dimension -= term.weight - weight[i];
+  }
+  tail.s.count -= head;
+  tail.s.sigma += head;
+  tail.s.weight = weight;
+  tail.head = head;
+  tail.last_gap = last_gap;
+  tail.gap_from_units = whole->mixed_units && 100 * column_span > s->sigma[0] / s->sigma[head];
+  return fit_segment(&tail, filters);
+}
+
+PetscErrorCode decay_posterior(const spectrum *s, decay_context context, int64_t first, int64_t targets,
+                               double *coordinates)
+{
+  const int64_t n = s->count;
+  if (!n || !targets) return OK;
+  segment whole = {*s, .dimension = context.dimension, .noise_variance = context.noise_variance,
+                   .mixed_units = context.column_span > sqrt(s->sigma[0] / s->sigma[n - 1])};
+  whole.s.targets = targets;
+  whole.s.beta += first * n;
+  whole.s.outside += first;
+  TRY(fit_segment(&whole, coordinates));
+  for (int64_t head = 1, last_gap = 0; head < n; head++) {
+    if (!follows_a_gap(s, head)) continue;
+    TRY(fit_after_gap(&whole, last_gap, head, context.column_span, coordinates));
+    last_gap = head;
+  }
+  for (int64_t t = 0; t < targets; t++)
+    for (int64_t i = 0; i < n; i++) coordinates[t * n + i] *= whole.s.beta[t * n + i] / s->sigma[i];
+  return OK;
+}
+
+static PetscErrorCode fill_risk(const void *context, const spectrum *s, patch part, table *t)
+{
+  const int64_t targets = part.end_target - part.first_target;
+  SCRATCH(double, mean, targets * s->count + 1);
+  TRY(decay_posterior(s, *(const decay_context *)context, part.first_target, targets, mean));
+  return model_distance(s, part, mean, RISK, t);
+}
+
+spectral_quantity decay_risk(const decay_context *context)
+{
+  return (spectral_quantity){RISK, fill_risk, context};
+}

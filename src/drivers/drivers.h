@@ -1,0 +1,45 @@
+/* Drivers: short outer loops on the core. Each has progress, stops and checkpoints from the core's monitor.
+ */
+#pragma once
+
+#include "core/solutions.h"
+#include "routes/bounds.h"
+#include "validate/errors.h"
+#include "validate/folds.h"
+
+/* ---- bounds.c ---- */
+
+static inline bool is_bounded(const core *c)
+{
+  return c->problem->in->lower.values;
+}
+
+/* Expands the solutions, moves them inside the problem's bounds if it has any, and checks them. The
+ * outcomes, which are of bounds alone, may be NULL. */
+PetscErrorCode solve_within_bounds(core *c, solutions *x, bounded_outcome *outcomes);
+/* Turns those into the user's x. Not collective. */
+void leave_within_bounds(const core *c, block *X);
+
+/* ---- cross_validation.c ---- */
+
+/* Adds folds to the errors, from fold *done on, which it advances. A fold is a problem of its own in which
+ * the held rows weigh nothing, so its centring and scaling are redone, and one fit serves all the points. */
+PetscErrorCode cross_validate(const core *c, const folds *f, const tikho_point *points, int64_t *done,
+                              prediction_errors *errors);
+
+/* ---- error_bars.c ---- */
+
+/* In the user's units, with a column for each choice. */
+typedef struct {
+  block deviation, resolution;
+  block deviation_error, resolution_error; /* their standard errors; no values where they are exact */
+} error_bars;
+
+PetscErrorCode error_bars_create(core *c, const tikho_choice *choices, error_bars *out, bool *converged);
+void error_bars_destroy(error_bars *e);
+
+/* ---- ensemble.c ---- */
+
+/* Makes the user's x for noisy copies of the first target, at its choice, and their standard deviation. */
+PetscErrorCode ensemble_create(core *c, const tikho_choice *choice, block *members, block *deviation,
+                               bool *converged);

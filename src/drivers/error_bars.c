@@ -1,0 +1,47 @@
+/* The posterior deviation and the resolution of each unknown: exact from a factorisation, else sampled. */
+#include "drivers/drivers.h"
+#include "routes/sampled_spread.h"
+
+/* Turns the variance v of y, for unit noise, into the deviation of x; and v's error into that deviation's. */
+static void to_deviations(const problem *p, const tikho_choice *choices, block *variance, block *error)
+{
+  for (int64_t j = 0; j < variance->rows->count; j++)
+    for (int64_t t = 0; t < variance->width; t++) {
+      const double unit =
+          choices[t].noise_std * (p->column_scale.values ? p->column_scale.values[j] : 1) / p->matrix_scale;
+      const double root = sqrt(fmax(0, block_row(variance, j)[t]));
+      block_row(variance, j)[t] = unit * root;
+      if (error->values) block_row(error, j)[t] *= root > 0 ? unit / (2 * root) : 0;
+    }
+}
+
+PetscErrorCode error_bars_create(core *c, const tikho_choice *choices, error_bars *out, bool *converged)
+{
+  const problem *p = c->problem;
+  const int64_t count = p->targets;
+  SCRATCH(tikho_point, points, count);
+  for (int64_t t = 0; t < count; t++) points[t] = core_point(c, choices[t].point);
+  TRY(block_create(p->e.A->columns, count, &out->deviation));
+  TRY(block_create(p->e.A->columns, count, &out->resolution));
+  *converged = true;
+  if (fit_offers(c->fit, DIRECT) && (c->fit->complete || points[0].rank != TIKHO_UNSET)) {
+    TRY(c->fit->methods->uncertainty(c->fit, count, points, &out->deviation, &out->resolution));
+  } else {
+    const demand d = core_demand(c);
+    TRY(block_create(p->e.A->columns, count, &out->deviation_error));
+    TRY(block_create(p->e.A->columns, count, &out->resolution_error));
+    spread_estimate sampled = {out->deviation, out->resolution, out->deviation_error, out->resolution_error};
+    TRY(sampled_spread(&p->e, &d, count, points, &sampled, converged));
+  }
+  if (!*converged && c->plan.fallback && !c->plan.spec.options.max_iterations) c->remedy = FALLBACK;
+  to_deviations(p, choices, &out->deviation, &out->deviation_error);
+  return OK;
+}
+
+void error_bars_destroy(error_bars *e)
+{
+  block_destroy(&e->deviation);
+  block_destroy(&e->resolution);
+  block_destroy(&e->deviation_error);
+  block_destroy(&e->resolution_error);
+}

@@ -1,0 +1,55 @@
+#include "plan/methods.h"
+
+static const route *const routes[] = {&svd_route,  &gram_route,    &partial_route,
+                                      &lsqr_route, &stacked_route, &equilibrated_route};
+
+tikho_entry tikho_method(int index)
+{
+  static const tikho_entry methods[] = {
+      {"auto", "the fastest that fits in memory and serves the request"},
+      {"svd", "QR and a factored SVD: exact, for any matrix that fits as a dense one"},
+      {"gram", "the same from A^T A or A A^T: faster, where A is well conditioned"},
+      {"partial", "the leading singular triplets, by thick-restart Lanczos"},
+      {"lsqr", "Golub-Kahan with damping: one run for every alpha"},
+  };
+  return index >= 0 && index < LENGTH(methods) ? methods[index] : (tikho_entry){0};
+}
+
+const route *route_of_method(const char *method, const tikho_outline *outline)
+{
+  const route *first = NULL;
+  for (int i = 0; i < LENGTH(routes); i++) {
+    if (strcmp(routes[i]->method, method) != 0) continue;
+    if (!outline->penalty || routes[i]->offers & PENALTY_MATRIX) return routes[i];
+    if (!first) first = routes[i];
+  }
+  return first;
+}
+
+const route *route_named(const char *name)
+{
+  for (int i = 0; i < LENGTH(routes); i++)
+    if (!strcmp(routes[i]->name, name)) return routes[i];
+  return NULL;
+}
+
+const char *route_lacks(const route *r, const tikho_outline *outline, const demand *d)
+{
+  const struct {
+    bool wanted;
+    capability needed;
+    const char *words;
+  } needs[] = {
+      {outline->penalty, PENALTY_MATRIX, "a penalty other than the identity"},
+      {d->quantities & SET(LOO), DIRECT, "leave-one-out (the rule cv would do)"},
+      {d->steps, DIRECT, "gradient steps"},
+      {d->truncation && d->uncertainty, DIRECT, "uncertainty under truncation"},
+      {d->truncation, TRIPLETS, "a truncation"},
+      {d->vectors, TRIPLETS, "singular vectors"},
+      {d->quantities & (SET(RISK) | SET(LOG_DET)), SPECTRUM,
+       "this rule with a penalty other than the identity (gcv, rgcv or cv would do)"},
+  };
+  for (int i = 0; i < LENGTH(needs); i++)
+    if (needs[i].wanted && !(r->offers & needs[i].needed)) return needs[i].words;
+  return NULL;
+}

@@ -1,0 +1,143 @@
+#include "plan/specification.h"
+
+#include "parallel/memory.h"
+
+enum { MAX_ENSEMBLE = 100000 };
+
+static PetscErrorCode check_name(const char *kind, const char *name, tikho_entry (*entry)(int))
+{
+  char known[256] = "";
+  for (int i = 0; entry(i).name; i++) {
+    if (!strcmp(name, entry(i).name)) return OK;
+    snprintf(known + strlen(known), sizeof known - strlen(known), "%s%s", i ? ", " : "", entry(i).name);
+  }
+  return refuse("there is no %s '%s'; choose from %s", kind, name, known);
+}
+
+PetscErrorCode options_complete(tikho_options *o, bool fold_labels)
+{
+  if (!o->method) o->method = "auto";
+  if (!o->rule) o->rule = "auto";
+  if (is_auto(o->rule) && (fold_labels || o->folds || o->shuffle)) o->rule = "cv";
+  if (o->tol == 0) o->tol = 1e-6;
+  TRY(check_name("method", o->method, tikho_method));
+  TRY(check_name("rule", o->rule, tikho_rule));
+  if (!(o->tol >= 1e-15 && o->tol < 1))
+    return refuse("the tolerance must be at least 1e-15 and below 1, not %g", o->tol);
+  if (!(o->noise_std >= 0 && isfinite(o->noise_std)))
+    return refuse("the noise level must be positive, not %g", o->noise_std);
+  if (o->max_iterations < 0 || !(o->memory >= 0))
+    return refuse("limits on iterations and memory must be positive");
+  if (o->folds < 0 || o->folds == 1)
+    return refuse("cross-validation needs at least 2 folds, not %d", o->folds);
+  if (o->ensemble < 0 || o->ensemble == 1 || o->ensemble > MAX_ENSEMBLE)
+    return refuse("an ensemble needs from 2 to %d members, not %" PRId64, MAX_ENSEMBLE, o->ensemble);
+  if (o->resume && !o->checkpoint) return refuse("resuming needs the path of a checkpoint");
+  return OK;
+}
+
+static int64_t max_rank(const specification *s)
+{
+  return min64(s->outline.m, s->outline.n);
+}
+
+static bool one_point(const specification *s)
+{
+  return !grid_automatic(&s->grid) && grid_size(&s->grid, max_rank(s)) == 1;
+}
+
+static PetscErrorCode check_rule(const specification *s)
+{
+  const tikho_options *o = &s->options;
+  if (is_auto(o->rule)) return OK;
+  const rule *named = rule_named(o->rule);
+  const unsigned axes = grid_axes(&s->grid);
+  if (o->one_se && !(named && named->standard_error))
+    return refuse("the one-standard-error pick needs the rule loo, cv or holdout, not %s", o->rule);
+  if (!named)
+    return !one_point(s) && (o->uncertainty || o->ensemble)
+               ? refuse("uncertainty and ensembles need a chosen point, and the rule none chooses nothing")
+               : OK;
+  if (named->needs_noise && o->noise_std == 0)
+    return refuse("the rule %s needs the noise level (--noise-std or --sigma); gcv does not", named->name);
+  if (named->source == HOLDOUT && !s->outline.holdout)
+    return refuse("the rule holdout needs a held-out set (--holdout); cv does not");
+  if (!rule_defined(named, axes))
+    return refuse("the rule %s is not defined for %s; gcv is", named->name,
+                  axes == STEPS_AXIS  ? "gradient steps"
+                  : axes == RANK_AXIS ? "a truncation"
+                                      : "alpha and a truncation together");
+  return OK;
+}
+
+static PetscErrorCode check_combinations(const specification *s)
+{
+  const tikho_outline *outline = &s->outline;
+  const unsigned axes = grid_axes(&s->grid);
+  if (outline->m < 1 || outline->n < 1 || outline->targets < 1 || outline->processes < 1)
+    return refuse("A and b must not be empty");
+  TRY(grid_check(&s->grid, max_rank(s)));
+  if (outline->bounds && axes != ALPHA_AXIS)
+    return refuse("bounds have no meaning with a truncation or gradient steps; use alpha");
+  if (outline->bounds && s->options.uncertainty)
+    return refuse("under bounds the posterior is not Gaussian; an ensemble gives the spread");
+  if (axes == STEPS_AXIS && s->options.uncertainty)
+    return refuse("gradient steps define no posterior; an ensemble gives the spread");
+  if (outline->penalty && outline->standardize)
+    return refuse("standardised columns have no meaning with a penalty other than the identity");
+  if (outline->penalty && (outline->svd || s->options.keep_svd))
+    return refuse("saved singular vectors serve only the identity as the penalty");
+  return check_rule(s);
+}
+
+PetscErrorCode specification_create(MPI_Comm comm, const tikho_outline *outline, const tikho_options *options,
+                                    const tikho_grid *wanted, specification *out)
+{
+  *out = (specification){.outline = *outline, .alpha_factor = 1};
+  if (options) out->options = *options;
+  if (wanted) out->grid = *wanted;
+  TRY(options_complete(&out->options, outline->folds));
+  TRY(check_combinations(out));
+  out->budget = out->options.memory;
+  return out->budget > 0 ? OK : memory_budget(comm, &out->budget);
+}
+
+/* Prediction is the aim of a regression, and leave-one-out measures it. Elsewhere the aim is x itself. */
+const rule *specification_rule(const specification *s, capabilities offered)
+{
+  const tikho_outline *outline = &s->outline;
+  if (!is_auto(s->options.rule)) return rule_named(s->options.rule);
+  if (outline->holdout) return rule_named("holdout");
+  if (one_point(s)) return NULL;
+  if (s->options.one_se) return rule_named(offered & DIRECT ? "loo" : "cv");
+  if (outline->intercept) return rule_named(offered & DIRECT ? "loo" : "gcv");
+  if (!(offered & SPECTRUM)) return rule_named("mgcv");
+  return rule_named(outline->penalty && outline->m < outline->n ? "loo" : "decay");
+}
+
+demand specification_demand(const specification *s, const rule *decider)
+{
+  const tikho_options *o = &s->options;
+  const unsigned axes = grid_axes(&s->grid);
+  demand d = {
+      .quantities = SET(RESIDUAL) | SET(PENALTY) | SET(CONVERGED) | (decider ? decider->needs : 0),
+      .points = grid_size(&s->grid, max_rank(s)),
+      .truncation = axes & RANK_AXIS,
+      .steps = axes & STEPS_AXIS,
+      .tikhonov = axes & ALPHA_AXIS,
+      .vectors = o->keep_svd,
+      .uncertainty = o->uncertainty,
+      .automatic = is_auto(o->method),
+      .tol = o->tol,
+      .max_iterations = o->max_iterations,
+      .seed = o->seed,
+      .thorough = s->thorough,
+      .saved = s->saved,
+  };
+  const bool estimates_noise = (o->uncertainty || o->ensemble) && o->noise_std == 0;
+  if (estimates_noise || d.quantities & (TRACES | SET(RISK)))
+    d.quantities |= SET(DOF) | SET(DOF_SQUARE) | SET(FREEDOM);
+  for (int64_t i = 0; i < s->grid.rank.count; i++)
+    d.max_rank = max64(d.max_rank, (int64_t)s->grid.rank.values[i]);
+  return d;
+}

@@ -1,0 +1,39 @@
+/* All that a plan is made from, and what that asks of a route. */
+#pragma once
+
+#include "choose/rule.h"
+#include "routes/route.h"
+#include "routes/size_range.h"
+
+typedef struct {
+  tikho_outline outline;
+  tikho_options options; /* complete */
+  tikho_grid grid;       /* which borrows its values */
+  double budget;         /* bytes for each process */
+
+  /* What only the problem itself can tell. Without it, columns and rows count as alike in size. */
+  size_range range;
+  double alpha_factor; /* the equations' alpha over the user's */
+  saved_svd saved;
+  bool thorough; /* as in a demand */
+} specification;
+
+/* Checks the options, and fills in the method, the rule and the tolerance. Not collective. */
+PetscErrorCode options_complete(tikho_options *o, bool fold_labels);
+
+/* Refuses what has no meaning on any route. The options and the grid may be NULL. */
+PetscErrorCode specification_create(MPI_Comm comm, const tikho_outline *outline, const tikho_options *options,
+                                    const tikho_grid *wanted, specification *out);
+
+/* The rest is not collective. */
+
+/* The rule that decides on such a route: NULL for "none", and for "auto" with only one point. */
+const rule *specification_rule(const specification *s, capabilities offered);
+/* Without its memory, its start and its monitor. */
+demand specification_demand(const specification *s, const rule *decider);
+
+/* Whether a method or rule is left to us. */
+static inline bool is_auto(const char *name)
+{
+  return !strcmp(name, "auto");
+}

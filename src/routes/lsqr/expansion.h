@@ -1,0 +1,26 @@
+/* The three ways from a bidiagonalisation to x: carry a few solutions along, keep the basis while it fits a
+ * budget, or make a second pass. */
+#pragma once
+
+#include "fit/fit.h"
+#include "routes/lsqr/iterates.h"
+
+/* The first lanes of g start from the columns of B. */
+typedef struct {
+  const golub_kahan *g;
+  const block *B;
+  const stopping *stop;
+  int64_t budget; /* in steps */
+
+  int64_t stored; /* every step so far, or none */
+  block *basis;
+  iterates carried;
+} expansion;
+
+/* Call after g has started, and after each of its steps. Not collective. */
+PetscErrorCode expansion_record(expansion *s);
+/* Gives up the basis, if there is one, for these points of every target. Not collective. */
+PetscErrorCode expansion_carry(expansion *s, int64_t count, const tikho_point *points);
+PetscErrorCode expansion_expand(const expansion *s, const selection *wanted, block *X, bool *converged);
+PetscErrorCode expansion_checkpoint(expansion *s, store *file);
+void expansion_destroy(expansion *s);

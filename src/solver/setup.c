@@ -1,0 +1,179 @@
+#include "solver/setup.h"
+
+#include "matrix/given.h"
+
+static PetscErrorCode make_equations(solver *s)
+{
+  return problem_create(&s->in, &s->in.weights, s->options.ensemble, s->options.seed, &s->problem);
+}
+
+/* Of the borrowed matrices that have none. */
+static PetscErrorCode take_snapshots(solver *s)
+{
+  if (!s->snapshots) NEW(s->snapshots, given_count(&s->given));
+  for (int i = 0; i < given_count(&s->given); i++) {
+    const matrix *M = given_matrix(&s->given, i, NULL);
+    if (M && M->borrowed && !s->snapshots[i].A) TRY(snapshot_take(M, &s->snapshots[i]));
+  }
+  return OK;
+}
+
+PetscErrorCode solver_set_up(solver *s)
+{
+  const tikho_problem *p = &s->given;
+  const double start = MPI_Wtime();
+  TRY(options_complete(&s->options, p->folds));
+  TRY(inputs_create(p, &s->in));
+  if (!p->U != !p->sigma || !p->U != !p->V)
+    return refuse("saved singular triplets need all of U, sigma and V");
+  if (!strcmp(s->options.rule, "cv"))
+    TRY(folds_create(&s->in, s->options.folds, s->options.shuffle, s->options.seed, &s->folds));
+  TRY(make_equations(s));
+  TRY(take_snapshots(s));
+  s->setup_seconds = MPI_Wtime() - start;
+  return OK;
+}
+
+PetscErrorCode solver_tear_down(solver *s)
+{
+  block *blocks[] = {&s->start, &s->solutions, &s->left_vectors, &s->sigma};
+  for (int i = 0; i < LENGTH(blocks); i++) block_destroy(blocks[i]);
+  sweep_destroy(&s->sweep);
+  TRY(core_destroy(&s->core));
+  folds_destroy(&s->folds);
+  TRY(problem_destroy(&s->problem));
+  TRY(inputs_destroy(&s->in));
+  for (int i = 0; s->snapshots && i < given_count(&s->given); i++) snapshot_destroy(&s->snapshots[i]);
+  FREE(s->snapshots);
+  FREE(s->grid_values);
+  *s = (solver){s->comm, s->comm_holder, s->given, .options = s->options, .monitor = s->monitor};
+  return OK;
+}
+
+PetscErrorCode solver_place_prior(solver *s, bool apart)
+{
+  TRY(core_destroy(&s->core));
+  if (apart == s->in.prior_apart) return OK;
+  TRY(problem_destroy(&s->problem));
+  s->in.prior_apart = apart;
+  return make_equations(s);
+}
+
+/* Names a borrowed matrix that has changed since the set-up, or gives NULL. */
+static PetscErrorCode find_change(const solver *s, const char **name)
+{
+  bool changed = false;
+  *name = NULL;
+  for (int i = 0; !changed && i < given_count(&s->given); i++) {
+    if (s->snapshots[i].A) TRY(snapshot_compare(&s->snapshots[i], &changed));
+    if (changed) given_matrix(&s->given, i, name);
+  }
+  return OK;
+}
+
+PetscErrorCode solver_require_unchanged(const solver *s)
+{
+  const char *changed;
+  TRY(find_change(s, &changed));
+  return changed ? refuse("%s has changed since the last sweep; sweep again first", changed) : OK;
+}
+
+PetscErrorCode solver_follow_changes(solver *s)
+{
+  const char *changed = NULL;
+  if (s->snapshots) TRY(find_change(s, &changed));
+  if (s->snapshots && !changed) return OK;
+  TRY(solver_tear_down(s));
+  const PetscErrorCode outcome = solver_set_up(s);
+  if (outcome == TIKHO_ERR_INPUT) TRY(solver_tear_down(s));
+  return outcome;
+}
+
+PetscErrorCode solver_plan(const solver *s, const tikho_grid *wanted, const route *settled, plan *out)
+{
+  const inputs *in = &s->in;
+  tikho_outline outline = matrix_outline(in->A);
+  outline.targets = in->B.width;
+  outline.intercept = in->intercept;
+  outline.standardize = in->standardize;
+  outline.penalty = in->L;
+  outline.bounds = in->lower.values;
+  outline.holdout = in->holdout_A;
+  outline.svd = s->given.U;
+  outline.folds = in->folds.values;
+  outline.start = in->start.values;
+
+  specification spec;
+  TRY(specification_create(s->comm, &outline, &s->options, wanted, &spec));
+  TRY(size_range_of(&s->problem.e, &spec.range));
+  spec.alpha_factor = problem_alpha_factor(&s->problem);
+  spec.saved = (saved_svd){s->given.U, s->given.sigma, s->given.V, s->problem.matrix_scale};
+  spec.thorough = s->thorough;
+  return plan_create(&spec, settled, out);
+}
+
+static PetscErrorCode enter_start(solver *s)
+{
+  block_destroy(&s->start);
+  if (!s->in.start.values) return OK;
+  TRY(block_duplicate(&s->in.start, &s->start));
+  problem_enter(&s->problem, &s->start);
+  return OK;
+}
+
+PetscErrorCode solver_restart(solver *s, const plan *p)
+{
+  sweep_destroy(&s->sweep);
+  TRY(core_destroy(&s->core));
+  TRY(enter_start(s));
+  TRY(core_create(&s->problem, p, &s->start, &s->monitor, &s->core));
+  s->sweep = sweep_create(&s->core, &s->folds);
+  return OK;
+}
+
+/* ---- Updates. After a refusal that leaves nothing set up, the next sweep starts from the old matrices ---- */
+
+static PetscErrorCode replace_targets(solver *s, const matrix *B)
+{
+  TRY(inputs_set_targets(&s->in, B));
+  sweep_destroy(&s->sweep);
+  const PetscErrorCode outcome = problem_set_targets(&s->problem, s->options.ensemble, s->options.seed);
+  if (outcome == TIKHO_ERR_INPUT) TRY(solver_tear_down(s));
+  TRY(outcome);
+  for (int i = 0; i < given_count(&s->given); i++)
+    if (s->snapshots[i].A == s->given.B) snapshot_destroy(&s->snapshots[i]);
+  s->given.B = B;
+  s->given.start = NULL;
+  s->digest = 0;
+  TRY(take_snapshots(s));
+  TRY(enter_start(s));
+  fit *f = s->core.fit;
+  return f && fit_offers(f, NEW_TARGETS) ? f->methods->retarget(f) : core_destroy(&s->core);
+}
+
+static PetscErrorCode replace_matrix(solver *s, const matrix *A, const matrix *B)
+{
+  const tikho_problem old = s->given;
+  if (A->rows->size != old.A->rows->size || A->columns->size != old.A->columns->size)
+    return refuse("the new A is %" PRId64 " x %" PRId64 ", but the old one is %" PRId64 " x %" PRId64,
+                  A->rows->size, A->columns->size, old.A->rows->size, old.A->columns->size);
+  EMPTY_BLOCK(last);
+  block_replace(&last, s->sweep.x.values ? &s->sweep.x : &s->in.start);
+  TRY(solver_tear_down(s));
+  s->given.A = A;
+  s->given.B = B;
+  s->given.start = s->given.U = s->given.sigma = s->given.V = NULL;
+  const PetscErrorCode outcome = solver_set_up(s);
+  if (outcome == TIKHO_ERR_INPUT) {
+    TRY(solver_tear_down(s));
+    s->given = old;
+  }
+  TRY(outcome);
+  return last.width == 1 || last.width == s->in.B.width ? block_move(&last, A->columns, &s->in.start) : OK;
+}
+
+PetscErrorCode tikho_update(solver *s, const matrix *A, const matrix *B)
+{
+  if (!B) B = s->given.B;
+  return A || !s->snapshots ? replace_matrix(s, A ? A : s->given.A, B) : replace_targets(s, B);
+}

@@ -1,0 +1,21 @@
+/* From the user's problem to equations, and again whenever something changes. */
+#pragma once
+
+#include "solver/solver.h"
+
+PetscErrorCode solver_set_up(solver *s);
+/* Undoes that, however far it came, and everything since. */
+PetscErrorCode solver_tear_down(solver *s);
+/* Makes the equations again, with the prior in the penalty or subtracted from x. The fit does not survive. */
+PetscErrorCode solver_place_prior(solver *s, bool apart);
+
+/* Sets up again if a borrowed matrix has changed. If its new values are refused, the next call tries again.
+ */
+PetscErrorCode solver_follow_changes(solver *s);
+/* Refuses if one has. */
+PetscErrorCode solver_require_unchanged(const solver *s);
+
+/* For the problem as it is now. The route may be NULL. */
+PetscErrorCode solver_plan(const solver *s, const tikho_grid *wanted, const route *settled, plan *out);
+/* Replaces the core and the sweep by new ones. */
+PetscErrorCode solver_restart(solver *s, const plan *p);

@@ -1,0 +1,161 @@
+#include "sweep/answer.h"
+
+#include "problem/intercept.h"
+#include "sweep/columns.h"
+#include "sweep/path.h"
+
+/* Between two points of the grid dof was interpolated; a model gives it exactly. */
+static PetscErrorCode exact_dof(sweep *w)
+{
+  fit *f = w->core->fit;
+  if (!fit_offers(f, SPECTRUM) || isnan(w->choices[0].dof) || !grid_alpha_automatic(w->wanted)) return OK;
+  spectrum model;
+  for (int64_t first = 0; first < w->result.targets; first += model.targets) {
+    TRY(f->methods->describe(f, first, w->result.targets - first, &model));
+    for (tikho_choice *c = w->choices + first; c < w->choices + first + model.targets; c++) {
+      const tikho_point point = core_point(w->core, c->point);
+      traces sums;
+      model_traces(&model, f->freedom - f->unpenalised, 1, &point, &sums);
+      c->dof = sums.dof + (double)f->unpenalised + w->core->problem->in->intercept;
+    }
+  }
+  return OK;
+}
+
+static PetscErrorCode penalty_squares(const equations *e, const block *Y, double *squares)
+{
+  EMPTY_BLOCK(departures);
+  if (e->prior.values) TRY(equations_departures(e, NULL, Y, &departures));
+  if (e->prior.values) Y = &departures;
+  if (!e->L) return block_dots(Y, Y, squares);
+  SCRATCH_BLOCK(image, e->L->rows, Y->width);
+  TRY(matrix_multiply(e->L, Y, &image));
+  return block_dots(&image, &image, squares);
+}
+
+static PetscErrorCode residual_squares(const problem *p, const block *R, double *squares)
+{
+  for (int64_t i = 0; i < R->rows->count; i++) {
+    const double scale = (p->root_weights.values ? p->root_weights.values[i] : 1) / p->data_scale;
+    for (int64_t t = 0; t < R->width; t++)
+      squares[t] += (scale * block_row(R, i)[t]) * (scale * block_row(R, i)[t]);
+  }
+  return sum_all(R->rows->comm, R->width, squares);
+}
+
+/* The residual of a pinned row is the rounding error of x, which its weight would raise above all the others.
+ * The fit knows the norm without that, or did at the points beside the choice. */
+static PetscErrorCode fitted_residual_squares(sweep *w, const tikho_point *points, double *squares)
+{
+  for (int64_t target = 0; target < w->result.targets; target++) {
+    SCOPED(table_destroy) table t = {0};
+    TRY(table_create(SET(RESIDUAL), target, 1, 1, &points[target], &t));
+    TRY(fit_evaluate(w->core->fit, NULL, &t));
+    const double known = t.values[RESIDUAL][0];
+    const double interpolated = pow(w->choices[target].residual_norm / w->core->problem->data_scale, 2);
+    if (!isnan(known) || !isnan(interpolated)) squares[target] = isnan(known) ? interpolated : known;
+  }
+  return OK;
+}
+
+/* Without weights, the residuals of the check are the user's but for their sign and unit. */
+static PetscErrorCode find_residuals(sweep *w, const solutions *x, const bounded_outcome *outcomes,
+                                     double *squares)
+{
+  const problem *p = w->core->problem;
+  if (p->root_weights.values || p->e.reflectors.values)
+    TRY(problem_residuals(p, p->in->A, &p->in->B, x->targets, &w->x, &w->residual));
+  else
+    block_scale(&w->residual, -p->data_scale);
+  TRY(residual_squares(p, &w->residual, squares));
+  if (!has_heavy_rows(&p->e.scales) && !p->e.reflectors.values && !w->core->fit->stiff) return OK;
+  if (!is_bounded(w->core)) return fitted_residual_squares(w, x->points, squares);
+  for (int64_t t = 0; t < x->count; t++) squares[t] = outcomes[t].residual;
+  return OK;
+}
+
+/* |r|^2 / (m - dof) estimates the variance of a datum, unless the fit leaves next to nothing free. */
+static double noise_of(const sweep *w, const tikho_choice *c, double dof)
+{
+  const double freedom = (double)w->core->problem->e.data - dof;
+  return w->options->noise_std > 0 ? w->options->noise_std
+         : freedom > 0.5           ? c->residual_norm / sqrt(freedom)
+                                   : NAN;
+}
+
+PetscErrorCode answer_choices(sweep *w)
+{
+  core *c = w->core;
+  const problem *p = c->problem;
+  const int64_t count = p->targets;
+  SCRATCH_SOLUTIONS(x, c, count);
+  SCRATCH_BLOCK(residuals, p->in->A->rows, count);
+  SCRATCH(bounded_outcome, outcomes, count);
+  for (int64_t t = 0; t < count; t++) {
+    x.targets[t] = t;
+    x.points[t] = core_point(c, w->choices[t].point);
+  }
+  x.residuals = &residuals;
+  TRY(solve_within_bounds(c, &x, outcomes));
+  block_replace(&w->x, &x.X);
+  block_replace(&w->residual, &residuals);
+
+  SCRATCH(double, figures, 4 * count);
+  double *penalty = figures, *residual = figures + count, *intercept = figures + 2 * count,
+         *error = figures + 3 * count;
+  TRY(exact_dof(w));
+  TRY(penalty_squares(&p->e, &w->x, penalty));
+  leave_within_bounds(c, &w->x);
+  TRY(find_residuals(w, &x, outcomes, residual));
+  TRY(intercept_values(p, x.targets, &w->x, intercept));
+  TRY(errors_against_truth(p->in, x.targets, &w->x, error));
+
+  for (int64_t t = 0; t < count; t++) {
+    tikho_choice *choice = &w->choices[t];
+    const double unbounded_dof = choice->dof;
+    choice->residual_norm = p->data_scale * sqrt(residual[t]);
+    choice->solution_norm = problem_penalty_unit(p) * sqrt(penalty[t]);
+    choice->intercept = p->in->intercept ? intercept[t] : NAN;
+    choice->error = error[t];
+    if (is_bounded(c)) choice->dof = outcomes[t].dof + p->in->intercept;
+    choice->noise_std = noise_of(w, choice, isnan(choice->dof) ? unbounded_dof : choice->dof);
+    if (!x.converged[t] || w->findings[t] & IN_GAP) w->findings[t] |= X_UNCONVERGED;
+  }
+  return columns_share(w);
+}
+
+/* No x is returned, but the figures of the sweep rest on the fit, which uneven sizes can mislead. So the
+ * least regularised solution of the first target is checked for them all. */
+PetscErrorCode answer_nothing(sweep *w)
+{
+  const scales *sizes = &w->core->problem->e.scales;
+  if (is_bounded(w->core) || !(has_uneven_rows(sizes) || has_uneven_columns(sizes))) return OK;
+  SCRATCH_SOLUTIONS(x, w->core, 1);
+  x.points[0] = w->grid.points[w->grid.count - 1];
+  TRY(solve_within_bounds(w->core, &x, NULL));
+  w->last_point_failed = !x.converged[0];
+  return OK;
+}
+
+PetscErrorCode answer_spectrum(sweep *w)
+{
+  const problem *p = w->core->problem;
+  if (!fit_offers(w->core->fit, SPECTRUM)) return OK;
+  spectrum model;
+  TRY(w->core->fit->methods->describe(w->core->fit, 0, 1, &model));
+  NEW(w->spectrum, 3 * model.count + 1);
+  double *sigma = w->spectrum, *beta = sigma + model.count, *filters = beta + model.count;
+  for (int64_t i = 0; i < model.count; i++) {
+    sigma[i] = model.sigma[i] * p->matrix_scale / p->in->penalty_scale;
+    beta[i] = model.beta[i] * p->data_scale;
+    if (w->choices)
+      filters[i] =
+          filter_at(core_point(w->core, w->choices[0].point), i, model.sigma[i], model.sigma[0]).kept;
+  }
+  w->result.spectrum.count = model.count;
+  w->result.spectrum.ritz = model.ritz;
+  w->result.spectrum.sigma = sigma;
+  w->result.spectrum.beta = beta;
+  w->result.spectrum.filter = w->choices ? filters : NULL;
+  return OK;
+}
