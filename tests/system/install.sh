@@ -30,6 +30,7 @@ cmake -S "$examples" -B examples -DCMAKE_PREFIX_PATH="$work/moved" -DCMAKE_C_FLA
 cmake --build examples >/dev/null
 recovers_the_truth 3 examples/shell_matrix
 recovers_the_truth 4 examples/scalapack_caller
+recovers_the_truth 2 examples/gauss_newton
 
 echo "An example, through pkg-config"
 read -ra flags < <(PKG_CONFIG_PATH=${library%/*}/pkgconfig pkg-config --cflags --libs tikho)
