@@ -1,7 +1,5 @@
 #include "check/light_rows.h"
 
-#include "dense/blocks.h"
-
 /* Makes alpha L^T L (X - prior). */
 static PetscErrorCode penalty_gradient(const candidates *c, block *out)
 {
@@ -62,8 +60,8 @@ PetscErrorCode check_optimality(const candidates *c, double *errors, block *resi
   const equations *e = c->e;
   EMPTY_BLOCK(penalty);
   EMPTY_BLOCK(weighted);
-  if (e->L) TRY(probe_column_norms(e->L, NULL, &penalty));
-  if (has_heavy_rows(&e->scales)) TRY(probe_column_norms(e->A, NULL, &weighted));
+  if (e->L) TRY(probe_norms(e->L, TRANSPOSED, NULL, NORM_PROBES, &penalty));
+  if (has_heavy_rows(&e->scales)) TRY(probe_norms(e->A, TRANSPOSED, NULL, NORM_PROBES, &weighted));
   const problem_norms columns = {weighted.values ? &weighted : &e->scales.columns, &e->column_norms, &penalty,
                                  NULL};
 

@@ -6,8 +6,6 @@
  * the user's own units, where the first would excuse a small column beside a large one that dominates b. */
 #include "check/gradient.h"
 
-#include "parallel/random.h"
-
 #include <float.h>
 
 static const double slack =
@@ -95,23 +93,5 @@ PetscErrorCode gradient_errors(const candidates *c, const problem_norms *g, cons
     errors[t] = error_of(c, c->pairs.points[t], sizes[t], findings[t]);
     if (isnan(errors[t])) errors[t] = INFINITY;
   }
-  return OK;
-}
-
-/* For random z of variance 1, the mean square of (M^T z)_j is the squared norm of column j. */
-PetscErrorCode probe_column_norms(const matrix *M, const double *factors, block *out)
-{
-  enum { PROBES = 8 };
-  SCRATCH_BLOCK(probes, M->rows, 1);
-  SCRATCH_BLOCK(image, M->columns, 1);
-  TRY(block_create(M->columns, 1, out));
-  for (int probe = 0; probe < PROBES; probe++) {
-    random_fill(&probes, random_uniform, random_stream(0, "column norms"), probe);
-    for (int64_t i = 0; i < M->rows->count; i++)
-      probes.values[i] = (probes.values[i] - 0.5) * sqrt(12.0 / PROBES) * (factors ? factors[i] : 1);
-    TRY(matrix_multiply_transposed(M, &probes, &image));
-    for (int64_t j = 0; j < M->columns->count; j++) out->values[j] += image.values[j] * image.values[j];
-  }
-  for (int64_t j = 0; j < M->columns->count; j++) out->values[j] = sqrt(out->values[j]);
   return OK;
 }

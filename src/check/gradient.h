@@ -2,6 +2,9 @@
 #pragma once
 
 #include "check/check.h"
+#include "matrix/probes.h"
+
+enum { NORM_PROBES = 8 };
 
 /* The sizes of A's columns and of B's, over some of the rows. The blocks are borrowed single columns. */
 typedef struct {
@@ -27,9 +30,6 @@ static inline double stack_column_norm(const problem_norms *g, int64_t j, double
  * scaled gradient is allowed for, if there is `noise`. */
 PetscErrorCode gradient_errors(const candidates *c, const problem_norms *g, const block *G,
                                const double *noise, double *errors);
-
-/* Makes estimates of the norms of the columns of diag(factors) M. NULL factors are ones. */
-PetscErrorCode probe_column_norms(const matrix *M, const double *factors, block *out);
 
 /* Whether a point minimises the whole objective, as one with a truncation or with gradient steps does not. */
 static inline bool is_tikhonov(const candidates *c, tikho_point point)

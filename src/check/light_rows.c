@@ -70,7 +70,7 @@ static PetscErrorCode cap_heavy_rows(const candidates *c, const first_pass *f, c
   TRY(sum_all(matrix_comm(e->A), count, k->data));
   for (int64_t t = 0; t < count; t++) k->data[t] = sqrt(k->data[t]);
 
-  TRY(probe_column_norms(e->A, k->caps.values, &k->columns));
+  TRY(probe_norms(e->A, TRANSPOSED, k->caps.values, NORM_PROBES, &k->columns));
   TRY(block_duplicate(&k->columns, &k->levels));
   for (int64_t j = 0; e->centre.values && j < e->A->columns->count; j++)
     k->levels.values[j] = hypot(k->levels.values[j], sqrt(weight) * e->centre.values[j]);

@@ -1,12 +1,5 @@
 #include "dense/blocks.h"
 
-PetscErrorCode matrix_product(const matrix *A, orientation op, const block *X, block *Y)
-{
-  TRY(block_create(op == PLAIN ? A->rows : A->columns, X->width, Y));
-  if (X->width == 0 || A->columns->size == 0) return OK;
-  return op == PLAIN ? matrix_multiply(A, X, Y) : matrix_multiply_transposed(A, X, Y);
-}
-
 PetscErrorCode block_as_matrix(const block *F, matrix **out)
 {
   return matrix_borrow_rows(F->rows->comm, F->rows->count, F->width, F->values, out);
@@ -43,29 +36,4 @@ PetscErrorCode block_product_levels(const block *F, orientation op, const block 
   TRY(magnitudes(F, &left));
   TRY(magnitudes(X, &right));
   return block_product(&left, op, &right, Y);
-}
-
-PetscErrorCode block_column_norms(const block *b, double *norms)
-{
-  TRY(block_dots(b, b, norms));
-  for (int64_t j = 0; j < b->width; j++) norms[j] = sqrt(norms[j]);
-  return OK;
-}
-
-PetscErrorCode block_deflate(const block *Q, block *Y, block *coefficients)
-{
-  TRY(block_product(Q, TRANSPOSED, Y, coefficients));
-  return block_add_product(-1, Q, coefficients, Y);
-}
-
-void block_scale_columns(block *b, const double *factors)
-{
-  for (int64_t i = 0; i < b->rows->count; i++)
-    for (int64_t j = 0; j < b->width; j++) block_row(b, i)[j] *= factors[j];
-}
-
-void block_divide_rows(block *b, const double *divisors)
-{
-  for (int64_t i = 0; i < b->rows->count; i++)
-    for (int64_t j = 0; j < b->width; j++) block_row(b, i)[j] /= divisors[b->rows->first + i];
 }

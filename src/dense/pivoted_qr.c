@@ -4,7 +4,6 @@
 #include "dense/pivoted_qr.h"
 
 #include "dense/blocks.h"
-#include "linalg/reflection.h"
 
 #include <float.h>
 

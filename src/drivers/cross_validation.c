@@ -35,7 +35,7 @@ static bool groups_pay(const inputs *in, int64_t count, ledger memory)
 static PetscErrorCode copy_to_group(const block *b, const layout *l, block *out)
 {
   *out = (block){0};
-  return b->values ? block_regroup(b, l, out) : OK;
+  return b->values ? block_move(b, l, out) : OK;
 }
 
 static PetscErrorCode workers_create(const folds *f, const inputs *in, ledger memory, workers *t)

@@ -3,6 +3,10 @@
 
 #include "parallel/status.h"
 
+enum {
+  GEMM_TALLEST = 1 << 12
+}; /* rows worth giving to one product: BLAS touches a buffer of 3 kB for each */
+
 typedef enum { PLAIN, TRANSPOSED } orientation;
 
 /* C (m x n) <- scale op(A) op(B) + keep C, with an inner size of k. Strides are between rows. Any size may

@@ -6,7 +6,6 @@
 enum {
   PANEL = 1 << 16,      /* doubles that stay in cache between the two halves of a step */
   REPLICATED = 1 << 21, /* doubles of X that a process holds at once, where it can choose */
-  TALLEST = 1 << 12,    /* rows in one product: BLAS touches a buffer of 3 kB for each */
 };
 
 typedef struct {
@@ -45,7 +44,7 @@ static PetscErrorCode pass(const matrix *A, const fused_step *step, int64_t colu
 {
   const int64_t n = A->columns->size;
   const bool streamed = A->storage == TIKHO_STREAMED;
-  const int64_t wanted = step || streamed ? max64(PANEL / max64(1, n), min64(2 * width, 256)) : TALLEST;
+  const int64_t wanted = step || streamed ? max64(PANEL / max64(1, n), min64(2 * width, 256)) : GEMM_TALLEST;
   const int64_t height = max64(1, min64(wanted, A->rows->count));
   SCRATCH(double, buffer, streamed ? height *n : 0);
   SCRATCH(double, products, step ? height *width : 0);

@@ -139,8 +139,8 @@ PetscErrorCode matrix_to_block(const matrix *A, const layout *rows, block *out)
   SCRATCH_BLOCK(own, A->rows, A->columns->size);
   TRY(A->storage == TIKHO_MATRIX_FREE ? probe_entries(A, &own) : copy_entries(A, &own));
   if (rows && !layout_equal(rows, A->rows)) return block_move(&own, rows, out);
-  *out = own;
-  own = (block){0};
+  *out = (block){layout_share(rows ? rows : A->rows), own.width, own.values};
+  own.values = NULL;
   return OK;
 }
 
@@ -163,4 +163,11 @@ PetscErrorCode normal_product(const matrix *M, const block *X, block *Y, block *
 {
   SCRATCH(double, keep, X->width);
   return matrix_step(M, &(fused_step){.keep = keep, .squares = squares}, X, Y, Z);
+}
+
+PetscErrorCode matrix_product(const matrix *A, orientation op, const block *X, block *Y)
+{
+  TRY(block_create(op == PLAIN ? A->rows : A->columns, X->width, Y));
+  if (X->width == 0 || A->columns->size == 0) return OK;
+  return op == PLAIN ? matrix_multiply(A, X, Y) : matrix_multiply_transposed(A, X, Y);
 }

@@ -1,6 +1,7 @@
 /* A distributed matrix of any kind: rows dealt out by one layout, and the vectors it acts on by another. */
 #pragma once
 
+#include "linalg/blas.h"
 #include "parallel/block.h"
 
 typedef struct tikho_matrix matrix;
@@ -75,6 +76,8 @@ PetscErrorCode matrix_from_source(const layout *rows, int64_t n, row_source sour
 PetscErrorCode matrix_multiply(const matrix *A, const block *X, block *Y);
 PetscErrorCode matrix_multiply_transposed(const matrix *A, const block *Y, block *X);
 PetscErrorCode matrix_step(const matrix *A, const fused_step *step, const block *V, block *U, block *Z);
+/* Makes Y = op(A) X. */
+PetscErrorCode matrix_product(const matrix *A, orientation op, const block *X, block *Y);
 /* Y = M X and Z = M^T Y. squares[j] is |Y(:, j)|^2 over the local rows. */
 PetscErrorCode normal_product(const matrix *M, const block *X, block *Y, block *Z, double *squares);
 
@@ -88,8 +91,6 @@ PetscErrorCode matrix_to_block(const matrix *A, const layout *rows, block *out);
 
 /* A whole copy of a dense or sparse A on each of the groups that its communicator was split into. */
 PetscErrorCode matrix_regroup(const matrix *A, MPI_Comm group, matrix **out);
-/* The same for a block, under a layout on the group. */
-PetscErrorCode block_regroup(const block *b, const layout *rows, block *out);
 
 /* A as a PETSc shell with both products, which borrows it. */
 PetscErrorCode matrix_as_shell(const matrix *A, Mat *out);

@@ -1,6 +1,7 @@
 /* Between our matrices and PETSc's. */
-#include "matrix/ranges.h"
+#include "matrix/sparse.h"
 #include "parallel/communicator.h"
+#include "parallel/ranges.h"
 
 /* ---- A Mat that we know by its products ---- */
 

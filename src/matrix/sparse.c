@@ -1,7 +1,6 @@
 /* Compressed sparse rows. Products take up to eight vectors at a time through one pass over the entries, on
  * work vectors that hold the columns this process touches. */
 #include "matrix/ghosts.h"
-#include "matrix/ranges.h"
 #include "matrix/sparse_pass.h"
 #include "parallel/pages.h"
 

@@ -21,6 +21,23 @@ int64_t sparse_rows_longest(const sparse_rows *rows);
 /* Sorts each row by column, and sums repeats. */
 PetscErrorCode sparse_rows_sort(sparse_rows *rows);
 
+/* Collects rows in two rounds: a zeroed writer counts what it is given, and after row_writer_rewind it stores
+ * the same rows, times its weight and without their zeros. row_writer_add is a row_visitor. */
+typedef struct {
+  sparse_rows rows;
+  int64_t count, entries;
+  double weight;
+} row_writer;
+void row_writer_add(void *writer, int64_t row, int64_t count, const int64_t *columns, const double *values);
+PetscErrorCode row_writer_rewind(row_writer *w);
+/* The local rows of A, times the weight. Destroy *out after a refusal too. */
+PetscErrorCode sparse_rows_copy(const matrix *A, double weight, sparse_rows *out);
+
+/* These are collective. The first replaces the rows by rows [first, first + count) of those of all processes.
+ * The second moves them so that every process has about as much work in a product. */
+PetscErrorCode sparse_rows_fetch(MPI_Comm comm, sparse_rows *rows, int64_t first, int64_t count);
+PetscErrorCode sparse_rows_balance(MPI_Comm comm, sparse_rows *rows);
+
 /* Takes over the arrays, and zeroes the caller's struct. Columns may come in any order; repeats are summed.
  * With `balance`, rows move between processes to even out the nonzeros. NULL columns are split evenly. */
 PetscErrorCode matrix_from_sparse_rows(MPI_Comm comm, sparse_rows *rows, const layout *columns, int64_t n,

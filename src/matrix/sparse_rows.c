@@ -1,6 +1,7 @@
-/* Sparse rows as their makers hand them over. */
+/* Sparse rows before they become a matrix: writing, sorting and moving them. */
 #include "matrix/sparse.h"
 #include "parallel/pages.h"
+#include "parallel/ranges.h"
 
 PetscErrorCode sparse_rows_create(int64_t count, int64_t entries, sparse_rows *out)
 {
@@ -35,6 +36,38 @@ PetscErrorCode sparse_rows_append(sparse_rows *rows, const sparse_rows *tail)
   memcpy(rows->values + held, tail->values, (size_t)added * sizeof *rows->values);
   rows->count += tail->count;
   return OK;
+}
+
+void row_writer_add(void *writer, int64_t row, int64_t count, const int64_t *columns, const double *values)
+{
+  (void)row;
+  row_writer *w = writer;
+  for (int64_t k = 0; k < count; k++) {
+    if (values[k] == 0) continue;
+    if (w->rows.offsets) {
+      w->rows.columns[w->entries] = (int32_t)(columns ? columns[k] : k);
+      w->rows.values[w->entries] = w->weight * values[k];
+    }
+    w->entries++;
+  }
+  w->count++;
+  if (w->rows.offsets) w->rows.offsets[w->count] = w->entries;
+}
+
+PetscErrorCode row_writer_rewind(row_writer *w)
+{
+  TRY(sparse_rows_create(w->count, w->entries, &w->rows));
+  w->count = w->entries = 0;
+  return OK;
+}
+
+PetscErrorCode sparse_rows_copy(const matrix *A, double weight, sparse_rows *out)
+{
+  row_writer w = {.weight = weight};
+  TRY(matrix_visit_rows(A, row_writer_add, &w));
+  TRY(row_writer_rewind(&w));
+  *out = w.rows;
+  return matrix_visit_rows(A, row_writer_add, &w);
 }
 
 int64_t sparse_rows_longest(const sparse_rows *rows)
@@ -109,4 +142,57 @@ PetscErrorCode sparse_rows_sort(sparse_rows *rows)
     rows->offsets[i + 1] = kept;
   }
   return OK;
+}
+
+/* Replaces an array by a range of it, so that only one array at a time is held twice. */
+static PetscErrorCode replace(const layout *l, void *address_of_array, size_t item_size, int64_t first,
+                              int64_t count, int64_t spare)
+{
+  void *old, *fetched;
+  memcpy(&old, address_of_array, sizeof old);
+  TRY(PetscMalloc((size_t)max64(1, count + spare) * item_size, &fetched));
+  pages_advise(fetched, (size_t)count * item_size);
+  TRY(fetch_range(l, old, item_size, first, count, fetched));
+  FREE(old);
+  memcpy(address_of_array, &fetched, sizeof fetched);
+  return OK;
+}
+
+PetscErrorCode sparse_rows_fetch(MPI_Comm comm, sparse_rows *rows, int64_t first, int64_t count)
+{
+  SCOPED(layout_destroy) layout *by_row = NULL;
+  SCOPED(layout_destroy) layout *by_entry = NULL;
+  TRY(layout_from_count(comm, rows->count, &by_row));
+  TRY(layout_from_count(comm, rows->offsets[rows->count], &by_entry));
+  for (int64_t i = 0; i < rows->count; i++) rows->offsets[i] += by_entry->first;
+
+  const bool last = first + count == by_row->size;
+  TRY(replace(by_row, &rows->offsets, sizeof *rows->offsets, first, count + !last, 1));
+  if (last) rows->offsets[count] = by_entry->size;
+  rows->count = count;
+  const int64_t origin = rows->offsets[0];
+  for (int64_t i = 0; i <= count; i++) rows->offsets[i] -= origin;
+  TRY(replace(by_entry, &rows->columns, sizeof *rows->columns, origin, rows->offsets[count], 0));
+  return replace(by_entry, &rows->values, sizeof *rows->values, origin, rows->offsets[count], 0);
+}
+
+PetscErrorCode sparse_rows_balance(MPI_Comm comm, sparse_rows *rows)
+{
+  const int64_t row_work = 4; /* what a row costs beside its entries, in entries */
+  SCOPED(layout_destroy) layout *work = NULL;
+  TRY(layout_from_count(comm, rows->offsets[rows->count] + row_work * rows->count, &work));
+  const double share = (double)work->size / work->processes;
+  if ((double)layout_largest_share(work) <= 1.02 * share) return OK;
+
+  /* A row goes to the process in whose share its middle lies. */
+  SCRATCH(double, counts, work->processes);
+  for (int64_t i = 0; i < rows->count; i++) {
+    const int64_t middle =
+        work->first + (rows->offsets[i] + rows->offsets[i + 1] + row_work * (2 * i + 1)) / 2;
+    counts[min64((int64_t)((double)middle / share), work->processes - 1)]++;
+  }
+  TRY(sum_all(comm, work->processes, counts));
+  int64_t first = 0;
+  for (int p = 0; p < work->process; p++) first += (int64_t)counts[p];
+  return sparse_rows_fetch(comm, rows, first, (int64_t)counts[work->process]);
 }

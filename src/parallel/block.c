@@ -1,5 +1,6 @@
 #include "parallel/block.h"
 
+#include "parallel/ranges.h"
 #include "parallel/redistribute.h"
 
 PetscErrorCode block_create(const layout *rows, int64_t width, block *out)
@@ -23,18 +24,6 @@ void block_destroy(block *b)
   *b = (block){0};
 }
 
-void block_scale(block *b, double factor)
-{
-  const int64_t size = block_local_size(b);
-  for (int64_t i = 0; i < size; i++) b->values[i] *= factor;
-}
-
-void block_scale_rows(block *b, const double *factors)
-{
-  for (int64_t i = 0; factors && i < b->rows->count; i++)
-    for (int64_t j = 0; j < b->width; j++) block_row(b, i)[j] *= factors[i];
-}
-
 void block_copy_columns(const block *from, int64_t from_first, int64_t count, block *to, int64_t to_first)
 {
   for (int64_t i = 0; i < from->rows->count; i++)
@@ -49,9 +38,9 @@ tikho_array block_as_array(const block *b)
 
 PetscErrorCode block_move(const block *from, const layout *rows, block *out)
 {
-  if (layout_equal(from->rows, rows)) return block_duplicate(from, out);
   TRY(block_create(rows, from->width, out));
-  return redistribute(rows->comm, view_of_block(from), view_of_block(out));
+  return fetch_range(from->rows, from->values, (size_t)from->width * sizeof(double), rows->first, rows->count,
+                     out->values);
 }
 
 PetscErrorCode block_transpose(const block *from, const layout *rows, block *out)
@@ -69,20 +58,6 @@ PetscErrorCode block_gather(const block *b, int64_t first, int64_t count, double
     memcpy(rows + (begin - first) * b->width, block_row(b, begin - l->first),
            (size_t)((end - begin) * b->width) * sizeof *rows);
   return sum_all(l->comm, count * b->width, rows);
-}
-
-PetscErrorCode block_dots(const block *X, const block *Y, double *dots)
-{
-  for (int64_t j = 0; j < X->width; j++) dots[j] = 0;
-  for (int64_t i = 0; i < X->rows->count; i++)
-    for (int64_t j = 0; j < X->width; j++) dots[j] += block_row(X, i)[j] * block_row(Y, i)[j];
-  return sum_all(X->rows->comm, X->width, dots);
-}
-
-void block_add(double scale, const block *X, block *Y)
-{
-  const int64_t size = block_local_size(Y);
-  for (int64_t i = 0; i < size; i++) Y->values[i] += scale * X->values[i];
 }
 
 PetscErrorCode block_columns(const block *b, int64_t first, int64_t count, block *out)

@@ -1,7 +1,5 @@
 #include "problem/equations.h"
 
-#include "linalg/reflection.h"
-
 /* Removes from each column its part along the intercept. */
 static PetscErrorCode centre(const equations *e, block *Y)
 {
@@ -52,11 +50,4 @@ PetscErrorCode equations_departures(const equations *e, const int64_t *targets, 
     for (int64_t t = 0; t < X->width; t++)
       if (!targets || targets[t] < e->prior_columns) block_row(out, j)[t] -= e->prior.values[j];
   return OK;
-}
-
-PetscErrorCode equations_largest_column(const equations *e, double *norm)
-{
-  *norm = 0;
-  for (int64_t j = 0; j < e->column_norms.rows->count; j++) *norm = fmax(*norm, e->column_norms.values[j]);
-  return reduce_all(matrix_comm(e->A), MPI_MAX, 1, norm);
 }

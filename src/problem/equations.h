@@ -47,7 +47,10 @@ PetscErrorCode equations_departures(const equations *e, const int64_t *targets, 
 
 /* The largest of the column norms. Centring cancels, and leaves products with rounding errors of this
  * size. */
-PetscErrorCode equations_largest_column(const equations *e, double *norm);
+static inline PetscErrorCode equations_largest_column(const equations *e, double *norm)
+{
+  return block_largest(&e->column_norms, norm);
+}
 
 /* The dimension of the space that B lives in. */
 static inline int64_t equations_freedom(const equations *e)

@@ -60,7 +60,7 @@ static PetscErrorCode check_communicators(const tikho_problem *p)
 static PetscErrorCode fill(const layout *l, double value, block *out)
 {
   TRY(block_create(l, 1, out));
-  for (int64_t i = 0; i < l->count; i++) out->values[i] = value;
+  block_fill(out, value);
   return OK;
 }
 

@@ -1,6 +1,6 @@
 #include "problem/moments.h"
 
-#include "parallel/random.h"
+#include "matrix/probes.h"
 #include "problem/inputs.h"
 
 #include <float.h>
@@ -143,6 +143,8 @@ static PetscErrorCode from_entries(const matrix *A, const double *weights, doubl
   SCRATCH(double, centre, n);
   SCRATCH(double, totals, 3 * n);
   double least, greatest;
+  TRY(block_create(A->columns, 1, &out->norm));
+  TRY(block_create(A->rows, 1, &out->row_size));
   TRY(sum_columns(A, weights, central, centre, totals, &out->row_size));
   TRY(positive_range(A->rows, out->row_size.values, &least, &greatest));
   if (greatest < SMALLEST_VALUE) return refuse("every value in A is below %g; rescale it", SMALLEST_VALUE);
@@ -182,34 +184,20 @@ static PetscErrorCode find_constant_columns(const matrix *A, const double *weigh
   return OK;
 }
 
-/* For random z, the mean square of (A^T sqrt(w) z)_j is the squared norm of column j, and likewise for a
- * row. */
 static PetscErrorCode from_products(const matrix *A, const double *weights, double total, bool central,
                                     moments *out)
 {
-  const int probes = 2;
-  SCRATCH_BLOCK(y, A->rows, 1);
-  SCRATCH_BLOCK(x, A->columns, 1);
-  double *norm = out->norm.values;
-  for (int probe = 0; probe < probes; probe++) {
-    random_fill(&y, random_uniform, random_stream(0, "column norms"), probe);
-    for (int64_t i = 0; i < A->rows->count; i++)
-      y.values[i] = (y.values[i] - 0.5) * sqrt(12.0 / probes * (weights ? weights[i] : 1));
-    TRY(matrix_multiply_transposed(A, &y, &x));
-    for (int64_t j = 0; j < A->columns->count; j++)
-      norm[j] = sqrt(norm[j] * norm[j] + x.values[j] * x.values[j]);
-
-    random_fill(&x, random_uniform, random_stream(0, "row sizes"), probe);
-    for (int64_t j = 0; j < A->columns->count; j++) x.values[j] -= 0.5;
-    TRY(matrix_multiply(A, &x, &y));
-    for (int64_t i = 0; i < A->rows->count; i++) out->row_size.values[i] += fabs(y.values[i]);
-  }
+  enum { PROBES = 2 };
   double square;
+  SCRATCH_BLOCK(factors, A->rows, 1);
+  for (int64_t i = 0; weights && i < A->rows->count; i++) factors.values[i] = sqrt(weights[i]);
+  TRY(probe_norms(A, TRANSPOSED, weights ? factors.values : NULL, PROBES, &out->norm));
+  TRY(probe_norms(A, PLAIN, NULL, PROBES, &out->row_size));
   TRY(block_dots(&out->norm, &out->norm, &square));
   if (!isfinite(square)) return refuse("a product with A is not finite");
   if (!central) return OK;
-  for (int64_t i = 0; i < A->rows->count; i++) y.values[i] = (weights ? weights[i] : 1) / total;
-  return matrix_multiply_transposed(A, &y, &out->mean);
+  for (int64_t i = 0; i < A->rows->count; i++) factors.values[i] = (weights ? weights[i] : 1) / total;
+  return matrix_multiply_transposed(A, &factors, &out->mean);
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): once, with even weights */
@@ -217,8 +205,6 @@ PetscErrorCode moments_create(const matrix *A, const double *weights, bool centr
 {
   double total;
   TRY(total_weight(A->rows, weights, &total));
-  TRY(block_create(A->columns, 1, &out->norm));
-  TRY(block_create(A->rows, 1, &out->row_size));
   if (central) TRY(block_create(A->columns, 1, &out->mean));
   if (A->storage == TIKHO_MATRIX_FREE) return from_products(A, weights, total, central, out);
   TRY(from_entries(A, weights, total, central, out));

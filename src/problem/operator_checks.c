@@ -37,13 +37,6 @@ static double row_size(const block *image, int64_t i)
   return size;
 }
 
-static PetscErrorCode largest_entry(const block *image, double *largest)
-{
-  *largest = 0;
-  for (int64_t i = 0; i < image->rows->count; i++) *largest = fmax(*largest, row_size(image, i));
-  return reduce_all(image->rows->comm, MPI_MAX, 1, largest);
-}
-
 /* ---- The dot-product test (Claerbout): y . A x = x . A^T y ---- */
 
 /* Both are relative to the root of the sum of the squared terms in those two inner products. */
@@ -89,7 +82,7 @@ static PetscErrorCode equilibrate(block *input, const block *image)
 {
   const double least = 1e-20; /* keeps the input within the range of single precision */
   double largest;
-  TRY(largest_entry(image, &largest));
+  TRY(block_largest(image, &largest));
   for (int64_t i = 0; i < input->rows->count; i++) {
     const double size = row_size(image, i);
     for (int j = 0; size > 0 && j < PROBES; j++) block_row(input, i)[j] /= fmax(size / largest, least);
@@ -143,7 +136,7 @@ PetscErrorCode snapshot_take(const matrix *A, snapshot *out)
     TRY(block_duplicate(&p.image, &out->images[direction]));
     TRY(probe_apply(A, direction, &p));
     block_add(-1, &out->images[direction], &p.image);
-    TRY(largest_entry(&p.image, &out->scatter[direction]));
+    TRY(block_largest(&p.image, &out->scatter[direction]));
   }
   return OK;
 }

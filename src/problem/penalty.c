@@ -1,7 +1,7 @@
 #include "problem/penalty.h"
 
-#include "matrix/ranges.h"
-#include "parallel/random.h"
+#include "matrix/probes.h"
+#include "matrix/sparse.h"
 #include "problem/penalty_stack.h"
 
 #include <float.h>
@@ -56,37 +56,6 @@ static PetscErrorCode check_terms(const tikho_problem *p, int64_t n, int64_t sha
   return OK;
 }
 
-/* ---- Rows. Each maker runs twice: to count, and to fill ---- */
-
-typedef struct {
-  sparse_rows rows;
-  int64_t count, entries;
-  double weight;
-} row_writer;
-
-static void write_row(void *context, int64_t row, int64_t count, const int64_t *columns, const double *values)
-{
-  (void)row;
-  row_writer *w = context;
-  for (int64_t k = 0; k < count; k++) {
-    if (values[k] == 0) continue;
-    if (w->rows.offsets) {
-      w->rows.columns[w->entries] = (int32_t)(columns ? columns[k] : k);
-      w->rows.values[w->entries] = w->weight * values[k];
-    }
-    w->entries++;
-  }
-  w->count++;
-  if (w->rows.offsets) w->rows.offsets[w->count] = w->entries;
-}
-
-static PetscErrorCode make_room(row_writer *w)
-{
-  TRY(sparse_rows_create(w->count, w->entries, &w->rows));
-  w->count = w->entries = 0;
-  return OK;
-}
-
 /* The named terms, ordered by the first unknown of each row: rows then lie beside their columns, in an order
  * that no process count changes. */
 static void write_differences(const tikho_problem *p, const int64_t shape[3], const layout *columns,
@@ -99,7 +68,7 @@ static void write_differences(const tikho_problem *p, const int64_t shape[3], co
       w->weight = p->penalty[t].weight;
       for (int64_t a = 2, stride = 1; a >= 3 - axes; stride *= shape[a--])
         if (j / stride % shape[a] + order < shape[a])
-          write_row(w, 0, order + 1, (int64_t[]){j, j + stride, j + 2 * stride}, stencils[order]);
+          row_writer_add(w, 0, order + 1, (int64_t[]){j, j + stride, j + 2 * stride}, stencils[order]);
     }
 }
 
@@ -120,30 +89,22 @@ static void part_list_destroy(part_list *list)
   free_scratch(&list->parts);
 }
 
-static PetscErrorCode copy_rows(const tikho_penalty *term, row_writer *w)
-{
-  w->weight = term->weight;
-  TRY(matrix_visit_rows(term->L, write_row, w));
-  TRY(make_room(w));
-  return matrix_visit_rows(term->L, write_row, w);
-}
-
 static PetscErrorCode make_parts(const tikho_problem *p, const int64_t shape[3], const layout *columns,
                                  part_list *list)
 {
   NEW(list->parts, p->penalty_terms + 1);
   row_writer named = {0};
   write_differences(p, shape, columns, &named);
-  TRY(make_room(&named));
+  TRY(row_writer_rewind(&named));
   write_differences(p, shape, columns, &named);
   list->parts[list->count++].rows = named.rows;
   for (const tikho_penalty *term = p->penalty; term < p->penalty + p->penalty_terms; term++) {
     if (!term->L) continue;
-    row_writer w = {0};
-    const bool stored = term->L->storage != TIKHO_MATRIX_FREE;
-    const PetscErrorCode copied = stored ? copy_rows(term, &w) : OK;
-    list->parts[list->count++] = (part){w.rows, stored ? NULL : term};
-    TRY(agree(columns->comm, copied));
+    part *next = &list->parts[list->count++];
+    if (term->L->storage == TIKHO_MATRIX_FREE)
+      next->free = term;
+    else
+      TRY(agree(columns->comm, sparse_rows_copy(term->L, term->weight, &next->rows)));
   }
   return OK;
 }
@@ -185,10 +146,9 @@ static PetscErrorCode add_norm(MPI_Comm comm, int64_t count, const double *value
 static PetscErrorCode add_probed_norm(const tikho_penalty *term, double *norm)
 {
   enum { PROBES = 8 };
-  SCRATCH_BLOCK(signs, term->L->columns, PROBES);
-  SCRATCH_BLOCK(image, term->L->rows, PROBES);
-  random_fill(&signs, random_sign, random_stream(0, "penalty norm"), 0);
-  TRY(matrix_multiply(term->L, &signs, &image));
+  const probe_set signs = {random_stream(0, "penalty norm"), random_sign, .count = PROBES};
+  EMPTY_BLOCK(image);
+  TRY(probe_images(term->L, PLAIN, NULL, signs, 0, PROBES, &image));
   block_scale(&image, term->weight / sqrt(PROBES));
   return add_norm(matrix_comm(term->L), block_local_size(&image), image.values, norm);
 }

@@ -1,6 +1,6 @@
 #include "problem/penalty_stack.h"
 
-#include "matrix/ranges.h"
+#include "parallel/ranges.h"
 
 typedef struct {
   matrix *stored; /* the first term */

@@ -67,13 +67,10 @@ static PetscErrorCode make_operand(problem *p, const block *weights)
 
 static PetscErrorCode measure_shift(problem *p, const block *explained)
 {
-  double sizes[2] = {0};
-  for (int64_t i = 0; i < explained->rows->count; i++) {
-    sizes[0] = fmax(sizes[0], fabs(explained->values[i]));
-    for (int64_t t = 0; t < p->targets; t++) sizes[1] = fmax(sizes[1], fabs(block_row(&p->in->B, i)[t]));
-  }
-  TRY(reduce_all(explained->rows->comm, MPI_MAX, 2, sizes));
-  p->shift_growth = sizes[1] > 0 ? sizes[0] / sizes[1] : 0;
+  double shift, data;
+  TRY(block_largest(explained, &shift));
+  TRY(block_largest(&p->in->B, &data));
+  p->shift_growth = data > 0 ? shift / data : 0;
   return OK;
 }
 
@@ -96,10 +93,8 @@ static PetscErrorCode make_targets(problem *p, int64_t width)
   else
     problem_weigh(p, B);
 
-  double largest = 0;
-  for (int64_t i = 0; i < block_local_size(B); i++)
-    if (fabs(B->values[i]) > largest) largest = fabs(B->values[i]);
-  TRY(reduce_all(rows->comm, MPI_MAX, 1, &largest));
+  double largest;
+  TRY(block_largest(B, &largest));
   if (largest > 0 && largest < SMALLEST_VALUE)
     return refuse("every value in b is below %g; rescale it", SMALLEST_VALUE);
   p->data_scale = power_of_two_near(largest);
@@ -186,8 +181,8 @@ PetscErrorCode problem_create(const inputs *in, const block *weights, int64_t no
 PetscErrorCode problem_destroy(problem *p)
 {
   TRY(tikho_matrix_destroy(&p->e.A));
-  block *blocks[] = {&p->e.column_norms, &p->e.reflectors, &p->e.centre, &p->mean, &p->centres,
-                     &p->column_scale, &p->root_weights,   &p->operand_scale};
+  block *blocks[] = {&p->e.column_norms, &p->e.reflectors, &p->e.centre,     &p->mean,
+                     &p->centres,        &p->column_scale, &p->root_weights, &p->operand_scale};
   for (int i = 0; i < LENGTH(blocks); i++) block_destroy(blocks[i]);
   destroy_targets(p);
   scales_destroy(&p->e.scales);

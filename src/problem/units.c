@@ -26,10 +26,8 @@ void problem_leave(const problem *p, block *Y)
 
 void problem_enter_columns(const problem *p, block *b)
 {
-  for (int64_t j = 0; j < b->rows->count; j++) {
-    const double scale = (p->operand_scale.values ? p->operand_scale.values[j] : 1) / p->matrix_scale;
-    for (int64_t t = 0; t < b->width; t++) block_row(b, j)[t] *= scale;
-  }
+  block_scale_rows(b, p->operand_scale.values);
+  block_scale(b, 1 / p->matrix_scale);
 }
 
 void problem_leave_bounded(const problem *p, block *Y)

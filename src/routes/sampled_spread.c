@@ -24,8 +24,7 @@ typedef struct {
 static void fill(const sampler *p, int64_t number, int64_t offset, int64_t size, block *b)
 {
   const uint64_t stream = random_bits(p->stream, number / SAMPLES);
-  for (int64_t i = 0; i < b->rows->count; i++)
-    b->values[i] = probe_entry(stream, number % SAMPLES, SAMPLES, offset + b->rows->first + i, size);
+  probes_fill(sign_probes(stream, SAMPLES, size), number % SAMPLES, offset, b);
 }
 
 static int64_t stack_height(const stack *s)

@@ -93,8 +93,8 @@ static PetscErrorCode solve_open(const bounded *p, const method *m)
   SCRATCH(int64_t, pairs, p->wanted->count);
   EMPTY_BLOCK(lower);
   EMPTY_BLOCK(upper);
-  TRY(block_regroup(p->lower, m->columns, &lower));
-  TRY(block_regroup(p->upper, m->columns, &upper));
+  TRY(block_move(p->lower, m->columns, &lower));
+  TRY(block_move(p->upper, m->columns, &upper));
   for (int64_t i = 0; i < p->wanted->count; i++)
     if (!p->outcomes[i].converged) pairs[count++] = i;
   for (int64_t first = 0; first < count; first += width)

@@ -1,4 +1,4 @@
-#include "parallel/random.h"
+#include "matrix/probes.h"
 #include "routes/bounds/projected.h"
 #include "routes/stacked/survey.h"
 
@@ -30,58 +30,29 @@ static int group_count(const equations *e, const demand *d, int64_t jobs)
   return count;
 }
 
-/* The squared norms of the columns of diag(factors) M, or of the rows of M diag(factors), which are the means
- * of the squared products with random vectors. NULL factors are ones. */
-static PetscErrorCode probe_squares(const matrix *M, bool of_rows, const double *factors, uint64_t seed,
-                                    block *out)
-{
-  SCRATCH_BLOCK(probes, of_rows ? M->columns : M->rows, WIDTH);
-  SCRATCH_BLOCK(images, of_rows ? M->rows : M->columns, WIDTH);
-  TRY(block_create(images.rows, 1, out));
-  for (int first = 0; first < PROBES; first += WIDTH) {
-    random_fill(&probes, random_normal, random_stream(seed, "bounds"), first);
-    for (int64_t k = 0; factors && k < block_local_size(&probes); k++) probes.values[k] *= factors[k / WIDTH];
-    TRY((of_rows ? matrix_multiply : matrix_multiply_transposed)(M, &probes, &images));
-    for (int64_t k = 0; k < block_local_size(&images); k++)
-      out->values[k / WIDTH] += images.values[k] * images.values[k] / PROBES;
-  }
-  return OK;
-}
-
-/* Scaling by a diagonal that is nearly constant gains nothing, and would spread clustered eigenvalues. */
-static PetscErrorCode level_if_alike(block *squares)
-{
-  double sums[3] = {0};
-  for (int64_t j = 0; j < squares->rows->count; j++)
-    if (squares->values[j] > 0) sums[0] += squares->values[j], sums[1] += 1 / squares->values[j], sums[2]++;
-  TRY(sum_all(squares->rows->comm, 3, sums));
-  for (int64_t j = 0; sums[0] * sums[1] < 1.5 * sums[2] * sums[2] && j < squares->rows->count; j++)
-    squares->values[j] = sums[0] / sums[2];
-  return OK;
-}
-
 /* Makes the caps, and the squared column norms of the capped A. */
-static PetscErrorCode cap_rows(const equations *e, uint64_t seed, block *caps, block *squares)
+static PetscErrorCode cap_rows(const equations *e, probe_set probes, block *caps, block *squares)
 {
   const block *typical = typical_column_norms(e), *sizes = &e->scales.rows;
   SCRATCH_BLOCK(inverses, typical->rows, 1);
   for (int64_t j = 0; j < typical->rows->count; j++)
     inverses.values[j] = typical->values[j] > 0 ? 1 / typical->values[j] : 0;
-  TRY(probe_squares(e->A, true, inverses.values, seed, caps));
+  TRY(probe_squares(e->A, PLAIN, inverses.values, probes, WIDTH, caps));
   for (int64_t i = 0; i < caps->rows->count; i++)
     caps->values[i] = sizes->values[i] > CAPPED_SIZE ? fmin(1, CAP / sqrt(caps->values[i])) : 1;
-  return probe_squares(e->A, false, caps->values, seed, squares);
+  return probe_squares(e->A, TRANSPOSED, caps->values, probes, WIDTH, squares);
 }
 
 static PetscErrorCode measure_columns(const equations *e, const demand *d, projected *p)
 {
+  const probe_set probes = {random_stream(d->seed, "bounds"), random_normal, .count = PROBES};
   EMPTY_BLOCK(caps);
   EMPTY_BLOCK(squares);
   SCRATCH_BLOCK(diagonals, e->A->columns, 2);
   p->cancellation = 1;
   if (has_heavy_rows(&e->scales)) {
-    TRY(cap_rows(e, d->seed, &caps, &squares));
-    TRY(block_regroup(&caps, p->A->rows, &p->caps));
+    TRY(cap_rows(e, probes, &caps, &squares));
+    TRY(block_move(&caps, p->A->rows, &p->caps));
   } else {
     TRY(block_duplicate(typical_column_norms(e), &squares));
     for (int64_t j = 0; j < squares.rows->count; j++) {
@@ -95,12 +66,12 @@ static PetscErrorCode measure_columns(const equations *e, const demand *d, proje
   block_copy_columns(&squares, 0, 1, &diagonals, 0);
   if (e->L) {
     block_destroy(&squares);
-    TRY(probe_squares(e->L, false, NULL, d->seed, &squares));
+    TRY(probe_squares(e->L, TRANSPOSED, NULL, probes, WIDTH, &squares));
     TRY(level_if_alike(&squares));
   }
   for (int64_t j = 0; j < squares.rows->count; j++)
     block_row(&diagonals, j)[1] = e->L ? squares.values[j] : 1;
-  return block_regroup(&diagonals, p->A->columns, &p->diagonals);
+  return block_move(&diagonals, p->A->columns, &p->diagonals);
 }
 
 /* A heavy penalty hides what A says about its null space. Likewise A hides its own light rows, which matter

@@ -20,20 +20,6 @@ static PetscErrorCode reserve(golub_kahan *g, int64_t steps)
   return PetscRealloc((size_t)(g->capacity * g->lanes) * sizeof(coupling), &g->couplings);
 }
 
-/* v <- a z - b v, and its squares, for coefficients that repeat with a period long enough to vectorise. */
-VECTORISED static void combine(int64_t size, int64_t period, const double *a, const double *z,
-                               const double *b, double *v, double *squares)
-{
-  for (int64_t at = 0; at < size; at += period) {
-    const int64_t count = min64(period, size - at);
-#pragma omp simd
-    for (int64_t j = 0; j < count; j++) {
-      v[at + j] = a[j] * z[at + j] - b[j] * v[at + j];
-      squares[j] += v[at + j] * v[at + j];
-    }
-  }
-}
-
 static void add_truth_products(const golub_kahan *g, double *products)
 {
   const block *truth = g->truth;
@@ -53,20 +39,16 @@ static double scale_of_u(lane l, int64_t step)
 /* Given Z = A^T U and the newest norm_u, makes the newest v. */
 static PetscErrorCode finish_step(golub_kahan *g)
 {
-  const int64_t lanes = g->lanes, period = lanes * (lanes < 64 ? 64 : 1);
+  const int64_t lanes = g->lanes;
   coupling *now = g->couplings + g->steps * lanes;
-  SCRATCH(double, a, period);
-  SCRATCH(double, b, period);
-  SCRATCH(double, squares, period);
+  SCRATCH(double, a, lanes);
+  SCRATCH(double, b, lanes);
   SCRATCH(double, sums, 2 * lanes);
   for (int64_t j = 0; j < lanes; j++) {
     a[j] = quotient(1, scale_of_u(golub_kahan_lane(g, j), g->steps));
-    b[j] = g->steps ? quotient(now[j].norm_u, now[j - lanes].norm_v) : 0;
+    b[j] = g->steps ? -quotient(now[j].norm_u, now[j - lanes].norm_v) : 0;
   }
-  for (int64_t j = lanes; j < period; j++) a[j] = a[j - lanes], b[j] = b[j - lanes];
-  combine(block_local_size(&g->V), period, a, g->Z.values, b, g->V.values, squares);
-  for (int64_t at = 0; at < period; at += lanes)
-    for (int64_t j = 0; j < lanes; j++) sums[j] += squares[at + j];
+  block_combine(a, &g->Z, b, &g->V, sums);
   if (g->truth) add_truth_products(g, sums + lanes);
   TRY(sum_all(matrix_comm(g->A), 2 * lanes, sums));
   for (int64_t j = 0; j < lanes; j++) {

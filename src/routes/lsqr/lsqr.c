@@ -66,7 +66,7 @@ static PetscErrorCode start(lsqr *f)
   const int64_t probes = probe_count(e->A->rows->size, e->A->columns->size, &f->d);
   SCRATCH_BLOCK(vectors, e->A->rows, e->B.width + probes);
   block_copy_columns(&e->B, 0, e->B.width, &vectors, 0);
-  if (probes) TRY(probes_fill(e, f->d.seed, &vectors));
+  if (probes) TRY(append_probes(e, f->d.seed, &vectors));
   TRY(golub_kahan_start(e->A, e->truth.width ? &e->truth : NULL, &vectors, &f->g));
   return expansion_record(&f->expansion);
 }

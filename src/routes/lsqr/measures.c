@@ -1,6 +1,6 @@
 #include "routes/lsqr/measures.h"
 
-#include "parallel/random.h"
+#include "matrix/probes.h"
 
 enum { BATCH = 1024 };
 
@@ -14,16 +14,12 @@ int64_t probes_needed(int64_t m, int64_t n)
   return min64(m, n) < 1 << 15 ? 7 : 3;
 }
 
-/* Probe j has random signs on the rows j, j + probes, ... and zeros between. That leaves no more variance
- * than signs everywhere, less where A couples neighbouring rows, and none once each probe has a single
- * row. */
-PetscErrorCode probes_fill(const equations *e, uint64_t seed, block *start)
+PetscErrorCode append_probes(const equations *e, uint64_t seed, block *start)
 {
   const int64_t count = start->width - e->B.width;
   const uint64_t stream = random_stream(seed, "probes");
   SCRATCH_BLOCK(probes, start->rows, count);
-  for (int64_t i = 0, row = start->rows->first; i < start->rows->count; i++, row++)
-    block_row(&probes, i)[row % count] = random_sign(stream, row);
+  probes_fill((probe_set){stream, random_sign, count, .interleaved = true}, 0, 0, &probes);
   TRY(equations_project(e, &probes));
   block_copy_columns(&probes, 0, count, start, e->B.width);
   return OK;

@@ -9,7 +9,7 @@
 /* Not collective. */
 int64_t probes_needed(int64_t m, int64_t n);
 /* Fills the columns of `start` after the targets' with probes of the data space. */
-PetscErrorCode probes_fill(const equations *e, uint64_t seed, block *start);
+PetscErrorCode append_probes(const equations *e, uint64_t seed, block *start);
 
 /* The measures of consecutive lanes, the same on every process. */
 typedef struct {

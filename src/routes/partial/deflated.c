@@ -7,21 +7,10 @@ typedef struct {
   const block *V;
 } deflated;
 
-PetscErrorCode deflate(const block *V, block *X, double *removed)
-{
-  const int64_t n = V->rows->count, r = V->width, width = X->width;
-  if (!r) return OK;
-  SCRATCH(double, own, removed ? 0 : r *width);
-  double *C = removed ? removed : own;
-  TRY(gemm(TRANSPOSED, PLAIN, r, width, n, 1, V->values, r, X->values, width, 0, C, width));
-  TRY(sum_all(V->rows->comm, r * width, C));
-  return gemm(PLAIN, PLAIN, n, width, r, -1, V->values, r, C, width, 1, X->values, width);
-}
-
 static PetscErrorCode deflated_copy(const deflated *d, const block *X, block *out)
 {
   TRY(block_duplicate(X, out));
-  return deflate(d->V, out, NULL);
+  return block_deflate(d->V, out, NULL);
 }
 
 static PetscErrorCode multiply(const matrix *self, const block *X, block *Y)
@@ -36,7 +25,7 @@ static PetscErrorCode multiply_transposed(const matrix *self, const block *Y, bl
 {
   const deflated *d = self->data;
   TRY(matrix_multiply_transposed(d->A, Y, X));
-  return deflate(d->V, X, NULL);
+  return block_deflate(d->V, X, NULL);
 }
 
 static PetscErrorCode fused(const matrix *self, const fused_step *step, const block *X, block *U, block *Z)
@@ -45,7 +34,7 @@ static PetscErrorCode fused(const matrix *self, const fused_step *step, const bl
   EMPTY_BLOCK(inside);
   TRY(deflated_copy(d, X, &inside));
   TRY(matrix_step(d->A, step, &inside, U, Z));
-  return deflate(d->V, Z, NULL);
+  return block_deflate(d->V, Z, NULL);
 }
 
 static PetscErrorCode destroy(void *data)

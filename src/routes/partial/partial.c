@@ -2,7 +2,6 @@
 #include "fit/model.h"
 #include "linalg/blas.h"
 #include "routes/machine.h"
-#include "routes/partial/deflated.h"
 #include "routes/partial/search.h"
 
 enum { FIRST_BATCH = 16 }; /* triplets, when the goal does not say how many */
@@ -134,7 +133,7 @@ static PetscErrorCode fill_errors(partial *f, const spectrum *s, table *t)
   SCRATCH(double, beyond, width);
   block_copy_columns(truth, truth->width > 1 ? t->first_target : 0, width, &rest, 0);
   TRY(right_vectors(&f->head, &V));
-  TRY(deflate(V, &rest, inside));
+  TRY(block_deflate_using(V, &rest, inside));
   TRY(block_dots(&rest, &rest, beyond));
   return model_errors(s, 0, (split_truth){width, inside, beyond}, t);
 }

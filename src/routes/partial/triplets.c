@@ -3,7 +3,6 @@
 #include "routes/partial/triplets.h"
 
 #include "linalg/blas.h"
-#include "routes/partial/deflated.h"
 
 static PetscErrorCode allocate(const equations *e, int64_t count, bool left, triplets *out)
 {
@@ -88,7 +87,7 @@ PetscErrorCode triplets_complete(triplets *t, const equations *e, const demand *
 PetscErrorCode triplets_extend(triplets *t, const equations *e, const demand *d, double largest, block *more)
 {
   SCRATCH_BLOCK(basis, e->A->columns, t->count + more->width);
-  TRY(deflate(&t->V, more, NULL));
+  TRY(block_deflate(&t->V, more, NULL));
   block_copy_columns(&t->V, 0, t->count, &basis, 0);
   block_copy_columns(more, 0, more->width, &basis, t->count);
   block_destroy(more);
@@ -99,7 +98,7 @@ PetscErrorCode triplets_extend(triplets *t, const equations *e, const demand *d,
   equations reduced = {.B = e->B, .data = e->data, .centred = e->centred, .row_scale = e->row_scale};
   TRY(matrix_from_block(&image, &reduced.A));
   SCRATCH_BLOCK(norms, reduced.A->columns, 1);
-  for (int64_t j = 0; j < norms.rows->count; j++) norms.values[j] = largest;
+  block_fill(&norms, largest);
   reduced.column_norms = norms;
   const PetscErrorCode outcome = decompose(&reduced, e, d, &basis, t);
   TRY(tikho_matrix_destroy(&reduced.A));

@@ -3,7 +3,7 @@
 #include "routes/stacked/cosine.h"
 
 #include "linalg/blas.h"
-#include "matrix/ranges.h"
+#include "parallel/ranges.h"
 #include "parallel/redistribute.h"
 
 enum { LONGEST_AXIS = 2048 };

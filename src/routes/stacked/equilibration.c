@@ -15,11 +15,6 @@ static void flatten_rows(equilibration *q)
   for (int64_t i = 0; i < sizes->rows->count; i++) q->a.rows.values[i] = 1 / fmax(1, sizes->values[i]);
 }
 
-static void set_to_one(block *b)
-{
-  for (int64_t i = 0; b->values && i < b->rows->count; i++) b->values[i] = 1;
-}
-
 static double probed_norm(const equilibration *q, int64_t j, int term)
 {
   return sqrt(block_row(&q->stack.diagonals, j)[term]);
@@ -84,7 +79,9 @@ PetscErrorCode equilibration_create(const equations *e, const demand *d, equilib
   TRY(block_create(e->A->columns, 1, &q->a.columns));
   TRY(block_create(e->A->columns, 1, &q->l.columns));
   TRY(block_create(e->A->columns, 1, &q->scales));
-  set_to_one(&q->a.rows), set_to_one(&q->a.columns), set_to_one(&q->l.columns);
+  if (q->a.rows.values) block_fill(&q->a.rows, 1);
+  block_fill(&q->a.columns, 1);
+  block_fill(&q->l.columns, 1);
   q->equations = (equations){.column_norms = e->column_norms};
   TRY(scaled_matrix_create(&q->a, &q->equations.A));
   TRY(scaled_matrix_create(&q->l, &q->equations.L));
@@ -150,16 +147,12 @@ static PetscErrorCode cap_rows(equilibration *q, double cap)
   TRY(squared_spectral_norm(A, stream, &light_square));
   q->row_cap = cap * sqrt(fmax(1, light_square));
 
-  SCRATCH_BLOCK(probes, A->columns, ROW_PROBES);
-  SCRATCH_BLOCK(image, A->rows, ROW_PROBES);
-  set_to_one(&q->a.rows);
-  random_fill(&probes, near_sign, stream, 0);
-  TRY(matrix_multiply(A, &probes, &image));
-  for (int64_t i = 0; i < A->rows->count; i++) {
-    double square = 0;
-    for (int k = 0; k < ROW_PROBES; k++) square += pow(block_row(&image, i)[k], 2) / ROW_PROBES;
-    q->a.rows.values[i] = fmin(1, q->row_cap / sqrt(square));
-  }
+  EMPTY_BLOCK(squares);
+  block_fill(&q->a.rows, 1);
+  TRY(probe_squares(A, PLAIN, NULL, (probe_set){stream, near_sign, .count = ROW_PROBES}, ROW_PROBES,
+                    &squares));
+  for (int64_t i = 0; i < A->rows->count; i++)
+    q->a.rows.values[i] = fmin(1, q->row_cap / sqrt(squares.values[i]));
   return OK;
 }
 
@@ -183,7 +176,7 @@ PetscErrorCode equilibration_set(equilibration *q, double alpha, double cap, sha
 {
   const bool capped = q->a.rows.values && isfinite(cap);
   TRY(scale_columns(q, alpha, capped, shared));
-  set_to_one(&q->a.rows);
+  if (q->a.rows.values) block_fill(&q->a.rows, 1);
   q->row_cap = 0;
   if (capped) TRY(cap_rows(q, cap));
   if (capped && q->plain.e->centre.values) TRY(add_cancellation(q));

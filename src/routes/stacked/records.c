@@ -17,9 +17,7 @@ static PetscErrorCode make_probes(const equations *e, const demand *d, block *pr
   const uint64_t stream = random_stream(d->seed, "stacked traces");
   TRY(block_create(rows, records_probe_count(rows->size, d), probes));
   if (!probes->width) return OK;
-  for (int64_t i = 0; i < rows->count; i++)
-    for (int64_t j = 0; j < probes->width; j++)
-      block_row(probes, i)[j] = probe_entry(stream, j, probes->width, rows->first + i, rows->size);
+  probes_fill(sign_probes(stream, probes->width, rows->size), 0, 0, probes);
   TRY(equations_project(e, probes));
   SCRATCH(double, squares, probes->width);
   TRY(block_dots(probes, probes, squares));

@@ -1,5 +1,7 @@
 #include "routes/stacked/span.h"
 
+#include "linalg/blas.h"
+
 #include <stddef.h>
 
 void span_destroy(span *v)
@@ -12,28 +14,10 @@ static int64_t at(int64_t i, int64_t j)
   return max64(i, j) * (max64(i, j) + 1) / 2 + min64(i, j);
 }
 
-VECTORISED static double dot(int64_t count, const double *x, const double *y)
-{
-  double sum = 0;
-#pragma omp simd reduction(+ : sum)
-  for (int64_t i = 0; i < count; i++) sum += x[i] * y[i];
-  return sum;
-}
-
-/* x += factor V y */
-VECTORISED static void combine(const span *v, double factor, const double *y, block *x)
-{
-  for (int64_t k = 0; k < v->size; k++) {
-    const double weight = factor * y[k], *column = v->basis[k].values;
-#pragma omp simd
-    for (int64_t i = 0; i < x->rows->count; i++) x->values[i] += weight * column[i];
-  }
-}
-
 /* y = V^T x */
 static PetscErrorCode project(const span *v, const block *x, double *y)
 {
-  for (int64_t k = 0; k < v->size; k++) y[k] = dot(x->rows->count, v->basis[k].values, x->values);
+  for (int64_t k = 0; k < v->size; k++) block_local_dots(&v->basis[k], x, &y[k]);
   return sum_all(x->rows->comm, v->size, y);
 }
 
@@ -49,13 +33,11 @@ static PetscErrorCode extend_gram(const span *v, const matrix *M, block *image, 
 PetscErrorCode span_add(span *v, const stack *s, const block *b, const block *x, double negligible,
                         int64_t capacity, bool *held)
 {
-  double whole, rest, y[MAX_SPAN];
+  double whole, rest, coefficient;
   EMPTY_BLOCK(fresh);
   TRY(block_duplicate(x, &fresh));
-  for (int round = 0; round < 2; round++) {
-    TRY(project(v, &fresh, y));
-    combine(v, -1, y, &fresh);
-  }
+  for (int round = 0; round < 2; round++) /* Gram-Schmidt needs a second round to reach orthogonality */
+    for (int64_t k = 0; k < v->size; k++) TRY(block_deflate_using(&v->basis[k], &fresh, &coefficient));
   TRY(block_dots(x, x, &whole));
   TRY(block_dots(&fresh, &fresh, &rest));
   *held = v->size < capacity || rest <= 1e-8 * whole;
@@ -80,10 +62,10 @@ static void solve(const span *v, double alpha, double *y)
     double *row = factor + at(i, 0);
     for (int64_t j = 0; j <= i; j++) {
       const double entry = v->gram_a[at(i, j)] + alpha * v->gram_l[at(i, j)];
-      const double left = entry - dot(j, row, factor + at(j, 0));
+      const double left = entry - dot_product(j, row, factor + at(j, 0));
       row[j] = j < i ? left * factor[at(j, j)] : left > 1e-12 * fabs(entry) ? 1 / sqrt(left) : 0;
     }
-    y[i] = (y[i] - dot(i, row, y)) * row[i];
+    y[i] = (y[i] - dot_product(i, row, y)) * row[i];
   }
   for (int64_t i = v->size - 1; i >= 0; i--) {
     y[i] *= factor[at(i, i)];
@@ -101,7 +83,7 @@ void span_guess(const span *v, double alpha, block *x)
 {
   double y[MAX_SPAN];
   minimiser(v, alpha, y);
-  combine(v, 1, y, x);
+  for (int64_t k = 0; k < v->size; k++) block_add(y[k], &v->basis[k], x);
 }
 
 static void roughen(const span *v, const double *y, double *out)
@@ -120,8 +102,8 @@ void span_slopes(const span *v, double alpha, double *change, double *bend)
   roughen(v, y, slope);
   solve(v, alpha, slope);
   roughen(v, slope, rough_slope);
-  *change = alpha * alpha * dot(v->size, slope, rough_slope);
-  *bend = alpha * dot(v->size, y, rough_slope);
+  *change = alpha * alpha * dot_product(v->size, slope, rough_slope);
+  *bend = alpha * dot_product(v->size, y, rough_slope);
 }
 
 PetscErrorCode span_checkpoint(span *v, const layout *columns, store *s)

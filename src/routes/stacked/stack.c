@@ -1,7 +1,5 @@
 #include "routes/stacked/stack.h"
 
-#include "parallel/random.h"
-
 /* The cosine basis must lower the mean logarithm of K's diagonal by this much, to pay for its transforms. */
 #define LEAST_GAIN 0.1
 
@@ -34,12 +32,6 @@ PetscErrorCode stack_destroy(stack *s)
   return tikho_matrix_destroy(&s->identity);
 }
 
-double probe_entry(uint64_t stream, int64_t index, int64_t count, int64_t i, int64_t size)
-{
-  if (count < size) return random_sign(random_bits(stream, index), i);
-  return i == index ? sqrt((double)count) : 0;
-}
-
 PetscErrorCode squared_spectral_norm(const matrix *M, uint64_t stream, double *norm)
 {
   SCRATCH_BLOCK(x, M->columns, 1);
@@ -62,15 +54,13 @@ static PetscErrorCode probe_term(stack *s, int term, uint64_t stream, int64_t wi
 {
   enum { PROBES = 32 };
   const matrix *M = term ? s->L : s->A;
-  SCRATCH_BLOCK(signs, M->rows, width);
-  SCRATCH_BLOCK(image, M->columns, width);
+  const probe_set signs = {stream, random_sign, .count = PROBES};
   EMPTY_BLOCK(waves);
   if (s->facts.image) TRY(cosine_coefficients(&s->transform, 1, &waves));
   for (int64_t first = 0; first < PROBES; first += width) {
-    random_fill(&signs, random_sign, stream, first);
-    TRY(matrix_multiply_transposed(M, &signs, &image));
-    for (int64_t k = 0; k < block_local_size(&image); k++)
-      diagonal->values[k / width] += image.values[k] * image.values[k] / PROBES;
+    EMPTY_BLOCK(image);
+    TRY(probe_images(M, TRANSPOSED, NULL, signs, first, width, &image));
+    block_add_row_squares(1.0 / PROBES, &image, diagonal);
     for (int64_t j = 0; s->facts.image && j < width; j++) {
       TRY(cosine_forward(&s->transform, &image, j, &waves));
       for (int64_t k = 0; k < block_local_size(&waves); k++)
@@ -84,19 +74,6 @@ static PetscErrorCode make_transform(stack *s)
 {
   TRY(cosine_create(matrix_comm(s->A), s->e->shape, &s->transform));
   return cosine_coefficients(&s->transform, 2, &s->symbols);
-}
-
-/* Scaling by a diagonal that is nearly constant gains nothing, and its noise would cost iterations. */
-static PetscErrorCode flatten_if_even(block *diagonal)
-{
-  const double n = (double)diagonal->rows->size;
-  double sums[2] = {0};
-  for (int64_t j = 0; j < diagonal->rows->count; j++)
-    sums[0] += diagonal->values[j] / n, sums[1] += 1 / fmax(diagonal->values[j], 1e-200) / n;
-  TRY(sum_all(diagonal->rows->comm, 2, sums));
-  for (int64_t j = 0; sums[0] * sums[1] < 1.5 && j < diagonal->rows->count; j++)
-    diagonal->values[j] = sums[0];
-  return OK;
 }
 
 PetscErrorCode stack_measure(stack *s, int64_t width)
@@ -119,7 +96,7 @@ PetscErrorCode stack_measure(stack *s, int64_t width)
     if (!known || f->image) TRY(probe_term(s, term, stream, width, &diagonal));
     for (int64_t j = 0; known && j < norms->rows->count; j++)
       diagonal.values[j] = norms->values[j] * norms->values[j];
-    TRY(flatten_if_even(&diagonal));
+    TRY(level_if_alike(&diagonal));
     block_copy_columns(&diagonal, 0, 1, &s->diagonals, term);
   }
   return OK;

@@ -1,6 +1,7 @@
 /* The matrix [A; sqrt(alpha) L], and what is known about K = A^T A + alpha L^T L for every alpha at once. */
 #pragma once
 
+#include "matrix/probes.h"
 #include "routes/route.h"
 #include "routes/stacked/cosine.h"
 
@@ -61,7 +62,3 @@ static inline double stack_floor(const stack *s, double alpha)
 {
   return s->identity ? alpha : s->facts.lowest * fmin(1, alpha / s->facts.balance);
 }
-
-/* Entry i of probe `index` of `count`, whose outer products average to the identity: random signs, or, where
- * there are as many probes as entries, multiples of the unit vectors. */
-double probe_entry(uint64_t stream, int64_t index, int64_t count, int64_t i, int64_t size);
