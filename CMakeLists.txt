@@ -43,7 +43,7 @@ function(add_layers target)
   target_include_directories(${target} PUBLIC include src)
 endfunction()
 
-add_layers(tikho_core parallel linalg matrix store monitor fit problem dense routes check choose validate plan core drivers sweep solver)
+add_layers(tikho_core parallel linalg matrix operator store monitor fit problem dense routes check choose validate plan core drivers sweep solver)
 target_link_libraries(tikho_core PUBLIC tikho_numerics)
 
 add_layers(tikho_tools io gallery report study cli)

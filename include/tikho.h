@@ -64,7 +64,7 @@ typedef struct {
 
 /* One term of a stacked penalty: the rows weight * L, so that it adds weight^2 |L x|^2. */
 typedef struct {
-  const char *name;      /* "identity", "diff1" or "diff2" on the problem's shape; or NULL, and */
+  const char *name;      /* one of tikho_penalty_kind, such as "diff1" on the problem's shape; or NULL, and */
   const tikho_matrix *L; /* any matrix with n columns */
   double weight;
 } tikho_penalty;
@@ -86,7 +86,8 @@ typedef struct {
   const tikho_matrix *truth;                 /* n x 1 or n x targets: errors are reported against it */
   const tikho_matrix *model;                 /* n values: the result shows how they would be recovered */
   const tikho_matrix *U, *sigma, *V;         /* what tikho_svd gave for this A, to skip the reduction */
-  const tikho_matrix *start; /* n x 1, n x targets or a constant: a first guess, which changes only the work */
+  const tikho_matrix
+      *start; /* n x 1, n x targets or a constant: a first guess, which changes only the work */
 } tikho_problem;
 
 /* ---- Grids ---- */
@@ -151,9 +152,10 @@ typedef struct {
   const char *name, *summary;
 } tikho_entry;
 
-/* The methods and the rules, by index from 0; the name is NULL past the last. Not collective. */
+/* The methods, rules and named penalties, by index from 0; the name is NULL past the last. Not collective. */
 TIKHO_API tikho_entry tikho_method(int index);
 TIKHO_API tikho_entry tikho_rule(int index);
+TIKHO_API tikho_entry tikho_penalty_kind(int index);
 
 /* ---- Planning ---- */
 

@@ -20,9 +20,8 @@ static PetscErrorCode penalty_gradient(const candidates *c, block *out)
 /* The norms of the data, less those on empty rows, which leave no rounding error in a gradient. */
 static PetscErrorCode measure_data(const equations *e, const block *B, double *norms)
 {
-  const double *occupied = e->scales.occupied.values;
   for (int64_t i = 0; i < B->rows->count; i++)
-    for (int64_t t = 0; (!occupied || occupied[i] != 0) && t < B->width; t++)
+    for (int64_t t = 0; !is_empty_row(&e->scales, i) && t < B->width; t++)
       norms[t] += block_row(B, i)[t] * block_row(B, i)[t];
   TRY(sum_all(B->rows->comm, B->width, norms));
   for (int64_t t = 0; t < B->width; t++) norms[t] = sqrt(norms[t]);

@@ -63,7 +63,7 @@ static PetscErrorCode cap_heavy_rows(const candidates *c, const first_pass *f, c
   TRY(block_create(e->A->rows, 1, &k->caps));
   for (int64_t i = 0; i < e->A->rows->count; i++) {
     const double own = e->scales.rows.values[i], cap = k->caps.values[i] = own > size ? size / own : 1;
-    weight += pow(cap * (e->row_scale ? e->row_scale[i] : 1), 2);
+    weight += pow(cap * equations_intercept_entry(e, i), 2);
     for (int64_t t = 0; own > 0 && t < count; t++) k->data[t] += pow(cap * block_row(f->data, i)[t], 2);
   }
   TRY(sum_all(matrix_comm(e->A), 1, &weight));

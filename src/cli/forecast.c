@@ -1,6 +1,7 @@
 /* The plan, from headers alone: a job should fail in its first seconds or not at all. */
 #include "cli/values.h"
 #include "cli/workload.h"
+#include "problem/named_penalties.h"
 #include "report/report.h"
 
 /* A real run makes no counting pass over text, which would cost as much as reading it. */
@@ -83,11 +84,11 @@ static PetscErrorCode probe_penalty(MPI_Comm comm, const request *r, tikho_outli
   for (int i = 0; i < r->penalty.count; i++) {
     const char *name = r->penalty.terms[i].name;
     o->penalty |= strcmp(name, "identity") != 0;
-    if (is_named_penalty(name)) continue;
+    if (penalty_named(name)) continue;
     input_outline L;
     if (input_probe(comm, name, (input_options){.headers_only = true, .conventions = r->table.conventions},
                     &L))
-      return refuse("--penalty takes identity, diff1, diff2 or a file: %s", tikho_message());
+      return refuse("--penalty takes %s or a file: %s", penalty_names(), tikho_message());
     if (L.n && o->n) TRY(check_penalty(name, &L, o->n));
   }
   return OK;

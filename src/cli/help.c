@@ -127,6 +127,7 @@ static void show_help(const style *s, command wanted)
   show_options(s, wanted);
   if (solves) show_entries(s, "Methods", tikho_method);
   if (solves) show_entries(s, "Rules", tikho_rule);
+  if (solves) show_entries(s, "Penalties", tikho_penalty_kind);
   if (solves || wanted == GENERATE) show_entries(s, "Problems", gallery_entry);
   if (wanted != GENERATE) show_entries(s, "Formats", format_entry);
   s->heading("Exit status");

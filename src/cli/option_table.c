@@ -110,7 +110,7 @@ const option_entry OPTION_TABLE[] = {
     OPTION("standardize", NULL, FITTING, parse_flag, AT(standardize),
            "penalise the columns as if scaled to unit population deviation"),
     OPTION("penalty", "P[*W]", FITTING | REPEATABLE, parse_penalty, AT(penalty),
-           "L is W times identity, diff1, diff2 or a file; repeat it to stack terms"),
+           "L is W times a named penalty or a file; repeat it to stack terms"),
     OPTION("shape", "AXES", FITTING, parse_shape, AT(shape),
            "the grid of the unknowns, such as 256x256, for L and the picture"),
     OPTION("prior", "V", FITTING, parse_text, AT(prior), "x0: a number or a file"),

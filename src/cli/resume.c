@@ -3,6 +3,7 @@
 #include "cli/values.h"
 #include "matrix/given.h"
 #include "parallel/random.h"
+#include "problem/named_penalties.h"
 
 PetscErrorCode claim_results(MPI_Comm comm, const request *r, const folder_kind *kind, folder *f,
                              bool *finished)
@@ -22,7 +23,7 @@ PetscErrorCode claim_results(MPI_Comm comm, const request *r, const folder_kind 
 bool request_reads_files(const request *r)
 {
   for (int t = 0; t < r->penalty.count; t++)
-    if (!is_named_penalty(r->penalty.terms[t].name)) return true;
+    if (!penalty_named(r->penalty.terms[t].name)) return true;
   const char *numbers_or_files[] = {r->prior, r->lower, r->upper};
   for (int i = 0; i < LENGTH(numbers_or_files); i++)
     if (numbers_or_files[i] && !read_number(numbers_or_files[i], &(double){0})) return true;

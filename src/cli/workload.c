@@ -5,6 +5,7 @@
 #include "cli/saved_svd.h"
 #include "cli/values.h"
 #include "io/portion.h"
+#include "problem/named_penalties.h"
 
 /* A place for one more matrix that lives as long as the workload. */
 static matrix **own(workload *in)
@@ -18,11 +19,6 @@ static PetscErrorCode own_block(workload *in, block *values, const matrix **out)
   TRY(matrix_from_block(values, place));
   *out = *place;
   return OK;
-}
-
-bool is_named_penalty(const char *name)
-{
-  return !strcmp(name, "identity") || !strcmp(name, "diff1") || !strcmp(name, "diff2");
 }
 
 static PetscErrorCode load_pair(const char *const names[2], bool stream, workload *in, const matrix **A,
@@ -141,7 +137,7 @@ static PetscErrorCode load_penalty(const penalty_list *list, workload *in)
   in->problem.penalty_terms = list->count;
   for (int i = 0; i < list->count; i++) {
     in->penalty[i] = (tikho_penalty){.name = list->terms[i].name, .weight = list->terms[i].weight};
-    if (is_named_penalty(list->terms[i].name)) continue;
+    if (penalty_named(list->terms[i].name)) continue;
     matrix **place = own(in);
     input_outline L;
     TRY(read_matrix(&in->files, list->terms[i].name, (input_options){0}, false, place, &L));

@@ -42,5 +42,3 @@ run workload_run(const request *r, const workload *in, const tikho_result *resul
 
 /* The model of --recover that needs no file. */
 #define CHECKERBOARD "checkerboard"
-
-bool is_named_penalty(const char *name);

@@ -18,11 +18,11 @@ static int64_t targets_of(const condenser *c)
   return c->feed.B ? c->feed.B->width : 0;
 }
 
-PetscErrorCode condenser_create(condensate kind, const matrix *A, const block *B, const double *row_scale,
+PetscErrorCode condenser_create(condensate kind, const matrix *A, const block *B, const double *occupied,
                                 condenser *out)
 {
   *out = (condenser){.kind = kind};
-  TRY(feed_create(A, kind == TRIANGLE ? B : NULL, row_scale, &out->feed));
+  TRY(feed_create(A, kind == TRIANGLE ? B : NULL, occupied, &out->feed));
   const int64_t n = out->feed.width;
   NEW(out->square, n * n);
   if (kind == TRIANGLE) NEW(out->strips, FEED_HEIGHT * (n + STRIP));
@@ -143,12 +143,12 @@ static PetscErrorCode take_rows(condenser *c, double rows)
   return agree(matrix_comm(f->A), outcome);
 }
 
-/* Whether the Gram matrix is summed from the nonzeros alone. Centred rows are dense, and their operand does
+/* Whether the Gram matrix is summed from the nonzeros alone. Centred rows are dense, and their operator does
  * not visit them as sparse. The plan ignores this gain: the Gram matrix may yet be passed over. */
 static bool takes_sparse_rows(const condenser *c)
 {
   const matrix *A = c->feed.A;
-  return c->kind == GRAM_MATRIX && !c->feed.wide && A->kind->visit_rows &&
+  return c->kind == GRAM_MATRIX && !c->feed.wide && matrix_has_sparse_rows(A) &&
          (double)A->nonzeros < 0.05 * (double)A->rows->size * (double)A->columns->size;
 }
 

@@ -14,8 +14,8 @@ typedef struct {
   double *strips;         /* the rows that are being folded into a triangle */
 } condenser;
 
-/* Not collective. B and row_scale are as for a feed. */
-PetscErrorCode condenser_create(condensate kind, const matrix *A, const block *B, const double *row_scale,
+/* Not collective. B and occupied are as for a feed. */
+PetscErrorCode condenser_create(condensate kind, const matrix *A, const block *B, const double *occupied,
                                 condenser *out);
 void condenser_destroy(condenser *c);
 

@@ -12,14 +12,14 @@ int64_t feed_height(int64_t share, int64_t width, bool wide)
   return max64(1, min64(share, wanted));
 }
 
-PetscErrorCode feed_create(const matrix *A, const block *B, const double *row_scale, feed *out)
+PetscErrorCode feed_create(const matrix *A, const block *B, const double *occupied, feed *out)
 {
   const bool wide = A->rows->size < A->columns->size;
   const layout *along = wide ? A->columns : A->rows;
   const int64_t share = layout_largest_share(along);
   *out = (feed){.A = A,
                 .B = wide ? NULL : B,
-                .row_scale = row_scale,
+                .occupied = occupied,
                 .wide = wide,
                 .width = min64(A->rows->size, A->columns->size)};
   out->height = feed_height(share, out->width, wide);
@@ -51,7 +51,7 @@ static PetscErrorCode next_rows(feed *f)
   TRY(matrix_get_rows(f->A, first, count, f->rows, &rows));
   f->count = 0;
   for (int64_t i = 0; i < count; i++) {
-    if (f->row_scale && f->row_scale[first + i] == 0) continue;
+    if (f->occupied && f->occupied[first + i] == 0) continue;
     double *place = f->rows + f->count * n;
     if (place != rows + i * n) memcpy(place, rows + i * n, (size_t)n * sizeof *place);
     if (f->B)

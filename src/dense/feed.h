@@ -6,8 +6,8 @@
 
 typedef struct {
   const matrix *A;
-  const block *B;          /* goes along with a tall A; may be NULL */
-  const double *row_scale; /* rows of a tall A where it is zero are left out; may be NULL */
+  const block *B;         /* goes along with a tall A; may be NULL */
+  const double *occupied; /* rows of a tall A where it is zero are left out; may be NULL */
   bool wide;
   int64_t width;        /* the short side */
   int64_t height;       /* no piece has more rows */
@@ -23,7 +23,7 @@ enum { FEED_HEIGHT = 384 }; /* rows of a tall A in one piece */
 int64_t feed_height(int64_t share, int64_t width, bool wide);
 
 /* Not collective. */
-PetscErrorCode feed_create(const matrix *A, const block *B, const double *row_scale, feed *out);
+PetscErrorCode feed_create(const matrix *A, const block *B, const double *occupied, feed *out);
 void feed_destroy(feed *f);
 
 /* Collective for a wide A only. For a tall one, a refusal is local. */

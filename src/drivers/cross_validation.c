@@ -42,13 +42,14 @@ static PetscErrorCode workers_create(const folds *f, const inputs *in, ledger me
 {
   const bool split = groups_pay(in, f->count, memory);
   TRY(group_create(matrix_comm(in->A), split ? f->count : 1, &t->group));
-  t->in = (inputs){in->A,
-                   in->B,
-                   in->weights,
-                   in->L,
-                   in->penalty_scale,
-                   in->intercept,
-                   in->standardize,
+  t->in = (inputs){.A = in->A,
+                   .B = in->B,
+                   .weights = in->weights,
+                   .L = in->L,
+                   .penalty_scale = in->penalty_scale,
+                   .terms = in->terms,
+                   .intercept = in->intercept,
+                   .standardize = in->standardize,
                    .prior = in->prior,
                    .prior_apart = in->prior_apart};
   memcpy(t->in.shape, in->shape, sizeof in->shape);

@@ -6,8 +6,12 @@ typedef struct {
   MPI_Comm comm; /* private, for the halo */
   layout *planes;
   int64_t shape[3], radius;
-  double taps[]; /* from the centre outwards */
+  MPI_Request *requests;
+  const double **pointers; /* to the 2 radius + 1 arrays that the taps multiply */
+  double taps[];           /* from the centre outwards */
 } separable;
+
+enum { PADDED, PASSING, SCALED }; /* workspaces; the first holds the halo, a plane and a line */
 
 /* Left to itself, the compiler would vectorise across the taps instead, with gathers. */
 typedef double octet __attribute__((vector_size(64), aligned(8), may_alias));
@@ -56,34 +60,35 @@ static PetscErrorCode exchange_halo(const separable *s, const block *X, int64_t 
   ENSURE(size <= INT_MAX, "a plane is too large for one message");
   const int64_t begin = max64(0, l->first - s->radius), end = min64(l->size, l->first + l->count + s->radius);
   const int first = layout_owner(l, begin), last = layout_owner(l, end - 1);
-  SCRATCH(MPI_Request, requests, 2 * s->radius * (last - first));
   int pending = 0;
   for (int p = first; p <= last; p++) {
     if (p == l->process) continue;
     for (int64_t i = max64(begin, l->starts[p]); i < min64(end, l->starts[p + 1]); i++)
       TRY_MPI(MPI_Irecv(plane_at(s, X, halo, size, i), (int)size, MPI_DOUBLE, p, 0, s->comm,
-                        &requests[pending++]));
+                        &s->requests[pending++]));
     for (int64_t i = max64(l->first, l->starts[p] - s->radius);
          i < min64(l->first + l->count, l->starts[p + 1] + s->radius); i++)
       TRY_MPI(MPI_Isend(plane_at(s, X, halo, size, i), (int)size, MPI_DOUBLE, p, 0, s->comm,
-                        &requests[pending++]));
+                        &s->requests[pending++]));
   }
-  TRY_MPI(MPI_Waitall(pending, requests, MPI_STATUSES_IGNORE));
+  TRY_MPI(MPI_Waitall(pending, s->requests, MPI_STATUSES_IGNORE));
   return OK;
 }
 
 /* Y = A X; or, with a step, U is updated from each plane of that product, and Y may be NULL. */
-static PetscErrorCode apply(const separable *s, const block *X, block *Y, const fused_step *step, block *U)
+static PetscErrorCode apply(const matrix *A, const block *X, block *Y, const fused_step *step, block *U)
 {
+  const separable *s = A->data;
   const int64_t radius = s->radius, width = X->width, line = max64(1, s->shape[2]) * width;
   const int64_t size = s->shape[1] * line, cells = size / width;
-  SCRATCH(double, halo, 2 * radius * size);
-  SCRATCH(double, padded_plane, size + 2 * radius * line);
-  SCRATCH(double, padded_line, line + 2 * radius * width);
-  SCRATCH(double, passing, Y ? 0 : size);
-  SCRATCH(const double *, pointers, 2 * radius + 1);
-  const double **around = pointers + radius;
-  double *plane = padded_plane + radius * line, *row = padded_line + radius * width;
+  const int64_t halo_size = 2 * radius * size, plane_size = size + 2 * radius * line;
+  const int64_t padded_size = halo_size + plane_size + line + 2 * radius * width;
+  double *halo, *passing;
+  TRY(matrix_workspace(A, PADDED, padded_size, &halo));
+  TRY(matrix_workspace(A, PASSING, Y ? 0 : size, &passing));
+  TRY(PetscArrayzero(halo, padded_size));
+  const double **around = s->pointers + radius;
+  double *plane = halo + halo_size + radius * line, *row = halo + halo_size + plane_size + radius * width;
   TRY(exchange_halo(s, X, size, halo));
 
   for (int64_t p = 0; p < s->planes->count; p++) {
@@ -103,14 +108,14 @@ static PetscErrorCode apply(const separable *s, const block *X, block *Y, const 
 
 static PetscErrorCode multiply(const matrix *A, const block *X, block *Y)
 {
-  return X->width ? apply(A->data, X, Y, NULL, NULL) : OK;
+  return X->width ? apply(A, X, Y, NULL, NULL) : OK;
 }
 
 static PetscErrorCode fused(const matrix *A, const fused_step *step, const block *V, block *U, block *Z)
 {
-  EMPTY_BLOCK(scaled);
-  if (step->row_scale) TRY(block_create(A->rows, U->width, &scaled));
-  TRY(apply(A->data, V, step->row_scale ? &scaled : NULL, step, U));
+  block scaled;
+  if (step->row_scale) TRY(matrix_work_block(A, SCALED, A->rows, U->width, &scaled));
+  TRY(apply(A, V, step->row_scale ? &scaled : NULL, step, U));
   return multiply(A, step->row_scale ? &scaled : U, Z);
 }
 
@@ -119,6 +124,8 @@ static PetscErrorCode destroy(void *data)
   separable *s = data;
   TRY_MPI(MPI_Comm_free(&s->comm));
   layout_destroy(&s->planes);
+  FREE(s->requests);
+  FREE(s->pointers);
   FREE(s);
   return OK;
 }
@@ -135,6 +142,8 @@ PetscErrorCode separable_create(MPI_Comm comm, const int64_t shape[3], int64_t r
   memcpy(s->taps, taps, (size_t)(radius + 1) * sizeof *taps);
   TRY_MPI(MPI_Comm_dup(comm, &s->comm));
   TRY(layout_even(comm, shape[0], &s->planes));
+  NEW(s->requests, 2 * radius * s->planes->processes + 1);
+  NEW(s->pointers, 2 * radius + 1);
   SCOPED(layout_destroy) layout *cells = NULL;
   TRY(layout_from_count(comm, s->planes->count * shape[1] * max64(1, shape[2]), &cells));
   const int64_t work = cells->size * (2 * radius + 1) * (shape[2] ? 3 : 2);

@@ -3,10 +3,8 @@
 #include "matrix/digest.h"
 #include "parallel/communicator.h"
 
-enum {
-  PANEL = 1 << 16,      /* doubles that stay in cache between the two halves of a step */
-  REPLICATED = 1 << 21, /* doubles of X that a process holds at once, where it can choose */
-};
+enum { REPLICATED = 1 << 21 }; /* doubles of X that a process holds at once, where it can choose */
+enum { STREAMED_ROWS, PRODUCTS, WHOLE_X, WHOLE_Z }; /* workspaces */
 
 typedef struct {
   block owned;
@@ -44,10 +42,12 @@ static PetscErrorCode pass(const matrix *A, const fused_step *step, int64_t colu
 {
   const int64_t n = A->columns->size;
   const bool streamed = A->storage == TIKHO_STREAMED;
-  const int64_t wanted = step || streamed ? max64(PANEL / max64(1, n), min64(2 * width, 256)) : GEMM_TALLEST;
+  const int64_t wanted =
+      step || streamed ? max64(CACHED_DOUBLES / max64(1, n), min64(2 * width, 256)) : GEMM_TALLEST;
   const int64_t height = max64(1, min64(wanted, A->rows->count));
-  SCRATCH(double, buffer, streamed ? height *n : 0);
-  SCRATCH(double, products, step ? height *width : 0);
+  double *buffer, *products;
+  TRY(matrix_workspace(A, STREAMED_ROWS, streamed ? height * n : 0, &buffer));
+  TRY(matrix_workspace(A, PRODUCTS, step ? height * width : 0, &products));
   for (int64_t first = 0; first < A->rows->count; first += height) {
     const int64_t count = min64(height, A->rows->count - first), stride = step ? width : Y->width;
     double *y = step ? products : block_row(Y, first) + column;
@@ -60,19 +60,26 @@ static PetscErrorCode pass(const matrix *A, const fused_step *step, int64_t colu
   return OK;
 }
 
+static PetscErrorCode zeroed_whole(const matrix *A, int index, int64_t width, double **out)
+{
+  TRY(matrix_workspace(A, index, A->columns->size * width, out));
+  return PetscArrayzero(*out, A->columns->size * width);
+}
+
 /* Replicates some columns of X, makes the pass, and sums the same columns of Z. Either may be NULL. */
 static PetscErrorCode apply(const matrix *A, const fused_step *step, int64_t column, int64_t width,
                             const block *X, block *Y, block *Z)
 {
   const layout *l = A->columns;
-  SCRATCH(double, whole_x, X ? l->size *width : 0);
-  SCRATCH(double, whole_z, Z ? l->size *width : 0);
+  double *whole_x = NULL, *whole_z = NULL;
+  if (Z) TRY(zeroed_whole(A, WHOLE_Z, width, &whole_z));
   if (X) {
+    TRY(zeroed_whole(A, WHOLE_X, width, &whole_x));
     block own = {(layout *)l, width, whole_x + l->first * width};
     block_copy_columns(X, column, width, &own, 0);
     TRY(sum_all(l->comm, l->size * width, whole_x));
   }
-  const PetscErrorCode outcome = pass(A, step, column, width, X ? whole_x : NULL, Y, Z ? whole_z : NULL);
+  const PetscErrorCode outcome = pass(A, step, column, width, whole_x, Y, whole_z);
   TRY(A->storage == TIKHO_STREAMED ? agree(l->comm, outcome) : outcome);
   if (Z) {
     TRY(sum_all(l->comm, l->size * width, whole_z));

@@ -70,7 +70,7 @@ PetscErrorCode matrix_digest(const matrix *A, uint64_t *digest)
 {
   *digest = A ? A->recipe : 0;
   if (!A || A->recipe) return OK;
-  TRY(A->storage == TIKHO_MATRIX_FREE ? digest_product(A, digest) : digest_entries(A, digest));
+  TRY(matrix_has_entries(A) ? digest_entries(A, digest) : digest_product(A, digest));
   *digest = random_bits(random_bits(*digest, A->rows->size), A->columns->size);
   return OK;
 }

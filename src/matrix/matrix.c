@@ -1,14 +1,20 @@
 /* What all kinds of matrix share, and the operations that a kind may leave to us. */
 #include "matrix/matrix.h"
 
-enum { PANEL = 1 << 16 }; /* doubles that stay in cache */
+/* Workspaces are freed after a product with more vectors than NARROW, if they hold more doubles than SMALL.
+ */
+enum { NARROW = 8, SMALL = 1 << 20 };
 
 PetscErrorCode matrix_create(const matrix_kind *kind, tikho_storage storage, const layout *rows,
                              const layout *columns, int64_t n, int64_t nonzeros, void *data, matrix **out)
 {
   NEW(*out, 1);
-  **out = (matrix){
-      .kind = kind, .storage = storage, .rows = layout_share(rows), .nonzeros = nonzeros, .data = data};
+  **out = (matrix){.kind = kind,
+                   .storage = storage,
+                   .rows = layout_share(rows),
+                   .nonzeros = nonzeros,
+                   .data = data,
+                   .references = 1};
   if (!columns) return layout_even(rows->comm, n, &(*out)->columns);
   (*out)->columns = layout_share(columns);
   return OK;
@@ -21,25 +27,67 @@ PetscErrorCode matrix_keep_communicator(PetscErrorCode outcome, PetscContainer c
   return outcome;
 }
 
+matrix *matrix_share(const matrix *A)
+{
+  matrix *shared = (matrix *)A;
+  shared->references++;
+  return shared;
+}
+
+PetscErrorCode matrix_workspace(const matrix *A, int index, int64_t count, double **out)
+{
+  workspace *w = (workspace *)&A->work[index];
+  if (count >= w->capacity) {
+    FREE(w->values);
+    w->capacity = count + 1;
+    TRY(PetscMalloc1((size_t)w->capacity, &w->values));
+  }
+  *out = w->values;
+  return OK;
+}
+
+PetscErrorCode matrix_work_block(const matrix *A, int index, layout *rows, int64_t width, block *out)
+{
+  *out = (block){.rows = rows, .width = width};
+  return matrix_workspace(A, index, block_local_size(out), &out->values);
+}
+
+static void free_workspaces(const matrix *A, int64_t least_capacity)
+{
+  for (workspace *w = (workspace *)A->work; w < A->work + WORKSPACES; w++) {
+    if (w->capacity < least_capacity) continue;
+    free_scratch(&w->values);
+    w->capacity = 0;
+  }
+}
+
 PetscErrorCode tikho_matrix_destroy(matrix **A)
 {
-  if (!*A) return OK;
-  if ((*A)->kind->destroy) TRY((*A)->kind->destroy((*A)->data));
-  layout_destroy(&(*A)->rows);
-  layout_destroy(&(*A)->columns);
-  TRY(PetscContainerDestroy(&(*A)->comm_holder));
-  FREE(*A);
-  return OK;
+  matrix *M = *A;
+  *A = NULL;
+  if (!M || --M->references) return OK;
+  if (M->kind->destroy) TRY(M->kind->destroy(M->data));
+  free_workspaces(M, 0);
+  layout_destroy(&M->rows);
+  layout_destroy(&M->columns);
+  TRY(PetscContainerDestroy(&M->comm_holder));
+  return PetscFree(M);
+}
+
+static PetscErrorCode end_product(const matrix *A, int64_t width, PetscErrorCode outcome)
+{
+  if (width > NARROW) free_workspaces(A, SMALL);
+  return outcome;
 }
 
 PetscErrorCode matrix_multiply(const matrix *A, const block *X, block *Y)
 {
-  return A->kind->multiply(A, X, Y);
+  return end_product(A, X->width, A->kind->multiply(A, X, Y));
 }
 
 PetscErrorCode matrix_multiply_transposed(const matrix *A, const block *Y, block *X)
 {
-  return A->kind->multiply_transposed(A, Y, X);
+  return end_product(A, X->width, A->kind->multiply_transposed(A, Y, X));
 }
 
 /* Columns [column, column + lanes). Inlined with a constant number of lanes, the sums stay in registers. */
@@ -48,8 +96,10 @@ static inline __attribute__((always_inline)) void update_lanes(const fused_step 
                                                                block *U, double *products)
 {
   double shift[8], keep[8], squares[8] = {0};
-  for (int j = 0; j < lanes; j++)
-    shift[j] = step->shift ? step->shift[column + j] : 0, keep[j] = step->keep[column + j];
+  for (int j = 0; j < lanes; j++) {
+    shift[j] = step->shift ? step->shift[column + j] : 0;
+    keep[j] = step->keep ? step->keep[column + j] : 0;
+  }
   for (int64_t i = 0; i < count; i++) {
     const double scale = step->row_scale ? step->row_scale[first + i] : 1;
     double *restrict u = block_row(U, first + i) + column, *restrict product =
@@ -79,27 +129,33 @@ void fused_step_update(const fused_step *step, int64_t first, int64_t count, blo
     update_rows(step, first + i, min64(height, count - i), U, products + i * U->width);
 }
 
+PetscErrorCode matrix_step_unfused(const matrix *A, const fused_step *step, const block *V, block *U,
+                                   block *Z)
+{
+  block products;
+  TRY(matrix_work_block(A, WORKSPACES - 1, A->rows, V->width, &products));
+  TRY(A->kind->multiply(A, V, &products));
+  fused_step_update(step, 0, A->rows->count, U, products.values);
+  return A->kind->multiply_transposed(A, &products, Z);
+}
+
 PetscErrorCode matrix_step(const matrix *A, const fused_step *step, const block *V, block *U, block *Z)
 {
   for (int64_t j = 0; j < U->width; j++) step->squares[j] = 0;
-  if (A->kind->step) return A->kind->step(A, step, V, U, Z);
-  SCRATCH_BLOCK(products, A->rows, V->width);
-  TRY(matrix_multiply(A, V, &products));
-  fused_step_update(step, 0, A->rows->count, U, products.values);
-  return matrix_multiply_transposed(A, &products, Z);
+  return end_product(A, V->width, (A->kind->step ? A->kind->step : matrix_step_unfused)(A, step, V, U, Z));
 }
 
 PetscErrorCode matrix_get_rows(const matrix *A, int64_t first, int64_t count, double *buffer,
                                const double **rows)
 {
-  ENSURE(A->kind->get_rows, "a matrix-free operator has no rows");
+  ENSURE(matrix_has_entries(A), "a matrix-free operator has no rows");
   return A->kind->get_rows(A, first, count, buffer, rows);
 }
 
 PetscErrorCode matrix_visit_rows(const matrix *A, row_visitor visit, void *context)
 {
   if (A->kind->visit_rows) return A->kind->visit_rows(A, visit, context);
-  const int64_t n = A->columns->size, height = max64(1, min64(A->rows->count, PANEL / max64(1, n)));
+  const int64_t n = A->columns->size, height = max64(1, min64(A->rows->count, CACHED_DOUBLES / max64(1, n)));
   SCRATCH(double, buffer, height *n);
   for (int64_t first = 0; first < A->rows->count; first += height) {
     const int64_t count = min64(height, A->rows->count - first);
@@ -137,7 +193,7 @@ static PetscErrorCode copy_entries(const matrix *A, block *out)
 PetscErrorCode matrix_to_block(const matrix *A, const layout *rows, block *out)
 {
   SCRATCH_BLOCK(own, A->rows, A->columns->size);
-  TRY(A->storage == TIKHO_MATRIX_FREE ? probe_entries(A, &own) : copy_entries(A, &own));
+  TRY(matrix_has_entries(A) ? copy_entries(A, &own) : probe_entries(A, &own));
   if (rows && !layout_equal(rows, A->rows)) return block_move(&own, rows, out);
   *out = (block){layout_share(rows ? rows : A->rows), own.width, own.values};
   own.values = NULL;
@@ -161,8 +217,7 @@ double matrix_stored_bytes(const tikho_outline *o)
 
 PetscErrorCode normal_product(const matrix *M, const block *X, block *Y, block *Z, double *squares)
 {
-  SCRATCH(double, keep, X->width);
-  return matrix_step(M, &(fused_step){.keep = keep, .squares = squares}, X, Y, Z);
+  return matrix_step(M, &(fused_step){.squares = squares}, X, Y, Z);
 }
 
 PetscErrorCode matrix_product(const matrix *A, orientation op, const block *X, block *Y)

@@ -6,12 +6,14 @@
 
 typedef struct tikho_matrix matrix;
 
+enum { CACHED_DOUBLES = 1 << 16 }; /* the size of a panel of rows that is to stay in cache */
+
 /* One Golub-Kahan step for a block of vectors, which a kind may do in a single pass over its entries:
  *   U <- diag(row_scale) (A V - 1 shift^T) - U diag(keep),    Z <- A^T diag(row_scale) U. */
 typedef struct {
   const double *row_scale; /* for each local row; NULL means ones */
   const double *shift;     /* for each vector; NULL means zeros */
-  const double *keep;      /* for each vector */
+  const double *keep;      /* for each vector; NULL means zeros */
   double *squares;         /* out, for each vector: the sum of U^2 over the local rows */
 } fused_step;
 
@@ -36,12 +38,21 @@ typedef struct {
   PetscErrorCode (*destroy)(void *data);
 } matrix_kind;
 
+/* Room that a kind keeps from one product to the next. The last workspace is matrix_step_unfused's. */
+enum { WORKSPACES = 6 };
+typedef struct {
+  double *values;
+  int64_t capacity;
+} workspace;
+
 struct tikho_matrix {
   const matrix_kind *kind;
   tikho_storage storage;
   layout *rows, *columns;
   int64_t nonzeros; /* stored entries; without any, the multiplications in one product, or 0 if unknown */
   void *data;
+  workspace work[WORKSPACES];
+  int references;
   bool borrowed;   /* the caller holds its values or computes its products, and so may change it */
   uint64_t recipe; /* if we computed its entries, whose last bits vary with the CPU and the process count: a
                       hash of what they were computed from; else 0 */
@@ -51,6 +62,17 @@ struct tikho_matrix {
 /* For the author of a kind. The matrix takes over data; NULL columns are split evenly from n. */
 PetscErrorCode matrix_create(const matrix_kind *kind, tikho_storage storage, const layout *rows,
                              const layout *columns, int64_t n, int64_t nonzeros, void *data, matrix **out);
+
+/* Another reference to A, for tikho_matrix_destroy to release. Not collective. */
+matrix *matrix_share(const matrix *A);
+
+/* For the author of a kind, during a product: `count` doubles of undefined value, or a block of them that is
+ * not to be destroyed. So a repeated product allocates nothing, unless its blocks are both wide and large. */
+PetscErrorCode matrix_workspace(const matrix *A, int index, int64_t count, double **out);
+PetscErrorCode matrix_work_block(const matrix *A, int index, layout *rows, int64_t width, block *out);
+/* The step as two products, for a kind that cannot always do it in one pass. */
+PetscErrorCode matrix_step_unfused(const matrix *A, const fused_step *step, const block *V, block *U,
+                                   block *Z);
 
 /* Ends a public constructor that began with communicator_duplicate. The new matrix takes over the holder,
  * which a refusal releases instead. Returns the outcome. */
@@ -81,7 +103,18 @@ PetscErrorCode matrix_product(const matrix *A, orientation op, const block *X, b
 /* Y = M X and Z = M^T Y. squares[j] is |Y(:, j)|^2 over the local rows. */
 PetscErrorCode normal_product(const matrix *M, const block *X, block *Y, block *Z, double *squares);
 
-/* For every storage but TIKHO_MATRIX_FREE. Not collective. */
+/* Whether the kind gives rows, and whether it gives them without their zeros. */
+static inline bool matrix_has_entries(const matrix *A)
+{
+  return A->kind->get_rows;
+}
+
+static inline bool matrix_has_sparse_rows(const matrix *A)
+{
+  return A->kind->visit_rows;
+}
+
+/* For a matrix that has entries. Not collective. */
 PetscErrorCode matrix_get_rows(const matrix *A, int64_t first, int64_t count, double *buffer,
                                const double **rows);
 PetscErrorCode matrix_visit_rows(const matrix *A, row_visitor visit, void *context);

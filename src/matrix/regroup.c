@@ -4,7 +4,7 @@
 PetscErrorCode matrix_regroup(const matrix *A, MPI_Comm group, matrix **out)
 {
   EVEN_LAYOUT(rows, group, A->rows->size);
-  if (A->storage == TIKHO_SPARSE) {
+  if (matrix_has_sparse_rows(A)) {
     SCOPED(sparse_rows_destroy) sparse_rows copy = {0};
     TRY(sparse_rows_copy(A, 1, &copy));
     TRY(sparse_rows_fetch(matrix_comm(A), &copy, rows->first, rows->count));

@@ -2,7 +2,6 @@
  * work vectors that hold the columns this process touches. */
 #include "matrix/ghosts.h"
 #include "matrix/sparse_pass.h"
-#include "parallel/pages.h"
 
 enum { CACHE = 1 << 21 }; /* bytes of work vectors that need no prefetching */
 
@@ -19,12 +18,12 @@ static PetscErrorCode pass_with_exchanges(sparse *s, const sparse_pass *p)
   const int64_t middle = !p->z ? s->inner_end : !p->x ? s->inner_begin : (s->inner_begin + s->inner_end) / 2;
   if (p->x) TRY(ghosts_begin(&s->ghosts, COPY_TO_GHOSTS, p->lanes, p->x));
   sparse_pass_rows(p, s->inner_begin, middle);
-  if (p->x) TRY(ghosts_end(&s->ghosts, COPY_TO_GHOSTS, p->x));
+  if (p->x) TRY(ghosts_end(&s->ghosts, COPY_TO_GHOSTS, p->lanes, p->x));
   sparse_pass_rows(p, 0, s->inner_begin);
   sparse_pass_rows(p, s->inner_end, s->rows.count);
   if (p->z) TRY(ghosts_begin(&s->ghosts, ADD_TO_OWNERS, p->lanes, p->z));
   sparse_pass_rows(p, middle, s->inner_end);
-  return p->z ? ghosts_end(&s->ghosts, ADD_TO_OWNERS, p->z) : OK;
+  return p->z ? ghosts_end(&s->ghosts, ADD_TO_OWNERS, p->lanes, p->z) : OK;
 }
 
 /* Copies `width` columns of `count` rows. */
@@ -113,7 +112,7 @@ static PetscErrorCode destroy(void *data)
   sparse *s = data;
   sparse_rows_destroy(&s->rows);
   pages_destroy(&s->work);
-  TRY(ghosts_destroy(&s->ghosts));
+  ghosts_destroy(&s->ghosts);
   FREE(s);
   return OK;
 }

@@ -89,7 +89,7 @@ INLINE void run(int lanes, const sparse_pass *pass, int64_t begin, int64_t end)
   const double *row_scale = p.step ? p.step->row_scale : NULL;
   double shift[SPARSE_LANES] = {0}, keep[SPARSE_LANES] = {0}, squares[SPARSE_LANES] = {0},
          u[SPARSE_LANES] = {0};
-  if (p.step) copy_lanes(lanes, p.width, p.step->keep + p.first, keep);
+  if (p.step && p.step->keep) copy_lanes(lanes, p.width, p.step->keep + p.first, keep);
   if (p.step && p.step->shift) copy_lanes(lanes, p.width, p.step->shift + p.first, shift);
 
   for (int64_t i = begin; i < end; i++) {

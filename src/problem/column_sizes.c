@@ -35,7 +35,7 @@ PetscErrorCode measure_columns(problem *p, const moments *m)
   double smallest, largest = 0;
   for (int64_t j = 0; j < sizes->rows->count; j++) {
     e->column_norms.values[j] = fmax(e->column_norms.values[j], sizes->values[j]);
-    largest = fmax(largest, (p->operand_scale.values ? p->operand_scale.values[j] : 1) * sizes->values[j]);
+    largest = fmax(largest, (p->column_factors.values ? p->column_factors.values[j] : 1) * sizes->values[j]);
   }
   TRY(reduce_all(matrix_comm(p->in->A), MPI_MAX, 1, &largest));
   if (isinf(largest)) return refuse("the weighted values of A overflow; rescale A or the weights");

@@ -1,4 +1,4 @@
-/* The sizes of the operand's columns. */
+/* The sizes of the equations' columns. */
 #pragma once
 
 #include "problem/problem.h"

@@ -6,14 +6,14 @@ static PetscErrorCode centre(const equations *e, block *Y)
   const int64_t width = Y->width;
   SCRATCH(double, sums, width + 1);
   for (int64_t i = 0; i < Y->rows->count; i++) {
-    const double root = e->row_scale ? e->row_scale[i] : 1;
+    const double root = equations_intercept_entry(e, i);
     for (int64_t j = 0; j < width; j++) sums[j] += root * block_row(Y, i)[j];
     sums[width] += root * root;
   }
   TRY(sum_all(Y->rows->comm, width + 1, sums));
   for (int64_t j = 0; j < width; j++) sums[j] /= sums[width];
   for (int64_t i = 0; i < Y->rows->count; i++)
-    for (int64_t j = 0; j < width; j++) block_row(Y, i)[j] -= (e->row_scale ? e->row_scale[i] : 1) * sums[j];
+    for (int64_t j = 0; j < width; j++) block_row(Y, i)[j] -= equations_intercept_entry(e, i) * sums[j];
   return OK;
 }
 

@@ -4,14 +4,16 @@
  * a power of two, to norms near 1. Rows of weight zero are zero in both A and B. */
 #pragma once
 
+#include "problem/penalty.h"
 #include "problem/scales.h"
 
 typedef struct {
   matrix *A;
-  block B;          /* on A's rows */
-  int64_t targets;  /* the leading columns of B; the others are wanted only at the points chosen for these */
-  matrix *L;        /* on A's columns; NULL is the identity */
-  int64_t shape[3]; /* of the unknowns, with 0 for an unused axis */
+  block B;         /* on A's rows */
+  int64_t targets; /* the leading columns of B; the others are wanted only at the points chosen for these */
+  matrix *L;       /* on A's columns; NULL is the identity */
+  penalty_terms terms; /* of L */
+  int64_t shape[3];    /* of the unknowns, with 0 for an unused axis */
 
   int64_t data;       /* rows of positive weight */
   bool centred;       /* an intercept has taken one degree of freedom from them */
@@ -50,6 +52,20 @@ PetscErrorCode equations_departures(const equations *e, const int64_t *targets, 
 static inline PetscErrorCode equations_largest_column(const equations *e, double *norm)
 {
   return block_largest(&e->column_norms, norm);
+}
+
+/* A local entry of the intercept's column: the multiple of its centre that the row has lost. */
+static inline double equations_intercept_entry(const equations *e, int64_t i)
+{
+  return e->row_scale ? e->row_scale[i] : 1;
+}
+
+/* The first measure by which the rows are uneven; without values if there is none. It borrows from e. */
+static inline block equations_row_sizes(const equations *e)
+{
+  const scales *s = &e->scales;
+  if (s->rows.values) return s->rows;
+  return s->norms.values ? s->norms : (block){e->A->rows, 1, s->uneven_weights ? e->row_scale : NULL};
 }
 
 /* The dimension of the space that B lives in. */

@@ -45,8 +45,7 @@ static PetscErrorCode add_matrix(digest *d, const matrix *A)
   d->stream = mix_bits(d->stream + 1);
   if (!A) return OK;
   d->first_row = A->rows->first;
-  return A->storage == TIKHO_MATRIX_FREE ? add_product(d, A)
-                                         : agree(matrix_comm(A), matrix_visit_rows(A, add_row, d));
+  return matrix_has_entries(A) ? agree(matrix_comm(A), matrix_visit_rows(A, add_row, d)) : add_product(d, A);
 }
 
 PetscErrorCode inputs_fingerprint(const inputs *in, uint64_t *fingerprint)

@@ -2,7 +2,6 @@
 
 #include "matrix/given.h"
 #include "problem/operator_checks.h"
-#include "problem/penalty.h"
 
 enum { SEVERAL = 1, CONSTANT = 2, UNBOUNDED = 4 }; /* what may stand where one vector is expected */
 
@@ -33,7 +32,7 @@ static PetscErrorCode check_values(const block *b, const char *name, bool unboun
 
 static PetscErrorCode check_matrix(const matrix *A, const char *name)
 {
-  if (A->storage == TIKHO_MATRIX_FREE) return A->borrowed ? check_adjoint(A, name) : OK;
+  if (!matrix_has_entries(A)) return A->borrowed ? check_adjoint(A, name) : OK;
   value_check c = {.name = name, .first_row = A->rows->first};
   const PetscErrorCode visited = matrix_visit_rows(A, check_row, &c);
   return agree(matrix_comm(A), visited ? visited : c.outcome);
@@ -156,11 +155,11 @@ PetscErrorCode inputs_create(const tikho_problem *p, inputs *in)
   *in = (inputs){.A = p->A, .intercept = p->intercept, .standardize = p->standardize};
   if (!rows->size || !columns->size)
     return refuse("A is empty: %" PRId64 " x %" PRId64, rows->size, columns->size);
-  if (p->standardize && p->A->storage == TIKHO_MATRIX_FREE)
+  if (p->standardize && !matrix_has_entries(p->A))
     return refuse("a matrix-free A has no columns to standardise");
   TRY(agree(rows->comm, check_communicators(p)));
   /* The entries of a stored A are checked in the pass that measures its columns. */
-  if (p->A->storage == TIKHO_MATRIX_FREE) TRY(check_matrix(p->A, "A"));
+  if (!matrix_has_entries(p->A)) TRY(check_matrix(p->A, "A"));
 
   TRY(take(p->B, "b", rows, "rows of A", SEVERAL, &in->B));
   TRY(take(p->weights, "the vector of weights", rows, "rows of A", 0, &in->weights));
@@ -181,7 +180,9 @@ PetscErrorCode inputs_create(const tikho_problem *p, inputs *in)
     if (p->penalty[t].L) TRY(check_matrix(p->penalty[t].L, name));
   }
   memcpy(in->shape, p->shape, sizeof in->shape);
-  return penalty_create(p, columns, &in->L, &in->penalty_scale);
+  TRY(penalty_create(p, columns, &in->L, &in->penalty_scale));
+  in->terms = (penalty_terms){p->penalty_terms, p->penalty, in->penalty_scale};
+  return OK;
 }
 
 PetscErrorCode inputs_destroy(inputs *in)

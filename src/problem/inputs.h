@@ -1,7 +1,7 @@
 /* The user's problem, checked, with every vector dealt out as A is. Still in the user's units. */
 #pragma once
 
-#include "matrix/matrix.h"
+#include "problem/penalty.h"
 
 /* Magnitudes whose squares, summed, stay well inside the range of a double. */
 #define LARGEST_VALUE 1e140
@@ -13,6 +13,7 @@ typedef struct {
   block B, weights;
   matrix *L; /* the user's is penalty_scale times this; NULL is the identity */
   double penalty_scale;
+  penalty_terms terms;
   bool intercept, standardize;
   block prior, lower, upper; /* both bounds, or neither */
   bool prior_apart;          /* the prior is too large to be subtracted from x, and stays in the equations */

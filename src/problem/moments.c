@@ -89,7 +89,7 @@ static PetscErrorCode sum_columns(const matrix *A, const double *weights, bool c
                                   double *totals, block *row_size)
 {
   const int64_t n = A->columns->size;
-  const bool sparse = A->storage == TIKHO_SPARSE && central;
+  const bool sparse = matrix_has_sparse_rows(A) && central;
   sums s = {.weights = weights,
             .centre = centre,
             .square = totals,
@@ -152,7 +152,7 @@ static PetscErrorCode from_entries(const matrix *A, const double *weights, doubl
   if (!central) return OK;
 
   for (int64_t j = 0; j < n; j++) centre[j] = totals[n + j] / total;
-  TRY(A->storage == TIKHO_SPARSE && weights
+  TRY(matrix_has_sparse_rows(A) && weights
           ? sum_columns_by_weight(A, weights, centre, totals, &out->row_size)
           : sum_columns(A, weights, central, centre, totals, &out->row_size));
   TRY(block_create(A->columns, 1, &out->spread));
@@ -206,7 +206,7 @@ PetscErrorCode moments_create(const matrix *A, const double *weights, bool centr
   double total;
   TRY(total_weight(A->rows, weights, &total));
   if (central) TRY(block_create(A->columns, 1, &out->mean));
-  if (A->storage == TIKHO_MATRIX_FREE) return from_products(A, weights, total, central, out);
+  if (!matrix_has_entries(A)) return from_products(A, weights, total, central, out);
   TRY(from_entries(A, weights, total, central, out));
   return central ? find_constant_columns(A, weights, out) : OK;
 }

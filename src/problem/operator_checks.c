@@ -128,7 +128,7 @@ PetscErrorCode check_adjoint(const matrix *A, const char *name)
 PetscErrorCode snapshot_take(const matrix *A, snapshot *out)
 {
   *out = (snapshot){.A = A};
-  if (A->storage != TIKHO_MATRIX_FREE) return matrix_digest(A, &out->digest);
+  if (matrix_has_entries(A)) return matrix_digest(A, &out->digest);
   for (int direction = 0; direction < DIRECTIONS; direction++) {
     SCOPED(probe_destroy) probe p = {0};
     TRY(probe_create(A, direction, &p));
@@ -158,7 +158,7 @@ static PetscErrorCode count_differences(const snapshot *s, int direction, double
 
 PetscErrorCode snapshot_compare(const snapshot *s, bool *changed)
 {
-  if (s->A->storage != TIKHO_MATRIX_FREE) {
+  if (matrix_has_entries(s->A)) {
     uint64_t digest;
     TRY(matrix_digest(s->A, &digest));
     *changed = digest != s->digest;

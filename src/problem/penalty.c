@@ -1,24 +1,15 @@
 #include "problem/penalty.h"
 
 #include "matrix/probes.h"
-#include "matrix/sparse.h"
-#include "problem/penalty_stack.h"
+#include "operator/operator.h"
+#include "problem/named_penalties.h"
 
 #include <float.h>
-
-/* The order of the differences that a name stands for, or -1. */
-static int order_of(const tikho_penalty *term)
-{
-  static const char *const names[] = {"identity", "diff1", "diff2"};
-  for (int order = 0; term->name && order < LENGTH(names); order++)
-    if (!strcmp(term->name, names[order])) return order;
-  return -1;
-}
 
 bool penalty_is_general(const tikho_problem *p)
 {
   for (int t = 0; t < p->penalty_terms; t++)
-    if (!p->penalty || order_of(&p->penalty[t]) != 0) return true;
+    if (!p->penalty || penalty_named(p->penalty[t].name) != penalty_named("identity")) return true;
   return false;
 }
 
@@ -29,10 +20,11 @@ static PetscErrorCode check_term(const tikho_penalty *term, const int64_t shape[
   if (!term->name == !term->L) return refuse("a penalty needs either a name or a matrix");
   if (term->L && term->L->columns->size != n)
     return refuse("the penalty has %" PRId64 " columns, but A has %" PRId64, term->L->columns->size, n);
-  if (term->name && order_of(term) < 0)
-    return refuse("there is no penalty '%s': choose identity, diff1, diff2 or a matrix", term->name);
-  if (order_of(term) >= max64(shape[0], max64(shape[1], shape[2])))
-    return refuse("the penalty %s needs an axis of at least %d unknowns", term->name, order_of(term) + 1);
+  const named_penalty *named = penalty_named(term->name);
+  if (term->name && !named)
+    return refuse("there is no penalty '%s': choose %s or a matrix", term->name, penalty_names());
+  if (named && named->least_axis > max64(shape[0], max64(shape[1], shape[2])))
+    return refuse("the penalty %s needs an axis of at least %d unknowns", term->name, named->least_axis);
   return OK;
 }
 
@@ -58,54 +50,26 @@ static PetscErrorCode check_terms(const tikho_problem *p, int64_t n, int64_t sha
 
 /* The named terms, ordered by the first unknown of each row: rows then lie beside their columns, in an order
  * that no process count changes. */
-static void write_differences(const tikho_problem *p, const int64_t shape[3], const layout *columns,
-                              row_writer *w)
+static void write_named(const tikho_problem *p, const int64_t shape[3], const layout *columns,
+                        const named_penalty *const *named, row_writer *w)
 {
-  static const double stencils[][3] = {{1}, {-1, 1}, {1, -2, 1}};
   for (int64_t j = columns->first; j < columns->first + columns->count; j++)
     for (int t = 0; t < p->penalty_terms; t++) {
-      const int order = order_of(&p->penalty[t]), axes = order > 0 ? 3 : order + 1;
       w->weight = p->penalty[t].weight;
-      for (int64_t a = 2, stride = 1; a >= 3 - axes; stride *= shape[a--])
-        if (j / stride % shape[a] + order < shape[a])
-          row_writer_add(w, 0, order + 1, (int64_t[]){j, j + stride, j + 2 * stride}, stencils[order]);
+      if (named[t]) named[t]->write_rows(shape, j, w);
     }
 }
 
-/* A term, or all the named ones, before scaling: rows, or a matrix-free operator and its weight. */
-typedef struct {
-  sparse_rows rows;
-  const tikho_penalty *free;
-} part;
-
-typedef struct {
-  int count;
-  part *parts;
-} part_list;
-
-static void part_list_destroy(part_list *list)
+static PetscErrorCode named_rows(const tikho_problem *p, const int64_t shape[3], const layout *columns,
+                                 sparse_rows *out)
 {
-  for (int i = 0; i < list->count; i++) sparse_rows_destroy(&list->parts[i].rows);
-  free_scratch(&list->parts);
-}
-
-static PetscErrorCode make_parts(const tikho_problem *p, const int64_t shape[3], const layout *columns,
-                                 part_list *list)
-{
-  NEW(list->parts, p->penalty_terms + 1);
-  row_writer named = {0};
-  write_differences(p, shape, columns, &named);
-  TRY(row_writer_rewind(&named));
-  write_differences(p, shape, columns, &named);
-  list->parts[list->count++].rows = named.rows;
-  for (const tikho_penalty *term = p->penalty; term < p->penalty + p->penalty_terms; term++) {
-    if (!term->L) continue;
-    part *next = &list->parts[list->count++];
-    if (term->L->storage == TIKHO_MATRIX_FREE)
-      next->free = term;
-    else
-      TRY(agree(columns->comm, sparse_rows_copy(term->L, term->weight, &next->rows)));
-  }
+  SCRATCH(const named_penalty *, named, p->penalty_terms);
+  for (int t = 0; t < p->penalty_terms; t++) named[t] = penalty_named(p->penalty[t].name);
+  row_writer w = {0};
+  write_named(p, shape, columns, named, &w);
+  TRY(row_writer_rewind(&w));
+  write_named(p, shape, columns, named, &w);
+  *out = w.rows;
   return OK;
 }
 
@@ -122,12 +86,8 @@ static PetscErrorCode append_rows(MPI_Comm comm, sparse_rows *rows, sparse_rows 
   TRY(sparse_rows_fetch(comm, rows, first, count));
   TRY(sparse_rows_fetch(comm, more, all->first - first, all->count - count));
 
-  TRY(sparse_rows_append(rows, more));
-  sparse_rows_destroy(more);
-  return OK;
+  return sparse_rows_append(rows, more);
 }
-
-/* ---- Scaling ---- */
 
 /* Folds the Euclidean norm of some distributed values into *norm, without overflow. NaN if any is not
  * finite. */
@@ -153,19 +113,19 @@ static PetscErrorCode add_probed_norm(const tikho_penalty *term, double *norm)
   return add_norm(matrix_comm(term->L), block_local_size(&image), image.values, norm);
 }
 
-/* The power of two nearest to the root mean square of the columns' norms. */
-static PetscErrorCode find_scale(const part_list *list, const layout *columns, double *scale)
+/* Appends the rows of a stored term, and folds the norm of any term into *norm. */
+static PetscErrorCode add_term(const tikho_penalty *term, MPI_Comm comm, sparse_rows *rows, double *norm)
 {
-  double norm = 0;
-  for (const part *t = list->parts; t < list->parts + list->count; t++)
-    TRY(t->free ? add_probed_norm(t->free, &norm)
-                : add_norm(columns->comm, t->rows.offsets[t->rows.count], t->rows.values, &norm));
-  if (!isfinite(norm)) return refuse("the penalty holds a value that is not finite");
-  if (norm == 0) return refuse("the penalty is zero everywhere");
-  *scale = ldexp(1, ilogb(1.5 * (norm / sqrt((double)columns->size))));
-  return OK;
+  if (!matrix_has_entries(term->L)) return add_probed_norm(term, norm);
+  SCOPED(sparse_rows_destroy) sparse_rows more = {0};
+  TRY(agree(comm, sparse_rows_copy(term->L, term->weight, &more)));
+  TRY(add_norm(comm, more.offsets[more.count], more.values, norm));
+  return append_rows(comm, rows, &more);
 }
 
+/* The named terms come first, then the stored ones, all in one sparse matrix that takes a single pass. The
+ * matrix-free terms follow. Checkpoints depend on this order, and on the scale: the power of two nearest to
+ * the root mean square of the columns' norms. */
 PetscErrorCode penalty_create(const tikho_problem *p, const layout *columns, matrix **L, double *scale)
 {
   int64_t shape[3];
@@ -176,19 +136,38 @@ PetscErrorCode penalty_create(const tikho_problem *p, const layout *columns, mat
     for (int t = 0; t < p->penalty_terms; t++) *scale = hypot(*scale, p->penalty[t].weight);
     return OK;
   }
-  SCOPED(part_list_destroy) part_list list = {0};
-  TRY(make_parts(p, shape, columns, &list));
-  TRY(find_scale(&list, columns, scale));
+  const tikho_penalty *const end = p->penalty + p->penalty_terms;
+  SCOPED(sparse_rows_destroy) sparse_rows rows = {0};
+  double norm = 0;
+  bool all_named = true;
+  TRY(named_rows(p, shape, columns, &rows));
+  TRY(add_norm(columns->comm, rows.offsets[rows.count], rows.values, &norm));
+  for (const tikho_penalty *term = p->penalty; term < end; term++) {
+    all_named &= !term->L;
+    if (term->L) TRY(add_term(term, columns->comm, &rows, &norm));
+  }
+  if (!isfinite(norm)) return refuse("the penalty holds a value that is not finite");
+  if (norm == 0) return refuse("the penalty is zero everywhere");
+  *scale = ldexp(1, ilogb(1.5 * (norm / sqrt((double)columns->size))));
 
-  sparse_rows *rows = &list.parts[0].rows;
-  SCRATCH(tikho_penalty, operators, list.count);
-  int operator_count = 0;
-  for (part *t = list.parts + 1; t < list.parts + list.count; t++)
-    if (t->free)
-      operators[operator_count++] = (tikho_penalty){.L = t->free->L, .weight = t->free->weight / *scale};
-    else
-      TRY(append_rows(columns->comm, rows, &t->rows));
-  for (int64_t k = 0; k < rows->offsets[rows->count]; k++) rows->values[k] /= *scale;
-  TRY(matrix_from_sparse_rows(columns->comm, rows, columns, columns->size, list.count > 1, L));
-  return operator_count ? penalty_stack(L, operator_count, operators) : OK;
+  for (int64_t k = 0; k < rows.offsets[rows.count]; k++) rows.values[k] /= *scale;
+  TRY(matrix_from_sparse_rows(columns->comm, &rows, columns, columns->size, !all_named, L));
+  for (const tikho_penalty *term = p->penalty; term < end; term++) {
+    if (!term->L || matrix_has_entries(term->L)) continue;
+    matrix *weighted = matrix_share(term->L);
+    TRY(operator_scale(&weighted, term->weight / *scale, NULL, NULL));
+    TRY(operator_append(L, &weighted));
+  }
+  return OK;
+}
+
+PetscErrorCode penalty_term_create(const penalty_terms *list, int index, const int64_t shape[3],
+                                   const layout *columns, matrix **out)
+{
+  tikho_problem alone = {.penalty_terms = 1, .penalty = &list->items[index]};
+  memcpy(alone.shape, shape, sizeof alone.shape);
+  double scale;
+  TRY(penalty_create(&alone, columns, out, &scale));
+  if (!*out) TRY(operator_identity(columns, out));
+  return operator_scale(out, scale / list->scale, NULL, NULL);
 }

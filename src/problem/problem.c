@@ -1,9 +1,9 @@
 #include "problem/problem.h"
 
+#include "operator/operator.h"
 #include "parallel/random.h"
 #include "problem/column_sizes.h"
 #include "problem/intercept.h"
-#include "problem/operand.h"
 
 static PetscErrorCode weigh_rows(problem *p, const block *weights)
 {
@@ -25,7 +25,7 @@ static PetscErrorCode weigh_rows(problem *p, const block *weights)
   return p->e.data ? OK : refuse("every weight is zero");
 }
 
-/* A column that the intercept accounts for is scaled to nothing in the operand, so that its rounding errors
+/* A column that the intercept accounts for is scaled to nothing in the equations, so that its rounding errors
  * are never fitted. Its unknown keeps its unit, since the penalty, the prior and the bounds still act on it.
  */
 static PetscErrorCode scale_columns(problem *p, const moments *m)
@@ -33,7 +33,7 @@ static PetscErrorCode scale_columns(problem *p, const moments *m)
   const layout *columns = p->in->A->columns;
   double counts[2] = {0};
   TRY(block_create(columns, 1, &p->column_scale));
-  TRY(block_create(columns, 1, &p->operand_scale));
+  TRY(block_create(columns, 1, &p->column_factors));
   for (int64_t j = 0; j < columns->count; j++) {
     const bool zero = m->norm.values[j] == 0, flat = m->spread.values && m->spread.values[j] == 0;
     const bool absorbed = flat && !zero && p->in->intercept;
@@ -41,28 +41,30 @@ static PetscErrorCode scale_columns(problem *p, const moments *m)
     counts[0] += zero;
     counts[1] += absorbed;
     p->column_scale.values[j] = standardised ? sqrt(p->total_weight) / m->spread.values[j] : 1;
-    p->operand_scale.values[j] = absorbed ? 0 : p->column_scale.values[j];
+    p->column_factors.values[j] = absorbed ? 0 : p->column_scale.values[j];
   }
   TRY(sum_all(columns->comm, 2, counts));
   p->untouched = (int64_t)counts[0];
   p->constant = (int64_t)counts[1];
   if (!p->in->standardize) block_destroy(&p->column_scale);
-  if (!p->in->standardize && !p->constant) block_destroy(&p->operand_scale);
+  if (!p->in->standardize && !p->constant) block_destroy(&p->column_factors);
   return OK;
 }
 
-static PetscErrorCode make_operand(problem *p, const block *weights)
+/* A <- D_r (A - centres) D_c / matrix_scale */
+static PetscErrorCode compose_matrix(problem *p, const block *weights)
 {
   const inputs *in = p->in;
   SCOPED(moments_destroy) moments m = {0};
   TRY(moments_create(in->A, weights->values, in->intercept || in->standardize, &m));
   TRY(scale_columns(p, &m));
   TRY(scales_measure_rows(in->A, &m, p->e.row_scale, &p->e.scales));
-  TRY(in->intercept ? intercept_eliminate(p, &m.mean) : scales_find_empty_rows(&m, &p->e.scales));
+  if (in->intercept) TRY(intercept_eliminate(p, &m.mean));
+  TRY(scales_find_empty_rows(&m, p->e.row_scale, in->intercept, &p->e.scales));
   TRY(measure_columns(p, &m));
-  return operand_create(
-      (operand_parts){in->A, 1 / p->matrix_scale, p->e.row_scale, &p->centres, &p->operand_scale, p->groups},
-      &p->e.A);
+  p->e.A = matrix_share(in->A);
+  if (in->intercept) TRY(operator_centre(&p->e.A, &p->centres, p->groups));
+  return operator_scale(&p->e.A, 1 / p->matrix_scale, p->e.row_scale, p->column_factors.values);
 }
 
 static PetscErrorCode measure_shift(problem *p, const block *explained)
@@ -171,10 +173,12 @@ PetscErrorCode problem_set_targets(problem *p, int64_t noise_columns, uint64_t s
 PetscErrorCode problem_create(const inputs *in, const block *weights, int64_t noise_columns, uint64_t seed,
                               problem *p)
 {
-  *p = (problem){.in = in, .e = {.L = in->L, .centred = in->intercept, .standardised = in->standardize}};
+  *p = (problem){
+      .in = in,
+      .e = {.L = in->L, .terms = in->terms, .centred = in->intercept, .standardised = in->standardize}};
   memcpy(p->e.shape, in->shape, sizeof in->shape);
   TRY(weigh_rows(p, weights));
-  TRY(make_operand(p, weights));
+  TRY(compose_matrix(p, weights));
   return add_targets(p, noise_columns, seed);
 }
 
@@ -182,7 +186,7 @@ PetscErrorCode problem_destroy(problem *p)
 {
   TRY(tikho_matrix_destroy(&p->e.A));
   block *blocks[] = {&p->e.column_norms, &p->e.reflectors, &p->e.centre,     &p->mean,
-                     &p->centres,        &p->column_scale, &p->root_weights, &p->operand_scale};
+                     &p->centres,        &p->column_scale, &p->root_weights, &p->column_factors};
   for (int i = 0; i < LENGTH(blocks); i++) block_destroy(blocks[i]);
   destroy_targets(p);
   scales_destroy(&p->e.scales);

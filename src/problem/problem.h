@@ -15,8 +15,8 @@ typedef struct {
   double matrix_scale, data_scale, total_weight;
   block root_weights;       /* of the user's rows; without values when there are no weights */
   block mean, column_scale; /* without values when there is no intercept, or nothing to scale */
-  block operand_scale;      /* the column scale, but 0 for a column that the intercept accounts for */
-  block centres;            /* what the operand subtracts from the rows: a column for each group of them */
+  block column_factors;     /* the column scale, but 0 for a column that the intercept accounts for */
+  block centres;            /* what the equations subtract from the rows: a column for each group of them */
   int *groups;              /* of the local rows; NULL if all are in one, whose centre is the mean */
   double centring_error;    /* what centring has cost the small rows, where it had to subtract a large one */
   double shift_growth;      /* the size of A origin over that of b, which loses as many digits */
@@ -39,7 +39,7 @@ void problem_leave(const problem *p, block *Y);
 /* The same under bounds: rounding carries no unknown past a bound, and none away from one. */
 void problem_leave_bounded(const problem *p, block *Y);
 
-/* In place, from the units of A's columns to those of the operand's. Not collective. */
+/* In place, from the units of A's columns to those of the equations'. Not collective. */
 void problem_enter_columns(const problem *p, block *b);
 
 /* Multiplies each row of B by the root of its weight. Not collective. */

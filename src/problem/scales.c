@@ -144,12 +144,11 @@ PetscErrorCode scales_measure_rows(const matrix *A, const moments *m, const doub
   TRY(relate_to_median(sizes, &out->lightest, &out->heaviest));
   if (has_heavy_rows(out)) TRY(block_duplicate(sizes, &out->norms));
   TRY(positive_range(A->columns, m->norm.values, &least, &greatest));
-  if (A->storage != TIKHO_MATRIX_FREE && (has_heavy_rows(out) || greatest > UNEVEN * least)) {
+  if (matrix_has_entries(A) && (has_heavy_rows(out) || greatest > UNEVEN * least)) {
     TRY(fit_row_sizes(A, sizes));
     TRY(relate_to_median(sizes, &out->lightest, &out->heaviest));
   }
-  if (A->storage == TIKHO_MATRIX_FREE ? has_heavy_rows(out)
-                                      : has_uneven_rows(out)) /* probes scatter downwards */
+  if (matrix_has_entries(A) ? has_uneven_rows(out) : has_heavy_rows(out)) /* probes scatter downwards */
     TRY(block_duplicate(sizes, &out->unweighted));
   if (row_scale) {
     block_scale_rows(sizes, row_scale);
@@ -163,15 +162,17 @@ PetscErrorCode scales_measure_rows(const matrix *A, const moments *m, const doub
   return OK;
 }
 
-PetscErrorCode scales_find_empty_rows(const moments *m, scales *out)
+PetscErrorCode scales_find_empty_rows(const moments *m, const double *row_scale, bool centred, scales *out)
 {
   const layout *rows = m->row_size.rows;
   double empty = 0;
-  for (int64_t i = 0; i < rows->count; i++) empty += m->row_size.values[i] == 0;
-  TRY(sum_all(rows->comm, 1, &empty));
-  if (empty == 0) return OK;
   TRY(block_create(rows, 1, &out->occupied));
-  for (int64_t i = 0; i < rows->count; i++) out->occupied.values[i] = m->row_size.values[i] > 0;
+  for (int64_t i = 0; i < rows->count; i++) {
+    out->occupied.values[i] = (centred || m->row_size.values[i] > 0) && (!row_scale || row_scale[i] > 0);
+    empty += is_empty_row(out, i);
+  }
+  TRY(sum_all(rows->comm, 1, &empty));
+  if (empty == 0) block_destroy(&out->occupied);
   return OK;
 }
 

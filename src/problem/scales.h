@@ -29,11 +29,17 @@ typedef struct {
 
 /* row_scale has the root of each local row's weight, or is NULL. Fills all that concerns the rows. */
 PetscErrorCode scales_measure_rows(const matrix *A, const moments *m, const double *row_scale, scales *out);
-/* Fills `occupied`, for equations without an intercept. */
-PetscErrorCode scales_find_empty_rows(const moments *m, scales *out);
+/* Fills `occupied`. A row of zeros is not empty once it is centred. */
+PetscErrorCode scales_find_empty_rows(const moments *m, const double *row_scale, bool centred, scales *out);
 /* Counts a local row as empty from now on. The other processes pass -1. */
 PetscErrorCode scales_drop_row(scales *s, int64_t row);
 void scales_destroy(scales *s);
+
+/* Such a row has no say in x, whatever its datum. */
+static inline bool is_empty_row(const scales *s, int64_t i)
+{
+  return s->occupied.values && s->occupied.values[i] == 0;
+}
 
 /* Whether some rows are far above the median row, as a pinned constraint is. */
 static inline bool has_heavy_rows(const scales *s)

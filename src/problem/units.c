@@ -26,7 +26,7 @@ void problem_leave(const problem *p, block *Y)
 
 void problem_enter_columns(const problem *p, block *b)
 {
-  block_scale_rows(b, p->operand_scale.values);
+  block_scale_rows(b, p->column_factors.values);
   block_scale(b, 1 / p->matrix_scale);
 }
 

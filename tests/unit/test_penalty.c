@@ -88,6 +88,26 @@ TEST(matrices_stack_in_one_order_on_any_process_count)
   release_matrices();
 }
 
+TEST(each_term_has_its_own_operator_in_the_units_of_the_whole)
+{
+  const double *entries = gaussian(2 * 3, 3);
+  const matrix *given = dense_of(2, 3, entries);
+  const tikho_penalty items[] = {{NULL, given, 5}, {"diff1", NULL, 3}, {"identity", NULL, 2}};
+  const double *expected[] = {entries, VALUES(-1, 1, 0, 0, -1, 1), VALUES(1, 0, 0, 0, 1, 0, 0, 0, 1)};
+  const penalty_terms terms = {LENGTH(items), items, .scale = 4};
+  for (int t = 0; t < terms.count; t++) {
+    matrix *L;
+    block found;
+    MUST(penalty_term_create(&terms, t, (int64_t[3]){0}, given->columns, &L));
+    MUST(matrix_to_block(L, NULL, &found));
+    block_scale(&found, terms.scale / items[t].weight);
+    AT_MOST(relative_error(t == 2 ? 9 : 6, whole_block(&found), expected[t]), 1e-15);
+    block_destroy(&found);
+    MUST(tikho_matrix_destroy(&L));
+  }
+  release_matrices();
+}
+
 static PetscErrorCode attempt(tikho_penalty term, int64_t n, int64_t axis, double *scale)
 {
   const tikho_penalty terms[] = {term, term};
@@ -107,7 +127,8 @@ TEST(identities_need_no_matrix_and_bad_terms_are_refused)
   MUST(attempt((tikho_penalty){"identity", NULL, 3}, 4, 0, &scale));
   NEAR(scale, sqrt(18), 1e-15);
   const matrix *zero = dense_of(2, 2, doubles(4)), *bad = dense_of(2, 2, (double[]){1, 0, 0, NAN});
-  REFUSED(attempt((tikho_penalty){"diff3", NULL, 1}, 4, 0, &scale), "no penalty 'diff3'");
+  REFUSED(attempt((tikho_penalty){"diff3", NULL, 1}, 4, 0, &scale),
+          "no penalty 'diff3': choose identity, diff1, diff2 or a matrix");
   REFUSED(attempt((tikho_penalty){"diff1", NULL, -1}, 4, 0, &scale), "weight");
   REFUSED(attempt((tikho_penalty){"diff1", NULL, 1}, 4, 3, &scale), "9 cells");
   REFUSED(attempt((tikho_penalty){"diff2", NULL, 1}, 4, 2, &scale), "at least 3");
@@ -118,5 +139,6 @@ TEST(identities_need_no_matrix_and_bad_terms_are_refused)
   release_matrices();
 }
 
-TESTS(CASE(differences_run_along_every_axis), CASE(matrices_stack_in_one_order_on_any_process_count),
+TESTS(CASE(each_term_has_its_own_operator_in_the_units_of_the_whole), CASE(differences_run_along_every_axis),
+      CASE(matrices_stack_in_one_order_on_any_process_count),
       CASE(identities_need_no_matrix_and_bad_terms_are_refused))

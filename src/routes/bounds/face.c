@@ -4,14 +4,6 @@
 
 enum { WIDE = 3 }; /* up to this many columns for each row, the stacked matrix is of the size of A */
 
-/* The first measure by which the rows are uneven; without values if there is none. It borrows from e. */
-static block row_sizes(const equations *e)
-{
-  const scales *s = &e->scales;
-  if (s->rows.values) return s->rows;
-  return s->norms.values ? s->norms : (block){e->A->rows, 1, s->uneven_weights ? e->row_scale : NULL};
-}
-
 /* A row may be heavy in only some columns, which no measure of its size shows. Where it costs a few
  * milliseconds, all rows are therefore kept apart and treated as uneven. */
 static bool is_tiny(const equations *e, const selection *wanted)
@@ -59,7 +51,7 @@ PetscErrorCode face_cost(const equations *e, const selection *wanted, route_cost
   const double processes = e->A->rows->processes;
   int64_t rows_a, rows_l = 0;
   double heavy_alpha;
-  const block sizes = row_sizes(e);
+  const block sizes = equations_row_sizes(e);
   TRY(short_form_rows(e->A, &sizes, rows_to_keep(e, wanted), &rows_a));
   if (e->L && alpha > 0) TRY(short_form_rows(e->L, &(block){0}, rows_to_keep(e, wanted), &rows_l));
   TRY(heavy_penalty_alpha(e, &heavy_alpha));
@@ -84,7 +76,7 @@ PetscErrorCode face_cost(const equations *e, const selection *wanted, route_cost
 PetscErrorCode face_create(const equations *e, const block *B, const selection *wanted, face *out)
 {
   const int64_t n = e->A->columns->size;
-  const block sizes = row_sizes(e);
+  const block sizes = equations_row_sizes(e);
   *out = (face){.uneven_rows = sizes.values || is_tiny(e, wanted),
                 .uneven_columns = has_uneven_columns(&e->scales)};
   TRY(short_form_create(e->A, &sizes, rows_to_keep(e, wanted), B, &out->A));

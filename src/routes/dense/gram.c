@@ -30,7 +30,7 @@ PetscErrorCode gram_begin(reduction *r, const char **why)
   const equations *e = r->e;
   *why = gram_unsuited(e->A->rows->size, e->A->columns->size, e->A->rows->processes, e->A->storage, e->L);
   if (*why) return OK;
-  TRY(condenser_create(GRAM_MATRIX, e->A, NULL, e->row_scale, &r->condenser));
+  TRY(condenser_create(GRAM_MATRIX, e->A, NULL, e->scales.occupied.values, &r->condenser));
   bool promising = true;
   if (r->d.automatic)
     TRY(condenser_sample(&r->condenser, gram_expected_rank(r), DBL_EPSILON / tolerated_loss(&r->d),

@@ -116,7 +116,8 @@ static PetscErrorCode start(reduction *r)
   if (r->stage == REDUCED) return OK;
   if (r->path == PATH_WHOLE) return begin_core(r);
   r->stage = CONDENSING;
-  if (r->path == PATH_TRIANGLE) return condenser_create(TRIANGLE, e->A, r->B, e->row_scale, &r->condenser);
+  if (r->path == PATH_TRIANGLE)
+    return condenser_create(TRIANGLE, e->A, r->B, e->scales.occupied.values, &r->condenser);
   const char *why;
   TRY(gram_begin(r, &why));
   return why ? decline_gram(r, why) : OK;

@@ -69,7 +69,7 @@ static PetscErrorCode find_levels(const equations *e, const block *entries, bloc
   if (e->centre.values) TRY(block_gather(&e->centre, 0, entries->width, centre));
   TRY(block_create(entries->rows, entries->width, levels));
   for (int64_t i = 0; i < entries->rows->count; i++) {
-    const double root = e->row_scale ? e->row_scale[i] : 1;
+    const double root = equations_intercept_entry(e, i);
     for (int64_t j = 0; j < entries->width; j++)
       block_row(levels, i)[j] = fabs(block_row(entries, i)[j]) + root * fabs(centre[j]) / 8;
   }
@@ -99,11 +99,15 @@ PetscErrorCode reduce_stiff(reduction *r)
 
 PetscErrorCode set_aside_empty_rows(reduction *r)
 {
-  const block *occupied = &r->e->scales.occupied;
-  r->B = occupied->values ? &r->seen_data : &r->e->B;
-  if (!occupied->values) return OK;
-  TRY(block_duplicate(&r->e->B, &r->seen_data));
-  block_scale_rows(&r->seen_data, occupied->values);
+  const block *B = r->B = &r->e->B;
+  double stray = 0; /* data on empty rows. Where those only have weight zero, there are none to copy B for */
+  for (int64_t i = 0; i < B->rows->count; i++)
+    for (int64_t t = 0; is_empty_row(&r->e->scales, i) && t < B->width; t++) stray += block_row(B, i)[t] != 0;
+  TRY(sum_all(B->rows->comm, 1, &stray));
+  if (stray == 0) return OK;
+  TRY(block_duplicate(B, &r->seen_data));
+  block_scale_rows(&r->seen_data, r->e->scales.occupied.values);
+  r->B = &r->seen_data;
   return OK;
 }
 

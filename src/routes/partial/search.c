@@ -1,8 +1,8 @@
 #include "routes/partial/search.h"
 
+#include "operator/operator.h"
 #include "parallel/random.h"
 #include "routes/lsqr/ritz.h"
-#include "routes/partial/deflated.h"
 #include "routes/partial/stage.h"
 #include "routes/size_range.h"
 
@@ -77,8 +77,8 @@ static PetscErrorCode look_at(search *s, const matrix *rest, double level)
 
 static PetscErrorCode look(search *s, double level)
 {
-  matrix *rest;
-  TRY(deflated_create(s->e->A, &s->found.V, &rest));
+  matrix *rest = matrix_share(s->e->A);
+  TRY(operator_deflate(&rest, &s->found.V));
   const PetscErrorCode outcome = look_at(s, rest, level);
   TRY(tikho_matrix_destroy(&rest));
   const double null_level = 2 * (64 + (double)s->found.count + sqrt((double)s->e->data)) * DBL_EPSILON;
@@ -146,8 +146,8 @@ static PetscErrorCode run_stage(search *s, int64_t wanted, double floor, stage_r
       .max_products =
           s->d->max_iterations ? min64(patience, s->d->max_iterations - s->state.products) : patience,
       .stream = stream_of(s, "stage")};
-  matrix *rest;
-  TRY(deflated_create(s->e->A, &s->found.V, &rest));
+  matrix *rest = matrix_share(s->e->A);
+  TRY(operator_deflate(&rest, &s->found.V));
   const PetscErrorCode outcome = stage_run(rest, &request, result);
   TRY(tikho_matrix_destroy(&rest));
   s->state.stages++;

@@ -95,7 +95,8 @@ PetscErrorCode triplets_extend(triplets *t, const equations *e, const demand *d,
 
   SCRATCH_BLOCK(image, e->A->rows, basis.width);
   TRY(matrix_multiply(e->A, &basis, &image));
-  equations reduced = {.B = e->B, .data = e->data, .centred = e->centred, .row_scale = e->row_scale};
+  equations reduced = {
+      .B = e->B, .data = e->data, .centred = e->centred, .scales.occupied = e->scales.occupied};
   TRY(matrix_from_block(&image, &reduced.A));
   SCRATCH_BLOCK(norms, reduced.A->columns, 1);
   block_fill(&norms, largest);

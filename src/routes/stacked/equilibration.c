@@ -1,6 +1,6 @@
 #include "routes/stacked/equilibration.h"
 
-#include "parallel/random.h"
+#include "operator/operator.h"
 #include "routes/size_range.h"
 #include "routes/stacked/lanes.h"
 
@@ -42,19 +42,6 @@ static PetscErrorCode measure_columns(equilibration *q, int64_t width)
   return OK;
 }
 
-static PetscErrorCode find_empty_rows(equilibration *q)
-{
-  const matrix *A = q->plain.A;
-  SCRATCH_BLOCK(probe, A->columns, 1);
-  SCRATCH_BLOCK(image, A->rows, 1);
-  random_fill(&probe, random_normal, random_stream(q->plain.seed, "empty rows"), 0);
-  TRY(matrix_multiply(A, &probe, &image));
-  NEW(q->empty_rows, A->rows->count + 1);
-  for (int64_t i = 0; i < A->rows->count; i++) /* a centred row can also cancel to zero by rounding */
-    q->empty_rows[i] = image.values[i] == 0 && !q->plain.e->centred;
-  return OK;
-}
-
 /* An automatic grid hangs from the balance. Far above the bulk, all its points would have one solution. */
 static PetscErrorCode find_balance(equilibration *q)
 {
@@ -74,7 +61,6 @@ PetscErrorCode equilibration_create(const equations *e, const demand *d, equilib
 {
   equilibration *q = out;
   TRY(stack_create(e, d, &q->plain));
-  q->a.M = q->plain.A, q->l.M = q->plain.L;
   if (has_heavy_rows(&e->scales)) TRY(block_create(e->A->rows, 1, &q->a.rows));
   TRY(block_create(e->A->columns, 1, &q->a.columns));
   TRY(block_create(e->A->columns, 1, &q->l.columns));
@@ -82,12 +68,12 @@ PetscErrorCode equilibration_create(const equations *e, const demand *d, equilib
   if (q->a.rows.values) block_fill(&q->a.rows, 1);
   block_fill(&q->a.columns, 1);
   block_fill(&q->l.columns, 1);
-  q->equations = (equations){.column_norms = e->column_norms};
-  TRY(scaled_matrix_create(&q->a, &q->equations.A));
-  TRY(scaled_matrix_create(&q->l, &q->equations.L));
+  q->equations =
+      (equations){.A = matrix_share(e->A), .L = matrix_share(q->plain.L), .column_norms = e->column_norms};
+  TRY(operator_scale_varying(&q->equations.A, q->a.rows.values, q->a.columns.values));
+  TRY(operator_scale_varying(&q->equations.L, NULL, q->l.columns.values));
   TRY(stack_create(&q->equations, d, &q->stack));
   TRY(measure_columns(q, lanes_for(&q->stack, d).max_width));
-  TRY(find_empty_rows(q));
   return find_balance(q);
 }
 
@@ -96,7 +82,6 @@ PetscErrorCode equilibration_destroy(equilibration *q)
   block *blocks[] = {&q->a.rows, &q->a.columns, &q->l.columns, &q->scales};
   for (int i = 0; i < LENGTH(blocks); i++) block_destroy(blocks[i]);
   FREE(q->norms);
-  FREE(q->empty_rows);
   TRY(stack_destroy(&q->stack));
   TRY(tikho_matrix_destroy(&q->equations.A));
   TRY(tikho_matrix_destroy(&q->equations.L));
@@ -164,7 +149,7 @@ static PetscErrorCode add_cancellation(equilibration *q)
   double weight = 0;
   for (int64_t i = 0; i < e->A->rows->count; i++) {
     const double factor = q->a.rows.values[i];
-    weight += pow((e->row_scale ? e->row_scale[i] : 1) * (factor < 1 ? factor / q->row_cap : 1), 2);
+    weight += pow(equations_intercept_entry(e, i) * (factor < 1 ? factor / q->row_cap : 1), 2);
   }
   TRY(sum_all(matrix_comm(e->A), 1, &weight));
   for (int64_t j = 0; j < e->A->columns->count; j++)

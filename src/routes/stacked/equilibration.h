@@ -3,7 +3,6 @@
  * are y = D x, and the weight of its penalty is 1. */
 #pragma once
 
-#include "routes/stacked/scaled_matrix.h"
 #include "routes/stacked/stack.h"
 
 /* Columns whose norms at `alpha` lie from `low` to `high` share one scale. A zeroed struct names none. */
@@ -21,12 +20,13 @@ typedef struct {
 typedef struct {
   stack plain;         /* as the equations have it, without its facts */
   column_norms *norms; /* of the local columns */
-  bool *empty_rows;    /* of the local rows */
   double balance; /* the alpha at which L weighs as much as A without the few columns or rows that tower over
                      it */
 
-  scaled_matrix a, l;
-  equations equations; /* of those two */
+  struct {
+    block rows, columns; /* without values, they are ones */
+  } a, l;                /* the factors of A and of L */
+  equations equations;   /* of the scaled A and L */
   stack stack;
   block scales; /* D. A column of zeros has 0, and its unknown stays 0 */
 
@@ -47,5 +47,5 @@ PetscErrorCode equilibration_set(equilibration *q, double alpha, double cap, sha
 /* The factor of a local row. That of an empty row is 0: its datum, however large, has no say. */
 static inline double equilibration_row_factor(const equilibration *q, int64_t i)
 {
-  return q->empty_rows[i] ? 0 : q->a.rows.values ? q->a.rows.values[i] : 1;
+  return is_empty_row(&q->plain.e->scales, i) ? 0 : q->a.rows.values ? q->a.rows.values[i] : 1;
 }

@@ -1,24 +1,17 @@
 #include "routes/stacked/stack.h"
 
+#include "operator/operator.h"
+
 /* The cosine basis must lower the mean logarithm of K's diagonal by this much, to pay for its transforms. */
 #define LEAST_GAIN 0.1
 
-static PetscErrorCode copy_vectors(const matrix *identity, const block *from, block *to)
-{
-  (void)identity;
-  block_copy_columns(from, 0, from->width, to, 0);
-  return OK;
-}
-
 PetscErrorCode stack_create(const equations *e, const demand *d, stack *out)
 {
-  static const matrix_kind identity = {.multiply = copy_vectors, .multiply_transposed = copy_vectors};
   const layout *columns = e->A->columns;
   const int64_t limit = d->max_iterations ? d->max_iterations : min64(max64(5000, 20 * columns->size), 20000);
   *out = (stack){.e = e, .A = e->A, .L = e->L, .max_iterations = limit, .seed = d->seed, .memory = d->memory};
   if (!e->L) {
-    TRY(matrix_create(&identity, TIKHO_MATRIX_FREE, columns, columns, 0, columns->size, NULL,
-                      &out->identity));
+    TRY(operator_identity(columns, &out->identity));
     out->L = out->identity;
   }
   return block_create(columns, 2, &out->diagonals);

@@ -1,0 +1,26 @@
+/* Matrices that are composed from others, and never formed.
+ *
+ * Each function replaces *M by an operator that takes it over, so a composition starts from matrix_share.
+ * Unless it says otherwise, the operator keeps M's single pass and its entries, and borrows its other
+ * arguments. All are collective. */
+#pragma once
+
+#include "matrix/matrix.h"
+
+/* scale diag(rows) M diag(columns), with factors for the local rows and columns. NULL factors are ones. */
+PetscErrorCode operator_scale(matrix **M, double scale, const double *rows, const double *columns);
+/* The same for factors that may change between products. It has no entries. */
+PetscErrorCode operator_scale_varying(matrix **M, const double *rows, const double *columns);
+
+/* M less a centre in each row: local row i loses column groups[i] of the centres, or the only one if groups
+ * is NULL. Its rows are dense, and several centres need two passes. */
+PetscErrorCode operator_centre(matrix **M, const block *centres, const int *groups);
+
+/* M (I - V V^T), for orthonormal V. It has no entries. */
+PetscErrorCode operator_deflate(matrix **M, const block *V);
+
+/* The rows of M, then those of *below, which it takes over too and which may be distributed in any way. The
+ * rows are dealt out evenly. It has no entries, and needs two passes. */
+PetscErrorCode operator_append(matrix **M, matrix **below);
+
+PetscErrorCode operator_identity(const layout *l, matrix **out);

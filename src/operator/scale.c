@@ -1,0 +1,146 @@
+#include "operator/operator.h"
+
+enum { SCALED_INPUT, ROW_FACTORS }; /* workspaces */
+
+typedef struct {
+  matrix_kind kind;
+  matrix *M;
+  const double *rows, *columns; /* local, or NULL */
+  double uniform;               /* the factor of every row, if they share one; else 0 */
+  double *own_rows;             /* what `rows` points at, if the factors are fixed */
+  double *whole_columns;        /* the factors of all columns, if M has entries */
+} scaled;
+
+/* Points *X at diag(factors) X. */
+static PetscErrorCode scale_input(const matrix *self, const double *factors, const block **X, block *copy)
+{
+  if (!factors) return OK;
+  TRY(matrix_work_block(self, SCALED_INPUT, (*X)->rows, (*X)->width, copy));
+  block_copy_scaled(factors, *X, copy);
+  *X = copy;
+  return OK;
+}
+
+static PetscErrorCode multiply(const matrix *self, const block *X, block *Y)
+{
+  const scaled *s = self->data;
+  block copy;
+  TRY(scale_input(self, s->columns, &X, &copy));
+  TRY(matrix_multiply(s->M, X, Y));
+  block_scale_rows(Y, s->rows);
+  return OK;
+}
+
+static PetscErrorCode multiply_transposed(const matrix *self, const block *Y, block *X)
+{
+  const scaled *s = self->data;
+  block copy;
+  TRY(scale_input(self, s->uniform ? NULL : s->rows, &Y, &copy));
+  TRY(matrix_multiply_transposed(s->M, Y, X));
+  if (s->uniform) block_scale(X, s->uniform);
+  block_scale_rows(X, s->columns);
+  return OK;
+}
+
+/* The factors of the rows join those of the step. A shift would have to come between the two. */
+static PetscErrorCode fused(const matrix *self, const fused_step *step, const block *V, block *U, block *Z)
+{
+  const scaled *s = self->data;
+  if (s->rows && step->shift) return matrix_step_unfused(self, step, V, U, Z);
+  fused_step inner = *step;
+  block copy, factors;
+  if (s->rows) inner.row_scale = s->rows;
+  if (s->rows && step->row_scale) {
+    TRY(matrix_work_block(self, ROW_FACTORS, self->rows, 1, &factors));
+    block_copy_scaled(step->row_scale, &(block){self->rows, 1, (double *)s->rows}, &factors);
+    inner.row_scale = factors.values;
+  }
+  TRY(scale_input(self, s->columns, &V, &copy));
+  TRY(matrix_step(s->M, &inner, V, U, Z));
+  block_scale_rows(Z, s->columns);
+  return OK;
+}
+
+VECTORISED static void scale_entries(const scaled *s, int64_t first, int64_t count, const double *from,
+                                     double *to)
+{
+  const int64_t n = s->M->columns->size;
+  for (int64_t i = 0; i < count; i++) {
+    const double factor = s->rows[first + i], *columns = s->whole_columns;
+#pragma omp simd
+    for (int64_t j = 0; j < n; j++) to[i * n + j] = factor * from[i * n + j] * columns[j];
+  }
+}
+
+/* A panel at a time, so that what M has written is still in cache. */
+static PetscErrorCode get_rows(const matrix *self, int64_t first, int64_t count, double *buffer,
+                               const double **rows)
+{
+  const scaled *s = self->data;
+  const int64_t n = self->columns->size, height = max64(1, CACHED_DOUBLES / n);
+  for (int64_t i = 0; i < count; i += height) {
+    TRY(matrix_get_rows(s->M, first + i, min64(height, count - i), buffer + i * n, rows));
+    scale_entries(s, first + i, min64(height, count - i), *rows, buffer + i * n);
+  }
+  *rows = buffer;
+  return OK;
+}
+
+typedef struct {
+  const scaled *s;
+  row_visitor visit;
+  void *context;
+  double *values;
+} scaling_visitor;
+
+static void scale_row(void *context, int64_t row, int64_t count, const int64_t *columns, const double *values)
+{
+  const scaling_visitor *v = context;
+  for (int64_t k = 0; k < count; k++)
+    v->values[k] = v->s->rows[row] * values[k] * v->s->whole_columns[columns ? columns[k] : k];
+  v->visit(v->context, row, count, columns, v->values);
+}
+
+static PetscErrorCode visit_rows(const matrix *self, row_visitor visit, void *context)
+{
+  const scaled *s = self->data;
+  SCRATCH(double, values, self->columns->size);
+  return matrix_visit_rows(s->M, scale_row, &(scaling_visitor){s, visit, context, values});
+}
+
+static PetscErrorCode destroy(void *data)
+{
+  scaled *s = data;
+  TRY(tikho_matrix_destroy(&s->M));
+  FREE(s->own_rows);
+  FREE(s->whole_columns);
+  return PetscFree(s);
+}
+
+PetscErrorCode operator_scale_varying(matrix **M, const double *rows, const double *columns)
+{
+  scaled *s;
+  NEW(s, 1);
+  *s = (scaled){{multiply, multiply_transposed, fused, .destroy = destroy}, *M, rows, .columns = columns};
+  return matrix_create(&s->kind, TIKHO_MATRIX_FREE, s->M->rows, s->M->columns, 0, s->M->nonzeros, s, M);
+}
+
+PetscErrorCode operator_scale(matrix **M, double scale, const double *rows, const double *columns)
+{
+  const matrix *inner = *M;
+  const int64_t n = inner->columns->size;
+  TRY(operator_scale_varying(M, NULL, columns));
+  scaled *s = (*M)->data;
+  NEW(s->own_rows, inner->rows->count + 1);
+  for (int64_t i = 0; i < inner->rows->count; i++) s->own_rows[i] = scale * (rows ? rows[i] : 1);
+  s->rows = s->own_rows;
+  s->uniform = rows ? 0 : scale;
+  if (!matrix_has_entries(inner)) return OK;
+
+  (*M)->storage = inner->storage;
+  s->kind.get_rows = get_rows;
+  s->kind.visit_rows = matrix_has_sparse_rows(inner) ? visit_rows : NULL;
+  NEW(s->whole_columns, n);
+  for (int64_t j = 0; j < n; j++) s->whole_columns[j] = 1;
+  return columns ? block_gather(&(block){inner->columns, 1, (double *)columns}, 0, n, s->whole_columns) : OK;
+}
