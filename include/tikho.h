@@ -62,7 +62,7 @@ typedef struct {
 
 /* ---- The problem ---- */
 
-/* One term of a stacked penalty: the rows weight * L, so that it adds weight^2 |L x|^2. */
+/* One term of a penalty: the rows weight * L, so that it adds weight^2 |L x|^2. */
 typedef struct {
   const char *name;      /* one of tikho_penalty_kind, such as "diff1" on the problem's shape; or NULL, and */
   const tikho_matrix *L; /* any matrix with n columns */

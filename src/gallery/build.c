@@ -35,24 +35,15 @@ static PetscErrorCode build_dense(const layout *rows, recipe *r, matrix **out)
   return matrix_from_block(&A, out);
 }
 
-/* Ranges of rows with equal shares of the entries, found before any entry is made. */
+/* Ranges of rows with equal shares of the work, found before any entry is made. */
 static PetscErrorCode balance_rows(const layout *even, const recipe *r, layout **out)
 {
-  SCRATCH(int64_t, bounds, even->count);
-  int64_t own = 0;
-  for (int64_t i = 0; i < even->count; i++) own += bounds[i] = 1 + r->family->row_bound(r, even->first + i);
-  SCOPED(layout_destroy) layout *entries = NULL;
-  TRY(layout_from_count(even->comm, own, &entries));
-
-  SCRATCH(int64_t, counts, even->processes);
-  int process = 0;
-  for (int64_t i = 0, before = entries->first; i < even->count; before += bounds[i++]) {
-    while (even_start(entries->size, even->processes, process + 1) <= before) process++;
-    counts[process]++;
-  }
-  int64_t count;
-  TRY_MPI(MPI_Reduce_scatter_block(counts, &count, 1, MPI_INT64_T, MPI_SUM, even->comm));
-  return layout_from_count(even->comm, count, out);
+  SCRATCH(int64_t, offsets, even->count + 1);
+  for (int64_t i = 0; i < even->count; i++)
+    offsets[i + 1] = offsets[i] + r->family->row_bound(r, even->first + i);
+  TRY(layout_balanced(even->comm, even->count, offsets, out));
+  if (!*out) *out = layout_share(even);
+  return OK;
 }
 
 static PetscErrorCode build_sparse(const layout *even, const recipe *r, matrix **out)

@@ -27,6 +27,15 @@ PetscErrorCode matrix_keep_communicator(PetscErrorCode outcome, PetscContainer c
   return outcome;
 }
 
+PetscErrorCode matrix_wrap(const matrix_kind *kind, void *data, matrix **M)
+{
+  matrix *inner = *M;
+  const tikho_storage storage = kind->get_rows ? inner->storage : TIKHO_MATRIX_FREE;
+  TRY(matrix_create(kind, storage, inner->rows, inner->columns, 0, inner->nonzeros, data, M));
+  (*M)->inner = inner;
+  return OK;
+}
+
 matrix *matrix_share(const matrix *A)
 {
   matrix *shared = (matrix *)A;
@@ -61,12 +70,14 @@ static void free_workspaces(const matrix *A, int64_t least_capacity)
   }
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): down a composition */
 PetscErrorCode tikho_matrix_destroy(matrix **A)
 {
   matrix *M = *A;
   *A = NULL;
   if (!M || --M->references) return OK;
   if (M->kind->destroy) TRY(M->kind->destroy(M->data));
+  TRY(tikho_matrix_destroy(&M->inner));
   free_workspaces(M, 0);
   layout_destroy(&M->rows);
   layout_destroy(&M->columns);

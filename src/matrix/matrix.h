@@ -51,6 +51,7 @@ struct tikho_matrix {
   layout *rows, *columns;
   int64_t nonzeros; /* stored entries; without any, the multiplications in one product, or 0 if unknown */
   void *data;
+  matrix *inner; /* what an operator is composed from, and releases with itself; else NULL */
   workspace work[WORKSPACES];
   int references;
   bool borrowed;   /* the caller holds its values or computes its products, and so may change it */
@@ -62,6 +63,9 @@ struct tikho_matrix {
 /* For the author of a kind. The matrix takes over data; NULL columns are split evenly from n. */
 PetscErrorCode matrix_create(const matrix_kind *kind, tikho_storage storage, const layout *rows,
                              const layout *columns, int64_t n, int64_t nonzeros, void *data, matrix **out);
+
+/* Replaces *M by an operator of the same size, with *M as its inner matrix. */
+PetscErrorCode matrix_wrap(const matrix_kind *kind, void *data, matrix **M);
 
 /* Another reference to A, for tikho_matrix_destroy to release. Not collective. */
 matrix *matrix_share(const matrix *A);

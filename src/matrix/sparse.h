@@ -37,6 +37,8 @@ PetscErrorCode sparse_rows_copy(const matrix *A, double weight, sparse_rows *out
  * The second moves them so that every process has about as much work in a product. */
 PetscErrorCode sparse_rows_fetch(MPI_Comm comm, sparse_rows *rows, int64_t first, int64_t count);
 PetscErrorCode sparse_rows_balance(MPI_Comm comm, sparse_rows *rows);
+/* The layout that this would give to rows with these offsets; left NULL if they may stay where they are. */
+PetscErrorCode layout_balanced(MPI_Comm comm, int64_t count, const int64_t *offsets, layout **out);
 
 /* Takes over the arrays, and zeroes the caller's struct. Columns may come in any order; repeats are summed.
  * With `balance`, rows move between processes to even out the nonzeros. NULL columns are split evenly. */

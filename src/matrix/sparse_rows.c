@@ -178,21 +178,25 @@ PetscErrorCode sparse_rows_fetch(MPI_Comm comm, sparse_rows *rows, int64_t first
 
 PetscErrorCode sparse_rows_balance(MPI_Comm comm, sparse_rows *rows)
 {
+  SCOPED(layout_destroy) layout *balanced = NULL;
+  TRY(layout_balanced(comm, rows->count, rows->offsets, &balanced));
+  return balanced ? sparse_rows_fetch(comm, rows, balanced->first, balanced->count) : OK;
+}
+
+PetscErrorCode layout_balanced(MPI_Comm comm, int64_t count, const int64_t *offsets, layout **out)
+{
   const int64_t row_work = 4; /* what a row costs beside its entries, in entries */
   SCOPED(layout_destroy) layout *work = NULL;
-  TRY(layout_from_count(comm, rows->offsets[rows->count] + row_work * rows->count, &work));
+  TRY(layout_from_count(comm, offsets[count] + row_work * count, &work));
   const double share = (double)work->size / work->processes;
   if ((double)layout_largest_share(work) <= 1.02 * share) return OK;
 
   /* A row goes to the process in whose share its middle lies. */
   SCRATCH(double, counts, work->processes);
-  for (int64_t i = 0; i < rows->count; i++) {
-    const int64_t middle =
-        work->first + (rows->offsets[i] + rows->offsets[i + 1] + row_work * (2 * i + 1)) / 2;
+  for (int64_t i = 0; i < count; i++) {
+    const int64_t middle = work->first + (offsets[i] + offsets[i + 1] + row_work * (2 * i + 1)) / 2;
     counts[min64((int64_t)((double)middle / share), work->processes - 1)]++;
   }
   TRY(sum_all(comm, work->processes, counts));
-  int64_t first = 0;
-  for (int p = 0; p < work->process; p++) first += (int64_t)counts[p];
-  return sparse_rows_fetch(comm, rows, first, (int64_t)counts[work->process]);
+  return layout_from_count(comm, (int64_t)counts[work->process], out);
 }

@@ -5,7 +5,6 @@ enum { SUMS }; /* the workspace: a row for each group, and a column for each vec
 
 typedef struct {
   matrix_kind kind;
-  matrix *M;
   block centres;
   const int *groups;
   double *whole; /* all of C^T, if M has entries */
@@ -49,7 +48,7 @@ static PetscErrorCode multiply(const matrix *self, const block *X, block *Y)
   const centred *c = self->data;
   double *shifts;
   TRY(find_shifts(self, X, &shifts));
-  TRY(matrix_multiply(c->M, X, Y));
+  TRY(matrix_multiply(self->inner, X, Y));
   for (int64_t i = 0; i < Y->rows->count; i++)
     add_multiple(Y->width, -1, shifts + group_of(c, i) * Y->width, block_row(Y, i));
   return OK;
@@ -57,27 +56,25 @@ static PetscErrorCode multiply(const matrix *self, const block *X, block *Y)
 
 static PetscErrorCode multiply_transposed(const matrix *self, const block *Y, block *X)
 {
-  const centred *c = self->data;
-  TRY(matrix_multiply_transposed(c->M, Y, X));
+  TRY(matrix_multiply_transposed(self->inner, Y, X));
   return subtract_sums(self, NULL, Y, X);
 }
 
 static PetscErrorCode fused(const matrix *self, const fused_step *step, const block *V, block *U, block *Z)
 {
-  const centred *c = self->data;
   double *shifts;
   TRY(find_shifts(self, V, &shifts));
   if (step->shift) add_multiple(V->width, 1, step->shift, shifts);
   fused_step inner = *step;
   inner.shift = shifts;
-  TRY(matrix_step(c->M, &inner, V, U, Z));
+  TRY(matrix_step(self->inner, &inner, V, U, Z));
   return subtract_sums(self, step->row_scale, U, Z);
 }
 
 VECTORISED static void centre_entries(const centred *c, int64_t first, int64_t count, const double *from,
                                       double *to)
 {
-  const int64_t n = c->M->columns->size;
+  const int64_t n = c->centres.rows->size;
   for (int64_t i = 0; i < count; i++) {
     const double *centre = c->whole + group_of(c, first + i) * n;
 #pragma omp simd
@@ -89,7 +86,7 @@ static PetscErrorCode get_rows(const matrix *self, int64_t first, int64_t count,
                                const double **rows)
 {
   const centred *c = self->data;
-  TRY(matrix_get_rows(c->M, first, count, buffer, rows));
+  TRY(matrix_get_rows(self->inner, first, count, buffer, rows));
   centre_entries(c, first, count, *rows, buffer);
   *rows = buffer;
   return OK;
@@ -98,7 +95,6 @@ static PetscErrorCode get_rows(const matrix *self, int64_t first, int64_t count,
 static PetscErrorCode destroy(void *data)
 {
   centred *c = data;
-  TRY(tikho_matrix_destroy(&c->M));
   FREE(c->whole);
   return PetscFree(c);
 }
@@ -108,9 +104,9 @@ PetscErrorCode operator_centre(matrix **M, const block *centres, const int *grou
   const int64_t n = centres->rows->size;
   centred *c;
   NEW(c, 1);
-  *c = (centred){{multiply, multiply_transposed, .destroy = destroy}, *M, *centres, .groups = groups};
+  *c = (centred){{multiply, multiply_transposed, .destroy = destroy}, *centres, .groups = groups};
   if (centres->width == 1) c->kind.step = fused;
-  if (matrix_has_entries(c->M)) {
+  if (matrix_has_entries(*M)) {
     c->kind.get_rows = get_rows;
     NEW(c->whole, n * centres->width);
   }
@@ -119,5 +115,5 @@ PetscErrorCode operator_centre(matrix **M, const block *centres, const int *grou
     TRY(block_columns(centres, k, 1, &centre));
     TRY(block_gather(&centre, 0, n, c->whole + k * n));
   }
-  return matrix_create(&c->kind, c->M->storage, c->M->rows, c->M->columns, 0, c->M->nonzeros, c, M);
+  return matrix_wrap(&c->kind, c, M);
 }

@@ -4,7 +4,6 @@ enum { SCALED_INPUT, ROW_FACTORS }; /* workspaces */
 
 typedef struct {
   matrix_kind kind;
-  matrix *M;
   const double *rows, *columns; /* local, or NULL */
   double uniform;               /* the factor of every row, if they share one; else 0 */
   double *own_rows;             /* what `rows` points at, if the factors are fixed */
@@ -26,7 +25,7 @@ static PetscErrorCode multiply(const matrix *self, const block *X, block *Y)
   const scaled *s = self->data;
   block copy;
   TRY(scale_input(self, s->columns, &X, &copy));
-  TRY(matrix_multiply(s->M, X, Y));
+  TRY(matrix_multiply(self->inner, X, Y));
   block_scale_rows(Y, s->rows);
   return OK;
 }
@@ -36,7 +35,7 @@ static PetscErrorCode multiply_transposed(const matrix *self, const block *Y, bl
   const scaled *s = self->data;
   block copy;
   TRY(scale_input(self, s->uniform ? NULL : s->rows, &Y, &copy));
-  TRY(matrix_multiply_transposed(s->M, Y, X));
+  TRY(matrix_multiply_transposed(self->inner, Y, X));
   if (s->uniform) block_scale(X, s->uniform);
   block_scale_rows(X, s->columns);
   return OK;
@@ -56,15 +55,14 @@ static PetscErrorCode fused(const matrix *self, const fused_step *step, const bl
     inner.row_scale = factors.values;
   }
   TRY(scale_input(self, s->columns, &V, &copy));
-  TRY(matrix_step(s->M, &inner, V, U, Z));
+  TRY(matrix_step(self->inner, &inner, V, U, Z));
   block_scale_rows(Z, s->columns);
   return OK;
 }
 
-VECTORISED static void scale_entries(const scaled *s, int64_t first, int64_t count, const double *from,
-                                     double *to)
+VECTORISED static void scale_entries(const scaled *s, int64_t n, int64_t first, int64_t count,
+                                     const double *from, double *to)
 {
-  const int64_t n = s->M->columns->size;
   for (int64_t i = 0; i < count; i++) {
     const double factor = s->rows[first + i], *columns = s->whole_columns;
 #pragma omp simd
@@ -79,8 +77,8 @@ static PetscErrorCode get_rows(const matrix *self, int64_t first, int64_t count,
   const scaled *s = self->data;
   const int64_t n = self->columns->size, height = max64(1, CACHED_DOUBLES / n);
   for (int64_t i = 0; i < count; i += height) {
-    TRY(matrix_get_rows(s->M, first + i, min64(height, count - i), buffer + i * n, rows));
-    scale_entries(s, first + i, min64(height, count - i), *rows, buffer + i * n);
+    TRY(matrix_get_rows(self->inner, first + i, min64(height, count - i), buffer + i * n, rows));
+    scale_entries(s, n, first + i, min64(height, count - i), *rows, buffer + i * n);
   }
   *rows = buffer;
   return OK;
@@ -105,13 +103,12 @@ static PetscErrorCode visit_rows(const matrix *self, row_visitor visit, void *co
 {
   const scaled *s = self->data;
   SCRATCH(double, values, self->columns->size);
-  return matrix_visit_rows(s->M, scale_row, &(scaling_visitor){s, visit, context, values});
+  return matrix_visit_rows(self->inner, scale_row, &(scaling_visitor){s, visit, context, values});
 }
 
 static PetscErrorCode destroy(void *data)
 {
   scaled *s = data;
-  TRY(tikho_matrix_destroy(&s->M));
   FREE(s->own_rows);
   FREE(s->whole_columns);
   return PetscFree(s);
@@ -121,8 +118,8 @@ PetscErrorCode operator_scale_varying(matrix **M, const double *rows, const doub
 {
   scaled *s;
   NEW(s, 1);
-  *s = (scaled){{multiply, multiply_transposed, fused, .destroy = destroy}, *M, rows, .columns = columns};
-  return matrix_create(&s->kind, TIKHO_MATRIX_FREE, s->M->rows, s->M->columns, 0, s->M->nonzeros, s, M);
+  *s = (scaled){{multiply, multiply_transposed, fused, .destroy = destroy}, rows, .columns = columns};
+  return matrix_wrap(&s->kind, s, M);
 }
 
 PetscErrorCode operator_scale(matrix **M, double scale, const double *rows, const double *columns)

@@ -5,29 +5,34 @@
 
 enum { SEVERAL = 1, CONSTANT = 2, UNBOUNDED = 4 }; /* what may stand where one vector is expected */
 
+PetscErrorCode check_row_values(const char *name, bool unbounded, int64_t row, int64_t count,
+                                const int64_t *columns, const double *values)
+{
+  for (int64_t k = 0; k < count; k++)
+    if (!(fabs(values[k]) <= (unbounded ? INFINITY : LARGEST_VALUE)))
+      return refuse("%s holds %g in row %" PRId64 ", column %" PRId64
+                    "; values must be finite and at most %g",
+                    name, values[k], row + 1, (columns ? columns[k] : k) + 1, LARGEST_VALUE);
+  return OK;
+}
+
+static PetscErrorCode check_values(const block *b, const char *name, bool unbounded)
+{
+  for (int64_t i = 0; i < b->rows->count; i++)
+    TRY(check_row_values(name, unbounded, b->rows->first + i, b->width, NULL, block_row(b, i)));
+  return OK;
+}
+
 typedef struct {
   const char *name;
-  bool unbounded; /* infinities are allowed */
   int64_t first_row;
-  PetscErrorCode outcome; /* the refusal of the first value out of range */
+  PetscErrorCode outcome;
 } value_check;
 
 static void check_row(void *context, int64_t row, int64_t count, const int64_t *columns, const double *values)
 {
   value_check *c = context;
-  for (int64_t k = 0; k < count && !c->outcome; k++) {
-    if (fabs(values[k]) <= LARGEST_VALUE || (c->unbounded && !isnan(values[k]))) continue;
-    c->outcome =
-        refuse("%s holds %g in row %" PRId64 ", column %" PRId64 "; values must be finite and at most %g",
-               c->name, values[k], c->first_row + row + 1, (columns ? columns[k] : k) + 1, LARGEST_VALUE);
-  }
-}
-
-static PetscErrorCode check_values(const block *b, const char *name, bool unbounded)
-{
-  value_check c = {name, unbounded, b->rows->first, OK};
-  for (int64_t i = 0; i < b->rows->count; i++) check_row(&c, i, b->width, NULL, block_row(b, i));
-  return c.outcome;
+  if (!c->outcome) c->outcome = check_row_values(c->name, false, c->first_row + row, count, columns, values);
 }
 
 static PetscErrorCode check_matrix(const matrix *A, const char *name)

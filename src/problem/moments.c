@@ -12,8 +12,8 @@ typedef struct {
   const double *weights, *centre;
   double *mass, *sum, *square; /* mass only counts sparse entries */
   double *row_size;
-  int64_t bad_row, bad_column; /* of the first entry out of range, from 1 */
-  double bad_value;
+  int64_t first_row;
+  PetscErrorCode outcome; /* the refusal of the first entry out of range */
 } sums;
 
 VECTORISED static double add_dense(int64_t n, double w, const double *a, const double *centre, double *sum,
@@ -50,17 +50,8 @@ static void add_row(void *context, int64_t row, int64_t count, const int64_t *co
   const double size = columns ? add_sparse(s, count, w, columns, values)
                               : add_dense(count, w, values, s->centre, s->sum, s->square);
   s->row_size[row] = size;
-  for (int64_t k = 0; !(size <= LARGEST_VALUE) && !s->bad_row && k < count; k++)
-    if (!(fabs(values[k]) <= LARGEST_VALUE))
-      s->bad_row = row + 1, s->bad_column = (columns ? columns[k] : k) + 1, s->bad_value = values[k];
-}
-
-static PetscErrorCode visit(const matrix *A, sums *s)
-{
-  TRY(matrix_visit_rows(A, add_row, s));
-  if (!s->bad_row) return OK;
-  return refuse("A holds %g in row %" PRId64 ", column %" PRId64 "; values must be finite and at most %g",
-                s->bad_value, A->rows->first + s->bad_row, s->bad_column, LARGEST_VALUE);
+  if (!(size <= LARGEST_VALUE) && !s->outcome)
+    s->outcome = check_row_values("A", false, s->first_row + row, count, columns, values);
 }
 
 PetscErrorCode positive_range(const layout *l, const double *values, double *least, double *greatest)
@@ -95,9 +86,11 @@ static PetscErrorCode sum_columns(const matrix *A, const double *weights, bool c
             .square = totals,
             .sum = totals + n,
             .mass = sparse ? totals + 2 * n : NULL,
-            .row_size = row_size->values};
+            .row_size = row_size->values,
+            .first_row = A->rows->first};
   for (int64_t j = 0; j < 3 * n; j++) totals[j] = 0;
-  TRY(agree(matrix_comm(A), visit(A, &s)));
+  const PetscErrorCode visited = matrix_visit_rows(A, add_row, &s);
+  TRY(agree(matrix_comm(A), visited ? visited : s.outcome));
   TRY(sum_all(matrix_comm(A), (1 + central + sparse) * n, totals));
   if (!sparse) return OK;
   double total;

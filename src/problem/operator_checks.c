@@ -1,10 +1,9 @@
 #include "problem/operator_checks.h"
 
 #include "matrix/digest.h"
-#include "parallel/random.h"
+#include "matrix/probes.h"
 
 enum { PROBES = 2 };
-enum { FORWARD, BACKWARD, DIRECTIONS };
 
 /* A random block for one of the two products, and its image. */
 typedef struct {
@@ -17,16 +16,17 @@ static void probe_destroy(probe *p)
   block_destroy(&p->image);
 }
 
-static PetscErrorCode probe_create(const matrix *A, int direction, probe *out)
+static PetscErrorCode probe_apply(const matrix *A, orientation op, probe *p)
 {
-  TRY(block_create(direction == FORWARD ? A->columns : A->rows, PROBES, &out->input));
-  random_fill(&out->input, random_normal, random_bits(random_stream(0, "operator probes"), direction), 0);
-  return block_create(direction == FORWARD ? A->rows : A->columns, PROBES, &out->image);
+  return (op == PLAIN ? matrix_multiply : matrix_multiply_transposed)(A, &p->input, &p->image);
 }
 
-static PetscErrorCode probe_apply(const matrix *A, int direction, probe *p)
+static PetscErrorCode probe_create(const matrix *A, orientation op, probe *out)
 {
-  return (direction == FORWARD ? matrix_multiply : matrix_multiply_transposed)(A, &p->input, &p->image);
+  const uint64_t stream = random_bits(random_stream(0, "operator probes"), op);
+  TRY(block_create(op == PLAIN ? A->columns : A->rows, PROBES, &out->input));
+  probes_fill((probe_set){stream, random_normal, .count = PROBES}, 0, 0, &out->input);
+  return matrix_product(A, op, &out->input, &out->image);
 }
 
 /* The largest entry in a row of an image estimates the norm of that row or column of the matrix. */
@@ -46,7 +46,7 @@ typedef struct {
 } adjoint_errors;
 
 /* Adds this process's terms of other . (A input), their squares, and the squares of their rounding errors. */
-static PetscErrorCode add_terms(const matrix *A, int direction, const probe *p, const block *other,
+static PetscErrorCode add_terms(const matrix *A, orientation op, const probe *p, const block *other,
                                 double *dots, double *squares, double *roundings)
 {
   const double factor = 0.7236; /* not a power of two, so that everything is rounded afresh */
@@ -54,11 +54,11 @@ static PetscErrorCode add_terms(const matrix *A, int direction, const probe *p, 
   TRY(block_duplicate(&p->input, &scaled.input));
   TRY(block_duplicate(&p->image, &scaled.image));
   block_scale(&scaled.input, factor);
-  TRY(probe_apply(A, direction, &scaled));
+  TRY(probe_apply(A, op, &scaled));
   for (int64_t k = 0; k < block_local_size(other); k++) {
     const double term = other->values[k] * p->image.values[k];
     const double error = other->values[k] * scaled.image.values[k] / factor - term;
-    dots[k % PROBES] += direction == FORWARD ? term : -term;
+    dots[k % PROBES] += op == PLAIN ? term : -term;
     *squares += term * term;
     *roundings += error * error;
   }
@@ -68,8 +68,8 @@ static PetscErrorCode add_terms(const matrix *A, int direction, const probe *p, 
 static PetscErrorCode measure(const matrix *A, const probe *x, const probe *y, adjoint_errors *out)
 {
   double sums[PROBES + 2] = {0}, *squares = &sums[PROBES], *roundings = &sums[PROBES + 1], mismatch = 0;
-  TRY(add_terms(A, FORWARD, x, &y->input, sums, squares, roundings));
-  TRY(add_terms(A, BACKWARD, y, &x->input, sums, squares, roundings));
+  TRY(add_terms(A, PLAIN, x, &y->input, sums, squares, roundings));
+  TRY(add_terms(A, TRANSPOSED, y, &x->input, sums, squares, roundings));
   TRY(sum_all(matrix_comm(A), LENGTH(sums), sums));
   for (int j = 0; j < PROBES; j++) mismatch += sums[j] * sums[j];
   *out = *squares == 0 ? (adjoint_errors){0}
@@ -104,10 +104,8 @@ PetscErrorCode check_adjoint(const matrix *A, const char *name)
   SCOPED(probe_destroy) probe x = {0};
   SCOPED(probe_destroy) probe y = {0};
   adjoint_errors e;
-  TRY(probe_create(A, FORWARD, &x));
-  TRY(probe_create(A, BACKWARD, &y));
-  TRY(probe_apply(A, FORWARD, &x));
-  TRY(probe_apply(A, BACKWARD, &y));
+  TRY(probe_create(A, PLAIN, &x));
+  TRY(probe_create(A, TRANSPOSED, &y));
   TRY(measure(A, &x, &y, &e));
   if (!isfinite(e.mismatch + e.rounding))
     return refuse("a product with %s is not finite, or too large", name);
@@ -116,9 +114,9 @@ PetscErrorCode check_adjoint(const matrix *A, const char *name)
   /* The largest columns and rows hide the others, so the test is repeated with all of them brought to one
    * size. One that holds only rounding errors is magnified too, and so the allowance has no cap here. */
   TRY(equilibrate(&x.input, &y.image));
-  TRY(probe_apply(A, FORWARD, &x));
+  TRY(probe_apply(A, PLAIN, &x));
   TRY(equilibrate(&y.input, &x.image));
-  TRY(probe_apply(A, BACKWARD, &y));
+  TRY(probe_apply(A, TRANSPOSED, &y));
   TRY(measure(A, &x, &y, &e));
   return e.mismatch > always_allowed + margin * e.rounding ? refuse_adjoint(name, e) : OK;
 }
@@ -129,27 +127,25 @@ PetscErrorCode snapshot_take(const matrix *A, snapshot *out)
 {
   *out = (snapshot){.A = A};
   if (matrix_has_entries(A)) return matrix_digest(A, &out->digest);
-  for (int direction = 0; direction < DIRECTIONS; direction++) {
+  for (orientation op = PLAIN; op <= TRANSPOSED; op++) {
     SCOPED(probe_destroy) probe p = {0};
-    TRY(probe_create(A, direction, &p));
-    TRY(probe_apply(A, direction, &p));
-    TRY(block_duplicate(&p.image, &out->images[direction]));
-    TRY(probe_apply(A, direction, &p));
-    block_add(-1, &out->images[direction], &p.image);
-    TRY(block_largest(&p.image, &out->scatter[direction]));
+    TRY(probe_create(A, op, &p));
+    TRY(block_duplicate(&p.image, &out->images[op]));
+    TRY(probe_apply(A, op, &p));
+    block_add(-1, &out->images[op], &p.image);
+    TRY(block_largest(&p.image, &out->scatter[op]));
   }
   return OK;
 }
 
 /* Threads and messages may add up a product's terms in another order each time. */
-static PetscErrorCode count_differences(const snapshot *s, int direction, double *count)
+static PetscErrorCode count_differences(const snapshot *s, orientation op, double *count)
 {
-  const block *before = &s->images[direction];
+  const block *before = &s->images[op];
   SCOPED(probe_destroy) probe p = {0};
-  TRY(probe_create(s->A, direction, &p));
-  TRY(probe_apply(s->A, direction, &p));
+  TRY(probe_create(s->A, op, &p));
   for (int64_t i = 0; i < before->rows->count; i++) {
-    const double allowed = 1e-11 * row_size(before, i) + 30 * s->scatter[direction];
+    const double allowed = 1e-11 * row_size(before, i) + 30 * s->scatter[op];
     for (int j = 0; j < PROBES; j++)
       *count += !(fabs(block_row(&p.image, i)[j] - block_row(before, i)[j]) <= allowed);
   }
@@ -165,8 +161,7 @@ PetscErrorCode snapshot_compare(const snapshot *s, bool *changed)
     return OK;
   }
   double differences = 0;
-  for (int direction = 0; direction < DIRECTIONS; direction++)
-    TRY(count_differences(s, direction, &differences));
+  for (orientation op = PLAIN; op <= TRANSPOSED; op++) TRY(count_differences(s, op, &differences));
   TRY(sum_all(matrix_comm(s->A), 1, &differences));
   *changed = differences > 0;
   return OK;
@@ -174,5 +169,5 @@ PetscErrorCode snapshot_compare(const snapshot *s, bool *changed)
 
 void snapshot_destroy(snapshot *s)
 {
-  for (int direction = 0; direction < DIRECTIONS; direction++) block_destroy(&s->images[direction]);
+  for (orientation op = PLAIN; op <= TRANSPOSED; op++) block_destroy(&s->images[op]);
 }

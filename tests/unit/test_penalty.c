@@ -2,7 +2,7 @@
 #include "support/solving.h"
 
 /* The user's L, whole, with every column on the last process. Checks its transposed product too. */
-static double *stacked(const tikho_problem *p, int64_t n, int64_t *height)
+static double *whole_penalty(const tikho_problem *p, int64_t n, int64_t *height)
 {
   layout *even, *columns;
   matrix *L;
@@ -46,7 +46,7 @@ TEST(differences_run_along_every_axis)
         if (y < 2) expected += 0.25 * pow(v[6] - 2 * v[3] + v[0], 2);
       }
   int64_t height;
-  const double *L = stacked(&p, 24, &height), *image = product(height, 24, 1, L, x);
+  const double *L = whole_penalty(&p, 24, &height), *image = product(height, 24, 1, L, x);
   for (int64_t i = 0; i < height; i++) actual += image[i] * image[i];
   assert_int_equal(height, 24 + 16 + 18 + 12 + 8 + 12);
   NEAR(actual, expected, 1e-13 * expected);
@@ -62,7 +62,7 @@ static PetscErrorCode backward(const matrix *A, const block *Y, block *X)
   return matrix_multiply_transposed(A->data, Y, X);
 }
 
-TEST(matrices_stack_in_one_order_on_any_process_count)
+TEST(terms_keep_one_order_on_any_process_count)
 {
   static const matrix_kind products = {.multiply = forward, .multiply_transposed = backward};
   const int64_t n = 5;
@@ -79,7 +79,7 @@ TEST(matrices_stack_in_one_order_on_any_process_count)
       const tikho_penalty terms[] = {
           {NULL, tall, 2 * weight}, {"diff1", NULL, weight}, {NULL, kind ? hidden : wide, 3 * weight}};
       int64_t height;
-      const double *L = stacked(&(tikho_problem){.penalty_terms = 3, .penalty = terms}, n, &height);
+      const double *L = whole_penalty(&(tikho_problem){.penalty_terms = 3, .penalty = terms}, n, &height);
       assert_int_equal(height, 13);
       AT_MOST(relative_error(13 * n, L, expected), 1e-15);
     }
@@ -140,5 +140,5 @@ TEST(identities_need_no_matrix_and_bad_terms_are_refused)
 }
 
 TESTS(CASE(each_term_has_its_own_operator_in_the_units_of_the_whole), CASE(differences_run_along_every_axis),
-      CASE(matrices_stack_in_one_order_on_any_process_count),
+      CASE(terms_keep_one_order_on_any_process_count),
       CASE(identities_need_no_matrix_and_bad_terms_are_refused))
