@@ -8,14 +8,14 @@
 #include "sweep/warnings.h"
 
 /* Everything that the state depends on. Limits on memory and iterations may change between two runs. */
-static uint64_t fingerprint(const solver *s, uint64_t inputs_hash)
+static uint64_t fingerprint(const solver *s, uint64_t inputs_hash, const char *rule_name)
 {
   const tikho_options *o = &s->options;
   const tikho_grid *g = s->sweep.wanted;
   const double settings[] = {o->tol,    o->noise_std,   o->folds,    o->shuffle,          o->shared,
                              o->one_se, o->uncertainty, o->keep_svd, (double)o->ensemble, s->given.U != NULL};
   const tikho_axis *axes[] = {&g->alpha, &g->rank, &g->cutoff, &g->steps};
-  uint64_t hash = random_stream(random_stream(inputs_hash ^ mix_bits(o->seed), o->method), o->rule);
+  uint64_t hash = random_stream(random_stream(inputs_hash ^ mix_bits(o->seed), o->method), rule_name);
   hash = hash_numbers(hash, LENGTH(settings), settings);
   for (int i = 0; i < LENGTH(axes); i++)
     hash = hash_numbers(hash + axes[i]->automatic, axes[i]->count, axes[i]->values);
@@ -68,7 +68,8 @@ PetscErrorCode solver_save(void *context, bool stopping)
   solver *s = context;
   store *file = NULL;
   if (!s->digest) TRY(given_digest(&s->given, &s->digest));
-  PetscErrorCode outcome = store_create(s->comm, s->options.checkpoint, fingerprint(s, s->digest), &file);
+  PetscErrorCode outcome =
+      store_create(s->comm, s->options.checkpoint, fingerprint(s, s->digest, s->options.rule), &file);
   if (!outcome) outcome = write_state(s, file);
   TRY(store_destroy(&file));
   if (outcome != TIKHO_ERR_INPUT || stopping) return outcome;
@@ -83,7 +84,10 @@ static PetscErrorCode read_first_head(solver *s, store *file, bool *usable)
   const equations *e = &s->problem.e;
   uint64_t inputs_hash;
   TRY(inputs_fingerprint(&s->in, &inputs_hash));
-  TRY(store_require(file, fingerprint(s, inputs_hash)));
+  /* Its program named the rule holdout, where the library takes that rule by default. */
+  const bool by_default = s->in.holdout_A && is_auto(s->options.rule);
+  if (!by_default || store_require(file, fingerprint(s, inputs_hash, "holdout")))
+    TRY(store_require(file, fingerprint(s, inputs_hash, s->options.rule)));
   *usable = !e->reflectors.values && !has_heavy_rows(&e->scales);
   if (*usable) TRY(exchange_route(s, file));
   if (has_uneven_columns(&e->scales) && s->core.plan.route == &partial_route) *usable = false;
@@ -94,7 +98,7 @@ static PetscErrorCode read_head(solver *s, store *file, bool *usable)
 {
   if (store_version(file) == 1) return read_first_head(s, file, usable);
   TRY(given_digest(&s->given, &s->digest));
-  TRY(store_require(file, fingerprint(s, s->digest)));
+  TRY(store_require(file, fingerprint(s, s->digest, s->options.rule)));
   return exchange_equations(s, file, usable);
 }
 
