@@ -70,15 +70,29 @@ PetscErrorCode memory_budget(MPI_Comm comm, double *bytes)
   return OK;
 }
 
+/* A line of /proc/self/status, or 0. */
+static double status_bytes(const char *key)
+{
+  FILE *status = fopen("/proc/self/status", "r");
+  double bytes = 0;
+  for (char line[256]; status && fgets(line, sizeof line, status);)
+    if (strncmp(line, key, strlen(key)) == 0) bytes = 1024 * strtod(line + strlen(key), NULL);
+  if (status) fclose(status);
+  return bytes;
+}
+
+PetscErrorCode memory_unmapped(MPI_Comm comm, double *bytes)
+{
+  *bytes = fmin(resource_limit(RLIMIT_AS) - status_bytes("VmSize:"),
+                resource_limit(RLIMIT_DATA) - status_bytes("VmData:"));
+  TRY_MPI(MPI_Allreduce(MPI_IN_PLACE, bytes, 1, MPI_DOUBLE, MPI_MIN, comm));
+  return OK;
+}
+
 /* Not getrusage, whose peak survives exec and so may be the launcher's. */
 PetscErrorCode memory_peak(MPI_Comm comm, double *bytes)
 {
-  static const char key[] = "VmHWM:";
-  FILE *status = fopen("/proc/self/status", "r");
-  *bytes = 0;
-  for (char line[256]; status && fgets(line, sizeof line, status);)
-    if (strncmp(line, key, strlen(key)) == 0) *bytes = 1024 * strtod(line + strlen(key), NULL);
-  if (status) fclose(status);
+  *bytes = status_bytes("VmHWM:");
   TRY_MPI(MPI_Allreduce(MPI_IN_PLACE, bytes, 1, MPI_DOUBLE, MPI_MAX, comm));
   return OK;
 }

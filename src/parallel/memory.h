@@ -7,6 +7,9 @@
  * comm on that node, and no more than its address-space limit. In bytes. */
 PetscErrorCode memory_budget(MPI_Comm comm, double *bytes);
 
+/* The least that any process may still map under its limits on address space and data, or infinity. */
+PetscErrorCode memory_unmapped(MPI_Comm comm, double *bytes);
+
 /* The largest peak resident size of any process, in bytes. */
 PetscErrorCode memory_peak(MPI_Comm comm, double *bytes);
 /* Returns freed memory to the system, and measures this process's peak from here. Not collective. */
