@@ -1,8 +1,8 @@
 /* tikho bench: turns a request with lists into a study, and each of its cases back into a request. */
 #include "cli/commands.h"
+#include "cli/loaded_problem.h"
 #include "cli/resume.h"
 #include "cli/watch.h"
-#include "cli/workload.h"
 #include "parallel/memory.h"
 #include "study/study.h"
 
@@ -13,16 +13,16 @@ static const folder_kind BENCH_FOLDER = {
 
 typedef struct {
   MPI_Comm comm;
-  request request; /* with the memory that each process may use */
+  const request *request;
   watch watch;
   folder results;
   char journal[PATH_MAX + sizeof ".csv"];
   study study;
   char *list_text[FACTORS];
 
-  study_case current; /* whose problem is loaded, if workload.problem.A is set */
-  tikho_storage storage;
-  workload workload;
+  study_case current;  /* whose problem is loaded, if loaded_problem.problem.A is set */
+  preflight preflight; /* of that case */
+  loaded_problem loaded;
   tikho_solver *solver;
 } bench;
 
@@ -54,7 +54,7 @@ static bool needs_added_noise(const request *r)
 
 static request case_request(const bench *b, const study_case *c)
 {
-  request r = b->request;
+  request r = *b->request;
   r.gallery.name = c->names[PROBLEMS];
   r.gallery.size = c->names[SIZES];
   r.solver.method = c->names[METHODS];
@@ -68,9 +68,9 @@ static PetscErrorCode check_case(void *context, MPI_Comm comm, const study_case 
 {
   const bench *b = context;
   request r = case_request(b, c);
-  forecast f;
-  r.processes = b->request.processes;
-  TRY(forecast_create(comm, &r, &f));
+  preflight f;
+  r.processes = b->request->processes;
+  TRY(preflight_create(comm, &r, &f));
   *suggested_processes = f.outline.m ? f.plan.suggested_processes : f.outline.processes;
   return OK;
 }
@@ -79,28 +79,28 @@ static PetscErrorCode release(void *context)
 {
   bench *b = context;
   TRY(tikho_destroy(&b->solver));
-  TRY(workload_destroy(&b->workload));
-  b->workload = (workload){0};
+  TRY(loaded_problem_destroy(&b->loaded));
+  b->loaded = (loaded_problem){0};
   return OK;
 }
 
 /* Keeps the last case's problem when it serves this one too. */
 static PetscErrorCode load_case(bench *b, MPI_Comm comm, const request *r, const study_case *c)
 {
-  forecast f;
+  preflight f;
   TRY(tikho_destroy(&b->solver));
-  TRY(forecast_create(comm, r, &f));
-  const bool loaded = b->workload.problem.A && b->storage == f.outline.storage &&
+  TRY(preflight_create(comm, r, &f));
+  const bool loaded = b->loaded.problem.A && b->preflight.outline.storage == f.outline.storage &&
                       b->current.names[PROBLEMS] == c->names[PROBLEMS] &&
                       b->current.names[SIZES] == c->names[SIZES];
   b->current = *c;
-  b->storage = f.outline.storage;
+  b->preflight = f;
   if (!loaded) TRY(release(b));
   memory_forget_peak();
-  const PetscErrorCode outcome = loaded ? OK : workload_load(comm, r, &f, &b->workload);
+  const PetscErrorCode outcome = loaded ? OK : problem_load(comm, r, &f, &b->loaded);
   if (outcome == TIKHO_ERR_INPUT) TRY(release(b));
   TRY(outcome);
-  return workload_draw_noise(r, r->gallery.seed + (uint64_t)c->draw, &b->workload);
+  return loaded_problem_draw_noise(r, r->gallery.seed + (uint64_t)c->draw, &b->loaded);
 }
 
 /* A stopped case starts again, so that its times are those of one run. */
@@ -123,15 +123,16 @@ static PetscErrorCode solve_case(void *context, MPI_Comm comm, const study_case 
   const double start = MPI_Wtime();
   TRY(load_case(b, comm, &r, c));
   const double loaded = MPI_Wtime();
-  tikho_options options = r.solver;
+  TRY(preflight_confirm(&r, &b->loaded, &b->preflight));
+  tikho_options options = b->preflight.options;
   options.monitor = stop_on_signal;
   options.monitor_context = b;
-  if (needs_added_noise(&r)) options.noise_std = b->workload.added_noise_std;
+  if (needs_added_noise(&r)) options.noise_std = b->loaded.added_noise_std;
   const tikho_result *result;
-  TRY(tikho_create(&b->workload.problem, &options, &b->solver));
+  TRY(tikho_create(&b->loaded.problem, &options, &b->solver));
   TRY(tikho_sweep(b->solver, &r.grid, &result));
 
-  *out = workload_run(&r, &b->workload, result);
+  *out = loaded_problem_run(&r, &b->loaded, result);
   out->seconds.read = loaded - start;
   out->seconds.total = MPI_Wtime() - start;
   return memory_peak(comm, &out->peak_bytes);
@@ -139,7 +140,7 @@ static PetscErrorCode solve_case(void *context, MPI_Comm comm, const study_case 
 
 static PetscErrorCode describe_study(bench *b)
 {
-  const request *r = &b->request;
+  const request *r = b->request;
   b->study = (study){.command = r->line,
                      .input = r->operands[0],
                      .draws = max64(1, r->draws),
@@ -173,8 +174,7 @@ static PetscErrorCode write_results(bench *b)
   TRY(agree(b->comm,
             first ? study_report(&b->study, b->journal, table, folder_stage(&b->results, "report.html"))
                   : OK));
-  json_auto_t *manifest =
-      json_pack("{so sI}", "command", json_text(b->request.line), "cases", (json_int_t)cases);
+  json_t *manifest = json_pack("{so sI}", "command", json_text(b->request->line), "cases", (json_int_t)cases);
   TRY(folder_commit(&b->results, manifest));
   watch_clear(&b->watch);
   if (first)
@@ -186,13 +186,13 @@ static PetscErrorCode write_results(bench *b)
 /* Every case reads the same files, so the first case that can be loaded stands for all. */
 static PetscErrorCode record_study_inputs(bench *b)
 {
-  if (!request_reads_files(&b->request)) return OK;
+  if (!request_reads_files(b->request)) return OK;
   PetscErrorCode outcome = TIKHO_ERR_INPUT;
   for (int64_t i = 0; outcome == TIKHO_ERR_INPUT && i < study_case_count(&b->study); i += b->study.draws) {
     const study_case c = study_case_at(&b->study, i);
     const request r = case_request(b, &c);
     outcome = load_case(b, b->comm, &r, &c);
-    if (outcome == OK) outcome = record_inputs(&r, &b->workload, &b->results);
+    if (outcome == OK) outcome = record_inputs(&r, &b->loaded, &b->results);
     if (!is_fault(outcome)) TRY(release(b));
   }
   return outcome;
@@ -200,13 +200,11 @@ static PetscErrorCode record_study_inputs(bench *b)
 
 static PetscErrorCode work(bench *b)
 {
-  request *r = &b->request;
+  const request *r = b->request;
   bool finished;
   int suggested;
   TRY(describe_study(b));
   TRY(claim_results(b->comm, r, &BENCH_FOLDER, &b->results, &finished));
-  /* A group cannot tell how many others share its node. */
-  if (!r->solver.memory) TRY(memory_budget(b->comm, &r->solver.memory));
   if (!finished) TRY(study_check(b->comm, &b->study, &suggested));
   TRY(record_study_inputs(b));
   if (finished) return confirm_finished(&b->results, "the input files");
@@ -218,7 +216,7 @@ static PetscErrorCode work(bench *b)
 
 PetscErrorCode command_bench(MPI_Comm comm, const request *r)
 {
-  bench b = {.comm = comm, .request = *r};
+  bench b = {.comm = comm, .request = r};
   watch_start(comm, r, &b.watch);
   const PetscErrorCode outcome = work(&b);
   watch_clear(&b.watch);

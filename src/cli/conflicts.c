@@ -1,5 +1,5 @@
-#include "cli/conflicts.h"
-
+/* Options that contradict each other, or would have no effect. */
+#include "cli/loaded_problem.h"
 #include "cli/option_table.h"
 #include "io/output.h"
 
@@ -51,8 +51,7 @@ static PetscErrorCode check_source(const request *r)
   if (r->gallery.size && !r->gallery.name) return refuse("--size needs --problem");
   const char *option = FIRST_GIVEN(r, "target", "features", "drop", "categorical", "drop-missing");
   if (option && r->operand_count != 1) return refuse("--%s needs a table, as the only file", option);
-  if (r->table.conventions.missing.list && !r->operand_count &&
-      !FIRST_GIVEN(r, "holdout", "weights", "sigma"))
+  if (r->conventions.missing.list && !r->operand_count && !FIRST_GIVEN(r, "holdout", "weights", "sigma"))
     return refuse("--missing needs a file of data");
   if (r->holdout[0] && !r->holdout[1] && r->operand_count != 1)
     return refuse("--holdout needs two files, A and B, unless the input is a table");
@@ -62,16 +61,14 @@ static PetscErrorCode check_source(const request *r)
 /* --header and --no-header each name some input, and none is named by both. */
 static PetscErrorCode check_headers(const request *r)
 {
-  const char *inputs[13 + MAX_PENALTIES] = {
-      r->operands[0], r->operands[1], r->operands[2], r->holdout[0], r->holdout[1], r->weights, r->sigma,
-      r->folds,       r->prior,       r->lower,       r->upper,      r->truth,      r->recover};
-  for (int i = 0; i < r->penalty.count; i++) inputs[LENGTH(inputs) - 1 - i] = r->penalty.terms[i].name;
-  const file_list *named[] = {&r->table.conventions.header, &r->table.conventions.no_header};
+  const char *inputs[MAX_FILES];
+  const int count = request_files(r, inputs);
+  const file_list *named[] = {&r->conventions.header, &r->conventions.no_header};
   for (int l = 0; l < LENGTH(named); l++)
     for (int k = 0; k < named[l]->count; k++) {
       bool found = false;
-      for (int i = 0; i < LENGTH(inputs); i++) {
-        if (!inputs[i] || !file_matches(named[l]->names[k], inputs[i])) continue;
+      for (int i = 0; i < count; i++) {
+        if (!file_matches(named[l]->names[k], inputs[i])) continue;
         if (file_list_holds(named[!l], inputs[i]))
           return refuse("--header and --no-header both name %s", inputs[i]);
         found = true;
@@ -98,9 +95,13 @@ static PetscErrorCode check_solver(const request *r)
 {
   const char *rule = r->solver.rule, *method = r->solver.method;
   const char *option = FIRST_GIVEN(r, "folds", "shuffle");
-  if (option && !lists(rule, "cv")) return refuse("--%s serves only --select cv", option);
+  const bool named =
+      rule && strcmp(rule, "auto") != 0; /* else the library takes the rule from these options */
+  if (option && (named ? !lists(rule, "cv") : r->holdout[0] != NULL))
+    return refuse("--%s serves only --select cv", option);
   if (r->folds && r->solver.shuffle) return refuse("--shuffle cannot reorder the folds of %s", r->folds);
-  if (r->holdout[0] && !lists(rule, "holdout")) return refuse("--holdout serves only --select holdout");
+  if (r->holdout[0] && named && !lists(rule, "holdout"))
+    return refuse("--holdout serves only --select holdout");
 
   option = FIRST_GIVEN(r, "shared", "one-se", "format", "uncertainty", "ensemble", "recover");
   if (option && lists(rule, "none") && !has_one_point(&r->grid))
@@ -123,6 +124,5 @@ PetscErrorCode refuse_conflicts(const request *r)
   if (r->command != SOLVE && r->command != BENCH) return OK;
   TRY(check_source(r));
   TRY(check_solver(r));
-  output_format format;
-  return r->format ? output_find(r->format, NULL, &format) : OK;
+  return r->format ? output_extension(r->format, NULL, &(const char *){NULL}) : OK;
 }

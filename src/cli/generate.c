@@ -1,6 +1,6 @@
 /* tikho generate. */
 #include "cli/commands.h"
-#include "cli/workload.h"
+#include "cli/loaded_problem.h"
 #include "io/output.h"
 #include "report/folder.h"
 
@@ -12,16 +12,14 @@ static const folder_kind PROBLEM_FOLDER = {
 static PetscErrorCode write_vector(const matrix *v, const char *path)
 {
   EMPTY_BLOCK(values);
-  output_format npy;
   TRY(matrix_to_block(v, NULL, &values));
-  TRY(output_find("npy", NULL, &npy));
   const tikho_array array = block_as_array(&values);
-  return output_array(matrix_comm(v), path, npy, &array, true, NULL);
+  return output_array(matrix_comm(v), path, "npy", &array, true, NULL);
 }
 
-static PetscErrorCode generate(MPI_Comm comm, const request *r, folder *f, workload *in)
+static PetscErrorCode generate(MPI_Comm comm, const request *r, folder *f, loaded_problem *in)
 {
-  forecast built = {0};
+  preflight built = {0};
   TRY(gallery_outline(&r->gallery, &built.outline, built.shape));
   if (built.outline.storage == TIKHO_MATRIX_FREE)
     return refuse("%s is matrix-free, so it has no entries to write", r->gallery.name);
@@ -29,13 +27,13 @@ static PetscErrorCode generate(MPI_Comm comm, const request *r, folder *f, workl
   TRY(folder_claim(comm, r->out, &PROBLEM_FOLDER, r->fingerprint, f));
   if (!r->overwrite) TRY(folder_require_unfinished(f));
 
-  TRY(workload_load(comm, r, &built, in));
+  TRY(problem_load(comm, r, &built, in));
   const tikho_problem *p = &in->problem;
   TRY(output_matrix(folder_stage(f, "A"), p->A));
   TRY(write_vector(p->B, folder_stage(f, "b.npy")));
   TRY(write_vector(p->truth, folder_stage(f, "x_true.npy")));
   const int64_t m = p->A->rows->size, n = p->A->columns->size;
-  json_auto_t *contents =
+  json_t *contents =
       json_pack("{so sI sI so sf}", "command", json_text(r->line), "m", (json_int_t)m, "n", (json_int_t)n,
                 "shape", json_shape(p->shape), "noise_std", in->added_noise_std);
   TRY(folder_commit(f, contents));
@@ -48,8 +46,8 @@ static PetscErrorCode generate(MPI_Comm comm, const request *r, folder *f, workl
 PetscErrorCode command_generate(MPI_Comm comm, const request *r)
 {
   SCOPED(folder_release) folder f = {0};
-  workload in = {0};
+  loaded_problem in = {0};
   const PetscErrorCode outcome = generate(comm, r, &f, &in);
-  if (!is_fault(outcome)) TRY(workload_destroy(&in));
+  if (!is_fault(outcome)) TRY(loaded_problem_destroy(&in));
   return outcome;
 }

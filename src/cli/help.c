@@ -109,13 +109,6 @@ static void show_entries(const style *s, const char *title, tikho_entry (*entry)
   for (int i = 0; entry(i).name; i++) s->item(entry(i).name, entry(i).summary);
 }
 
-static tikho_entry format_entry(int index)
-{
-  bool built_in = true;
-  const tikho_entry format = input_format(index, &built_in);
-  return built_in ? format : (tikho_entry){format.name, "not built in"};
-}
-
 static void show_help(const style *s, command wanted)
 {
   const bool solves = wanted == COMMANDS || wanted == SOLVE || wanted == BENCH;
@@ -129,7 +122,7 @@ static void show_help(const style *s, command wanted)
   if (solves) show_entries(s, "Rules", tikho_rule);
   if (solves) show_entries(s, "Penalties", tikho_penalty_kind);
   if (solves || wanted == GENERATE) show_entries(s, "Problems", gallery_entry);
-  if (wanted != GENERATE) show_entries(s, "Formats", format_entry);
+  if (wanted != GENERATE) show_entries(s, "Formats", input_format);
   s->heading("Exit status");
   for (int i = 0; i < LENGTH(STATUSES); i++) s->item(STATUSES[i].name, STATUSES[i].summary);
 }
@@ -156,7 +149,7 @@ static void print_version(void)
   printf("tikho %s\nPETSc %d.%d with %zu-bit indices, SLEPc %d.%d, %.*s\n", TIKHO_VERSION,
          PETSC_VERSION_MAJOR, PETSC_VERSION_MINOR, 8 * sizeof(PetscInt), SLEPC_VERSION_MAJOR,
          SLEPC_VERSION_MINOR, (int)strcspn(mpi, ",\n"), mpi);
-  show_entries(&PLAIN_TEXT, "Formats", format_entry);
+  show_entries(&PLAIN_TEXT, "Formats", input_format);
 }
 
 bool help_answer(int argc, char **argv, bool print)

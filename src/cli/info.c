@@ -1,10 +1,12 @@
 /* tikho info. */
 #include "cli/commands.h"
+#include "cli/loader.h"
 
 PetscErrorCode command_info(MPI_Comm comm, const request *r)
 {
   SCOPED(free_scratch) char *text = NULL;
-  TRY(input_describe(comm, r->operands[0], &r->table.conventions, &text));
+  const loader files = loader_create(comm, r);
+  TRY(input_describe(comm, r->operands[0], loader_options(&files, (input_options){0}), &text));
   if (is_first_process(comm)) fputs(text, stdout);
   return OK;
 }

@@ -1,4 +1,5 @@
-#include "cli/kept_rows.h"
+/* Between the rows of a table's file and those that --drop-missing kept. */
+#include "cli/loader.h"
 
 /* Splits the file's rows so that each process has those that it kept. */
 static PetscErrorCode cover(const dataset *d, layout **out)

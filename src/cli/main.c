@@ -4,12 +4,25 @@
 #include "cli/launch.h"
 #include "cli/option_table.h"
 #include "cli/watch.h"
+#include "parallel/memory.h"
 #include "parallel/petsc_options.h"
 
 #include <signal.h>
 #include <slepcsys.h>
 
 enum { EXIT_DONE, EXIT_FAULT, EXIT_BAD_INPUT, EXIT_UNCONVERGED, EXIT_STOPPED = 75 };
+
+/* Taken before anything is loaded, and on all processes, since a group cannot tell how many share its node.
+ */
+static PetscErrorCode default_memory(MPI_Comm comm, double *bytes)
+{
+  const double buffers = 16 * MEBIBYTE; /* of fixed sizes, which no budget counts */
+  double unmapped;
+  TRY(memory_budget(comm, bytes));
+  TRY(memory_unmapped(comm, &unmapped));
+  *bytes = fmax(1, fmin(*bytes, unmapped - buffers));
+  return OK;
+}
 
 static PetscErrorCode run_command(MPI_Comm comm, int argc, char **argv)
 {
@@ -21,6 +34,7 @@ static PetscErrorCode run_command(MPI_Comm comm, int argc, char **argv)
   TRY(request_parse(argc, argv, &r));
   TRY(launch_check(comm));
   TRY(launch_share_cpus(comm));
+  if (r.solver.memory == 0) TRY(default_memory(comm, &r.solver.memory));
   return commands[r.command](comm, &r);
 }
 

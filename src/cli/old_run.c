@@ -1,6 +1,5 @@
-#include "cli/old_run.h"
-
-#include "cli/workload.h"
+/* A finished run of release 0.1.0 has no hash of its inputs, but its results tell much of them. */
+#include "cli/resume.h"
 #include "parallel/random.h"
 #include "problem/inputs.h"
 #include "report/report.h"
@@ -10,6 +9,7 @@ static const double TOLERANCE = 1e-11;
 
 typedef struct {
   const folder *folder;
+  loader *files;
   json_t *summary;
   inputs in;
   block x, residual;
@@ -31,21 +31,8 @@ static double summary_number(const json_t *object, const char *key)
 
 static PetscErrorCode read_result(const old_run *o, const char *name, const layout *rows, block *out)
 {
-  char path[PATH_MAX];
-  snprintf(path, sizeof path, "%s/%s", o->folder->path, name);
-  EMPTY_BLOCK(stored);
-  TRY(read_vectors(&(reading){.comm = rows->comm}, path,
-                   (vector_role){rows->size, "rows or columns", .several = true}, &stored));
-  return block_move(&stored, rows, out);
-}
-
-static PetscErrorCode read_intercepts(const old_run *o, double *intercepts)
-{
-  if (!o->in.intercept) return OK;
-  EMPTY_BLOCK(stored);
-  EVEN_LAYOUT(targets, o->folder->comm, o->x.width);
-  TRY(read_result(o, "intercept.npy", targets, &stored));
-  return block_gather(&stored, 0, targets->size, intercepts);
+  return read_onto(o->files, path_join(o->folder->path, name).text, rows,
+                   (vector_role){.along = "rows or columns"}, out);
 }
 
 /* For each column of X, the squared size of the terms that M X sums, before any cancel: |M (X * random)|^2.
@@ -67,7 +54,7 @@ static PetscErrorCode compare_residuals(const old_run *o)
   double *intercepts = figures, *terms = figures + targets, *data = figures + 2 * targets,
          *misfits = figures + 3 * targets;
   SCRATCH_BLOCK(misfit, o->in.A->rows, targets);
-  TRY(read_intercepts(o, intercepts));
+  if (o->in.intercept) TRY(read_intercepts(o->files, o->folder->path, targets, intercepts));
   TRY(matrix_multiply(o->in.A, &o->x, &misfit));
   for (int64_t k = 0; k < block_local_size(&misfit); k++)
     misfit.values[k] += intercepts[k % targets] + o->residual.values[k] - o->in.B.values[k];
@@ -158,10 +145,10 @@ static PetscErrorCode compare(old_run *o, const tikho_problem *p, const char **u
   return OK;
 }
 
-PetscErrorCode old_run_compare(const folder *f, const tikho_problem *p, const char **unchecked)
+PetscErrorCode old_run_compare(const folder *f, loaded_problem *in, const char **unchecked)
 {
-  old_run o = {.folder = f};
-  const PetscErrorCode outcome = compare(&o, p, unchecked);
+  old_run o = {.folder = f, .files = &in->files};
+  const PetscErrorCode outcome = compare(&o, &in->problem, unchecked);
   if (is_fault(outcome)) return outcome;
   json_decref(o.summary);
   block_destroy(&o.x);

@@ -69,13 +69,13 @@ const option_entry OPTION_TABLE[] = {
     OPTION("drop-missing", NULL, FITTING | PREDICTING, parse_flag, AT(table.drop_missing),
            "leave out rows with a missing value"),
 
-    SECTION("Reading files", "missing", "CODE", READING, parse_missing, AT(table.conventions.missing),
+    SECTION("Reading files", "missing", "CODE", READING, parse_missing, AT(conventions.missing),
             "what stands for a missing value in the data, such as -999; or a list of them"),
-    OPTION("header", "FILE", READING | REPEATABLE, parse_file, AT(table.conventions.header),
+    OPTION("header", "FILE", READING | REPEATABLE, parse_file, AT(conventions.header),
            "the first row of numbers in this input is a header or a count; repeat it for others"),
-    OPTION("no-header", "FILE", READING | REPEATABLE, parse_file, AT(table.conventions.no_header),
+    OPTION("no-header", "FILE", READING | REPEATABLE, parse_file, AT(conventions.no_header),
            "that row is data"),
-    OPTION("decimal", "MARK", READING, parse_decimal, AT(table.conventions.decimal),
+    OPTION("decimal", "MARK", READING, parse_decimal, AT(conventions.decimal),
            "point or comma: the decimal mark in tables; the other may then stand between thousands"),
 
     SECTION("The grid", "alpha", "SPEC", FITTING, parse_reals, AT(grid.alpha),
@@ -121,7 +121,7 @@ const option_entry OPTION_TABLE[] = {
     OPTION("tol", "T", FITTING, parse_tolerance, AT(solver.tol),
            "the relative error in x at which iterations stop (1e-6)"),
     OPTION("max-iter", "N", FITTING, parse_count, AT(solver.max_iterations), "a limit on the iterations"),
-    OPTION("memory", "SIZE", FITTING | INCIDENTAL, parse_bytes, AT(solver.memory),
+    OPTION("memory", "SIZE", READING | INCIDENTAL, parse_bytes, AT(solver.memory),
            "what each process may use, such as 4G (its share of the node or the job)"),
     OPTION("use-svd", "DIR", SOLVING, parse_text, AT(use_svd), "solve from what --save-svd kept for this A"),
 

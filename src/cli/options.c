@@ -1,4 +1,3 @@
-#include "cli/conflicts.h"
 #include "cli/option_table.h"
 #include "parallel/random.h"
 
@@ -108,10 +107,6 @@ static PetscErrorCode draw_conclusions(request *r)
   r->solver.seed = r->gallery.seed;
   r->solver.keep_svd = r->save_svd != NULL;
 
-  if (!r->solver.rule || !strcmp(r->solver.rule, "auto")) {
-    if (r->folds) r->solver.rule = "cv";
-    if (r->holdout[0]) r->solver.rule = "holdout";
-  }
   double folds;
   if (r->folds && read_number(r->folds, &folds)) {
     if (folds < 2 || folds > INT32_MAX || folds != floor(folds))

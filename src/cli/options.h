@@ -28,8 +28,9 @@ typedef struct {
 
   /* For `bench`, gallery.name, gallery.size, solver.method and solver.rule are lists, as typed. */
   gallery_request gallery; /* its seed, 1 by default, serves the noise and the solver too */
-  table_options table;
-  tikho_options solver;
+  conventions conventions;
+  dataset_options table;
+  tikho_options solver; /* main() sets its memory, if --memory does not */
   tikho_grid grid;
 
   double noise_level; /* 0.01 for a built-in problem */
@@ -52,3 +53,5 @@ void request_destroy(request *r);
 
 /* Whether an option, named without its dashes, was given. */
 bool request_has(const request *r, const char *option);
+/* Refuses a request that is incomplete, contradicts itself, or has an option that would be ignored. */
+PetscErrorCode refuse_conflicts(const request *r);

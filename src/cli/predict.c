@@ -1,64 +1,45 @@
 /* tikho predict: A x + c for new rows, from what a run's folder holds. */
 #include "cli/commands.h"
-#include "cli/kept_rows.h"
-#include "cli/workload.h"
-#include "io/doubt.h"
+#include "cli/loader.h"
+#include "io/ambiguity.h"
 #include "io/output.h"
-#include "io/portion.h"
 #include "report/report.h"
 
 #include <libgen.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { TARGETS_SHOWN = 20 };
+enum {
+  TARGETS_SHOWN = 20,
+  PARSED_BYTES = 10 /* of memory, for a byte of a summary that lists many levels */
+};
 
 typedef struct {
   MPI_Comm comm;
   const request *request;
-  json_t *summary;
-  reading files;
-  dataset trained; /* names only, borrowed from the summary */
+  loader files;
+  dataset trained; /* names only */
+  char *missing;   /* the codes of the run's --missing */
+  bool intercept;
   dataset rows;
   block observed, predicted;
 } prediction;
 
-static char *text_of(const json_t *object, const char *key)
-{
-  return (char *)json_string_value(json_object_get(object, key));
-}
-
 static PetscErrorCode read_summary(const char *directory, prediction *p)
 {
-  TRY(manifest_read(directory, RUN_FOLDER.manifest, &p->summary));
-  if (!json_array_size(json_object_get(p->summary, "solutions")))
+  json_auto_t *summary = NULL;
+  const file_path path = path_join(directory, RUN_FOLDER.manifest);
+  struct stat status;
+  const double size = stat(path.text, &status) ? 0 : (double)status.st_size;
+  TRY(budget_check(p->files.budget, path.text, (footprint){.each = PARSED_BYTES * size}, 1));
+  p->files.budget.used += PARSED_BYTES * size;
+  TRY(manifest_read(directory, RUN_FOLDER.manifest, &summary));
+  if (!json_array_size(json_object_get(summary, "solutions")))
     return refuse("the run in %s chose no solution to predict with", directory);
-  const json_t *table = json_object_get(p->summary, "table");
-  const json_t *features = json_object_get(table, "features"), *targets = json_object_get(table, "targets");
-  dataset *d = &p->trained;
-  d->feature_count = json_integer_value(json_object_get(p->summary, "n"));
-  d->target_count = json_integer_value(json_object_get(p->summary, "targets"));
-  d->index_base = (int)json_integer_value(json_object_get(table, "index_base"));
-  d->fields = json_integer_value(json_object_get(table, "fields"));
-  const char *missing = text_of(p->summary, "missing");
-  if (missing && !p->files.conventions.missing.list)
-    TRY(missing_parse(missing, &p->files.conventions.missing));
-  bool whole = d->feature_count > 0 && d->target_count > 0;
-  if (json_array_size(features)) {
-    whole = (size_t)d->feature_count == json_array_size(features) &&
-            (size_t)d->target_count == json_array_size(targets);
-    NEW(d->features, json_array_size(features));
-    NEW(d->target_names, json_array_size(targets));
-    for (int64_t i = 0; whole && i < d->feature_count; i++) {
-      const json_t *f = json_array_get(features, (size_t)i);
-      d->features[i] =
-          (feature){text_of(f, "name"), text_of(f, "column"), text_of(f, "level"), text_of(f, "baseline")};
-      whole = d->features[i].name && d->features[i].column;
-    }
-    for (int64_t i = 0; whole && i < d->target_count; i++)
-      whole = (d->target_names[i] = (char *)json_string_value(json_array_get(targets, (size_t)i)));
-  }
-  return whole ? OK : refuse("%s/%s is damaged", directory, RUN_FOLDER.manifest);
+  p->intercept = json_is_true(json_object_get(summary, "intercept"));
+  TRY(PetscStrallocpy(json_string_value(json_object_get(summary, "missing")), &p->missing));
+  if (!p->files.conventions.missing.list) TRY(missing_parse(p->missing, &p->files.conventions.missing));
+  return summary_read_dataset(summary, directory, &p->trained);
 }
 
 /* A table with a header is matched to the run's columns by name. One without is matched by number if the
@@ -75,22 +56,21 @@ static bool has_fitted_columns(const dataset *trained, const input_outline *file
 static PetscErrorCode read_rows(prediction *p)
 {
   const char *name = p->request->operands[1];
-  const table_options options = {.drop_missing = p->request->table.drop_missing,
-                                 .conventions = p->files.conventions};
+  const dataset_options like = {
+      .drop_missing = p->request->table.drop_missing, .like = &p->trained, .to_predict = true};
   input_outline file;
-  TRY(input_probe(p->comm, name, (input_options){.headers_only = true, .conventions = options.conventions},
-                  &file));
+  TRY(input_measure(p->comm, name, loader_options(&p->files, (input_options){.headers_only = true}), &file));
   if (file.labelled || has_fitted_columns(&p->trained, &file))
-    TRY(dataset_read_to_predict(p->comm, name, &p->trained, &options, &p->rows));
-  else if (options.drop_missing)
+    TRY(read_dataset(&p->files, name, (input_options){.dataset = like}, &p->rows));
+  else if (like.drop_missing)
     return refuse("--drop-missing needs a table, and a run that was fitted to one");
   else
     TRY(read_matrix(&p->files, name, (input_options){.stream = file.streamable}, true, &p->rows.A, NULL));
 
   const int64_t n = p->rows.A->columns->size;
-  if (n == p->trained.feature_count) return OK;
-  record_refusal("%s has %" PRId64 " columns, but the run has %" PRId64, name, n, p->trained.feature_count);
-  doubt_explain_triplets(name, file.triplets);
+  if (n == p->trained.outline.n) return OK;
+  record_refusal("%s has %" PRId64 " columns, but the run has %" PRId64, name, n, p->trained.outline.n);
+  explain_triplets(name, file.triplets);
   return TIKHO_ERR_INPUT;
 }
 
@@ -98,14 +78,19 @@ static PetscErrorCode read_rows(prediction *p)
 static PetscErrorCode read_block(prediction *p, const char *name, const layout *rows, vector_role role,
                                  block *out)
 {
-  EMPTY_BLOCK(values);
-  const int64_t width = p->trained.target_count;
-  role.length = rows->size, role.several = true;
-  TRY(read_vectors(&p->files, name, role, &values));
-  if (values.width != width)
-    return refuse("%s has %" PRId64 " columns, but the run has %" PRId64 " targets", name, values.width,
-                  width);
-  return block_move(&values, rows, out);
+  TRY(read_onto(&p->files, name, rows, role, out));
+  if (out->width == p->trained.target_count) return OK;
+  return refuse("%s has %" PRId64 " columns, but the run has %" PRId64 " targets", name, out->width,
+                p->trained.target_count);
+}
+
+/* The predictions, the same for all rows of the file and the observations; x, and the work of its product. */
+static PetscErrorCode check_memory(const prediction *p)
+{
+  const double m = (double)p->rows.A->rows->size, n = (double)p->trained.outline.n;
+  const double vectors = (p->rows.kept_rows.rows ? 4 : 2) * m + 3 * n;
+  const footprint needed = {.split = sizeof(double) * vectors * (double)p->trained.target_count};
+  return budget_check(p->files.budget, p->request->operands[1], needed, p->files.processes);
 }
 
 static PetscErrorCode read_observed(prediction *p)
@@ -116,30 +101,19 @@ static PetscErrorCode read_observed(prediction *p)
   return p->rows.B ? matrix_to_block(p->rows.B, rows, &p->observed) : OK;
 }
 
-static PetscErrorCode add_intercepts(prediction *p)
-{
-  const int64_t targets = p->trained.target_count;
-  char path[PATH_MAX];
-  snprintf(path, sizeof path, "%s/intercept.npy", p->request->operands[0]);
-  EMPTY_BLOCK(stored);
-  SCRATCH(double, intercepts, targets);
-  TRY(read_vectors(&p->files, path, (vector_role){.length = targets, .along = "targets"}, &stored));
-  TRY(block_gather(&stored, 0, targets, intercepts));
-  for (int64_t i = 0; i < p->predicted.rows->count; i++)
-    for (int64_t j = 0; j < targets; j++) block_row(&p->predicted, i)[j] += intercepts[j];
-  return OK;
-}
-
 static PetscErrorCode apply_run(prediction *p)
 {
   const matrix *A = p->rows.A;
-  char path[PATH_MAX];
-  snprintf(path, sizeof path, "%s/x.npy", p->request->operands[0]);
+  const char *directory = p->request->operands[0];
   EMPTY_BLOCK(x);
-  TRY(read_block(p, path, A->columns, (vector_role){.along = "columns"}, &x));
+  TRY(read_block(p, path_join(directory, "x.npy").text, A->columns, (vector_role){.along = "columns"}, &x));
   TRY(block_create(A->rows, x.width, &p->predicted));
   TRY(matrix_multiply(A, &x, &p->predicted));
-  return json_is_true(json_object_get(p->summary, "intercept")) ? add_intercepts(p) : OK;
+  SCRATCH(double, intercepts, x.width);
+  if (p->intercept) TRY(read_intercepts(&p->files, directory, x.width, intercepts));
+  for (int64_t i = 0; i < A->rows->count; i++)
+    for (int64_t j = 0; j < x.width; j++) block_row(&p->predicted, i)[j] += intercepts[j];
+  return OK;
 }
 
 static PetscErrorCode check_destination(const request *r)
@@ -154,7 +128,7 @@ static PetscErrorCode check_destination(const request *r)
 }
 
 /* The file appears whole or not at all, and has a row for each row of the input. */
-static PetscErrorCode write_predictions(const prediction *p, output_format format)
+static PetscErrorCode write_predictions(const prediction *p, const char *format)
 {
   EMPTY_BLOCK(restored);
   if (p->rows.kept_rows.rows) TRY(kept_rows_restore(&p->rows, &p->predicted, &restored));
@@ -165,8 +139,7 @@ static PetscErrorCode write_predictions(const prediction *p, output_format forma
   TRY_MPI(MPI_Bcast(&writer, 1, MPI_LONG, 0, p->comm));
   char draft[PATH_MAX];
   snprintf(draft, sizeof draft, "%s.%ld.new", path, writer);
-  PetscErrorCode outcome =
-      output_array(p->comm, draft, format, &array, true, (const char *const *)p->trained.target_names);
+  PetscErrorCode outcome = output_array(p->comm, draft, format, &array, true, p->trained.target_names);
   if (is_first_process(p->comm)) {
     if (!outcome && rename(draft, path) != 0) outcome = refuse_to_write(path);
     if (outcome) unlink(draft);
@@ -214,11 +187,12 @@ static PetscErrorCode print_score(const prediction *p, int64_t target)
 static PetscErrorCode predict(prediction *p)
 {
   const request *r = p->request;
-  output_format format;
-  TRY(output_find(r->format, r->out, &format));
+  const char *format;
+  TRY(output_extension(r->format, r->out, &format));
   TRY(agree(p->comm, check_destination(r)));
   TRY(agree(p->comm, read_summary(r->operands[0], p)));
   TRY(read_rows(p));
+  TRY(check_memory(p));
   TRY(read_observed(p));
   TRY(apply_run(p));
   TRY(write_predictions(p, format));
@@ -236,15 +210,14 @@ static PetscErrorCode predict(prediction *p)
 
 PetscErrorCode command_predict(MPI_Comm comm, const request *r)
 {
-  prediction p = {.comm = comm, .request = r, .files = {.comm = comm, .conventions = r->table.conventions}};
+  prediction p = {.comm = comm, .request = r, .files = loader_create(comm, r)};
   const PetscErrorCode outcome = predict(&p);
   if (is_fault(outcome)) return outcome;
   block_destroy(&p.observed);
   block_destroy(&p.predicted);
   FREE(p.files.notes);
-  FREE(p.trained.features);
-  FREE(p.trained.target_names);
-  json_decref(p.summary);
+  FREE(p.missing);
+  TRY(dataset_destroy(&p.trained));
   TRY(dataset_destroy(&p.rows));
   return outcome;
 }

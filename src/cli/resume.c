@@ -1,9 +1,7 @@
 #include "cli/resume.h"
 
-#include "cli/values.h"
 #include "matrix/given.h"
 #include "parallel/random.h"
-#include "problem/named_penalties.h"
 
 PetscErrorCode claim_results(MPI_Comm comm, const request *r, const folder_kind *kind, folder *f,
                              bool *finished)
@@ -22,23 +20,17 @@ PetscErrorCode claim_results(MPI_Comm comm, const request *r, const folder_kind 
 
 bool request_reads_files(const request *r)
 {
-  for (int t = 0; t < r->penalty.count; t++)
-    if (!penalty_named(r->penalty.terms[t].name)) return true;
-  const char *numbers_or_files[] = {r->prior, r->lower, r->upper};
-  for (int i = 0; i < LENGTH(numbers_or_files); i++)
-    if (numbers_or_files[i] && !read_number(numbers_or_files[i], &(double){0})) return true;
-  return r->operand_count || r->weights || r->sigma || r->folds || r->holdout[0] || r->truth || r->use_svd ||
-         (r->recover && strcmp(r->recover, CHECKERBOARD) != 0);
+  return r->use_svd || request_files(r, (const char *[MAX_FILES]){0});
 }
 
-PetscErrorCode record_inputs(const request *r, const workload *in, folder *f)
+PetscErrorCode record_inputs(const request *r, const loaded_problem *in, folder *f)
 {
   if (f->inputs || !request_reads_files(r)) return OK;
   const dataset *table = &in->table;
   TRY(given_digest(&in->problem, &f->inputs));
-  for (int64_t j = 0; table->features && j < table->feature_count; j++)
-    f->inputs = random_stream(f->inputs, table->features[j].name);
-  for (int64_t t = 0; table->target_names && t < table->target_count; t++)
+  for (int64_t j = 0; table->column_names && j < table->outline.n; j++)
+    f->inputs = random_stream(f->inputs, table->column_names[j]);
+  for (int64_t t = 0; t < table->target_count; t++)
     f->inputs = random_stream(f->inputs, table->target_names[t]);
   return OK;
 }

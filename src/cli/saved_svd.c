@@ -12,13 +12,11 @@ const folder_kind SVD_FOLDER = {
 PetscErrorCode saved_svd_write(tikho_solver *solver, const run *r, folder *f)
 {
   tikho_array factors[FACTORS];
-  output_format npy;
   TRY(tikho_svd(solver, &factors[U], &factors[SIGMA], &factors[V]));
-  TRY(output_find("npy", NULL, &npy));
   for (int i = 0; i < FACTORS; i++)
-    TRY(output_array(r->comm, folder_stage(f, SVD_FOLDER.files[i]), npy, &factors[i], i == SIGMA, NULL));
+    TRY(output_array(r->comm, folder_stage(f, SVD_FOLDER.files[i]), "npy", &factors[i], i == SIGMA, NULL));
   const tikho_problem *p = r->problem;
-  json_auto_t *contents =
+  json_t *contents =
       json_pack("{so sI sI sI sb sb sb}", "command", json_text(r->command), "m", (json_int_t)factors[U].rows,
                 "n", (json_int_t)factors[V].rows, "count", (json_int_t)factors[SIGMA].rows, "intercept",
                 p->intercept, "standardize", p->standardize, "weights", p->weights != NULL);
@@ -49,11 +47,4 @@ PetscErrorCode saved_svd_check(MPI_Comm comm, const char *directory, const tikho
                                bool weighted)
 {
   return agree(comm, is_first_process(comm) ? check(directory, outline, weighted) : OK);
-}
-
-PetscErrorCode saved_svd_read(MPI_Comm comm, const char *directory, int factor, matrix **out)
-{
-  char path[PATH_MAX];
-  snprintf(path, sizeof path, "%s/%s", directory, SVD_FOLDER.files[factor]);
-  return input_read(comm, path, (input_options){0}, out, NULL);
 }

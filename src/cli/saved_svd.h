@@ -4,11 +4,10 @@
 #include "report/folder.h"
 #include "report/run.h"
 
+/* Its files are U, sigma and V, in that order. */
 extern const folder_kind SVD_FOLDER;
 
 PetscErrorCode saved_svd_write(tikho_solver *solver, const run *r, folder *f);
 /* Refuses a folder that is unfinished, or was saved for another size of A or with other options. */
 PetscErrorCode saved_svd_check(MPI_Comm comm, const char *directory, const tikho_outline *outline,
                                bool weighted);
-/* The factors are U, sigma and V, by index. */
-PetscErrorCode saved_svd_read(MPI_Comm comm, const char *directory, int factor, matrix **out);

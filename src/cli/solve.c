@@ -1,24 +1,21 @@
 /* tikho solve: claim the folders, plan, read, sweep, write. */
 #include "cli/commands.h"
-#include "cli/old_run.h"
+#include "cli/loaded_problem.h"
 #include "cli/resume.h"
 #include "cli/saved_svd.h"
 #include "cli/watch.h"
-#include "cli/workload.h"
 #include "io/output.h"
 #include "parallel/memory.h"
 #include "report/page/page.h"
 #include "report/report.h"
-
-enum { PATH_BATCH = 1 << 22 }; /* doubles of the path that a process holds at once */
 
 typedef struct {
   MPI_Comm comm;
   const request *request;
   watch watch;
   folder results, svd;
-  forecast forecast;
-  workload workload;
+  preflight preflight;
+  loaded_problem loaded;
   tikho_solver *solver;
   const tikho_result *swept;
   tikho_result result; /* a shallow copy, whose times take in the work done for the extra files */
@@ -33,12 +30,10 @@ static PetscErrorCode claim_svd(job *j)
   return r->overwrite || (r->resume && j->svd.same_request) ? OK : folder_require_unfinished(&j->svd);
 }
 
-static PetscErrorCode print_plan(const job *j)
+static PetscErrorCode print_plan(const job *j, double idle)
 {
-  const tikho_outline *o = &j->forecast.outline;
-  const tikho_plan *plan = &j->forecast.plan;
-  double idle;
-  TRY(memory_peak(j->comm, &idle));
+  const tikho_outline *o = &j->preflight.outline;
+  const tikho_plan *plan = &j->preflight.plan;
   if (!is_first_process(j->comm)) return OK;
   printf("problem    %" PRId64 " x %" PRId64 ", %s", o->m, o->n, report_storage(o->storage));
   if (o->storage == TIKHO_SPARSE) printf(", %" PRId64 " nonzeros", o->nonzeros);
@@ -56,19 +51,20 @@ static PetscErrorCode load_and_sweep(job *j)
 {
   const request *r = j->request;
   watch_show(&j->watch, "read", 0, NAN);
-  TRY(workload_load(j->comm, r, &j->forecast, &j->workload));
+  TRY(problem_load(j->comm, r, &j->preflight, &j->loaded));
   if (j->svd.finished && !r->overwrite) {
-    TRY(record_inputs(r, &j->workload, &j->svd));
+    TRY(record_inputs(r, &j->loaded, &j->svd));
     TRY(require_same_inputs(&j->svd));
   }
   j->read_seconds = MPI_Wtime() - j->watch.start;
 
-  tikho_options options = r->solver;
+  TRY(preflight_confirm(r, &j->loaded, &j->preflight));
+  tikho_options options = j->preflight.options;
   options.monitor = watch_monitor;
   options.monitor_context = &j->watch;
   options.checkpoint = j->results.checkpoint;
   options.resume = r->resume;
-  TRY(tikho_create(&j->workload.problem, &options, &j->solver));
+  TRY(tikho_create(&j->loaded.problem, &options, &j->solver));
   TRY(tikho_sweep(j->solver, &r->grid, &j->swept));
   j->result = *j->swept;
   return OK;
@@ -79,8 +75,7 @@ static PetscErrorCode write_path(job *j)
 {
   tikho_result *result = &j->result;
   const int64_t rows = result->swept_targets * result->point_count;
-  const int64_t share = 1 + result->n / j->forecast.outline.processes;
-  const int64_t batch = min64(rows, max64(8, PATH_BATCH / share));
+  const int64_t batch = min64(rows, j->preflight.batch);
   SCRATCH(int64_t, targets, batch);
   SCRATCH(tikho_point, points, batch);
   for (int64_t first = 0; first < rows; first += batch) {
@@ -125,12 +120,13 @@ static PetscErrorCode write_results(job *j)
 {
   const request *r = j->request;
   const double start = MPI_Wtime() - j->result.seconds.expand; /* expanding the path is not writing */
-  run finished = workload_run(r, &j->workload, &j->result);
+  run finished = loaded_problem_run(r, &j->loaded, &j->result);
   finished.solver = j->solver;
+  finished.batch = j->preflight.batch;
   watch_show(&j->watch, "write", 0, NAN);
   if (r->save_path) TRY(write_path(j)); /* first, since forming its solutions may correct the result */
   j->converged = has_converged(&j->result, r->save_path);
-  TRY(record_inputs(r, &j->workload, &j->results));
+  TRY(record_inputs(r, &j->loaded, &j->results));
   j->svd.inputs = j->results.inputs;
   TRY(report_arrays(&finished, r->format, &j->results));
   TRY(report_tables(&finished, &j->results));
@@ -140,7 +136,7 @@ static PetscErrorCode write_results(job *j)
   TRY(take_costs(j, start, &finished));
 
   const bool first = is_first_process(j->comm);
-  json_auto_t *summary = first ? report_summary(&finished) : NULL;
+  json_t *summary = first ? report_summary(&finished) : NULL;
   if (first) json_object_set_new(summary, "converged", json_boolean(j->converged));
   TRY(folder_commit(&j->results, summary));
   watch_clear(&j->watch);
@@ -168,11 +164,11 @@ static PetscErrorCode revisit(job *j)
   const request *r = j->request;
   const char *unchecked = NULL;
   if (request_reads_files(r)) {
-    TRY(forecast_create(j->comm, r, &j->forecast));
+    TRY(preflight_create(j->comm, r, &j->preflight));
     watch_show(&j->watch, "read", 0, NAN);
-    TRY(workload_load(j->comm, r, &j->forecast, &j->workload));
-    TRY(record_inputs(r, &j->workload, &j->results));
-    if (!j->results.earlier_inputs) TRY(old_run_compare(&j->results, &j->workload.problem, &unchecked));
+    TRY(problem_load(j->comm, r, &j->preflight, &j->loaded));
+    TRY(record_inputs(r, &j->loaded, &j->results));
+    if (!j->results.earlier_inputs) TRY(old_run_compare(&j->results, &j->loaded, &unchecked));
     watch_clear(&j->watch);
   }
   if (r->save_svd) {
@@ -194,9 +190,10 @@ static PetscErrorCode work(job *j)
   if (r->out || !r->dry_run) TRY(claim_results(j->comm, r, &RUN_FOLDER, &j->results, &finished));
   if (finished && !r->dry_run) return revisit(j);
   if (r->save_svd) TRY(claim_svd(j));
-  TRY(forecast_create(j->comm, r, &j->forecast));
-  if (r->use_svd) TRY(saved_svd_check(j->comm, r->use_svd, &j->forecast.outline, r->weights || r->sigma));
-  if (r->dry_run) return print_plan(j);
+  double idle;
+  TRY(memory_peak(j->comm, &idle));
+  TRY(preflight_create(j->comm, r, &j->preflight));
+  if (r->dry_run) return print_plan(j, idle);
 
   TRY(load_and_sweep(j));
   return write_results(j);
@@ -213,6 +210,6 @@ PetscErrorCode command_solve(MPI_Comm comm, const request *r)
   folder_release(&j.results);
   if (is_fault(outcome)) return outcome;
   TRY(tikho_destroy(&j.solver));
-  TRY(workload_destroy(&j.workload));
+  TRY(loaded_problem_destroy(&j.loaded));
   return outcome || j.converged ? outcome : UNCONVERGED;
 }

@@ -13,9 +13,10 @@ struct raw_array {
   packing packing;
   int axes;
   int64_t shape[MAX_AXES];
-  bool fortran;    /* the first axis is the fastest */
-  bool compressed; /* going back in it is slow */
-  int64_t m, n;    /* the first axis, and all the others */
+  bool fortran;        /* the first axis is the fastest */
+  bool compressed;     /* going back in it is slow */
+  double buffer_bytes; /* that a library holds while it reads the array */
+  int64_t m, n;        /* the first axis, and all the others */
 
   /* The stored numbers at indices [first, first + count) of the first axis, in the array's own order. */
   PetscErrorCode (*read)(raw_array *a, int64_t first, int64_t count, double *values);

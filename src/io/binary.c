@@ -21,10 +21,10 @@ PetscErrorCode refuse_variable(const char *path, const char *variable)
 }
 
 /* How well a variable answers to a name without one. */
-typedef enum { NO_ARRAY, SCALAR, COORDINATE, OTHER_KIND, KIND_WANTED } merit;
+typedef enum { NO_ARRAY, SCALAR, COORDINATE, OTHER_KIND, KIND_WANTED } suitability;
 
 /* One that cannot be read competes too, if its size is known: another must not be taken in its place. */
-static merit merit_of(const input_set *set, const stored *s)
+static suitability suitability_of(const input_set *set, const stored *s)
 {
   if (s->object) return set->options.vectors ? COORDINATE : OTHER_KIND;
   const bool sparse = s->m || s->n;
@@ -38,14 +38,15 @@ static merit merit_of(const input_set *set, const stored *s)
 typedef struct {
   input_outline outline;
   element type;
-  merit merit; /* which is set after a refusal too */
-} findings;
+  suitability suitability; /* which is set after a refusal too */
+} variable_facts;
 
-static PetscErrorCode inspect(const input_set *set, const char *path, const char *variable, findings *out)
+static PetscErrorCode examine(const input_set *set, const char *path, const char *variable,
+                              variable_facts *out)
 {
-  SCOPED(stored_close) stored s = {0};
+  SCOPED(stored_close) stored s = {.budget = set->options.budget};
   const PetscErrorCode outcome = set->format->open(path, variable, &s);
-  out->type = s.values.type, out->merit = merit_of(set, &s);
+  out->type = s.values.type, out->suitability = suitability_of(set, &s);
   return outcome ? outcome : stored_outline(&s, &out->outline);
 }
 
@@ -74,23 +75,23 @@ static PetscErrorCode choose(const input_set *set, const char *path, char **name
     *variable = "Problem.A";
     return OK;
   }
-  SCOPED(free_scratch) char *rivals = NULL;
-  char flaw[400] = ""; /* of a rival that cannot be read */
+  SCOPED(free_scratch) char *tied = NULL;
+  char flaw[400] = ""; /* of a tied variable that cannot be read */
   int best = -1, ties = 0;
   for (char *rest = *names, *name; rest && *rest && (name = strsep(&rest, "\n"));) {
-    findings found;
-    const PetscErrorCode outcome = inspect(set, path, name, &found);
+    variable_facts found;
+    const PetscErrorCode outcome = examine(set, path, name, &found);
     if (outcome != TIKHO_ERR_INPUT) TRY(outcome);
-    if ((int)found.merit < best) continue;
-    if ((int)found.merit > best) {
-      best = (int)found.merit, ties = 0, *variable = name, *flaw = 0;
-      FREE(rivals);
+    if ((int)found.suitability < best) continue;
+    if ((int)found.suitability > best) {
+      best = (int)found.suitability, ties = 0, *variable = name, *flaw = 0;
+      FREE(tied);
     }
     if (outcome) snprintf(flaw, sizeof flaw, ". %s", tikho_message());
-    if (ties++ < 20) TRY(append_text(&rivals, "%s%s", rivals ? ", " : "", name));
+    if (ties++ < 20) TRY(append_text(&tied, "%s%s", tied ? ", " : "", name));
   }
   if (ties < 2 || best == NO_ARRAY) return OK; /* opening an unusable variable tells what is wrong with it */
-  return refuse("%s: holds %s%s; name one, as in %s:%s%s", path, rivals, ties > 20 ? " and more" : "", path,
+  return refuse("%s: holds %s%s; name one, as in %s:%s%s", path, tied, ties > 20 ? " and more" : "", path,
                 *variable, flaw);
 }
 
@@ -99,6 +100,7 @@ PetscErrorCode binary_open(const input_set *set, const char *path, stored *s, in
   SCOPED(free_scratch) char *names = NULL;
   const char *variable;
   TRY(choose(set, path, &names, &variable));
+  s->budget = set->options.budget;
   TRY(set->format->open(path, variable, s));
   TRY(stored_outline(s, outline));
   packing *p = &s->values.packing;
@@ -109,29 +111,22 @@ PetscErrorCode binary_open(const input_set *set, const char *path, stored *s, in
     outline_note(outline, "unpacked with scale_factor %.9g and add_offset %.9g", p->scale, p->offset);
   if (!set->format->one_reader) return OK;
   outline->streamable = false;
-  outline->load_bytes += (outline->storage == TIKHO_DENSE ? 8 : 12) * (double)outline->nonzeros;
+  outline->peak = (footprint){.each = footprint_on(outline->peak, 1)};
   return OK;
 }
 
 PetscErrorCode binary_read_shard(MPI_Comm comm, const input_set *set, const char *path,
-                                 input_outline *outline, portion *rows)
+                                 input_outline *outline, local_rows *rows)
 {
-  int process;
-  TRY_MPI(MPI_Comm_rank(comm, &process));
-  const bool alone = !rows || set->format->one_reader, reading = !alone || !process;
+  const bool alone = !rows || set->format->one_reader, reading = !alone || is_first_process(comm);
   SCOPED(stored_close) stored s = {0};
   TRY(agree(comm, reading ? binary_open(set, path, &s, outline) : OK));
   TRY_MPI(MPI_Bcast(outline, sizeof *outline, MPI_BYTE, 0, comm));
   if (!rows) return OK;
-  TRY(check_memory(comm, path, outline->load_bytes));
+  TRY(check_load(comm, set, path, outline->peak));
   return agree(comm, reading
                          ? stored_read(alone ? PETSC_COMM_SELF : comm, &s, set->options.allow_infinite, rows)
                          : OK);
-}
-
-PetscErrorCode binary_read(const input_set *set, input_outline *outline, portion *rows)
-{
-  return shards_stack(set, binary_read_shard, outline, rows, NULL);
 }
 
 static PetscErrorCode describe_type(element type, char **text)
@@ -150,16 +145,16 @@ static PetscErrorCode describe_variables(const input_set *set, char **text)
   SCOPED(free_scratch) char *names = NULL;
   SCOPED(stored_close) stored held = {0};
   if (set->format->list && !set->variable) TRY(list_held(set, path, &held, &names));
-  findings found;
+  variable_facts found;
   if (!names) {
-    TRY(inspect(set, path, set->variable, &found));
+    TRY(examine(set, path, set->variable, &found));
     TRY(append_text(text, "type       "));
     return describe_type(found.type, text);
   }
   TRY(append_text(text, "variables\n"));
   for (char *rest = names, *name; rest && *rest && (name = strsep(&rest, "\n"));) {
     TRY(append_text(text, "  %-24s ", name));
-    const PetscErrorCode outcome = inspect(set, path, name, &found);
+    const PetscErrorCode outcome = examine(set, path, name, &found);
     if (outcome == TIKHO_ERR_INPUT) {
       const char *cause = strstr(tikho_message() + strnlen(tikho_message(), strlen(path)), ": ");
       TRY(append_text(text, "%s\n", cause ? cause + 2 : tikho_message()));
@@ -170,7 +165,7 @@ static PetscErrorCode describe_variables(const input_set *set, char **text)
     TRY(append_text(text, "%" PRId64 " x %" PRId64 ", ", o->m, o->n));
     if (o->storage == TIKHO_SPARSE)
       TRY(append_text(text, "sparse, %" PRId64 " stored entries, ", o->nonzeros));
-    if (found.merit == COORDINATE) TRY(append_text(text, "a coordinate, "));
+    if (found.suitability == COORDINATE) TRY(append_text(text, "a coordinate, "));
     TRY(describe_type(found.type, text));
   }
   return OK;
@@ -178,12 +173,6 @@ static PetscErrorCode describe_variables(const input_set *set, char **text)
 
 PetscErrorCode binary_describe(const input_set *set, char **text)
 {
-  int process;
-  TRY_MPI(MPI_Comm_rank(set->comm, &process));
-  TRY(agree(set->comm, process ? OK : describe_variables(set, text)));
-  int size = (int)strlen(*text) + 1;
-  TRY_MPI(MPI_Bcast(&size, 1, MPI_INT, 0, set->comm));
-  RESIZE(*text, size);
-  TRY_MPI(MPI_Bcast(*text, size, MPI_CHAR, 0, set->comm));
-  return OK;
+  TRY(agree(set->comm, is_first_process(set->comm) ? describe_variables(set, text) : OK));
+  return broadcast_buffer(set->comm, 0, text, &(int64_t){(int64_t)strlen(*text) + 1});
 }

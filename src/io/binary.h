@@ -3,12 +3,15 @@
 
 #include "io/stored.h"
 
-PetscErrorCode binary_read(const input_set *set, input_outline *outline, portion *rows);
+/* As file_format.describe. */
 PetscErrorCode binary_describe(const input_set *set, char **text);
 
-/* The shard_reader of binary_read. */
+/* A shard_reader. */
 PetscErrorCode binary_read_shard(MPI_Comm comm, const input_set *set, const char *path,
-                                 input_outline *outline, portion *rows);
+                                 input_outline *outline, local_rows *rows);
+/* A matrix that takes over a streamable set, and reads its rows on every pass. A pass is refused if a file
+ * has changed. */
+PetscErrorCode stream_create(input_set *set, matrix **out);
 /* Opens the variable that the set names, or else the one that is meant. Not collective. */
 PetscErrorCode binary_open(const input_set *set, const char *path, stored *s, input_outline *outline);
 

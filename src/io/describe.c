@@ -1,6 +1,6 @@
 /* What `tikho info` shows of every format. */
-#include "io/doubt.h"
-#include "io/format.h"
+#include "io/ambiguity.h"
+#include "io/binary.h"
 
 static const double LARGEST_SHARE = 0x1p30; /* bytes, so that a look at a file stays fit for a login node */
 
@@ -15,11 +15,12 @@ static PetscErrorCode count_nonzeros(const input_set *set, const input_outline *
 {
   int processes;
   TRY_MPI(MPI_Comm_size(set->comm, &processes));
-  if (o->load_bytes > LARGEST_SHARE * processes)
+  const double bytes = footprint_on(o->peak, 1);
+  if (bytes > LARGEST_SHARE * processes)
     return refuse("at most %" PRId64 "; %.0f processes would count them", o->nonzeros,
-                  ceil(o->load_bytes / LARGEST_SHARE));
+                  ceil(bytes / LARGEST_SHARE));
   input_options options = set->options;
-  options.stream = options.allow_infinite = options.vouched = true;
+  options.stream = options.allow_infinite = options.rows_checked = true;
   matrix *A = NULL;
   int64_t own = 0;
   TRY(input_read(set->comm, set->name, options, &A, NULL));
@@ -44,28 +45,25 @@ static PetscErrorCode describe_matrix(const input_set *set, const input_outline 
 static PetscErrorCode describe_notes(const input_set *set, input_outline *o, char **text)
 {
   for (char *rest = o->notes; rest && *rest;) TRY(append_text(text, "note       %s\n", strsep(&rest, "\n")));
-  return doubt_check(set->name, o) ? append_text(text, "note       %s\n", tikho_message()) : OK;
+  return check_first_row(set->name, o) ? append_text(text, "note       %s\n", tikho_message()) : OK;
 }
 
-PetscErrorCode input_describe(MPI_Comm comm, const char *name, const conventions *given, char **text)
+PetscErrorCode input_describe(MPI_Comm comm, const char *name, input_options options, char **text)
 {
   SCOPED(input_set_destroy) input_set set = {0};
-  SCOPED(free_scratch) char *lines = NULL;
-  TRY(input_set_open(comm, name, (input_options){.conventions = *given}, &set));
-  TRY(append_text(&lines, "format     %s\n", set.format->summary));
+  TRY(input_set_open(comm, name, options, &set));
+  TRY(append_text(text, "format     %s\n", set.format->summary));
   if (set.count > 1)
-    TRY(append_text(&lines, "shards     %" PRId64 ", from %s to %s\n", set.count, set.paths[0],
+    TRY(append_text(text, "shards     %" PRId64 ", from %s to %s\n", set.count, set.paths[0],
                     set.paths[set.count - 1]));
   input_outline outline;
   const PetscErrorCode outcome = input_set_read(&set, &outline, NULL);
   const bool catalogue = set.format->list && !set.variable;
   if (outcome != TIKHO_ERR_INPUT || !catalogue) {
     TRY(outcome);
-    TRY(describe_matrix(&set, &outline, &lines));
+    TRY(describe_matrix(&set, &outline, text));
   }
-  if (set.format->describe) TRY(set.format->describe(&set, &lines));
-  if (!outcome) TRY(describe_notes(&set, &outline, &lines));
-  *text = lines;
-  lines = NULL;
-  return OK;
+  if (set.format->open) TRY(binary_describe(&set, text));
+  if (set.format->describe) TRY(set.format->describe(&set, text));
+  return outcome ? OK : describe_notes(&set, &outline, text);
 }

@@ -19,11 +19,6 @@ PetscErrorCode entries_check_size(const char *place, int64_t m, int64_t n)
                 place, m, n, SPARSE_MAX_COLUMNS);
 }
 
-double entries_bytes(int64_t m, int64_t count)
-{
-  return (double)count * (sizeof(entry) + sizeof(int32_t) + sizeof(double)) + (double)m * sizeof(int64_t);
-}
-
 static void router_destroy(router *r)
 {
   free_scratch(&r->owners);
@@ -170,12 +165,13 @@ static PetscErrorCode deliver(router *r, const entry *entries, int64_t count, in
   return deliver_mixed(r, entries + r->run_end, count - r->run_end, next, rows);
 }
 
-PetscErrorCode entries_to_sparse(MPI_Comm comm, int64_t m, const entry *entries, int64_t count, portion *out)
+PetscErrorCode entries_to_sparse(MPI_Comm comm, int64_t m, const entry *entries, int64_t count,
+                                 local_rows *out)
 {
   SCOPED(router_destroy) router r = {0};
   TRY(router_create(comm, m, entries, count, &r));
   find_run(&r, entries, count);
-  TRY(portion_create_sparse(r.count, 0, out));
+  TRY(sparse_rows_create(r.count, 0, &out->sparse));
   /* offsets[i + 1] is first the length of row i, then its start, and once the row is filled, its end. */
   int64_t *next = out->sparse.offsets + 1, total = 0;
   TRY(deliver(&r, entries, count, next, NULL));
@@ -190,11 +186,11 @@ PetscErrorCode entries_to_sparse(MPI_Comm comm, int64_t m, const entry *entries,
 }
 
 PetscErrorCode entries_to_dense(MPI_Comm comm, int64_t m, int64_t n, entry_source next, void *context,
-                                portion *out)
+                                local_rows *out)
 {
   SCOPED(router_destroy) router r = {0};
   TRY(router_create(comm, m, NULL, 0, &r));
-  TRY(portion_create_dense(r.count, n, out));
+  TRY(local_rows_create_dense(r.count, n, out));
   memset(out->dense, 0, (size_t)(r.count * n) * sizeof *out->dense);
   for (int arrivals = 0; arrivals >= 0;) {
     TRY(exchange(&r, next(context, r.batch), &arrivals));

@@ -11,11 +11,9 @@ typedef struct {
 /* Refuses sizes that an entry cannot index. Not collective. */
 PetscErrorCode entries_check_size(const char *place, int64_t m, int64_t n);
 
-/* The peak of entries_to_sparse, with its input, over all processes. */
-double entries_bytes(int64_t m, int64_t count);
-
 /* Rows with about equal numbers of entries on each process. */
-PetscErrorCode entries_to_sparse(MPI_Comm comm, int64_t m, const entry *entries, int64_t count, portion *out);
+PetscErrorCode entries_to_sparse(MPI_Comm comm, int64_t m, const entry *entries, int64_t count,
+                                 local_rows *out);
 
 /* Fills a batch with up to ENTRY_BATCH further entries, and gives their number; 0 at the end. */
 enum { ENTRY_BATCH = 1 << 15 };
@@ -23,4 +21,4 @@ typedef int (*entry_source)(void *context, entry *batch);
 
 /* About equal numbers of rows on each process. No position may come twice, and the others are zero. */
 PetscErrorCode entries_to_dense(MPI_Comm comm, int64_t m, int64_t n, entry_source next, void *context,
-                                portion *out);
+                                local_rows *out);

@@ -1,7 +1,8 @@
 /* What a file format provides, and the set of files that it is asked to read. */
 #pragma once
 
-#include "io/portion.h"
+#include "io/input.h"
+#include "io/local_rows.h"
 
 #include <inttypes.h>
 
@@ -25,35 +26,36 @@ typedef struct {
   bool plain, text;
 } file_start;
 
+/* A file of this folder defines NAME_format, and input.c lists it. */
 struct file_format {
   const char *name, *summary;
   bool (*recognise)(const file_start *start);
-  /* Gives the outline, and this process's rows unless `rows` is NULL. NULL if `library` was not built in. */
-  PetscErrorCode (*read)(const input_set *set, input_outline *outline, portion *rows);
-  const char *library;
-  /* Appends what `tikho info` shows beyond the outline. */
+  const char *library; /* an optional one. Without it, the functions below are NULL */
+
+  /* A text format gives the outline, and this process's rows unless `rows` is NULL. */
+  PetscErrorCode (*read)(const input_set *set, input_outline *outline, local_rows *rows);
+  /* If it can hold targets: fills in all of a dataset but its matrices, and gives their rows. */
+  PetscErrorCode (*read_dataset)(const input_set *set, dataset *d, local_rows *A, local_rows *B);
+  /* Appends what `tikho info` shows beyond the outline; or is NULL. */
   PetscErrorCode (*describe)(const input_set *set, char **text);
 
-  /* Binary formats share binary_read, and provide these instead, which are not collective. `list` gives
-   * the names of the variables, a line each, and is NULL where a file holds only one. */
-  PetscErrorCode (*list)(const char *path, char **names);
+  /* A binary format provides these instead, which are not collective. `list` gives the names of the
+   * variables, a line each, and is NULL where a file holds only one. */
   PetscErrorCode (*open)(const char *path, const char *variable, stored *out);
+  PetscErrorCode (*list)(const char *path, char **names);
   /* Keeps the file open until `out` is closed, where that speeds up the opening of its variables; or NULL. */
   PetscErrorCode (*hold)(const char *path, stored *out);
-  bool one_reader;
+  bool one_reader; /* one process must read all of a variable */
   bool sequential; /* it can be read from front to back, and so from a compressed file */
 };
 
-extern const file_format mtx_format, npy_format, npz_format, petsc_format, hdf5_format, netcdf_format,
-    matlab_format, svmlight_format, table_format;
-
 PetscErrorCode input_set_open(MPI_Comm comm, const char *name, input_options options, input_set *out);
-/* Not collective. */
-PetscErrorCode input_set_copy(const input_set *set, input_set *out);
 void input_set_destroy(input_set *set);
 /* As file_format.read, and refuses an empty matrix. */
-PetscErrorCode input_set_read(const input_set *set, input_outline *outline, portion *rows);
+PetscErrorCode input_set_read(const input_set *set, input_outline *outline, local_rows *rows);
 
+/* The outline of a matrix that takes no more memory to load than to keep. Not collective. */
+input_outline outline_of_matrix(int64_t m, int64_t n, tikho_storage storage, int64_t nonzeros);
 /* Adds a line to the notes, if it fits. Not collective. */
 void outline_note(input_outline *outline, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
@@ -71,12 +73,12 @@ typedef struct {
   double rows, stamp;
 } shard_record;
 typedef PetscErrorCode (*shard_reader)(MPI_Comm group, const input_set *set, const char *path,
-                                       input_outline *outline, portion *rows);
-PetscErrorCode shards_stack(const input_set *set, shard_reader read, input_outline *outline, portion *rows,
-                            shard_record *records);
+                                       input_outline *outline, local_rows *rows);
+PetscErrorCode shards_concatenate(const input_set *set, shard_reader read, input_outline *outline,
+                                  local_rows *rows, shard_record *records);
 
-/* Refuses an outline without rows or columns. Not collective. */
-PetscErrorCode check_not_empty(const input_set *set, const input_outline *outline);
+/* Refuses the named file if the processes of comm cannot load it within the set's budget. Not collective. */
+PetscErrorCode check_load(MPI_Comm comm, const input_set *set, const char *name, footprint peak);
 
 /* Not collective. */
 PetscErrorCode file_size(const char *path, int64_t *size);

@@ -167,8 +167,6 @@ const file_format hdf5_format = {.name = "hdf5",
                                  .recognise = hdf5_has_signature,
                                  .library = "the HDF5 library",
 #ifdef TIKHO_HAVE_HDF5
-                                 .read = binary_read,
-                                 .describe = binary_describe,
                                  .list = list,
                                  .open = open_variable
 #endif

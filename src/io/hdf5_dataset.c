@@ -105,6 +105,10 @@ PetscErrorCode hdf5_open_dataset(hid_t parent, const char *name, bool matlab, st
   a->fortran = matlab;
   a->compressed = H5Pget_nfilters(creation) > 0;
   TRY(array_measure(a));
+  double chunk_values = 1;
+  for (int k = a->compressed ? H5Pget_chunk(creation, H5S_MAX_RANK, extent) : 0; k > 0; k--)
+    chunk_values *= (double)extent[k - 1];
+  a->buffer_bytes = a->compressed ? hdf5_buffer_bytes(a, chunk_values) : 0;
   TRY(hdf5_find_sources(set, s));
   return packing_read(attribute_of_array, a, a->place, a->type, is_prefilled(set, creation), &a->packing);
 }

@@ -6,6 +6,13 @@
 /* The bytes and slots of a cache that keeps a row of compressed chunks between panels. */
 enum { CHUNK_CACHE = 1 << 25, CHUNK_SLOTS = 10007 };
 
+/* The buffer_bytes of a compressed array: that cache, and a chunk of so many values before and after its
+ * filter. */
+static inline double hdf5_buffer_bytes(const raw_array *a, double chunk_values)
+{
+  return fmin(CHUNK_CACHE, (double)(a->m * a->n * a->type.size)) + 2 * chunk_values * a->type.size;
+}
+
 /* Whether the file holds HDF5's signature, which a user block moves to 512, 1024, 2048, ... bytes. */
 bool hdf5_has_signature(const file_start *start);
 

@@ -3,17 +3,19 @@
  * A name is a path, PATH:VARIABLE, or a glob of row shards in natural order. */
 #pragma once
 
+#include "io/budget.h"
 #include "io/conventions.h"
+#include "io/levels.h"
 #include "matrix/matrix.h"
 
-/* Whether the first row that was read as data may be none. Any table raises a slight doubt, unless the user
- * has spoken for it. */
-typedef enum { DOUBT_NONE, DOUBT_SLIGHT, DOUBT_FAIR, DOUBT_STRONG } doubt_level;
+/* How likely it is that the first row that was read as data is a header or a count. It is at least slight in
+ * any table, unless --header or --no-header names the file. */
+typedef enum { AMBIGUITY_NONE, AMBIGUITY_SLIGHT, AMBIGUITY_FAIR, AMBIGUITY_STRONG } ambiguity;
 typedef struct {
-  doubt_level level;
+  ambiguity level;
   enum { CAUSE_NONE, CAUSE_NUMBERING, CAUSE_NAMES, CAUSE_COUNT } cause;
   int64_t line; /* 0 if a header stands above the row, so that --header has nothing to leave out */
-} row_doubt;
+} row_ambiguity;
 
 /* What the header tells, or a counting pass over text. */
 typedef struct {
@@ -24,50 +26,31 @@ typedef struct {
   bool streamable;       /* rows can be read again on each pass */
   bool labelled;         /* the file carries its own targets (svmlight) */
   bool table;            /* text with a row of column names */
-  double load_bytes;     /* the peak while loading, over all processes */
-  int64_t fields;        /* of a table's rows, which even a probe of headers tells */
+  footprint kept, peak;  /* the memory after loading, and during it; see input_peak */
+  int64_t shards;        /* that are loaded apart and then concatenated; or 0 */
+  int64_t fields;        /* of a table's rows, which its first lines tell */
   bool triplets;         /* a table that looks like `i j value` */
-  row_doubt doubt;
+  row_ambiguity first_row;
   double stamp;    /* files_stamp of a binary file */
   char notes[512]; /* lines on what the reader chose or did */
 } input_outline;
 
-typedef struct {
-  bool stream;         /* leave a streamable matrix on disk */
-  bool allow_infinite; /* for bounds */
-  bool vectors;        /* a right-hand side or the like: of a file with a matrix and vectors, take these */
-  bool headers_only; /* a probe makes no counting pass, and leaves 0 for the sizes that only one could tell */
-  bool vouched; /* the caller checks the rows against another file, so a first row in doubt is not refused */
-  conventions conventions;
-} input_options;
+/* The most memory that loading takes on the busiest of so many processes. Not collective. */
+footprint input_peak(const input_outline *o, int processes);
 
-PetscErrorCode input_probe(MPI_Comm comm, const char *name, input_options options, input_outline *out);
-/* The outline may be NULL. */
-PetscErrorCode input_read(MPI_Comm comm, const char *name, input_options options, matrix **A,
-                          input_outline *outline);
-/* What `tikho info` shows, as lines of text on every process. The caller frees them. */
-PetscErrorCode input_describe(MPI_Comm comm, const char *name, const conventions *given, char **text);
-
-/* Lists are comma-separated names and globs, or NULL. */
+/* A column of a table that goes into A. A categorical one gives A a column for each level but the first. */
 typedef struct {
-  const char *targets, *features, *drop, *categorical;
-  bool drop_missing;
-  conventions conventions;
-} table_options;
-
-/* A column of the design: a numeric column of the table, or the indicator of one level of a categorical. */
-typedef struct {
-  char *name;     /* for people: "age", "League=N" */
-  char *column;   /* the table's */
-  char *level;    /* NULL when numeric */
-  char *baseline; /* the level of that column which has no indicator */
+  char *column;
+  level_set *levels; /* NULL when it is numeric */
 } feature;
 
-/* Names and notes are the same on every process. */
+/* A table or an svmlight file, as features and targets. Names and notes are the same on every process. */
 typedef struct {
-  matrix *A, *B;     /* B is NULL when a table to predict holds no targets */
-  feature *features; /* for each column of A; NULL for svmlight */
+  input_outline outline; /* of A, but its memory is that of the whole dataset */
+  matrix *A, *B;         /* B is NULL when a table to predict holds no targets */
   int64_t feature_count, target_count;
+  feature *features;   /* NULL for svmlight */
+  char **column_names; /* for each column of A, such as "age" or "League=N"; NULL for svmlight */
   char **target_names;
   int64_t file_rows; /* before any were dropped */
   block kept_rows;   /* for each row of A, its number from 0 among those; empty when none was dropped */
@@ -76,15 +59,36 @@ typedef struct {
   char *notes;       /* lines for the summary: columns left out and why, rows dropped */
 } dataset;
 
-/* A table, or an svmlight file, as features and targets. */
-PetscErrorCode dataset_probe(MPI_Comm comm, const char *name, const table_options *options,
-                             input_outline *out, int64_t *targets);
-PetscErrorCode dataset_read(MPI_Comm comm, const char *name, const table_options *options, dataset *out);
-/* New rows in the columns of an earlier dataset, of which only the names, counts and index base are read.
- * The lists of the options are not used. */
-PetscErrorCode dataset_read_like(MPI_Comm comm, const char *name, const dataset *like,
-                                 const table_options *options, dataset *out);
-/* The same, but a row whose target alone is missing is kept, with NaN in B. */
-PetscErrorCode dataset_read_to_predict(MPI_Comm comm, const char *name, const dataset *like,
-                                       const table_options *options, dataset *out);
+/* Lists are comma-separated names and globs, or NULL. */
+typedef struct {
+  const char *targets, *features, *drop, *categorical;
+  bool drop_missing;
+  const dataset *like; /* an earlier dataset whose columns are wanted, in place of the lists; or NULL */
+  bool to_predict;     /* a row whose target alone is missing is kept, with NaN in B */
+  bool sizes_only;     /* count the rows and find the levels, but make no matrices */
+} dataset_options;
+
+typedef struct {
+  bool stream;         /* leave a streamable matrix on disk */
+  bool allow_infinite; /* for bounds */
+  bool vectors;        /* a right-hand side or the like: of a file with a matrix and vectors, take these */
+  bool headers_only; /* make no counting pass over text, and leave 0 for the sizes that only one could tell */
+  bool rows_checked; /* the caller checks the rows against another file, so an ambiguous first row may pass */
+  conventions conventions;
+  dataset_options dataset;
+  load_budget budget;
+  /* May refuse the sizes, which it is shown before the matrix is made; or is NULL. */
+  PetscErrorCode (*accept)(void *context, const input_outline *outline);
+  void *context;
+} input_options;
+
+/* The outline alone. */
+PetscErrorCode input_measure(MPI_Comm comm, const char *name, input_options options, input_outline *out);
+/* The outline may be NULL. */
+PetscErrorCode input_read(MPI_Comm comm, const char *name, input_options options, matrix **A,
+                          input_outline *outline);
+/* Appends the lines that `tikho info` shows to *text, on every process. */
+PetscErrorCode input_describe(MPI_Comm comm, const char *name, input_options options, char **text);
+
+PetscErrorCode dataset_read(MPI_Comm comm, const char *name, input_options options, dataset *out);
 PetscErrorCode dataset_destroy(dataset *d);

@@ -173,9 +173,26 @@ static PetscErrorCode view_variable(const matvar_t *v, stored *s)
   const size_t count = sparse->nir < sparse->ndata ? sparse->nir : sparse->ndata;
   s->arrangement = STORED_COLUMNS, s->m = (int64_t)v->dims[0], s->n = (int64_t)v->dims[1];
   s->major = s->minor = *values;
+  s->major.buffer_bytes = s->minor.buffer_bytes = 0;
   TRY(view_vector(sparse->jc, sparse->njc, index, &s->major));
   TRY(view_vector(sparse->ir, count, index, &s->minor));
   return view_vector(sparse->data, count, values->type, values);
+}
+
+/* Reads `whole`, which is v or the struct that holds it. Until then, matio keeps the number of a sparse
+ * matrix's entries in its nbytes. */
+static PetscErrorCode read_values(mat_t *file, matvar_t *whole, const matvar_t *v, stored *s)
+{
+  const double bytes =
+      (double)Mat_VarGetSize(whole) + (v->class_type == MAT_C_SPARSE ? 12 * (double)v->nbytes : 0);
+  if (bytes > budget_room(s->budget) && v->rank > 1) { /* it still competes with the other variables */
+    s->m = (int64_t)v->dims[0];
+    s->n = (int64_t)v->dims[1];
+  }
+  TRY(budget_check(s->budget, s->values.place, (footprint){.each = bytes}, 1));
+  complained = Mat_VarReadDataAll(file, whole) || complained;
+  s->values.buffer_bytes = (double)Mat_VarGetSize(whole);
+  return OK;
 }
 
 static PetscErrorCode open_variable(const char *path, const char *variable, stored *out)
@@ -195,7 +212,8 @@ static PetscErrorCode open_variable(const char *path, const char *variable, stor
   out->object = v ? is_object(v) : !strcmp(variable, UNNAMED_OBJECT);
   if (out->object) return refuse("%s: %s", place, MATLAB_OBJECT_ADVICE);
   if (!v && !complained) return refuse_absent(path, variable);
-  if (v && !Mat_VarReadDataAll(file, whole) && !complained) return view_variable(v, out);
+  if (v) TRY(read_values(file, whole, v, out));
+  if (v && !complained) return view_variable(v, out);
   if (whole && holds_object(whole))
     return refuse("%s: another field of its struct %s", place, MATLAB_OBJECT_ADVICE);
   return refuse("%s: is truncated or damaged", place);
@@ -207,8 +225,6 @@ const file_format matlab_format = {.name = "matlab",
                                    .recognise = recognise,
                                    .library = "the matio library",
 #ifdef TIKHO_HAVE_MATIO
-                                   .read = binary_read,
-                                   .describe = binary_describe,
                                    .list = list,
                                    .open = open_variable,
                                    .one_reader = true

@@ -93,9 +93,9 @@ static PetscErrorCode parse_header(const text_head *head, const char **at, heade
   return parse_sizes(*at, h);
 }
 
-static PetscErrorCode read_header(const char *path, text_head *head, header *h)
+static PetscErrorCode read_header(const input_set *set, const char *path, text_head *head, header *h)
 {
-  TRY(text_head_read(path, head));
+  TRY(text_head_read(path, set->options.budget, head));
   const int64_t size = head->file_size;
   const char *at = head->begin;
   const PetscErrorCode outcome = parse_header(head, &at, h);
@@ -190,8 +190,10 @@ static PetscErrorCode parse_lines(text_scan *scan, const char *at, const char *e
     }
     TRY(take_entry(scan, &at, end));
     if (*at != '\n') return refuse_at(scan, at, "'%.*s' follows a complete entry", WORD(at));
-    at++, c->lines++;
+    at++;
+    c->lines++;
   }
+  scan->value_bytes = (double)c->count * (c->h.coordinate ? sizeof(entry) : sizeof(double));
   return OK;
 }
 
@@ -216,24 +218,21 @@ static int place_values(void *context, entry *batch)
 }
 
 static PetscErrorCode read_file(MPI_Comm comm, const input_set *set, const char *path, input_outline *outline,
-                                portion *rows)
+                                local_rows *rows)
 {
   SCOPED(text_head_destroy) text_head head = {0};
   SCOPED(contents_destroy)
   contents c = {.allow_infinite = set->options.allow_infinite, .missing = set->options.conventions.missing};
   const header *h = &c.h;
-  TRY(agree(comm, read_header(path, &head, &c.h)));
+  TRY(agree(comm, read_header(set, path, &head, &c.h)));
   const int64_t count = h->coordinate ? h->lines * (h->mirror ? 2 : 1) : h->m * h->n;
-  *outline = (input_outline){.m = h->m,
-                             .n = h->n,
-                             .nonzeros = count,
-                             .storage = h->coordinate ? TIKHO_SPARSE : TIKHO_DENSE,
-                             .load_bytes = h->coordinate ? entries_bytes(h->m, count)
-                                                         : 8.0 * (double)(count + h->lines)};
+  *outline = outline_of_matrix(h->m, h->n, h->coordinate ? TIKHO_SPARSE : TIKHO_DENSE, count);
+  outline->peak.split += h->coordinate ? sizeof(entry) * (double)count : sizeof(double) * (double)h->lines;
   if (!rows) return OK;
 
-  TRY(check_memory(comm, h->place, outline->load_bytes));
-  TRY(text_run(comm, path, &head, h->body, &(text_scan){.parse = parse_lines, .context = &c}));
+  TRY(check_load(comm, set, h->place, outline->peak));
+  text_scan scan = {.parse = parse_lines, .context = &c, .budget = set->options.budget};
+  TRY(text_run(comm, path, &head, h->body, &scan));
   int64_t before, lines;
   TRY(sum_counts(comm, c.lines, &before, &lines));
   if (lines != h->lines)
@@ -244,16 +243,16 @@ static PetscErrorCode read_file(MPI_Comm comm, const input_set *set, const char 
   return entries_to_dense(comm, h->m, h->n, place_values, &c, rows);
 }
 
-static PetscErrorCode read_set(const input_set *set, input_outline *outline, portion *rows)
+static PetscErrorCode read_set(const input_set *set, input_outline *outline, local_rows *rows)
 {
-  return shards_stack(set, read_file, outline, rows, NULL);
+  return shards_concatenate(set, read_file, outline, rows, NULL);
 }
 
 static PetscErrorCode describe(const input_set *set, char **text)
 {
   SCOPED(text_head_destroy) text_head head = {0};
   header h = {0};
-  TRY(agree(set->comm, read_header(set->paths[0], &head, &h)));
+  TRY(agree(set->comm, read_header(set, set->paths[0], &head, &h)));
   static const char *const symmetries[] = {", skew-symmetric", "", ", symmetric"};
   TRY(append_text(text, "type       %s%s\n",
                   h.pattern   ? "pattern"

@@ -99,14 +99,13 @@ static PetscErrorCode read_slab(raw_array *a, int64_t first, int64_t count, doub
   const variable *v = a->context;
   size_t start[MAX_AXES] = {(size_t)first}, extent[MAX_AXES] = {(size_t)count};
   for (int k = 1; k < a->axes; k++) extent[k] = (size_t)a->shape[k];
-  const bool native = a->type.kind == 'f' && a->type.size == sizeof(double);
-  SCOPED(free_scratch) char *bytes = NULL;
-  if (!native) RESIZE(bytes, count * a->n * a->type.size);
-  const int status = nc_get_vara(v->group, v->id, start, extent, native ? (void *)values : bytes);
+  /* The stored numbers go to the end of `values`, and are widened from there in place. */
+  void *bytes = (char *)(values + count * a->n) - count * a->n * a->type.size;
+  const int status = nc_get_vara(v->group, v->id, start, extent, bytes);
   if (status)
     return refuse("%s: netCDF cannot read it: it is damaged, or needs a filter that is not installed (%s)",
                   a->place, nc_strerror(status));
-  if (!native) element_convert(a->type, bytes, count * a->n, values);
+  element_convert(a->type, bytes, count * a->n, values);
   return OK;
 }
 
@@ -224,7 +223,14 @@ static PetscErrorCode open_variable(const char *path, const char *wanted, stored
   TRY(check_length(path, v, a));
   unsigned filter = 0;
   a->compressed = !nc_inq_var_filter(v->group, v->id, &filter, NULL, NULL) && filter;
-  if (a->compressed) nc_set_var_chunk_cache(v->group, v->id, CHUNK_CACHE, CHUNK_SLOTS, 1);
+  if (a->compressed) {
+    size_t chunk[MAX_AXES] = {0};
+    double chunk_values = 1;
+    nc_inq_var_chunking(v->group, v->id, NULL, chunk);
+    for (int k = 0; k < a->axes; k++) chunk_values *= (double)chunk[k];
+    a->buffer_bytes = hdf5_buffer_bytes(a, chunk_values);
+    nc_set_var_chunk_cache(v->group, v->id, CHUNK_CACHE, CHUNK_SLOTS, 1);
+  }
   nc_inq_var_fill(v->group, v->id, &not_filled, NULL);
   return packing_read(read_attribute, v, a->place, a->type, !not_filled, &a->packing);
 }
@@ -260,8 +266,6 @@ const file_format netcdf_format = {.name = "netcdf",
                                    .recognise = recognise,
                                    .library = "the netCDF library",
 #ifdef TIKHO_HAVE_NETCDF
-                                   .read = binary_read,
-                                   .describe = binary_describe,
                                    .list = list,
                                    .hold = hold,
                                    .open = open_variable

@@ -89,10 +89,5 @@ static PetscErrorCode open_array(const char *path, const char *variable, stored 
   return npy_open(a, size);
 }
 
-const file_format npy_format = {.name = "npy",
-                                .summary = "NumPy array",
-                                .recognise = recognise,
-                                .read = binary_read,
-                                .describe = binary_describe,
-                                .open = open_array,
-                                .sequential = true};
+const file_format npy_format = {
+    .name = "npy", .summary = "NumPy array", .recognise = recognise, .open = open_array, .sequential = true};

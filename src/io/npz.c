@@ -208,7 +208,5 @@ static PetscErrorCode list(const char *path, char **names)
 const file_format npz_format = {.name = "npz",
                                 .summary = "NumPy archive, or SciPy sparse matrix",
                                 .recognise = recognise,
-                                .read = binary_read,
-                                .describe = binary_describe,
                                 .list = list,
                                 .open = open_variable};

@@ -12,20 +12,27 @@ enum { PANEL = 1 << 16 };
 typedef struct {
   const tikho_array *array;
   bool flat; /* one column, to be written with one axis */
-  const char *const *names;
+  char *const *names;
   int64_t column; /* the one being printed */
-} request;
+} array_output;
 
-void output_number(FILE *file, double value)
+static void print_number(FILE *file, double value, const char *after)
 {
-  char text[NUMBER_WIDTH];
-  fwrite(text, 1, (size_t)(number_print(text, value) - text), file);
+  char text[NUMBER_WIDTH + 2];
+  fwrite(text, 1, (size_t)(stpcpy(number_print(text, value), after) - text), file);
 }
 
-static void print_number(FILE *file, double value, char after)
+void output_csv_number(FILE *file, double value)
 {
-  output_number(file, value);
-  fputc(after, file);
+  fputc(',', file);
+  if (!isnan(value)) print_number(file, value, "");
+}
+
+void output_csv_point(FILE *file, tikho_point point)
+{
+  output_csv_number(file, point.alpha);
+  output_csv_number(file, point.rank == TIKHO_UNSET ? NAN : (double)point.rank);
+  output_csv_number(file, point.steps == TIKHO_UNSET ? NAN : (double)point.steps);
 }
 
 static void put_doubles(writer *w, int64_t first, const double *values, int64_t count)
@@ -50,7 +57,7 @@ static void npy_header(writer *w, int64_t rows, int64_t columns, bool flat)
   writer_header(w, header, sizeof header);
 }
 
-static PetscErrorCode write_npy(writer *w, request r)
+static PetscErrorCode write_npy(writer *w, array_output r)
 {
   npy_header(w, r.array->rows, r.array->columns, r.flat);
   put_rows(w, r.array);
@@ -74,7 +81,7 @@ void output_csv_text(FILE *file, const char *text)
 
 static PetscErrorCode print_csv(const void *context, FILE *file)
 {
-  const request *r = context;
+  const array_output *r = context;
   const tikho_array *a = r->array;
   for (int64_t j = 0; r->names && j < a->columns; j++) {
     output_csv_text(file, r->names[j]);
@@ -82,11 +89,11 @@ static PetscErrorCode print_csv(const void *context, FILE *file)
   }
   for (int64_t i = 0; i < a->count; i++)
     for (int64_t j = 0; j < a->columns; j++)
-      print_number(file, a->values[i * a->columns + j], j + 1 < a->columns ? ',' : '\n');
+      print_number(file, a->values[i * a->columns + j], j + 1 < a->columns ? "," : "\n");
   return OK;
 }
 
-static PetscErrorCode write_csv(writer *w, request r)
+static PetscErrorCode write_csv(writer *w, array_output r)
 {
   if (w->process) r.names = NULL;
   return writer_text(w, print_csv, &r);
@@ -94,13 +101,13 @@ static PetscErrorCode write_csv(writer *w, request r)
 
 static PetscErrorCode print_column(const void *context, FILE *file)
 {
-  const request *r = context;
+  const array_output *r = context;
   for (int64_t i = 0; i < r->array->count; i++)
-    print_number(file, r->array->values[i * r->array->columns + r->column], '\n');
+    print_number(file, r->array->values[i * r->array->columns + r->column], "\n");
   return OK;
 }
 
-static PetscErrorCode write_mtx(writer *w, request r)
+static PetscErrorCode write_mtx(writer *w, array_output r)
 {
   char header[100];
   writer_header(w, header,
@@ -112,7 +119,7 @@ static PetscErrorCode write_mtx(writer *w, request r)
 }
 
 /* A Vec or a dense Mat, with the integers of the PETSc that we were built on, where they are wide enough. */
-static PetscErrorCode write_petsc(writer *w, request r)
+static PetscErrorCode write_petsc(writer *w, array_output r)
 {
   const tikho_array *a = r.array;
   const int64_t words[] = {r.flat ? VEC_FILE_CLASSID : MAT_FILE_CLASSID, a->rows, a->columns,
@@ -134,7 +141,7 @@ static PetscErrorCode write_petsc(writer *w, request r)
 
 #ifdef TIKHO_HAVE_HDF5
 /* One dataset, named as the file is. */
-static PetscErrorCode write_hdf5(writer *w, request r)
+static PetscErrorCode write_hdf5(writer *w, array_output r)
 {
   const char *slash = strrchr(w->path, '/'), *stem = slash ? slash + 1 : w->path;
   stem += strspn(stem, ".");
@@ -150,31 +157,36 @@ static PetscErrorCode write_hdf5(writer *w, request r)
 #define write_hdf5 NULL
 #endif
 
-static const struct {
-  output_format format;
-  PetscErrorCode (*write)(writer *w, request r);
-} formats[] = {{{"npy", "npy"}, write_npy},
-               {{"mtx", "mtx"}, write_mtx},
-               {{"csv", "csv"}, write_csv},
-               {{"petsc", "petsc"}, write_petsc},
-               {{"hdf5", "h5"}, write_hdf5}};
+typedef struct {
+  const char *name, *extension;
+  PetscErrorCode (*write)(writer *w, array_output r);
+} output_format;
 
-static int find_format(const char *word)
+static const output_format formats[] = {{"npy", "npy", write_npy},
+                                        {"mtx", "mtx", write_mtx},
+                                        {"csv", "csv", write_csv},
+                                        {"petsc", "petsc", write_petsc},
+                                        {"hdf5", "h5", write_hdf5}};
+
+static PetscErrorCode find_format(const char *name, const char *path, const output_format **out)
 {
-  for (int k = 0; k < LENGTH(formats); k++)
-    if (!strcasecmp(word, formats[k].format.name) || !strcasecmp(word, formats[k].format.extension)) return k;
-  return -1;
+  const char *dot = name ? NULL : strrchr(path, '.'), *word = name  ? name + (*name == '.')
+                                                              : dot ? dot + 1
+                                                                    : "";
+  for (*out = formats; *out < formats + LENGTH(formats); ++*out)
+    if (!strcasecmp(word, (*out)->name) || !strcasecmp(word, (*out)->extension))
+      return (*out)->write
+                 ? OK
+                 : refuse("writing HDF5 needs the HDF5 library, and this tikho was built without it");
+  if (name) return refuse("'%s' is not an output format: use npy, mtx, csv, petsc or hdf5", name);
+  return refuse("%s: end the name in .npy, .mtx, .csv, .petsc or .h5 to tell its format", path);
 }
 
-PetscErrorCode output_find(const char *name, const char *path, output_format *out)
+PetscErrorCode output_extension(const char *name, const char *path, const char **extension)
 {
-  const char *dot = name ? NULL : strrchr(path, '.');
-  const int k = find_format(name ? name + (*name == '.') : dot ? dot + 1 : "");
-  if (k < 0 && name) return refuse("'%s' is not an output format: use npy, mtx, csv, petsc or hdf5", name);
-  if (k < 0) return refuse("%s: end the name in .npy, .mtx, .csv, .petsc or .h5 to tell its format", path);
-  if (!formats[k].write)
-    return refuse("writing HDF5 needs the HDF5 library, and this tikho was built without it");
-  *out = formats[k].format;
+  const output_format *format;
+  TRY(find_format(name, path, &format));
+  *extension = format->extension;
   return OK;
 }
 
@@ -186,14 +198,14 @@ static PetscErrorCode finish(writer *w, PetscErrorCode outcome)
   return outcome;
 }
 
-PetscErrorCode output_array(MPI_Comm comm, const char *path, output_format format, const tikho_array *array,
-                            bool flat, const char *const *names)
+PetscErrorCode output_array(MPI_Comm comm, const char *path, const char *format, const tikho_array *array,
+                            bool flat, char *const *names)
 {
-  const int k = find_format(format.name);
-  ENSURE(k >= 0 && formats[k].write, "the format does not come from output_find");
+  const output_format *found;
+  TRY(find_format(format, path, &found));
   writer w;
   TRY(writer_open(comm, path, true, &w));
-  return finish(&w, formats[k].write(&w, (request){array, flat && array->columns == 1, names, 0}));
+  return finish(&w, found->write(&w, (array_output){array, flat && array->columns == 1, names, 0}));
 }
 
 PetscErrorCode output_npy_rows(MPI_Comm comm, const char *path, int64_t rows, int64_t first,
@@ -234,7 +246,7 @@ static void print_row(void *context, int64_t row, int64_t count, const int64_t *
   const entry_printer *p = context;
   for (int64_t k = 0; k < count; k++) {
     fprintf(p->file, "%" PRId64 " %" PRId64 " ", p->first_row + row + 1, (columns ? columns[k] : k) + 1);
-    print_number(p->file, values[k], '\n');
+    print_number(p->file, values[k], "\n");
   }
 }
 

@@ -3,17 +3,14 @@
 
 #include "matrix/matrix.h"
 
-typedef struct {
-  const char *name, *extension; /* "npy", "mtx", "csv", "petsc", "hdf5" */
-} output_format;
+/* The extension for a format, which is named as in --format or by that extension. A NULL name goes by the
+ * path's. Refuses a format that is unknown or was not built in. Not collective. */
+PetscErrorCode output_extension(const char *name, const char *path, const char **extension);
 
-/* Refuses a format that is unknown or was not built in. A NULL name goes by the path's extension. */
-PetscErrorCode output_find(const char *name, const char *path, output_format *out);
-
-/* With `flat`, a single column is written with one axis where the format has the notion. `names` head the
- * columns of a CSV file, and may be NULL. */
-PetscErrorCode output_array(MPI_Comm comm, const char *path, output_format format, const tikho_array *array,
-                            bool flat, const char *const *names);
+/* The format is named as above. With `flat`, a single column is written with one axis where
+ * the format has the notion. `names` head the columns of a CSV file, and may be NULL. */
+PetscErrorCode output_array(MPI_Comm comm, const char *path, const char *format, const tikho_array *array,
+                            bool flat, char *const *names);
 
 /* Rows [first, first + array->columns) of a rows x array->rows .npy file become the array's columns.
  * The call with first = 0 creates the file. */
@@ -24,11 +21,13 @@ PetscErrorCode output_npy_rows(MPI_Comm comm, const char *path, int64_t rows, in
  * operator. */
 PetscErrorCode output_matrix(const char *stem, const matrix *A);
 
-/* A number with 17 significant digits. Not collective. */
-void output_number(FILE *file, double value);
+/* A comma, and a number with 17 significant digits, or nothing for NaN. Not collective. */
+void output_csv_number(FILE *file, double value);
+/* The same for alpha, the rank and the steps. */
+void output_csv_point(FILE *file, tikho_point point);
 
 /* Text as one CSV field that a spreadsheet will not run as a formula. Not collective. */
 void output_csv_text(FILE *file, const char *text);
 
 /* The formats that can be read, for --help and --version; the name is NULL past the last. */
-tikho_entry input_format(int index, bool *built_in);
+tikho_entry input_format(int index);

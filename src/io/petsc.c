@@ -136,10 +136,5 @@ static PetscErrorCode open_object(const char *path, const char *variable, stored
   return array_in_file(v, f.size);
 }
 
-const file_format petsc_format = {.name = "petsc",
-                                  .summary = "PETSc binary",
-                                  .recognise = recognise,
-                                  .read = binary_read,
-                                  .describe = binary_describe,
-                                  .list = list,
-                                  .open = open_object};
+const file_format petsc_format = {
+    .name = "petsc", .summary = "PETSc binary", .recognise = recognise, .list = list, .open = open_object};

@@ -72,7 +72,6 @@ static PetscErrorCode add_path(input_set *set, const char *path, int64_t *bytes)
   RESIZE(set->text, *bytes + length);
   memcpy(set->text + *bytes, path, (size_t)length);
   *bytes += length;
-  set->count++;
   return OK;
 }
 
@@ -88,53 +87,35 @@ static PetscErrorCode add_matches(input_set *set, const char *pattern, int64_t *
 }
 
 /* Paths and variables may both hold colons: the longest path that exists wins. */
-static PetscErrorCode search(input_set *set, int64_t *path_length, int64_t *bytes)
+static PetscErrorCode find_paths(input_set *set, int64_t *path_length, int64_t *bytes)
 {
   SCOPED(free_scratch) char *path = NULL;
   TRY(append_text(&path, "%s", set->name));
   TRY(add_matches(set, path, bytes));
-  for (char *colon; !set->count && (colon = strrchr(path, ':'));) {
+  for (char *colon; !*bytes && (colon = strrchr(path, ':'));) {
     *colon = 0;
     TRY(add_matches(set, path, bytes));
   }
   *path_length = (int64_t)strlen(path);
-  if (set->count) return OK;
+  if (*bytes) return OK;
   if (strpbrk(path, "*?[")) return refuse("%s: no file matches", set->name);
   int64_t size;
   TRY(file_size(path, &size));
   return add_path(set, path, bytes);
 }
 
-static PetscErrorCode point_into_text(input_set *set, int64_t path_length)
-{
-  set->variable = set->name[path_length] && set->name[path_length + 1] ? set->name + path_length + 1 : NULL;
-  NEW(set->paths, set->count);
-  char *path = set->text;
-  for (int64_t i = 0; i < set->count; i++, path += strlen(path) + 1) set->paths[i] = path;
-  return OK;
-}
-
 PetscErrorCode shards_find(input_set *set)
 {
-  int process;
-  int64_t found[3] = {0}; /* the length of the name's path, the bytes of all paths, and their count */
-  TRY_MPI(MPI_Comm_rank(set->comm, &process));
-  TRY(agree(set->comm, process ? OK : search(set, &found[0], &found[1])));
-  found[2] = set->count;
-  TRY_MPI(MPI_Bcast(found, LENGTH(found), MPI_INT64_T, 0, set->comm));
-  set->count = found[2];
-  RESIZE(set->text, found[1]);
-  TRY_MPI(MPI_Bcast(set->text, (int)found[1], MPI_CHAR, 0, set->comm));
-  return point_into_text(set, found[0]);
-}
-
-PetscErrorCode input_set_copy(const input_set *set, input_set *out)
-{
-  *out = (input_set){.comm = set->comm, .options = set->options, .format = set->format};
-  TRY(append_text(&out->name, "%s", set->name));
-  int64_t bytes = 0;
-  for (int64_t i = 0; i < set->count; i++) TRY(add_path(out, set->paths[i], &bytes));
-  return point_into_text(out, set->variable ? set->variable - set->name - 1 : (int64_t)strlen(set->name));
+  int64_t path_length = 0, bytes = 0;
+  TRY(agree(set->comm, is_first_process(set->comm) ? find_paths(set, &path_length, &bytes) : OK));
+  TRY(broadcast_bytes(set->comm, &path_length, sizeof path_length));
+  TRY(broadcast_buffer(set->comm, 0, &set->text, &bytes));
+  set->variable = set->name[path_length] && set->name[path_length + 1] ? set->name + path_length + 1 : NULL;
+  for (char *path = set->text; path < set->text + bytes; path += strlen(path) + 1) {
+    RESIZE(set->paths, set->count + 1);
+    set->paths[set->count++] = path;
+  }
+  return OK;
 }
 
 void input_set_destroy(input_set *set)
@@ -162,51 +143,67 @@ typedef struct {
   const input_set *set;
   shard_reader read;
   input_outline first;
-  double sums[4]; /* rows, nonzeros, bytes, and shards that cannot be streamed */
+  double sums[4]; /* rows, nonzeros, the bytes to load them, and shards that cannot be streamed */
   shard_record *records;
-  portion *rows;
-} stack;
+  local_rows *rows;
+} concatenation;
 
-static PetscErrorCode stack_shard(MPI_Comm comm, int64_t shard, void *context)
+static PetscErrorCode append_shard(MPI_Comm comm, int64_t shard, void *context)
 {
-  stack *s = context;
+  concatenation *s = context;
   const char *path = s->set->paths[shard];
   input_outline own = {0};
-  SCOPED(portion_destroy) portion rows = {0};
-  TRY(s->read(comm, s->set, path, &own, s->rows ? &rows : NULL));
+  SCOPED(local_rows_destroy) local_rows rows = {0};
+  input_set set = *s->set;
+  const double held = s->rows ? local_rows_bytes(s->rows, s->first.n) : 0;
+  set.options.budget.used += held;
+  TRY(s->read(comm, &set, path, &own, s->rows ? &rows : NULL));
   if (own.m && own.n != s->first.n)
     return refuse("%s: has %" PRId64 " columns, but %s has %" PRId64, path, own.n, s->set->paths[0],
                   s->first.n);
   if (own.storage != s->first.storage)
     return refuse("%s: one of this shard and %s is dense and the other sparse", path, s->set->paths[0]);
-  if (s->rows) TRY(portion_append(s->rows, &rows, own.n));
-  int process;
-  TRY_MPI(MPI_Comm_rank(comm, &process));
-  if (process) return OK;
-  const double terms[] = {(double)own.m, (double)own.nonzeros, own.load_bytes, !own.streamable};
+  if (held > 0) TRY(check_load(comm, &set, path, footprint_sum(own.kept, own.kept))); /* it is copied */
+  if (s->rows) TRY(local_rows_append(s->rows, &rows, own.n));
+  if (!is_first_process(comm)) return OK;
+  const double terms[] = {(double)own.m, (double)own.nonzeros, own.peak.split, !own.streamable};
   for (int k = 0; k < LENGTH(terms); k++) s->sums[k] += terms[k];
   if (s->records) s->records[shard] = (shard_record){(double)own.m, own.stamp};
   return OK;
 }
 
-PetscErrorCode shards_stack(const input_set *set, shard_reader read, input_outline *outline, portion *rows,
-                            shard_record *records)
+PetscErrorCode shards_concatenate(const input_set *set, shard_reader read, input_outline *outline,
+                                  local_rows *rows, shard_record *records)
 {
   if (set->count == 1) {
     TRY(read(set->comm, set, set->paths[0], outline, rows));
     if (records) records[0] = (shard_record){(double)outline->m, outline->stamp};
     return OK;
   }
-  stack s = {.set = set, .read = read, .records = records, .rows = rows};
+  concatenation s = {.set = set, .read = read, .records = records, .rows = rows};
   TRY(read(set->comm, set, set->paths[0], &s.first, NULL));
-  TRY(shards_visit(set, stack_shard, &s));
+  TRY(shards_visit(set, append_shard, &s));
   TRY(sum_all(set->comm, LENGTH(s.sums), s.sums));
   if (records) TRY(sum_all(set->comm, 2 * set->count, (double *)records));
   if (s.sums[1] > 0x1p53) return refuse("%s: the shards hold more than 2^53 values", set->name);
   *outline = s.first;
   outline->m = (int64_t)s.sums[0];
   outline->nonzeros = (int64_t)s.sums[1];
-  outline->load_bytes = s.sums[2];
+  outline->kept = outline_of_matrix(outline->m, outline->n, outline->storage, outline->nonzeros).kept;
+  outline->peak.split = s.sums[2];
+  outline->shards = set->count;
   outline->streamable = s.sums[3] == 0;
   return OK;
+}
+
+/* Shards are taken to be of one size. A process that reads several holds one beside the others, and rows that
+ * were dealt unevenly are held twice while they move. */
+footprint input_peak(const input_outline *o, int processes)
+{
+  if (!o->shards) return o->peak;
+  const double shards = (double)o->shards, turns = ceil(shards / processes);
+  const double busiest = turns / fmax(1, floor(processes / shards)) * processes / shards; /* in even shares */
+  const double reading = busiest * (turns > 1 ? o->kept.split + o->peak.split / turns : o->peak.split);
+  const double moving = busiest > 1.1 ? (busiest + 1) * o->kept.split : 0;
+  return (footprint){fmax(reading, moving), o->peak.each};
 }

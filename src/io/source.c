@@ -20,6 +20,11 @@ struct source {
   char before[BLOCK], after[BLOCK / 2 * 3];
 };
 
+static bool is_utf16(const source *s)
+{
+  return s->encoding != UTF_8;
+}
+
 static PetscErrorCode refuse_damage(const source *s)
 {
   const char *detail = s->archive ? archive_error_string(s->archive) : NULL;
@@ -86,7 +91,7 @@ PetscErrorCode source_open(const char *path, source **out)
   s->encoding = !memcmp(s->before, "\xff\xfe", 2)   ? UTF_16LE
                 : !memcmp(s->before, "\xfe\xff", 2) ? UTF_16BE
                                                     : UTF_8;
-  *(source_is_utf16(s) ? &s->undecoded : &s->decoded) = (byte_span){s->before, (size_t)got};
+  *(is_utf16(s) ? &s->undecoded : &s->decoded) = (byte_span){s->before, (size_t)got};
   return OK;
 }
 
@@ -115,12 +120,12 @@ PetscErrorCode source_read(source *s, char *bytes, int64_t size, int64_t *got)
 {
   *got = 0;
   for (int64_t piece = 1; piece && *got < size; *got += piece, s->offset += piece) {
-    if (!s->decoded.left && source_is_utf16(s)) TRY(decode_block(s));
+    if (!s->decoded.left && is_utf16(s)) TRY(decode_block(s));
     piece = min64(size - *got, (int64_t)s->decoded.left);
     if (piece) {
       memcpy(bytes + *got, s->decoded.at, (size_t)piece);
       s->decoded.at += piece, s->decoded.left -= (size_t)piece;
-    } else if (!source_is_utf16(s)) {
+    } else if (!is_utf16(s)) {
       TRY(decompress(s, bytes + *got, size - *got, &piece));
     }
   }
@@ -141,14 +146,9 @@ PetscErrorCode source_seek(source *s, int64_t offset)
   return OK;
 }
 
-bool source_is_utf16(const source *s)
-{
-  return s->encoding != UTF_8;
-}
-
 bool source_is_plain(const source *s)
 {
-  return !s->archive && gzdirect(s->file) && !source_is_utf16(s);
+  return !s->archive && gzdirect(s->file) && !is_utf16(s);
 }
 
 int64_t source_progress(const source *s)

@@ -16,7 +16,6 @@ PetscErrorCode source_seek(source *s, int64_t offset);
 
 /* Whether the bytes are those on disk. */
 bool source_is_plain(const source *s);
-bool source_is_utf16(const source *s);
 /* How far it has come in the file on disk. */
 int64_t source_progress(const source *s);
 

@@ -36,14 +36,13 @@ static bool arrays_fit(const stored *s)
 PetscErrorCode stored_outline(const stored *s, input_outline *out)
 {
   const raw_array *v = &s->values;
-  const int64_t count = v->m * v->n;
-  if (s->arrangement == STORED_DENSE) {
-    *out = (input_outline){.m = v->m,
-                           .n = v->n,
-                           .nonzeros = count,
-                           .storage = TIKHO_DENSE,
-                           .streamable = !v->compressed,
-                           .load_bytes = (v->fortran ? 9 : 8) * (double)count};
+  const bool dense = s->arrangement == STORED_DENSE;
+  *out = dense ? outline_of_matrix(v->m, v->n, TIKHO_DENSE, v->m * v->n)
+               : outline_of_matrix(s->m, s->n, TIKHO_SPARSE, v->m * v->n);
+  out->peak.each = v->buffer_bytes + s->major.buffer_bytes + s->minor.buffer_bytes;
+  if (dense) {
+    out->streamable = !v->compressed;
+    if (v->fortran) out->peak.split += out->kept.split / 8; /* a panel of columns */
     for (int k = 1; k < v->axes && (v->axes == 3 || v->axes == 4); k++) out->shape[k - 1] = v->shape[k];
     return OK;
   }
@@ -51,12 +50,8 @@ PetscErrorCode stored_outline(const stored *s, input_outline *out)
   if (!arrays_fit(s))
     return refuse("%s: its arrays do not make a sparse matrix of %" PRId64 " x %" PRId64, v->place, s->m,
                   s->n);
-  *out = (input_outline){.m = s->m,
-                         .n = s->n,
-                         .nonzeros = count,
-                         .storage = TIKHO_SPARSE,
-                         .load_bytes = is_by_rows(s) ? 12 * (double)count + 8 * (double)s->m
-                                                     : entries_bytes(s->m, count)};
+  if (s->arrangement != STORED_COORDINATES) out->peak.split += sizeof(int64_t) * (double)s->major.m;
+  if (!is_by_rows(s)) out->peak.split += sizeof(entry) * (double)out->nonzeros;
   return OK;
 }
 
@@ -103,12 +98,12 @@ static PetscErrorCode read_starts(MPI_Comm comm, part *p)
   return OK;
 }
 
-static PetscErrorCode read_rows(part *p, portion *out)
+static PetscErrorCode read_rows(part *p, local_rows *out)
 {
   stored *s = p->s;
   const int64_t begin = p->starts[0], count = p->starts[p->count] - begin;
-  TRY(portion_create_sparse(p->count, count, out));
   sparse_rows *rows = &out->sparse;
+  TRY(sparse_rows_create(p->count, count, rows));
   for (int64_t i = 0; i <= p->count; i++) rows->offsets[i] = p->starts[i] - begin;
   for (int64_t done = 0; done < count; done += PIECE) {
     int64_t columns[PIECE];
@@ -190,13 +185,13 @@ static PetscErrorCode read_diagonals(part *p)
   return OK;
 }
 
-PetscErrorCode stored_read(MPI_Comm comm, stored *s, bool allow_infinite, portion *out)
+PetscErrorCode stored_read(MPI_Comm comm, stored *s, bool allow_infinite, local_rows *out)
 {
   const arrangement kind = s->arrangement;
   const bool offsets = kind == STORED_ROWS || kind == STORED_COLUMNS || kind == STORED_BLOCK_ROWS;
   EVEN_LAYOUT(l, comm, kind == STORED_DENSE ? s->values.m : s->major.m - offsets);
   if (kind == STORED_DENSE) {
-    TRY(portion_create_dense(l->count, s->values.n, out));
+    TRY(local_rows_create_dense(l->count, s->values.n, out));
     return agree(comm, array_read_rows(&s->values, l->first, l->count, allow_infinite, out->dense));
   }
   SCOPED(part_destroy)

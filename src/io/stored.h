@@ -14,6 +14,7 @@ typedef enum {
 } arrangement;
 
 struct stored {
+  load_budget budget; /* set before opening, for a format that reads values to open a variable */
   arrangement arrangement;
   int64_t m, n; /* of a sparse matrix */
   raw_array values, major, minor;
@@ -29,4 +30,4 @@ void stored_close(stored *s);
 PetscErrorCode stored_outline(const stored *s, input_outline *out);
 
 /* Each process reads its part of a matrix that has passed stored_outline. */
-PetscErrorCode stored_read(MPI_Comm comm, stored *s, bool allow_infinite, portion *out);
+PetscErrorCode stored_read(MPI_Comm comm, stored *s, bool allow_infinite, local_rows *out);

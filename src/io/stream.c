@@ -1,5 +1,5 @@
 /* A dense matrix that stays on disk. */
-#include "io/stream.h"
+#include "io/binary.h"
 
 /* Only one shard is open at a time. */
 typedef struct {
@@ -69,16 +69,16 @@ static PetscErrorCode stream_destroy(void *context)
   return OK;
 }
 
-PetscErrorCode stream_create(const input_set *set, matrix **out)
+PetscErrorCode stream_create(input_set *set, matrix **out)
 {
   input_outline outline = {0};
   SCRATCH(shard_record, shards, set->count);
-  TRY(shards_stack(set, binary_read_shard, &outline, NULL, shards));
+  TRY(shards_concatenate(set, binary_read_shard, &outline, NULL, shards));
   EVEN_LAYOUT(rows, set->comm, outline.m);
   stream *s;
   NEW(s, 1);
-  *s = (stream){.shards = shards, .n = outline.n, .end = rows->first + rows->count};
+  *s = (stream){.set = *set, .shards = shards, .n = outline.n, .end = rows->first + rows->count};
   shards = NULL;
-  TRY(input_set_copy(set, &s->set));
+  *set = (input_set){0};
   return matrix_from_source(rows, outline.n, (row_source){stream_rows, stream_destroy, s}, out);
 }

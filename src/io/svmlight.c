@@ -1,7 +1,6 @@
 /* svmlight and LIBSVM: on each line a label, perhaps qid:N, and then index:value with rising indices.
  * The file tells neither its width nor its first index, which is 0 if that occurs, and otherwise 1. */
-#include "io/dataset.h"
-#include "io/doubt.h"
+#include "io/ambiguity.h"
 #include "io/text.h"
 
 static bool is_pair(const char *word)
@@ -29,11 +28,10 @@ static bool recognise(const file_start *start)
 
 typedef struct {
   const input_set *set;
-  const dataset_request *request; /* NULL when only the features are wanted */
   text_scan scan;
   bool labelled, discard;
   int64_t lowest, end; /* of the indices that are kept */
-  portion rows;
+  sparse_rows rows;
   double *labels;
   int64_t count, entries, row_capacity, capacity;
   int64_t least, most, ignored; /* indices met, and entries past the end */
@@ -41,7 +39,7 @@ typedef struct {
 
 static void contents_destroy(contents *c)
 {
-  portion_destroy(&c->rows);
+  sparse_rows_destroy(&c->rows);
   free_scratch(&c->labels);
 }
 
@@ -54,7 +52,7 @@ static PetscErrorCode take_label(contents *c, const char **at, const char *end, 
   if (number && !missing_has_number(&c->set->options.conventions.missing, *label)) return OK;
   *label = NAN;
   if (number || *stop == ':')
-    return c->labelled && !(c->request && c->request->to_predict)
+    return c->labelled && !c->set->options.dataset.to_predict
                ? refuse_at(&c->scan, word, "the label is missing")
                : OK;
   for (*at = word; is_digit(**at) || **at == ',';) ++*at;
@@ -72,8 +70,8 @@ static PetscErrorCode refuse_pair(contents *c, const char *word, const char *fau
 
 static PetscErrorCode take_pairs(contents *c, const char **cursor, const char *end, int64_t *entries)
 {
-  int32_t *columns = c->rows.sparse.columns;
-  double *values = c->rows.sparse.values;
+  int32_t *columns = c->rows.columns;
+  double *values = c->rows.values;
   const missing_codes *missing = &c->set->options.conventions.missing;
   int64_t previous = -1, k = *entries;
   const char *at = skip_blanks(*cursor);
@@ -105,7 +103,7 @@ static PetscErrorCode take_pairs(contents *c, const char **cursor, const char *e
 
 static PetscErrorCode make_room(contents *c, int64_t bytes)
 {
-  sparse_rows *rows = &c->rows.sparse;
+  sparse_rows *rows = &c->rows;
   const int64_t held = rows->count ? rows->offsets[rows->count] : 0;
   if (rows->count + bytes / 2 + 1 > c->row_capacity) {
     c->row_capacity = text_capacity(&c->scan, rows->count, bytes / 2 + 1);
@@ -124,7 +122,7 @@ static PetscErrorCode make_room(contents *c, int64_t bytes)
 static PetscErrorCode parse_lines(text_scan *scan, const char *at, const char *end)
 {
   contents *c = scan->context;
-  sparse_rows *rows = &c->rows.sparse;
+  sparse_rows *rows = &c->rows;
   if (c->discard) rows->count = 0;
   TRY(make_room(c, end - at));
   while (at < end) {
@@ -138,8 +136,10 @@ static PetscErrorCode parse_lines(text_scan *scan, const char *at, const char *e
     TRY(take_label(c, &at, end, &c->labels[rows->count]));
     TRY(take_pairs(c, &at, end, &offsets[1]));
     c->entries += offsets[1] - offsets[0];
-    rows->count++, c->count++;
+    rows->count++;
+    c->count++;
   }
+  scan->value_bytes = c->discard ? 0 : (double)(12 * c->entries + 16 * c->count);
   return OK;
 }
 
@@ -156,8 +156,7 @@ static PetscErrorCode scan_shard(MPI_Comm comm, int64_t shard, void *context)
   contents *c = context;
   const char *path = c->set->paths[shard];
   SCOPED(text_head_destroy) text_head head = {0};
-  TRY(agree(comm, text_head_read(path, &head)));
-  if (!c->discard) TRY(check_memory(comm, path, 12 * text_estimate(&head, ':')));
+  TRY(agree(comm, text_head_read(path, c->scan.budget, &head)));
   const conventions *given = &c->set->options.conventions;
   int64_t stated = 0, rows;
   const int64_t before = c->count;
@@ -166,87 +165,82 @@ static PetscErrorCode scan_shard(MPI_Comm comm, int64_t shard, void *context)
   TRY(text_run(comm, path, &head, skip ? next_line(line, head.end) : head.begin, &c->scan));
   TRY(sum_counts(comm, c->count - before, NULL, &rows));
   if (!line || skip || stated != rows - 1 || stated < FEW_ROWS) return OK;
-  const row_doubt doubt = {DOUBT_STRONG, CAUSE_COUNT, 1 + count_bytes(head.begin, line, '\n')};
-  return doubt_check(c->set->name, &(input_outline){.doubt = doubt});
+  const row_ambiguity first_row = {AMBIGUITY_STRONG, CAUSE_COUNT, 1 + count_bytes(head.begin, line, '\n')};
+  return check_first_row(c->set->name, &(input_outline){.first_row = first_row});
 }
 
-/* Leaves the features in c->rows, counted from *base. */
-static PetscErrorCode read_contents(contents *c, input_outline *out, int *base)
+/* Gives the features, counted from *base, and the labels, unless `features` is NULL. */
+static PetscErrorCode read_contents(contents *c, input_outline *out, int *base, local_rows *features,
+                                    local_rows *labels)
 {
-  const dataset *like = c->request ? c->request->like : NULL;
+  const input_options *options = &c->set->options;
+  const dataset *like = options->dataset.like;
   MPI_Comm comm = c->set->comm;
-  c->scan = (text_scan){.parse = parse_lines, .context = c};
-  c->lowest = like ? like->index_base : 0, c->end = like ? like->index_base + like->feature_count : INT64_MAX;
-  c->least = 1, c->most = -1;
+  c->scan = (text_scan){.parse = parse_lines, .context = c, .budget = options->budget};
+  c->discard = !features;
+  c->lowest = like ? like->index_base : 0;
+  c->end = options->vectors ? 0 : like ? like->index_base + like->outline.n : INT64_MAX;
+  c->least = 1;
+  c->most = -1;
   TRY(make_room(c, 0));
   TRY(shards_visit(c->set, scan_shard, c));
-  int64_t extremes[] = {-c->least, c->most};
-  TRY_MPI(MPI_Allreduce(MPI_IN_PLACE, extremes, 2, MPI_INT64_T, MPI_MAX, comm));
+  int64_t extremes[] = {-c->least, c->most}, sums[] = {c->count, c->entries, c->ignored};
+  TRY_MPI(MPI_Allreduce(MPI_IN_PLACE, extremes, LENGTH(extremes), MPI_INT64_T, MPI_MAX, comm));
+  TRY_MPI(MPI_Allreduce(MPI_IN_PLACE, sums, LENGTH(sums), MPI_INT64_T, MPI_SUM, comm));
   *base = like ? like->index_base : (int)-extremes[0];
-  *out = (input_outline){.format = svmlight_format.name,
-                         .n = like ? like->feature_count : max64(0, extremes[1] + 1 - *base),
-                         .storage = TIKHO_SPARSE,
-                         .labelled = true};
-  TRY(sum_counts(comm, c->count, NULL, &out->m));
-  TRY(sum_counts(comm, c->entries, NULL, &out->nonzeros));
-  out->load_bytes = 12 * (double)out->nonzeros + 16 * (double)out->m;
-  if (c->discard) return OK;
-  sparse_rows *rows = &c->rows.sparse;
-  c->rows.count = rows->count;
-  RESIZE(rows->offsets, rows->count + 1);
-  RESIZE(rows->columns, c->entries);
-  RESIZE(rows->values, c->entries);
-  for (int64_t k = 0, count = *base ? c->entries : 0; k < count; k++) rows->columns[k]--;
-  return OK;
-}
-
-static portion take_labels(contents *c)
-{
-  const portion labels = {.count = c->count, .dense = c->labels};
+  *out = outline_of_matrix(sums[0], like ? like->outline.n : max64(0, extremes[1] + 1 - *base), TIKHO_SPARSE,
+                           sums[1]);
+  out->labelled = true;
+  out->peak.split += sizeof(double) * (double)out->m;
+  c->ignored = sums[2];
+  if (!features) return OK;
+  RESIZE(c->rows.offsets, c->count + 1);
+  RESIZE(c->rows.columns, c->entries);
+  RESIZE(c->rows.values, c->entries);
+  for (int64_t k = 0, count = *base ? c->entries : 0; k < count; k++) c->rows.columns[k]--;
+  *features = (local_rows){.sparse = c->rows};
+  *labels = (local_rows){.count = c->count, .dense = c->labels};
+  c->rows = (sparse_rows){0};
   c->labels = NULL;
-  return labels;
+  return OK;
 }
 
 /* The features; or as a vector, the labels. */
-static PetscErrorCode read_matrix(const input_set *set, input_outline *outline, portion *rows)
+static PetscErrorCode read_matrix(const input_set *set, input_outline *outline, local_rows *rows)
 {
   *outline = (input_outline){.storage = TIKHO_SPARSE, .labelled = true};
   if (!rows && set->options.headers_only) return OK;
-  SCOPED(contents_destroy) contents c = {.set = set, .labelled = set->options.vectors, .discard = !rows};
-  int base;
-  TRY(read_contents(&c, outline, &base));
-  if (c.labelled) outline->n = 1, outline->nonzeros = outline->m, outline->storage = TIKHO_DENSE;
-  if (rows && c.labelled) *rows = take_labels(&c);
-  if (rows && !c.labelled) *rows = c.rows, c.rows = (portion){0};
+  SCOPED(contents_destroy) contents c = {.set = set, .labelled = set->options.vectors};
+  SCOPED(local_rows_destroy) local_rows other = {0};
+  const bool labels = rows && c.labelled;
+  TRY(read_contents(&c, outline, &(int){0}, labels ? &other : rows, labels ? rows : &other));
+  if (c.labelled) *outline = outline_of_matrix(outline->m, 1, TIKHO_DENSE, outline->m);
   return OK;
 }
 
-const file_format svmlight_format = {
-    .name = "svmlight", .summary = "svmlight or LIBSVM", .recognise = recognise, .read = read_matrix};
-
-PetscErrorCode svmlight_dataset(const input_set *set, const dataset_request *request, input_outline *outline,
-                                dataset *d)
+static PetscErrorCode read_dataset(const input_set *set, dataset *d, local_rows *A, local_rows *B)
 {
-  const table_options *o = &request->options;
-  if (!request->like && (o->targets || o->features || o->drop || o->categorical))
+  const dataset_options *o = &set->options.dataset;
+  if (!o->like && (o->targets || o->features || o->drop || o->categorical))
     return refuse(
         "%s: an svmlight file has no named columns for --target, --features, --drop or --categorical",
         set->name);
-  if (request->like && request->like->features)
+  if (o->like && o->like->features)
     return refuse("%s: is an svmlight file, but the fit was to a table", set->name);
-  SCOPED(contents_destroy)
-  contents c = {.set = set, .request = request, .labelled = true, .discard = request->probe};
-  TRY(read_contents(&c, outline, &d->index_base));
-  TRY(check_not_empty(set, outline));
-  d->feature_count = outline->n, d->file_rows = outline->m, d->target_count = 1;
+  SCOPED(contents_destroy) contents c = {.set = set, .labelled = true};
+  TRY(read_contents(&c, &d->outline, &d->index_base, o->sizes_only ? NULL : A, B));
+  d->outline.kept = d->outline.peak;
+  d->file_rows = d->outline.m;
+  d->target_count = 1;
   NEW(d->target_names, 1);
   TRY(PetscStrallocpy("label", &d->target_names[0]));
-  if (request->probe) return OK;
-  TRY(sum_counts(set->comm, c.ignored, NULL, &c.ignored));
-  if (c.ignored)
-    TRY(append_text(&d->notes, "left out %" PRId64 " entries of features that the fit never saw\n",
-                    c.ignored));
-  SCOPED(portion_destroy) portion labels = take_labels(&c);
-  TRY(portion_to_matrix(set->comm, &labels, TIKHO_DENSE, 1, &d->B));
-  return portion_to_matrix(set->comm, &c.rows, TIKHO_SPARSE, outline->n, &d->A);
+  if (!c.ignored) return OK;
+  return append_text(&d->notes, "left out %" PRId64 " entries of features that the fit never saw\n",
+                     c.ignored);
 }
+
+const file_format svmlight_format = {.name = "svmlight",
+                                     .summary = "svmlight or LIBSVM",
+                                     .recognise = recognise,
+                                     .read = read_matrix,
+                                     .read_dataset = read_dataset};

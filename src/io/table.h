@@ -1,7 +1,6 @@
 /* A delimited table: its dialect and header, what each column is for, and the values as they are read. */
 #pragma once
 
-#include "io/levels.h"
 #include "io/table_sample.h"
 
 typedef enum {
@@ -19,8 +18,8 @@ typedef struct {
   bool vacant;   /* empty in all the first rows */
   bool counting; /* rising integers in all the first rows */
   column_role role;
-  int64_t slot; /* its place in a row of features, or of targets */
-  level_set *levels;
+  int64_t slot;      /* its place in a row of features, or of targets */
+  level_set *levels; /* of a category */
 } table_column;
 
 typedef struct {
@@ -31,21 +30,24 @@ typedef struct {
   int64_t title_lines, width;
   table_column *columns;
 
-  row_doubt doubt;
-  int64_t stated_rows;             /* by the first row, if it has the form of a count */
-  doubt_level count_level;         /* the doubt, should that be the number of rows below it */
-  bool doubts_point, doubts_comma; /* 1.234 and 1,234 are not enough to tell the decimal mark */
+  row_ambiguity first_row;
+  int64_t stated_rows;                   /* by the first row, if it has the form of a count */
+  ambiguity count_level;                 /* of the first row, should that be the number of rows below it */
+  bool ambiguous_point, ambiguous_comma; /* 1.234 and 1,234 are not enough to tell the decimal mark */
   bool triplets;
+  bool borrows_levels; /* from an earlier dataset, so that none may be added */
 } table_header;
 
 /* Tells the delimiter, the header and the first row of data from the first lines. With `by_name`, a first
  * row that mixes words and numbers is a header. Not collective. */
 PetscErrorCode table_header_read(const input_set *set, const char *path, bool by_name, table_header *out);
+/* The memory of the first lines, the columns and their levels. Not collective. */
+double table_header_bytes(const table_header *h);
 void table_header_destroy(table_header *h);
 
-/* These judge the data of a sample, which start at the given record. Not collective. */
-void table_doubt_first_row(const sample *s, const record *r, table_header *h);
-PetscErrorCode table_doubt_marks(const sample *s, int first, table_header *h);
+/* These assess the data of a sample, which start at the given record. Not collective. */
+void table_assess_first_row(const sample *s, const record *r, table_header *h);
+PetscErrorCode table_assess_marks(const sample *s, int first, table_header *h);
 bool table_holds_triplets(const sample *s, int first);
 /* Whether a record has the form `rows`, `rows columns`, or above triplets `rows columns entries`; and the
  * number of lines below it that it then promises. */
@@ -59,17 +61,28 @@ typedef struct {
   bool drop_missing, allow_infinite, allow_missing_targets;
   bool discard; /* only count the rows */
 
-  int64_t seen, count, capacity;    /* this process's rows: all, and those that are kept */
-  int64_t first_shard_rows;         /* on all processes */
-  double *features, *values, *kept; /* row-major; a category as its level's id; `kept` counts among `seen` */
+  int64_t seen, count, capacity; /* this process's rows: all, and those that are kept */
+  int64_t first_shard_rows;      /* on all processes */
+  double *features, *values,
+      *kept; /* row-major; a category as its level's index; `kept` counts among `seen` */
 } table;
+
+/* The memory of so many rows as they are read. */
+static inline double table_value_bytes(const table *t, int64_t rows)
+{
+  return sizeof(double) * (double)rows * (double)(t->slots + t->targets + t->drop_missing);
+}
 
 /* These give the columns their roles, and are not collective: for a plain matrix, by the user's options, and
  * as in an earlier dataset. */
-PetscErrorCode table_plan_matrix(table *t);
-PetscErrorCode table_plan_options(table *t, const char *path, const table_options *options);
-PetscErrorCode table_plan_like(table *t, const char *path, const dataset *like);
+PetscErrorCode table_default_roles(table *t);
+PetscErrorCode table_roles_from_options(table *t, const char *path, const dataset_options *options);
+PetscErrorCode table_roles_like(table *t, const char *path, const dataset *like);
 
 /* Reads the rows of all shards. */
 PetscErrorCode table_scan(const input_set *set, table *t);
 void table_close(table *t);
+
+/* Turns the features that were read into the rows of A, and fills in its outline and its names. Takes over
+ * the levels. `A` is NULL if the rows were only counted. */
+PetscErrorCode table_encode(const input_set *set, table *t, dataset *d, local_rows *A);

@@ -1,5 +1,5 @@
 /* How a table was saved, judged from its first lines: any title, the header, and the data. */
-#include "io/doubt.h"
+#include "io/ambiguity.h"
 #include "io/table.h"
 
 /* For each column, by how many its numbers outnumber its words. */
@@ -97,7 +97,7 @@ static PetscErrorCode name_columns(const sample *s, const char *names, int64_t s
 static const char *commented_names(const sample *s, const record *first, int64_t width)
 {
   record r = {.begin = first->comment};
-  if (r.begin) sample_survey(s, &r);
+  if (r.begin) sample_describe(s, &r);
   return r.begin && r.filled == width && r.words == width ? r.begin : NULL;
 }
 
@@ -128,9 +128,9 @@ static PetscErrorCode refuse_ragged(const input_set *set, const char *path, cons
 {
   record_refusal("%s: line %" PRId64 ": has %" PRId64 " %s the table's %" PRId64
                  " fields; if it is a count above the data, --header %s leaves it out",
-                 path, h->doubt.line, r->filled, r->filled < h->width ? "of" : "fields, more than", h->width,
-                 set->name);
-  doubt_explain_triplets(path, h->triplets);
+                 path, h->first_row.line, r->filled, r->filled < h->width ? "of" : "fields, more than",
+                 h->width, set->name);
+  explain_triplets(path, h->triplets);
   return TIKHO_ERR_INPUT;
 }
 
@@ -191,29 +191,43 @@ static PetscErrorCode locate(const input_set *set, const char *path, sample *s, 
     }
   }
   const record *top = header ? header : &s->records[d.first], *data = top + (header != NULL);
-  h->doubt = (row_doubt){DOUBT_SLIGHT, .line = 1 + count_bytes(h->head.begin, top->begin, '\n')};
+  h->first_row = (row_ambiguity){AMBIGUITY_SLIGHT, .line = 1 + count_bytes(h->head.begin, top->begin, '\n')};
   h->title_lines += top - s->records;
   h->body = data->begin;
   h->triplets = table_holds_triplets(s, (int)(data - s->records));
   if (is_mixed(header) && said == UNSAID && !by_name)
-    return refuse_mixed(set, path, s, header, h->doubt.line);
+    return refuse_mixed(set, path, s, header, h->first_row.line);
   const bool one_short = header && header->filled == d.filled - 1 && header->fields < s->width;
   if (one_short && !d.row_names)
     return refuse("%s: line %" PRId64 ": the header has %" PRId64 " of the %" PRId64
                   " fields below it; name every column%s",
-                  path, h->doubt.line, header->filled, d.filled,
+                  path, h->first_row.line, header->filled, d.filled,
                   d.filled == 2 && s->dialect.delimiter == ',' ? ", or use decimal points or --decimal comma"
                                                                : "");
   if (!header && data->integers == data->filled && data->filled <= 3 &&
       (data->fields < h->width || data->filled > s->width))
     return refuse_ragged(set, path, data, h);
   TRY(name_columns(s, header ? header->begin : commented_names(s, data, h->width), one_short, h));
-  TRY(table_doubt_marks(s, (int)(data - s->records), h));
+  TRY(table_assess_marks(s, (int)(data - s->records), h));
   if (header)
-    h->doubt.line = 0;
+    h->first_row.line = 0;
   else
-    table_doubt_first_row(s, data, h);
+    table_assess_first_row(s, data, h);
   return OK;
+}
+
+/* A name is taken to need 32 bytes, the least that malloc gives. */
+static double bytes_at_width(const table_header *h, int64_t width)
+{
+  return (double)(h->head.end - h->head.bytes) + (double)width * (sizeof(table_column) + 32);
+}
+
+double table_header_bytes(const table_header *h)
+{
+  double bytes = bytes_at_width(h, h->width);
+  for (int64_t j = 0; j < h->width && !h->borrows_levels; j++)
+    if (h->columns[j].levels) bytes += h->columns[j].levels->bytes;
+  return bytes;
 }
 
 PetscErrorCode table_header_read(const input_set *set, const char *path, bool by_name, table_header *out)
@@ -222,14 +236,15 @@ PetscErrorCode table_header_read(const input_set *set, const char *path, bool by
   const first_row_role said = file_list_holds(&given->header, set->name)      ? IS_HEADER
                               : file_list_holds(&given->no_header, set->name) ? IS_DATA
                                                                               : UNSAID;
-  TRY(text_head_read(path, &out->head));
+  TRY(text_head_read(path, set->options.budget, &out->head));
   sample s = {0};
   sample_take(&out->head, given, &s);
   if (!s.count) return refuse("%s: has no rows of numbers", path);
   out->dialect = s.dialect;
+  TRY(budget_check(set->options.budget, path, (footprint){.each = bytes_at_width(out, s.width)}, 1));
   NEW(out->columns, s.width);
   TRY(locate(set, path, &s, by_name, said, out));
-  if (said != UNSAID) out->doubt.level = out->count_level = DOUBT_NONE;
+  if (said != UNSAID) out->first_row.level = out->count_level = AMBIGUITY_NONE;
   return OK;
 }
 
@@ -237,7 +252,7 @@ void table_header_destroy(table_header *h)
 {
   for (int64_t j = 0; j < h->width; j++) {
     if (!h->columns[j].unnamed) free_scratch(&h->columns[j].name);
-    levels_destroy(&h->columns[j].levels);
+    if (!h->borrows_levels) levels_destroy(&h->columns[j].levels);
   }
   free_scratch(&h->columns);
   text_head_destroy(&h->head);

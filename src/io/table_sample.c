@@ -13,7 +13,7 @@ bool cursor_advance(cursor *c)
   return true;
 }
 
-const char *sample_survey(const sample *s, record *r)
+const char *sample_describe(const sample *s, record *r)
 {
   cursor c = cursor_at(s, r->begin);
   while (cursor_advance(&c)) {
@@ -45,7 +45,7 @@ static void take_sample(const text_head *head, dialect d, sample *s)
       continue;
     }
     next.begin = at;
-    at = sample_survey(s, &next);
+    at = sample_describe(s, &next);
     s->records[s->count++] = next;
     next = (record){0};
   }

@@ -34,7 +34,7 @@ typedef struct {
 
 void sample_take(const text_head *head, const conventions *given, sample *out);
 /* Fills in the record that starts at r->begin, and returns its end. */
-const char *sample_survey(const sample *s, record *r);
+const char *sample_describe(const sample *s, record *r);
 
 /* Before the first field of the record at `at`. */
 static inline cursor cursor_at(const sample *s, const char *at)

@@ -16,7 +16,7 @@ typedef struct {
   char delimiter, mark;
   missing_codes missing;
   bool settled; /* numbers with `mark` tell nothing new */
-  bool wary;    /* it is not settled, or numbers may be codes */
+  bool inspect; /* each number needs a look: the mark is not settled, or a number may be a code */
   bool open_quote;
   int64_t first_line[MARK_KINDS]; /* on this process, or -1 */
 } scanner;
@@ -29,16 +29,18 @@ static void scanner_destroy(scanner *s)
 
 static void settle(scanner *s, bool settled)
 {
-  s->settled = settled, s->wary = !settled || s->missing.count;
+  s->settled = settled;
+  s->inspect = !settled || s->missing.count;
 }
 
 static void note_mark(scanner *s, field f)
 {
   const char *mark = field_mark(f);
   if (!mark || s->header->dialect.decimal) return;
-  const bool comma = *mark == ',', doubted = comma ? s->header->doubts_comma : s->header->doubts_point;
+  const bool comma = *mark == ',',
+             ambiguous = comma ? s->header->ambiguous_comma : s->header->ambiguous_point;
   const int kind = comma ? COMMA : POINT, sure = kind + 1;
-  for (int k = kind; k <= (doubted && field_is_grouped(f, mark) ? kind : sure); k++)
+  for (int k = kind; k <= (ambiguous && field_is_grouped(f, mark) ? kind : sure); k++)
     if (s->first_line[k] < 0) s->first_line[k] = text_line(&s->scan, f.begin);
   s->mark = *mark;
   settle(s, s->first_line[sure] >= 0);
@@ -126,14 +128,12 @@ static PetscErrorCode take_categories(scanner *s, double *row)
   for (const table_column *c = h->columns; c < h->columns + h->width; c++) {
     if (!c->levels) continue;
     const field f = s->categories[c->slot];
-    int id;
     TRY(name_level(s, f));
-    TRY(levels_find(c->levels, s->level, &id));
-    row[c->slot] = id;
-    if (id >= 0) continue;
-    if (c->levels->closed)
+    int index = levels_find(c->levels, s->level);
+    if (index < 0 && !h->borrows_levels) TRY(levels_add(c->levels, s->level, &index));
+    row[c->slot] = index;
+    if (index < 0)
       return refuse_at(&s->scan, f.begin, "column '%s': the fit has no category '%.*s'", c->name, FIELD(f));
-    return refuse_at(&s->scan, f.begin, "column '%s' has more than %d categories", c->name, MAX_LEVELS);
   }
   return OK;
 }
@@ -151,7 +151,7 @@ static inline bool take_plain_number(const scanner *s, const char **at, const ch
 {
   const char *begin = skip_padding(*at, s->delimiter), *stop = number_parse(begin, end, s->mark, value);
   if (stop == begin || !isfinite(*value)) return false;
-  if (PetscUnlikely(s->wary) && needs_attention(s, begin, stop, *value)) return false;
+  if (PetscUnlikely(s->inspect) && needs_attention(s, begin, stop, *value)) return false;
   const char *next = field_finish(stop, s->delimiter, last);
   if (next) *at = next;
   return next != NULL;
@@ -212,6 +212,8 @@ static PetscErrorCode parse_records(text_scan *scan, const char *at, const char 
     t->seen++;
     t->count += !missing;
   }
+  scan->budget.used = s->set->options.budget.used + table_header_bytes(&t->header);
+  scan->value_bytes = t->discard ? 0 : table_value_bytes(t, t->count);
   return OK;
 }
 
@@ -232,18 +234,11 @@ static PetscErrorCode scan_file(MPI_Comm comm, const char *path, const table_hea
   s->header = h, s->delimiter = d->delimiter, s->missing = *d->missing, s->open_quote = false;
   /* A decimal mark that also delimits is one only between quotes, so a bare number then has none. */
   s->mark = !d->decimal ? '.' : d->decimal == d->delimiter ? '\0' : d->decimal;
-  settle(s, d->decimal || (d->delimiter == ',' && !h->doubts_point));
+  settle(s, d->decimal || (d->delimiter == ',' && !h->ambiguous_point));
   for (int k = 0; k < MARK_KINDS; k++) s->first_line[k] = -1;
   s->scan.quoted = quoted;
   TRY(text_run(comm, path, &h->head, h->body, &s->scan));
   return check_marks(comm, path, s);
-}
-
-/* Forgets the levels from the given ids on, which came from records that were cut in the wrong places. */
-static void forget_levels(const table_header *h, const int *counts)
-{
-  for (int64_t j = 0; j < h->width; j++)
-    if (h->columns[j].levels) levels_truncate(h->columns[j].levels, counts[j]);
 }
 
 static PetscErrorCode scan_records(MPI_Comm comm, int64_t shard, scanner *s)
@@ -253,8 +248,6 @@ static PetscErrorCode scan_records(MPI_Comm comm, int64_t shard, scanner *s)
   SCOPED(table_header_destroy) table_header later = {0};
   if (shard) TRY(agree(comm, read_later_header(s, path, &later)));
   const table_header *h = shard ? &later : &t->header;
-  if (!t->discard)
-    TRY(check_memory(comm, path, 8 * (double)(t->slots + t->targets) * text_estimate(&h->head, '\n')));
 
   const int64_t seen = t->seen, count = t->count;
   SCRATCH(int, level_counts, h->width);
@@ -267,8 +260,10 @@ static PetscErrorCode scan_records(MPI_Comm comm, int64_t shard, scanner *s)
   int64_t cut;
   TRY(sum_counts(comm, s->open_quote, NULL, &cut));
   if (!cut) return outcome;
-  t->seen = seen, t->count = count;
-  forget_levels(&t->header, level_counts);
+  t->seen = seen;
+  t->count = count;
+  for (int64_t j = 0; j < h->width; j++) /* records that were cut in the wrong places brought false levels */
+    if (t->header.columns[j].levels) TRY(levels_truncate(t->header.columns[j].levels, level_counts[j]));
   return scan_file(comm, path, h, true, s);
 }
 
@@ -282,7 +277,9 @@ static PetscErrorCode scan_shard(MPI_Comm comm, int64_t shard, void *context)
 
 PetscErrorCode table_scan(const input_set *set, table *t)
 {
-  SCOPED(scanner_destroy) scanner s = {.set = set, .t = t, .scan = {.parse = parse_records, .context = &s}};
+  SCOPED(scanner_destroy)
+  scanner s = {
+      .set = set, .t = t, .scan = {.parse = parse_records, .context = &s, .budget = set->options.budget}};
   for (int64_t j = 0; j < t->header.width && !s.categories; j++)
     if (t->header.columns[j].levels) NEW(s.categories, t->slots);
   TRY(shards_visit(set, scan_shard, &s));

@@ -14,35 +14,39 @@ typedef struct {
   source *file;
   int64_t offset, end;
   bool quoted;
+  load_budget budget;
   char *buffer;
   int64_t capacity, held, given; /* the chunk that was last given out leads what is held */
-} reader;
+} line_reader;
 
-static void reader_close(reader *r)
+static void reader_close(line_reader *r)
 {
   source_close(&r->file);
   free_scratch(&r->buffer);
 }
 
-static PetscErrorCode reader_open(const char *path, reader *r)
+static PetscErrorCode reader_open(const char *path, load_budget budget, line_reader *r)
 {
-  *r = (reader){.path = path, .end = INT64_MAX};
+  *r = (line_reader){.path = path, .end = INT64_MAX, .budget = budget};
   return source_open(path, &r->file);
 }
 
-static PetscErrorCode reader_seek(reader *r, int64_t offset, int64_t end)
+static PetscErrorCode reader_seek(line_reader *r, int64_t offset, int64_t end)
 {
   r->offset = offset, r->end = end;
   r->held = r->given = 0;
   return source_seek(r->file, offset);
 }
 
-static PetscErrorCode reader_fill(reader *r, int64_t bytes)
+static PetscErrorCode reader_fill(line_reader *r, int64_t bytes)
 {
   if (r->held >= LONGEST_LINE) return refuse("%s: has a line of more than 1 GiB", r->path);
   bytes = min64(min64(bytes, LONGEST_LINE - r->held), r->end - r->offset);
   if (r->held + bytes + 1 > r->capacity) {
     r->capacity = r->held + bytes + CHUNK;
+    /* A long line is held twice: here, and in the head or as numbers. */
+    if (r->held > CHUNK)
+      TRY(budget_check(r->budget, r->path, (footprint){.each = 2 * (double)r->capacity}, 1));
     RESIZE(r->buffer, r->capacity);
   }
   int64_t got;
@@ -53,12 +57,12 @@ static PetscErrorCode reader_fill(reader *r, int64_t bytes)
 }
 
 /* Whether a line ends with byte k. A final \r cannot tell yet. */
-static bool ends_line(const reader *r, int64_t k)
+static bool ends_line(const line_reader *r, int64_t k)
 {
   return r->buffer[k] == '\n' || (r->buffer[k] == '\r' && k + 1 < r->held && r->buffer[k + 1] != '\n');
 }
 
-static int64_t whole_records(const reader *r)
+static int64_t whole_records(const line_reader *r)
 {
   bool inside = r->quoted && count_bytes(r->buffer, r->buffer + r->held, '"') % 2;
   int64_t length = r->held;
@@ -74,7 +78,7 @@ static void unify_line_ends(char *begin, const char *end)
 }
 
 /* The next chunk is r->buffer[0, r->given), and empty at the end. */
-static PetscErrorCode reader_next(reader *r, int64_t bytes)
+static PetscErrorCode reader_next(line_reader *r, int64_t bytes)
 {
   r->held -= r->given;
   if (r->held) memmove(r->buffer, r->buffer + r->given, (size_t)r->held);
@@ -98,14 +102,16 @@ static int64_t count_records(const char *begin, const char *end)
   return count;
 }
 
-PetscErrorCode text_head_read(const char *path, text_head *out)
+PetscErrorCode text_head_read(const char *path, load_budget budget, text_head *out)
 {
-  SCOPED(reader_close) reader r = {0};
+  SCOPED(reader_close) line_reader r = {0};
   TRY(file_size(path, &out->file_size));
-  TRY(reader_open(path, &r));
+  TRY(reader_open(path, budget, &r));
   int64_t size = 0, records = 0;
   do {
     TRY(reader_next(&r, 1 << 15));
+    if (size > CHUNK)
+      TRY(budget_check(budget, path, (footprint){.each = (double)(size + r.given + r.capacity)}, 1));
     RESIZE(out->bytes, size + r.given + 1);
     memcpy(out->bytes + size, r.buffer, (size_t)r.given);
     records += count_records(r.buffer, r.buffer + r.given);
@@ -115,14 +121,8 @@ PetscErrorCode text_head_read(const char *path, text_head *out)
   out->bytes[size] = 0;
   out->begin = out->bytes + (strncmp(out->bytes, BYTE_ORDER_MARK, 3) ? 0 : 3);
   out->end = out->bytes + size;
-  out->plain = source_is_plain(r.file), out->utf16 = source_is_utf16(r.file);
+  out->plain = source_is_plain(r.file);
   return OK;
-}
-
-double text_estimate(const text_head *head, char byte)
-{
-  return (double)count_bytes(head->begin, head->end, byte) * (double)head->file_size /
-         (double)max64(1, (head->end - head->bytes) * (head->utf16 ? 2 : 1));
 }
 
 void text_head_destroy(text_head *head)
@@ -159,10 +159,26 @@ int64_t text_line(const text_scan *scan, const char *at)
   return scan->lines + count_bytes(scan->chunk, at, '\n');
 }
 
+/* The ratio of the bytes still to parse to those that have been. */
+static double ahead(const text_scan *scan)
+{
+  return (double)scan->bytes_left / (double)max64(CHUNK, scan->bytes_done);
+}
+
 int64_t text_capacity(const text_scan *scan, int64_t count, int64_t more)
 {
-  const double ahead = (double)scan->bytes_left / (double)max64(CHUNK, scan->bytes_done);
-  return count + more + (int64_t)((double)count * fmax(0.25, 1.1 * ahead));
+  const double affordable = fmax(0, budget_room(scan->budget) / fmax(1, scan->value_bytes) - 1);
+  return count + more + (int64_t)((double)count * fmin(affordable, fmax(0.25, 1.1 * ahead(scan))));
+}
+
+/* The rest of a file may be unlike its start, so it is refused before it fills the budget only when a fair
+ * sample says that it needs twice as much. */
+static PetscErrorCode check_growth(const text_scan *scan)
+{
+  const double room = budget_room(scan->budget), expected = scan->value_bytes * (1 + ahead(scan));
+  if (scan->value_bytes <= (expected > 2 * room ? room / 16 : room)) return OK;
+  return budget_check(scan->budget, scan->path, (footprint){.split = expected * scan->processes},
+                      scan->processes);
 }
 
 static PetscErrorCode parse_chunk(text_scan *scan, const char *chunk, int64_t size)
@@ -172,11 +188,11 @@ static PetscErrorCode parse_chunk(text_scan *scan, const char *chunk, int64_t si
   scan->lines = text_line(scan, chunk + size);
   scan->bytes_done += size;
   scan->bytes_left = max64(0, scan->bytes_left - size);
-  return OK;
+  return check_growth(scan);
 }
 
 /* Moves an offset inside the body on to the start of a line. */
-static PetscErrorCode align_to_line(reader *r, int64_t size, int64_t *offset)
+static PetscErrorCode align_to_line(line_reader *r, int64_t size, int64_t *offset)
 {
   TRY(reader_seek(r, *offset - 1, size));
   for (int64_t k = 0;; k++, ++*offset) {
@@ -185,12 +201,11 @@ static PetscErrorCode align_to_line(reader *r, int64_t size, int64_t *offset)
   }
 }
 
-static PetscErrorCode scan_own_range(reader *r, int64_t body, int64_t size, int process, int processes,
-                                     text_scan *scan)
+static PetscErrorCode scan_own_range(line_reader *r, int64_t body, int64_t size, int process, text_scan *scan)
 {
   int64_t range[2];
   for (int k = 0; k < 2; k++) {
-    range[k] = body + even_start(size - body, processes, process + k);
+    range[k] = body + even_start(size - body, scan->processes, process + k);
     if (body < range[k] && range[k] < size) TRY(align_to_line(r, size, &range[k]));
   }
   scan->bytes_left = range[1] - range[0];
@@ -203,13 +218,15 @@ static PetscErrorCode scan_own_range(reader *r, int64_t body, int64_t size, int 
 }
 
 /* A chunk goes to the process whose share of the file on disk it starts in. */
-static PetscErrorCode deal_chunks(MPI_Comm comm, reader *r, int64_t body, int64_t size, int processes,
-                                  text_scan *scan)
+static PetscErrorCode deal_chunks(MPI_Comm comm, line_reader *r, int64_t body, int64_t size, text_scan *scan)
 {
+  const int64_t share = size / scan->processes + 1;
   TRY(reader_seek(r, body, INT64_MAX));
-  for (int owner = 0;; owner = (int)min64(processes - 1, source_progress(r->file) / (size / processes + 1))) {
+  for (int owner = 0;; owner = (int)min64(scan->processes - 1, source_progress(r->file) / share)) {
     TRY(reader_next(r, CHUNK));
     if (!r->given) return OK;
+    const double share_done = (double)max64(1, source_progress(r->file)) / (double)share;
+    scan->bytes_left = r->given + (int64_t)((double)r->offset * fmax(0, 1 / share_done - 1));
     if (owner)
       TRY_MPI(MPI_Send(r->buffer, (int)r->given, MPI_CHAR, owner, TAG, comm));
     else
@@ -236,25 +253,26 @@ static PetscErrorCode receive_chunks(MPI_Comm comm, text_scan *scan)
   return outcome;
 }
 
-static PetscErrorCode scan_share(MPI_Comm comm, reader *r, int64_t body, int64_t size, text_scan *scan)
+static PetscErrorCode scan_share(MPI_Comm comm, line_reader *r, int64_t body, int64_t size, text_scan *scan)
 {
-  int process, processes;
+  int process;
   TRY_MPI(MPI_Comm_rank(comm, &process));
-  TRY_MPI(MPI_Comm_size(comm, &processes));
+  TRY_MPI(MPI_Comm_size(comm, &scan->processes));
   if (source_is_plain(r->file) && !scan->quoted)
-    return scan_own_range(r, min64(body, size), size, process, processes, scan);
+    return scan_own_range(r, min64(body, size), size, process, scan);
   if (process) return receive_chunks(comm, scan);
   r->quoted = scan->quoted;
-  const PetscErrorCode outcome = deal_chunks(comm, r, body, size, processes, scan);
-  for (int p = 1; p < processes; p++) TRY_MPI(MPI_Send(NULL, 0, MPI_CHAR, p, TAG, comm));
+  const PetscErrorCode outcome = deal_chunks(comm, r, body, size, scan);
+  for (int p = 1; p < scan->processes; p++) TRY_MPI(MPI_Send(NULL, 0, MPI_CHAR, p, TAG, comm));
   return outcome;
 }
 
 PetscErrorCode text_run(MPI_Comm comm, const char *path, const text_head *head, const char *body,
                         text_scan *scan)
 {
-  SCOPED(reader_close) reader r = {0};
-  TRY(agree(comm, reader_open(path, &r)));
+  SCOPED(reader_close) line_reader r = {0};
+  TRY(agree(comm, reader_open(path, scan->budget, &r)));
+  scan->path = path;
   scan->lines = scan->bytes_left = 0;
   scan->refused_line = -1;
   PetscErrorCode outcome = scan_share(comm, &r, body - head->bytes, head->file_size, scan);

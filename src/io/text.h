@@ -13,13 +13,11 @@ typedef struct {
   char *bytes;
   const char *begin, *end; /* begin is past any byte-order mark */
   int64_t file_size;
-  bool plain, utf16; /* as its source is */
+  bool plain; /* as its source is */
 } text_head;
 
 /* Not collective. */
-PetscErrorCode text_head_read(const char *path, text_head *out);
-/* How often a byte occurs in the file, if the rest is like the head. Too few, for a compressed one. */
-double text_estimate(const text_head *head, char byte);
+PetscErrorCode text_head_read(const char *path, load_budget budget, text_head *out);
 void text_head_destroy(text_head *head);
 
 /* A pass over the rest of a file. One struct may serve several files in turn. */
@@ -29,9 +27,15 @@ struct text_scan {
   void *context;
   bool quoted; /* a line end between double quotes does not end a record, so one process must read all */
 
+  /* The budget is checked after each chunk. `parse` keeps its `used` up to date with all but the values,
+   * which grow in proportion to the text. */
+  load_budget budget;
+  double value_bytes;
+
   int64_t first_line; /* out: the number in the file of this process's first line */
 
-  const char *chunk;
+  const char *path, *chunk;
+  int processes;
   int64_t lines, refused_line; /* counted from first_line */
   int64_t bytes_done, bytes_left;
 };
@@ -45,7 +49,7 @@ int64_t text_line(const text_scan *scan, const char *at);
 /* For scan->parse: refuses, and has text_run name the file and the line. */
 #define refuse_at(scan, at, ...) ((scan)->refused_line = text_line(scan, at), refuse(__VA_ARGS__))
 /* For scan->parse: a new capacity for an array that holds `count` and needs room for `more`, which should
- * last for the rest of the share. */
+ * last for the rest of the share, or as far as the budget does. */
 int64_t text_capacity(const text_scan *scan, int64_t count, int64_t more);
 
 int64_t count_bytes(const char *begin, const char *end, char byte);

@@ -1,7 +1,7 @@
 /* A file that all processes write together, each in contiguous ranges of its own. */
 #pragma once
 
-#include "io/portion.h"
+#include "io/buffer.h"
 
 typedef struct {
   MPI_Comm comm;

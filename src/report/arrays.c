@@ -27,16 +27,16 @@ const folder_kind RUN_FOLDER = {
     .checkpoint = "checkpoint.tikho",
 };
 
-static PetscErrorCode write_array(const run *r, folder *f, const char *stem, const char *format_name,
+static PetscErrorCode write_array(const run *r, folder *f, const char *stem, const char *format,
                                   const tikho_array *array)
 {
   if (!array->columns) return OK;
-  output_format format;
-  TRY(output_find(format_name, NULL, &format));
   char name[64];
-  snprintf(name, sizeof name, "%s.%s", stem, format.extension);
-  const char *const *headings = r->table ? (const char *const *)r->table->target_names : NULL;
-  return output_array(r->comm, folder_stage(f, name), format, array, true, headings);
+  const char *extension;
+  TRY(output_extension(format, NULL, &extension));
+  snprintf(name, sizeof name, "%s.%s", stem, extension);
+  return output_array(r->comm, folder_stage(f, name), format, array, true,
+                      r->table ? r->table->target_names : NULL);
 }
 
 static PetscErrorCode write_intercepts(const run *r, folder *f)

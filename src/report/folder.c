@@ -10,21 +10,10 @@
 /* In the staging directory, beside the new files. */
 static const char LOCK[] = ".lock", DRAFT[] = ".draft", REPLACED[] = ".replaced";
 
-typedef struct {
-  char text[PATH_MAX];
-} file_path;
-
-static file_path join(const char *directory, const char *name)
-{
-  file_path path;
-  snprintf(path.text, sizeof path.text, "%s/%s", directory, name);
-  return path;
-}
-
 static bool exists(const char *directory, const char *name)
 {
   struct stat status;
-  return lstat(join(directory, name).text, &status) == 0;
+  return lstat(path_join(directory, name).text, &status) == 0;
 }
 
 PetscErrorCode refuse_to_write(const char *path)
@@ -69,6 +58,14 @@ static bool lists(const json_t *manifest, const char *name)
   return false;
 }
 
+/* Drops the names of a table's columns, which can take much memory. */
+static PetscErrorCode read_listing(const char *directory, const char *name, json_t **out)
+{
+  TRY(manifest_read(directory, name, out));
+  json_object_del(*out, "table");
+  return OK;
+}
+
 static PetscErrorCode move(file_path from, file_path to)
 {
   return rename(from.text, to.text) == 0 ? OK : refuse_to_write(to.text);
@@ -79,17 +76,17 @@ static PetscErrorCode publish(const folder *f)
 {
   const char *manifest = f->kind->manifest;
   json_auto_t *fresh = NULL, *replaced = NULL;
-  TRY(manifest_read(f->staging, manifest, &fresh));
-  if (exists(f->path, manifest)) TRY(move(join(f->path, manifest), join(f->staging, REPLACED)));
+  TRY(read_listing(f->staging, manifest, &fresh));
+  if (exists(f->path, manifest)) TRY(move(path_join(f->path, manifest), path_join(f->staging, REPLACED)));
   if (exists(f->staging, REPLACED)) TRY(manifest_read(f->staging, REPLACED, &replaced));
   if (replaced) sync_directory(f->path);
   for (const char *const *name = f->kind->files; *name; name++) {
-    if (exists(f->staging, *name)) TRY(move(join(f->staging, *name), join(f->path, *name)));
-    if (lists(replaced, *name) && !lists(fresh, *name)) unlink(join(f->path, *name).text);
+    if (exists(f->staging, *name)) TRY(move(path_join(f->staging, *name), path_join(f->path, *name)));
+    if (lists(replaced, *name) && !lists(fresh, *name)) unlink(path_join(f->path, *name).text);
   }
   if (f->kind->checkpoint) remove_files(f->path, f->kind->checkpoint);
   sync_directory(f->path);
-  TRY(move(join(f->staging, manifest), join(f->path, manifest)));
+  TRY(move(path_join(f->staging, manifest), path_join(f->path, manifest)));
   sync_directory(f->path);
   return OK;
 }
@@ -126,7 +123,7 @@ static PetscErrorCode lock(folder *f)
 {
   snprintf(f->staging, sizeof f->staging, "%s/.%s.new", f->path, f->kind->manifest);
   if (mkdir(f->staging, 0777) != 0 && errno != EEXIST) return refuse_to_write(f->path);
-  const file_path path = join(f->staging, LOCK);
+  const file_path path = path_join(f->staging, LOCK);
   FILE *file = fopen(path.text, "ae");
   if (!file) return refuse_to_write(f->path);
   const bool taken = flock(fileno(file), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
@@ -203,28 +200,31 @@ static PetscErrorCode commit(folder *f, json_t *contents)
          "the manifest could not be built");
   if (f->inputs) json_object_set_new(manifest, "inputs", json_sprintf("%016" PRIx64, f->inputs));
 
-  const file_path draft = join(f->staging, DRAFT);
+  const file_path draft = path_join(f->staging, DRAFT);
   FILE *file = fopen(draft.text, "w");
   if (!file) return refuse_to_write(draft.text);
   json_dumpf(manifest, file, JSON_INDENT(2));
   fputc('\n', file);
   TRY(close_written(file, draft.text));
+  json_object_clear(manifest);
+  json_object_clear(contents);
   TRY(inspect(f)); /* the user may have added files while we worked */
-  TRY(move(draft, join(f->staging, f->kind->manifest)));
+  TRY(move(draft, path_join(f->staging, f->kind->manifest)));
   return publish(f);
 }
 
 PetscErrorCode folder_commit(folder *f, json_t *contents)
 {
+  json_auto_t *owned = contents;
   TRY_MPI(MPI_Barrier(f->comm));
-  return agree(f->comm, f->lock ? commit(f, contents) : OK);
+  return agree(f->comm, f->lock ? commit(f, owned) : OK);
 }
 
 void folder_release(folder *f)
 {
   if (f->lock) {
     if (!exists(f->staging, f->kind->manifest)) remove_files(f->staging, "");
-    unlink(join(f->staging, LOCK).text);
+    unlink(path_join(f->staging, LOCK).text);
     fclose(f->lock);
     rmdir(f->staging);
   }

@@ -7,8 +7,6 @@
 
 #include "report/json.h"
 
-#include <limits.h>
-
 typedef struct {
   const char *manifest;
   const char *const *files; /* every name that may be written, up to a NULL */
@@ -37,7 +35,8 @@ PetscErrorCode folder_claim(MPI_Comm comm, const char *path, const folder_kind *
 PetscErrorCode folder_require_unfinished(const folder *f);
 /* Where to write a new file. Valid until the next call. */
 const char *folder_stage(folder *f, const char *name);
-/* Replaces any earlier results. Process 0 gives the contents of the manifest. Collective. */
+/* Replaces any earlier results. Takes over the contents of the manifest, which process 0 must give.
+ * Collective. */
 PetscErrorCode folder_commit(folder *f, json_t *contents);
 /* Discards what was not committed, and the folder itself if we made it and it is empty. Not collective. */
 void folder_release(folder *f);

@@ -3,7 +3,6 @@
 #include "io/encoding.h"
 
 #include <errno.h>
-#include <limits.h>
 
 json_t *json_text(const char *text)
 {
@@ -27,10 +26,17 @@ json_t *json_shape(const int64_t shape[3])
   return list;
 }
 
+file_path path_join(const char *directory, const char *name)
+{
+  file_path path;
+  snprintf(path.text, sizeof path.text, "%s/%s", directory, name);
+  return path;
+}
+
 PetscErrorCode manifest_read(const char *directory, const char *name, json_t **out)
 {
-  char path[PATH_MAX];
-  snprintf(path, sizeof path, "%s/%s", directory, name);
+  const file_path joined = path_join(directory, name);
+  const char *path = joined.text;
   FILE *file = fopen(path, "r");
   if (!file) return refuse("%s holds no finished results: %s: %s", directory, name, strerror(errno));
   json_error_t error;

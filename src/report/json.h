@@ -4,6 +4,7 @@
 #include "parallel/status.h"
 
 #include <jansson.h>
+#include <limits.h>
 
 /* Of every folder that the program writes. It rises when a reader of the old form would misread the new. */
 enum { FORMAT_VERSION = 1 };
@@ -14,6 +15,12 @@ json_t *json_text(const char *text);
 json_t *json_finite(double value);
 /* The axes that are in use. */
 json_t *json_shape(const int64_t shape[3]);
+
+typedef struct {
+  char text[PATH_MAX];
+} file_path;
+
+file_path path_join(const char *directory, const char *name);
 
 /* Reads the manifest of a folder of ours, or refuses. *out may be set in either case. */
 PetscErrorCode manifest_read(const char *directory, const char *name, json_t **out);

@@ -4,8 +4,6 @@
 #include "report/folder.h"
 #include "report/run.h"
 
-#define MEBIBYTE 0x1p20
-
 extern const folder_kind RUN_FOLDER;
 
 /* x, the residual and the other arrays; with a format, x in that one too. Collective. */
@@ -16,6 +14,11 @@ PetscErrorCode report_tables(const run *r, folder *f);
 /* The contents of summary.json. These are not collective. */
 json_t *report_summary(const run *r);
 json_t *report_seconds(const run *r);
+/* The names of a run's columns and targets, and its levels, from its summary. Destroy *out after a refusal
+ * too. */
+PetscErrorCode summary_read_dataset(const json_t *summary, const char *directory, dataset *out);
+/* The memory that the names of a dataset's columns take while a run is written. */
+double report_bytes(const dataset *d);
 void report_terminal(const run *r, const folder *f);
 /* Prints lines of notes, which may be NULL, as that summary does. */
 void report_notes(const char *notes);

@@ -13,6 +13,7 @@ typedef struct {
   const tikho_problem *problem;
   const tikho_result *result;
   tikho_solver *solver; /* that gave the result; the page asks it for the paths of named coefficients */
+  int64_t batch;        /* the most solutions that there is memory to ask it for at once */
 
   int64_t shape[3];     /* of the unknowns, last axis fastest; unused axes are 0 */
   const dataset *table; /* feature and target names; NULL unless the input was a table or svmlight */
@@ -25,9 +26,9 @@ typedef struct {
 } run;
 
 /* NULL when the columns have no names. */
-static inline const char *run_feature_name(const run *r, int64_t column)
+static inline const char *run_column_name(const run *r, int64_t column)
 {
-  return r->table && r->table->features ? r->table->features[column].name : NULL;
+  return r->table && r->table->column_names ? r->table->column_names[column] : NULL;
 }
 
 static inline const char *run_target_name(const run *r, int64_t target)

@@ -1,6 +1,10 @@
 /* summary.json. */
 #include "report/report.h"
 
+enum {
+  LISTED_LEVELS = 10000
+}; /* a column with more has one entry in "features", and not one for each level */
+
 static void set(json_t *object, const char *key, json_t *value)
 {
   json_object_set_new(object, key, value);
@@ -47,22 +51,99 @@ static json_t *warning_list(const tikho_result *result)
   return list;
 }
 
+/* Adds the entries for a feature, whose first column has names[0], and gives the number of its columns. */
+static int list_feature(const feature *f, char *const *names, json_t *entries)
+{
+  const category *levels = f->levels ? f->levels->levels : NULL;
+  const int width = levels ? f->levels->count - 1 : 1;
+  if (width >= LISTED_LEVELS) {
+    json_t *all = json_array();
+    for (int k = 0; k <= width; k++) json_array_append_new(all, json_text(levels[k].name));
+    json_array_append_new(entries, json_pack("{so so}", "column", json_text(f->column), "levels", all));
+    return width;
+  }
+  for (int k = 0; k < width; k++)
+    json_array_append_new(entries, json_pack("{so so so so}", "name", json_text(names[k]), "column",
+                                             json_text(f->column), "level",
+                                             json_text(levels ? levels[k + 1].name : NULL), "baseline",
+                                             json_text(levels ? levels[0].name : NULL)));
+  return width;
+}
+
 /* What `tikho predict` needs to build the same columns from new rows. */
 static json_t *table_object(const dataset *table)
 {
   if (!table) return json_null();
   json_t *features = json_array(), *targets = json_array();
-  for (int64_t i = 0; table->features && i < table->feature_count; i++) {
-    const feature *f = &table->features[i];
-    json_array_append_new(features, json_pack("{so so so so}", "name", json_text(f->name), "column",
-                                              json_text(f->column), "level", json_text(f->level), "baseline",
-                                              json_text(f->baseline)));
-  }
-  for (int64_t i = 0; table->target_names && i < table->target_count; i++)
-    json_array_append_new(targets, json_text(table->target_names[i]));
+  for (int64_t k = 0, column = 0; k < table->feature_count; k++)
+    column += list_feature(&table->features[k], table->column_names + column, features);
+  for (int64_t t = 0; t < table->target_count; t++)
+    json_array_append_new(targets, json_text(table->target_names[t]));
   return json_pack("{so so so so}", "features", features, "targets", targets, "fields",
                    table->fields ? json_integer(table->fields) : json_null(), "index_base",
                    table->features ? json_null() : json_integer(table->index_base));
+}
+
+/* Jansson takes about 800 bytes for an entry and 100 for a string. The page and coefficients.csv gather x. */
+double report_bytes(const dataset *d)
+{
+  double bytes = d->features ? (double)d->outline.n * (double)(32 + 8 * d->target_count) : 0;
+  for (int64_t k = 0; k < d->feature_count; k++) {
+    const double count = d->features[k].levels ? d->features[k].levels->count : 1;
+    bytes += count * (count > LISTED_LEVELS ? 100 : 800);
+  }
+  return bytes;
+}
+
+static PetscErrorCode read_level(const json_t *name, feature *f)
+{
+  if (!json_is_string(name)) return OK;
+  if (!f->levels) NEW(f->levels, 1);
+  return levels_add(f->levels, json_string_value(name), &(int){0});
+}
+
+/* Stops at an entry that is damaged. */
+static PetscErrorCode read_features(const json_t *entries, dataset *d)
+{
+  NEW(d->features, json_array_size(entries));
+  feature *f = NULL;
+  for (size_t i = 0; i < json_array_size(entries); i++) {
+    const json_t *entry = json_array_get(entries, i), *levels = json_object_get(entry, "levels");
+    const char *column = json_string_value(json_object_get(entry, "column"));
+    if (!column) break;
+    if (!f || strcmp(column, f->column) != 0) {
+      f = &d->features[d->feature_count++];
+      TRY(PetscStrallocpy(column, &f->column));
+    }
+    TRY(read_level(json_object_get(entry, "baseline"), f));
+    TRY(read_level(json_object_get(entry, "level"), f));
+    for (size_t k = 0; k < json_array_size(levels); k++) TRY(read_level(json_array_get(levels, k), f));
+  }
+  return OK;
+}
+
+PetscErrorCode summary_read_dataset(const json_t *summary, const char *directory, dataset *out)
+{
+  const json_t *table = json_object_get(summary, "table");
+  const json_t *features = json_object_get(table, "features"), *targets = json_object_get(table, "targets");
+  *out = (dataset){.outline.n = json_integer_value(json_object_get(summary, "n")),
+                   .target_count = json_integer_value(json_object_get(summary, "targets")),
+                   .index_base = (int)json_integer_value(json_object_get(table, "index_base")),
+                   .fields = json_integer_value(json_object_get(table, "fields"))};
+  bool whole = out->outline.n > 0 && out->target_count > 0;
+  if (json_array_size(features)) {
+    TRY(read_features(features, out));
+    int64_t n = 0;
+    for (const feature *f = out->features; f < out->features + out->feature_count; f++)
+      n += f->levels ? f->levels->count - 1 : 1;
+    whole = whole && n == out->outline.n && (size_t)out->target_count == json_array_size(targets);
+    if (whole) NEW(out->target_names, out->target_count);
+    for (int64_t t = 0; whole && t < out->target_count; t++) {
+      TRY(PetscStrallocpy(json_string_value(json_array_get(targets, (size_t)t)), &out->target_names[t]));
+      whole = out->target_names[t];
+    }
+  }
+  return whole ? OK : refuse("%s/%s is damaged", directory, RUN_FOLDER.manifest);
 }
 
 json_t *report_seconds(const run *r)

@@ -2,20 +2,6 @@
 #include "io/output.h"
 #include "report/report.h"
 
-/* Each starts a new field. */
-static void put_number(FILE *file, double value)
-{
-  fputc(',', file);
-  if (!isnan(value)) output_number(file, value);
-}
-
-static void put_point(FILE *file, tikho_point point)
-{
-  put_number(file, point.alpha);
-  put_number(file, point.rank == TIKHO_UNSET ? NAN : (double)point.rank);
-  put_number(file, point.steps == TIKHO_UNSET ? NAN : (double)point.steps);
-}
-
 static void print_targets(FILE *file, const run *r)
 {
   const bool named = run_target_name(r, 0);
@@ -27,8 +13,8 @@ static void print_targets(FILE *file, const run *r)
     const double values[] = {c->residual_norm, c->solution_norm, c->dof,     c->intercept,
                              c->noise_std,     c->converged,     c->at_edge, c->error};
     fprintf(file, "%" PRId64, target);
-    put_point(file, c->point);
-    for (int i = 0; i < LENGTH(values); i++) put_number(file, values[i]);
+    output_csv_point(file, c->point);
+    for (int i = 0; i < LENGTH(values); i++) output_csv_number(file, values[i]);
     if (named) {
       fputc(',', file);
       output_csv_text(file, run_target_name(r, target));
@@ -45,8 +31,8 @@ static void print_sweep(FILE *file, const run *r)
   fputc('\n', file);
   for (int64_t row = 0; row < result->swept_targets * result->point_count && !ferror(file); row++) {
     fprintf(file, "%" PRId64, row / result->point_count);
-    put_point(file, result->points[row % result->point_count]);
-    for (int c = 0; c < result->column_count; c++) put_number(file, result->columns[c].values[row]);
+    output_csv_point(file, result->points[row % result->point_count]);
+    for (int c = 0; c < result->column_count; c++) output_csv_number(file, result->columns[c].values[row]);
     fputc('\n', file);
   }
 }
@@ -57,16 +43,18 @@ static void print_spectrum(FILE *file, const run *r)
   fputs("index,sigma,amplification,beta,filter,kind\n", file);
   for (int64_t i = 0; i < result->spectrum.count; i++) {
     fprintf(file, "%" PRId64, i + 1);
-    put_number(file, result->spectrum.sigma[i]);
-    put_number(file, 1 / result->spectrum.sigma[i]);
-    put_number(file, result->spectrum.beta[i]);
-    put_number(file, result->spectrum.filter ? result->spectrum.filter[i] : NAN);
+    output_csv_number(file, result->spectrum.sigma[i]);
+    output_csv_number(file, 1 / result->spectrum.sigma[i]);
+    output_csv_number(file, result->spectrum.beta[i]);
+    output_csv_number(file, result->spectrum.filter ? result->spectrum.filter[i] : NAN);
     fputs(result->spectrum.ritz ? ",ritz\n" : ",singular\n", file);
   }
 }
 
-static void print_coefficients(FILE *file, const run *r, const double *x)
+/* All of x must be on this process. */
+static void print_coefficients(FILE *file, const run *r)
 {
+  const double *x = r->result->x.values;
   const int64_t targets = r->result->targets;
   fputs("name", file);
   for (int64_t target = 0; target < targets; target++) {
@@ -76,12 +64,13 @@ static void print_coefficients(FILE *file, const run *r, const double *x)
   if (r->problem->intercept) {
     fputs("\n(intercept)", file);
     for (int64_t target = 0; target < targets; target++)
-      put_number(file, r->result->choices[target].intercept);
+      output_csv_number(file, r->result->choices[target].intercept);
   }
   for (int64_t column = 0; column < r->result->n; column++) {
     fputc('\n', file);
-    output_csv_text(file, run_feature_name(r, column));
-    for (int64_t target = 0; target < targets; target++) put_number(file, x[column * targets + target]);
+    output_csv_text(file, run_column_name(r, column));
+    for (int64_t target = 0; target < targets; target++)
+      output_csv_number(file, x[column * targets + target]);
   }
   fputc('\n', file);
 }
@@ -96,17 +85,12 @@ static PetscErrorCode write_table(const run *r, folder *f, const char *name,
   return close_written(file, path);
 }
 
-static PetscErrorCode write_tables(const run *r, folder *f, const double *x)
+static PetscErrorCode write_tables(const run *r, folder *f, bool named)
 {
   TRY(write_table(r, f, "sweep.csv", print_sweep));
   if (r->result->choices) TRY(write_table(r, f, "targets.csv", print_targets));
   if (r->result->spectrum.count) TRY(write_table(r, f, "spectrum.csv", print_spectrum));
-  if (!x) return OK;
-  const char *path = folder_stage(f, "coefficients.csv");
-  FILE *file = fopen(path, "w");
-  if (!file) return refuse_to_write(path);
-  print_coefficients(file, r, x);
-  return close_written(file, path);
+  return named ? write_table(r, f, "coefficients.csv", print_coefficients) : OK;
 }
 
 static PetscErrorCode gather_on_first(MPI_Comm comm, const tikho_array *array, block *out)
@@ -121,6 +105,11 @@ static PetscErrorCode gather_on_first(MPI_Comm comm, const tikho_array *array, b
 PetscErrorCode report_tables(const run *r, folder *f)
 {
   EMPTY_BLOCK(x);
-  if (r->result->choices && run_feature_name(r, 0)) TRY(gather_on_first(r->comm, &r->result->x, &x));
-  return agree(r->comm, is_first_process(r->comm) ? write_tables(r, f, x.values) : OK);
+  const bool named = r->result->choices && run_column_name(r, 0);
+  if (named) TRY(gather_on_first(r->comm, &r->result->x, &x));
+  tikho_result result = *r->result;
+  run gathered = *r;
+  result.x = block_as_array(&x);
+  gathered.result = &result;
+  return agree(r->comm, is_first_process(r->comm) ? write_tables(&gathered, f, named) : OK);
 }

@@ -42,11 +42,11 @@ static void print_input(const run *r)
   if (result->targets > 1) printf(", %" PRId64 " targets", result->targets);
   puts(r->problem->intercept ? ", with an intercept" : "");
 
-  if (run_feature_name(r, 0)) {
+  if (run_column_name(r, 0)) {
     label("columns");
     for (int64_t i = 0; i < min64(result->n, COLUMNS_SHOWN); i++)
-      printf("%s%s", i ? ", " : "", run_feature_name(r, i));
-    if (result->n > COLUMNS_SHOWN) printf(", ..., %s", run_feature_name(r, result->n - 1));
+      printf("%s%s", i ? ", " : "", run_column_name(r, i));
+    if (result->n > COLUMNS_SHOWN) printf(", ..., %s", run_column_name(r, result->n - 1));
     putchar('\n');
   }
   report_notes(r->notes);

@@ -1,11 +1,11 @@
 #include "study/journal.h"
 
+#include "io/format.h"
 #include "io/output.h"
 #include "report/report.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 const char JOURNAL_HEADER[] =
@@ -32,11 +32,6 @@ static void write_text(FILE *file, const char *text)
   output_csv_text(file, line);
 }
 
-static double count_or_nan(int64_t count)
-{
-  return count == TIKHO_UNSET ? NAN : (double)count;
-}
-
 /* The least error of the first target over the grid. */
 static double best_error(const tikho_result *result)
 {
@@ -53,24 +48,18 @@ static void write_results(FILE *file, const run *r)
       {NAN, TIKHO_UNSET, TIKHO_UNSET}, .residual_norm = NAN, .dof = NAN, .error = NAN, .converged = true};
   const tikho_result *result = r->result;
   const tikho_choice *c = result->choices ? result->choices : &none;
-  const double numbers[RESULT_FIELDS - 1] = {(double)result->m,
-                                             (double)result->n,
-                                             (double)result->iterations,
-                                             c->point.alpha,
-                                             count_or_nan(c->point.rank),
-                                             count_or_nan(c->point.steps),
-                                             c->residual_norm,
-                                             c->dof,
-                                             c->error,
-                                             best_error(result),
-                                             r->seconds.read,
-                                             result->seconds.reduce,
-                                             result->seconds.sweep,
-                                             result->seconds.expand,
-                                             r->seconds.total - r->seconds.read,
-                                             r->peak_bytes / MEBIBYTE};
-  fprintf(file, ",%s,,%s", c->converged ? "ok" : "unconverged", result->plan.method);
-  for (int i = 0; i < LENGTH(numbers); i++) fprintf(file, isnan(numbers[i]) ? "," : ",%.17g", numbers[i]);
+  fprintf(file, ",%s,,%s,%" PRId64 ",%" PRId64 ",%" PRId64, c->converged ? "ok" : "unconverged",
+          result->plan.method, result->m, result->n, result->iterations);
+  output_csv_point(file, c->point);
+  const double fit[] = {c->residual_norm, c->dof, c->error, best_error(result)};
+  const double costs[] = {r->seconds.read,
+                          result->seconds.reduce,
+                          result->seconds.sweep,
+                          result->seconds.expand,
+                          r->seconds.total - r->seconds.read,
+                          r->peak_bytes / MEBIBYTE};
+  for (int i = 0; i < LENGTH(fit); i++) output_csv_number(file, fit[i]);
+  for (int i = 0; i < LENGTH(costs); i++) output_csv_number(file, costs[i]);
 }
 
 static void write_refusal(FILE *file)
@@ -104,22 +93,13 @@ PetscErrorCode journal_append(const char *path, const study *s, const study_case
   return close_written(file, path);
 }
 
-static PetscErrorCode read_text(const char *path, char **text)
-{
-  struct stat status;
-  FILE *file = stat(path, &status) == 0 ? fopen(path, "r") : NULL;
-  if (!file) return refuse("cannot read %s: %s", path, strerror(errno));
-  NEW(*text, status.st_size + 1);
-  const size_t size = fread(*text, 1, (size_t)status.st_size, file);
-  fclose(file);
-  return size == (size_t)status.st_size ? OK : refuse("cannot read %s", path);
-}
-
 PetscErrorCode journal_read(const char *path, int64_t cases, journal *out)
 {
-  TRY(read_text(path, &out->text));
+  SCOPED(file_close) FILE *file = fopen(path, "r");
+  if (!file || (getdelim(&out->text, &(size_t){0}, '\0', file) < 0 && ferror(file)))
+    return refuse("cannot read %s: %s", path, strerror(errno));
   NEW(out->rows, cases);
-  char *rest = out->text;
+  char *rest = ftello(file) > 0 ? out->text : NULL;
   const char *line = strsep(&rest, "\n");
   if (!rest || strcmp(line, JOURNAL_HEADER) != 0)
     return refuse("%s is damaged: its header has changed", path);
@@ -135,6 +115,6 @@ PetscErrorCode journal_read(const char *path, int64_t cases, journal *out)
 
 void journal_destroy(journal *j)
 {
-  (void)PetscFree(j->text);
+  free(j->text);
   (void)PetscFree(j->rows);
 }

@@ -42,12 +42,10 @@ static PetscErrorCode save(size_t index, const char *role, const matrix *A)
 
 static PetscErrorCode save_as(const char *path, const matrix *A)
 {
-  output_format format;
   SCOPED(block_destroy) block values = {0};
-  TRY(output_find(NULL, path, &format));
   TRY(matrix_to_block(A, NULL, &values));
   const tikho_array array = block_as_array(&values);
-  return output_array(WORLD, path, format, &array, true, NULL);
+  return output_array(WORLD, path, NULL, &array, true, NULL);
 }
 
 static json_t *pack_outline(const input_outline *o)
@@ -90,7 +88,7 @@ static PetscErrorCode convert_matrix(const json_t *job, size_t index, json_t *re
   TRY(tikho_matrix_destroy(&A));
   TRY(outcome);
   input_outline outline;
-  TRY(input_probe(WORLD, text(job, "name"), options, &outline));
+  TRY(input_measure(WORLD, text(job, "name"), options, &outline));
   json_object_update_new(result, pack_outline(&outline));
   return OK;
 }
@@ -98,8 +96,8 @@ static PetscErrorCode convert_matrix(const json_t *job, size_t index, json_t *re
 static PetscErrorCode save_dataset(dataset *d, size_t index, json_t *result)
 {
   json_t *features = json_array(), *kept = json_array();
-  for (int64_t k = 0; d->features && k < d->feature_count; k++)
-    json_array_append_new(features, json_string(d->features[k].name));
+  for (int64_t k = 0; d->column_names && k < d->outline.n; k++)
+    json_array_append_new(features, json_string(d->column_names[k]));
   const double *rows = d->kept_rows.rows ? whole_block(&d->kept_rows) : NULL;
   for (int64_t i = 0; rows && i < d->A->rows->size; i++) json_array_append_new(kept, json_real(rows[i]));
   json_object_update_new(result, json_pack("{s:o, s:o, s:s}", "features", features, "kept", kept, "notes",
@@ -111,17 +109,19 @@ static PetscErrorCode save_dataset(dataset *d, size_t index, json_t *result)
 
 static PetscErrorCode convert_dataset(const json_t *job, size_t index, json_t *result)
 {
-  const table_options options = {text(job, "target"),      text(job, "features"),     text(job, "drop"),
-                                 text(job, "categorical"), flag(job, "drop_missing"), conventions_of(job)};
-  dataset fitted, fresh;
-  input_outline outline;
-  int64_t targets;
-  TRY(dataset_read(WORLD, text(job, "name"), &options, &fitted));
-  MUST(dataset_probe(WORLD, text(job, "name"), &options, &outline, &targets));
-  json_object_update_new(result, pack_outline(&outline));
+  input_options options = {.conventions = conventions_of(job),
+                           .dataset = {text(job, "target"), text(job, "features"), text(job, "drop"),
+                                       text(job, "categorical"), flag(job, "drop_missing")}};
+  dataset fitted, counted, fresh;
+  TRY(dataset_read(WORLD, text(job, "name"), options, &fitted));
+  options.dataset.sizes_only = true;
+  MUST(dataset_read(WORLD, text(job, "name"), options, &counted));
+  json_object_update_new(result, pack_outline(&counted.outline));
+  TRY(dataset_destroy(&counted));
   if (!text(job, "predict")) return save_dataset(&fitted, index, result);
-  const PetscErrorCode outcome =
-      dataset_read_to_predict(WORLD, text(job, "predict"), &fitted, &options, &fresh);
+  options.dataset =
+      (dataset_options){.drop_missing = flag(job, "drop_missing"), .like = &fitted, .to_predict = true};
+  const PetscErrorCode outcome = dataset_read(WORLD, text(job, "predict"), options, &fresh);
   TRY(dataset_destroy(&fitted));
   return outcome ? outcome : save_dataset(&fresh, index, result);
 }
@@ -129,8 +129,7 @@ static PetscErrorCode convert_dataset(const json_t *job, size_t index, json_t *r
 static PetscErrorCode describe(const json_t *job, json_t *result)
 {
   SCOPED(free_scratch) char *lines = NULL;
-  const conventions given = conventions_of(job);
-  TRY(input_describe(WORLD, text(job, "name"), &given, &lines));
+  TRY(input_describe(WORLD, text(job, "name"), (input_options){.conventions = conventions_of(job)}, &lines));
   json_object_set_new(result, "notes", json_string(lines));
   return OK;
 }

@@ -1,5 +1,5 @@
 /* What the libFuzzer targets share. A target puts its input in `path`, and has one format read it. Whatever
- * is not refused must be finite and of the size that a probe told, and nothing may leak. */
+ * is not refused must be finite and of the size that its outline told, and nothing may leak. */
 #pragma once
 
 #include "io/format.h"
@@ -48,36 +48,42 @@ static void check_row(void *context, int64_t row, int64_t count, const int64_t *
 static void read_matrix(void)
 {
   MPI_Comm comm = PETSC_COMM_WORLD;
-  input_outline probed, read;
+  input_outline measured, read;
   matrix *A = NULL;
   char *text = NULL;
-  if (!accepted(input_probe(comm, path, (input_options){0}, &probed)) || probed.load_bytes > 1e7) return;
-  if (accepted(input_describe(comm, path, &(conventions){0}, &text))) free_scratch(&text);
+  if (!accepted(input_measure(comm, path, (input_options){0}, &measured)) ||
+      footprint_on(measured.peak, 1) > 1e7)
+    return;
+  (void)accepted(input_describe(comm, path, (input_options){0}, &text));
+  free_scratch(&text);
   if (!accepted(input_read(comm, path, (input_options){0}, &A, &read))) return;
-  REQUIRE(A->rows->size == read.m && A->columns->size == read.n && probed.m == read.m && probed.n == read.n);
+  REQUIRE(A->rows->size == read.m && A->columns->size == read.n && measured.m == read.m &&
+          measured.n == read.n);
   REQUIRE(!matrix_visit_rows(A, check_row, A) && !tikho_matrix_destroy(&A));
 }
 
-static void read_dataset(const table_options *options)
+static void read_dataset(input_options options)
 {
   dataset fitted, again;
   if (!accepted(dataset_read(PETSC_COMM_WORLD, path, options, &fitted))) return;
-  REQUIRE(fitted.A->rows->size == fitted.B->rows->size && fitted.A->columns->size == fitted.feature_count);
+  REQUIRE(fitted.A->rows->size == fitted.B->rows->size && fitted.A->columns->size == fitted.outline.n);
   REQUIRE(!matrix_visit_rows(fitted.A, check_row, fitted.A) &&
           !matrix_visit_rows(fitted.B, check_row, fitted.B));
-  if (accepted(dataset_read_to_predict(PETSC_COMM_WORLD, path, &fitted, options, &again)))
-    REQUIRE(again.feature_count == fitted.feature_count && !dataset_destroy(&again));
+  options.dataset.like = &fitted;
+  options.dataset.to_predict = true;
+  if (accepted(dataset_read(PETSC_COMM_WORLD, path, options, &again)))
+    REQUIRE(again.outline.n == fitted.outline.n && !dataset_destroy(&again));
   REQUIRE(!dataset_destroy(&fitted));
 }
 
 /* As a matrix, and as a dataset if there are options. */
-static int read_input(const table_options *options)
+static int read_input(const input_options *options)
 {
   static int growths; /* PETSc keeps some of what it allocates on first use */
   PetscLogDouble before, after;
   REQUIRE(!PetscMallocGetCurrentUsage(&before));
   read_matrix();
-  if (options) read_dataset(options);
+  if (options) read_dataset(*options);
   REQUIRE(!PetscMallocGetCurrentUsage(&after));
   growths += after > before;
   REQUIRE(growths < 4);

@@ -3,5 +3,5 @@
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
   write_input("1 1:1\n", data, size);
-  return read_input(&(table_options){0});
+  return read_input(&(input_options){0});
 }

@@ -1,13 +1,6 @@
 #include "report/page/parts.h"
 
-enum {
-  LINE_CELLS = 1000,
-  IMAGE_CELLS = 256 * 256,
-  SLICES = 16,
-  COEFFICIENTS = 30,
-  PATHS = 7,
-  PATH_POINTS = 40
-};
+enum { LINE_CELLS = 1000, IMAGE_CELLS = 256 * 256, SLICES = 16, COEFFICIENTS = 30, PATHS = 7 };
 
 typedef PetscErrorCode (*encoder)(const run *r, const tikho_array *array, json_t **out);
 
@@ -21,8 +14,8 @@ static PetscErrorCode as_line(const run *r, const tikho_array *array, json_t **o
   SCOPED(coarse_destroy) coarse c = {0};
   TRY(coarse_line(r, array, LINE_CELLS, &c));
   const int64_t ranges = c.cell[2] > 1 ? c.count : 0;
-  *out = json_pack("{sI so so so}", "cell", (json_int_t)c.cell[2], "mean", page_numbers(c.count, c.mean),
-                   "low", page_numbers(ranges, c.low), "high", page_numbers(ranges, c.high));
+  *out = json_pack("{sI so so so}", "cell", (json_int_t)c.cell[2], "mean", page_numbers(c.count, c.mean, 1),
+                   "low", page_numbers(ranges, c.low, 1), "high", page_numbers(ranges, c.high, 1));
   return OK;
 }
 
@@ -93,7 +86,7 @@ static void find_largest(int64_t count, const double *values, int64_t wanted, in
   }
 }
 
-/* Some rows of an array, on every process. */
+/* Some rows of an array, column after column, on every process. */
 static PetscErrorCode fetch_rows(MPI_Comm comm, const tikho_array *array, int64_t count, const int64_t *rows,
                                  int64_t width, double *values)
 {
@@ -101,7 +94,7 @@ static PetscErrorCode fetch_rows(MPI_Comm comm, const tikho_array *array, int64_
     const int64_t local = rows[i] - array->first;
     const bool own = local >= 0 && local < array->count;
     for (int64_t j = 0; j < width; j++)
-      values[i * width + j] = own ? array->values[local * array->columns + j] : 0;
+      values[j * count + i] = own ? array->values[local * array->columns + j] : 0;
   }
   return sum_all(comm, count * width, values);
 }
@@ -131,15 +124,17 @@ static PetscErrorCode add_paths(const run *r, int64_t count, const int64_t *feat
   tikho_array path;
   TRY(path_points(r->result, points, &length));
   if (length < 2) return OK;
-  TRY(tikho_solutions(r->solver, length, first_target, points, &path));
-  TRY(fetch_rows(r->comm, &path, count, features, length, values));
+  for (int64_t first = 0; first < length; first += r->batch) {
+    TRY(tikho_solutions(r->solver, min64(r->batch, length - first), first_target, points + first, &path));
+    TRY(fetch_rows(r->comm, &path, count, features, path.columns, values + first * count));
+  }
 
   json_t *places = json_array(), *series = json_array();
   for (int64_t p = 0; p < length; p++) json_array_append_new(places, page_point(points[p]));
   for (int64_t i = 0; i < count; i++)
     json_array_append_new(series, json_pack("{so so}", "name",
-                                            page_text(run_feature_name(r, features[i]), LONGEST_NAME), "y",
-                                            page_numbers(length, values + i * length)));
+                                            page_text(run_column_name(r, features[i]), LONGEST_NAME), "y",
+                                            page_numbers(length, values + i, count)));
   json_object_set_new(coefficients, "path", json_pack("{so so}", "points", places, "series", series));
   return OK;
 }
@@ -169,7 +164,7 @@ static PetscErrorCode add_coefficients(const run *r, json_t *page)
   json_object_set_new(page, "coefficients", coefficients);
   for (int64_t i = 0; i < count; i++)
     json_array_append_new(
-        items, json_pack("{so}", "name", page_text(run_feature_name(r, features[i]), LONGEST_NAME)));
+        items, json_pack("{so}", "name", page_text(run_column_name(r, features[i]), LONGEST_NAME)));
   TRY(annotate(r, &result->x, "value", features, items));
   TRY(annotate(r, &result->x_std, "std", features, items));
   TRY(annotate(r, &r->truth, "truth", features, items));
@@ -185,5 +180,5 @@ PetscErrorCode page_add_solution(const run *r, json_t *page)
   TRY(as_line(r, &r->result->residual, &residual));
   json_object_set_new(page, "residual", residual);
   if (image_size(r, size)) return add_fields(r, as_image, "images", page);
-  return run_feature_name(r, 0) ? add_coefficients(r, page) : add_fields(r, as_line, "lines", page);
+  return run_column_name(r, 0) ? add_coefficients(r, page) : add_fields(r, as_line, "lines", page);
 }

@@ -15,10 +15,10 @@ json_t *page_text(const char *text, int longest)
   return string;
 }
 
-json_t *page_numbers(int64_t count, const double *values)
+json_t *page_numbers(int64_t count, const double *values, int64_t stride)
 {
   json_t *list = json_array();
-  for (int64_t i = 0; i < count; i++) json_array_append_new(list, json_finite(values[i]));
+  for (int64_t i = 0; i < count; i++) json_array_append_new(list, json_finite(values[i * stride]));
   return list;
 }
 

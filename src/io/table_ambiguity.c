@@ -1,6 +1,6 @@
 /* What the first rows of a table leave open: whether the first of them is data, whether a mark is decimal,
  * and whether they are rows of a matrix at all. */
-#include "io/doubt.h"
+#include "io/ambiguity.h"
 #include "io/table.h"
 
 enum { MAX_COMPARED = 64 }; /* columns, which tell as much of a first row as more would */
@@ -37,7 +37,8 @@ static int decimal_places(double value)
   return places;
 }
 
-static void survey_first(const sample *s, const record *r, column_trend *columns, first_row *out, int *places)
+static void describe_first(const sample *s, const record *r, column_trend *columns, first_row *out,
+                           int *places)
 {
   *out = (first_row){.numbered = r->integers == s->width, .distinct = true, .monotonic = true, .even = true};
   double previous = 0, first_step = 0;
@@ -69,7 +70,7 @@ static void compare_rows(const sample *s, const record *first, first_row *out)
 {
   column_trend columns[MAX_COMPARED] = {0};
   int places = 0;
-  survey_first(s, first, columns, out, &places);
+  describe_first(s, first, columns, out, &places);
   int64_t cells = 0, finer = 0, integers = 0, far = 0;
   for (const record *r = first + 1; r < s->records + s->count; r++, out->rows_below++)
     for (cursor c = cursor_at(s, r->begin); advance_compared(&c);) {
@@ -90,25 +91,27 @@ static void compare_rows(const sample *s, const record *first, first_row *out)
 }
 
 /* pandas numbers the columns that it has no names for, and never delimits with spaces unasked. */
-static doubt_level doubt_numbering(const sample *s, const first_row *f)
+static ambiguity resembles_numbering(const sample *s, const first_row *f)
 {
-  if (!f->numbered || f->in_step || (s->dialect.delimiter == ' ' && s->width > 1)) return DOUBT_SLIGHT;
+  if (!f->numbered || f->in_step || (s->dialect.delimiter == ' ' && s->width > 1)) return AMBIGUITY_SLIGHT;
   const bool many = f->rows_below >= FEW_ROWS;
-  if (f->unlike ? s->width >= 3 || (s->width == 2 && many) : s->width >= 4 && many) return DOUBT_STRONG;
-  return many ? DOUBT_FAIR : DOUBT_SLIGHT;
+  if (f->unlike ? s->width >= 3 || (s->width == 2 && many) : s->width >= 4 && many) return AMBIGUITY_STRONG;
+  return many ? AMBIGUITY_FAIR : AMBIGUITY_SLIGHT;
 }
 
 /* Wavelengths, years and the numbers of sensors. One sign is common in data, such as those of graded rows or
- * of a row that pins a constraint, so strong doubt takes two. */
-static doubt_level doubt_names(const record *r, const first_row *f)
+ * of a row that pins a constraint, so strong ambiguity takes two. */
+static ambiguity resembles_names(const record *r, const first_row *f)
 {
-  if (!f->distinct || f->rows_below < 2) return DOUBT_SLIGHT;
-  if (f->numbers == 1) return f->far && f->unlike ? DOUBT_FAIR : DOUBT_SLIGHT;
+  if (!f->distinct || f->rows_below < 2) return AMBIGUITY_SLIGHT;
+  if (f->numbers == 1) return f->far && f->unlike ? AMBIGUITY_FAIR : AMBIGUITY_SLIGHT;
   const bool series = f->even && f->numbers >= 4 && !f->in_step;
-  if (f->far && (f->unlike || f->even) && (f->monotonic || r->integers == r->numbers)) return DOUBT_STRONG;
-  if (series && f->unlike) return DOUBT_STRONG;
-  return series || (f->monotonic && f->numbers >= 3 && !f->in_step && (f->far || f->unlike)) ? DOUBT_FAIR
-                                                                                             : DOUBT_SLIGHT;
+  if (f->far && (f->unlike || f->even) && (f->monotonic || r->integers == r->numbers))
+    return AMBIGUITY_STRONG;
+  if (series && f->unlike) return AMBIGUITY_STRONG;
+  return series || (f->monotonic && f->numbers >= 3 && !f->in_step && (f->far || f->unlike))
+             ? AMBIGUITY_FAIR
+             : AMBIGUITY_SLIGHT;
 }
 
 bool table_states_count(const sample *s, const record *r, bool triplets, int64_t *rows)
@@ -121,27 +124,28 @@ bool table_states_count(const sample *s, const record *r, bool triplets, int64_t
   return r->filled == 1 || (r->filled == 2 ? sizes[1] == s->width : triplets);
 }
 
-void table_doubt_first_row(const sample *s, const record *r, table_header *h)
+void table_assess_first_row(const sample *s, const record *r, table_header *h)
 {
   first_row f;
   compare_rows(s, r, &f);
-  const doubt_level numbering = doubt_numbering(s, &f), names = doubt_names(r, &f);
+  const ambiguity numbering = resembles_numbering(s, &f), names = resembles_names(r, &f);
   if (!h->named) {
-    h->doubt.level = numbering > names ? numbering : names;
-    h->doubt.cause = numbering > DOUBT_SLIGHT ? CAUSE_NUMBERING
-                     : names > DOUBT_SLIGHT   ? CAUSE_NAMES
-                                              : CAUSE_NONE;
+    h->first_row.level = numbering > names ? numbering : names;
+    h->first_row.cause = numbering > AMBIGUITY_SLIGHT ? CAUSE_NUMBERING
+                         : names > AMBIGUITY_SLIGHT   ? CAUSE_NAMES
+                                                      : CAUSE_NONE;
   }
   const bool triplets = h->triplets && f.bounding;
   if (r->filled != h->width || f.in_step || !table_states_count(s, r, triplets, &h->stated_rows)) return;
   const bool many = f.rows_below >= FEW_ROWS;
-  h->count_level = many && (f.unlike || f.far || (triplets && f.rows_below >= 2 * FEW_ROWS)) ? DOUBT_STRONG
-                   : many || f.unlike                                                        ? DOUBT_FAIR
-                                                                                             : DOUBT_SLIGHT;
+  h->count_level = many && (f.unlike || f.far || (triplets && f.rows_below >= 2 * FEW_ROWS))
+                       ? AMBIGUITY_STRONG
+                   : many || f.unlike ? AMBIGUITY_FAIR
+                                      : AMBIGUITY_SLIGHT;
 }
 
 /* A writer of decimals seldom puts 567 beside 1.234, and a writer of thousands must. */
-PetscErrorCode table_doubt_marks(const sample *s, int first, table_header *h)
+PetscErrorCode table_assess_marks(const sample *s, int first, table_header *h)
 {
   enum { HUNDREDS = 1, THOUSANDS = 2, GROUPED = 4 };
   SCRATCH(uint8_t, seen, s->width);
@@ -159,8 +163,8 @@ PetscErrorCode table_doubt_marks(const sample *s, int first, table_header *h)
   for (int64_t j = 0; j < s->width && !decimal; j++)
     mixed |= seen[j] == (HUNDREDS | GROUPED) || (pending && seen[j] == HUNDREDS);
   /* Semicolons delimit where the comma is the decimal mark. */
-  h->doubts_point = mixed || s->dialect.delimiter == ';';
-  h->doubts_comma = mixed || s->dialect.delimiter != ';';
+  h->ambiguous_point = mixed || s->dialect.delimiter == ';';
+  h->ambiguous_comma = mixed || s->dialect.delimiter != ';';
   return OK;
 }
 

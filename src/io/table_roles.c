@@ -1,5 +1,5 @@
 /* Which columns of a table are features, which are targets, and which are left out. */
-#include "io/doubt.h"
+#include "io/ambiguity.h"
 #include "io/table.h"
 
 #include <ctype.h>
@@ -60,7 +60,7 @@ static PetscErrorCode number_slots(table *t)
   return OK;
 }
 
-PetscErrorCode table_plan_matrix(table *t)
+PetscErrorCode table_default_roles(table *t)
 {
   for (int64_t j = 0; j < t->header.width; j++) TRY(default_role(t, j));
   return number_slots(t);
@@ -99,15 +99,15 @@ static PetscErrorCode find_column(const table_header *h, const char *path, const
 typedef struct {
   int64_t count, *order; /* for each column, its place in the list from 1, or 0 */
   bool *named;           /* by itself, and not through a glob */
-} selection;
+} column_list;
 
-static void selection_destroy(selection *s)
+static void column_list_destroy(column_list *s)
 {
   free_scratch(&s->order);
   free_scratch(&s->named);
 }
 
-static PetscErrorCode select_item(const table_header *h, const char *path, const char *item, selection *s,
+static PetscErrorCode select_item(const table_header *h, const char *path, const char *item, column_list *s,
                                   bool *any)
 {
   int64_t found, number;
@@ -124,7 +124,7 @@ static PetscErrorCode select_item(const table_header *h, const char *path, const
 }
 
 static PetscErrorCode select_columns(const table_header *h, const char *path, const char *list,
-                                     const char *use, selection *s)
+                                     const char *use, column_list *s)
 {
   NEW(s->order, h->width);
   NEW(s->named, h->width);
@@ -161,15 +161,15 @@ static PetscErrorCode check_distinct(const table_header *h, const char *path)
   return OK;
 }
 
-PetscErrorCode table_plan_options(table *t, const char *path, const table_options *options)
+PetscErrorCode table_roles_from_options(table *t, const char *path, const dataset_options *options)
 {
   const table_header *h = &t->header;
   if (!options->targets) {
     record_refusal("%s: name the column to fit with --target, or give b as a second file", path);
-    doubt_explain_triplets(path, h->triplets);
+    explain_triplets(path, h->triplets);
     return TIKHO_ERR_INPUT;
   }
-  SCOPED(selection_destroy) selection targets = {0}, features = {0}, dropped = {0}, categorical = {0};
+  SCOPED(column_list_destroy) column_list targets = {0}, features = {0}, dropped = {0}, categorical = {0};
   TRY(select_columns(h, path, options->targets, "for --target", &targets));
   TRY(select_columns(h, path, options->features, "for --features", &features));
   TRY(select_columns(h, path, options->drop, "for --drop", &dropped));
@@ -201,27 +201,19 @@ static PetscErrorCode find_next(const table_header *h, const char *path, const c
   return find_column(h, path, name, j);
 }
 
-static PetscErrorCode plan_features_like(table *t, const char *path, const dataset *like)
+static PetscErrorCode find_features(table *t, const char *path, const dataset *like)
 {
-  const table_header *h = &t->header;
-  table_column *c = NULL;
-  for (int64_t k = 0, j = -1; k < like->feature_count; k++) {
-    const feature *f = &like->features[k];
-    int id;
-    if (!c || strcmp(f->column, f[-1].column) != 0) {
-      TRY(find_next(h, path, f->column, &j));
-      if (j < 0 || h->columns[j].role != COLUMN_IGNORED)
-        return refuse_unknown(h, path, f->column, "that the fit used");
-      c = &h->columns[j];
-      c->role = f->level ? COLUMN_CATEGORY : COLUMN_NUMBER, c->slot = t->slots++;
-      if (f->level) NEW(c->levels, 1);
-    }
-    if (!c->levels || !f->level || !f->baseline) continue;
-    TRY(levels_find(c->levels, f->baseline, &id));
-    TRY(levels_find(c->levels, f->level, &id));
+  table_header *h = &t->header;
+  h->borrows_levels = true;
+  for (int64_t j = -1; t->slots < like->feature_count; t->slots++) {
+    const feature *f = &like->features[t->slots];
+    TRY(find_next(h, path, f->column, &j));
+    if (j < 0 || h->columns[j].role != COLUMN_IGNORED)
+      return refuse_unknown(h, path, f->column, "that the fit used");
+    h->columns[j].role = f->levels ? COLUMN_CATEGORY : COLUMN_NUMBER;
+    h->columns[j].slot = t->slots;
+    h->columns[j].levels = f->levels;
   }
-  for (c = h->columns; c < h->columns + h->width; c++)
-    if (c->levels) c->levels->closed = true;
   return OK;
 }
 
@@ -238,11 +230,11 @@ static void number_around_targets(const table_header *h, const dataset *like)
   }
 }
 
-PetscErrorCode table_plan_like(table *t, const char *path, const dataset *like)
+PetscErrorCode table_roles_like(table *t, const char *path, const dataset *like)
 {
   const table_header *h = &t->header;
   if (!h->named && h->width == like->fields - like->target_count) number_around_targets(h, like);
-  TRY(plan_features_like(t, path, like));
+  TRY(find_features(t, path, like));
   const char *absent = NULL;
   for (int64_t k = 0, j = -1; k < like->target_count; k++) {
     TRY(find_next(h, path, like->target_names[k], &j));
