@@ -5,7 +5,7 @@
 #include "fit/fit.h"
 #include "problem/equations.h"
 
-/* Solutions, and the problems that they claim to solve. */
+/* Solutions, and the problems that they are to solve. */
 typedef struct {
   const equations *e;
   const block *B;             /* the pairs' targets are its columns */

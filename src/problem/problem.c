@@ -60,6 +60,7 @@ static PetscErrorCode compose_matrix(problem *p, const block *weights)
   TRY(scale_columns(p, &m));
   TRY(scales_measure_rows(in->A, &m, p->e.row_scale, &p->e.scales));
   if (in->intercept) TRY(intercept_eliminate(p, &m.mean));
+  block_destroy(&p->e.scales.unweighted);
   TRY(scales_find_empty_rows(&m, p->e.row_scale, in->intercept, &p->e.scales));
   TRY(measure_columns(p, &m));
   p->e.A = matrix_share(in->A);

@@ -162,17 +162,16 @@ PetscErrorCode scales_measure_rows(const matrix *A, const moments *m, const doub
   return OK;
 }
 
-PetscErrorCode scales_find_empty_rows(const moments *m, const double *row_scale, bool centred, scales *out)
+PetscErrorCode scales_find_empty_rows(moments *m, const double *row_scale, bool centred, scales *out)
 {
-  const layout *rows = m->row_size.rows;
+  block *marks = &m->row_size;
   double empty = 0;
-  TRY(block_create(rows, 1, &out->occupied));
-  for (int64_t i = 0; i < rows->count; i++) {
-    out->occupied.values[i] = (centred || m->row_size.values[i] > 0) && (!row_scale || row_scale[i] > 0);
-    empty += is_empty_row(out, i);
+  for (int64_t i = 0; i < marks->rows->count; i++) {
+    marks->values[i] = (centred || marks->values[i] > 0) && (!row_scale || row_scale[i] > 0);
+    empty += marks->values[i] == 0;
   }
-  TRY(sum_all(rows->comm, 1, &empty));
-  if (empty == 0) block_destroy(&out->occupied);
+  TRY(sum_all(marks->rows->comm, 1, &empty));
+  if (empty > 0) block_replace(&out->occupied, marks);
   return OK;
 }
 

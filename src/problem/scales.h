@@ -13,7 +13,7 @@ typedef struct {
    * empty row has 0. The block has no values unless the rows are uneven. */
   block rows;
   double heaviest, lightest; /* of the rows that are not empty */
-  block unweighted;          /* the same without the weights; no values unless those sizes are uneven */
+  block unweighted; /* the same without the weights, if uneven; kept only until the intercept is eliminated */
   bool uneven_weights;
   block occupied; /* 0 for a row of the equations that is empty, else 1; no values if none is known to be */
 
@@ -29,8 +29,9 @@ typedef struct {
 
 /* row_scale has the root of each local row's weight, or is NULL. Fills all that concerns the rows. */
 PetscErrorCode scales_measure_rows(const matrix *A, const moments *m, const double *row_scale, scales *out);
-/* Fills `occupied`. A row of zeros is not empty once it is centred. */
-PetscErrorCode scales_find_empty_rows(const moments *m, const double *row_scale, bool centred, scales *out);
+/* Fills `occupied`, and uses up the sizes of the rows in m. A row of zeros is not empty once it is centred.
+ */
+PetscErrorCode scales_find_empty_rows(moments *m, const double *row_scale, bool centred, scales *out);
 /* Counts a local row as empty from now on. The other processes pass -1. */
 PetscErrorCode scales_drop_row(scales *s, int64_t row);
 void scales_destroy(scales *s);
