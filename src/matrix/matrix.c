@@ -1,9 +1,10 @@
 /* What all kinds of matrix share, and the operations that a kind may leave to us. */
 #include "matrix/matrix.h"
 
-/* Workspaces are freed after a product with more vectors than NARROW, if they hold more doubles than SMALL.
- */
-enum { NARROW = 8, SMALL = 1 << 20 };
+/* Only an iteration gains from keeping workspaces, and elsewhere they would raise the peak memory. So those
+ * of more doubles than SMALL are freed after each of a matrix's first products, and those above LARGE after
+ * any product with more vectors than NARROW. */
+enum { FIRST_PRODUCTS = 16, NARROW = 8, SMALL = 1 << 17, LARGE = 1 << 20 };
 
 PetscErrorCode matrix_create(const matrix_kind *kind, tikho_storage storage, const layout *rows,
                              const layout *columns, int64_t n, int64_t nonzeros, void *data, matrix **out)
@@ -87,7 +88,8 @@ PetscErrorCode tikho_matrix_destroy(matrix **A)
 
 static PetscErrorCode end_product(const matrix *A, int64_t width, PetscErrorCode outcome)
 {
-  if (width > NARROW) free_workspaces(A, SMALL);
+  if (((matrix *)A)->products++ < FIRST_PRODUCTS) free_workspaces(A, SMALL);
+  if (width > NARROW) free_workspaces(A, LARGE);
   return outcome;
 }
 

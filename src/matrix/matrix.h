@@ -53,6 +53,7 @@ struct tikho_matrix {
   void *data;
   matrix *inner; /* what an operator is composed from, and releases with itself; else NULL */
   workspace work[WORKSPACES];
+  int64_t products; /* so far */
   int references;
   bool borrowed;   /* the caller holds its values or computes its products, and so may change it */
   uint64_t recipe; /* if we computed its entries, whose last bits vary with the CPU and the process count: a
@@ -71,7 +72,7 @@ PetscErrorCode matrix_wrap(const matrix_kind *kind, void *data, matrix **M);
 matrix *matrix_share(const matrix *A);
 
 /* For the author of a kind, during a product: `count` doubles of undefined value, or a block of them that is
- * not to be destroyed. So a repeated product allocates nothing, unless its blocks are both wide and large. */
+ * not to be destroyed. So an iteration soon allocates nothing, unless its blocks are both wide and large. */
 PetscErrorCode matrix_workspace(const matrix *A, int index, int64_t count, double **out);
 PetscErrorCode matrix_work_block(const matrix *A, int index, layout *rows, int64_t width, block *out);
 /* The step as two products, for a kind that cannot always do it in one pass. */

@@ -174,21 +174,31 @@ TEST(a_convolution_is_right_and_allocates_nothing)
   check_and_destroy(A, entries);
 }
 
-TEST(a_wide_product_leaves_no_large_workspace)
+/* The bytes that some products with a new 4 x 150000 matrix leave allocated. */
+static double kept_bytes(int64_t width, int products)
 {
-  const int64_t n = 40000, width = 32;
+  const int64_t n = 150000;
   const matrix *A = dense_of(4, n, doubles(4 * n));
   block X, Y;
   PetscLogDouble before, after;
   MUST(block_create(A->columns, width, &X));
   MUST(block_create(A->rows, width, &Y));
   MUST(PetscMallocGetCurrentUsage(&before));
-  MUST(matrix_multiply(A, &X, &Y));
+  for (int i = 0; i < products; i++) MUST(matrix_multiply(A, &X, &Y));
   MUST(PetscMallocGetCurrentUsage(&after));
-  AT_MOST(after - before, 1e4);
   block_destroy(&X);
   block_destroy(&Y);
   release_matrices();
+  return after - before;
+}
+
+TEST(only_an_iteration_on_narrow_blocks_keeps_large_workspaces)
+{
+  AT_MOST(kept_bytes(1, 2), 1e4);
+  AT_MOST(kept_bytes(9, 17), 1e4);
+#ifndef __SANITIZE_ADDRESS__ /* PETSc then counts no bytes */
+  assert_true(kept_bytes(1, 17) > 1e6);
+#endif
 }
 
 TEST(probes_estimate_the_norms_of_rows_and_columns)
@@ -237,5 +247,6 @@ TEST(blocks_combine_at_every_width)
 }
 
 TESTS(CASE(compositions_are_right_and_allocate_nothing_on_every_storage),
-      CASE(a_convolution_is_right_and_allocates_nothing), CASE(a_wide_product_leaves_no_large_workspace),
+      CASE(a_convolution_is_right_and_allocates_nothing),
+      CASE(only_an_iteration_on_narrow_blocks_keeps_large_workspaces),
       CASE(probes_estimate_the_norms_of_rows_and_columns), CASE(blocks_combine_at_every_width))
