@@ -172,7 +172,8 @@ typedef struct {
   tikho_storage storage;
   int processes;
   bool intercept, standardize, penalty /* other than the identity */, bounds, holdout, svd;
-  bool folds, start; /* the problem has labels of folds; a first guess */
+  bool folds, start;                      /* the problem has labels of folds; a first guess */
+  int64_t penalty_rows, penalty_nonzeros; /* of all its terms; 0 if not known */
 } tikho_outline;
 
 typedef struct {

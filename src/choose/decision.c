@@ -5,15 +5,20 @@ static bool converged(const curve *c, int64_t i)
   return c->values[CONVERGED][i] == 1;
 }
 
-/* The best among the points with at least this alpha. */
-static pick best(const criteria *t, const curve *c, const double *scores, bool *allowed, bool only_converged,
-                 double least_alpha)
+static void allow(const criteria *t, const curve *c, bool only_converged, double least_alpha, bool *allowed)
 {
   const grid *g = c->grid;
   for (int64_t i = 0; i < g->count; i++)
     allowed[i] = !t->tied[i % g->ranks] && g->points[i].alpha >= least_alpha &&
                  (converged(c, i) || !only_converged) &&
                  !(t->cautious && c->values[FREEDOM][i] < 0.05 * c->data);
+}
+
+/* The best among the points with at least this alpha. */
+static pick best(const criteria *t, const curve *c, const double *scores, bool *allowed, bool only_converged,
+                 double least_alpha)
+{
+  allow(t, c, only_converged, least_alpha, allowed);
   return t->rule ? pick_point(t->rule, c, scores, allowed, t->one_se && only_converged) : (pick){-1, true};
 }
 
@@ -79,6 +84,15 @@ static bool at_edge(const criteria *t, const grid *g, int64_t index)
   return g->ranks > 1 && ((r == 0 && point.rank > 1) || (r == g->ranks - 1 && point.rank < t->known_ranks));
 }
 
+/* Where a spectral model estimates the scores, only the nearest neighbours need have converged. Whether the
+ * next ones have is a matter of rounding, and must not move alpha. */
+static double refine(const criteria *t, const curve *c, const double *scores, bool *allowed, pick p)
+{
+  const int64_t next = p.index + c->grid->ranks;
+  if (!t->solved_singly && next < c->grid->count && converged(c, next)) allow(t, c, false, 0, allowed);
+  return pick_refine(t->rule, c, scores, allowed, p);
+}
+
 decision decide(const criteria *t, const curve *c, double *scores, bool *allowed)
 {
   const grid *g = c->grid;
@@ -91,8 +105,8 @@ decision decide(const criteria *t, const curve *c, double *scores, bool *allowed
   d.at_edge = p.index >= 0 && at_edge(t, g, d.index);
   if (!t->rule) return d;
 
-  if (t->open_alpha && !t->one_se && p.index >= 0) d.shift = pick_refine(t->rule, c, scores, allowed, p);
   const pick plain = t->one_se ? pick_point(t->rule, c, scores, allowed, false) : p;
+  if (t->open_alpha && !t->one_se && p.index >= 0) d.shift = refine(t, c, scores, allowed, p);
   if (t->open_alpha) d.reach = alpha_reach(t, c, scores, allowed, plain);
   if (t->required && !converged(c, t->required)) d.reach = max64(d.reach, t->required + 1);
   d.near_top = t->open_alpha && d.index <= 2 * g->ranks &&

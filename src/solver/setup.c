@@ -97,6 +97,8 @@ PetscErrorCode solver_plan(const solver *s, const tikho_grid *wanted, const rout
   outline.intercept = in->intercept;
   outline.standardize = in->standardize;
   outline.penalty = in->L;
+  outline.penalty_rows = in->L ? in->L->rows->size : 0;
+  outline.penalty_nonzeros = in->L ? in->L->nonzeros : 0;
   outline.bounds = in->lower.values;
   outline.holdout = in->holdout_A;
   outline.svd = s->given.U;
@@ -131,7 +133,8 @@ PetscErrorCode solver_restart(solver *s, const plan *p)
   return OK;
 }
 
-/* ---- Updates. After a refusal that leaves nothing set up, the next sweep starts from the old matrices ---- */
+/* ---- Updates. After a refusal that leaves nothing set up, the next sweep starts from the old matrices ----
+ */
 
 static PetscErrorCode replace_targets(solver *s, const matrix *B)
 {
