@@ -146,6 +146,8 @@ typedef struct {
   void *monitor_context;
   const char *checkpoint; /* the file that TIKHO_SAVE and TIKHO_STOP write */
   bool resume;            /* continue from that file, if it exists */
+
+  const char *loss; /* see tikho_loss; "squares" */
 } tikho_options;
 
 typedef struct {
@@ -155,6 +157,7 @@ typedef struct {
 /* The methods, rules and named penalties, by index from 0; the name is NULL past the last. Not collective. */
 TIKHO_API tikho_entry tikho_method(int index);
 TIKHO_API tikho_entry tikho_rule(int index);
+TIKHO_API tikho_entry tikho_loss(int index);
 TIKHO_API tikho_entry tikho_penalty_kind(int index);
 
 /* ---- Planning ---- */

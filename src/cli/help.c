@@ -121,6 +121,7 @@ static void show_help(const style *s, command wanted)
   if (solves) show_entries(s, "Methods", tikho_method);
   if (solves) show_entries(s, "Rules", tikho_rule);
   if (solves) show_entries(s, "Penalties", tikho_penalty_kind);
+  if (solves) show_entries(s, "Losses", tikho_loss);
   if (solves || wanted == GENERATE) show_entries(s, "Problems", gallery_entry);
   if (wanted != GENERATE) show_entries(s, "Formats", input_format);
   s->heading("Exit status");

@@ -18,6 +18,7 @@ const vector_option VECTOR_OPTIONS[] = {
     {AT(upper, upper), .constant = true, .role = {.infinite = true}},
     {AT(truth, truth), .role = {.several = true}},
     {AT(recover, model)},
+    {AT(start, start), .constant = true, .role = {.several = true}},
     {0},
 };
 

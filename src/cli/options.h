@@ -35,7 +35,8 @@ typedef struct {
 
   double noise_level; /* 0.01 for a built-in problem */
   double noise_correlation;
-  const char *weights, *sigma, *folds, *holdout[2], *prior, *lower, *upper, *truth, *recover, *use_svd;
+  const char *weights, *sigma, *folds, *holdout[2], *prior, *lower, *upper, *truth, *recover, *start,
+      *use_svd;
   bool intercept, no_intercept, standardize;
   penalty_list penalty;
   int64_t shape[3];

@@ -115,6 +115,8 @@ static PetscErrorCode measure_others(inventory *v)
     if (measure_input(v, name, measuring(v, false), &found))
       return refuse("--penalty takes %s or a file: %s", penalty_names(), tikho_message());
     if (found.n && v->A.n) TRY(check_penalty(name, &found, v->A.n));
+    v->out->outline.penalty_rows += found.m;
+    v->out->outline.penalty_nonzeros += found.nonzeros;
   }
   if (r->use_svd) TRY(saved_svd_check(v->comm, r->use_svd, &v->out->outline, r->weights || r->sigma));
   for (const char *const *factor = SVD_FOLDER.files; r->use_svd && *factor; factor++)
@@ -228,7 +230,8 @@ PetscErrorCode preflight_create(MPI_Comm comm, const request *r, preflight *out)
                                  .bounds = r->lower || r->upper,
                                  .holdout = r->holdout[0] != NULL,
                                  .svd = r->use_svd != NULL,
-                                 .folds = r->folds != NULL}};
+                                 .folds = r->folds != NULL,
+                                 .start = r->start != NULL}};
   if (!r->processes) TRY_MPI(MPI_Comm_size(comm, &out->outline.processes));
   inventory v = {.comm = comm, .request = r, .out = out};
   const PetscErrorCode outcome = measure_and_plan(&v);

@@ -20,7 +20,9 @@ PetscErrorCode claim_results(MPI_Comm comm, const request *r, const folder_kind 
 
 bool request_reads_files(const request *r)
 {
-  return r->use_svd || request_files(r, (const char *[MAX_FILES]){0});
+  request bearing = *r; /* on the results */
+  bearing.start = NULL;
+  return r->use_svd || request_files(&bearing, (const char *[MAX_FILES]){0});
 }
 
 PetscErrorCode record_inputs(const request *r, const loaded_problem *in, folder *f)

@@ -5,12 +5,13 @@
 #include "plan/plan.h"
 #include "problem/problem.h"
 
-/* How the solutions that failed the check could be made better. Each takes a new fit. */
+/* How the solutions could be made better. Each takes a new fit. */
 typedef enum {
   NO_REMEDY,
   PIVOTING,    /* the same direct route, without shortcuts */
   PRIOR_APART, /* an equilibrated iteration, with the prior in the penalty */
-  FALLBACK     /* the plan's direct route */
+  FALLBACK,    /* the plan's direct route */
+  NEW_WEIGHTS  /* another round for the loss */
 } remedy;
 
 typedef struct {

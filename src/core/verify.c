@@ -34,15 +34,15 @@ static PetscErrorCode find_errors(const core *c, verification *t)
   const solutions *x = t->x;
   const equations *e = &c->problem->e;
   const candidates asserted = {.e = e,
-                          .B = x->B,
-                          .lower = x->lower,
-                          .upper = x->upper,
-                          .pairs = solutions_pairs(x),
-                          .X = &x->X,
-                          .batch = batch_width(e->A),
- .spare_bytes = ledger_allowance(c->plan.beside_fit, FOR_CHECK),
-                          .spare_flops = is_direct(c) ? INFINITY : iterative_flops,
-                          .resolved_size = resolved_size(c, x)};
+                               .B = x->B,
+                               .lower = x->lower,
+                               .upper = x->upper,
+                               .pairs = solutions_pairs(x),
+                               .X = &x->X,
+                               .batch = c->plan.batch,
+                               .spare_bytes = ledger_allowance(c->plan.beside_fit, FOR_CHECK),
+                               .spare_flops = is_direct(c) ? INFINITY : iterative_flops,
+                               .resolved_size = resolved_size(c, x)};
   TRY(check_optimality(&asserted, t->errors, x->residuals));
   TRY(problem_cancellation(c->problem, &x->X, t->cancellation));
   for (int64_t j = 0; j < x->count; j++)

@@ -129,7 +129,7 @@ static PetscErrorCode score_fold(const core *whole, const workers *t, int64_t in
   const double key[] = {(double)index, f->problem.matrix_scale, f->problem.data_scale};
   OPEN_SECTION(kept, whole->monitor, "fold", hash_numbers(0, LENGTH(key), key), checkpoint_fold, .state = f);
   TRY(core_reach(&f->core, &(fit_goal){f->errors.count, own, .final = true}, &(bool){0}));
-  const held_rows rest = {t->in.A, &t->in.B, held.values, whole->problem->data_scale};
+  const held_rows rest = {t->in.A, &t->in.B, held.values, whole->problem->data_scale, whole->plan.batch};
   TRY(errors_of_rows(&f->problem, f->core.fit, own, rest, whole->monitor, &f->predicted, &f->errors));
   return spoil_unconverged(f->core.fit, own, &f->errors);
 }

@@ -43,3 +43,8 @@ void error_bars_destroy(error_bars *e);
 /* Makes the user's x for noisy copies of the first target, at its choice, and their standard deviation. */
 PetscErrorCode ensemble_create(core *c, const tikho_choice *choice, block *members, block *deviation,
                                bool *converged);
+
+/* ---- reweighting.c ---- */
+
+/* Sets the weights of the next round to the user's times those of the options' loss, from one residual. */
+PetscErrorCode reweight(const tikho_options *o, const block *given, const block *residual, block *weights);

@@ -6,5 +6,8 @@
 /* What is held from first to last: A, the vectors and the results. */
 double footprint_of_data(const specification *s, const demand *d);
 
+/* How many solutions to form and check at once: enough for matrix products, if there is the memory. */
+int64_t footprint_batch(const tikho_outline *o, ledger memory);
+
 /* The most that any driver takes beside the fit, whose cost is given. The demand's ledger holds that fit. */
 double footprint_of_drivers(const specification *s, const demand *d, const route_cost *fit_cost);

@@ -29,6 +29,7 @@ static candidate consider(const specification *s, const route *r)
   p->demand.memory = (ledger){s->budget, footprint_of_data(s, &p->demand)};
   const route_cost cost = r->cost(&work, &p->demand);
   p->beside_fit = ledger_holding(p->demand.memory, cost.kept);
+  p->batch = footprint_batch(&s->outline, p->beside_fit);
   demand beside = p->demand;
   beside.memory = p->beside_fit;
   const double with_drivers = fmin(cost.kept, cost.bytes) + footprint_of_drivers(s, &beside, &cost);

@@ -11,6 +11,7 @@ typedef struct {
   const rule *rule; /* or NULL */
   demand demand;
   ledger beside_fit; /* for the drivers and the check */
+  int64_t batch;     /* how many solutions they handle at once */
 
   /* Under auto, the direct route that takes over when an iteration fails, or has cost as much as it would.
    * NULL if none fits. */

@@ -1,6 +1,7 @@
 #include "plan/specification.h"
 
 #include "parallel/memory.h"
+#include "plan/loss.h"
 
 enum { MAX_ENSEMBLE = 100000 };
 
@@ -18,10 +19,12 @@ PetscErrorCode options_complete(tikho_options *o, bool fold_labels)
 {
   if (!o->method) o->method = "auto";
   if (!o->rule) o->rule = "auto";
+  if (!o->loss) o->loss = "squares";
   if (is_auto(o->rule) && (fold_labels || o->folds || o->shuffle)) o->rule = "cv";
   if (o->tol == 0) o->tol = 1e-6;
   TRY(check_name("method", o->method, tikho_method));
   TRY(check_name("rule", o->rule, tikho_rule));
+  TRY(check_name("loss", o->loss, tikho_loss));
   if (!(o->tol >= 1e-15 && o->tol < 1))
     return refuse("the tolerance must be at least 1e-15 and below 1, not %g", o->tol);
   if (!(o->noise_std >= 0 && isfinite(o->noise_std)))
@@ -34,6 +37,11 @@ PetscErrorCode options_complete(tikho_options *o, bool fold_labels)
     return refuse("an ensemble needs from 2 to %d members, not %" PRId64, MAX_ENSEMBLE, o->ensemble);
   if (o->resume && !o->checkpoint) return refuse("resuming needs the path of a checkpoint");
   return OK;
+}
+
+bool is_reweighted(const tikho_options *o)
+{
+  return loss_named(o->loss)->weight;
 }
 
 static int64_t max_rank(const specification *s)
@@ -87,6 +95,11 @@ static PetscErrorCode check_combinations(const specification *s)
     return refuse("standardised columns have no meaning with a penalty other than the identity");
   if (outline->penalty && (outline->svd || s->options.keep_svd))
     return refuse("saved singular vectors serve only the identity as the penalty");
+  const bool chooses = one_point(s) || strcmp(s->options.rule, "none") != 0;
+  if (is_reweighted(&s->options) && (outline->targets > 1 || !chooses || outline->svd || s->options.keep_svd))
+    return refuse("the loss %s weights the rows by one solution's residual, so it takes one target, a chosen "
+                  "point, and no saved singular vectors",
+                  s->options.loss);
   return check_rule(s);
 }
 

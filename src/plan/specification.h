@@ -18,7 +18,7 @@ typedef struct {
   bool thorough; /* as in a demand */
 } specification;
 
-/* Checks the options, and fills in the method, the rule and the tolerance. Not collective. */
+/* Checks the options, and fills in the method, the rule, the loss and the tolerance. Not collective. */
 PetscErrorCode options_complete(tikho_options *o, bool fold_labels);
 
 /* Refuses what has no meaning on any route. The options and the grid may be NULL. */
@@ -31,6 +31,9 @@ PetscErrorCode specification_create(MPI_Comm comm, const tikho_outline *outline,
 const rule *specification_rule(const specification *s, capabilities offered);
 /* Without its memory, its start and its monitor. */
 demand specification_demand(const specification *s, const rule *decider);
+
+/* Whether the loss takes rounds of new weights. */
+bool is_reweighted(const tikho_options *o);
 
 /* Whether a method or rule is left to us. */
 static inline bool is_auto(const char *name)

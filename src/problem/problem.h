@@ -84,12 +84,3 @@ static inline int64_t problem_first_noise_column(const problem *p)
 {
   return p->targets + p->in->model.width;
 }
-
-enum { BATCH_DOUBLES = 1 << 22 };
-
-/* How many solutions to handle at once: enough for matrix products, in some tens of megabytes a process. */
-static inline int64_t batch_width(const matrix *A)
-{
-  const int64_t share = (A->rows->size + A->columns->size) / A->rows->processes + 1;
-  return max64(4, min64(4096, BATCH_DOUBLES / share));
-}

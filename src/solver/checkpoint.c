@@ -16,6 +16,7 @@ static uint64_t fingerprint(const solver *s, uint64_t inputs_hash, const char *r
                              o->one_se, o->uncertainty, o->keep_svd, (double)o->ensemble, s->given.U != NULL};
   const tikho_axis *axes[] = {&g->alpha, &g->rank, &g->cutoff, &g->steps};
   uint64_t hash = random_stream(random_stream(inputs_hash ^ mix_bits(o->seed), o->method), rule_name);
+  if (is_reweighted(o)) hash = random_stream(hash, o->loss);
   hash = hash_numbers(hash, LENGTH(settings), settings);
   for (int i = 0; i < LENGTH(axes); i++)
     hash = hash_numbers(hash + axes[i]->automatic, axes[i]->count, axes[i]->values);
@@ -41,10 +42,12 @@ static PetscErrorCode exchange_route(solver *s, store *file)
  * columns of unit norm they can differ on another CPU or process count. The state is then of no use. */
 static PetscErrorCode exchange_equations(solver *s, store *file, bool *usable)
 {
-  bool form[] = {s->thorough, s->in.prior_apart};
-  TRY(store_shared(file, "form", form, sizeof form));
-  s->thorough = form[0];
-  if (store_reading(file)) TRY(solver_place_prior(s, form[1]));
+  TRY(store_shared(file, "thorough", &s->thorough, sizeof s->thorough));
+  TRY(store_shared(file, "prior apart", &s->in.prior_apart, sizeof s->in.prior_apart));
+  TRY(store_shared(file, "round", &s->round, sizeof s->round));
+  if (s->round.number) TRY(store_block(file, "weights", &s->in.weights));
+  if (s->round.number) TRY(store_new_block(file, "last x", s->in.A->columns, &s->in.start));
+  if (store_reading(file) && (s->round.number || s->in.prior_apart)) TRY(solver_remake_equations(s));
 
   const double units[] = {s->problem.matrix_scale, s->problem.data_scale, s->in.penalty_scale};
   double saved[LENGTH(units)];

@@ -28,6 +28,11 @@ PetscErrorCode solver_set_up(solver *s)
     return refuse("saved singular triplets need all of U, sigma and V");
   if (!strcmp(s->options.rule, "cv"))
     TRY(folds_create(&s->in, s->options.folds, s->options.shuffle, s->options.seed, &s->folds));
+  if (is_reweighted(&s->options) && !p->weights) {
+    TRY(block_create(p->A->rows, 1, &s->in.weights));
+    block_fill(&s->in.weights, 1);
+  }
+  if (is_reweighted(&s->options)) TRY(block_duplicate(&s->in.weights, &s->given_weights));
   TRY(make_equations(s));
   TRY(take_snapshots(s));
   s->setup_seconds = MPI_Wtime() - start;
@@ -36,7 +41,7 @@ PetscErrorCode solver_set_up(solver *s)
 
 PetscErrorCode solver_tear_down(solver *s)
 {
-  block *blocks[] = {&s->start, &s->solutions, &s->left_vectors, &s->sigma};
+  block *blocks[] = {&s->given_weights, &s->start, &s->solutions, &s->left_vectors, &s->sigma};
   for (int i = 0; i < LENGTH(blocks); i++) block_destroy(blocks[i]);
   sweep_destroy(&s->sweep);
   TRY(core_destroy(&s->core));
@@ -50,12 +55,10 @@ PetscErrorCode solver_tear_down(solver *s)
   return OK;
 }
 
-PetscErrorCode solver_place_prior(solver *s, bool apart)
+PetscErrorCode solver_remake_equations(solver *s)
 {
   TRY(core_destroy(&s->core));
-  if (apart == s->in.prior_apart) return OK;
   TRY(problem_destroy(&s->problem));
-  s->in.prior_apart = apart;
   return make_equations(s);
 }
 
@@ -129,7 +132,7 @@ PetscErrorCode solver_restart(solver *s, const plan *p)
   TRY(core_destroy(&s->core));
   TRY(enter_start(s));
   TRY(core_create(&s->problem, p, &s->start, &s->monitor, &s->core));
-  s->sweep = sweep_create(&s->core, &s->folds);
+  s->sweep = sweep_create(&s->core, &s->folds, s->round);
   return OK;
 }
 

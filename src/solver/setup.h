@@ -6,8 +6,8 @@
 PetscErrorCode solver_set_up(solver *s);
 /* Undoes that, however far it came, and everything since. */
 PetscErrorCode solver_tear_down(solver *s);
-/* Makes the equations again, with the prior in the penalty or subtracted from x. The fit does not survive. */
-PetscErrorCode solver_place_prior(solver *s, bool apart);
+/* Makes the equations again, for the inputs' weights and the place of their prior. The fit ends. */
+PetscErrorCode solver_remake_equations(solver *s);
 
 /* Sets up again if a borrowed matrix has changed. If its new values are refused, the next call tries again.
  */

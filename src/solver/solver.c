@@ -92,13 +92,17 @@ static void reuse_fit(solver *s, const plan *next)
   s->core.failed_check = 0;
   s->core.remedy = NO_REMEDY;
   sweep_destroy(&s->sweep);
-  s->sweep = sweep_create(&s->core, &s->folds);
+  s->sweep = sweep_create(&s->core, &s->folds, s->round);
 }
 
 static PetscErrorCode begin_sweep(solver *s, plan *next)
 {
   TRY(keep_grid(s, &next->spec.grid));
-  if (s->in.prior_apart && !s->thorough) TRY(solver_place_prior(s, false));
+  s->round = (loss_round){0};
+  if (s->in.prior_apart && !s->thorough) {
+    s->in.prior_apart = false;
+    TRY(solver_remake_equations(s));
+  }
   if (s->core.fit && serves(&s->core.plan, next)) {
     reuse_fit(s, next);
     return OK;
@@ -115,7 +119,10 @@ static PetscErrorCode apply_remedy(solver *s)
   const route *routes[] = {
       [PIVOTING] = old.route, [PRIOR_APART] = &equilibrated_route, [FALLBACK] = old.fallback};
   s->thorough = how == PIVOTING;
-  if (how != FALLBACK) TRY(solver_place_prior(s, s->in.prior.values));
+  if (how != FALLBACK && s->in.prior.values) {
+    s->in.prior_apart = true;
+    TRY(solver_remake_equations(s));
+  }
   plan next;
   TRY(solver_plan(s, &old.spec.grid, routes[how], &next));
   if (how == FALLBACK)
@@ -128,13 +135,27 @@ static PetscErrorCode apply_remedy(solver *s)
   return solver_restart(s, &next);
 }
 
+/* Begins the sweep again from its x, with the weights that the loss gives to its residual. */
+static PetscErrorCode begin_round(solver *s)
+{
+  const plan old = s->core.plan;
+  TRY(reweight(&s->options, &s->given_weights, &s->sweep.residual, &s->in.weights));
+  block_replace(&s->in.start, &s->sweep.x);
+  s->round = s->sweep.round;
+  TRY(solver_remake_equations(s));
+  plan next;
+  TRY(solver_plan(s, &old.spec.grid, old.route, &next));
+  memcpy(next.shown.reason, old.shown.reason, sizeof next.shown.reason);
+  return solver_restart(s, &next);
+}
+
 static PetscErrorCode run_sweep(solver *s, plan *next)
 {
   const double start = MPI_Wtime();
   TRY(begin_sweep(s, next));
   TRY(sweep_run(&s->sweep));
   while (s->core.remedy) {
-    TRY(apply_remedy(s));
+    TRY(s->core.remedy == NEW_WEIGHTS ? begin_round(s) : apply_remedy(s));
     TRY(sweep_run(&s->sweep));
   }
   tikho_result *r = &s->sweep.result;

@@ -7,14 +7,16 @@
 struct tikho_solver {
   MPI_Comm comm;
   PetscContainer comm_holder; /* of comm, or NULL */
-  tikho_problem given;   /* with its own copy of the penalty's terms */
-  snapshot *snapshots;   /* of each borrowed matrix in it, by given_matrix's index; NULL unless set up */
-  tikho_options options; /* complete */
+  tikho_problem given;        /* with its own copy of the penalty's terms */
+  snapshot *snapshots;        /* of each borrowed matrix in it, by given_matrix's index; NULL unless set up */
+  tikho_options options;      /* complete */
   monitor monitor;
   uint64_t digest; /* of the given problem; 0 until a checkpoint needs it */
   double setup_seconds;
 
   inputs in;
+  block given_weights; /* the user's, or ones, while the inputs' are those of a loss */
+  loss_round round;
   folds folds;
   problem problem;
   block start;   /* in the units of the equations */

@@ -108,7 +108,7 @@ PetscErrorCode answer_choices(sweep *w)
   leave_within_bounds(c, &w->x);
   TRY(find_residuals(w, &x, outcomes, residual));
   TRY(intercept_values(p, x.targets, &w->x, intercept));
-  TRY(errors_against_truth(p->in, x.targets, &w->x, error));
+  TRY(relative_errors(&p->in->truth, x.targets, &w->x, error));
 
   for (int64_t t = 0; t < count; t++) {
     tikho_choice *choice = &w->choices[t];

@@ -2,9 +2,8 @@
 
 #include "sweep/columns.h"
 
-PetscErrorCode errors_against_truth(const inputs *in, const int64_t *targets, const block *X, double *errors)
+PetscErrorCode relative_errors(const block *truth, const int64_t *targets, const block *X, double *errors)
 {
-  const block *truth = &in->truth;
   SCRATCH(double, sums, 2 * X->width);
   for (int64_t j = 0; truth->values && j < X->rows->count; j++)
     for (int64_t t = 0; t < X->width; t++) {
@@ -32,7 +31,7 @@ static PetscErrorCode expand_for_errors(sweep *w, int64_t target, int64_t count,
   SCOPED(section_close) section kept = {0};
   TRY(core_expand(w->core, &x, &kept));
   problem_leave(w->core->problem, &x.X);
-  TRY(errors_against_truth(w->core->problem->in, x.targets, &x.X, found));
+  TRY(relative_errors(&w->core->problem->in->truth, x.targets, &x.X, found));
   for (int64_t j = 0; j < count; j++) errors[listed[j]] = found[j];
   return OK;
 }
@@ -41,7 +40,7 @@ PetscErrorCode path_record_errors(sweep *w, const table *t)
 {
   const problem *p = w->core->problem;
   const block *truth = &p->in->truth;
-  const int64_t batch = batch_width(p->in->A);
+  const int64_t batch = w->core->plan.batch;
   SCRATCH(double, squares, truth->width);
   SCRATCH(double, errors, t->point_count);
   SCRATCH(int64_t, missing, t->point_count);
@@ -82,7 +81,7 @@ static PetscErrorCode extend_path(sweep *w, int64_t count)
   }
   TRY(solve_within_bounds(w->core, &x, outcomes));
   leave_within_bounds(w->core, &x.X);
-  TRY(errors_against_truth(w->core->problem->in, x.targets, &x.X, errors));
+  TRY(relative_errors(&w->core->problem->in->truth, x.targets, &x.X, errors));
   for (int64_t j = 0; j < count; j++) {
     outcomes[j].converged = x.converged[j];
     w->path[w->path_done++] = (path_point){outcomes[j], errors[j]};
@@ -92,7 +91,7 @@ static PetscErrorCode extend_path(sweep *w, int64_t count)
 
 PetscErrorCode path_solve_bounded(sweep *w)
 {
-  const int64_t length = path_length(w), batch = batch_width(w->core->problem->in->A);
+  const int64_t length = path_length(w), batch = w->core->plan.batch;
   if (!w->path) NEW(w->path, length);
   OPEN_SECTION(whole, w->core->monitor, .name = "path");
   while (w->path_done < length) {

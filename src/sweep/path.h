@@ -3,8 +3,8 @@
 
 #include "sweep/sweep.h"
 
-/* The relative error of each column of the user's X against the truth of its target; NaN without one. */
-PetscErrorCode errors_against_truth(const inputs *in, const int64_t *targets, const block *X, double *errors);
+/* Of each column of X, against the truth's only column or its target's. NaN if the truth is zero or empty. */
+PetscErrorCode relative_errors(const block *truth, const int64_t *targets, const block *X, double *errors);
 
 /* Fills the column "error" for the table's targets, and forms the solutions whose errors the table lacks. */
 PetscErrorCode path_record_errors(sweep *w, const table *t);

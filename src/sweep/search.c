@@ -111,7 +111,10 @@ static PetscErrorCode validate(sweep *w)
   }
   if (rule_needs(w, SET(CV))) return cross_validate(c, w->folds, g->points, &s->validated, &s->validation);
   const inputs *in = c->problem->in;
-  const held_rows held = {in->holdout_A, &in->holdout_B, NULL, c->problem->data_scale};
+  const int64_t longer =
+      1 + in->holdout_A->rows->size / (w->result.m + w->result.n); /* than a solution's vectors */
+  const held_rows held = {in->holdout_A, &in->holdout_B, NULL, c->problem->data_scale,
+                          max64(1, c->plan.batch / longer)};
   return errors_of_rows(c->problem, c->fit, g->points, held, c->monitor, &s->validated, &s->validation);
 }
 

@@ -6,13 +6,17 @@
 
 #include "parallel/random.h"
 
-sweep sweep_create(core *c, const folds *f)
+/* A choice that followed the weights for ever could go round in a circle with them. */
+enum { CHOOSING_ROUNDS = 15, MAX_ROUNDS = 300 };
+
+sweep sweep_create(core *c, const folds *f, loss_round round)
 {
   const specification *spec = &c->plan.spec;
   const tikho_outline *o = &spec->outline;
   const int64_t swept = spec->options.all_targets ? o->targets : min64(o->targets, SWEPT_BY_DEFAULT);
   return (sweep){.core = c,
                  .folds = f,
+                 .round = round,
                  .options = &spec->options,
                  .wanted = &spec->grid,
                  .result = {.m = o->m, .n = o->n, .targets = o->targets, .swept_targets = swept}};
@@ -36,6 +40,23 @@ void sweep_destroy(sweep *w)
 }
 
 /* ---- The steps that follow the search ---- */
+
+/* Asks for new weights until x has converged. It does so linearly, so the changes to come are a geometric
+ * series. */
+static PetscErrorCode test_weights(sweep *w)
+{
+  const double tol = w->options->tol, before = w->round.change;
+  double change = INFINITY;
+  if (w->round.number) TRY(relative_errors(&w->core->problem->in->start, &(int64_t){0}, &w->x, &change));
+  TRY(broadcast_bytes(w->core->fit->comm, &change, sizeof change));
+  w->round = (loss_round){w->round.number + 1, w->choices[0].point, change};
+  if (!(change > tol * fmax(0.01, 1 - change / before))) return OK;
+  if (w->round.number < MAX_ROUNDS && !(w->findings[0] & X_UNCONVERGED))
+    w->core->remedy = NEW_WEIGHTS;
+  else
+    w->findings[0] |= X_UNCONVERGED;
+  return OK;
+}
 
 static PetscErrorCode find_error_bars(sweep *w)
 {
@@ -81,6 +102,7 @@ static PetscErrorCode take_step(sweep *w)
     PetscErrorCode (*run)(sweep *w);
   } steps[FINISHED] = {
       [SOLVING] = {"expand", true, chosen ? answer_choices : answer_nothing},
+      [REWEIGHTING] = {"expand", is_reweighted(w->options), test_weights},
       [BOUNDING_PATH] = {"bounds", !chosen && is_bounded(w->core), path_solve_bounded},
       [FINDING_ERROR_BARS] = {"uncertainty", chosen && w->options->uncertainty, find_error_bars},
       [RECOVERING] = {"recover", chosen && w->core->problem->in->model.values, recover_model},
@@ -181,6 +203,7 @@ static PetscErrorCode publish(sweep *w)
 PetscErrorCode sweep_run(sweep *w)
 {
   TRY(search_run(w));
+  if (w->round.number >= CHOOSING_ROUNDS) w->choices[0].point = w->round.point;
   const double searched = MPI_Wtime();
   SCOPED(section_close) section kept = {0};
   TRY(sweep_keep_results(w, &kept));

@@ -38,7 +38,22 @@ typedef enum {
 } finding;
 
 /* What follows the search, in order. */
-typedef enum { SOLVING, BOUNDING_PATH, FINDING_ERROR_BARS, RECOVERING, REFITTING, FINISHED } sweep_step;
+typedef enum {
+  SOLVING,
+  REWEIGHTING,
+  BOUNDING_PATH,
+  FINDING_ERROR_BARS,
+  RECOVERING,
+  REFITTING,
+  FINISHED
+} sweep_step;
+
+/* Under a loss, each round of new weights is a sweep. After the first, the inputs' start is the last x. */
+typedef struct {
+  int64_t number;
+  tikho_point point; /* the last choice */
+  double change;     /* the last relative change in x */
+} loss_round;
 
 /* A bounded solution at one point of the grid. */
 typedef struct {
@@ -51,6 +66,7 @@ typedef struct {
   const folds *folds;
   const tikho_options *options;
   const tikho_grid *wanted;
+  loss_round round;
   tikho_result result;
 
   search search;
@@ -74,7 +90,7 @@ typedef struct {
 } sweep;
 
 /* Borrows the core and the folds. Not collective. */
-sweep sweep_create(core *c, const folds *f);
+sweep sweep_create(core *c, const folds *f, loss_round round);
 /* Does what is left to do, and fills the result. It ends early if the core finds a remedy. */
 PetscErrorCode sweep_run(sweep *w);
 /* Checkpoints hold all that follows the search, until the caller closes the section. */

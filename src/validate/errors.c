@@ -49,7 +49,7 @@ static PetscErrorCode add_pairs(const problem *p, fit *f, const selection *pairs
 PetscErrorCode errors_of_rows(const problem *p, fit *f, const tikho_point *points, held_rows held, monitor *m,
                               int64_t *done, prediction_errors *e)
 {
-  const int64_t total = e->targets * e->count, batch = min64(total, batch_width(held.A));
+  const int64_t total = e->targets * e->count, batch = min64(total, held.batch);
   SCRATCH(int64_t, targets, batch);
   SCRATCH(tikho_point, batch_points, batch);
   OPEN_SECTION(batches, m, .name = "predictions");

@@ -30,7 +30,8 @@ typedef struct {
   const matrix *A;
   const block *B;
   const double *weights;
-  double unit; /* of an error */
+  double unit;   /* of an error */
+  int64_t batch; /* how many solutions to form at once */
 } held_rows;
 
 /* Adds the errors on those rows of the fit's solutions at the given points, each row as one part. It goes

@@ -1,0 +1,113 @@
+/* Stopping and resuming in each phase of a sweep, through the public interface. */
+#include "support/solving.h"
+
+enum { M = 40, N = 14 };
+
+/* Stops at one call of a phase, counted from 1, and counts the calls of another. */
+typedef struct {
+  const char *stop_phase;
+  int stop_call;
+  const char *counted_phase;
+  int counted;
+} script;
+
+static tikho_action follow(const tikho_progress *progress, void *context)
+{
+  script *s = context;
+  CHECK(!(progress->fraction < 0 || progress->fraction > 1 + 1e-12), "%g", progress->fraction);
+  s->counted += s->counted_phase && !strcmp(progress->phase, s->counted_phase);
+  const bool stops = s->stop_phase && !strcmp(progress->phase, s->stop_phase) && --s->stop_call == 0;
+  return stops ? TIKHO_STOP : TIKHO_CONTINUE;
+}
+
+static tikho_options scripted(tikho_options options, const char *file, script *s)
+{
+  options.monitor = follow;
+  options.monitor_context = s;
+  options.checkpoint = scratch_path(file);
+  options.resume = true;
+  return options;
+}
+
+/* All that a result holds for the unknowns, one array after the other. */
+static double *arrays_of(const tikho_result *r, int64_t *count)
+{
+  const tikho_array *arrays[] = {&r->x, &r->x_std, &r->resolution, &r->recovered, &r->ensemble};
+  double *all = doubles(100 * (int64_t)N);
+  *count = 0;
+  for (int i = 0; i < LENGTH(arrays); i++) {
+    if (!arrays[i]->columns) continue;
+    memcpy(all + *count, whole_array(arrays[i]), (size_t)(N * arrays[i]->columns) * sizeof *all);
+    *count += N * arrays[i]->columns;
+  }
+  return all;
+}
+
+TEST(a_resumed_sweep_keeps_the_phases_that_had_finished)
+{
+  const struct {
+    const char *method, *finished, *stopped;
+    bool bounded;
+  } cases[] = {{"svd", "expand", "uncertainty", false},
+               {"lsqr", "uncertainty", "recover", false},
+               {"lsqr", "recover", "ensemble", false},
+               {"svd", "expand", "ensemble", true}};
+  for (int c = 0; c < LENGTH(cases); c++) {
+    tikho_problem p = problem_of(make_ill_posed(M, N, 1e-2, 1));
+    p.model = dense_of(N, 1, gaussian(N, 2));
+    if (cases[c].bounded) p.lower = dense_of(N, 1, doubles(N));
+    const tikho_options options = {cases[c].method, .uncertainty = !cases[c].bounded, .ensemble = 5};
+    int64_t count, resumed_count;
+    const double *unbroken = arrays_of(solve(p, options, DEFAULT_GRID), &count);
+
+    const char file[] = {'a' + c, '\0'};
+    const tikho_result *r;
+    script first = {cases[c].stopped, 1, .counted_phase = cases[c].finished},
+           second = {.counted_phase = cases[c].finished};
+    assert_int_equal(try_solve(p, scripted(options, file, &first), DEFAULT_GRID, &r), TIKHO_STOPPED);
+    const double *resumed =
+        arrays_of(solve(p, scripted(options, file, &second), DEFAULT_GRID), &resumed_count);
+    CHECK(first.counted > 0 && second.counted == 0, "%d, then %d calls", first.counted, second.counted);
+    assert_int_equal(resumed_count, count);
+    AT_MOST(relative_error(count, resumed, unbroken), 1e-12);
+  }
+  release_matrices();
+}
+
+TEST(a_resumed_loss_keeps_its_rounds)
+{
+  ill_posed outlying = make_ill_posed(M, N, 1e-2, 1);
+  for (int i = 0; i < M; i += 9) outlying.b[i] += 1;
+  const tikho_problem p = problem_of(outlying);
+  const tikho_options options = {.loss = "huber"};
+  script whole = {.counted_phase = "expand"}, first = {"expand", 9, .counted_phase = "expand"},
+         second = whole;
+  const double *unbroken = whole_array(&solve(p, scripted(options, "whole", &whole), ALPHAS(1e-4))->x);
+  const tikho_result *r;
+  assert_int_equal(try_solve(p, scripted(options, "loss", &first), ALPHAS(1e-4), &r), TIKHO_STOPPED);
+  r = solve(p, scripted(options, "loss", &second), ALPHAS(1e-4));
+  AT_MOST(relative_error(N, whole_array(&r->x), unbroken), 1e-12);
+  AT_MOST(second.counted, whole.counted - 4);
+  release_matrices();
+}
+
+TEST(solutions_after_a_sweep_stop_too_and_leave_the_solver_usable)
+{
+  const ill_posed p = make_ill_posed(M, N, 1e-2, 1);
+  script s = {"solutions", .stop_call = 1};
+  solve(problem_of(p), scripted(DEFAULTS, "path", &s), ALPHAS(1, 0.1));
+  tikho_array x;
+  const tikho_point point = at_alpha(0.1);
+  assert_int_equal(tikho_solutions(last_solver(), 1, &(int64_t){0}, &point, &x), TIKHO_STOPPED);
+  MUST(tikho_solutions(last_solver(), 1, &(int64_t){0}, &point, &x));
+  const reference_svd svd = reference_decompose(M, N, p.A);
+  AT_MOST(relative_error(N, whole_array(&x), reference_solution(&svd, p.b, point)), 1e-12);
+
+  s = (script){.counted_phase = "expand"};
+  assert_non_null(solve(problem_of(p), scripted(DEFAULTS, "path", &s), ALPHAS(1, 0.1))->x.values);
+  assert_int_equal(s.counted, 0);
+  release_matrices();
+}
+
+TESTS(CASE(a_resumed_sweep_keeps_the_phases_that_had_finished), CASE(a_resumed_loss_keeps_its_rounds),
+      CASE(solutions_after_a_sweep_stop_too_and_leave_the_solver_usable))
