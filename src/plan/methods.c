@@ -6,7 +6,7 @@ static const route *const routes[] = {&svd_route,  &gram_route,    &partial_rout
 tikho_entry tikho_method(int index)
 {
   static const tikho_entry methods[] = {
-      {"auto", "the fastest that fits in memory and serves the request"},
+      {"auto", "the fastest that fits in memory and can do what is asked"},
       {"svd", "QR and a factored SVD: exact, for any matrix that fits as a dense one"},
       {"gram", "the same from A^T A or A A^T: faster, where A is well conditioned"},
       {"partial", "the leading singular triplets, by thick-restart Lanczos"},
@@ -41,13 +41,13 @@ const char *route_lacks(const route *r, const tikho_outline *outline, const dema
     const char *words;
   } needs[] = {
       {outline->penalty, PENALTY_MATRIX, "a penalty other than the identity"},
-      {d->quantities & SET(LOO), DIRECT, "leave-one-out (the rule cv would do)"},
+      {d->quantities & SET(LOO), DIRECT, "leave-one-out (the rule cv works on any method)"},
       {d->steps, DIRECT, "gradient steps"},
       {d->truncation && d->uncertainty, DIRECT, "uncertainty under truncation"},
       {d->truncation, TRIPLETS, "a truncation"},
       {d->vectors, TRIPLETS, "singular vectors"},
       {d->quantities & (SET(RISK) | SET(LOG_DET)), SPECTRUM,
-       "this rule with a penalty other than the identity (gcv, rgcv or cv would do)"},
+       "this rule with a penalty other than the identity (gcv, rgcv and cv work)"},
   };
   for (int i = 0; i < LENGTH(needs); i++)
     if (needs[i].wanted && !(r->offers & needs[i].needed)) return needs[i].words;

@@ -8,5 +8,5 @@ const route *route_of_method(const char *method, const tikho_outline *outline);
 /* NULL if there is none. */
 const route *route_named(const char *name);
 
-/* What the route lacks for this work, as words that follow "cannot serve"; NULL if nothing. */
+/* What the route lacks for this work, as words that follow "cannot handle"; NULL if nothing. */
 const char *route_lacks(const route *r, const tikho_outline *outline, const demand *d);

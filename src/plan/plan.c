@@ -125,7 +125,7 @@ static candidate choose_automatically(const specification *s)
   const bool triplets = direct.plan.demand.truncation || direct.plan.demand.vectors;
   const candidate iterative =
       in_best_form(s, route_of_method(triplets ? "partial" : "lsqr", &s->outline), false);
-  if (iterative.lacks) return because(direct, "only a dense reduction serves ", iterative.lacks);
+  if (iterative.lacks) return because(direct, "only a dense reduction can handle ", iterative.lacks);
   if (!fits(&direct))
     return iterative.plan.shown.bytes < direct.plan.shown.bytes
                ? because(iterative, "a dense reduction would not fit in memory", "")
@@ -187,14 +187,14 @@ static PetscErrorCode refuse_method(const specification *s, const candidate *c)
     if (!consider(s, route_of_method(tikho_method(i).name, &s->outline)).lacks)
       snprintf(others + strlen(others), sizeof others - strlen(others), "%s%s", *others ? " or " : "",
                tikho_method(i).name);
-  return refuse("the method %s cannot serve %s; %s can", c->plan.route->method, c->lacks, others);
+  return refuse("the method %s cannot handle %s; use %s", c->plan.route->method, c->lacks, others);
 }
 
 static PetscErrorCode refuse_size(const specification *s, const tikho_plan *p)
 {
-  char remedy[80] = "no number of processes would do";
+  char remedy[80] = "more processes would not help, so give each more memory";
   if (p->suggested_processes)
-    snprintf(remedy, sizeof remedy, "%d processes with as much memory each would do", p->suggested_processes);
+    snprintf(remedy, sizeof remedy, "use %d processes with as much memory each", p->suggested_processes);
   if (isinf(p->bytes))
     return refuse("on %d processes the method %s would overflow the 32-bit sizes of its libraries; %s",
                   s->outline.processes, p->method, remedy);

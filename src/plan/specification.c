@@ -64,14 +64,15 @@ static PetscErrorCode check_rule(const specification *s)
     return refuse("the one-standard-error pick needs the rule loo, cv or holdout, not %s", o->rule);
   if (!named)
     return !one_point(s) && (o->uncertainty || o->ensemble)
-               ? refuse("uncertainty and ensembles need a chosen point, and the rule none chooses nothing")
+               ? refuse("uncertainty and ensembles need a chosen point, and the rule none chooses nothing; "
+                        "name a rule, or a single point")
                : OK;
   if (named->needs_noise && o->noise_std == 0)
-    return refuse("the rule %s needs the noise level (--noise-std or --sigma); gcv does not", named->name);
+    return refuse("the rule %s needs the noise level; give --noise-std or --sigma, or use gcv", named->name);
   if (named->source == HOLDOUT && !s->outline.holdout)
-    return refuse("the rule holdout needs a held-out set (--holdout); cv does not");
+    return refuse("the rule holdout needs a held-out set; give --holdout, or use cv");
   if (!rule_defined(named, axes))
-    return refuse("the rule %s is not defined for %s; gcv is", named->name,
+    return refuse("the rule %s is not defined for %s; use gcv", named->name,
                   axes == STEPS_AXIS  ? "gradient steps"
                   : axes == RANK_AXIS ? "a truncation"
                                       : "alpha and a truncation together");
@@ -88,13 +89,15 @@ static PetscErrorCode check_combinations(const specification *s)
   if (outline->bounds && axes != ALPHA_AXIS)
     return refuse("bounds have no meaning with a truncation or gradient steps; use alpha");
   if (outline->bounds && s->options.uncertainty)
-    return refuse("under bounds the posterior is not Gaussian; an ensemble gives the spread");
+    return refuse(
+        "error bars are not defined under bounds, where the posterior is not Gaussian; use an ensemble");
   if (axes == STEPS_AXIS && s->options.uncertainty)
-    return refuse("gradient steps define no posterior; an ensemble gives the spread");
+    return refuse("error bars are not defined for gradient steps, which have no posterior; use an ensemble");
   if (outline->penalty && outline->standardize)
-    return refuse("standardised columns have no meaning with a penalty other than the identity");
+    return refuse("standardised columns have no meaning with a penalty other than the identity; leave out "
+                  "one of the two");
   if (outline->penalty && (outline->svd || s->options.keep_svd))
-    return refuse("saved singular vectors serve only the identity as the penalty");
+    return refuse("singular vectors can be saved or used only with the identity as the penalty");
   const bool chooses = one_point(s) || strcmp(s->options.rule, "none") != 0;
   if (is_reweighted(&s->options) && (outline->targets > 1 || !chooses || outline->svd || s->options.keep_svd))
     return refuse("the loss %s weights the rows by one solution's residual, so it takes one target, a chosen "

@@ -61,7 +61,8 @@ static PetscErrorCode report_unconverged(solver *s, int64_t target, tikho_point 
   if (place >= 0 && target < w->result.swept_targets)
     warn_of_point(w, target, place);
   else if (!chosen)
-    return refuse("a point outside the sweep does not converge; sweep over it to get what there is");
+    return refuse(
+        "a point outside the sweep does not converge; put it in the grid to get its unconverged solution");
   return OK;
 }
 

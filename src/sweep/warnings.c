@@ -21,121 +21,116 @@ void warn_of_point(sweep *w, int64_t target, int64_t point)
   double *converged = columns_converged(w) + target * w->grid.count + point;
   if (*converged == 1)
     warn(w, "solutions_unconverged",
-         "the solutions at some points fell short when they were formed, and are marked as not converged");
+         "the solutions at some points failed the final check; use only those that the sweep marks as "
+         "converged");
   *converged = 0;
 }
 
-static void warn_for_targets(sweep *w, int64_t count, const char *code, const char *text)
+#define ITERATE_MORE "; allow more iterations, or use a larger alpha or a looser tolerance"
+#define TOOK_LEAST ", so the least regularised point was taken; "
+
+static int64_t count_findings(const sweep *w, unsigned flags)
 {
-  const int64_t targets = w->result.targets;
-  if (count && targets == 1)
-    warn(w, code, "%s", text);
-  else if (count)
-    warn(w, code, "for %" PRId64 " of %" PRId64 " targets, %s", count, targets, text);
+  int64_t count = 0;
+  for (int64_t t = 0; t < w->result.targets; t++) count += (w->findings[t] & flags) != 0;
+  return count;
 }
 
-static void warn_of_failed_rule(sweep *w, int64_t count)
+static const char *advice_for_failed_check(const core *c)
 {
-  const preference prefers = w->core->plan.rule ? w->core->plan.rule->prefers : LOWEST;
-  if (prefers == WITHIN_ONE)
-    warn_for_targets(w, count, "discrepancy_unreached",
-                     "no point fits the data to within the stated noise, so the least regularised was taken; "
-                     "the noise level may be too low");
-  else if (prefers == CORNER)
-    warn_for_targets(w, count, "no_corner",
-                     "the L-curve has no corner on this grid, so the least regularised point was taken");
-  else
-    warn_for_targets(w, count, "no_minimum",
-                     "the rule has no minimum inside this grid, so the least regularised point was taken");
-}
-
-static const char *remedy_for_failed_check(const sweep *w)
-{
-  if (w->core->problem->centring_error >= w->core->failed_check)
-    return "rows differ widely both in weight and in size, which swamps the intercept: put it all in the "
-           "weights";
-  return fit_offers(w->core->fit, DIRECT) && !w->core->plan.demand.saved.U
-             ? "rows or columns of very different sizes may need more memory or processes"
-             : "the method svd can do more where rows or columns differ widely in size";
-}
-
-/* Of what was asked for beside x. */
-static void warn_of_extras(sweep *w)
-{
-  static const struct {
-    finding flag;
-    const char *code, *text;
-  } extras[] = {
-      {ERROR_BARS_UNCONVERGED, "probes_unconverged",
-       "the probes for the uncertainty did not converge, so it is likely too small"},
-      {RECOVERY_UNCONVERGED, "recovery_unconverged", "the recovered model did not converge"},
-      {ENSEMBLE_UNCONVERGED, "ensemble_unconverged", "a refit of the ensemble did not converge"},
-  };
-  if ((w->options->uncertainty || w->options->ensemble) && isnan(w->choices[0].noise_std))
-    warn(w, "noise_unknown",
-         "the fit leaves no residual to estimate the noise from, so there are no error bars; give "
-         "--noise-std");
-  for (int i = 0; i < LENGTH(extras); i++)
-    for (int64_t t = 0; t < w->result.targets; t++)
-      if (w->findings[t] & extras[i].flag)
-        warn(w, extras[i].code, "%s; allow more iterations, a larger alpha or a looser tolerance",
-             extras[i].text);
+  if (c->problem->centring_error >= c->failed_check)
+    return "The rows differ widely both in weight and in size, which spoils the intercept. Scale the rows "
+           "alike, and put the whole difference in the weights";
+  return fit_offers(c->fit, DIRECT) && !c->plan.demand.saved.U
+             ? "If rows or columns differ widely in size, give the run more memory or processes"
+             : "If rows or columns differ widely in size, use the method svd";
 }
 
 static void warn_of_choices(sweep *w)
 {
-  int64_t unconverged = 0, unsettled = 0, edge = 0, failed = 0, unscored = 0, exact = 0;
-  for (int64_t t = 0; t < w->result.targets; t++) {
-    const tikho_choice *c = &w->choices[t];
-    unconverged += (w->findings[t] & X_UNCONVERGED) != 0;
-    unsettled += c->converged && w->findings[t] & UNSETTLED;
-    failed += (w->findings[t] & RULE_FAILED) != 0;
-    unscored += (w->findings[t] & UNSCORED) != 0;
+  const core *c = w->core;
+  const int64_t targets = w->result.targets, failed = count_findings(w, RULE_FAILED);
+  const preference prefers = c->plan.rule ? c->plan.rule->prefers : LOWEST;
+  int64_t unsettled = 0, edge = 0, exact = 0;
+  for (int64_t t = 0; t < targets; t++) {
+    const tikho_choice *choice = &w->choices[t];
+    unsettled += choice->converged && w->findings[t] & UNSETTLED;
     exact +=
-        is_auto(w->options->rule) && w->grid.count > 1 && c->dof > 0.95 * (double)w->core->problem->e.data;
-    edge += c->at_edge && !(w->findings[t] & ~(NEAR_TOP | X_UNCONVERGED)) && c->residual_norm > 0;
+        is_auto(w->options->rule) && w->grid.count > 1 && choice->dof > 0.95 * (double)c->problem->e.data;
+    edge += choice->at_edge && !(w->findings[t] & ~(NEAR_TOP | X_UNCONVERGED)) && choice->residual_norm > 0;
   }
-  if (w->core->failed_check > 0)
+  if ((w->options->uncertainty || w->options->ensemble) && isnan(w->choices[0].noise_std))
+    warn(w, "noise_unknown",
+         "there are no error bars, since the fit leaves no residual to estimate the noise from; give "
+         "--noise-std");
+  if (c->failed_check > 0)
     warn(w, "failed_check",
-         "a solution was tested against A and b, and is out by at least %.1g, which is more than the "
-         "tolerance; %s",
-         w->core->failed_check, remedy_for_failed_check(w));
-  warn_for_targets(
-      w, unconverged, "not_converged",
-      w->core->failed_check > 0 ? "the solution is not right to the tolerance"
-      : w->core->plan.demand.saved.U
-          ? "the solution needs more singular triplets than were saved; truncate with --rank, or save more"
-          : "the solution did not converge; allow more iterations, a larger alpha or a looser tolerance");
-  warn_for_targets(w, unsettled, "unsettled",
-                   "the search stopped at its limit while less regularisation still looked better");
-  warn_for_targets(w, unscored, "unscored",
-                   "the rule has no finite score on this grid, so the least regularised point was taken");
-  warn_for_targets(w, edge, "at_edge",
-                   grid_automatic(w->wanted)
-                       ? "the best point is at the end of the range searched; if x is near zero, the rule "
-                         "sees no signal in b"
-                       : "the best point is at the edge of the grid; a wider grid may hold a better one");
-  warn_of_failed_rule(w, failed);
-  warn_for_targets(w, exact, "interpolates",
-                   "no noise could be told from the signal, so the data are fitted almost exactly; if they "
-                   "are noisy, give --noise-std");
+         "a solution was tested against A and b, and its relative error is at least %.1g. %s",
+         c->failed_check, advice_for_failed_check(c));
+
+  const struct {
+    int64_t count; /* of the targets that it concerns */
+    const char *code, *text;
+  } rows[] = {
+      {count_findings(w, ERROR_BARS_UNCONVERGED), "probes_unconverged",
+       "the solves behind the error bars did not converge, so the bars are probably too small" ITERATE_MORE},
+      {count_findings(w, RECOVERY_UNCONVERGED), "recovery_unconverged",
+       "the recovered model did not converge" ITERATE_MORE},
+      {count_findings(w, ENSEMBLE_UNCONVERGED), "ensemble_unconverged",
+       "a refit of the ensemble did not converge" ITERATE_MORE},
+      {count_findings(w, X_UNCONVERGED), "not_converged",
+       c->failed_check > 0 ? "the solution is not right to the tolerance, so do not rely on it"
+       : c->plan.demand.saved.U
+           ? "the solution needs more singular triplets than were saved; truncate with --rank, or save more"
+           : "the solution did not converge" ITERATE_MORE},
+      {unsettled, "unsettled",
+       "the search stopped at its limit while less regularisation still looked better; allow more iterations "
+       "or more memory"},
+      {count_findings(w, UNSCORED), "unscored",
+       "the rule has no finite score on this grid" TOOK_LEAST "try larger alphas, or another rule"},
+      {edge, "at_edge",
+       grid_automatic(w->wanted)
+           ? "the best point is at the end of the range searched. If x is near zero, the rule found no "
+             "signal "
+             "in b; check that the rows of A and b belong together"
+           : "the best point is at the edge of the grid; widen the grid, which may hold a better one"},
+      {prefers == WITHIN_ONE ? failed : 0, "discrepancy_unreached",
+       "no point fits the data to within the stated noise" TOOK_LEAST
+       "check that the noise level is not too low"},
+      {prefers == CORNER ? failed : 0, "no_corner",
+       "the L-curve has no corner on this grid" TOOK_LEAST "widen the grid, or use the default rule"},
+      {prefers != WITHIN_ONE && prefers != CORNER ? failed : 0, "no_minimum",
+       "the rule has no minimum inside this grid" TOOK_LEAST "widen the grid, or use the default rule"},
+      {exact, "interpolates",
+       "the rule found no noise in the data, so they are fitted almost exactly; if they are noisy, give "
+       "--noise-std"},
+  };
+  for (int i = 0; i < LENGTH(rows); i++)
+    if (rows[i].count && targets == 1)
+      warn(w, rows[i].code, "%s", rows[i].text);
+    else if (rows[i].count)
+      warn(w, rows[i].code, "for %" PRId64 " of %" PRId64 " targets, %s", rows[i].count, targets,
+           rows[i].text);
 }
 
 static void warn_of_grid(sweep *w)
 {
   const double *converged = columns_converged(w);
+  const int64_t points = w->result.swept_targets * w->grid.count;
   int64_t unconverged = 0;
-  for (int64_t i = 0; i < w->result.swept_targets * w->grid.count; i++) unconverged += converged[i] != 1;
+  for (int64_t i = 0; i < points; i++) unconverged += converged[i] != 1;
   if (unconverged && w->grid.count > 1 && !(w->choices && grid_automatic(w->wanted)))
     warn(w, "points_unconverged",
-         "%" PRId64 " of %" PRId64 " points did not converge, and could not be chosen", unconverged,
-         w->result.swept_targets * w->grid.count);
+         "%" PRId64 " of %" PRId64 " points did not converge, and could not be chosen" ITERATE_MORE,
+         unconverged, points);
   if (w->ties && w->ties == w->grid.ranks)
-    warn(w, "tied_ranks",
-         "the truncation splits equal singular values, so the solution is one of many; keep them all, or "
-         "none");
+    warn(
+        w, "tied_ranks",
+        "the truncation cuts between equal singular values, so the solution is one of many; take a rank that "
+        "keeps all of them, or none");
   else if (w->ties && !w->wanted->rank.automatic)
-    warn(w, "tied_ranks", "%" PRId64 " of the ranks split equal singular values, and could not be chosen",
+    warn(w, "tied_ranks",
+         "%" PRId64 " of the ranks cut between equal singular values, and were left out of the choice",
          w->ties);
 }
 
@@ -149,7 +144,8 @@ static PetscErrorCode residual_correlation(const sweep *w, double *correlation)
   double *sums = ends + 2 * (int64_t)l->processes, previous = 0;
   for (int64_t i = 0; i < l->count; i++) {
     const double r = (row_scale ? row_scale[i] : 1) * block_row(R, i)[0] / w->core->problem->data_scale;
-    sums[0] += r * previous, sums[1] += r * r;
+    sums[0] += r * previous;
+    sums[1] += r * r;
     if (i == 0) ends[2 * (int64_t)l->process] = r;
     ends[2 * l->process + 1] = previous = r;
   }
@@ -165,7 +161,6 @@ PetscErrorCode warnings_collect(sweep *w)
 {
   const problem *p = w->core->problem;
   const bool chose = w->core->plan.rule && w->grid.count > 1;
-  if (w->choices) warn_of_extras(w);
   if (w->choices) warn_of_choices(w);
   warn_of_grid(w);
   double correlation = 0;
@@ -174,21 +169,29 @@ PetscErrorCode warnings_collect(sweep *w)
   const double m = (double)p->e.data, used = chose ? fmax(0, w->choices[0].dof / m) : 0;
   if (correlation > fmax(0.25, 4 / sqrt(m)) + used / 2)
     warn(w, "correlated_residual",
-         "neighbouring residuals are correlated (%.2f): either the noise is, and alpha may be too small, "
-         "or signal was left in them, and it is too large. Compare --select quasi",
+         "neighbouring residuals are correlated (%.2f). If the noise is correlated, alpha may be too small. "
+         "If "
+         "signal was left unfitted, alpha is too large. Look at the residuals in the report, and at the "
+         "solutions for other alphas",
          correlation);
   if (chose && is_bounded(w->core))
-    warn(w, "chosen_without_bounds",
-         "alpha was chosen on the problem without its bounds, which the sweep describes; x obeys them");
+    warn(
+        w, "chosen_without_bounds",
+        "x obeys the bounds, but alpha was chosen without them, and the sweep shows the unbounded solutions. "
+        "To compare bounded ones, give a list of alphas and the rule none");
   if (p->untouched)
     warn(w, "untouched",
-         "no datum touches %" PRId64 " of the %" PRId64 " unknowns: the penalty and the prior alone set them",
+         "the data say nothing about %" PRId64 " of the %" PRId64
+         " unknowns, whose columns are zero. Their values come from the penalty and the prior, so do not "
+         "interpret them",
          p->untouched, w->result.n);
   if (p->constant)
-    warn(w, "constant_columns", "the intercept accounts for %" PRId64 " constant column%s", p->constant,
-         p->constant > 1 ? "s" : "");
+    warn(w, "constant_columns", "%" PRId64 " constant column%s nothing to the intercept, and can be dropped",
+         p->constant, p->constant > 1 ? "s add" : " adds");
   if (w->core->fit->shared_null)
     warn(w, "shared_null_space",
-         "A and the penalty share a null vector, so x is the solution of minimum norm");
+         "neither A nor the penalty determines some part of x, so the solution of least norm was taken; add "
+         "the "
+         "identity as a penalty term to settle that part");
   return OK;
 }
