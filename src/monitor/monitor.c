@@ -49,6 +49,12 @@ PetscErrorCode monitor_pause(monitor *m, int64_t iterations, double fraction)
   return m && !m->split ? report(m, iterations, fraction) : monitor_poll(m, iterations, fraction);
 }
 
+PetscErrorCode monitor_step(monitor *m, int64_t step, double fraction)
+{
+  if (step % POLL_STEPS) return OK;
+  return (step >= 16 && !(step & (step - 1)) ? monitor_pause : monitor_poll)(m, step, fraction);
+}
+
 void monitor_split(monitor *m, MPI_Comm group)
 {
   if (!m) return;
@@ -102,6 +108,11 @@ PetscErrorCode section_open(monitor *m, section *s)
   s->restored = true;
   TRY(s->checkpoint(s->state, m->unread));
   return monitor_read_sections(m, m->unread);
+}
+
+bool monitor_resumes(const monitor *m, const char *name, uint64_t key)
+{
+  return m && !m->split && m->unread && m->next.name == random_stream(0, name) && m->next.key == key;
 }
 
 void section_close(section *s)

@@ -55,6 +55,9 @@ void monitor_phase(monitor *m, const char *name);
 PetscErrorCode monitor_pause(monitor *m, int64_t iterations, double fraction);
 /* The same at most twice a second. Otherwise it costs one short broadcast. */
 PetscErrorCode monitor_poll(monitor *m, int64_t iterations, double fraction);
+/* For each step of an iteration: polls every few, and pauses at 16, 32, 64, ... however quick they are. */
+enum { POLL_STEPS = 4 };
+PetscErrorCode monitor_step(monitor *m, int64_t step, double fraction);
 
 /* Between these two, groups of processes work apart. Each polls at its own pace, collectively over the group
  * alone, and sections that it opens are not saved. The join waits for the others, and gives the outcome. */
@@ -68,6 +71,8 @@ PetscErrorCode monitor_join(monitor *m, PetscErrorCode outcome);
 
 PetscErrorCode section_open(monitor *m, section *s);
 void section_close(section *s);
+/* Whether this is the section that a resumed run will restore next. Not collective. */
+bool monitor_resumes(const monitor *m, const char *name, uint64_t key);
 
 /* The work inside is now `count` of `total` equal parts, from part `first`. Not collective. */
 static inline void section_parts(section *s, int64_t first, int64_t count, int64_t total)

@@ -12,9 +12,8 @@ static growth grow(growth g, double stride, double carry)
                   .ww = 1 + carry * carry * g.ww};
 }
 
-damped damped_start(lane l, double alpha)
+damped damped_start(bidiagonal_entry c, double alpha)
 {
-  const coupling c = lane_at(l, 0);
   return (damped){.alpha = alpha,
                   .gradient = c.norm_u * c.norm_v,
                   .open_pivot = c.norm_v * c.norm_v + alpha,
@@ -25,12 +24,10 @@ damped damped_start(lane l, double alpha)
                   .r.ww = 1};
 }
 
-void damped_step(damped *d, lane l)
+void damped_step(damped *d, bidiagonal_entry now, bidiagonal_entry next)
 {
-  const double diagonal = lane_at(l, d->steps).norm_v;
-  const coupling next = lane_at(l, ++d->steps);
-  const double below = next.norm_u;
-
+  const double diagonal = now.norm_v, below = next.norm_u;
+  d->steps++;
   d->pivot = d->open_pivot + below * below;
   d->stride = d->gradient / d->pivot;
   d->carry = next.norm_v * below / d->pivot;
@@ -46,6 +43,11 @@ void damped_step(damped *d, lane l)
   d->r = grow(d->r, d->dual_gradient * (d->alpha * inverse), dual_carry);
   d->dual_gradient *= dual_carry;
   d->dual_pivot = 1 + below * below * d->dual_pivot * inverse;
+}
+
+void damped_follow(damped *d, bidiagonal l)
+{
+  damped_step(d, entry_at(l, d->steps), entry_at(l, d->steps + 1));
 }
 
 double damped_residual(const damped *d)
@@ -105,14 +107,14 @@ bool damped_exhausted(const damped *d, const stopping *stop)
   return d->gradient == 0 || (backward_ratio(d, stop) <= 1 && damped_error(d, stop) <= stop->tol);
 }
 
-void damped_catch_up(damped *d, lane l, const stopping *stop)
+void damped_catch_up(damped *d, bidiagonal l, const stopping *stop)
 {
-  while (d->steps < l.steps && !damped_exhausted(d, stop)) damped_step(d, l);
+  while (d->steps < l.steps && !damped_exhausted(d, stop)) damped_follow(d, l);
 }
 
-damped damped_replay(lane l, double alpha, const stopping *stop)
+damped damped_replay(bidiagonal l, double alpha, const stopping *stop)
 {
-  damped d = damped_start(l, alpha);
+  damped d = damped_start(entry_at(l, 0), alpha);
   damped_catch_up(&d, l, stop);
   return d;
 }

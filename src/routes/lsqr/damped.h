@@ -1,4 +1,5 @@
-/* LSQR's iterate for one alpha, as scalars that follow from a lane's couplings. Nothing here is collective.
+/* The scalar recurrences of LSQR with damping (Paige and Saunders, 1982), without square roots. They give the
+ * iterate for one alpha from the entries of a bidiagonal. Nothing here is collective.
  *
  * With B^T B + alpha = L D L^T, the iterate is x = sum_j stride_j w_j, where w_j = v_j - carry_j w_{j-1}.
  * Every pivot and every norm is a sum of positive terms, so none cancels, whatever alpha is. */
@@ -34,8 +35,10 @@ typedef struct {
   bool uneven;     /* some columns or rows are far smaller, so only rounding may pass for zero */
 } stopping;
 
-damped damped_start(lane l, double alpha);
-void damped_step(damped *d, lane l);
+damped damped_start(bidiagonal_entry first, double alpha);
+void damped_step(damped *d, bidiagonal_entry now, bidiagonal_entry next);
+/* The next step along a bidiagonal that has been kept. */
+void damped_follow(damped *d, bidiagonal l);
 double damped_residual(const damped *d); /* squared */
 
 /* Whether tol can be promised at this alpha, or rounding in the products could exceed it. */
@@ -47,6 +50,6 @@ double damped_probe_error(const damped *d, const stopping *stop);
 /* Whether x is as good as rounding allows. It then stays frozen: going on would pick up the null space. */
 bool damped_exhausted(const damped *d, const stopping *stop);
 
-/* Takes the rest of the lane's steps, or all of them from the start, until x freezes. */
-void damped_catch_up(damped *d, lane l, const stopping *stop);
-damped damped_replay(lane l, double alpha, const stopping *stop);
+/* Takes the rest of the bidiagonal's steps, or all of them from the start, until x freezes. */
+void damped_catch_up(damped *d, bidiagonal l, const stopping *stop);
+damped damped_replay(bidiagonal l, double alpha, const stopping *stop);

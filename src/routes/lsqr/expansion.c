@@ -1,11 +1,77 @@
 #include "routes/lsqr/expansion.h"
 
+typedef struct iterate {
+  int64_t column; /* of the bidiagonalisation */
+  damped state;
+  block xw;    /* two columns: x, and the direction w */
+  bool moving; /* in the present step */
+} iterate;
+
+static PetscErrorCode iterates_create(const golub_kahan *g, int64_t count, iterates *out)
+{
+  NEW(out->items, count + 1);
+  out->count = count;
+  for (int64_t i = 0; i < count; i++) TRY(block_create(g->V.rows, 2, &out->items[i].xw));
+  return OK;
+}
+
+static void iterate_start(iterate *it, const golub_kahan *g, int64_t column, double alpha)
+{
+  it->column = column;
+  it->state = damped_start(entry_at(golub_kahan_bidiagonal(g, column), 0), alpha);
+}
+
+static void iterates_destroy(iterates *set)
+{
+  for (int64_t i = 0; i < set->count; i++) block_destroy(&set->items[i].xw);
+  free_scratch(&set->items);
+}
+
+static PetscErrorCode iterates_checkpoint(iterates *set, store *s)
+{
+  for (iterate *it = set->items; it < set->items + set->count; it++) {
+    TRY(store_shared(s, "lane", &it->column, sizeof it->column));
+    TRY(store_shared(s, "state", &it->state, sizeof it->state));
+    TRY(store_block(s, "iterate", &it->xw));
+  }
+  return OK;
+}
+
+/* x += stride w, then w <- scale v - carry w, on some local rows. */
+VECTORISED static void move(const iterate *it, double scale, const block *V, int64_t begin, int64_t end)
+{
+  const double stride = it->state.stride, carry = it->state.carry, *v = V->values + it->column;
+  const int64_t width = V->width;
+  double *xw = it->xw.values;
+#pragma omp simd
+  for (int64_t i = begin; i < end; i++) {
+    const double w = xw[2 * i + 1];
+    xw[2 * i] += stride * w;
+    xw[2 * i + 1] = scale * v[i * width] - carry * w;
+  }
+}
+
+/* Brings every iterate that has not frozen to the given step. V is the block that g held after that step, or
+ * its leading columns. Call it for steps 0, 1, 2, ... in turn. */
+static void absorb(iterates *set, const golub_kahan *g, const block *V, int64_t step, const stopping *stop)
+{
+  for (iterate *it = set->items; it < set->items + set->count; it++) {
+    it->moving = !damped_exhausted(&it->state, stop);
+    if (it->moving && step) damped_follow(&it->state, golub_kahan_bidiagonal(g, it->column));
+  }
+  const int64_t tile = max64(64, (1 << 14) / V->width); /* rows of V that stay in cache */
+  for (int64_t begin = 0; begin < V->rows->count; begin += tile)
+    for (const iterate *it = set->items; it < set->items + set->count; it++) {
+      const double norm = entry_at(golub_kahan_bidiagonal(g, it->column), step).norm_v;
+      if (it->moving) move(it, quotient(1, norm), V, begin, min64(begin + tile, V->rows->count));
+    }
+}
+
 static void drop_basis(expansion *s)
 {
-  for (int64_t j = 0; j < s->stored; j++) block_destroy(&s->basis[j]);
+  for (; s->stored; s->stored--) block_destroy(&s->basis[s->stored - 1]);
   free_scratch(&s->basis);
   s->basis = NULL;
-  s->stored = 0;
 }
 
 static PetscErrorCode extend_basis(expansion *s)
@@ -23,31 +89,24 @@ PetscErrorCode expansion_record(expansion *s)
     block_copy_columns(&g->V, 0, s->B->width, &s->basis[g->steps], 0);
   } else
     drop_basis(s);
-  return iterates_absorb(&s->carried, g, &g->V, g->steps, s->stop);
-}
-
-static PetscErrorCode absorb_basis(const expansion *s, iterates *set)
-{
-  for (int64_t j = 0; j < s->stored; j++) TRY(iterates_absorb(set, s->g, &s->basis[j], j, s->stop));
+  absorb(&s->carried, g, &g->V, g->steps, s->stop);
   return OK;
 }
 
 PetscErrorCode expansion_carry(expansion *s, int64_t count, const tikho_point *points)
 {
   if (!s->stored) return OK;
-  TRY(iterates_create(s->g->V.rows, s->B->width * count, &s->carried));
+  TRY(iterates_create(s->g, s->B->width * count, &s->carried));
   for (int64_t i = 0; i < s->carried.count; i++)
     iterate_start(&s->carried.items[i], s->g, i / count, points[i % count].alpha);
-  TRY(absorb_basis(s, &s->carried));
+  for (int64_t j = 0; j < s->stored; j++) absorb(&s->carried, s->g, &s->basis[j], j, s->stop);
   drop_basis(s);
   return OK;
 }
 
-/* Copies an iterate to a column of X, and says whether it has converged. */
-static bool deliver(const expansion *s, const iterate *it, block *X, int64_t column)
+static bool has_converged(const expansion *s, const damped *d)
 {
-  block_copy_columns(&it->xw, 0, 1, X, column);
-  return damped_error(&it->state, s->stop) <= s->stop->tol;
+  return damped_error(d, s->stop) <= s->stop->tol;
 }
 
 /* Whether every wanted solution was carried. */
@@ -59,41 +118,79 @@ static bool copy_carried(const expansion *s, const selection *wanted, block *X, 
     const int64_t end = at + each;
     while (at < end && s->carried.items[at].state.alpha != wanted->points[i].alpha) at++;
     if (at == end) return false;
-    converged[i] = deliver(s, &s->carried.items[at], X, i);
+    block_copy_columns(&s->carried.items[at].xw, 0, 1, X, i);
+    converged[i] = has_converged(s, &s->carried.items[at].state);
   }
   return true;
 }
 
-/* Starts a bidiagonalisation with a lane for each distinct target, and the iterates on it. */
-static PetscErrorCode restart(const expansion *s, const selection *wanted, golub_kahan *g, iterates *set)
+/* Solutions that are being formed, from the basis or from a second run of the recurrence. */
+typedef struct {
+  iterates set;
+  golub_kahan again;
+} formation;
+
+static void formation_destroy(formation *f)
 {
-  SCRATCH(int64_t, place, s->B->width); /* from 1 */
-  int64_t lanes = 0;
+  iterates_destroy(&f->set);
+  golub_kahan_destroy(&f->again);
+}
+
+static PetscErrorCode formation_checkpoint(void *state, store *file)
+{
+  formation *f = state;
+  TRY(golub_kahan_checkpoint(&f->again, file));
+  return iterates_checkpoint(&f->set, file);
+}
+
+/* This takes no products, so a stopped run does not keep it. */
+static PetscErrorCode form_from_basis(const expansion *s, const selection *wanted, formation *f)
+{
   for (int64_t i = 0; i < wanted->count; i++)
-    if (!place[wanted->targets[i]]) place[wanted->targets[i]] = ++lanes;
-  SCRATCH_BLOCK(start, s->B->rows, lanes);
-  for (int64_t target = 0; target < s->B->width; target++)
-    if (place[target]) block_copy_columns(s->B, target, 1, &start, place[target] - 1);
-  TRY(golub_kahan_start(s->g->A, NULL, &start, g));
-  for (int64_t i = 0; i < wanted->count; i++)
-    iterate_start(&set->items[i], g, place[wanted->targets[i]] - 1, wanted->points[i].alpha);
+    iterate_start(&f->set.items[i], s->g, wanted->targets[i], wanted->points[i].alpha);
+  const int64_t between_polls = 1 + (1 << 26) / (wanted->count * s->g->V.rows->size);
+  for (int64_t j = 0; j < s->stored; j++) {
+    absorb(&f->set, s->g, &s->basis[j], j, s->stop);
+    if ((j + 1) % between_polls == 0)
+      TRY(monitor_poll(s->monitor, s->g->steps, (double)j / (double)s->stored));
+  }
   return OK;
 }
 
-/* Rounding makes two runs of the recurrence drift apart, so the second has its own couplings and its own
- * test. A solution that converged in the first run may take longer; any other gets as many steps. */
-static PetscErrorCode second_pass(const expansion *s, const selection *wanted, iterates *set)
+/* Starts a bidiagonalisation with a column for each distinct target, and the iterates on it. */
+static PetscErrorCode restart(const expansion *s, const selection *wanted, formation *f)
 {
-  SCOPED(golub_kahan_destroy) golub_kahan g = {0};
-  TRY(restart(s, wanted, &g, set));
-  TRY(iterates_absorb(set, &g, &g.V, 0, s->stop));
+  SCRATCH(int64_t, place, s->B->width); /* from 1 */
+  SCRATCH(int64_t, distinct, s->B->width);
+  int64_t width = 0;
+  for (int64_t i = 0; i < wanted->count; i++) {
+    if (!place[wanted->targets[i]]) place[wanted->targets[i]] = ++width;
+    distinct[place[wanted->targets[i]] - 1] = wanted->targets[i];
+  }
+  EMPTY_BLOCK(start);
+  TRY(block_pick_columns(s->B, width, distinct, &start));
+  TRY(golub_kahan_start(s->g->A, NULL, &start, &f->again));
+  for (int64_t i = 0; i < wanted->count; i++)
+    iterate_start(&f->set.items[i], &f->again, place[wanted->targets[i]] - 1, wanted->points[i].alpha);
+  absorb(&f->set, &f->again, &f->again.V, 0, s->stop);
+  return OK;
+}
+
+/* Rounding makes two runs of the recurrence drift apart, so the second has its own bidiagonal and its own
+ * test. A solution that converged in the first run may take longer; any other gets as many steps. */
+static PetscErrorCode second_pass(const expansion *s, const selection *wanted, formation *f)
+{
+  golub_kahan *g = &f->again;
+  TRY(restart(s, wanted, f));
+  OPEN_SECTION(forming, s->monitor, "second pass", selection_key(wanted), formation_checkpoint, .state = f);
   for (int64_t i = 0; i < wanted->count; i++) {
     const damped first =
-        damped_replay(golub_kahan_lane(s->g, wanted->targets[i]), wanted->points[i].alpha, s->stop);
-    const int64_t limit = damped_error(&first, s->stop) <= s->stop->tol ? 2 * first.steps + 20 : first.steps;
-    while (g.steps < limit && damped_error(&set->items[i].state, s->stop) > s->stop->tol) {
-      TRY(golub_kahan_step(&g));
-      TRY(iterates_absorb(set, &g, &g.V, g.steps, s->stop));
+        damped_replay(golub_kahan_bidiagonal(s->g, wanted->targets[i]), wanted->points[i].alpha, s->stop);
+    const int64_t limit = has_converged(s, &first) ? 2 * first.steps + 20 : first.steps;
+    while (g->steps < limit && !has_converged(s, &f->set.items[i].state)) {
+      TRY(golub_kahan_step(g));
+      absorb(&f->set, g, &g->V, g->steps, s->stop);
+      TRY(monitor_step(s->monitor, g->steps, fmin(1, (double)g->steps / (double)s->g->steps)));
     }
   }
   return OK;
@@ -102,28 +199,28 @@ static PetscErrorCode second_pass(const expansion *s, const selection *wanted, i
 PetscErrorCode expansion_expand(const expansion *s, const selection *wanted, block *X, bool *converged)
 {
   if (copy_carried(s, wanted, X, converged)) return OK;
-  SCOPED(iterates_destroy) iterates set = {0};
-  TRY(iterates_create(X->rows, wanted->count, &set));
-  if (s->stored) {
-    for (int64_t i = 0; i < set.count; i++)
-      iterate_start(&set.items[i], s->g, wanted->targets[i], wanted->points[i].alpha);
-    TRY(absorb_basis(s, &set));
-  } else
-    TRY(second_pass(s, wanted, &set));
-  for (int64_t i = 0; i < set.count; i++) converged[i] = deliver(s, &set.items[i], X, i);
+  SCOPED(formation_destroy) formation f = {0};
+  TRY(iterates_create(s->g, wanted->count, &f.set));
+  TRY(s->stored ? form_from_basis(s, wanted, &f) : second_pass(s, wanted, &f));
+  for (int64_t i = 0; i < wanted->count; i++) {
+    block_copy_columns(&f.set.items[i].xw, 0, 1, X, i);
+    converged[i] = has_converged(s, &f.set.items[i].state);
+  }
   return OK;
 }
 
 PetscErrorCode expansion_checkpoint(expansion *s, store *file)
 {
-  int64_t stored = s->stored;
+  int64_t stored = s->stored, carried = s->carried.count;
   TRY(store_shared(file, "stored", &stored, sizeof stored));
   if (store_reading(file)) drop_basis(s);
   for (int64_t j = 0; j < stored; j++) {
     if (j == s->stored) TRY(extend_basis(s));
     TRY(store_block(file, "basis", &s->basis[j]));
   }
-  return iterates_checkpoint(&s->carried, s->g->V.rows, file);
+  TRY(store_shared(file, "iterates", &carried, sizeof carried));
+  if (store_reading(file) && carried) TRY(iterates_create(s->g, carried, &s->carried));
+  return iterates_checkpoint(&s->carried, file);
 }
 
 void expansion_destroy(expansion *s)

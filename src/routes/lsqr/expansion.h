@@ -2,14 +2,21 @@
  * budget, or make a second pass. */
 #pragma once
 
-#include "fit/fit.h"
-#include "routes/lsqr/iterates.h"
+#include "routes/lsqr/damped.h"
+#include "routes/route.h"
 
-/* The first lanes of g start from the columns of B. */
+/* Solutions that take in the vectors v one at a time. */
+typedef struct {
+  int64_t count;
+  struct iterate *items;
+} iterates;
+
+/* The first columns of g start from those of B. */
 typedef struct {
   const golub_kahan *g;
   const block *B;
   const stopping *stop;
+  monitor *monitor;
   int64_t budget; /* in steps */
 
   int64_t stored; /* every step so far, or none */

@@ -1,7 +1,8 @@
 /* The lsqr route. The Krylov space of A^T A + alpha does not depend on alpha, so one bidiagonalisation serves
- * every point: norms and convergence follow from its couplings, at any time and for any alpha. */
+ * every point: norms and convergence follow from its bidiagonal, at any time and for any alpha. */
+#include "matrix/probes.h"
 #include "routes/lsqr/expansion.h"
-#include "routes/lsqr/measures.h"
+#include "routes/lsqr/quadrature.h"
 #include "routes/machine.h"
 #include "routes/refine.h"
 #include "routes/size_range.h"
@@ -22,24 +23,30 @@ typedef struct {
   size_range range;
   golub_kahan g;
   expansion expansion;
-  measures measures;
+  quadrature quadrature;
   stopping stop;  /* fixed after the warm-up */
   int64_t review; /* the step at which a goal that may move is handed back */
 } lsqr;
 
+/* The noise in b disturbs a rule as much as one probe does, so a few suffice, and each makes a pass dearer.
+ * They scatter most where the degrees of freedom are few. With one target, these counts fill the kernels. */
 static int64_t probe_count(int64_t m, int64_t n, const demand *d)
 {
-  return d->quantities & (TRACES | SET(RISK)) ? probes_needed(m, n) : 0;
+  if (!(d->quantities & (TRACES | SET(RISK)))) return 0;
+  if (m < 1 << 7 || (m < 1 << 9 && n < 1 << 12)) return min64(m, 127);
+  if (m >= 1 << 20) return n < 1 << 20 ? 3 : 1;
+  if (m < 1 << 11 || n < 1 << 7) return 31;
+  return min64(m, n) < 1 << 15 ? 7 : 3;
 }
 
 /* The vectors of the iteration, of the products, and of the solutions while they are formed. */
 static double working_bytes(const tikho_outline *o, const demand *d)
 {
-  const double lanes = (double)(o->targets + probe_count(o->m, o->n, d));
+  const double width = (double)(o->targets + probe_count(o->m, o->n, d));
   const double m = (double)o->m / o->processes, n = (double)o->n / o->processes;
   const double touched = o->storage == TIKHO_SPARSE ? fmin((double)o->n, 2 * n) : (double)o->n;
-  const double products = o->storage == TIKHO_MATRIX_FREE ? m * lanes : 2 * touched * fmin(8, lanes);
-  return sizeof(double) * (lanes * (m + 2 * n) + 2 * n * (double)o->targets + products);
+  const double products = o->storage == TIKHO_MATRIX_FREE ? m * width : 2 * touched * fmin(8, width);
+  return sizeof(double) * (width * (m + 2 * n) + 2 * n * (double)o->targets + products);
 }
 
 static double bytes_per_step(const tikho_outline *o)
@@ -66,7 +73,13 @@ static PetscErrorCode start(lsqr *f)
   const int64_t probes = probe_count(e->A->rows->size, e->A->columns->size, &f->d);
   SCRATCH_BLOCK(vectors, e->A->rows, e->B.width + probes);
   block_copy_columns(&e->B, 0, e->B.width, &vectors, 0);
-  if (probes) TRY(append_probes(e, f->d.seed, &vectors));
+  if (probes) {
+    SCRATCH_BLOCK(Z, e->A->rows, probes);
+    probes_fill((probe_set){random_stream(f->d.seed, "probes"), random_sign, probes, .interleaved = true}, 0,
+                0, &Z);
+    TRY(equations_project(e, &Z));
+    block_copy_columns(&Z, 0, probes, &vectors, e->B.width);
+  }
   TRY(golub_kahan_start(e->A, e->truth.width ? &e->truth : NULL, &vectors, &f->g));
   return expansion_record(&f->expansion);
 }
@@ -82,8 +95,10 @@ static PetscErrorCode warm_up(lsqr *f)
 {
   TRY(start(f));
   while (f->g.steps < min64(WARM_UP, f->d.max_iterations)) TRY(step(f));
-  const double sigma_max = f->head.sigma_max = golub_kahan_norm(&f->g);
-  f->stop.sigma_max = sigma_max;
+  double sigma_max = 0; /* the longest column of any bidiagonal: at least 0.7 of the largest Ritz value */
+  for (int64_t at = 0; at < f->g.steps * f->g.width; at++)
+    sigma_max = fmax(sigma_max, hypot(f->g.entries[at].norm_v, f->g.entries[at + f->g.width].norm_u));
+  f->head.sigma_max = f->stop.sigma_max = sigma_max;
   f->stop.rounding = 64 * DBL_EPSILON * fmax(f->range.largest, sigma_max);
   return OK;
 }
@@ -102,12 +117,12 @@ static int64_t hardest_alphas(const stopping *stop, const fit_goal *goal, double
   return count;
 }
 
-/* Brings `each` iterates of every lane up to date, and gives the largest error. */
+/* Brings `each` iterates of every column up to date, and gives the largest error. */
 static double worst_error(const lsqr *f, int64_t each, damped *watched)
 {
   double worst = 0;
-  for (int64_t i = 0; i < each * f->g.lanes; i++) {
-    const lane l = golub_kahan_lane(&f->g, i / each);
+  for (int64_t i = 0; i < each * f->g.width; i++) {
+    const bidiagonal l = golub_kahan_bidiagonal(&f->g, i / each);
     damped *d = &watched[i];
     damped_catch_up(d, l, &f->stop);
     worst =
@@ -120,29 +135,29 @@ static PetscErrorCode iterate_towards(lsqr *f, const fit_goal *goal, bool *finis
 {
   SCRATCH(double, alphas, goal->count);
   const int64_t each = hardest_alphas(&f->stop, goal, alphas);
-  SCRATCH(damped, watched, each * f->g.lanes);
-  for (int64_t i = 0; i < each * f->g.lanes; i++)
-    watched[i] = damped_start(golub_kahan_lane(&f->g, i / each), alphas[i % each]);
+  SCRATCH(damped, watched, each * f->g.width);
+  for (int64_t i = 0; i < each * f->g.width; i++)
+    watched[i] = damped_start(f->g.entries[i / each], alphas[i % each]);
 
   if (f->review <= f->g.steps) f->review = f->g.steps + f->g.steps / 2 + WARM_UP;
   const int64_t limit = goal->final ? f->d.max_iterations : min64(f->d.max_iterations, f->review);
   const tikho_outline outline = matrix_outline(f->e->A);
-  const double seconds = machine_pass_seconds(&outline, f->g.lanes);
-  const int64_t pause = f->g.steps + 1 + min64((int64_t)(0.5 / seconds), f->g.steps / 4 + WARM_UP);
+  const int64_t pause = f->g.steps + machine_passes_at_once(machine_pass_seconds(&outline, f->g.width),
+                                                            f->g.steps / 4 + WARM_UP);
   for (;;) {
     f->head.error = worst_error(f, each, watched);
+    f->head.progress = fmin(1, fmax(0, log(f->head.error) / log(f->stop.tol)));
     *finished = f->head.error <= f->stop.tol || f->g.steps >= limit;
-    if (*finished || f->g.steps == pause) break;
+    if (*finished || f->g.steps == pause) return OK;
     TRY(step(f));
+    if (f->g.steps % POLL_STEPS == 0) TRY(monitor_poll(f->d.monitor, f->g.steps, f->head.progress));
   }
-  f->head.progress = fmin(1, fmax(0, log(f->head.error) / log(f->stop.tol)));
-  return OK;
 }
 
 static PetscErrorCode advance(fit *head, const fit_goal *goal, bool *finished)
 {
   lsqr *f = (lsqr *)head;
-  if (!f->g.lanes) TRY(warm_up(f));
+  if (!f->g.width) TRY(warm_up(f));
   *finished = true;
   if (!goal->count) return OK;
   if (goal->final && goal->count <= FEW_POINTS && f->g.steps <= WARM_UP)
@@ -153,7 +168,7 @@ static PetscErrorCode advance(fit *head, const fit_goal *goal, bool *finished)
 static PetscErrorCode describe(fit *head, int64_t first, int64_t count, spectrum *out)
 {
   lsqr *f = (lsqr *)head;
-  return measures_describe(&f->measures, f->e, &f->g, f->stop.rounding, first, count, out);
+  return quadrature_describe(&f->quadrature, f->e, &f->g, f->stop.rounding, first, count, out);
 }
 
 static PetscErrorCode evaluate(fit *head, table *t)
@@ -170,7 +185,7 @@ static PetscErrorCode evaluate(fit *head, table *t)
   for (int64_t at = l->process; at < size; at += l->processes) {
     const int64_t target = t->first_target + at / t->point_count;
     const damped d =
-        damped_replay(golub_kahan_lane(&f->g, target), t->points[at % t->point_count].alpha, &f->stop);
+        damped_replay(golub_kahan_bidiagonal(&f->g, target), t->points[at % t->point_count].alpha, &f->stop);
     const double distance = d.x.xx - 2 * d.x_truth + truth_squares[truth->width > 1 ? target : 0];
     values[at] = damped_residual(&d);
     values[size + at] = d.x.xx;
@@ -195,7 +210,7 @@ static PetscErrorCode expand(fit *head, const selection *wanted, block *X, bool 
 static PetscErrorCode checkpoint(fit *head, store *s)
 {
   lsqr *f = (lsqr *)head;
-  bool started = f->g.lanes;
+  bool started = f->g.width;
   TRY(store_shared(s, "started", &started, sizeof started));
   if (!started) return OK;
   if (store_reading(s)) TRY(start(f));
@@ -210,7 +225,7 @@ static PetscErrorCode checkpoint(fit *head, store *s)
 static PetscErrorCode destroy(fit *head)
 {
   lsqr *f = (lsqr *)head;
-  measures_destroy(&f->measures);
+  quadrature_destroy(&f->quadrature);
   expansion_destroy(&f->expansion);
   golub_kahan_destroy(&f->g);
   FREE(f);
@@ -233,7 +248,8 @@ static PetscErrorCode create(const equations *e, const demand *d, fit **out)
   tikho_outline outline = matrix_outline(e->A);
   outline.targets = e->B.width;
   const int64_t budget = basis_budget(&outline, &f->d);
-  f->expansion = (expansion){.g = &f->g, .B = &e->B, .stop = &f->stop, .budget = budget};
+  f->expansion =
+      (expansion){.g = &f->g, .B = &e->B, .stop = &f->stop, .monitor = d->monitor, .budget = budget};
   *out = &f->head;
   TRY(size_range_of(e, &f->range));
   f->stop = (stopping){.tol = d->tol, .uneven = size_range_exceeds(&f->range, UNEVEN)};

@@ -65,7 +65,7 @@ static PetscErrorCode look_at(search *s, const matrix *rest, double level)
   do {
     for (int i = 0; i < LOOK_STRIDE; i++) TRY(golub_kahan_step(&g));
     double sigma[RITZ_LIMIT + 1], beta[RITZ_LIMIT + 1];
-    TRY(ritz_compute(golub_kahan_lane(&g, 0), 0, &(ritz_values){.sigma = sigma, .beta = beta}));
+    TRY(ritz_compute(golub_kahan_bidiagonal(&g, 0), 0, &(ritz_values){.sigma = sigma, .beta = beta}));
     state->estimate = sigma[0];
     state->remainder =
         fmax(sigma[0], fmin(state->remainder, upper_bound(sigma[0], g.steps, rest->rows->size)));
