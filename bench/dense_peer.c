@@ -34,7 +34,7 @@ static PetscErrorCode measure(MPI_Comm comm, const char *name)
   SCOPED(block_destroy) block rows = {0};
   SCOPED(process_grid_destroy) process_grid on = {0};
   SCOPED(cyclic_destroy) cyclic tiles = {0};
-  TRY(input_read(comm, name, (input_options){0}, &A, NULL));
+  TRY(input_read(comm, name, (input_options){0}, &A, &(input_outline){0}));
   TRY(matrix_to_block(A, NULL, &rows));
   TRY(tikho_matrix_destroy(&A));
   TRY(process_grid_create(comm, rows.rows->size, rows.width, &on));

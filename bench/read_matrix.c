@@ -24,7 +24,7 @@ static PetscErrorCode measure(MPI_Comm comm, const char *name, long repeats)
     matrix *A;
     TRY_MPI(MPI_Barrier(comm));
     const double start = MPI_Wtime();
-    TRY(input_read(comm, name, (input_options){0}, &A, NULL));
+    TRY(input_read(comm, name, (input_options){0}, &A, &(input_outline){0}));
     TRY_MPI(MPI_Barrier(comm));
     best = fmin(best, MPI_Wtime() - start);
     if (!repeat) TRY(memory_peak(comm, &peak));

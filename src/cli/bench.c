@@ -90,14 +90,14 @@ static PetscErrorCode load_case(bench *b, MPI_Comm comm, const request *r, const
   preflight f;
   TRY(tikho_destroy(&b->solver));
   TRY(preflight_create(comm, r, &f));
-  const bool loaded = b->loaded.problem.A && b->preflight.outline.storage == f.outline.storage &&
+  const bool loaded = b->loaded.problem.A && b->preflight.stream == f.stream &&
                       b->current.names[PROBLEMS] == c->names[PROBLEMS] &&
                       b->current.names[SIZES] == c->names[SIZES];
   b->current = *c;
   b->preflight = f;
   if (!loaded) TRY(release(b));
   memory_forget_peak();
-  const PetscErrorCode outcome = loaded ? OK : problem_load(comm, r, &f, &b->loaded);
+  const PetscErrorCode outcome = loaded ? OK : problem_load(&f, READ_VALUES, &b->loaded);
   if (outcome == TIKHO_ERR_INPUT) TRY(release(b));
   TRY(outcome);
   return loaded_problem_draw_noise(r, r->gallery.seed + (uint64_t)c->draw, &b->loaded);
@@ -123,7 +123,7 @@ static PetscErrorCode solve_case(void *context, MPI_Comm comm, const study_case 
   const double start = MPI_Wtime();
   TRY(load_case(b, comm, &r, c));
   const double loaded = MPI_Wtime();
-  TRY(preflight_confirm(&r, &b->loaded, &b->preflight));
+  TRY(preflight_confirm(&b->preflight, &b->loaded));
   tikho_options options = b->preflight.options;
   options.monitor = stop_on_signal;
   options.monitor_context = b;

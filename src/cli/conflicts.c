@@ -1,6 +1,7 @@
 /* Options that contradict each other, or would have no effect. */
 #include "cli/loaded_problem.h"
 #include "cli/option_table.h"
+#include "io/buffer.h"
 #include "io/output.h"
 
 static const char *const EXCLUSIVE[][2] = {
@@ -16,16 +17,6 @@ static const char *first_given(const request *r, const char *const *options)
 {
   while (*options && !request_has(r, *options)) options++;
   return *options;
-}
-
-/* `bench` takes lists where `solve` takes names. */
-static bool lists(const char *list, const char *name)
-{
-  for (size_t length; list && *list; list += length + (list[length] == ',')) {
-    length = strcspn(list, ",");
-    if (length == strlen(name) && !strncmp(list, name, length)) return true;
-  }
-  return false;
 }
 
 static PetscErrorCode check_pairs(const request *r)
@@ -91,20 +82,21 @@ static bool has_one_point(const tikho_grid *grid)
   return any;
 }
 
+/* `bench` takes lists of rules where `solve` takes one. */
 static PetscErrorCode check_solver(const request *r)
 {
   const char *rule = r->solver.rule, *method = r->solver.method;
   const char *option = FIRST_GIVEN(r, "folds", "shuffle");
   const bool named =
       rule && strcmp(rule, "auto") != 0; /* else the library takes the rule from these options */
-  if (option && (named ? !lists(rule, "cv") : r->holdout[0] != NULL))
+  if (option && (named ? !list_holds(rule, ',', "cv") : r->holdout[0] != NULL))
     return refuse("--%s serves only --select cv", option);
   if (r->folds && r->solver.shuffle) return refuse("--shuffle cannot reorder the folds of %s", r->folds);
-  if (r->holdout[0] && named && !lists(rule, "holdout"))
+  if (r->holdout[0] && named && !list_holds(rule, ',', "holdout"))
     return refuse("--holdout serves only --select holdout");
 
   option = FIRST_GIVEN(r, "shared", "one-se", "format", "uncertainty", "ensemble", "recover");
-  if (option && lists(rule, "none") && !has_one_point(&r->grid))
+  if (option && list_holds(rule, ',', "none") && !has_one_point(&r->grid))
     return refuse("--%s needs a chosen solution, and --select none chooses none from a grid", option);
 
   if (r->use_svd && method && strcmp(method, "auto") != 0)

@@ -19,15 +19,14 @@ static PetscErrorCode write_vector(const matrix *v, const char *path)
 
 static PetscErrorCode generate(MPI_Comm comm, const request *r, folder *f, loaded_problem *in)
 {
-  preflight built = {0};
-  TRY(gallery_outline(&r->gallery, &built.outline, built.shape));
-  if (built.outline.storage == TIKHO_MATRIX_FREE)
+  tikho_outline o = {0};
+  TRY(gallery_outline(&r->gallery, &o, (int64_t[3]){0}));
+  if (o.storage == TIKHO_MATRIX_FREE)
     return refuse("%s is matrix-free, so it has no entries to write", r->gallery.name);
-  if (built.outline.storage == TIKHO_DENSE) built.outline.storage = TIKHO_STREAMED;
   TRY(folder_claim(comm, r->out, &PROBLEM_FOLDER, r->fingerprint, f));
   if (!r->overwrite) TRY(folder_require_unfinished(f));
 
-  TRY(problem_load(comm, r, &built, in));
+  TRY(problem_load(&(preflight){comm, r, .stream = o.storage == TIKHO_DENSE}, READ_VALUES, in));
   const tikho_problem *p = &in->problem;
   TRY(output_matrix(folder_stage(f, "A"), p->A));
   TRY(write_vector(p->B, folder_stage(f, "b.npy")));

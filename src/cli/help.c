@@ -1,8 +1,7 @@
 /* --help and the manual page are one text, made from the tables and set in two styles. */
-#include "cli/help.h"
+#include "cli/commands.h"
 
 #include "cli/option_table.h"
-#include "io/output.h"
 
 #include <ctype.h>
 #include <slepcversion.h>

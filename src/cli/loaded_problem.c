@@ -3,15 +3,23 @@
 
 #include "cli/saved_svd.h"
 #include "cli/values.h"
+#include "io/ambiguity.h"
 #include "io/buffer.h"
+#include "problem/named_penalties.h"
 
-#include <malloc.h>
+/* An option that gives a value for each row or each column of A. */
+typedef struct {
+  size_t text, matrix; /* the offsets of its value in a request, and of what that gives in a tikho_problem */
+  bool per_row;
+  bool constant;    /* a number may stand for the file */
+  vector_role role; /* but for its length */
+} vector_option;
 
 #define AT(option, member) .text = offsetof(request, option), .matrix = offsetof(tikho_problem, member)
 
-const vector_option VECTOR_OPTIONS[] = {
-    {AT(weights, weights), .per_row = true, .role = {.measured = true}},
-    {AT(sigma, weights), .per_row = true, .role = {.measured = true}},
+static const vector_option VECTOR_OPTIONS[] = {
+    {AT(weights, weights), .per_row = true, .role = {.holds_data = true}},
+    {AT(sigma, weights), .per_row = true, .role = {.holds_data = true}},
     {AT(folds, folds), .per_row = true},
     {AT(prior, prior), .constant = true},
     {AT(lower, lower), .constant = true, .role = {.infinite = true}},
@@ -19,7 +27,6 @@ const vector_option VECTOR_OPTIONS[] = {
     {AT(truth, truth), .role = {.several = true}},
     {AT(recover, model)},
     {AT(start, start), .constant = true, .role = {.several = true}},
-    {0},
 };
 
 static const char *option_text(const request *r, const vector_option *option)
@@ -27,7 +34,8 @@ static const char *option_text(const request *r, const vector_option *option)
   return *(const char *const *)((const char *)r + option->text);
 }
 
-const char *vector_file(const request *r, const vector_option *option)
+/* NULL unless the option names a file. */
+static const char *vector_file(const request *r, const vector_option *option)
 {
   const char *text = option_text(r, option);
   if (!text || (option->constant && read_number(text, &(double){0}))) return NULL;
@@ -39,8 +47,8 @@ int request_files(const request *r, const char *names[MAX_FILES])
   int count = 0;
   for (int i = 0; i < r->operand_count; i++) names[count++] = r->operands[i];
   for (int i = 0; i < LENGTH(r->holdout) && r->holdout[i]; i++) names[count++] = r->holdout[i];
-  for (const vector_option *option = VECTOR_OPTIONS; option->text; option++)
-    if (vector_file(r, option)) names[count++] = vector_file(r, option);
+  for (int i = 0; i < LENGTH(VECTOR_OPTIONS); i++)
+    if (vector_file(r, &VECTOR_OPTIONS[i])) names[count++] = option_text(r, &VECTOR_OPTIONS[i]);
   for (int i = 0; i < r->penalty.count; i++)
     if (!penalty_named(r->penalty.terms[i].name)) names[count++] = r->penalty.terms[i].name;
   return count;
@@ -52,32 +60,31 @@ static matrix **own(loaded_problem *in)
   return &in->owned[in->owned_count++];
 }
 
-/* A and B, from two files, or from one that holds a dataset. */
-static PetscErrorCode load_data(const char *const names[2], input_options options, loaded_problem *in,
-                                dataset *d, const matrix **A, const matrix **B)
+/* A and B, from one file that holds a dataset, or from two. */
+static PetscErrorCode load_data(loader *files, const char *const names[2], input_options options, dataset *d)
 {
-  if (!names[1]) {
-    TRY(read_dataset(&in->files, names[0], options, d));
-    *A = d->A;
-    *B = d->B;
-    return d->B ? OK : refuse("%s has no targets to score", names[0]);
-  }
-  matrix **features = own(in), **targets = own(in);
-  EMPTY_BLOCK(values);
-  TRY(read_pair(&in->files, names, options, features, &values));
-  TRY(matrix_from_block(&values, targets));
-  *A = *features;
-  *B = *targets;
-  return OK;
+  if (names[1]) return read_pair(files, names, options, d);
+  TRY(read_dataset(files, names[0], options, d));
+  return d->target_count || !d->outline.m ? OK : refuse("%s has no targets to score", names[0]);
 }
 
-static PetscErrorCode build_problem(MPI_Comm comm, gallery_request wanted, bool stream, loaded_problem *in)
+static PetscErrorCode build_problem(gallery_request wanted, bool stream, loaded_problem *in)
 {
+  dataset *d = &in->data;
+  tikho_outline o = {0};
+  TRY(gallery_outline(&wanted, &o, d->outline.shape));
+  d->outline.m = o.m;
+  d->outline.n = o.n;
+  d->outline.nonzeros = o.nonzeros;
+  d->outline.storage = o.storage;
+  d->outline.streamable = o.storage == TIKHO_DENSE;
+  d->target_count = o.targets;
+  if (in->files.depth != READ_VALUES) return OK;
   gallery_problem built = {0};
   wanted.stream = stream;
-  const PetscErrorCode outcome = gallery_create(comm, &wanted, &built);
-  in->problem.A = *own(in) = built.A;
-  in->problem.B = *own(in) = built.b;
+  const PetscErrorCode outcome = gallery_create(in->files.comm, &wanted, &built);
+  d->A = built.A;
+  d->B = built.b;
   in->problem.truth = *own(in) = built.x;
   return outcome;
 }
@@ -86,14 +93,14 @@ static PetscErrorCode build_problem(MPI_Comm comm, gallery_request wanted, bool 
 static PetscErrorCode read_option(const char *name, const vector_option *option, loaded_problem *in,
                                   block *out)
 {
-  const bool dropped = option->per_row && in->table.kept_rows.rows;
+  const dataset *d = &in->data;
+  const bool dropped = option->per_row && d->file_rows;
   vector_role role = option->role;
-  role.length =
-      dropped ? in->table.file_rows : (option->per_row ? in->problem.A->rows : in->problem.A->columns)->size;
+  role.length = dropped ? d->file_rows->size : option->per_row ? d->outline.m : d->outline.n;
   role.along = dropped ? "rows in its file" : option->per_row ? "rows" : "columns";
   EMPTY_BLOCK(all);
   TRY(read_vectors(&in->files, name, role, dropped ? &all : out));
-  return dropped ? kept_rows_select(&in->table, &all, out) : OK;
+  return all.rows ? kept_rows_select(d, &all, out) : OK;
 }
 
 static PetscErrorCode invert_variances(const char *name, block *deviations)
@@ -113,105 +120,109 @@ static PetscErrorCode load_option(const request *r, const vector_option *option,
   MPI_Comm comm = in->files.comm;
   tikho_problem *p = &in->problem;
   const char *text = option_text(r, option);
-  if (!text) return OK;
+  EMPTY_BLOCK(values);
+  if (vector_file(r, option)) TRY(read_option(text, option, in, &values));
+  if (!text || in->files.depth != READ_VALUES) return OK;
+  if (text == r->sigma) TRY(agree(comm, invert_variances(text, &values)));
   matrix **place = own(in);
   double number;
-  if (vector_file(r, option)) {
-    EMPTY_BLOCK(values);
-    TRY(read_option(text, option, in, &values));
-    if (text == r->sigma) TRY(agree(comm, invert_variances(text, &values)));
+  if (values.rows)
     TRY(matrix_from_block(&values, place));
-  } else if (read_number(text, &number)) {
+  else if (read_number(text, &number))
     TRY(tikho_matrix_from_constant(comm, number, place));
-  } else {
+  else
     TRY(gallery_checkerboard(comm, p->shape[0] ? p->shape : (int64_t[3]){p->A->columns->size}, place));
-  }
   *(const matrix **)((char *)p + option->matrix) = *place;
   return OK;
 }
 
-static PetscErrorCode load_penalty(const penalty_list *list, loaded_problem *in)
+static PetscErrorCode load_penalty(const char *name, loaded_problem *in, tikho_penalty *term)
 {
-  in->problem.penalty = in->penalty;
-  in->problem.penalty_terms = list->count;
-  for (int i = 0; i < list->count; i++) {
-    in->penalty[i] = (tikho_penalty){.name = list->terms[i].name, .weight = list->terms[i].weight};
-    if (penalty_named(list->terms[i].name)) continue;
-    matrix **place = own(in);
-    input_outline L;
-    TRY(read_matrix(&in->files, list->terms[i].name, (input_options){0}, false, place, &L));
-    TRY(check_penalty(list->terms[i].name, &L, in->problem.A->columns->size));
-    in->penalty[i].name = NULL;
-    in->penalty[i].L = *place;
-  }
-  return OK;
+  term->name = penalty_named(name) ? name : NULL;
+  if (term->name) return OK;
+  matrix **place = own(in);
+  input_outline L;
+  const PetscErrorCode outcome = read_matrix(&in->files, name, (input_options){0}, false, place, &L);
+  if (outcome == TIKHO_ERR_INPUT && in->files.depth != READ_VALUES)
+    return refuse("--penalty takes %s or a file: %s", penalty_names(), tikho_message());
+  TRY(outcome);
+  term->L = *place;
+  in->penalty_rows += L.m;
+  in->penalty_nonzeros += L.nonzeros;
+  const int64_t n = in->data.outline.n;
+  if (!L.n || !n || L.n == n) return OK;
+  record_refusal("the penalty %s has %" PRId64 " columns, but A has %" PRId64, name, L.n, n);
+  explain_triplets(name, L.triplets);
+  return TIKHO_ERR_INPUT;
 }
 
-static PetscErrorCode load_svd(const char *directory, loaded_problem *in)
+static PetscErrorCode load_svd(const request *r, loaded_problem *in)
 {
-  const matrix **factors[] = {&in->problem.U, &in->problem.sigma, &in->problem.V};
+  tikho_problem *p = &in->problem;
+  TRY(agree(in->files.comm, saved_svd_check(r->use_svd, p, &in->data.outline, r->weights || r->sigma)));
+  const matrix **factors[] = {&p->U, &p->sigma, &p->V};
   for (int i = 0; i < LENGTH(factors); i++) {
     matrix **place = own(in);
-    TRY(read_matrix(&in->files, path_join(directory, SVD_FOLDER.files[i]).text, (input_options){0}, false,
-                    place, NULL));
+    const file_path path = path_join(r->use_svd, SVD_FOLDER.files[i]);
+    TRY(read_matrix(&in->files, path.text, (input_options){0}, false, place, &(input_outline){0}));
     *factors[i] = *place;
   }
   return OK;
 }
 
-static PetscErrorCode check_shape(const tikho_problem *p)
+static PetscErrorCode check_shape(const int64_t shape[3], int64_t n)
 {
-  const int64_t size = p->shape[0] * max64(1, p->shape[1]) * max64(1, p->shape[2]), n = p->A->columns->size;
-  return !size || size == n ? OK
-                            : refuse("--shape has %" PRId64 " cells, but A has %" PRId64 " columns", size, n);
+  const int64_t size = shape[0] * max64(1, shape[1]) * max64(1, shape[2]);
+  if (!size || !n || size == n) return OK;
+  return refuse("--shape has %" PRId64 " cells, but A has %" PRId64 " columns", size, n);
 }
 
 PetscErrorCode loaded_problem_draw_noise(const request *r, uint64_t seed, loaded_problem *in)
 {
-  if (r->noise_level == 0) return OK;
+  if (r->noise_level == 0 || !in->data.B) return OK;
   TRY(tikho_matrix_destroy(&in->noisy_B));
-  TRY(gallery_add_noise(in->exact_B, r->noise_level, r->noise_correlation, seed, &in->noisy_B,
+  TRY(gallery_add_noise(in->data.B, r->noise_level, r->noise_correlation, seed, &in->noisy_B,
                         &in->added_noise_std));
   in->problem.B = in->noisy_B;
   return OK;
 }
 
-typedef struct {
-  MPI_Comm comm;
-  const request *request;
-  const preflight *preflight;
-} acceptance;
-
-static PetscErrorCode accept_sizes(void *context, const input_outline *A)
+PetscErrorCode problem_load(const preflight *f, read_depth depth, loaded_problem *out)
 {
-  const acceptance *a = context;
-  return preflight_accept(a->comm, a->request, *a->preflight, A);
-}
-
-PetscErrorCode problem_load(MPI_Comm comm, const request *r, const preflight *f, loaded_problem *out)
-{
-  *out = (loaded_problem){.problem = {.intercept = f->outline.intercept, .standardize = r->standardize},
-                          .files = loader_create(comm, r)};
+  const request *r = f->request;
+  *out = (loaded_problem){.problem = {.intercept = r->command != GENERATE && r->operand_count == 1
+                                                       ? !r->no_intercept
+                                                       : r->intercept,
+                                      .standardize = r->standardize,
+                                      .penalty = out->penalty,
+                                      .penalty_terms = r->penalty.count},
+                          .files = loader_create(f->comm, r, depth)};
   tikho_problem *p = &out->problem;
-  memcpy(p->shape, f->shape, sizeof p->shape);
-  const input_options data = {.stream = f->outline.storage == TIKHO_STREAMED,
+  const dataset *d = &out->data;
+  const input_options data = {.stream = f->stream,
                               .dataset = r->table,
-                              .accept = f->outline.m ? NULL : accept_sizes,
-                              .context = &(acceptance){comm, r, f}};
-  TRY(r->gallery.name ? build_problem(comm, r->gallery, data.stream, out)
-                      : load_data(r->operands, data, out, &out->table, &p->A, &p->B));
-  if (out->table.notes) TRY(append_text(&out->files.notes, "%s", out->table.notes));
-  TRY(check_shape(p));
-  out->exact_B = p->B;
+                              .accept = f->outline.m ? NULL : preflight_accept,
+                              .context = (void *)f};
+  TRY(r->gallery.name ? build_problem(r->gallery, f->stream, out)
+                      : load_data(&out->files, r->operands, data, &out->data));
+  p->A = d->A;
+  p->B = d->B;
+  if (d->notes) TRY(append_text(&out->files.notes, "%s", d->notes));
+  memcpy(p->shape, r->shape[0] ? r->shape : d->outline.shape, sizeof p->shape);
+  TRY(check_shape(p->shape, d->outline.n));
   TRY(loaded_problem_draw_noise(r, r->gallery.seed, out));
 
-  for (const vector_option *option = VECTOR_OPTIONS; option->text; option++) TRY(load_option(r, option, out));
+  for (int i = 0; i < LENGTH(VECTOR_OPTIONS); i++) TRY(load_option(r, &VECTOR_OPTIONS[i], out));
   const input_options held_out = {
-      .dataset = {.drop_missing = r->table.drop_missing, .like = r->holdout[1] ? NULL : &out->table}};
-  if (r->holdout[0]) TRY(load_data(r->holdout, held_out, out, &out->holdout, &p->holdout_A, &p->holdout_B));
-  TRY(load_penalty(&r->penalty, out));
-  if (r->use_svd) TRY(load_svd(r->use_svd, out));
-  malloc_trim(0); /* what the readers have freed must not count against the solver */
+      .dataset = {.drop_missing = r->table.drop_missing, .like = r->holdout[1] ? NULL : d}};
+  if (r->holdout[0]) TRY(load_data(&out->files, r->holdout, held_out, &out->holdout));
+  p->holdout_A = out->holdout.A;
+  p->holdout_B = out->holdout.B;
+  for (int i = 0; i < r->penalty.count; i++) {
+    out->penalty[i].weight = r->penalty.terms[i].weight;
+    TRY(load_penalty(r->penalty.terms[i].name, out, &out->penalty[i]));
+  }
+  if (r->use_svd) TRY(load_svd(r, out));
   return p->truth ? matrix_to_block(p->truth, NULL, &out->truth) : OK;
 }
 
@@ -222,7 +233,7 @@ PetscErrorCode loaded_problem_destroy(loaded_problem *in)
   FREE(in->files.notes);
   TRY(tikho_matrix_destroy(&in->noisy_B));
   TRY(dataset_destroy(&in->holdout));
-  return dataset_destroy(&in->table);
+  return dataset_destroy(&in->data);
 }
 
 run loaded_problem_run(const request *r, const loaded_problem *in, const tikho_result *result)
@@ -234,7 +245,7 @@ run loaded_problem_run(const request *r, const loaded_problem *in, const tikho_r
                   .missing = r->conventions.missing.list,
                   .problem = &in->problem,
                   .result = result,
-                  .table = in->table.A ? &in->table : NULL,
+                  .table = in->data.target_names ? &in->data : NULL,
                   .truth = block_as_array(&in->truth)};
   memcpy(finished.shape, in->problem.shape, sizeof finished.shape);
   return finished;

@@ -5,25 +5,54 @@
 #include "report/json.h"
 
 #include <inttypes.h>
+#include <malloc.h>
 
-loader loader_create(MPI_Comm comm, const request *r)
+loader loader_create(MPI_Comm comm, const request *r, read_depth depth)
 {
-  loader l = {.comm = comm, .conventions = r->conventions, .budget.limit = r->solver.memory};
-  MPI_Comm_size(comm, &l.processes);
+  /* Large arrays must grow by remapping, and not by a copy that doubles them. SuperLU_DIST, which PETSc may
+   * link, switches that off for the whole process. */
+  mallopt(M_MMAP_MAX, 1 << 16);
+  malloc_trim(0);
+  loader l = {.comm = comm,
+              .processes = (int)r->processes,
+              .depth = depth,
+              .conventions = r->conventions,
+              .limit = r->solver.memory};
+  if (!l.processes) MPI_Comm_size(comm, &l.processes);
   return l;
+}
+
+/* What the solver frees stays in the heap, so that its work areas are not mapped afresh each time. */
+void loading_is_over(void)
+{
+  malloc_trim(0);
+  mallopt(M_MMAP_MAX, 0);
+  mallopt(M_TRIM_THRESHOLD, -1);
 }
 
 input_options loader_options(const loader *l, input_options options)
 {
+  if (options.depth == READ_VALUES) options.depth = l->depth;
   options.conventions = l->conventions;
-  options.budget = l->budget;
+  options.budget = (load_budget){l->limit, l->depth == READ_VALUES ? footprint_on(l->held, l->processes) : 0};
   return options;
 }
 
-PetscErrorCode check_vectors(const char *name, const input_outline *found, vector_role role)
+PetscErrorCode loader_reserve(loader *l, const char *name, footprint peak, footprint kept)
+{
+  peak = footprint_sum(l->held, peak);
+  l->held = footprint_sum(l->held, kept);
+  if (footprint_on(peak, l->processes) <= footprint_on(l->peak, l->processes)) return OK;
+  l->peak = peak;
+  snprintf(l->largest, sizeof l->largest, "%s", name);
+  return l->depth == READ_VALUES ? budget_check((load_budget){.limit = l->limit}, name, peak, l->processes)
+                                 : OK;
+}
+
+static PetscErrorCode check_vectors(const char *name, const input_outline *found, vector_role role)
 {
   const int64_t m = found->m, n = found->n;
-  if (m * n == role.length || (role.several && m == role.length)) return OK;
+  if (!m || !role.length || m * n == role.length || (role.several && m == role.length)) return OK;
   record_refusal("%s is %" PRId64 " x %" PRId64 ", but A has %" PRId64 " %s", name, m, n, role.length,
                  role.along);
   if (m - 1 == role.length || (m - 1) * n == role.length) explain_extra_row(name, found);
@@ -31,42 +60,37 @@ PetscErrorCode check_vectors(const char *name, const input_outline *found, vecto
   return TIKHO_ERR_INPUT;
 }
 
-PetscErrorCode check_pair(const char *const names[2], const input_outline *A, const input_outline *B)
+static PetscErrorCode check_pair(const char *const names[2], const input_outline *A, const input_outline *B)
 {
   if (!check_vectors(names[1], B, (vector_role){A->m, "rows", .several = true}))
-    return B->m == A->m ? check_first_rows(names, A, B) : OK;
+    return A->m && B->m == A->m ? check_first_rows(names, A, B) : OK;
   if (A->m - 1 == B->m || A->m - 1 == B->m * B->n) explain_extra_row(names[0], A);
   explain_triplets(names[0], A->triplets);
   return TIKHO_ERR_INPUT;
 }
 
-PetscErrorCode check_penalty(const char *name, const input_outline *L, int64_t n)
+/* Once a file is loaded, its peak no longer matters. */
+static PetscErrorCode count_input(loader *l, const char *name, const input_outline *found)
 {
-  if (L->n == n) return OK;
-  record_refusal("the penalty %s has %" PRId64 " columns, but A has %" PRId64, name, L->n, n);
-  explain_triplets(name, L->triplets);
-  return TIKHO_ERR_INPUT;
+  const footprint peak = l->depth == READ_VALUES ? (footprint){0} : input_peak(found, l->processes);
+  return loader_reserve(l, name, peak, found->kept);
 }
 
-PetscErrorCode read_matrix(loader *l, const char *name, input_options options, bool measured, matrix **A,
+PetscErrorCode read_matrix(loader *l, const char *name, input_options options, bool holds_data, matrix **A,
                            input_outline *outline)
 {
   options = loader_options(l, options);
-  if (!measured) options.conventions.missing = (missing_codes){0};
-  input_outline found;
-  TRY(input_read(l->comm, name, options, A, &found));
-  if ((*A)->storage != TIKHO_STREAMED) l->budget.used += footprint_on(found.kept, l->processes);
-  if (outline) *outline = found;
-  for (char *rest = found.notes; rest && *rest;)
-    TRY(append_text(&l->notes, "%s: %s\n", name, strsep(&rest, "\n")));
-  return OK;
+  if (!holds_data) options.conventions.missing = (missing_codes){0};
+  TRY(input_read(l->comm, name, options, A, outline));
+  for (const char *line = outline->notes; *line; line = strchr(line, '\n') + 1)
+    TRY(append_text(&l->notes, "%s: %.*s\n", name, (int)strcspn(line, "\n"), line));
+  return count_input(l, name, outline);
 }
 
 PetscErrorCode read_dataset(loader *l, const char *name, input_options options, dataset *out)
 {
   TRY(dataset_read(l->comm, name, loader_options(l, options), out));
-  l->budget.used += footprint_on(out->outline.kept, l->processes);
-  return OK;
+  return count_input(l, name, &out->outline);
 }
 
 /* The same values, row after row, as one column. */
@@ -74,24 +98,20 @@ static PetscErrorCode flatten(const matrix *A, block *out)
 {
   EMPTY_BLOCK(values);
   SCOPED(layout_destroy) layout *as_read = NULL;
-  SCOPED(layout_destroy) layout *even = NULL;
   TRY(matrix_to_block(A, NULL, &values));
   TRY(layout_from_count(matrix_comm(A), block_local_size(&values), &as_read));
-  TRY(layout_even(matrix_comm(A), as_read->size, &even));
+  EVEN_LAYOUT(even, matrix_comm(A), as_read->size);
   return block_move(&(block){as_read, 1, values.values}, even, out);
 }
 
-/* Destroys the matrix, and gives its values if they have passed the check of their size. */
-static PetscErrorCode take_vectors(loader *l, const char *name, matrix **B, PetscErrorCode outcome,
-                                   int64_t length, block *out)
+/* Destroys the matrix, if there is one, and gives its values if they have passed the check of their size. */
+static PetscErrorCode take_vectors(loader *l, const char *name, matrix **B, const input_outline *found,
+                                   PetscErrorCode outcome, int64_t length, block *out)
 {
-  const tikho_outline read = matrix_outline(*B);
-  const double bytes = sizeof(double) * (double)read.m * (double)read.n;
-  if (!outcome)
-    outcome = budget_check(l->budget, name, (footprint){.split = read.m == length ? bytes : 2 * bytes},
-                           l->processes);
-  if (!outcome) outcome = read.m == length ? matrix_to_block(*B, NULL, out) : flatten(*B, out);
-  l->budget.used += (bytes - matrix_stored_bytes(&read)) / l->processes;
+  const double bytes = sizeof(double) * (double)found->m * (double)found->n;
+  const footprint copies = {.split = found->m == length ? bytes : 2 * bytes};
+  if (!outcome) outcome = loader_reserve(l, name, copies, (footprint){.split = bytes - found->kept.split});
+  if (!outcome && *B) outcome = found->m == length ? matrix_to_block(*B, NULL, out) : flatten(*B, out);
   if (!is_fault(outcome)) TRY(tikho_matrix_destroy(B));
   return outcome;
 }
@@ -101,8 +121,8 @@ PetscErrorCode read_vectors(loader *l, const char *name, vector_role role, block
   matrix *B = NULL;
   input_outline found;
   const input_options options = {.vectors = true, .allow_infinite = role.infinite, .rows_checked = true};
-  TRY(read_matrix(l, name, options, role.measured, &B, &found));
-  return take_vectors(l, name, &B, check_vectors(name, &found, role), role.length, out);
+  TRY(read_matrix(l, name, options, role.holds_data, &B, &found));
+  return take_vectors(l, name, &B, &found, check_vectors(name, &found, role), role.length, out);
 }
 
 PetscErrorCode read_onto(loader *l, const char *name, const layout *rows, vector_role role, block *out)
@@ -114,15 +134,21 @@ PetscErrorCode read_onto(loader *l, const char *name, const layout *rows, vector
   return block_move(&values, rows, out);
 }
 
-PetscErrorCode read_pair(loader *l, const char *const names[2], input_options options, matrix **A, block *B)
+PetscErrorCode read_pair(loader *l, const char *const names[2], input_options options, dataset *out)
 {
-  matrix *targets = NULL;
-  input_outline found[2];
+  const input_outline *A = &out->outline;
   options.rows_checked = true;
-  TRY(read_matrix(l, names[0], options, true, A, &found[0]));
-  TRY(read_matrix(l, names[1], (input_options){.vectors = true, .rows_checked = true}, true, &targets,
-                  &found[1]));
-  return take_vectors(l, names[1], &targets, check_pair(names, &found[0], &found[1]), found[0].m, B);
+  TRY(read_matrix(l, names[0], options, true, &out->A, &out->outline));
+  options = (input_options){.vectors = true, .rows_checked = true};
+  if (l->depth == READ_HEADERS && A->m)
+    options.depth = READ_SIZES; /* that pass is cheap, and allows a plan */
+  matrix *vectors = NULL;
+  input_outline B;
+  EMPTY_BLOCK(values);
+  TRY(read_matrix(l, names[1], options, true, &vectors, &B));
+  TRY(take_vectors(l, names[1], &vectors, &B, check_pair(names, A, &B), A->m, &values));
+  out->target_count = B.m == A->m ? B.n : 1;
+  return values.rows ? matrix_from_block(&values, &out->B) : OK;
 }
 
 PetscErrorCode read_intercepts(loader *l, const char *directory, int64_t targets, double *intercepts)

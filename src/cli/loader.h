@@ -6,37 +6,40 @@
 
 typedef struct {
   MPI_Comm comm;
-  int processes;
+  int processes;    /* that share the memory; in a dry run, not those of comm */
+  read_depth depth; /* short of READ_VALUES, nothing below gives a matrix or a block */
   conventions conventions;
-  load_budget budget; /* what has been read counts as used */
-  char *notes;        /* lines for the summary, which the owner frees */
+  double limit;           /* the bytes that each process may use */
+  footprint held, peak;   /* by what has been read: now, and at most */
+  char largest[PATH_MAX]; /* the file whose loading reached that peak */
+  char *notes;            /* lines for the summary, which the owner frees */
 } loader;
 
 /* What a file of vectors must hold: `length` values in any shape, or if `several`, columns of that length. */
 typedef struct {
-  int64_t length;
+  int64_t length;    /* 0 if it is unknown */
   const char *along; /* "rows" or "columns", of A */
   bool several, infinite;
-  bool measured; /* it holds data, and so perhaps the codes of --missing */
+  bool holds_data; /* and so perhaps the codes of --missing */
 } vector_role;
 
 /* These are not collective. */
-loader loader_create(MPI_Comm comm, const request *r);
-/* The options, with the loader's conventions and budget. */
+loader loader_create(MPI_Comm comm, const request *r, read_depth depth);
+/* Returns what the readers have freed to the system, and sets malloc up for the solver. */
+void loading_is_over(void);
+/* The options, with the loader's depth, conventions and budget. */
 input_options loader_options(const loader *l, input_options options);
-PetscErrorCode check_vectors(const char *name, const input_outline *found, vector_role role);
-PetscErrorCode check_pair(const char *const names[2], const input_outline *A, const input_outline *B);
-PetscErrorCode check_penalty(const char *name, const input_outline *L, int64_t n);
+/* Counts memory that is needed for the named file. At READ_VALUES, refuses what exceeds the limit. */
+PetscErrorCode loader_reserve(loader *l, const char *name, footprint peak, footprint kept);
 
-/* The outline may be NULL. */
-PetscErrorCode read_matrix(loader *l, const char *name, input_options options, bool measured, matrix **A,
+PetscErrorCode read_matrix(loader *l, const char *name, input_options options, bool holds_data, matrix **A,
                            input_outline *outline);
 PetscErrorCode read_dataset(loader *l, const char *name, input_options options, dataset *out);
 PetscErrorCode read_vectors(loader *l, const char *name, vector_role role, block *out);
 /* Any number of vectors, under the given layout. */
 PetscErrorCode read_onto(loader *l, const char *name, const layout *rows, vector_role role, block *out);
-/* A matrix and its right-hand sides. *A may be set after a refusal too. */
-PetscErrorCode read_pair(loader *l, const char *const names[2], input_options options, matrix **A, block *B);
+/* A and B from a file each, as a dataset without names. Destroy *out after a refusal too. */
+PetscErrorCode read_pair(loader *l, const char *const names[2], input_options options, dataset *out);
 /* Those of a finished run, on every process. */
 PetscErrorCode read_intercepts(loader *l, const char *directory, int64_t targets, double *intercepts);
 

@@ -1,6 +1,5 @@
 /* The program: starts MPI, runs one command, and turns its outcome into an exit status. */
 #include "cli/commands.h"
-#include "cli/help.h"
 #include "cli/launch.h"
 #include "cli/option_table.h"
 #include "cli/watch.h"

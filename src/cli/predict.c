@@ -30,9 +30,8 @@ static PetscErrorCode read_summary(const char *directory, prediction *p)
   json_auto_t *summary = NULL;
   const file_path path = path_join(directory, RUN_FOLDER.manifest);
   struct stat status;
-  const double size = stat(path.text, &status) ? 0 : (double)status.st_size;
-  TRY(budget_check(p->files.budget, path.text, (footprint){.each = PARSED_BYTES * size}, 1));
-  p->files.budget.used += PARSED_BYTES * size;
+  const footprint parsed = {.each = stat(path.text, &status) ? 0 : PARSED_BYTES * (double)status.st_size};
+  TRY(loader_reserve(&p->files, path.text, parsed, parsed));
   TRY(manifest_read(directory, RUN_FOLDER.manifest, &summary));
   if (!json_array_size(json_object_get(summary, "solutions")))
     return refuse("the run in %s chose no solution to predict with", directory);
@@ -59,13 +58,15 @@ static PetscErrorCode read_rows(prediction *p)
   const dataset_options like = {
       .drop_missing = p->request->table.drop_missing, .like = &p->trained, .to_predict = true};
   input_outline file;
-  TRY(input_measure(p->comm, name, loader_options(&p->files, (input_options){.headers_only = true}), &file));
+  TRY(input_read(p->comm, name, loader_options(&p->files, (input_options){.depth = READ_HEADERS}), NULL,
+                 &file));
   if (file.labelled || has_fitted_columns(&p->trained, &file))
     TRY(read_dataset(&p->files, name, (input_options){.dataset = like}, &p->rows));
   else if (like.drop_missing)
     return refuse("--drop-missing needs a table, and a run that was fitted to one");
   else
-    TRY(read_matrix(&p->files, name, (input_options){.stream = file.streamable}, true, &p->rows.A, NULL));
+    TRY(read_matrix(&p->files, name, (input_options){.stream = file.streamable}, true, &p->rows.A,
+                    &p->rows.outline));
 
   const int64_t n = p->rows.A->columns->size;
   if (n == p->trained.outline.n) return OK;
@@ -85,19 +86,20 @@ static PetscErrorCode read_block(prediction *p, const char *name, const layout *
 }
 
 /* The predictions, the same for all rows of the file and the observations; x, and the work of its product. */
-static PetscErrorCode check_memory(const prediction *p)
+static PetscErrorCode reserve_vectors(prediction *p)
 {
   const double m = (double)p->rows.A->rows->size, n = (double)p->trained.outline.n;
-  const double vectors = (p->rows.kept_rows.rows ? 4 : 2) * m + 3 * n;
+  const double vectors = (p->rows.file_rows ? 4 : 2) * m + 3 * n;
   const footprint needed = {.split = sizeof(double) * vectors * (double)p->trained.target_count};
-  return budget_check(p->files.budget, p->request->operands[1], needed, p->files.processes);
+  return loader_reserve(&p->files, p->request->operands[1], needed, (footprint){0});
 }
 
 static PetscErrorCode read_observed(prediction *p)
 {
   const char *name = p->request->operands[2];
   const layout *rows = p->rows.A->rows;
-  if (name) return read_block(p, name, rows, (vector_role){.along = "rows", .measured = true}, &p->observed);
+  if (name)
+    return read_block(p, name, rows, (vector_role){.along = "rows", .holds_data = true}, &p->observed);
   return p->rows.B ? matrix_to_block(p->rows.B, rows, &p->observed) : OK;
 }
 
@@ -131,7 +133,7 @@ static PetscErrorCode check_destination(const request *r)
 static PetscErrorCode write_predictions(const prediction *p, const char *format)
 {
   EMPTY_BLOCK(restored);
-  if (p->rows.kept_rows.rows) TRY(kept_rows_restore(&p->rows, &p->predicted, &restored));
+  if (p->rows.file_rows) TRY(kept_rows_restore(&p->rows, &p->predicted, &restored));
   const tikho_array array = block_as_array(restored.rows ? &restored : &p->predicted);
 
   const char *path = p->request->out;
@@ -192,7 +194,7 @@ static PetscErrorCode predict(prediction *p)
   TRY(agree(p->comm, check_destination(r)));
   TRY(agree(p->comm, read_summary(r->operands[0], p)));
   TRY(read_rows(p));
-  TRY(check_memory(p));
+  TRY(reserve_vectors(p));
   TRY(read_observed(p));
   TRY(apply_run(p));
   TRY(write_predictions(p, format));
@@ -210,7 +212,7 @@ static PetscErrorCode predict(prediction *p)
 
 PetscErrorCode command_predict(MPI_Comm comm, const request *r)
 {
-  prediction p = {.comm = comm, .request = r, .files = loader_create(comm, r)};
+  prediction p = {.comm = comm, .request = r, .files = loader_create(comm, r, READ_VALUES)};
   const PetscErrorCode outcome = predict(&p);
   if (is_fault(outcome)) return outcome;
   block_destroy(&p.observed);

@@ -28,11 +28,11 @@ bool request_reads_files(const request *r)
 PetscErrorCode record_inputs(const request *r, const loaded_problem *in, folder *f)
 {
   if (f->inputs || !request_reads_files(r)) return OK;
-  const dataset *table = &in->table;
+  const dataset *table = &in->data;
   TRY(given_digest(&in->problem, &f->inputs));
   for (int64_t j = 0; table->column_names && j < table->outline.n; j++)
     f->inputs = random_stream(f->inputs, table->column_names[j]);
-  for (int64_t t = 0; t < table->target_count; t++)
+  for (int64_t t = 0; table->target_names && t < table->target_count; t++)
     f->inputs = random_stream(f->inputs, table->target_names[t]);
   return OK;
 }

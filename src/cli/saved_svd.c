@@ -23,28 +23,23 @@ PetscErrorCode saved_svd_write(tikho_solver *solver, const run *r, folder *f)
   return folder_commit(f, contents);
 }
 
-static PetscErrorCode check(const char *directory, const tikho_outline *o, bool weighted)
+PetscErrorCode saved_svd_check(const char *directory, const tikho_problem *p, const input_outline *A,
+                               bool weighted)
 {
   json_auto_t *saved = NULL;
   TRY(manifest_read(directory, SVD_FOLDER.manifest, &saved));
   const int64_t m = json_integer_value(json_object_get(saved, "m")),
                 n = json_integer_value(json_object_get(saved, "n"));
-  if (o->m && (m != o->m || n != o->n))
+  if (A->m && (m != A->m || n != A->n))
     return refuse("the SVD in %s is of a %" PRId64 " x %" PRId64 " matrix, but A is %" PRId64 " x %" PRId64,
-                  directory, m, n, o->m, o->n);
+                  directory, m, n, A->m, A->n);
   const struct {
     const char *name;
     bool given;
-  } options[] = {{"intercept", o->intercept}, {"standardize", o->standardize}, {"weights", weighted}};
+  } options[] = {{"intercept", p->intercept}, {"standardize", p->standardize}, {"weights", weighted}};
   for (int i = 0; i < LENGTH(options); i++)
     if (json_is_true(json_object_get(saved, options[i].name)) != options[i].given)
       return refuse("the SVD in %s was saved %s --%s, and serves only runs that are too", directory,
                     options[i].given ? "without" : "with", options[i].name);
   return OK;
-}
-
-PetscErrorCode saved_svd_check(MPI_Comm comm, const char *directory, const tikho_outline *outline,
-                               bool weighted)
-{
-  return agree(comm, is_first_process(comm) ? check(directory, outline, weighted) : OK);
 }

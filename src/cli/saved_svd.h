@@ -8,6 +8,7 @@
 extern const folder_kind SVD_FOLDER;
 
 PetscErrorCode saved_svd_write(tikho_solver *solver, const run *r, folder *f);
-/* Refuses a folder that is unfinished, or was saved for another size of A or with other options. */
-PetscErrorCode saved_svd_check(MPI_Comm comm, const char *directory, const tikho_outline *outline,
+/* Refuses a folder that is unfinished, or was saved for another size of A or with other options. Not
+ * collective. */
+PetscErrorCode saved_svd_check(const char *directory, const tikho_problem *p, const input_outline *A,
                                bool weighted);

@@ -6,7 +6,6 @@
 #include "cli/watch.h"
 #include "io/output.h"
 #include "parallel/memory.h"
-#include "report/page/page.h"
 #include "report/report.h"
 
 typedef struct {
@@ -51,14 +50,14 @@ static PetscErrorCode load_and_sweep(job *j)
 {
   const request *r = j->request;
   watch_show(&j->watch, "read", 0, NAN);
-  TRY(problem_load(j->comm, r, &j->preflight, &j->loaded));
+  TRY(problem_load(&j->preflight, READ_VALUES, &j->loaded));
   if (j->svd.finished && !r->overwrite) {
     TRY(record_inputs(r, &j->loaded, &j->svd));
     TRY(require_same_inputs(&j->svd));
   }
   j->read_seconds = MPI_Wtime() - j->watch.start;
 
-  TRY(preflight_confirm(r, &j->loaded, &j->preflight));
+  TRY(preflight_confirm(&j->preflight, &j->loaded));
   tikho_options options = j->preflight.options;
   options.monitor = watch_monitor;
   options.monitor_context = &j->watch;
@@ -166,7 +165,7 @@ static PetscErrorCode revisit(job *j)
   if (request_reads_files(r)) {
     TRY(preflight_create(j->comm, r, &j->preflight));
     watch_show(&j->watch, "read", 0, NAN);
-    TRY(problem_load(j->comm, r, &j->preflight, &j->loaded));
+    TRY(problem_load(&j->preflight, READ_VALUES, &j->loaded));
     TRY(record_inputs(r, &j->loaded, &j->results));
     if (!j->results.earlier_inputs) TRY(old_run_compare(&j->results, &j->loaded, &unchecked));
     watch_clear(&j->watch);

@@ -92,7 +92,7 @@ static PetscErrorCode read_run(raw_array *a, int64_t first, int64_t count, doubl
     if (read) element_convert(type, bytes, (int64_t)piece, values + done);
   }
   /* A checksum is compared only when more is asked for than there is. */
-  if (read && a->compressed && first + count == a->m * a->n) read = getc(a->file) != EOF || !ferror(a->file);
+  if (read && first + count == a->m * a->n) read = getc(a->file) != EOF || !ferror(a->file);
   return read ? OK : refuse_short_read(a);
 }
 

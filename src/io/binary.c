@@ -57,12 +57,6 @@ static PetscErrorCode list_held(const input_set *set, const char *path, stored *
   return set->format->list(path, names);
 }
 
-static bool lists(const char *names, const char *line)
-{
-  const char *at = strstr(names, line);
-  return at && (at == names || at[-1] == '\n');
-}
-
 /* Leaves *variable NULL where the file has no names. It may point into *names. */
 static PetscErrorCode choose(const input_set *set, const char *path, char **names, const char **variable)
 {
@@ -70,8 +64,8 @@ static PetscErrorCode choose(const input_set *set, const char *path, char **name
   if (*variable || !set->format->list) return OK;
   SCOPED(stored_close) stored held = {0};
   TRY(list_held(set, path, &held, names));
-  if (!set->options.vectors && *names &&
-      lists(*names, "Problem.A\n")) { /* SuiteSparse keeps other matrices too */
+  if (!set->options.vectors &&
+      list_holds(*names, '\n', "Problem.A")) { /* SuiteSparse has other matrices too */
     *variable = "Problem.A";
     return OK;
   }

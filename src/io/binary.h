@@ -20,3 +20,8 @@ PetscErrorCode binary_open_file(const char *path, const char *variable, raw_arra
 void binary_name_place(const char *path, const char *variable, raw_array *a);
 /* Not collective. */
 PetscErrorCode refuse_variable(const char *path, const char *variable);
+
+/* The netCDF library believes the header of a classic file: it allocates what that promises, and reads zeros
+ * past the end of the file. This refuses a file that ends within its header, or within `span` bytes from the
+ * first value of a variable, which is -1 for none. netCDF-4 passes. Not collective. */
+PetscErrorCode netcdf_check_length(const char *path, int variable, double span);

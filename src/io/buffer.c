@@ -28,6 +28,15 @@ PetscErrorCode append_text(char **text, const char *format, ...)
   return OK;
 }
 
+bool list_holds(const char *list, char separator, const char *word)
+{
+  for (const char *end; list && *list; list = end + (*end != 0)) {
+    end = strchrnul(list, separator);
+    if ((size_t)(end - list) == strlen(word) && !strncmp(list, word, strlen(word))) return true;
+  }
+  return false;
+}
+
 PetscErrorCode broadcast_buffer(MPI_Comm comm, int root, char **bytes, int64_t *size)
 {
   TRY_MPI(MPI_Bcast(size, 1, MPI_INT64_T, root, comm));

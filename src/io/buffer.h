@@ -10,6 +10,9 @@ PetscErrorCode resize_bytes(void *address_of_pointer, int64_t bytes);
 /* Appends to a string, which may be NULL. */
 PetscErrorCode append_text(char **text, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
+/* Whether the word is an item of a list, which may be NULL. */
+bool list_holds(const char *list, char separator, const char *word);
+
 /* Gives every process the *size bytes that the root has. Collective. */
 PetscErrorCode broadcast_buffer(MPI_Comm comm, int root, char **bytes, int64_t *size);
 

@@ -23,7 +23,7 @@ static PetscErrorCode count_nonzeros(const input_set *set, const input_outline *
   options.stream = options.allow_infinite = options.rows_checked = true;
   matrix *A = NULL;
   int64_t own = 0;
-  TRY(input_read(set->comm, set->name, options, &A, NULL));
+  TRY(input_read(set->comm, set->name, options, &A, &(input_outline){0}));
   const PetscErrorCode outcome = agree(set->comm, matrix_visit_rows(A, count_row, &own));
   if (!is_fault(outcome)) TRY(tikho_matrix_destroy(&A));
   return outcome ? outcome : sum_counts(set->comm, own, NULL, total);

@@ -1,4 +1,5 @@
-#include "io/foreign.h"
+/* Formats that users have and tikho does not read. */
+#include "io/format.h"
 
 #include <regex.h>
 

@@ -59,6 +59,12 @@ input_outline outline_of_matrix(int64_t m, int64_t n, tikho_storage storage, int
 /* Adds a line to the notes, if it fits. Not collective. */
 void outline_note(input_outline *outline, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
+/* Refuses a file in a format that users have and tikho does not read, with a way to convert it. Not
+ * collective. */
+PetscErrorCode refuse_foreign(const file_start *start);
+/* What is said of two such formats that come inside others which are read. */
+extern const char OCTAVE_ADVICE[], MATLAB_OBJECT_ADVICE[];
+
 /* Splits the name into paths and a variable. */
 PetscErrorCode shards_find(input_set *set);
 

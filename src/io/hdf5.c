@@ -1,7 +1,6 @@
 /* HDF5 files, and MATLAB v7.3, which is HDF5 behind a preamble: its axes are reversed, and its structs are
  * groups. Each process opens the file by itself. */
 #include "io/binary.h"
-#include "io/foreign.h"
 #include "io/hdf5_objects.h"
 #include "io/writer.h"
 

@@ -1,8 +1,6 @@
 /* The table of formats, and reading a matrix or a dataset in any of them. */
 #include "io/ambiguity.h"
 #include "io/binary.h"
-#include "io/foreign.h"
-#include "io/output.h"
 #include "io/source.h"
 
 #include <stdarg.h>
@@ -112,7 +110,7 @@ PetscErrorCode input_set_read(const input_set *set, input_outline *outline, loca
   TRY(format->open ? shards_concatenate(set, binary_read_shard, outline, rows, NULL)
                    : format->read(set, outline, rows));
   outline->format = format->name;
-  const bool uncounted = !rows && set->options.headers_only && !outline->m && !outline->n && !format->open;
+  const bool uncounted = set->options.depth == READ_HEADERS && !outline->m && !outline->n && !format->open;
   return uncounted ? OK : check_not_empty(set, outline);
 }
 
@@ -125,23 +123,17 @@ static PetscErrorCode make_matrix(const input_set *set, const input_outline *out
   return local_rows_to_matrix(set->comm, set->name, o->budget, rows, outline->storage, outline->n, A);
 }
 
-PetscErrorCode input_measure(MPI_Comm comm, const char *name, input_options options, input_outline *out)
-{
-  SCOPED(input_set_destroy) input_set set = {0};
-  TRY(input_set_open(comm, name, options, &set));
-  return input_set_read(&set, out, NULL);
-}
-
 PetscErrorCode input_read(MPI_Comm comm, const char *name, input_options options, matrix **A,
                           input_outline *outline)
 {
-  input_outline unwanted;
-  if (!outline) outline = &unwanted;
   SCOPED(input_set_destroy) input_set set = {0};
   TRY(input_set_open(comm, name, options, &set));
-  if (options.stream && set.format->open) {
+  const bool values = options.depth == READ_VALUES;
+  if (!values || (options.stream && set.format->open)) {
     TRY(input_set_read(&set, outline, NULL));
-    if (outline->streamable) return stream_create(&set, A);
+    const bool streamed = options.stream && outline->streamable;
+    if (streamed) outline->kept = outline->peak = (footprint){0};
+    if (streamed || !values) return values ? stream_create(&set, A) : OK;
   }
   SCOPED(local_rows_destroy) local_rows rows = {0};
   TRY(input_set_read(&set, outline, &rows));
@@ -153,12 +145,13 @@ static PetscErrorCode read_dataset(const input_set *set, dataset *d)
   if (!set->format->read_dataset)
     return refuse("%s: is not a table or an svmlight file, so it holds no targets; give b as a second file",
                   set->name);
+  if (set->options.depth == READ_HEADERS) return input_set_read(set, &d->outline, NULL);
   SCOPED(local_rows_destroy) local_rows A = {0}, B = {0};
   TRY(set->format->read_dataset(set, d, &A, &B));
   d->outline.format = set->format->name;
   TRY(check_not_empty(set, &d->outline));
   TRY(check_first_row(set->name, &d->outline));
-  if (set->options.dataset.sizes_only) return OK;
+  if (set->options.depth == READ_SIZES) return OK;
   TRY(make_matrix(set, &d->outline, &A, &d->A));
   if (!d->target_count) return OK;
   return local_rows_to_matrix(set->comm, set->name, set->options.budget, &B, TIKHO_DENSE, d->target_count,
@@ -193,6 +186,7 @@ PetscErrorCode dataset_destroy(dataset *d)
   free_names(&d->column_names, d->outline.n);
   free_names(&d->target_names, d->target_count);
   FREE(d->notes);
+  layout_destroy(&d->file_rows);
   block_destroy(&d->kept_rows);
   *d = (dataset){0};
   return OK;

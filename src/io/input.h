@@ -52,8 +52,8 @@ typedef struct {
   feature *features;   /* NULL for svmlight */
   char **column_names; /* for each column of A, such as "age" or "League=N"; NULL for svmlight */
   char **target_names;
-  int64_t file_rows; /* before any were dropped */
-  block kept_rows;   /* for each row of A, its number from 0 among those; empty when none was dropped */
+  layout *file_rows; /* a table's rows as they were read, if any were dropped; else NULL */
+  block kept_rows;   /* then for each row of A, its number from 0 among those, on the process that read it */
   int index_base;    /* of svmlight */
   int64_t fields;    /* of a table without a header, whose columns go by number; else 0 */
   char *notes;       /* lines for the summary: columns left out and why, rows dropped */
@@ -65,14 +65,19 @@ typedef struct {
   bool drop_missing;
   const dataset *like; /* an earlier dataset whose columns are wanted, in place of the lists; or NULL */
   bool to_predict;     /* a row whose target alone is missing is kept, with NaN in B */
-  bool sizes_only;     /* count the rows and find the levels, but make no matrices */
 } dataset_options;
 
+typedef enum {
+  READ_VALUES,
+  READ_SIZES,  /* the outline and the names, with a counting pass over text; no matrices */
+  READ_HEADERS /* the same without that pass: m is 0 if only the pass could tell it */
+} read_depth;
+
 typedef struct {
+  read_depth depth;
   bool stream;         /* leave a streamable matrix on disk */
   bool allow_infinite; /* for bounds */
   bool vectors;        /* a right-hand side or the like: of a file with a matrix and vectors, take these */
-  bool headers_only; /* make no counting pass over text, and leave 0 for the sizes that only one could tell */
   bool rows_checked; /* the caller checks the rows against another file, so an ambiguous first row may pass */
   conventions conventions;
   dataset_options dataset;
@@ -82,9 +87,10 @@ typedef struct {
   void *context;
 } input_options;
 
-/* The outline alone. */
-PetscErrorCode input_measure(MPI_Comm comm, const char *name, input_options options, input_outline *out);
-/* The outline may be NULL. */
+/* The formats that can be read, for --help and --version; the name is NULL past the last. Not collective. */
+tikho_entry input_format(int index);
+
+/* A is used only at READ_VALUES. */
 PetscErrorCode input_read(MPI_Comm comm, const char *name, input_options options, matrix **A,
                           input_outline *outline);
 /* Appends the lines that `tikho info` shows to *text, on every process. */

@@ -1,6 +1,5 @@
 /* MATLAB files before v7.3, through matio, which gives a variable only whole: one process reads it. */
 #include "io/binary.h"
-#include "io/foreign.h"
 
 /* Version 4 has no magic. It starts with five integers: the type as the decimal digits MOPT, the rows, the
  * columns, whether there is an imaginary part, and the length of the name that follows. */

@@ -1,7 +1,7 @@
 /* netCDF through its library: the classic, 64-bit offset and 64-bit data formats, and netCDF-4. Each process
  * opens the file by itself. Without the library, netCDF-4 is read as the HDF5 that it is. */
+#include "io/binary.h"
 #include "io/hdf5_objects.h"
-#include "io/netcdf_length.h"
 
 static bool is_classic(const file_start *start)
 {
@@ -169,15 +169,6 @@ static PetscErrorCode check_length(const char *path, const variable *v, const ra
   return netcdf_check_length(path, v->id, (double)(a->m - 1) * (double)record + (double)own);
 }
 
-static bool lists_word(const char *text, const char *word)
-{
-  for (size_t length; *(text += strspn(text, " ")); text += length) {
-    length = strcspn(text, " ");
-    if (length == strlen(word) && !strncmp(text, word, length)) return true;
-  }
-  return false;
-}
-
 /* A coordinate variable has its dimension's name. By the CF conventions, a variable names its other
  * coordinates, and a coordinate the bounds of its cells. */
 static bool is_coordinate(const variable *v, const char *name, int axes, const int *dimensions)
@@ -188,8 +179,8 @@ static bool is_coordinate(const variable *v, const char *name, int axes, const i
   int count = 0;
   nc_inq_nvars(v->group, &count);
   for (variable other = {v->file, v->group, 0}; other.id < count; other.id++)
-    if (lists_word(read_attribute(&other, "coordinates").text, name) ||
-        lists_word(read_attribute(&other, "bounds").text, name))
+    if (list_holds(read_attribute(&other, "coordinates").text, ' ', name) ||
+        list_holds(read_attribute(&other, "bounds").text, ' ', name))
       return true;
   return false;
 }

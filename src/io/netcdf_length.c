@@ -6,7 +6,7 @@
  *   dimension = name length
  *   attribute = name type count values
  *   variable  = name count dimension_id... attributes type size begin */
-#include "io/netcdf_length.h"
+#include "io/binary.h"
 
 enum { TAG = 4, TYPE = 4 }; /* bytes */
 

@@ -1,8 +1,6 @@
 /* NumPy's .npz: a zip archive of named .npy arrays, which may together be one of SciPy's sparse matrices. */
 #include "io/binary.h"
-
-#include <errno.h>
-#include <zip.h>
+#include "io/source.h"
 
 static bool recognise(const file_start *start)
 {
@@ -28,59 +26,6 @@ static PetscErrorCode open_archive(const char *path, stored *s)
                 code == ZIP_ER_NOZIP ? "the archive is truncated or damaged" : zip_error_strerror(&error));
 }
 
-/* A member of the archive as a FILE. A compressed one reaches a position by reading up to it. */
-typedef struct {
-  zip_t *archive;
-  zip_stat_t about;
-  zip_file_t *file;
-  int64_t position, wanted;
-} member;
-
-static bool member_catch_up(member *m)
-{
-  if (m->file && m->wanted == m->position) return true;
-  const bool seekable = m->about.comp_method == ZIP_CM_STORE;
-  if (!m->file || (m->wanted < m->position && !seekable)) {
-    if (m->file) zip_fclose(m->file);
-    m->file = zip_fopen_index(m->archive, m->about.index, 0);
-    m->position = 0;
-    if (!m->file) return false;
-  }
-  if (seekable && m->wanted != m->position && !zip_fseek(m->file, m->wanted, SEEK_SET))
-    m->position = m->wanted;
-  for (zip_int64_t got = 1; m->position < m->wanted && got > 0; m->position += max64(0, got)) {
-    char passed[1 << 15];
-    got = zip_fread(m->file, passed, (zip_uint64_t)min64(sizeof passed, m->wanted - m->position));
-  }
-  return m->position == m->wanted;
-}
-
-static ssize_t member_read(void *cookie, char *bytes, size_t size)
-{
-  member *m = cookie;
-  zip_int64_t got = member_catch_up(m) ? zip_fread(m->file, bytes, size) : -1;
-  if (got > 0) m->wanted = m->position += got;
-  char past; /* libzip compares the checksum only when it is asked for more than there is */
-  if (got > 0 && (zip_uint64_t)m->position == m->about.size && zip_fread(m->file, &past, 1)) got = -1;
-  if (got < 0) errno = EBADMSG;
-  return got;
-}
-
-static int member_seek(void *cookie, off64_t *offset, int origin)
-{
-  member *m = cookie;
-  *offset = m->wanted = *offset + (origin == SEEK_CUR ? m->wanted : 0);
-  return 0;
-}
-
-static int member_close(void *cookie)
-{
-  member *m = cookie;
-  if (m->file) zip_fclose(m->file);
-  free_scratch(&m);
-  return 0;
-}
-
 static bool find_member(zip_t *archive, const char *name, zip_stat_t *about)
 {
   char file[1024];
@@ -99,12 +44,9 @@ static PetscErrorCode open_member(zip_t *archive, const char *path, const char *
   if (about.size / (a->compressed ? 1032 : 1) > (zip_uint64_t)*size) /* deflate's best ratio */
     return refuse("%s: the archive promises more than it can hold", a->place);
   *size = (int64_t)about.size;
-  member *m;
-  NEW(m, 1);
-  *m = (member){.archive = archive, .about = about};
-  a->file = fopencookie(m, "rb", (cookie_io_functions_t){member_read, NULL, member_seek, member_close});
-  ENSURE(a->file, "out of memory");
-  return OK;
+  SCOPED(source_close) source *member = NULL;
+  TRY(source_open_member(path, archive, &about, &member));
+  return source_as_file(&member, &a->file);
 }
 
 static PetscErrorCode open_array(zip_t *archive, const char *path, const char *name, raw_array *a)

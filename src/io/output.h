@@ -28,6 +28,3 @@ void output_csv_point(FILE *file, tikho_point point);
 
 /* Text as one CSV field that a spreadsheet will not run as a formula. Not collective. */
 void output_csv_text(FILE *file, const char *text);
-
-/* The formats that can be read, for --help and --version; the name is NULL past the last. */
-tikho_entry input_format(int index);

@@ -13,7 +13,10 @@ struct source {
   gzFile file;
   struct archive *archive; /* in place of the file */
   bool empty;              /* the archive holds no bytes */
-  int64_t offset;          /* of the next byte to give */
+  zip_t *zip;              /* or this, with its open member */
+  zip_stat_t about;
+  zip_file_t *member;
+  int64_t offset; /* of the next byte to give */
 
   encoding encoding;
   byte_span undecoded, decoded; /* what waits in the two buffers */
@@ -34,8 +37,10 @@ static PetscErrorCode refuse_damage(const source *s)
 
 static PetscErrorCode decompress(source *s, char *bytes, int64_t size, int64_t *got)
 {
-  if (s->archive) {
-    *got = s->empty ? 0 : archive_read_data(s->archive, bytes, (size_t)size);
+  if (s->zip || s->archive) {
+    *got = s->zip     ? zip_fread(s->member, bytes, (zip_uint64_t)size)
+           : s->empty ? 0
+                      : archive_read_data(s->archive, bytes, (size_t)size);
     return *got < 0 ? refuse_damage(s) : OK;
   }
   *got = (int64_t)gzfread(bytes, 1, (size_t)size, s->file);
@@ -49,14 +54,22 @@ static void stop(source *s)
 {
   if (s->file) gzclose(s->file);
   archive_read_free(s->archive);
-  s->file = NULL, s->archive = NULL;
+  if (s->member) zip_fclose(s->member);
+  s->file = NULL;
+  s->archive = NULL;
+  s->member = NULL;
 }
 
 /* Opens the file at its first byte. */
 static PetscErrorCode start(source *s)
 {
   stop(s);
-  s->offset = 0, s->undecoded.left = s->decoded.left = 0;
+  s->offset = 0;
+  s->undecoded.left = s->decoded.left = 0;
+  if (s->zip) {
+    s->member = zip_fopen_index(s->zip, s->about.index, 0);
+    return s->member ? OK : refuse_damage(s);
+  }
   s->file = gzopen(s->path, "rb");
   if (!s->file) return refuse("%s: %s", s->path, strerror(errno));
   if (!gzdirect(s->file)) return OK;
@@ -93,6 +106,15 @@ PetscErrorCode source_open(const char *path, source **out)
                                                     : UTF_8;
   *(is_utf16(s) ? &s->undecoded : &s->decoded) = (byte_span){s->before, (size_t)got};
   return OK;
+}
+
+PetscErrorCode source_open_member(const char *path, zip_t *zip, const zip_stat_t *about, source **out)
+{
+  NEW(*out, 1);
+  (*out)->path = path;
+  (*out)->zip = zip;
+  (*out)->about = *about;
+  return start(*out);
 }
 
 void source_close(source **s)
@@ -138,6 +160,9 @@ PetscErrorCode source_seek(source *s, int64_t offset)
     s->offset = offset, s->decoded.left = 0;
     return gzseek(s->file, offset, SEEK_SET) < 0 ? refuse("%s: cannot be read", s->path) : OK;
   }
+  if (s->zip && s->about.comp_method == ZIP_CM_STORE && offset != s->offset &&
+      !zip_fseek(s->member, offset, SEEK_SET))
+    s->offset = offset;
   if (offset < s->offset) TRY(start(s));
   for (int64_t got = 1; got && s->offset < offset;) {
     char passed[BLOCK];
@@ -148,7 +173,7 @@ PetscErrorCode source_seek(source *s, int64_t offset)
 
 bool source_is_plain(const source *s)
 {
-  return !s->archive && gzdirect(s->file) && !is_utf16(s);
+  return !s->zip && !s->archive && gzdirect(s->file) && !is_utf16(s);
 }
 
 int64_t source_progress(const source *s)

@@ -1,12 +1,17 @@
-/* The bytes of a file, decompressed. UTF-16 comes as UTF-8. Nothing here is collective. */
+/* The bytes of a file or of a member of a zip archive, decompressed. UTF-16 comes as UTF-8. Nothing here is
+ * collective. */
 #pragma once
 
 #include "io/encoding.h"
+
+#include <zip.h>
 
 typedef struct source source;
 
 /* Close *out after a refusal too. The path is borrowed. */
 PetscErrorCode source_open(const char *path, source **out);
+/* The archive is borrowed too. */
+PetscErrorCode source_open_member(const char *path, zip_t *zip, const zip_stat_t *about, source **out);
 void source_close(source **s);
 
 /* Gives fewer bytes than `size` only at the end, where a checksum is compared. */

@@ -209,7 +209,7 @@ static PetscErrorCode read_contents(contents *c, input_outline *out, int *base, 
 static PetscErrorCode read_matrix(const input_set *set, input_outline *outline, local_rows *rows)
 {
   *outline = (input_outline){.storage = TIKHO_SPARSE, .labelled = true};
-  if (!rows && set->options.headers_only) return OK;
+  if (set->options.depth == READ_HEADERS) return OK;
   SCOPED(contents_destroy) contents c = {.set = set, .labelled = set->options.vectors};
   SCOPED(local_rows_destroy) local_rows other = {0};
   const bool labels = rows && c.labelled;
@@ -228,9 +228,8 @@ static PetscErrorCode read_dataset(const input_set *set, dataset *d, local_rows 
   if (o->like && o->like->features)
     return refuse("%s: is an svmlight file, but the fit was to a table", set->name);
   SCOPED(contents_destroy) contents c = {.set = set, .labelled = true};
-  TRY(read_contents(&c, &d->outline, &d->index_base, o->sizes_only ? NULL : A, B));
+  TRY(read_contents(&c, &d->outline, &d->index_base, set->options.depth == READ_SIZES ? NULL : A, B));
   d->outline.kept = d->outline.peak;
-  d->file_rows = d->outline.m;
   d->target_count = 1;
   NEW(d->target_names, 1);
   TRY(PetscStrallocpy("label", &d->target_names[0]));

@@ -42,7 +42,7 @@ static PetscErrorCode read_matrix(const input_set *set, input_outline *outline, 
   SCOPED(table_close)
   table t = {.allow_infinite = set->options.allow_infinite, .discard = !rows, .has_options = !rows};
   TRY(read_header(set, &t));
-  if (!rows && set->options.headers_only) return outline_table(set, &t, outline);
+  if (set->options.depth == READ_HEADERS) return outline_table(set, &t, outline);
   TRY(table_default_roles(&t));
   for (int64_t j = 0; !rows && j < t.header.width; j++) t.header.columns[j].role = COLUMN_IGNORED;
   TRY(table_scan(set, &t));
@@ -92,17 +92,19 @@ static PetscErrorCode number_rows(MPI_Comm comm, table *t, dataset *d)
 {
   const table_header *h = &t->header;
   const int64_t m = d->outline.m;
-  int64_t before;
-  TRY(sum_counts(comm, t->seen, &before, &d->file_rows));
+  SCOPED(layout_destroy) layout *seen = NULL;
+  TRY(layout_from_count(comm, t->seen, &seen));
+  if (seen->size > m) d->file_rows = layout_share(seen);
+  if (t->discard) return OK;
   for (const table_column *c = h->columns; c < h->columns + h->width && m > 2 && !h->borrows_levels; c++)
-    if (c->role == COLUMN_NUMBER && c->counting) TRY(note_counter(comm, t, c, before));
-  if (d->file_rows == m) return OK;
-  for (int64_t i = 0; i < t->count; i++) t->kept[i] += (double)before;
+    if (c->role == COLUMN_NUMBER && c->counting) TRY(note_counter(comm, t, c, seen->first));
+  if (!d->file_rows) return OK;
+  for (int64_t i = 0; i < t->count; i++) t->kept[i] += (double)seen->first;
   d->kept_rows = (block){.width = 1, .values = t->kept};
   t->kept = NULL;
   TRY(layout_from_count(comm, t->count, &d->kept_rows.rows));
   return append_text(&t->notes, "left out %" PRId64 " of %" PRId64 " rows, which have missing values\n",
-                     d->file_rows - m, d->file_rows);
+                     seen->size - m, seen->size);
 }
 
 static PetscErrorCode read_dataset(const input_set *set, dataset *d, local_rows *A, local_rows *B)
@@ -114,7 +116,7 @@ static PetscErrorCode read_dataset(const input_set *set, dataset *d, local_rows 
   table t = {.has_options = true,
              .drop_missing = o->drop_missing,
              .allow_missing_targets = o->to_predict,
-             .discard = o->sizes_only};
+             .discard = set->options.depth == READ_SIZES};
   TRY(read_header(set, &t));
   TRY(o->like ? table_roles_like(&t, set->name, o->like) : table_roles_from_options(&t, set->name, o));
   TRY(table_scan(set, &t));
@@ -126,7 +128,7 @@ static PetscErrorCode read_dataset(const input_set *set, dataset *d, local_rows 
   NEW(d->target_names, t.targets);
   for (const table_column *c = t.header.columns; c < t.header.columns + t.header.width; c++)
     if (c->role == COLUMN_TARGET) TRY(PetscStrallocpy(c->name, &d->target_names[c->slot]));
-  if (!t.discard) TRY(number_rows(set->comm, &t, d));
+  TRY(number_rows(set->comm, &t, d));
   TRY(table_encode(set, &t, d, t.discard ? NULL : A));
   *B = (local_rows){.count = t.count, .dense = t.values};
   t.values = NULL;

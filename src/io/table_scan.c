@@ -238,11 +238,13 @@ static PetscErrorCode scan_file(MPI_Comm comm, const char *path, const table_hea
   for (int k = 0; k < MARK_KINDS; k++) s->first_line[k] = -1;
   s->scan.quoted = quoted;
   TRY(text_run(comm, path, &h->head, h->body, &s->scan));
+  if (h == &s->t->header) s->t->first_shard_rows = s->t->seen;
   return check_marks(comm, path, s);
 }
 
-static PetscErrorCode scan_records(MPI_Comm comm, int64_t shard, scanner *s)
+static PetscErrorCode scan_shard(MPI_Comm comm, int64_t shard, void *context)
 {
+  scanner *s = context;
   table *t = s->t;
   const char *path = s->set->paths[shard];
   SCOPED(table_header_destroy) table_header later = {0};
@@ -265,14 +267,6 @@ static PetscErrorCode scan_records(MPI_Comm comm, int64_t shard, scanner *s)
   for (int64_t j = 0; j < h->width; j++) /* records that were cut in the wrong places brought false levels */
     if (t->header.columns[j].levels) TRY(levels_truncate(t->header.columns[j].levels, level_counts[j]));
   return scan_file(comm, path, h, true, s);
-}
-
-static PetscErrorCode scan_shard(MPI_Comm comm, int64_t shard, void *context)
-{
-  scanner *s = context;
-  TRY(scan_records(comm, shard, s));
-  if (!shard) s->t->first_shard_rows = s->t->seen;
-  return OK;
 }
 
 PetscErrorCode table_scan(const input_set *set, table *t)

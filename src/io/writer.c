@@ -28,7 +28,7 @@ static void note(writer *w, bool failed)
 
 PetscErrorCode writer_close(writer *w)
 {
-  note(w, fflush(w->file) || (fsync(fileno(w->file)) && errno != EINVAL));
+  note(w, fflush(w->file) || ferror(w->file) || (fsync(fileno(w->file)) && errno != EINVAL));
   note(w, fclose(w->file));
   w->file = NULL;
   return agree(w->comm, w->error ? refuse("%s: cannot be written: %s", w->path, strerror(w->error)) : OK);
@@ -67,7 +67,6 @@ PetscErrorCode writer_text(writer *w, text_printer print, const void *context)
   TRY(sum_counts(w->comm, size, &before, &total));
   note(w, fseeko(w->file, w->offset + before, SEEK_SET));
   if (!w->error) TRY(print(context, w->file));
-  note(w, ferror(w->file));
   w->offset += total;
   return OK;
 }

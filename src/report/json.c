@@ -19,6 +19,13 @@ json_t *json_finite(double value)
   return isfinite(value) ? json_real(value) : json_null();
 }
 
+json_t *json_point(tikho_point point)
+{
+  return json_pack("{so so so}", "alpha", json_finite(point.alpha), "rank",
+                   point.rank == TIKHO_UNSET ? json_null() : json_integer(point.rank), "steps",
+                   point.steps == TIKHO_UNSET ? json_null() : json_integer(point.steps));
+}
+
 json_t *json_shape(const int64_t shape[3])
 {
   json_t *list = json_array();

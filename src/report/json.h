@@ -13,6 +13,8 @@ enum { FORMAT_VERSION = 1 };
 json_t *json_text(const char *text);
 /* Null unless finite. */
 json_t *json_finite(double value);
+/* Alpha, the rank and the steps; null for one that is unset. */
+json_t *json_point(tikho_point point);
 /* The axes that are in use. */
 json_t *json_shape(const int64_t shape[3]);
 

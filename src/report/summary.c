@@ -10,18 +10,9 @@ static void set(json_t *object, const char *key, json_t *value)
   json_object_set_new(object, key, value);
 }
 
-static json_t *point_object(tikho_point point)
-{
-  json_t *object = json_object();
-  set(object, "alpha", json_finite(point.alpha));
-  set(object, "rank", point.rank == TIKHO_UNSET ? json_null() : json_integer(point.rank));
-  set(object, "steps", point.steps == TIKHO_UNSET ? json_null() : json_integer(point.steps));
-  return object;
-}
-
 static json_t *solution_object(const tikho_choice *c)
 {
-  json_t *object = point_object(c->point), *picks = json_object();
+  json_t *object = json_point(c->point), *picks = json_object();
   set(object, "residual_norm", json_finite(c->residual_norm));
   set(object, "solution_norm", json_finite(c->solution_norm));
   set(object, "dof", json_finite(c->dof));
@@ -30,15 +21,15 @@ static json_t *solution_object(const tikho_choice *c)
   set(object, "converged", json_boolean(c->converged));
   set(object, "at_edge", json_boolean(c->at_edge));
   set(object, "error", json_finite(c->error));
-  for (int i = 0; i < c->pick_count; i++) set(picks, c->picks[i].rule, point_object(c->picks[i].point));
+  for (int i = 0; i < c->pick_count; i++) set(picks, c->picks[i].rule, json_point(c->picks[i].point));
   set(object, "picks", picks);
   return object;
 }
 
-static json_t *solution_list(const tikho_result *result)
+static json_t *solution_list(const tikho_result *result, int64_t targets)
 {
   json_t *list = json_array();
-  for (int64_t target = 0; result->choices && target < result->swept_targets; target++)
+  for (int64_t target = 0; result->choices && target < min64(targets, result->swept_targets); target++)
     json_array_append_new(list, solution_object(&result->choices[target]));
   return list;
 }
@@ -84,10 +75,10 @@ static json_t *table_object(const dataset *table)
                    table->features ? json_null() : json_integer(table->index_base));
 }
 
-/* Jansson takes about 800 bytes for an entry and 100 for a string. The page and coefficients.csv gather x. */
+/* Jansson takes about 800 bytes for an entry and 100 for a string. The page takes 32 for a column. */
 double report_bytes(const dataset *d)
 {
-  double bytes = d->features ? (double)d->outline.n * (double)(32 + 8 * d->target_count) : 0;
+  double bytes = d->features ? 32 * (double)d->outline.n : 0;
   for (int64_t k = 0; k < d->feature_count; k++) {
     const double count = d->features[k].levels ? d->features[k].levels->count : 1;
     bytes += count * (count > LISTED_LEVELS ? 100 : 800);
@@ -146,7 +137,7 @@ PetscErrorCode summary_read_dataset(const json_t *summary, const char *directory
   return whole ? OK : refuse("%s/%s is damaged", directory, RUN_FOLDER.manifest);
 }
 
-json_t *report_seconds(const run *r)
+static json_t *seconds_object(const run *r)
 {
   const tikho_result *result = r->result;
   return json_pack("{sf sf sf sf sf sf}", "read", r->seconds.read, "reduce", result->seconds.reduce, "sweep",
@@ -154,11 +145,9 @@ json_t *report_seconds(const run *r)
                    "total", r->seconds.total);
 }
 
-json_t *report_summary(const run *r)
+json_t *report_result(const run *r, int64_t targets)
 {
   const tikho_result *result = r->result;
-  int processes;
-  MPI_Comm_size(r->comm, &processes);
   json_t *summary = json_object();
   set(summary, "command", json_text(r->command));
   set(summary, "m", json_integer(result->m));
@@ -170,14 +159,20 @@ json_t *report_summary(const run *r)
   set(summary, "reason", json_text(result->plan.reason));
   set(summary, "rule", json_text(result->plan.rule));
   set(summary, "score", json_text(result->score));
-  set(summary, "processes", json_integer(processes));
+  set(summary, "processes", json_integer(r->problem->A->rows->processes));
   set(summary, "iterations", json_integer(result->iterations));
   set(summary, "warnings", warning_list(result));
   set(summary, "notes", json_text(r->notes));
   set(summary, "missing", json_text(r->missing));
   set(summary, "peak_memory_mb", json_real(r->peak_bytes / MEBIBYTE));
-  set(summary, "seconds", report_seconds(r));
-  set(summary, "solutions", solution_list(result));
+  set(summary, "seconds", seconds_object(r));
+  set(summary, "solutions", solution_list(result, targets));
+  return summary;
+}
+
+json_t *report_summary(const run *r)
+{
+  json_t *summary = report_result(r, INT64_MAX);
   set(summary, "table", table_object(r->table));
   return summary;
 }

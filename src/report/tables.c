@@ -1,5 +1,6 @@
-/* The CSV files of a run, which process 0 writes. A value that does not apply is an empty field. */
+/* The CSV files of a run. A value that does not apply is an empty field. */
 #include "io/output.h"
+#include "io/writer.h"
 #include "report/report.h"
 
 static void print_targets(FILE *file, const run *r)
@@ -51,65 +52,52 @@ static void print_spectrum(FILE *file, const run *r)
   }
 }
 
-/* All of x must be on this process. */
-static void print_coefficients(FILE *file, const run *r)
+static void print_headings(FILE *file, const run *r)
 {
-  const double *x = r->result->x.values;
   const int64_t targets = r->result->targets;
   fputs("name", file);
   for (int64_t target = 0; target < targets; target++) {
     fputc(',', file);
     output_csv_text(file, targets > 1 ? run_target_name(r, target) : "value");
   }
-  if (r->problem->intercept) {
-    fputs("\n(intercept)", file);
-    for (int64_t target = 0; target < targets; target++)
-      output_csv_number(file, r->result->choices[target].intercept);
-  }
-  for (int64_t column = 0; column < r->result->n; column++) {
-    fputc('\n', file);
-    output_csv_text(file, run_column_name(r, column));
-    for (int64_t target = 0; target < targets; target++)
-      output_csv_number(file, x[column * targets + target]);
-  }
+  fputs(r->problem->intercept ? "\n(intercept)" : "", file);
+  for (int64_t target = 0; r->problem->intercept && target < targets; target++)
+    output_csv_number(file, r->result->choices[target].intercept);
   fputc('\n', file);
 }
 
-static PetscErrorCode write_table(const run *r, folder *f, const char *name,
-                                  void (*print)(FILE *, const run *))
+/* Each process prints its own rows of x. */
+static PetscErrorCode print_coefficients(const void *context, FILE *file)
 {
-  const char *path = folder_stage(f, name);
-  FILE *file = fopen(path, "w");
-  if (!file) return refuse_to_write(path);
-  print(file, r);
-  return close_written(file, path);
+  const run *r = context;
+  const tikho_array *x = &r->result->x;
+  if (is_first_process(r->comm)) print_headings(file, r);
+  for (int64_t i = 0; i < x->count; i++) {
+    output_csv_text(file, run_column_name(r, x->first + i));
+    for (int64_t target = 0; target < x->columns; target++)
+      output_csv_number(file, x->values[i * x->columns + target]);
+    fputc('\n', file);
+  }
+  return OK;
 }
 
-static PetscErrorCode write_tables(const run *r, folder *f, bool named)
+/* From process 0. */
+static PetscErrorCode write_table(const run *r, const char *path, void (*print)(FILE *, const run *))
 {
-  TRY(write_table(r, f, "sweep.csv", print_sweep));
-  if (r->result->choices) TRY(write_table(r, f, "targets.csv", print_targets));
-  if (r->result->spectrum.count) TRY(write_table(r, f, "spectrum.csv", print_spectrum));
-  return named ? write_table(r, f, "coefficients.csv", print_coefficients) : OK;
-}
-
-static PetscErrorCode gather_on_first(MPI_Comm comm, const tikho_array *array, block *out)
-{
-  SCOPED(layout_destroy) layout *spread = NULL;
-  SCOPED(layout_destroy) layout *first = NULL;
-  TRY(layout_from_count(comm, array->count, &spread));
-  TRY(layout_from_count(comm, is_first_process(comm) ? array->rows : 0, &first));
-  return block_move(&(block){spread, array->columns, (double *)array->values}, first, out);
+  writer w;
+  TRY(writer_open(r->comm, path, true, &w));
+  if (!w.process) print(w.file, r);
+  return writer_close(&w);
 }
 
 PetscErrorCode report_tables(const run *r, folder *f)
 {
-  EMPTY_BLOCK(x);
-  const bool named = r->result->choices && run_column_name(r, 0);
-  if (named) TRY(gather_on_first(r->comm, &r->result->x, &x));
-  tikho_result result = *r->result;
-  run gathered = *r;
-  result.x = block_as_array(&x);
-  gathered.result = &result;
-  return agree(r->comm, is_first_process(r->comm) ? write_tables(&gathered, f, named) : OK);
+  TRY(write_table(r, folder_stage(f, "sweep.csv"), print_sweep));
+  if (r->result->choices) TRY(write_table(r, folder_stage(f, "targets.csv"), print_targets));
+  if (r->result->spectrum.count) TRY(write_table(r, folder_stage(f, "spectrum.csv"), print_spectrum));
+  if (!r->result->choices || !run_column_name(r, 0)) return OK;
+  writer w;
+  TRY(writer_open(r->comm, folder_stage(f, "coefficients.csv"), true, &w));
+  TRY(writer_text(&w, print_coefficients, r));
+  return writer_close(&w);
 }

@@ -73,12 +73,13 @@ static void rewrite(const char *path)
 
 static PetscErrorCode convert_matrix(const json_t *job, size_t index, json_t *result)
 {
-  const input_options options = {.stream = flag(job, "stream"),
-                                 .allow_infinite = flag(job, "infinite"),
-                                 .vectors = flag(job, "vectors"),
-                                 .conventions = conventions_of(job)};
+  input_options options = {.stream = flag(job, "stream"),
+                           .allow_infinite = flag(job, "infinite"),
+                           .vectors = flag(job, "vectors"),
+                           .conventions = conventions_of(job)};
   matrix *A = NULL;
-  TRY(input_read(WORLD, text(job, "name"), options, &A, NULL));
+  input_outline outline;
+  TRY(input_read(WORLD, text(job, "name"), options, &A, &outline));
   json_object_set_new(result, "streamed", json_boolean(A->storage == TIKHO_STREAMED));
   if (text(job, "rewrite")) {
     MUST(save(index, "A", A));
@@ -87,8 +88,8 @@ static PetscErrorCode convert_matrix(const json_t *job, size_t index, json_t *re
   const PetscErrorCode outcome = text(job, "copy") ? save_as(text(job, "copy"), A) : save(index, "A", A);
   TRY(tikho_matrix_destroy(&A));
   TRY(outcome);
-  input_outline outline;
-  TRY(input_measure(WORLD, text(job, "name"), options, &outline));
+  options.depth = READ_SIZES;
+  TRY(input_read(WORLD, text(job, "name"), options, NULL, &outline));
   json_object_update_new(result, pack_outline(&outline));
   return OK;
 }
@@ -114,11 +115,12 @@ static PetscErrorCode convert_dataset(const json_t *job, size_t index, json_t *r
                                        text(job, "categorical"), flag(job, "drop_missing")}};
   dataset fitted, counted, fresh;
   TRY(dataset_read(WORLD, text(job, "name"), options, &fitted));
-  options.dataset.sizes_only = true;
+  options.depth = READ_SIZES;
   MUST(dataset_read(WORLD, text(job, "name"), options, &counted));
   json_object_update_new(result, pack_outline(&counted.outline));
   TRY(dataset_destroy(&counted));
   if (!text(job, "predict")) return save_dataset(&fitted, index, result);
+  options.depth = READ_VALUES;
   options.dataset =
       (dataset_options){.drop_missing = flag(job, "drop_missing"), .like = &fitted, .to_predict = true};
   const PetscErrorCode outcome = dataset_read(WORLD, text(job, "predict"), options, &fresh);

@@ -51,7 +51,7 @@ static void read_matrix(void)
   input_outline measured, read;
   matrix *A = NULL;
   char *text = NULL;
-  if (!accepted(input_measure(comm, path, (input_options){0}, &measured)) ||
+  if (!accepted(input_read(comm, path, (input_options){.depth = READ_SIZES}, NULL, &measured)) ||
       footprint_on(measured.peak, 1) > 1e7)
     return;
   (void)accepted(input_describe(comm, path, (input_options){0}, &text));

@@ -1,8 +1,8 @@
 /* The parts of a run's page, as JSON of bounded size. They show the first target. */
 #pragma once
 
-#include "report/page/page.h"
 #include "report/page/write.h"
+#include "report/report.h"
 
 enum { LONGEST_NAME = 200 };
 

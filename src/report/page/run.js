@@ -3,9 +3,9 @@
 const AXES = { alpha: { label: "α", log: true }, rank: { label: "rank", integer: true }, steps: { label: "steps", log: true, integer: true } };
 
 function describePoint({ alpha, rank, steps }) {
-  if (steps >= 0) return `${steps} gradient steps`;
+  if (steps !== null) return `${steps} gradient steps`;
   const damping = `α = ${format(alpha)}`;
-  if (rank < 0) return alpha > 0 ? damping : `${damping} (least squares)`;
+  if (rank === null) return alpha > 0 ? damping : `${damping} (least squares)`;
   return alpha > 0 ? `${damping} and rank ${rank}` : `rank ${rank}`;
 }
 
@@ -113,15 +113,15 @@ function runFigures(run) {
     }),
     bars({
       title: "Time by phase", x: { label: "seconds" }, items: phases.map(([name, value]) => ({ name, value })),
-      note: `${format(seconds.total)} s in all; processes: ${run.processes}, of at most ${format(run.peak_mb)} MiB`,
+      note: `${format(seconds.total)} s in all; processes: ${run.processes}, of at most ${format(run.peak_memory_mb)} MiB`,
     }),
   ];
 }
 
-function choiceTables({ choices, picks, targets }) {
+function choiceTables({ choices, targets }) {
   const row = (choice, i) => [choice.name ?? String(i), describePoint(choice), format(choice.residual_norm, 4), format(choice.dof)];
   return [
-    table(["other rule", "would choose"], picks.map((pick) => [pick.rule, describePoint(pick)])),
+    table(["other rule", "would choose"], Object.entries(choices[0]?.picks ?? {}).map(([rule, point]) => [rule, describePoint(point)])),
     targets > 1 && table([choices.length < targets ? `first ${choices.length} targets` : "target", "choice", "residual norm", "dof"], choices.map(row)),
   ];
 }
@@ -131,7 +131,7 @@ function showRun(run) {
   show(run.title,
     html("p", { class: "answer" }, answer(run)),
     facts(run),
-    run.warnings.map((text) => html("p", { class: "warning" }, text)),
+    run.warnings.map(({ text }) => html("p", { class: "warning" }, text)),
     solution.control,
     figureGrid(solution.figures, choiceFigures(run), spectrumFigures(run.spectrum), runFigures(run)),
     choiceTables(run),

@@ -130,7 +130,7 @@ static PetscErrorCode add_paths(const run *r, int64_t count, const int64_t *feat
   }
 
   json_t *places = json_array(), *series = json_array();
-  for (int64_t p = 0; p < length; p++) json_array_append_new(places, page_point(points[p]));
+  for (int64_t p = 0; p < length; p++) json_array_append_new(places, json_point(points[p]));
   for (int64_t i = 0; i < count; i++)
     json_array_append_new(series, json_pack("{so so}", "name",
                                             page_text(run_column_name(r, features[i]), LONGEST_NAME), "y",

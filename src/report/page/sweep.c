@@ -55,7 +55,7 @@ static int64_t position(const axis *a, double value)
 static json_t *sweep_at(const tikho_result *result, int64_t count, const int64_t *shown)
 {
   json_t *points = json_array(), *columns = json_object();
-  for (int64_t i = 0; i < count; i++) json_array_append_new(points, page_point(result->points[shown[i]]));
+  for (int64_t i = 0; i < count; i++) json_array_append_new(points, json_point(result->points[shown[i]]));
   for (int c = 0; c < result->column_count; c++) {
     json_t *values = json_array();
     for (int64_t i = 0; i < count; i++)

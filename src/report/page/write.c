@@ -22,12 +22,6 @@ json_t *page_numbers(int64_t count, const double *values, int64_t stride)
   return list;
 }
 
-json_t *page_point(tikho_point point)
-{
-  return json_pack("{so sI sI}", "alpha", json_finite(point.alpha), "rank", (json_int_t)point.rank, "steps",
-                   (json_int_t)point.steps);
-}
-
 /* No string may close the script, or open a comment in it. */
 static int write_in_script(const char *text, size_t size, void *file)
 {

@@ -10,4 +10,3 @@ PetscErrorCode page_write(const char *path, const char *function, const json_t *
 /* Cut off after `longest` bytes. */
 json_t *page_text(const char *text, int longest);
 json_t *page_numbers(int64_t count, const double *values, int64_t stride);
-json_t *page_point(tikho_point point);
