@@ -48,22 +48,16 @@ static void remove_files(const char *directory, const char *prefix)
   closedir(listing);
 }
 
-static bool lists(const json_t *manifest, const char *name)
+static file_set listed_files(const folder *f, const json_t *manifest)
 {
   const json_t *files = json_object_get(manifest, "files");
+  file_set listed = 0;
   for (size_t i = 0; i < json_array_size(files); i++) {
     const char *file = json_string_value(json_array_get(files, i));
-    if (file && !strcmp(file, name)) return true;
+    for (int k = 0; file && f->kind->files[k]; k++)
+      if (!strcmp(file, f->kind->files[k])) listed |= 1U << k;
   }
-  return false;
-}
-
-/* Drops the names of a table's columns, which can take much memory. */
-static PetscErrorCode read_listing(const char *directory, const char *name, json_t **out)
-{
-  TRY(manifest_read(directory, name, out));
-  json_object_del(*out, "table");
-  return OK;
+  return listed;
 }
 
 static PetscErrorCode move(file_path from, file_path to)
@@ -72,23 +66,32 @@ static PetscErrorCode move(file_path from, file_path to)
 }
 
 /* Moves complete results up from the staging directory. It may be cut short anywhere, and repeated. */
-static PetscErrorCode publish(const folder *f)
+static PetscErrorCode publish(const folder *f, file_set obsolete)
 {
-  const char *manifest = f->kind->manifest;
-  json_auto_t *fresh = NULL, *replaced = NULL;
-  TRY(read_listing(f->staging, manifest, &fresh));
+  const char *manifest = f->kind->manifest, *name;
   if (exists(f->path, manifest)) TRY(move(path_join(f->path, manifest), path_join(f->staging, REPLACED)));
-  if (exists(f->staging, REPLACED)) TRY(manifest_read(f->staging, REPLACED, &replaced));
-  if (replaced) sync_directory(f->path);
-  for (const char *const *name = f->kind->files; *name; name++) {
-    if (exists(f->staging, *name)) TRY(move(path_join(f->staging, *name), path_join(f->path, *name)));
-    if (lists(replaced, *name) && !lists(fresh, *name)) unlink(path_join(f->path, *name).text);
+  if (exists(f->staging, REPLACED)) sync_directory(f->path);
+  for (int k = 0; (name = f->kind->files[k]); k++) {
+    if (exists(f->staging, name)) TRY(move(path_join(f->staging, name), path_join(f->path, name)));
+    if (obsolete & 1U << k) unlink(path_join(f->path, name).text);
   }
   if (f->kind->checkpoint) remove_files(f->path, f->kind->checkpoint);
   sync_directory(f->path);
   TRY(move(path_join(f->staging, manifest), path_join(f->path, manifest)));
   sync_directory(f->path);
   return OK;
+}
+
+/* Completes the renames of a job that died during them. */
+static PetscErrorCode recover(const folder *f)
+{
+  json_auto_t *fresh = NULL, *replaced = NULL;
+  TRY(manifest_read(f->staging, f->kind->manifest, &fresh));
+  if (exists(f->path, f->kind->manifest))
+    TRY(manifest_read(f->path, f->kind->manifest, &replaced));
+  else if (exists(f->staging, REPLACED))
+    TRY(manifest_read(f->staging, REPLACED, &replaced));
+  return publish(f, listed_files(f, replaced) & ~listed_files(f, fresh));
 }
 
 static PetscErrorCode make_fresh(folder *f)
@@ -136,6 +139,17 @@ static PetscErrorCode lock(folder *f)
   return OK;
 }
 
+static PetscErrorCode check_not_in_the_way(const folder *f)
+{
+  for (int k = 0; f->kind->files[k]; k++)
+    if (exists(f->path, f->kind->files[k]) && !(f->earlier_files & 1U << k))
+      return refuse(
+          "%s/%s is in the way, and tikho replaces only what it wrote: move it, or name another folder",
+          f->path, f->kind->files[k]);
+  return OK;
+}
+
+/* The earlier manifest can be large, so it is read only here, before any data are. */
 static PetscErrorCode inspect(folder *f)
 {
   json_auto_t *earlier = NULL;
@@ -145,11 +159,8 @@ static PetscErrorCode inspect(folder *f)
   f->same_request = fingerprint && !strcmp(fingerprint, f->fingerprint);
   const char *inputs = json_string_value(json_object_get(earlier, "inputs"));
   f->earlier_inputs = inputs ? strtoull(inputs, NULL, 16) : 0;
-  for (const char *const *name = f->kind->files; *name; name++)
-    if (exists(f->path, *name) && !lists(earlier, *name))
-      return refuse(
-          "%s/%s is in the way, and tikho replaces only what it wrote: move it, or name another folder",
-          f->path, *name);
+  f->earlier_files = listed_files(f, earlier);
+  TRY(check_not_in_the_way(f));
   if (!f->kind->checkpoint) return OK;
   snprintf(f->checkpoint, sizeof f->checkpoint, "%s/%s", f->path, f->kind->checkpoint);
   f->interrupted = exists(f->path, f->kind->checkpoint);
@@ -160,7 +171,7 @@ static PetscErrorCode claim(folder *f, const char *path)
 {
   TRY(path ? make_with_parents(f, path) : make_fresh(f));
   TRY(lock(f));
-  if (exists(f->staging, f->kind->manifest)) TRY(publish(f));
+  if (exists(f->staging, f->kind->manifest)) TRY(recover(f));
   remove_files(f->staging, "");
   return inspect(f);
 }
@@ -206,11 +217,9 @@ static PetscErrorCode commit(folder *f, json_t *contents)
   json_dumpf(manifest, file, JSON_INDENT(2));
   fputc('\n', file);
   TRY(close_written(file, draft.text));
-  json_object_clear(manifest);
-  json_object_clear(contents);
-  TRY(inspect(f)); /* the user may have added files while we worked */
+  TRY(check_not_in_the_way(f)); /* the user may have added files while we worked */
   TRY(move(draft, path_join(f->staging, f->kind->manifest)));
-  return publish(f);
+  return publish(f, f->earlier_files & ~listed_files(f, manifest));
 }
 
 PetscErrorCode folder_commit(folder *f, json_t *contents)

@@ -13,6 +13,8 @@ typedef struct {
   const char *checkpoint;   /* a file that finishing makes obsolete, or NULL */
 } folder_kind;
 
+typedef uint32_t file_set; /* a bit for each of the files of a kind */
+
 typedef struct {
   MPI_Comm comm;
   const folder_kind *kind;
@@ -20,6 +22,7 @@ typedef struct {
   bool finished, same_request; /* whether there are earlier results, and have our fingerprint */
   bool interrupted;            /* there is a checkpoint */
   uint64_t earlier_inputs;     /* the `inputs` of the earlier results; 0 if they recorded none */
+  file_set earlier_files;      /* that their manifest lists */
 
   char fingerprint[17], staged[PATH_MAX];
   uint64_t inputs; /* a hash of the input files' values, which the owner sets for the manifest; or 0 */
