@@ -1,7 +1,7 @@
 /* A Gaussian blur, cut off at a radius along each axis, of an image with zeros around it. */
 #include "gallery/family.h"
 
-enum { TRUTH, WIDTH, RADIUS, STORAGE };
+enum { WIDTH = 1, RADIUS, STORAGE };
 enum { AUTOMATIC, STORED, FREE_OF_STORAGE };
 #define MOST_STORED 1e8 /* entries, unless the user asks */
 
@@ -44,18 +44,17 @@ static PetscErrorCode prepare(recipe *r)
 
 /* The cells that a cell sees, as offsets from it. */
 typedef struct {
-  int64_t extent[3], low[3], high[3];
+  int64_t low[3], high[3];
 } window;
 
 static window window_of(const recipe *r, int64_t i)
 {
   window w;
   int64_t at[3];
-  image_extent(r, w.extent);
-  image_position(w.extent, i, at);
+  image_position(r->extent, i, at);
   for (int a = 0; a < 3; a++) {
     w.low[a] = -min64(radius(r), at[a]);
-    w.high[a] = min64(radius(r), w.extent[a] - 1 - at[a]);
+    w.high[a] = min64(radius(r), r->extent[a] - 1 - at[a]);
   }
   return w;
 }
@@ -74,7 +73,7 @@ static int64_t sparse_row(const recipe *r, int64_t i, int32_t *columns, double *
   for (int64_t z = w.low[0]; z <= w.high[0]; z++)
     for (int64_t y = w.low[1]; y <= w.high[1]; y++)
       for (int64_t x = w.low[2]; x <= w.high[2]; x++) {
-        columns[count] = (int32_t)(i + (z * w.extent[1] + y) * w.extent[2] + x);
+        columns[count] = (int32_t)(i + (z * r->extent[1] + y) * r->extent[2] + x);
         values[count++] = (r->shape[2] ? taps[z] : 1) * taps[y] * taps[x];
       }
   return count;
@@ -85,22 +84,17 @@ static PetscErrorCode matrix_free(MPI_Comm comm, const recipe *r, matrix **out)
   return separable_create(comm, r->shape, radius(r), r->table + radius(r), out);
 }
 
-static double truth(const recipe *r, int64_t j)
-{
-  return image_value(r, (image_kind)r->value[TRUTH], j);
-}
-
 const family blur_family = {
     .entry = {"blur", "Gaussian blur, 2-D or 3-D (width=2, radius, storage=auto|sparse|free, truth=phantom)"},
     .default_size = "128",
     .max_axes = 3,
-    .parameters = {[TRUTH] = {.key = "truth", .fallback = PHANTOM, .words = IMAGE_TRUTHS},
-                   [WIDTH] = {.key = "width", .fallback = 2, .low = 0.01, .high = 1000},
-                   [RADIUS] = {.key = "radius", .low = 1, .high = 3000, .whole = true},
-                   [STORAGE] = {.key = "storage", .fallback = AUTOMATIC, .words = "auto|sparse|free"}},
+    .parameters =
+        {IMAGE_PARAMETER(PHANTOM), [WIDTH] = {.key = "width", .fallback = 2, .low = 0.01, .high = 1000},
+         [RADIUS] = {.key = "radius", .low = 1, .high = 3000, .whole = true},
+         [STORAGE] = {.key = "storage", .fallback = AUTOMATIC, .words = "auto|sparse|free"}},
     .measure = measure,
     .prepare = prepare,
-    .truth = truth,
+    .truth = image_truth,
     .row_bound = row_bound,
     .sparse_row = sparse_row,
     .matrix_free = matrix_free};

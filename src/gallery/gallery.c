@@ -1,41 +1,71 @@
-#include "gallery/gallery.h"
-
+/* From a family's rows to a distributed problem. */
 #include "gallery/family.h"
-#include "matrix/digest.h"
+#include "matrix/sparse.h"
 #include "parallel/random.h"
 
-static const family *const families[] = {
-    &shaw_family,    &phillips_family,  &baart_family,     &foxgood_family, &gravity_family,
-    &heat_family,    &deriv2_family,    &i_laplace_family, &blur_family,    &tomo_family,
-    &seismic_family, &collinear_family, &spectrum_family,  &random_family};
-
-tikho_entry gallery_entry(int index)
+static PetscErrorCode compute_rows(void *context, int64_t first, int64_t count, double *rows)
 {
-  return index >= 0 && index < LENGTH(families) ? families[index]->entry : (tikho_entry){0};
+  const recipe *r = context;
+  for (int64_t i = first; i < first + count; i++, rows += r->n) {
+    if (r->family->dense_row)
+      r->family->dense_row(r, i, rows);
+    else
+      for (int64_t j = 0; j < r->n; j++) rows[j] = r->family->element(r, i, j);
+  }
+  return OK;
 }
 
-static PetscErrorCode read_request(const gallery_request *request, recipe *r)
+static PetscErrorCode release(void *context)
 {
-  const size_t length = strcspn(request->name, ":");
-  char known[256] = "";
-  for (int i = 0; i < LENGTH(families); i++) {
-    const char *name = families[i]->entry.name;
-    if (strlen(name) == length && !strncmp(name, request->name, length)) {
-      TRY(recipe_parse(families[i], request->name + length, request->size, r));
-      r->stream = random_stream(request->seed, name);
-      if (request->stream && r->storage == TIKHO_DENSE) r->storage = TIKHO_STREAMED;
-      return OK;
-    }
-    TRY(PetscStrlcat(known, i ? ", " : "", sizeof known));
-    TRY(PetscStrlcat(known, name, sizeof known));
+  recipe *r = context;
+  FREE(r->table);
+  return PetscFree(r);
+}
+
+/* A streamed matrix takes over the recipe's table. */
+static PetscErrorCode build_dense(const layout *rows, const recipe *r, matrix **out)
+{
+  if (r->storage == TIKHO_STREAMED) {
+    recipe *kept;
+    NEW(kept, 1);
+    *kept = *r;
+    return matrix_from_source(rows, r->n, (row_source){compute_rows, release, kept}, out);
   }
-  return refuse("there is no problem '%.*s': choose from %s", (int)length, request->name, known);
+  SCRATCH_BLOCK(A, rows, r->n);
+  TRY(compute_rows((void *)r, rows->first, rows->count, A.values));
+  return matrix_from_block(&A, out);
+}
+
+/* Ranges of rows with equal shares of the work, found before any entry is made. */
+static PetscErrorCode balance_rows(const layout *even, const recipe *r, layout **out)
+{
+  SCRATCH(int64_t, offsets, even->count + 1);
+  for (int64_t i = 0; i < even->count; i++)
+    offsets[i + 1] = offsets[i] + r->family->row_bound(r, even->first + i);
+  TRY(layout_balanced(even->comm, even->count, offsets, out));
+  if (!*out) *out = layout_share(even);
+  return OK;
+}
+
+static PetscErrorCode build_sparse(const layout *even, const recipe *r, matrix **out)
+{
+  SCOPED(layout_destroy) layout *rows = NULL;
+  TRY(balance_rows(even, r, &rows));
+  int64_t bound = 0;
+  for (int64_t i = 0; i < rows->count; i++) bound += r->family->row_bound(r, rows->first + i);
+  sparse_rows s;
+  TRY(sparse_rows_create(rows->count, bound, &s));
+  for (int64_t i = 0; i < rows->count; i++) {
+    const int64_t at = s.offsets[i];
+    s.offsets[i + 1] = at + r->family->sparse_row(r, rows->first + i, s.columns + at, s.values + at);
+  }
+  return matrix_from_sparse_rows(rows->comm, &s, NULL, r->n, false, out);
 }
 
 PetscErrorCode gallery_outline(const gallery_request *request, tikho_outline *outline, int64_t shape[3])
 {
   recipe r;
-  TRY(read_request(request, &r));
+  TRY(recipe_read(request, &r));
   outline->m = r.m;
   outline->n = r.n;
   outline->targets = 1;
@@ -45,22 +75,18 @@ PetscErrorCode gallery_outline(const gallery_request *request, tikho_outline *ou
   return OK;
 }
 
-/* The stream stands for the family and the seed. */
-static uint64_t recipe_hash(const recipe *r)
-{
-  uint64_t hash = r->stream + row_digest(0, MAX_PARAMETERS, NULL, r->value);
-  for (int axis = 0; axis < r->axes; axis++) hash = random_bits(hash, r->size[axis]);
-  return hash;
-}
-
 PetscErrorCode gallery_create(MPI_Comm comm, const gallery_request *request, gallery_problem *out)
 {
   recipe r;
   *out = (gallery_problem){0};
-  TRY(read_request(request, &r));
+  TRY(recipe_read(request, &r));
   if (r.family->prepare) TRY(r.family->prepare(&r));
   memcpy(out->shape, r.shape, sizeof r.shape);
-  TRY(recipe_build(comm, &r, &out->A));
+  EVEN_LAYOUT(even, comm, r.m);
+  if (r.storage == TIKHO_MATRIX_FREE)
+    TRY(r.family->matrix_free(comm, &r, &out->A));
+  else
+    TRY((r.storage == TIKHO_SPARSE ? build_sparse : build_dense)(even, &r, &out->A));
 
   SCRATCH_BLOCK(x, out->A->columns, 1);
   SCRATCH_BLOCK(b, out->A->rows, 1);
@@ -69,7 +95,10 @@ PetscErrorCode gallery_create(MPI_Comm comm, const gallery_request *request, gal
   TRY(matrix_multiply(out->A, &x, &b));
   TRY(matrix_from_block(&x, &out->x));
   TRY(matrix_from_block(&b, &out->b));
-  const uint64_t hash = recipe_hash(&r);
+
+  /* The stream stands for the family and the seed. */
+  uint64_t hash = r.stream + row_digest(0, MAX_PARAMETERS, NULL, r.value);
+  for (int axis = 0; axis < r.axes; axis++) hash = random_bits(hash, r.size[axis]);
   out->A->recipe = random_stream(hash, "A");
   out->b->recipe = random_stream(hash, "b");
   out->x->recipe = random_stream(hash, "x");

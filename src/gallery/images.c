@@ -1,20 +1,13 @@
 /* Models on a grid of two or three dimensions. Coordinates run from -1 to 1, with y upwards. */
 #include "gallery/family.h"
-#include "gallery/gallery.h"
 #include "parallel/random.h"
 
 void measure_image(recipe *r)
 {
   memcpy(r->shape, r->size, sizeof r->shape);
   if (r->axes == 1) r->shape[1] = r->size[0];
-  r->n = r->shape[0] * r->shape[1] * max64(1, r->shape[2]);
-}
-
-void image_extent(const recipe *r, int64_t extent[3])
-{
-  const int flat = !r->shape[2];
-  extent[0] = 1;
-  for (int a = flat; a < 3; a++) extent[a] = r->shape[a - flat];
+  for (int a = 0, flat = !r->shape[2]; a < 3; a++) r->extent[a] = a < flat ? 1 : r->shape[a - flat];
+  r->n = r->extent[0] * r->extent[1] * r->extent[2];
 }
 
 void image_position(const int64_t extent[3], int64_t j, int64_t at[3])
@@ -24,7 +17,8 @@ void image_position(const int64_t extent[3], int64_t j, int64_t at[3])
   at[2] = j % extent[2];
 }
 
-/* Shepp and Logan's head, with Toft's higher contrast. Each ellipse is the equator of an ellipsoid. */
+/* Shepp and Logan's head (1974), with Toft's higher contrast (1996). Each ellipse is the equator of an
+ * ellipsoid. */
 static double phantom(double x, double y, double z)
 {
   static const struct {
@@ -58,18 +52,17 @@ static double hills(double x, double y, double z)
   return sum;
 }
 
-double image_value(const recipe *r, image_kind kind, int64_t j)
+double image_truth(const recipe *r, int64_t j)
 {
-  if (kind == SPIKY) { /* one cell in fifty, and the middle one so that no image is empty */
+  if (r->value[0] == SPIKY) { /* one cell in fifty, and the middle one so that no image is empty */
     const double draw = random_uniform(r->stream, j);
     return draw < 0.02 ? 0.5 + 25 * draw : j == r->n / 2;
   }
-  int64_t extent[3], at[3];
+  int64_t at[3];
   double centre[3];
-  image_extent(r, extent);
-  image_position(extent, j, at);
-  for (int a = 0; a < 3; a++) centre[a] = (double)(2 * at[a] + 1) / (double)extent[a] - 1;
-  return (kind == PHANTOM ? phantom : hills)(centre[2], -centre[1], centre[0]);
+  image_position(r->extent, j, at);
+  for (int a = 0; a < 3; a++) centre[a] = (double)(2 * at[a] + 1) / (double)r->extent[a] - 1;
+  return (r->value[0] == PHANTOM ? phantom : hills)(centre[2], -centre[1], centre[0]);
 }
 
 PetscErrorCode gallery_checkerboard(MPI_Comm comm, const int64_t shape[3], matrix **out)

@@ -1,5 +1,5 @@
 /* Integral equations of the first kind in one dimension, g(s) = integral of K(s, t) f(t) dt, discretised as
- * in Hansen's Regularization Tools: by the midpoint rule, or by Galerkin's method with orthonormal box
+ * in Hansen's Regularization Tools (1994): by the midpoint rule, or by Galerkin's method with orthonormal box
  * functions. */
 #include "gallery/family.h"
 
@@ -27,13 +27,6 @@ static double shaw_truth(const recipe *r, int64_t j)
   const double t = M_PI * (midpoint(j, r->n) - 0.5);
   return 2 * exp(-6 * square(t - 0.8)) + exp(-2 * square(t + 0.5));
 }
-
-const family shaw_family = {.entry = {"shaw", "1-D image restoration through a slit; severely ill-posed"},
-                            .default_size = "256",
-                            .max_axes = 2,
-                            .measure = measure_dense,
-                            .truth = shaw_truth,
-                            .element = shaw_element};
 
 /* ---- phillips: K = f(s - t) on [-6, 6], where f(t) = 1 + cos(pi t / 3) for |t| < 3, and 0 beyond ---- */
 
@@ -64,13 +57,6 @@ static double phillips_truth(const recipe *r, int64_t j)
   return (bump_integral(y + h) - bump_integral(y)) / sqrt(h);
 }
 
-const family phillips_family = {.entry = {"phillips", "1-D convolution with a cosine bump; mildly ill-posed"},
-                                .default_size = "256",
-                                .max_axes = 1,
-                                .measure = measure_dense,
-                                .truth = phillips_truth,
-                                .element = phillips_element};
-
 /* ---- baart: K = exp(s cos t) on [0, pi/2] x [0, pi], and f = sin t. Exact in s, Simpson's rule in t ---- */
 
 static double baart_element(const recipe *r, int64_t i, int64_t j)
@@ -90,13 +76,6 @@ static double baart_truth(const recipe *r, int64_t j)
   return 2 * sin(M_PI * midpoint(j, r->n)) * sin(h / 2) / sqrt(h);
 }
 
-const family baart_family = {.entry = {"baart", "1-D, kernel exp(s cos t); severely ill-posed"},
-                             .default_size = "256",
-                             .max_axes = 2,
-                             .measure = measure_dense,
-                             .truth = baart_truth,
-                             .element = baart_element};
-
 /* ---- foxgood: K = sqrt(s^2 + t^2) on [0, 1], and f = t ---- */
 
 static double foxgood_element(const recipe *r, int64_t i, int64_t j)
@@ -108,13 +87,6 @@ static double foxgood_truth(const recipe *r, int64_t j)
 {
   return midpoint(j, r->n);
 }
-
-const family foxgood_family = {.entry = {"foxgood", "1-D, kernel sqrt(s^2 + t^2); severely ill-posed"},
-                               .default_size = "256",
-                               .max_axes = 2,
-                               .measure = measure_dense,
-                               .truth = foxgood_truth,
-                               .element = foxgood_element};
 
 /* ---- gravity: K = d (d^2 + (s - t)^2)^(-3/2) on [0, 1], for a mass at depth d ---- */
 
@@ -130,16 +102,7 @@ static double gravity_truth(const recipe *r, int64_t j)
   return sin(t) + 0.5 * sin(2 * t);
 }
 
-const family gravity_family = {.entry = {"gravity", "1-D gravity survey (depth=0.25)"},
-                               .default_size = "256",
-                               .max_axes = 2,
-                               .parameters = {{.key = "depth", .fallback = 0.25, .low = 1e-6, .high = 1e6}},
-                               .measure = measure_dense,
-                               .truth = gravity_truth,
-                               .element = gravity_element};
-
-/* ---- heat: K = k(s - t) for t < s on [0, 1], k(t) = t^(-3/2) exp(-1 / (4 kappa^2 t)) / (2 kappa sqrt pi)
- * ---- */
+/* ---- heat: K = k(s - t) for 0 < t < s < 1, k(t) = exp(-1 / (4 kappa^2 t)) / (2 kappa sqrt(pi t^3)) ---- */
 
 static double heat_element(const recipe *r, int64_t i, int64_t j)
 {
@@ -156,14 +119,6 @@ static double heat_truth(const recipe *r, int64_t j)
   return t < 3 ? 0.75 + (t - 2) * (3 - t) : 0.75 * exp(-2 * (t - 3));
 }
 
-const family heat_family = {.entry = {"heat", "1-D inverse heat conduction (kappa=1)"},
-                            .default_size = "256",
-                            .max_axes = 1,
-                            .parameters = {{.key = "kappa", .fallback = 1, .low = 0.1, .high = 1e3}},
-                            .measure = measure_dense,
-                            .truth = heat_truth,
-                            .element = heat_element};
-
 /* deriv2: K = min(s, t) (max(s, t) - 1) on [0, 1], Green's function of the second derivative; f = t */
 
 static double deriv2_element(const recipe *r, int64_t i, int64_t j)
@@ -177,13 +132,6 @@ static double deriv2_truth(const recipe *r, int64_t j)
   return midpoint(j, r->n) / sqrt((double)r->n);
 }
 
-const family deriv2_family = {.entry = {"deriv2", "1-D second derivative; mildly ill-posed"},
-                              .default_size = "256",
-                              .max_axes = 1,
-                              .measure = measure_dense,
-                              .truth = deriv2_truth,
-                              .element = deriv2_element};
-
 /* ---- i_laplace: K = exp(-s t) for s in (0, 10], by Gauss-Laguerre quadrature in t; f = exp(-t / 2) ---- */
 
 /* Newton's step towards a root of the Laguerre polynomial L_n, and log |L_n'(t)|, which may pass any
@@ -195,7 +143,10 @@ static double laguerre_step(int64_t n, double t, double *log_slope)
   for (int64_t k = 0; k < n; k++) {
     difference = ((double)k * difference - t * value) * (1 / (double)(k + 1));
     value += difference;
-    if (fabs(value) > 0x1p256) value *= 0x1p-256, difference *= 0x1p-256, exponent += 256;
+    if (!(fabs(value) > 0x1p256)) continue;
+    value *= 0x1p-256;
+    difference *= 0x1p-256;
+    exponent += 256;
   }
   const double slope = (double)n * difference / t;
   *log_slope = log(fabs(slope)) + (double)exponent * M_LN2;
@@ -235,10 +186,34 @@ static double i_laplace_truth(const recipe *r, int64_t j)
   return exp(-r->table[2 * j] / 2);
 }
 
-const family i_laplace_family = {.entry = {"i_laplace", "1-D inverse Laplace transform; severely ill-posed"},
-                                 .default_size = "256",
-                                 .max_axes = 2,
-                                 .measure = measure_dense,
-                                 .prepare = laguerre_rule,
-                                 .truth = i_laplace_truth,
-                                 .element = i_laplace_element};
+const family integral_families[INTEGRAL_FAMILIES] = {
+    {{"shaw", "1-D image restoration through a slit; severely ill-posed"},
+     2,
+     shaw_truth,
+     .element = shaw_element},
+    {{"phillips", "1-D convolution with a cosine bump; mildly ill-posed"},
+     1,
+     phillips_truth,
+     .element = phillips_element},
+    {{"baart", "1-D, kernel exp(s cos t); severely ill-posed"}, 2, baart_truth, .element = baart_element},
+    {{"foxgood", "1-D, kernel sqrt(s^2 + t^2); severely ill-posed"},
+     2,
+     foxgood_truth,
+     .element = foxgood_element},
+    {{"gravity", "1-D gravity survey (depth=0.25)"},
+     2,
+     gravity_truth,
+     .element = gravity_element,
+     .parameters = {{.key = "depth", .fallback = 0.25, .low = 1e-6, .high = 1e6}}},
+    {{"heat", "1-D inverse heat conduction (kappa=1)"},
+     1,
+     heat_truth,
+     .element = heat_element,
+     .parameters = {{.key = "kappa", .fallback = 1, .low = 0.1, .high = 1e3}}},
+    {{"deriv2", "1-D second derivative; mildly ill-posed"}, 1, deriv2_truth, .element = deriv2_element},
+    {{"i_laplace", "1-D inverse Laplace transform; severely ill-posed"},
+     2,
+     i_laplace_truth,
+     .element = i_laplace_element,
+     .prepare = laguerre_rule},
+};

@@ -1,5 +1,4 @@
 #include "gallery/gallery.h"
-#include "matrix/digest.h"
 #include "parallel/random.h"
 
 #include <float.h>

@@ -2,10 +2,6 @@
  * points are (depth, row, column) from a corner of the image. */
 #include "gallery/family.h"
 
-typedef struct {
-  double from[3], to[3];
-} ray;
-
 /* Cuts the ray down to its part inside the image. False if it has none. */
 static bool clip(const int64_t extent[3], ray *path)
 {
@@ -30,13 +26,13 @@ static int64_t cell_at(double coordinate, int64_t extent)
   return min64(max64((int64_t)coordinate, 0), extent - 1);
 }
 
-static int64_t cells_crossed(const recipe *r, ray path)
+static int64_t cells_crossed(const recipe *r, int64_t i)
 {
-  int64_t extent[3], count = 1;
-  image_extent(r, extent);
-  if (!clip(extent, &path)) return 0;
+  ray path = r->family->ray(r, i);
+  int64_t count = 1;
+  if (!clip(r->extent, &path)) return 0;
   for (int a = 0; a < 3; a++)
-    count += llabs(cell_at(path.to[a], extent[a]) - cell_at(path.from[a], extent[a]));
+    count += llabs(cell_at(path.to[a], r->extent[a]) - cell_at(path.from[a], r->extent[a]));
   return count;
 }
 
@@ -48,18 +44,21 @@ static void sort_runs(int64_t count, int32_t *columns, double *values)
     for (int64_t i = first, j = end - 1; i < j; i++, j--) {
       const int32_t column = columns[i];
       const double value = values[i];
-      columns[i] = columns[j], values[i] = values[j];
-      columns[j] = column, values[j] = value;
+      columns[i] = columns[j];
+      values[i] = values[j];
+      columns[j] = column;
+      values[j] = value;
     }
   }
 }
 
-/* Amanatides and Woo's walk: always across the wall that the ray meets next. */
-static int64_t trace(const recipe *r, ray path, int32_t *columns, double *values)
+/* Amanatides and Woo's traversal (1987): always across the wall that the ray meets next. */
+static int64_t trace(const recipe *r, int64_t i, int32_t *columns, double *values)
 {
-  int64_t extent[3], walls[3], stride[3], cell = 0, count = 0;
+  const int64_t *extent = r->extent;
+  ray path = r->family->ray(r, i);
+  int64_t walls[3], stride[3], cell = 0, count = 0;
   double next[3], pace[3], length = 0; /* next and pace are fractions of the ray */
-  image_extent(r, extent);
   if (!clip(extent, &path)) return 0;
   for (int64_t a = 2, size = 1; a >= 0; size *= extent[a--]) {
     const int64_t start = cell_at(path.from[a], extent[a]);
@@ -74,7 +73,10 @@ static int64_t trace(const recipe *r, ray path, int32_t *columns, double *values
   for (double done = 0; done < 1;) {
     const int nearer = next[2] < next[1] ? 2 : 1, a = next[0] < next[nearer] ? 0 : nearer;
     const double reached = next[a] < 1 ? next[a] : 1, piece = (reached - done) * length;
-    if (piece > 1e-9) columns[count] = (int32_t)cell, values[count++] = piece; /* not a grazed corner */
+    if (piece > 1e-9) { /* not a grazed corner */
+      columns[count] = (int32_t)cell;
+      values[count++] = piece;
+    }
     done = reached;
     cell += stride[a];
     next[a] = --walls[a] > 0 ? next[a] + pace[a] : INFINITY;
@@ -93,7 +95,7 @@ static PetscErrorCode measure_rays(recipe *r, double rays)
   double sum = 0;
   for (int64_t s = 0; s < samples; s++) {
     const int64_t i = samples == r->m ? s : (int64_t)(fmod((double)s * 0.6180339887498949, 1) * rays);
-    sum += (double)r->family->row_bound(r, i);
+    sum += (double)cells_crossed(r, i);
   }
   r->nonzeros = (int64_t)(sum / (double)samples * rays);
   return OK;
@@ -101,7 +103,7 @@ static PetscErrorCode measure_rays(recipe *r, double rays)
 
 /* ---- tomo: rows by slice, then angle, then detector. Detectors span the diagonal of a slice ---- */
 
-enum { TOMO_TRUTH, ANGLES, DETECTORS, SPAN };
+enum { ANGLES = 1, DETECTORS, SPAN };
 
 static double diagonal(const int64_t extent[3])
 {
@@ -117,9 +119,8 @@ static double default_detectors(const int64_t extent[3])
 
 static ray tomo_ray(const recipe *r, int64_t i)
 {
-  const int64_t rays[3] = {0, (int64_t)r->value[ANGLES], (int64_t)r->value[DETECTORS]};
-  int64_t extent[3], at[3];
-  image_extent(r, extent);
+  const int64_t *extent = r->extent, rays[3] = {0, (int64_t)r->value[ANGLES], (int64_t)r->value[DETECTORS]};
+  int64_t at[3];
   image_position(rays, i, at);
   const double angle = r->value[SPAN] * M_PI / 180 * (double)at[1] / r->value[ANGLES];
   const double offset =
@@ -132,48 +133,32 @@ static ray tomo_ray(const recipe *r, int64_t i)
 
 static PetscErrorCode tomo_measure(recipe *r)
 {
-  int64_t extent[3];
+  const int64_t *extent = r->extent;
   measure_image(r);
-  image_extent(r, extent);
   if (!r->value[ANGLES])
     r->value[ANGLES] = ceil(1.25 * (double)max64(extent[1], extent[2]) * r->value[SPAN] / 180);
   if (!r->value[DETECTORS]) r->value[DETECTORS] = default_detectors(extent);
   return measure_rays(r, (double)extent[0] * r->value[ANGLES] * r->value[DETECTORS]);
 }
 
-static int64_t tomo_bound(const recipe *r, int64_t i)
-{
-  return cells_crossed(r, tomo_ray(r, i));
-}
-
-static int64_t tomo_row(const recipe *r, int64_t i, int32_t *columns, double *values)
-{
-  return trace(r, tomo_ray(r, i), columns, values);
-}
-
-/* For both families, whose first parameter it is. */
-static double chosen_truth(const recipe *r, int64_t j)
-{
-  return image_value(r, (image_kind)r->value[0], j);
-}
-
 const family tomo_family = {
     .entry = {"tomo", "parallel-beam tomography, 2-D or 3-D (angles, detectors, span=180, truth=phantom)"},
     .default_size = "128",
     .max_axes = 3,
-    .parameters = {[TOMO_TRUTH] = {.key = "truth", .fallback = PHANTOM, .words = IMAGE_TRUTHS},
-                   [ANGLES] = {.key = "angles", .low = 1, .high = 1e7, .whole = true},
-                   [DETECTORS] = {.key = "detectors", .low = 1, .high = 1e7, .whole = true},
-                   [SPAN] = {.key = "span", .fallback = 180, .low = 1, .high = 180}},
+    .parameters =
+        {IMAGE_PARAMETER(PHANTOM), [ANGLES] = {.key = "angles", .low = 1, .high = 1e7, .whole = true},
+         [DETECTORS] = {.key = "detectors", .low = 1, .high = 1e7, .whole = true},
+         [SPAN] = {.key = "span", .fallback = 180, .low = 1, .high = 180}},
     .measure = tomo_measure,
-    .truth = chosen_truth,
-    .row_bound = tomo_bound,
-    .sparse_row = tomo_row};
+    .truth = image_truth,
+    .row_bound = cells_crossed,
+    .sparse_row = trace,
+    .ray = tomo_ray};
 
 /* ---- seismic: rows by source, then receiver. Sources line the right side; receivers alternate between the
  * surface and the left side. In 3-D both scatter through the depth of the image ---- */
 
-enum { SEISMIC_TRUTH, SOURCES, RECEIVERS };
+enum { SOURCES = 1, RECEIVERS };
 
 static double scattered(int64_t index, double increment)
 {
@@ -182,12 +167,10 @@ static double scattered(int64_t index, double increment)
 
 static ray seismic_ray(const recipe *r, int64_t i)
 {
-  int64_t extent[3];
-  image_extent(r, extent);
   const int64_t source = i / (int64_t)r->value[RECEIVERS], receiver = i % (int64_t)r->value[RECEIVERS];
-  const double depth = (double)extent[0], height = (double)extent[1], width = (double)extent[2];
+  const double depth = (double)r->extent[0], height = (double)r->extent[1], width = (double)r->extent[2];
   const double along = ((double)receiver + 0.5) / r->value[RECEIVERS];
-  const bool flat = extent[0] == 1, surface = receiver % 2 == 0;
+  const bool flat = r->extent[0] == 1, surface = receiver % 2 == 0;
   return (ray){{flat ? 0.5 : depth * scattered(receiver, M_SQRT2), surface ? 0 : height * along,
                 surface ? width * along : 0},
                {flat ? 0.5 : depth * scattered(source, 0.6180339887498949),
@@ -202,24 +185,15 @@ static PetscErrorCode seismic_measure(recipe *r)
   return measure_rays(r, r->value[SOURCES] * r->value[RECEIVERS]);
 }
 
-static int64_t seismic_bound(const recipe *r, int64_t i)
-{
-  return cells_crossed(r, seismic_ray(r, i));
-}
-
-static int64_t seismic_row(const recipe *r, int64_t i, int32_t *columns, double *values)
-{
-  return trace(r, seismic_ray(r, i), columns, values);
-}
-
 const family seismic_family = {
     .entry = {"seismic", "travel times along straight rays, 2-D or 3-D (sources, receivers, truth=smooth)"},
     .default_size = "64",
     .max_axes = 3,
-    .parameters = {[SEISMIC_TRUTH] = {.key = "truth", .fallback = SMOOTH, .words = IMAGE_TRUTHS},
-                   [SOURCES] = {.key = "sources", .low = 1, .high = 1e7, .whole = true},
-                   [RECEIVERS] = {.key = "receivers", .low = 1, .high = 1e7, .whole = true}},
+    .parameters =
+        {IMAGE_PARAMETER(SMOOTH), [SOURCES] = {.key = "sources", .low = 1, .high = 1e7, .whole = true},
+         [RECEIVERS] = {.key = "receivers", .low = 1, .high = 1e7, .whole = true}},
     .measure = seismic_measure,
-    .truth = chosen_truth,
-    .row_bound = seismic_bound,
-    .sparse_row = seismic_row};
+    .truth = image_truth,
+    .row_bound = cells_crossed,
+    .sparse_row = trace,
+    .ray = seismic_ray};

@@ -1,6 +1,7 @@
 /* Reads "tomo:angles=60,span=120" and "256x256". */
 #include "gallery/family.h"
 #include "matrix/sparse.h"
+#include "parallel/random.h"
 
 #include <ctype.h>
 
@@ -67,28 +68,48 @@ static PetscErrorCode parse_setting(const char *text, size_t length, recipe *r)
                 *known ? known : "none");
 }
 
-PetscErrorCode recipe_parse(const family *f, const char *settings, const char *size, recipe *r)
+/* NULL past the last. */
+static const family *family_at(int index)
 {
-  *r = (recipe){.family = f};
+  static const family *const others[] = {&blur_family,      &tomo_family,     &seismic_family,
+                                         &collinear_family, &spectrum_family, &random_family};
+  if (index < 0 || index >= INTEGRAL_FAMILIES + LENGTH(others)) return NULL;
+  return index < INTEGRAL_FAMILIES ? &integral_families[index] : others[index - INTEGRAL_FAMILIES];
+}
+
+tikho_entry gallery_entry(int index)
+{
+  return family_at(index) ? family_at(index)->entry : (tikho_entry){0};
+}
+
+static PetscErrorCode find_family(const char *name, size_t length, const family **f)
+{
+  char known[256] = "";
+  for (int i = 0; (*f = family_at(i)); i++) {
+    if (matches((*f)->entry.name, strlen((*f)->entry.name), name, length)) return OK;
+    TRY(PetscStrlcat(known, i ? ", " : "", sizeof known));
+    TRY(PetscStrlcat(known, (*f)->entry.name, sizeof known));
+  }
+  return refuse("there is no problem '%.*s': choose from %s", (int)length, name, known);
+}
+
+PetscErrorCode recipe_read(const gallery_request *request, recipe *r)
+{
+  const char *settings = request->name + strcspn(request->name, ":");
+  const family *f;
+  TRY(find_family(request->name, (size_t)(settings - request->name), &f));
+  *r = (recipe){.family = f, .stream = random_stream(request->seed, f->entry.name)};
   for (int i = 0; i < MAX_PARAMETERS; i++) r->value[i] = f->parameters[i].fallback;
   while (*settings) {
     const size_t length = strcspn(++settings, ",");
     TRY(parse_setting(settings, length, r));
     settings += length;
   }
-  TRY(parse_size(size ? size : f->default_size, r));
-  TRY(f->measure(r));
+  TRY(parse_size(request->size ? request->size : f->default_size ? f->default_size : "256", r));
+  TRY(f->measure ? f->measure(r) : measure_dense(r));
+  if (request->stream && r->storage == TIKHO_DENSE) r->storage = TIKHO_STREAMED;
   if (r->storage == TIKHO_SPARSE && r->n > SPARSE_MAX_COLUMNS)
     return refuse("%s is too large: a sparse matrix has at most %d columns", f->entry.name,
                   SPARSE_MAX_COLUMNS);
-  return OK;
-}
-
-PetscErrorCode measure_dense(recipe *r)
-{
-  r->m = r->size[0];
-  r->n = r->shape[0] = r->size[r->axes - 1];
-  r->nonzeros = r->m * r->n;
-  r->storage = TIKHO_DENSE;
   return OK;
 }

@@ -1,12 +1,11 @@
 /* A symmetric, separable convolution as a matrix-free operator. Processes own whole planes across the first
  * axis. Each plane of the result is finished along every axis while it is in cache. */
 #include "gallery/family.h"
+#include "parallel/ranges.h"
 
 typedef struct {
-  MPI_Comm comm; /* private, for the halo */
   layout *planes;
   int64_t shape[3], radius;
-  MPI_Request *requests;
   const double **pointers; /* to the 2 radius + 1 arrays that the taps multiply */
   double taps[];           /* from the centre outwards */
 } separable;
@@ -52,27 +51,12 @@ static double *plane_at(const separable *s, const block *X, double *halo, int64_
   return halo + (s->radius + (local < 0 ? local : local - s->planes->count)) * size;
 }
 
-/* Every plane goes to the other processes that own a plane within the radius of it. */
-static PetscErrorCode exchange_halo(const separable *s, const block *X, int64_t size, double *halo)
+static PetscErrorCode fetch_halo(const separable *s, const block *X, int64_t size, double *halo)
 {
-  const layout *l = s->planes;
-  if (!l->count) return OK;
-  ENSURE(size <= INT_MAX, "a plane is too large for one message");
-  const int64_t begin = max64(0, l->first - s->radius), end = min64(l->size, l->first + l->count + s->radius);
-  const int first = layout_owner(l, begin), last = layout_owner(l, end - 1);
-  int pending = 0;
-  for (int p = first; p <= last; p++) {
-    if (p == l->process) continue;
-    for (int64_t i = max64(begin, l->starts[p]); i < min64(end, l->starts[p + 1]); i++)
-      TRY_MPI(MPI_Irecv(plane_at(s, X, halo, size, i), (int)size, MPI_DOUBLE, p, 0, s->comm,
-                        &s->requests[pending++]));
-    for (int64_t i = max64(l->first, l->starts[p] - s->radius);
-         i < min64(l->first + l->count, l->starts[p + 1] + s->radius); i++)
-      TRY_MPI(MPI_Isend(plane_at(s, X, halo, size, i), (int)size, MPI_DOUBLE, p, 0, s->comm,
-                        &s->requests[pending++]));
-  }
-  TRY_MPI(MPI_Waitall(pending, s->requests, MPI_STATUSES_IGNORE));
-  return OK;
+  const int64_t *starts = s->planes->starts;
+  const ranges before = {starts, starts, 1, -s->radius, 0}, after = {starts + 1, starts + 1, 1, 0, s->radius};
+  TRY(fetch_ranges(s->planes, X->values, (size_t)size * sizeof *halo, before, halo));
+  return fetch_ranges(s->planes, X->values, (size_t)size * sizeof *halo, after, halo + s->radius * size);
 }
 
 /* Y = A X; or, with a step, U is updated from each plane of that product, and Y may be NULL. */
@@ -89,7 +73,7 @@ static PetscErrorCode apply(const matrix *A, const block *X, block *Y, const fus
   TRY(PetscArrayzero(halo, padded_size));
   const double **around = s->pointers + radius;
   double *plane = halo + halo_size + radius * line, *row = halo + halo_size + plane_size + radius * width;
-  TRY(exchange_halo(s, X, size, halo));
+  TRY(fetch_halo(s, X, size, halo));
 
   for (int64_t p = 0; p < s->planes->count; p++) {
     double *out = Y ? Y->values + p * size : passing;
@@ -122,30 +106,23 @@ static PetscErrorCode fused(const matrix *A, const fused_step *step, const block
 static PetscErrorCode destroy(void *data)
 {
   separable *s = data;
-  TRY_MPI(MPI_Comm_free(&s->comm));
   layout_destroy(&s->planes);
-  FREE(s->requests);
   FREE(s->pointers);
-  FREE(s);
-  return OK;
+  return PetscFree(s);
 }
 
 PetscErrorCode separable_create(MPI_Comm comm, const int64_t shape[3], int64_t radius, const double *taps,
                                 matrix **out)
 {
-  static const matrix_kind kind = {
-      .multiply = multiply, .multiply_transposed = multiply, .step = fused, .destroy = destroy};
+  static const matrix_kind kind = {multiply, multiply, fused, .destroy = destroy};
   separable *s;
   TRY(PetscCalloc(sizeof *s + (size_t)(radius + 1) * sizeof *taps, &s));
   s->radius = radius;
   memcpy(s->shape, shape, sizeof s->shape);
   memcpy(s->taps, taps, (size_t)(radius + 1) * sizeof *taps);
-  TRY_MPI(MPI_Comm_dup(comm, &s->comm));
   TRY(layout_even(comm, shape[0], &s->planes));
-  NEW(s->requests, 2 * radius * s->planes->processes + 1);
   NEW(s->pointers, 2 * radius + 1);
-  SCOPED(layout_destroy) layout *cells = NULL;
-  TRY(layout_from_count(comm, s->planes->count * shape[1] * max64(1, shape[2]), &cells));
+  COUNTED_LAYOUT(cells, comm, s->planes->count * shape[1] * max64(1, shape[2]));
   const int64_t work = cells->size * (2 * radius + 1) * (shape[2] ? 3 : 2);
   return matrix_create(&kind, TIKHO_MATRIX_FREE, cells, cells, cells->size, work, s, out);
 }

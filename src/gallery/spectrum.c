@@ -31,7 +31,8 @@ static double singular_value(const recipe *r, int64_t index)
 static inline void butterfly(double *a, double *b, double scale)
 {
   const double sum = *a + *b, difference = *a - *b;
-  *a = scale * sum, *b = scale * difference;
+  *a = scale * sum;
+  *b = scale * difference;
 }
 
 /* x <- H diag(signs) x, orthogonal, for a length that is a power of two. */
@@ -129,7 +130,6 @@ const family spectrum_family = {
                    [DECAY] = {.key = "decay", .fallback = GEOMETRIC, .words = "geometric|power|linear"},
                    [RANK] = {.key = "rank", .low = 1, .high = 1e9, .whole = true},
                    [SMOOTHNESS] = {.key = "smoothness", .fallback = 0.5, .low = 0, .high = 10}},
-    .measure = measure_dense,
     .prepare = prepare,
     .truth = truth,
     .dense_row = dense_row};

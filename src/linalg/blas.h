@@ -3,9 +3,8 @@
 
 #include "parallel/status.h"
 
-enum {
-  GEMM_TALLEST = 1 << 12
-}; /* rows worth giving to one product: BLAS touches a buffer of 3 kB for each */
+/* The most rows worth giving to one product: BLAS touches a buffer of 3 kB for each. */
+enum { GEMM_TALLEST = 1 << 12 };
 
 typedef enum { PLAIN, TRANSPOSED } orientation;
 

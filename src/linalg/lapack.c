@@ -1,6 +1,7 @@
 /* LAPACK reads a row-major array as its transpose, so upper and lower, and left and right, change places. */
 #include "linalg/lapack.h"
 
+#include "linalg/blas.h"
 #include "linalg/fortran.h"
 
 static const int one = 1, none = 0;
@@ -74,10 +75,8 @@ PetscErrorCode gram_divide(int64_t rows, int n, double *G, double *A)
   int info;
   dpotrf_("L", &n, G, &n, &info, 1);
   ENSURE(info == 0, "dpotrf gave INFO = %d", info);
-  for (int64_t first = 0; first < rows; first += MOST_ROWS) {
-    const int count = (int)min64(MOST_ROWS, rows - first);
-    dtrsm_("L", "L", "N", "N", &n, &count, &unit, G, &n, A + first * n, &n, 1, 1, 1, 1);
-  }
+  for (int64_t first = 0; first < rows; first += MOST_ROWS)
+    divide_by_triangle((int)min64(MOST_ROWS, rows - first), n, G, n, A + first * n);
   return OK;
 }
 

@@ -1,7 +1,5 @@
 /* Dense rows: stored, borrowed, or fetched from a source on every pass. Products go a panel at a time. */
-#include "linalg/blas.h"
-#include "matrix/digest.h"
-#include "parallel/communicator.h"
+#include "matrix/matrix.h"
 
 enum { REPLICATED = 1 << 21 }; /* doubles of X that a process holds at once, where it can choose */
 enum { STREAMED_ROWS, PRODUCTS, WHOLE_X, WHOLE_Z }; /* workspaces */
@@ -10,29 +8,20 @@ typedef struct {
   block owned;
   const double *values;
   row_source source;
-  int64_t hashed;  /* the leading local rows that have come from the source, and */
-  uint64_t digest; /* the sum of their digests as they first came */
 } dense;
 
 static PetscErrorCode get_rows(const matrix *A, int64_t first, int64_t count, double *buffer,
                                const double **rows)
 {
-  dense *d = A->data;
+  const dense *d = A->data;
   const int64_t n = A->columns->size;
   *rows = d->source.read ? buffer : d->values + first * n;
   if (!d->source.read || !count) return OK;
   TRY(d->source.read(d->source.context, A->rows->first + first, count, buffer));
-  for (; first <= d->hashed && d->hashed < first + count; d->hashed++)
-    d->digest += row_digest(A->rows->first + d->hashed, n, NULL, buffer + (d->hashed - first) * n);
+  for (matrix *M = (matrix *)A; first <= M->hashed_rows && M->hashed_rows < first + count; M->hashed_rows++)
+    M->row_digests +=
+        row_digest(A->rows->first + M->hashed_rows, n, NULL, buffer + (M->hashed_rows - first) * n);
   return OK;
-}
-
-bool streamed_digest(const matrix *A, uint64_t *sum)
-{
-  const dense *d = A->data;
-  if (A->kind->get_rows != get_rows || d->hashed < A->rows->count) return false;
-  *sum = d->digest;
-  return true;
 }
 
 /* One pass over the local rows, for `width` columns of Y from `column`. X and Z are whole, n x width:
@@ -60,55 +49,35 @@ static PetscErrorCode pass(const matrix *A, const fused_step *step, int64_t colu
   return OK;
 }
 
-static PetscErrorCode zeroed_whole(const matrix *A, int index, int64_t width, double **out)
-{
-  TRY(matrix_workspace(A, index, A->columns->size * width, out));
-  return PetscArrayzero(*out, A->columns->size * width);
-}
-
 /* Replicates some columns of X, makes the pass, and sums the same columns of Z. Either may be NULL. */
-static PetscErrorCode apply(const matrix *A, const fused_step *step, int64_t column, int64_t width,
-                            const block *X, block *Y, block *Z)
+static PetscErrorCode apply_batch(const matrix *A, const fused_step *step, int64_t column, int64_t width,
+                                  const block *X, block *Y, block *Z)
 {
-  const layout *l = A->columns;
+  layout *l = A->columns;
+  const int64_t size = l->size * width;
   double *whole_x = NULL, *whole_z = NULL;
-  if (Z) TRY(zeroed_whole(A, WHOLE_Z, width, &whole_z));
   if (X) {
-    TRY(zeroed_whole(A, WHOLE_X, width, &whole_x));
-    block own = {(layout *)l, width, whole_x + l->first * width};
-    block_copy_columns(X, column, width, &own, 0);
-    TRY(sum_all(l->comm, l->size * width, whole_x));
+    TRY(matrix_workspace(A, WHOLE_X, size, &whole_x));
+    TRY(PetscArrayzero(whole_x, size));
+    block_copy_columns(X, column, width, &(block){l, width, whole_x + l->first * width}, 0);
+    TRY(sum_all(l->comm, size, whole_x));
   }
+  if (Z) TRY(matrix_workspace(A, WHOLE_Z, size, &whole_z));
+  if (Z) TRY(PetscArrayzero(whole_z, size));
   const PetscErrorCode outcome = pass(A, step, column, width, whole_x, Y, whole_z);
   TRY(A->storage == TIKHO_STREAMED ? agree(l->comm, outcome) : outcome);
-  if (Z) {
-    TRY(sum_all(l->comm, l->size * width, whole_z));
-    block_copy_columns(&(block){(layout *)l, width, whole_z + l->first * width}, 0, width, Z, column);
-  }
+  if (!Z) return OK;
+  TRY(sum_all(l->comm, size, whole_z));
+  block_copy_columns(&(block){l, width, whole_z + l->first * width}, 0, width, Z, column);
   return OK;
 }
 
-static PetscErrorCode apply_in_batches(const matrix *A, const block *X, block *Y, block *Z)
+static PetscErrorCode apply(const matrix *A, const fused_step *step, const block *X, block *Y, block *Z)
 {
-  const int64_t batch = max64(32, REPLICATED / max64(1, A->columns->size));
+  const int64_t batch = step ? Y->width : max64(32, REPLICATED / max64(1, A->columns->size));
   for (int64_t column = 0; column < Y->width; column += batch)
-    TRY(apply(A, NULL, column, min64(batch, Y->width - column), X, Y, Z));
+    TRY(apply_batch(A, step, column, min64(batch, Y->width - column), X, Y, Z));
   return OK;
-}
-
-static PetscErrorCode multiply(const matrix *A, const block *X, block *Y)
-{
-  return apply_in_batches(A, X, Y, NULL);
-}
-
-static PetscErrorCode multiply_transposed(const matrix *A, const block *Y, block *X)
-{
-  return apply_in_batches(A, NULL, (block *)Y, X);
-}
-
-static PetscErrorCode fused(const matrix *A, const fused_step *step, const block *V, block *U, block *Z)
-{
-  return apply(A, step, 0, U->width, V, U, Z);
 }
 
 static PetscErrorCode destroy(void *data)
@@ -116,17 +85,12 @@ static PetscErrorCode destroy(void *data)
   dense *d = data;
   if (d->source.destroy) TRY(d->source.destroy(d->source.context));
   block_destroy(&d->owned);
-  FREE(d);
-  return OK;
+  return PetscFree(d);
 }
 
 static PetscErrorCode create(const layout *rows, int64_t n, dense contents, matrix **out)
 {
-  static const matrix_kind kind = {.multiply = multiply,
-                                   .multiply_transposed = multiply_transposed,
-                                   .step = fused,
-                                   .get_rows = get_rows,
-                                   .destroy = destroy};
+  static const matrix_kind kind = {.step = apply, .get_rows = get_rows, .destroy = destroy};
   dense *d;
   NEW(d, 1);
   *d = contents;
@@ -154,8 +118,7 @@ PetscErrorCode matrix_borrow_rows(MPI_Comm comm, int64_t local_rows, int64_t col
   if (widths[0] != -widths[1]) return refuse("the processes disagree on the number of columns");
   const bool valid = local_rows >= 0 && columns >= 0 && (values || !local_rows || !columns);
   TRY(agree(comm, valid ? OK : refuse("a matrix needs sizes that are not negative, and values")));
-  SCOPED(layout_destroy) layout *rows = NULL;
-  TRY(layout_from_count(comm, local_rows, &rows));
+  COUNTED_LAYOUT(rows, comm, local_rows);
   TRY(create(rows, columns, (dense){.values = values}, out));
   (*out)->borrowed = true;
   return OK;
@@ -164,20 +127,17 @@ PetscErrorCode matrix_borrow_rows(MPI_Comm comm, int64_t local_rows, int64_t col
 PetscErrorCode tikho_matrix_from_rows(MPI_Comm callers, int64_t local_rows, int64_t columns,
                                       const double *values, matrix **out)
 {
-  MPI_Comm comm;
-  PetscContainer comm_holder;
-  TRY(communicator_duplicate(callers, &comm, &comm_holder));
-  return matrix_keep_communicator(matrix_borrow_rows(comm, local_rows, columns, values, out), comm_holder,
-                                  out);
+  communicator own;
+  TRY(communicator_duplicate(callers, &own));
+  return matrix_keep_communicator(matrix_borrow_rows(own.comm, local_rows, columns, values, out), own, out);
 }
 
 PetscErrorCode tikho_matrix_from_constant(MPI_Comm callers, double value, matrix **out)
 {
-  MPI_Comm comm;
-  PetscContainer comm_holder;
-  TRY(communicator_duplicate(callers, &comm, &comm_holder));
-  EVEN_LAYOUT(rows, comm, 1);
+  communicator own;
+  TRY(communicator_duplicate(callers, &own));
+  EVEN_LAYOUT(rows, own.comm, 1);
   SCRATCH_BLOCK(constant, rows, 1);
   constant.values[0] = value;
-  return matrix_keep_communicator(matrix_from_block(&constant, out), comm_holder, out);
+  return matrix_keep_communicator(matrix_from_block(&constant, out), own, out);
 }

@@ -1,5 +1,5 @@
-#include "matrix/digest.h"
-
+/* Hashes of matrices. Runs and checkpoints store them, so their values must stay as they are. */
+#include "matrix/matrix.h"
 #include "parallel/random.h"
 
 /* Multilinear hashing: the value, with its high half folded onto its low half, times an odd key for its
@@ -7,24 +7,18 @@
 static inline uint64_t entry_digest(int64_t column, double value)
 {
   const uint64_t key = ((uint64_t)column + 1) * 0x9e3779b97f4a7c15U;
-  uint64_t bits;
-  memcpy(&bits, &value, sizeof bits);
+  const uint64_t bits = bits_of(value);
   return (bits << 1 ? bits ^ (bits >> 32) : 0) * ((key ^ (key >> 29)) | 1);
 }
 
-VECTORISED static uint64_t sum_entries(int64_t count, const int64_t *columns, const double *values)
+VECTORISED uint64_t row_digest(int64_t row, int64_t count, const int64_t *columns, const double *values)
 {
   uint64_t sum = 0;
   if (columns)
     for (int64_t k = 0; k < count; k++) sum += entry_digest(columns[k], values[k]);
   else
     for (int64_t k = 0; k < count; k++) sum += entry_digest(k, values[k]);
-  return sum;
-}
-
-uint64_t row_digest(int64_t row, int64_t count, const int64_t *columns, const double *values)
-{
-  return random_bits(sum_entries(count, columns, values), row);
+  return random_bits(sum, row);
 }
 
 typedef struct {
@@ -40,8 +34,8 @@ static void add_row(void *context, int64_t row, int64_t count, const int64_t *co
 
 static PetscErrorCode digest_entries(const matrix *A, uint64_t *digest)
 {
-  row_sum own = {.first_row = A->rows->first};
-  const bool known = streamed_digest(A, &own.sum);
+  const bool known = A->hashed_rows == A->rows->count;
+  row_sum own = {A->rows->first, known ? A->row_digests : 0};
   TRY(agree(matrix_comm(A), known ? OK : matrix_visit_rows(A, add_row, &own)));
   TRY_MPI(MPI_Allreduce(&own.sum, digest, 1, MPI_UINT64_T, MPI_SUM, matrix_comm(A)));
   return OK;
@@ -62,8 +56,7 @@ static PetscErrorCode digest_product(const matrix *A, uint64_t *digest)
   TRY(block_dots(&image, &y, &along));
   const double digits[] = {round(1e7 * log(square)), round(1e7 * along / sqrt(square))};
   *digest = square > 0 ? row_digest(0, LENGTH(digits), NULL, digits) : 0;
-  TRY_MPI(MPI_Bcast(digest, 1, MPI_UINT64_T, 0, matrix_comm(A)));
-  return OK;
+  return broadcast_bytes(matrix_comm(A), digest, sizeof *digest);
 }
 
 PetscErrorCode matrix_digest(const matrix *A, uint64_t *digest)

@@ -10,7 +10,7 @@ typedef struct {
 
 static bool is_ghost(const ghosts *g, int32_t column)
 {
-  return column < g->first || column >= g->first + g->owned;
+  return column < g->columns->first || column >= g->columns->first + g->columns->count;
 }
 
 VECTORISED static PetscErrorCode renumber(sparse_rows *rows, ghosts *g)
@@ -31,14 +31,14 @@ VECTORISED static PetscErrorCode renumber(sparse_rows *rows, ghosts *g)
   NEW(g->global, g->count + 1);
   for (int64_t k = 0; k < entries; k++) {
     if (!is_ghost(g, columns[k])) {
-      columns[k] -= (int32_t)g->first;
+      columns[k] -= (int32_t)g->columns->first;
       continue;
     }
     const marks word = map[(columns[k] - low) / 32];
     const int32_t ghost =
         word.before + __builtin_popcount(word.present & ((1U << (columns[k] - low) % 32) - 1));
     g->global[ghost] = columns[k];
-    columns[k] = (int32_t)g->owned + ghost;
+    columns[k] = (int32_t)g->columns->count + ghost;
   }
   return OK;
 }
@@ -68,7 +68,7 @@ static PetscErrorCode make_lists(ghosts *g)
   TRY_MPI(MPI_Alltoall(g->borrowed.counts, 1, MPI_INT, g->lent.counts, 1, MPI_INT, l->comm));
   TRY(make_room(l->processes, &g->borrowed));
   TRY(make_room(l->processes, &g->lent));
-  for (int64_t j = 0; j < g->count; j++) g->borrowed.slots[j] = (int32_t)slot_of(g->owned + j);
+  for (int64_t j = 0; j < g->count; j++) g->borrowed.slots[j] = (int32_t)slot_of(g->columns->count + j);
   TRY_MPI(MPI_Alltoallv(remote, g->borrowed.counts, g->borrowed.starts, MPI_INT32_T, g->lent.slots,
                         g->lent.counts, g->lent.starts, MPI_INT32_T, l->comm));
   return OK;
@@ -76,7 +76,7 @@ static PetscErrorCode make_lists(ghosts *g)
 
 PetscErrorCode ghosts_create(const layout *columns, sparse_rows *rows, ghosts *out)
 {
-  *out = (ghosts){.columns = columns, .first = columns->first, .owned = columns->count};
+  *out = (ghosts){.columns = columns};
   if (columns->processes > 1) TRY(renumber(rows, out));
   const int64_t entries = rows->offsets[rows->count];
   for (int64_t k = 0; k < entries; k++) rows->columns[k] = (int32_t)slot_of((uint32_t)rows->columns[k]);

@@ -23,7 +23,7 @@ typedef struct {
 
 typedef struct {
   const layout *columns;
-  int64_t first, owned, count;
+  int64_t count;
   int32_t *global;          /* of each ghost, ascending */
   slot_list borrowed, lent; /* the ghosts, and our own columns that are ghosts elsewhere */
   MPI_Request *requests;
@@ -44,5 +44,5 @@ PetscErrorCode ghosts_end(ghosts *g, exchange direction, int width, double *valu
 static inline int64_t ghosts_global_column(const ghosts *g, int32_t slot)
 {
   const int64_t local = slot - slot / (SLOT_RUN + SLOT_GAP) * SLOT_GAP;
-  return local < g->owned ? g->first + local : g->global[local - g->owned];
+  return local < g->columns->count ? g->columns->first + local : g->global[local - g->columns->count];
 }

@@ -1,6 +1,5 @@
 #include "matrix/given.h"
 
-#include "matrix/digest.h"
 #include "parallel/random.h"
 
 /* Digests are saved with runs and checkpoints, and depend on these names. */

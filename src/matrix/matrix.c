@@ -10,7 +10,7 @@ PetscErrorCode matrix_create(const matrix_kind *kind, tikho_storage storage, con
                              const layout *columns, int64_t n, int64_t nonzeros, void *data, matrix **out)
 {
   NEW(*out, 1);
-  **out = (matrix){.kind = kind,
+  **out = (matrix){.kind = *kind,
                    .storage = storage,
                    .rows = layout_share(rows),
                    .nonzeros = nonzeros,
@@ -21,18 +21,13 @@ PetscErrorCode matrix_create(const matrix_kind *kind, tikho_storage storage, con
   return OK;
 }
 
-PetscErrorCode matrix_keep_communicator(PetscErrorCode outcome, PetscContainer comm_holder, matrix **out)
-{
-  if (outcome == OK) (*out)->comm_holder = comm_holder;
-  if (outcome == TIKHO_ERR_INPUT) TRY(PetscContainerDestroy(&comm_holder));
-  return outcome;
-}
-
 PetscErrorCode matrix_wrap(const matrix_kind *kind, void *data, matrix **M)
 {
   matrix *inner = *M;
-  const tikho_storage storage = kind->get_rows ? inner->storage : TIKHO_MATRIX_FREE;
-  TRY(matrix_create(kind, storage, inner->rows, inner->columns, 0, inner->nonzeros, data, M));
+  TRY(matrix_create(kind, TIKHO_MATRIX_FREE, inner->rows, inner->columns, 0, inner->nonzeros, data, M));
+  if (!matrix_has_entries(inner)) (*M)->kind.get_rows = NULL;
+  if (!matrix_has_sparse_rows(inner)) (*M)->kind.visit_rows = NULL;
+  if (matrix_has_entries(*M)) (*M)->storage = inner->storage;
   (*M)->inner = inner;
   return OK;
 }
@@ -77,7 +72,7 @@ PetscErrorCode tikho_matrix_destroy(matrix **A)
   matrix *M = *A;
   *A = NULL;
   if (!M || --M->references) return OK;
-  if (M->kind->destroy) TRY(M->kind->destroy(M->data));
+  if (M->kind.destroy) TRY(M->kind.destroy(M->data));
   TRY(tikho_matrix_destroy(&M->inner));
   free_workspaces(M, 0);
   layout_destroy(&M->rows);
@@ -86,21 +81,14 @@ PetscErrorCode tikho_matrix_destroy(matrix **A)
   return PetscFree(M);
 }
 
-static PetscErrorCode end_product(const matrix *A, int64_t width, PetscErrorCode outcome)
-{
-  if (((matrix *)A)->products++ < FIRST_PRODUCTS) free_workspaces(A, SMALL);
-  if (width > NARROW) free_workspaces(A, LARGE);
-  return outcome;
-}
-
 PetscErrorCode matrix_multiply(const matrix *A, const block *X, block *Y)
 {
-  return end_product(A, X->width, A->kind->multiply(A, X, Y));
+  return matrix_step(A, NULL, X, Y, NULL);
 }
 
 PetscErrorCode matrix_multiply_transposed(const matrix *A, const block *Y, block *X)
 {
-  return end_product(A, X->width, A->kind->multiply_transposed(A, Y, X));
+  return matrix_step(A, NULL, NULL, (block *)Y, X);
 }
 
 /* Columns [column, column + lanes). Inlined with a constant number of lanes, the sums stay in registers. */
@@ -115,8 +103,8 @@ static inline __attribute__((always_inline)) void update_lanes(const fused_step 
   }
   for (int64_t i = 0; i < count; i++) {
     const double scale = step->row_scale ? step->row_scale[first + i] : 1;
-    double *restrict u = block_row(U, first + i) + column, *restrict product =
-                                                               products + i * U->width + column;
+    double *restrict u = block_row(U, first + i) + column;
+    double *restrict product = products + i * U->width + column;
     for (int j = 0; j < lanes; j++) {
       u[j] = scale * (product[j] - shift[j]) - keep[j] * u[j];
       squares[j] += u[j] * u[j];
@@ -126,20 +114,24 @@ static inline __attribute__((always_inline)) void update_lanes(const fused_step 
   for (int j = 0; j < lanes; j++) step->squares[column + j] += squares[j];
 }
 
-VECTORISED static void update_rows(const fused_step *step, int64_t first, int64_t count, block *U,
-                                   double *products)
+VECTORISED void fused_step_update(const fused_step *step, int64_t first, int64_t count, block *U,
+                                  double *products)
 {
-  int64_t j = 0;
-  for (; j + 8 <= U->width; j += 8) update_lanes(step, first, count, j, 8, U, products);
-  for (; j + 2 <= U->width; j += 2) update_lanes(step, first, count, j, 2, U, products);
-  if (j < U->width) update_lanes(step, first, count, j, 1, U, products);
+  enum { HEIGHT = 64 }; /* rows that stay in cache while their columns take turns */
+  for (int64_t i = 0; i < count; i += HEIGHT) {
+    const int64_t height = min64(HEIGHT, count - i);
+    double *panel = products + i * U->width;
+    int64_t j = 0;
+    for (; j + 8 <= U->width; j += 8) update_lanes(step, first + i, height, j, 8, U, panel);
+    for (; j + 2 <= U->width; j += 2) update_lanes(step, first + i, height, j, 2, U, panel);
+    if (j < U->width) update_lanes(step, first + i, height, j, 1, U, panel);
+  }
 }
 
-void fused_step_update(const fused_step *step, int64_t first, int64_t count, block *U, double *products)
+static PetscErrorCode one_product(const matrix *A, const block *X, block *Y, block *Z)
 {
-  const int64_t height = 64; /* rows that stay in cache while their columns take turns */
-  for (int64_t i = 0; i < count; i += height)
-    update_rows(step, first + i, min64(height, count - i), U, products + i * U->width);
+  if (!A->kind.multiply) return A->kind.step(A, NULL, X, Y, Z);
+  return X ? A->kind.multiply(A, X, Y) : A->kind.multiply_transposed(A, Y, Z);
 }
 
 PetscErrorCode matrix_step_unfused(const matrix *A, const fused_step *step, const block *V, block *U,
@@ -147,27 +139,31 @@ PetscErrorCode matrix_step_unfused(const matrix *A, const fused_step *step, cons
 {
   block products;
   TRY(matrix_work_block(A, WORKSPACES - 1, A->rows, V->width, &products));
-  TRY(A->kind->multiply(A, V, &products));
+  TRY(one_product(A, V, &products, NULL));
   fused_step_update(step, 0, A->rows->count, U, products.values);
-  return A->kind->multiply_transposed(A, &products, Z);
+  return one_product(A, NULL, &products, Z);
 }
 
 PetscErrorCode matrix_step(const matrix *A, const fused_step *step, const block *V, block *U, block *Z)
 {
-  for (int64_t j = 0; j < U->width; j++) step->squares[j] = 0;
-  return end_product(A, V->width, (A->kind->step ? A->kind->step : matrix_step_unfused)(A, step, V, U, Z));
+  for (int64_t j = 0; step && j < U->width; j++) step->squares[j] = 0;
+  const PetscErrorCode outcome =
+      step ? (A->kind.step ? A->kind.step : matrix_step_unfused)(A, step, V, U, Z) : one_product(A, V, U, Z);
+  if (((matrix *)A)->products++ < FIRST_PRODUCTS) free_workspaces(A, SMALL);
+  if (U->width > NARROW) free_workspaces(A, LARGE);
+  return outcome;
 }
 
 PetscErrorCode matrix_get_rows(const matrix *A, int64_t first, int64_t count, double *buffer,
                                const double **rows)
 {
   ENSURE(matrix_has_entries(A), "a matrix-free operator has no rows");
-  return A->kind->get_rows(A, first, count, buffer, rows);
+  return A->kind.get_rows(A, first, count, buffer, rows);
 }
 
 PetscErrorCode matrix_visit_rows(const matrix *A, row_visitor visit, void *context)
 {
-  if (A->kind->visit_rows) return A->kind->visit_rows(A, visit, context);
+  if (A->kind.visit_rows) return A->kind.visit_rows(A, visit, context);
   const int64_t n = A->columns->size, height = max64(1, min64(A->rows->count, CACHED_DOUBLES / max64(1, n)));
   SCRATCH(double, buffer, height *n);
   for (int64_t first = 0; first < A->rows->count; first += height) {
@@ -198,9 +194,7 @@ static PetscErrorCode copy_entries(const matrix *A, block *out)
 {
   const double *rows;
   TRY(agree(matrix_comm(A), matrix_get_rows(A, 0, A->rows->count, out->values, &rows)));
-  if (rows != out->values && A->rows->count)
-    memcpy(out->values, rows, (size_t)block_local_size(out) * sizeof *rows);
-  return OK;
+  return rows != out->values && A->rows->count ? PetscArraycpy(out->values, rows, block_local_size(out)) : OK;
 }
 
 PetscErrorCode matrix_to_block(const matrix *A, const layout *rows, block *out)

@@ -8,8 +8,9 @@ typedef struct tikho_matrix matrix;
 
 enum { CACHED_DOUBLES = 1 << 16 }; /* the size of a panel of rows that is to stay in cache */
 
-/* One Golub-Kahan step for a block of vectors, which a kind may do in a single pass over its entries:
- *   U <- diag(row_scale) (A V - 1 shift^T) - U diag(keep),    Z <- A^T diag(row_scale) U. */
+/* One step of Golub and Kahan's bidiagonalisation (1965) for a block of vectors, which a kind may do in a
+ * single pass over its entries: U <- diag(row_scale) (A V - 1 shift^T) - U diag(keep),    Z <- A^T
+ * diag(row_scale) U. */
 typedef struct {
   const double *row_scale; /* for each local row; NULL means ones */
   const double *shift;     /* for each vector; NULL means zeros */
@@ -25,7 +26,8 @@ void fused_step_update(const fused_step *step, int64_t first, int64_t count, blo
 typedef void (*row_visitor)(void *context, int64_t row, int64_t count, const int64_t *columns,
                             const double *values);
 
-/* The first two are required. Collective, but for the two that give rows. */
+/* A kind has the two products, a step, or all three. A step that stands alone must give the products too, as
+ * matrix_step does. Collective, but for the two that give rows. */
 typedef struct {
   PetscErrorCode (*multiply)(const matrix *A, const block *X, block *Y);
   PetscErrorCode (*multiply_transposed)(const matrix *A, const block *Y, block *X);
@@ -46,7 +48,7 @@ typedef struct {
 } workspace;
 
 struct tikho_matrix {
-  const matrix_kind *kind;
+  matrix_kind kind;
   tikho_storage storage;
   layout *rows, *columns;
   int64_t nonzeros; /* stored entries; without any, the multiplications in one product, or 0 if unknown */
@@ -58,6 +60,8 @@ struct tikho_matrix {
   bool borrowed;   /* the caller holds its values or computes its products, and so may change it */
   uint64_t recipe; /* if we computed its entries, whose last bits vary with the CPU and the process count: a
                       hash of what they were computed from; else 0 */
+  int64_t hashed_rows;        /* the leading local rows that a stream has given so far, and */
+  uint64_t row_digests;       /* the sum of their digests, which saves reading them once more */
   PetscContainer comm_holder; /* in one from a public constructor: keeps our duplicate communicator alive */
 };
 
@@ -65,7 +69,8 @@ struct tikho_matrix {
 PetscErrorCode matrix_create(const matrix_kind *kind, tikho_storage storage, const layout *rows,
                              const layout *columns, int64_t n, int64_t nonzeros, void *data, matrix **out);
 
-/* Replaces *M by an operator of the same size, with *M as its inner matrix. */
+/* Replaces *M by an operator of the same size, with *M as its inner matrix. It gives rows, and
+ * sparse ones, where both the kind and *M do. */
 PetscErrorCode matrix_wrap(const matrix_kind *kind, void *data, matrix **M);
 
 /* Another reference to A, for tikho_matrix_destroy to release. Not collective. */
@@ -79,9 +84,16 @@ PetscErrorCode matrix_work_block(const matrix *A, int index, layout *rows, int64
 PetscErrorCode matrix_step_unfused(const matrix *A, const fused_step *step, const block *V, block *U,
                                    block *Z);
 
-/* Ends a public constructor that began with communicator_duplicate. The new matrix takes over the holder,
- * which a refusal releases instead. Returns the outcome. */
-PetscErrorCode matrix_keep_communicator(PetscErrorCode outcome, PetscContainer comm_holder, matrix **out);
+/* The library's own duplicate of a caller's communicator, on which its messages cannot meet the caller's.
+ * Everything that is made from one communicator shares one duplicate. It lasts while a reference to the
+ * holder does, even if the caller frees the original: release that with PetscContainerDestroy. */
+typedef struct {
+  MPI_Comm comm;
+  PetscContainer holder;
+} communicator;
+PetscErrorCode communicator_duplicate(MPI_Comm callers, communicator *out);
+/* Ends a public constructor. The new matrix takes over the holder, which a refusal releases instead. */
+PetscErrorCode matrix_keep_communicator(PetscErrorCode outcome, communicator own, matrix **out);
 
 /* A dense matrix that takes over the block, and zeroes the caller's struct. Not collective. */
 PetscErrorCode matrix_from_block(block *values, matrix **out);
@@ -99,7 +111,8 @@ typedef struct {
 } row_source;
 PetscErrorCode matrix_from_source(const layout *rows, int64_t n, row_source source, matrix **out);
 
-/* Y = A X, X = A^T Y and the step above, for any width. Outputs exist already, on A's layouts. */
+/* Y = A X, X = A^T Y and the step above, for any width. Outputs exist already, on A's layouts. A NULL step
+ * stands for one product: U = A V if Z is NULL, or Z = A^T U if V is NULL. */
 PetscErrorCode matrix_multiply(const matrix *A, const block *X, block *Y);
 PetscErrorCode matrix_multiply_transposed(const matrix *A, const block *Y, block *X);
 PetscErrorCode matrix_step(const matrix *A, const fused_step *step, const block *V, block *U, block *Z);
@@ -111,12 +124,12 @@ PetscErrorCode normal_product(const matrix *M, const block *X, block *Y, block *
 /* Whether the kind gives rows, and whether it gives them without their zeros. */
 static inline bool matrix_has_entries(const matrix *A)
 {
-  return A->kind->get_rows;
+  return A->kind.get_rows;
 }
 
 static inline bool matrix_has_sparse_rows(const matrix *A)
 {
-  return A->kind->visit_rows;
+  return A->kind.visit_rows;
 }
 
 /* For a matrix that has entries. Not collective. */
@@ -129,6 +142,13 @@ PetscErrorCode matrix_to_block(const matrix *A, const layout *rows, block *out);
 
 /* A whole copy of a dense or sparse A on each of the groups that its communicator was split into. */
 PetscErrorCode matrix_regroup(const matrix *A, MPI_Comm group, matrix **out);
+
+/* A 64-bit hash that tells whether an input has changed; 0 for NULL. It depends on the sizes and on the bits
+ * and places of the nonzeros, and not on the storage or the distribution. It is not cryptographic. A matrix
+ * with a recipe is known by that, and a matrix-free one by a few digits of a product. */
+PetscErrorCode matrix_digest(const matrix *A, uint64_t *digest);
+/* One row's term in that hash. `row` is global, and the rest is as for a row_visitor. Not collective. */
+uint64_t row_digest(int64_t row, int64_t count, const int64_t *columns, const double *values);
 
 /* A as a PETSc shell with both products, which borrows it. */
 PetscErrorCode matrix_as_shell(const matrix *A, Mat *out);

@@ -1,6 +1,5 @@
 /* Between our matrices and PETSc's. */
 #include "matrix/sparse.h"
-#include "parallel/communicator.h"
 #include "parallel/ranges.h"
 
 /* ---- A Mat that we know by its products ---- */
@@ -27,16 +26,12 @@ static PetscErrorCode by_columns(PetscErrorCode (*product)(Mat, Vec, Vec), Mat m
   return OK;
 }
 
-static PetscErrorCode multiply(const matrix *A, const block *X, block *Y)
+static PetscErrorCode apply(const matrix *A, const fused_step *step, const block *X, block *Y, block *Z)
 {
   const borrowed *b = A->data;
-  return by_columns(MatMult, b->mat, X, b->x, Y, b->y);
-}
-
-static PetscErrorCode multiply_transposed(const matrix *A, const block *Y, block *X)
-{
-  const borrowed *b = A->data;
-  return by_columns(MatMultTranspose, b->mat, Y, b->y, X, b->x);
+  if (step) return matrix_step_unfused(A, step, X, Y, Z);
+  return X ? by_columns(MatMult, b->mat, X, b->x, Y, b->y)
+           : by_columns(MatMultTranspose, b->mat, Y, b->y, Z, b->x);
 }
 
 static PetscErrorCode destroy(void *data)
@@ -45,14 +40,12 @@ static PetscErrorCode destroy(void *data)
   TRY(VecDestroy(&b->x));
   TRY(VecDestroy(&b->y));
   TRY(MatDestroy(&b->mat));
-  FREE(b);
-  return OK;
+  return PetscFree(b);
 }
 
 static PetscErrorCode borrow(Mat mat, const layout *rows, const layout *columns, matrix **out)
 {
-  static const matrix_kind kind = {
-      .multiply = multiply, .multiply_transposed = multiply_transposed, .destroy = destroy};
+  static const matrix_kind kind = {.step = apply, .destroy = destroy};
   PetscBool forward, backward;
   TRY(MatHasOperation(mat, MATOP_MULT, &forward));
   TRY(MatHasOperation(mat, MATOP_MULT_TRANSPOSE, &backward));
@@ -91,26 +84,21 @@ static PetscErrorCode copy_sparse(Mat mat, const layout *rows, const layout *col
   return matrix_from_sparse_rows(rows->comm, &copy, columns, columns->size, true, out);
 }
 
-static PetscErrorCode copy_column_major(const layout *rows, int64_t n, const double *values, int64_t stride,
-                                        matrix **out)
+/* In tiles, so that the rows that are written stay in cache. */
+static PetscErrorCode copy_dense(Mat mat, const layout *rows, int64_t n, matrix **out)
 {
   enum { TILE = 64 };
+  const double *values;
+  PetscInt stride;
   SCRATCH_BLOCK(copy, rows, n);
+  TRY(MatDenseGetLDA(mat, &stride));
+  TRY(MatDenseGetArrayRead(mat, &values));
   for (int64_t first = 0; first < rows->count; first += TILE)
     for (int64_t j = 0; j < n; j++)
       for (int64_t i = first; i < min64(first + TILE, rows->count); i++)
         block_row(&copy, i)[j] = values[j * stride + i];
+  TRY(MatDenseRestoreArrayRead(mat, &values));
   return matrix_from_block(&copy, out);
-}
-
-static PetscErrorCode copy_dense(Mat mat, const layout *rows, const layout *columns, matrix **out)
-{
-  const double *values;
-  PetscInt stride;
-  TRY(MatDenseGetLDA(mat, &stride));
-  TRY(MatDenseGetArrayRead(mat, &values));
-  TRY(copy_column_major(rows, columns->size, values, stride, out));
-  return MatDenseRestoreArrayRead(mat, &values);
 }
 
 static PetscErrorCode convert(MPI_Comm comm, Mat A, matrix **out)
@@ -122,38 +110,34 @@ static PetscErrorCode convert(MPI_Comm comm, Mat A, matrix **out)
   TRY(PetscObjectBaseTypeCompareAny((PetscObject)A, &dense, MATSEQDENSE, MATMPIDENSE, ""));
 
   PetscInt m, n;
-  SCOPED(layout_destroy) layout *rows = NULL;
-  SCOPED(layout_destroy) layout *columns = NULL;
   TRY(MatGetLocalSize(A, &m, &n));
-  TRY(layout_from_count(comm, m, &rows));
-  TRY(layout_from_count(comm, n, &columns));
+  COUNTED_LAYOUT(rows, comm, m);
+  COUNTED_LAYOUT(columns, comm, n);
   if (sparse && columns->size <= SPARSE_MAX_COLUMNS) return copy_sparse(A, rows, columns, out);
-  return dense ? copy_dense(A, rows, columns, out) : borrow(A, rows, columns, out);
+  return dense ? copy_dense(A, rows, columns->size, out) : borrow(A, rows, columns, out);
 }
 
 PetscErrorCode tikho_matrix_from_petsc(Mat A, matrix **out)
 {
   if (!A) return refuse("the Mat is NULL");
-  MPI_Comm comm;
-  PetscContainer comm_holder;
-  TRY(communicator_duplicate(PetscObjectComm((PetscObject)A), &comm, &comm_holder));
-  return matrix_keep_communicator(convert(comm, A, out), comm_holder, out);
+  communicator own;
+  TRY(communicator_duplicate(PetscObjectComm((PetscObject)A), &own));
+  return matrix_keep_communicator(convert(own.comm, A, out), own, out);
 }
 
 PetscErrorCode tikho_matrix_from_vec(Vec v, matrix **out)
 {
   if (!v) return refuse("the Vec is NULL");
-  MPI_Comm comm;
-  PetscContainer comm_holder;
-  TRY(communicator_duplicate(PetscObjectComm((PetscObject)v), &comm, &comm_holder));
+  communicator own;
+  TRY(communicator_duplicate(PetscObjectComm((PetscObject)v), &own));
   PetscInt count;
   const double *values;
-  SCOPED(layout_destroy) layout *rows = NULL;
   TRY(VecGetLocalSize(v, &count));
-  TRY(layout_from_count(comm, count, &rows));
+  COUNTED_LAYOUT(rows, own.comm, count);
   TRY(VecGetArrayRead(v, &values));
-  TRY(copy_column_major(rows, 1, values, count, out));
-  return matrix_keep_communicator(VecRestoreArrayRead(v, &values), comm_holder, out);
+  COPIED_BLOCK(copy, (&(block){rows, 1, (double *)values}));
+  TRY(VecRestoreArrayRead(v, &values));
+  return matrix_keep_communicator(matrix_from_block(&copy, out), own, out);
 }
 
 static PetscErrorCode copy_column(MPI_Comm comm, const tikho_array *array, int64_t column, Vec v)
@@ -166,8 +150,7 @@ static PetscErrorCode copy_column(MPI_Comm comm, const tikho_array *array, int64
   if (size != array->rows)
     return refuse("the Vec has length %" PRId64 ", and the array has %" PRId64 " rows", (int64_t)size,
                   array->rows);
-  SCOPED(layout_destroy) layout *rows = NULL;
-  TRY(layout_from_count(comm, array->count, &rows));
+  COUNTED_LAYOUT(rows, comm, array->count);
   if (rows->size != array->rows) return refuse("the Vec is not on the processes that hold the array");
 
   SCRATCH_BLOCK(own, rows, 1);
@@ -181,11 +164,10 @@ static PetscErrorCode copy_column(MPI_Comm comm, const tikho_array *array, int64
 PetscErrorCode tikho_array_to_vec(const tikho_array *array, int64_t column, Vec v)
 {
   if (!array || !v) return refuse("the array or the Vec is NULL");
-  MPI_Comm comm;
-  PetscContainer comm_holder;
-  TRY(communicator_duplicate(PetscObjectComm((PetscObject)v), &comm, &comm_holder));
-  const PetscErrorCode outcome = copy_column(comm, array, column, v);
-  if (!is_fault(outcome)) TRY(PetscContainerDestroy(&comm_holder));
+  communicator own;
+  TRY(communicator_duplicate(PetscObjectComm((PetscObject)v), &own));
+  const PetscErrorCode outcome = copy_column(own.comm, array, column, v);
+  if (!is_fault(outcome)) TRY(PetscContainerDestroy(&own.holder));
   return outcome;
 }
 

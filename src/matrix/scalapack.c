@@ -1,98 +1,73 @@
 /* A caller's block-cyclic matrix, on any grid and with any tiles, copied into rows. */
 #include "linalg/scalapack.h"
 #include "matrix/matrix.h"
-#include "parallel/communicator.h"
 
 enum { TYPE, CONTEXT, ROWS, COLUMNS, TILE_ROWS, TILE_COLUMNS, FIRST_ROW, FIRST_COLUMN, LEADING };
-enum { GRID_ROWS = LEADING, GRID_COLUMNS, SHARED }; /* what the processes must agree on */
 
-/* A place in the grid, counted from the owner of the first tile. */
-static int row_from_first(const process_grid *g, const int *d)
-{
-  return (g->row - d[FIRST_ROW] + g->rows) % g->rows;
-}
+/* What one process knows of the matrix. One outside the grid knows nothing, and its row is -1. */
+typedef struct {
+  int row, column; /* in the grid, counted from the owner of the first tile */
+  struct {
+    int m, n, tile_rows, tile_columns, first_row, first_column, grid_rows, grid_columns;
+  } common;
+} grid_member;
 
-static int column_from_first(const process_grid *g, const int *d)
+static PetscErrorCode read_descriptor(MPI_Comm comm, const int *d, const double *local, grid_member *out)
 {
-  return (g->column - d[FIRST_COLUMN] + g->columns) % g->columns;
-}
-
-static PetscErrorCode check_descriptor(const process_grid *g, const int *d, const double *local)
-{
-  if (g->row < 0) return OK;
+  const process_grid g = process_grid_of_context(comm, d[CONTEXT]);
+  if (g.row < 0) return OK;
   if (d[TYPE] != 1 || d[ROWS] < 0 || d[COLUMNS] < 0 || d[TILE_ROWS] < 1 || d[TILE_COLUMNS] < 1 ||
-      d[FIRST_ROW] < 0 || d[FIRST_ROW] >= g->rows || d[FIRST_COLUMN] < 0 || d[FIRST_COLUMN] >= g->columns)
+      d[FIRST_ROW] < 0 || d[FIRST_ROW] >= g.rows || d[FIRST_COLUMN] < 0 || d[FIRST_COLUMN] >= g.columns)
     return refuse("the ScaLAPACK descriptor is not that of a dense matrix on its grid");
-  const int64_t rows = cyclic_share(d[ROWS], d[TILE_ROWS], g->rows, row_from_first(g, d));
-  const int64_t columns = cyclic_share(d[COLUMNS], d[TILE_COLUMNS], g->columns, column_from_first(g, d));
+  *out = (grid_member){
+      (g.row - d[FIRST_ROW] + g.rows) % g.rows,
+      (g.column - d[FIRST_COLUMN] + g.columns) % g.columns,
+      {d[ROWS], d[COLUMNS], d[TILE_ROWS], d[TILE_COLUMNS], d[FIRST_ROW], d[FIRST_COLUMN], g.rows, g.columns}};
+  const int64_t rows = cyclic_share(d[ROWS], d[TILE_ROWS], g.rows, out->row);
+  const int64_t columns = cyclic_share(d[COLUMNS], d[TILE_COLUMNS], g.columns, out->column);
   if (d[LEADING] < rows)
     return refuse("the ScaLAPACK descriptor's leading dimension is %d, but a process holds %d rows",
                   d[LEADING], (int)rows);
   return local || !rows || !columns ? OK : refuse("the local part of the ScaLAPACK matrix is NULL");
 }
 
-/* Tells every process the descriptor and the grid's shape, which those outside the grid cannot know. */
-static PetscErrorCode share_descriptor(const process_grid *g, const int *descriptor, int *shared)
+static PetscErrorCode copy_matrix(MPI_Comm comm, const int descriptor[9], const double *local, matrix **out)
 {
-  int extremes[2][SHARED], members = g->row >= 0;
-  for (int i = 0; i < SHARED; i++) {
-    const int value = i == GRID_ROWS      ? g->rows
-                      : i == GRID_COLUMNS ? g->columns
-                      : i == CONTEXT      ? 0
-                                          : descriptor[i];
-    extremes[0][i] = members ? value : INT32_MIN;
-    extremes[1][i] = members ? -value : INT32_MIN;
+  grid_member own = {.row = -1};
+  int processes, members = 0;
+  TRY(agree(comm, read_descriptor(comm, descriptor, local, &own)));
+  TRY_MPI(MPI_Comm_size(comm, &processes));
+  SCRATCH(grid_member, all, processes);
+  SCRATCH(int, grid_rows, processes);
+  SCRATCH(int, grid_columns, processes);
+  TRY_MPI(MPI_Allgather(&own, sizeof own, MPI_BYTE, all, sizeof own, MPI_BYTE, comm));
+  for (int p = 0; p < processes; p++) {
+    grid_rows[p] = all[p].row;
+    grid_columns[p] = all[p].column;
+    if (all[p].row < 0) continue;
+    if (members++ && memcmp(&own.common, &all[p].common, sizeof own.common) != 0)
+      return refuse("the processes disagree on the ScaLAPACK descriptor");
+    own.common = all[p].common;
   }
-  TRY_MPI(MPI_Allreduce(MPI_IN_PLACE, extremes, 2 * SHARED, MPI_INT, MPI_MAX, g->comm));
-  TRY_MPI(MPI_Allreduce(MPI_IN_PLACE, &members, 1, MPI_INT, MPI_SUM, g->comm));
   if (members == 0) return refuse("no process is in the ScaLAPACK descriptor's grid");
-  for (int i = 0; i < SHARED; i++) {
-    shared[i] = extremes[0][i];
-    if (shared[i] != -extremes[1][i]) return refuse("the processes disagree on the ScaLAPACK descriptor");
-  }
-  return members == shared[GRID_ROWS] * shared[GRID_COLUMNS]
-             ? OK
-             : refuse("the communicator does not hold exactly one ScaLAPACK grid");
-}
+  if (members != own.common.grid_rows * own.common.grid_columns)
+    return refuse("the communicator does not hold exactly one ScaLAPACK grid");
 
-/* On a communicator in the order of the grid, counted from the first tile's owner, the matrix is an ordinary
- * cyclic view. Each process then gathers its own range of rows, which need not be its turn in that order. */
-static PetscErrorCode copy_rows(const process_grid *g, const int *d, int leading, const double *local,
-                                block *out)
-{
-  const int place = g->row < 0 ? INT32_MAX : row_from_first(g, d) * g->columns + column_from_first(g, d);
-  MPI_Comm ordered;
-  TRY_MPI(MPI_Comm_split(g->comm, 0, place, &ordered));
-  SCRATCH(int, parts, out->rows->processes);
-  TRY_MPI(MPI_Allgather(&out->rows->process, 1, MPI_INT, parts, 1, MPI_INT, ordered));
-  view from = view_of_cyclic(d[ROWS], d[COLUMNS], d[TILE_ROWS], d[GRID_ROWS], d[GRID_COLUMNS],
-                             (double *)local, leading);
-  view to = view_of_block(out);
-  from.columns.cycle = d[TILE_COLUMNS];
-  to.rows.holds = parts;
-  TRY(redistribute(ordered, from, to));
-  TRY_MPI(MPI_Comm_free(&ordered));
-  return OK;
-}
-
-static PetscErrorCode copy_matrix(MPI_Comm comm, const int descriptor[9], const double *local,
-                                  tikho_matrix **out)
-{
-  const process_grid g = process_grid_of_context(comm, descriptor[CONTEXT]);
-  int shared[SHARED];
-  TRY(agree(comm, check_descriptor(&g, descriptor, local)));
-  TRY(share_descriptor(&g, descriptor, shared));
-  EVEN_LAYOUT(rows, comm, shared[ROWS]);
-  SCRATCH_BLOCK(values, rows, shared[COLUMNS]);
-  TRY(copy_rows(&g, shared, descriptor[LEADING], local, &values));
+  const view from = {
+      {own.common.m, own.common.grid_rows, .cycle = own.common.tile_rows, .stride = 1, .holds = grid_rows},
+      {own.common.n, own.common.grid_columns, .cycle = own.common.tile_columns, .stride = descriptor[LEADING],
+       .holds = grid_columns},
+      (double *)local};
+  EVEN_LAYOUT(rows, comm, own.common.m);
+  SCRATCH_BLOCK(values, rows, own.common.n);
+  TRY(redistribute(comm, from, view_of_block(&values)));
   return matrix_from_block(&values, out);
 }
 
 PetscErrorCode tikho_matrix_from_scalapack(MPI_Comm callers, const int descriptor[9], const double *local,
                                            tikho_matrix **out)
 {
-  MPI_Comm comm;
-  PetscContainer comm_holder;
-  TRY(communicator_duplicate(callers, &comm, &comm_holder));
-  return matrix_keep_communicator(copy_matrix(comm, descriptor, local, out), comm_holder, out);
+  communicator own;
+  TRY(communicator_duplicate(callers, &own));
+  return matrix_keep_communicator(copy_matrix(own.comm, descriptor, local, out), own, out);
 }

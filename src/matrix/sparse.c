@@ -45,7 +45,7 @@ static PetscErrorCode apply_batch(sparse *s, const fused_step *step, int64_t fir
   sparse_pass p = {.rows = &s->rows, .step = step, .Y = Y, .first = first, .lanes = 1};
   p.width = (int)min64(SPARSE_LANES, Y->width - first);
   while (p.lanes < p.width) p.lanes *= 2;
-  const int64_t owned = s->ghosts.owned, length = (slot_of(owned + s->ghosts.count) + 1) * p.lanes;
+  const int64_t owned = s->ghosts.columns->count, length = (slot_of(owned + s->ghosts.count) + 1) * p.lanes;
   const size_t bytes = (size_t)length * sizeof(double);
   TRY(pages_reserve(&s->work, 2 * bytes));
   p.x = X ? s->work.start : NULL;
@@ -69,16 +69,6 @@ static PetscErrorCode apply(const matrix *A, const fused_step *step, const block
   for (int64_t first = 0; first < Y->width; first += SPARSE_LANES)
     TRY(apply_batch(A->data, step, first, X, Y, Z));
   return OK;
-}
-
-static PetscErrorCode multiply(const matrix *A, const block *X, block *Y)
-{
-  return apply(A, NULL, X, Y, NULL);
-}
-
-static PetscErrorCode multiply_transposed(const matrix *A, const block *Y, block *X)
-{
-  return apply(A, NULL, NULL, (block *)Y, X);
 }
 
 static PetscErrorCode get_rows(const matrix *A, int64_t first, int64_t count, double *buffer,
@@ -113,8 +103,7 @@ static PetscErrorCode destroy(void *data)
   sparse_rows_destroy(&s->rows);
   pages_destroy(&s->work);
   ghosts_destroy(&s->ghosts);
-  FREE(s);
-  return OK;
+  return PetscFree(s);
 }
 
 /* The longest run of sorted rows whose columns this process owns. */
@@ -126,44 +115,39 @@ static void find_inner_rows(sparse *s, const layout *own)
     if (first <= last &&
         (rows->columns[first] < own->first || rows->columns[last] >= own->first + own->count))
       begin = i + 1;
-    else if (i + 1 - begin > s->inner_end - s->inner_begin)
-      s->inner_begin = begin, s->inner_end = i + 1;
+    if (i + 1 - begin <= s->inner_end - s->inner_begin) continue;
+    s->inner_begin = begin;
+    s->inner_end = i + 1;
   }
 }
 
 /* In a stencil or a band, a row is the one before it moved by a column or so. Judges by a sample of rows. */
 static bool is_scattered(const sparse_rows *rows)
 {
-  int64_t near = 0, far = 0;
+  int64_t near = 0, all = 0;
   for (int64_t i = 1; i < rows->count; i += rows->count / 1000 + 1) {
     const int64_t shift = rows->offsets[i] - rows->offsets[i - 1];
-    for (int64_t k = rows->offsets[i]; k < rows->offsets[i + 1]; k++)
-      if (shift && abs(rows->columns[k] - rows->columns[k - shift]) <= 2)
-        near++;
-      else
-        far++;
+    for (int64_t k = rows->offsets[i]; k < rows->offsets[i + 1]; k++, all++)
+      near += shift && abs(rows->columns[k] - rows->columns[k - shift]) <= 2;
   }
-  return far > near / 4;
+  return all - near > near / 4;
 }
 
 PetscErrorCode matrix_from_sparse_rows(MPI_Comm comm, sparse_rows *rows, const layout *columns, int64_t n,
                                        bool balance, matrix **out)
 {
-  static const matrix_kind kind = {.multiply = multiply,
-                                   .multiply_transposed = multiply_transposed,
-                                   .step = apply,
-                                   .get_rows = get_rows,
-                                   .visit_rows = visit_rows,
-                                   .destroy = destroy};
+  static const matrix_kind kind = {
+      .step = apply, .get_rows = get_rows, .visit_rows = visit_rows, .destroy = destroy};
   sparse *s;
   NEW(s, 1);
   s->rows = *rows;
   *rows = (sparse_rows){0};
   TRY(sparse_rows_sort(&s->rows));
-  if (balance) TRY(sparse_rows_balance(comm, &s->rows));
+  SCOPED(layout_destroy) layout *balanced = NULL;
+  if (balance) TRY(layout_balanced(comm, s->rows.count, s->rows.offsets, &balanced));
+  if (balanced) TRY(sparse_rows_fetch(comm, &s->rows, balanced->first, balanced->count));
 
-  SCOPED(layout_destroy) layout *row_layout = NULL;
-  TRY(layout_from_count(comm, s->rows.count, &row_layout));
+  COUNTED_LAYOUT(row_layout, comm, s->rows.count);
   double nonzeros = (double)s->rows.offsets[s->rows.count];
   TRY(sum_all(comm, 1, &nonzeros));
   TRY(matrix_create(&kind, TIKHO_SPARSE, row_layout, columns, n, (int64_t)nonzeros, s, out));

@@ -33,11 +33,10 @@ PetscErrorCode row_writer_rewind(row_writer *w);
 /* The local rows of A, times the weight. Destroy *out after a refusal too. */
 PetscErrorCode sparse_rows_copy(const matrix *A, double weight, sparse_rows *out);
 
-/* These are collective. The first replaces the rows by rows [first, first + count) of those of all processes.
- * The second moves them so that every process has about as much work in a product. */
+/* Replaces the rows by rows [first, first + count) of those of all processes. Collective, like the rest. */
 PetscErrorCode sparse_rows_fetch(MPI_Comm comm, sparse_rows *rows, int64_t first, int64_t count);
-PetscErrorCode sparse_rows_balance(MPI_Comm comm, sparse_rows *rows);
-/* The layout that this would give to rows with these offsets; left NULL if they may stay where they are. */
+/* A layout of rows with these offsets under which every process has about as much work in a product. It is
+ * left NULL if they may stay where they are. */
 PetscErrorCode layout_balanced(MPI_Comm comm, int64_t count, const int64_t *offsets, layout **out);
 
 /* Takes over the arrays, and zeroes the caller's struct. Columns may come in any order; repeats are summed.

@@ -113,24 +113,10 @@ INLINE void run(int lanes, const sparse_pass *pass, int64_t begin, int64_t end)
   for (int j = 0; p.step && j < p.width; j++) p.step->squares[p.first + j] += squares[j];
 }
 
-VECTORISED static void dispatch(const sparse_pass *p, int64_t begin, int64_t end)
+VECTORISED void sparse_pass_rows(const sparse_pass *p, int64_t begin, int64_t end)
 {
-  switch (p->lanes) {
-  case 1:
-    run(1, p, begin, end);
-    break;
-  case 2:
-    run(2, p, begin, end);
-    break;
-  case 4:
-    run(4, p, begin, end);
-    break;
-  default:
-    run(SPARSE_LANES, p, begin, end);
-  }
-}
-
-void sparse_pass_rows(const sparse_pass *p, int64_t begin, int64_t end)
-{
-  dispatch(p, begin, end);
+  if (p->lanes == 1) run(1, p, begin, end);
+  if (p->lanes == 2) run(2, p, begin, end);
+  if (p->lanes == 4) run(4, p, begin, end);
+  if (p->lanes == SPARSE_LANES) run(SPARSE_LANES, p, begin, end);
 }

@@ -90,8 +90,8 @@ static int64_t run_end(const entry *entries, int64_t begin, int64_t count)
   return end;
 }
 
-/* Merges the runs that are there. It is stable, so repeats are summed in the order in which they came.
- * Returns whichever array holds the result. */
+/* A natural merge sort, which merges the runs that are there. It is stable, so repeats are summed in the
+ * order in which they came. Returns whichever array holds the result. */
 static const entry *sort_entries(int64_t count, entry *from, entry *to)
 {
   while (run_end(from, 0, count) < count) {
@@ -160,10 +160,8 @@ static PetscErrorCode replace(const layout *l, void *address_of_array, size_t it
 
 PetscErrorCode sparse_rows_fetch(MPI_Comm comm, sparse_rows *rows, int64_t first, int64_t count)
 {
-  SCOPED(layout_destroy) layout *by_row = NULL;
-  SCOPED(layout_destroy) layout *by_entry = NULL;
-  TRY(layout_from_count(comm, rows->count, &by_row));
-  TRY(layout_from_count(comm, rows->offsets[rows->count], &by_entry));
+  COUNTED_LAYOUT(by_row, comm, rows->count);
+  COUNTED_LAYOUT(by_entry, comm, rows->offsets[rows->count]);
   for (int64_t i = 0; i < rows->count; i++) rows->offsets[i] += by_entry->first;
 
   const bool last = first + count == by_row->size;
@@ -176,18 +174,10 @@ PetscErrorCode sparse_rows_fetch(MPI_Comm comm, sparse_rows *rows, int64_t first
   return replace(by_entry, &rows->values, sizeof *rows->values, origin, rows->offsets[count], 0);
 }
 
-PetscErrorCode sparse_rows_balance(MPI_Comm comm, sparse_rows *rows)
-{
-  SCOPED(layout_destroy) layout *balanced = NULL;
-  TRY(layout_balanced(comm, rows->count, rows->offsets, &balanced));
-  return balanced ? sparse_rows_fetch(comm, rows, balanced->first, balanced->count) : OK;
-}
-
 PetscErrorCode layout_balanced(MPI_Comm comm, int64_t count, const int64_t *offsets, layout **out)
 {
   const int64_t row_work = 4; /* what a row costs beside its entries, in entries */
-  SCOPED(layout_destroy) layout *work = NULL;
-  TRY(layout_from_count(comm, offsets[count] + row_work * count, &work));
+  COUNTED_LAYOUT(work, comm, offsets[count] + row_work * count);
   const double share = (double)work->size / work->processes;
   if ((double)layout_largest_share(work) <= 1.02 * share) return OK;
 

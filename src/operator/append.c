@@ -7,37 +7,31 @@ enum { ON_ROWS, ON_COLUMNS, TERM }; /* workspaces: a block on each side of a par
 /* Row i of `to` takes row i + offset of `from`, if there is one. */
 static PetscErrorCode move_rows(const block *from, int64_t offset, block *to)
 {
-  return fetch_shifted(from->rows, from->values, (size_t)from->width * sizeof(double), to->rows, offset,
-                       to->values);
+  const ranges shifted = {to->rows->starts, to->rows->starts + 1, 1, offset, offset};
+  return fetch_ranges(from->rows, from->values, (size_t)from->width * sizeof(double), shifted, to->values);
 }
 
-static PetscErrorCode multiply(const matrix *self, const block *X, block *Y)
+static PetscErrorCode apply(const matrix *self, const fused_step *step, const block *X, block *Y, block *Z)
 {
+  if (step) return matrix_step_unfused(self, step, X, Y, Z);
   matrix *const *parts = self->data;
+  block on_rows, on_columns, term;
+  if (!X) TRY(matrix_work_block(self, TERM, self->columns, Y->width, &term));
   for (int k = 0; k < PARTS; k++) {
-    block input, image;
-    TRY(matrix_work_block(self, ON_COLUMNS, parts[k]->columns, X->width, &input));
-    TRY(matrix_work_block(self, ON_ROWS, parts[k]->rows, X->width, &image));
-    TRY(move_rows(X, 0, &input));
-    TRY(matrix_multiply(parts[k], &input, &image));
-    TRY(move_rows(&image, -k * parts[0]->rows->size, Y));
+    const int64_t first_row = k * parts[0]->rows->size;
+    TRY(matrix_work_block(self, ON_ROWS, parts[k]->rows, Y->width, &on_rows));
+    TRY(matrix_work_block(self, ON_COLUMNS, parts[k]->columns, Y->width, &on_columns));
+    if (X) {
+      TRY(move_rows(X, 0, &on_columns));
+      TRY(matrix_multiply(parts[k], &on_columns, &on_rows));
+      TRY(move_rows(&on_rows, -first_row, Y));
+    } else {
+      TRY(move_rows(Y, first_row, &on_rows));
+      TRY(matrix_multiply_transposed(parts[k], &on_rows, &on_columns));
+      TRY(move_rows(&on_columns, 0, k ? &term : Z));
+    }
   }
-  return OK;
-}
-
-static PetscErrorCode multiply_transposed(const matrix *self, const block *Y, block *X)
-{
-  matrix *const *parts = self->data;
-  block input, image, term;
-  TRY(matrix_work_block(self, TERM, self->columns, X->width, &term));
-  for (int k = 0; k < PARTS; k++) {
-    TRY(matrix_work_block(self, ON_ROWS, parts[k]->rows, X->width, &input));
-    TRY(matrix_work_block(self, ON_COLUMNS, parts[k]->columns, X->width, &image));
-    TRY(move_rows(Y, k * parts[0]->rows->size, &input));
-    TRY(matrix_multiply_transposed(parts[k], &input, &image));
-    TRY(move_rows(&image, 0, k ? &term : X));
-  }
-  block_add(1, &term, X);
+  if (!X) block_add(1, &term, Z);
   return OK;
 }
 
@@ -50,7 +44,7 @@ static PetscErrorCode destroy(void *data)
 
 PetscErrorCode operator_append(matrix **M, matrix **below)
 {
-  static const matrix_kind kind = {multiply, multiply_transposed, .destroy = destroy};
+  static const matrix_kind kind = {.step = apply, .destroy = destroy};
   matrix **parts;
   NEW(parts, PARTS);
   parts[0] = *M;

@@ -4,7 +4,6 @@
 enum { SUMS }; /* the workspace: a row for each group, and a column for each vector */
 
 typedef struct {
-  matrix_kind kind;
   block centres;
   const int *groups;
   double *whole; /* all of C^T, if M has entries */
@@ -43,51 +42,34 @@ static PetscErrorCode subtract_sums(const matrix *self, const double *factors, c
               Z->values, width);
 }
 
-static PetscErrorCode multiply(const matrix *self, const block *X, block *Y)
+/* With a single centre, C^T X joins the shift of a step. */
+static PetscErrorCode apply(const matrix *self, const fused_step *step, const block *X, block *Y, block *Z)
 {
   const centred *c = self->data;
-  double *shifts;
-  TRY(find_shifts(self, X, &shifts));
-  TRY(matrix_multiply(self->inner, X, Y));
-  for (int64_t i = 0; i < Y->rows->count; i++)
+  if (step && c->centres.width > 1) return matrix_step_unfused(self, step, X, Y, Z);
+  fused_step inner = step ? *step : (fused_step){0};
+  double *shifts = NULL;
+  if (X) TRY(find_shifts(self, X, &shifts));
+  if (X && inner.shift) add_multiple(X->width, 1, inner.shift, shifts);
+  inner.shift = shifts;
+  TRY(matrix_step(self->inner, step ? &inner : NULL, X, Y, Z));
+  if (Z) return subtract_sums(self, inner.row_scale, Y, Z);
+  for (int64_t i = 0; X && i < Y->rows->count; i++)
     add_multiple(Y->width, -1, shifts + group_of(c, i) * Y->width, block_row(Y, i));
   return OK;
 }
 
-static PetscErrorCode multiply_transposed(const matrix *self, const block *Y, block *X)
-{
-  TRY(matrix_multiply_transposed(self->inner, Y, X));
-  return subtract_sums(self, NULL, Y, X);
-}
-
-static PetscErrorCode fused(const matrix *self, const fused_step *step, const block *V, block *U, block *Z)
-{
-  double *shifts;
-  TRY(find_shifts(self, V, &shifts));
-  if (step->shift) add_multiple(V->width, 1, step->shift, shifts);
-  fused_step inner = *step;
-  inner.shift = shifts;
-  TRY(matrix_step(self->inner, &inner, V, U, Z));
-  return subtract_sums(self, step->row_scale, U, Z);
-}
-
-VECTORISED static void centre_entries(const centred *c, int64_t first, int64_t count, const double *from,
-                                      double *to)
-{
-  const int64_t n = c->centres.rows->size;
-  for (int64_t i = 0; i < count; i++) {
-    const double *centre = c->whole + group_of(c, first + i) * n;
-#pragma omp simd
-    for (int64_t j = 0; j < n; j++) to[i * n + j] = from[i * n + j] - centre[j];
-  }
-}
-
-static PetscErrorCode get_rows(const matrix *self, int64_t first, int64_t count, double *buffer,
-                               const double **rows)
+VECTORISED static PetscErrorCode get_rows(const matrix *self, int64_t first, int64_t count, double *buffer,
+                                          const double **rows)
 {
   const centred *c = self->data;
+  const int64_t n = self->columns->size;
   TRY(matrix_get_rows(self->inner, first, count, buffer, rows));
-  centre_entries(c, first, count, *rows, buffer);
+  for (int64_t i = 0; i < count; i++) {
+    const double *from = *rows + i * n, *centre = c->whole + group_of(c, first + i) * n;
+#pragma omp simd
+    for (int64_t j = 0; j < n; j++) buffer[i * n + j] = from[j] - centre[j];
+  }
   *rows = buffer;
   return OK;
 }
@@ -104,16 +86,12 @@ PetscErrorCode operator_centre(matrix **M, const block *centres, const int *grou
   const int64_t n = centres->rows->size;
   centred *c;
   NEW(c, 1);
-  *c = (centred){{multiply, multiply_transposed, .destroy = destroy}, *centres, .groups = groups};
-  if (centres->width == 1) c->kind.step = fused;
-  if (matrix_has_entries(*M)) {
-    c->kind.get_rows = get_rows;
-    NEW(c->whole, n * centres->width);
-  }
+  *c = (centred){*centres, .groups = groups};
+  if (matrix_has_entries(*M)) NEW(c->whole, n * centres->width);
   for (int64_t k = 0; c->whole && k < centres->width; k++) {
     EMPTY_BLOCK(centre);
     TRY(block_columns(centres, k, 1, &centre));
     TRY(block_gather(&centre, 0, n, c->whole + k * n));
   }
-  return matrix_wrap(&c->kind, c, M);
+  return matrix_wrap(&(matrix_kind){.step = apply, .get_rows = get_rows, .destroy = destroy}, c, M);
 }

@@ -3,7 +3,6 @@
 enum { SCALED_INPUT, ROW_FACTORS }; /* workspaces */
 
 typedef struct {
-  matrix_kind kind;
   const double *rows, *columns; /* local, or NULL */
   double uniform;               /* the factor of every row, if they share one; else 0 */
   double *own_rows;             /* what `rows` points at, if the factors are fixed */
@@ -60,25 +59,20 @@ static PetscErrorCode fused(const matrix *self, const fused_step *step, const bl
   return OK;
 }
 
-VECTORISED static void scale_entries(const scaled *s, int64_t n, int64_t first, int64_t count,
-                                     const double *from, double *to)
-{
-  for (int64_t i = 0; i < count; i++) {
-    const double factor = s->rows[first + i], *columns = s->whole_columns;
-#pragma omp simd
-    for (int64_t j = 0; j < n; j++) to[i * n + j] = factor * from[i * n + j] * columns[j];
-  }
-}
-
 /* A panel at a time, so that what M has written is still in cache. */
-static PetscErrorCode get_rows(const matrix *self, int64_t first, int64_t count, double *buffer,
-                               const double **rows)
+VECTORISED static PetscErrorCode get_rows(const matrix *self, int64_t first, int64_t count, double *buffer,
+                                          const double **rows)
 {
   const scaled *s = self->data;
   const int64_t n = self->columns->size, height = max64(1, CACHED_DOUBLES / n);
-  for (int64_t i = 0; i < count; i += height) {
-    TRY(matrix_get_rows(self->inner, first + i, min64(height, count - i), buffer + i * n, rows));
-    scale_entries(s, n, first + i, min64(height, count - i), *rows, buffer + i * n);
+  for (int64_t top = 0; top < count; top += height) {
+    const int64_t end = min64(top + height, count);
+    TRY(matrix_get_rows(self->inner, first + top, end - top, buffer + top * n, rows));
+    for (int64_t i = top; i < end; i++) {
+      const double factor = s->rows[first + i], *from = *rows + (i - top) * n, *columns = s->whole_columns;
+#pragma omp simd
+      for (int64_t j = 0; j < n; j++) buffer[i * n + j] = factor * from[j] * columns[j];
+    }
   }
   *rows = buffer;
   return OK;
@@ -118,25 +112,21 @@ PetscErrorCode operator_scale_varying(matrix **M, const double *rows, const doub
 {
   scaled *s;
   NEW(s, 1);
-  *s = (scaled){{multiply, multiply_transposed, fused, .destroy = destroy}, rows, .columns = columns};
-  return matrix_wrap(&s->kind, s, M);
+  *s = (scaled){rows, .columns = columns};
+  return matrix_wrap(&(matrix_kind){multiply, multiply_transposed, fused, .destroy = destroy}, s, M);
 }
 
 PetscErrorCode operator_scale(matrix **M, double scale, const double *rows, const double *columns)
 {
   const matrix *inner = *M;
   const int64_t n = inner->columns->size;
-  TRY(operator_scale_varying(M, NULL, columns));
-  scaled *s = (*M)->data;
+  scaled *s;
+  NEW(s, 1);
   NEW(s->own_rows, inner->rows->count + 1);
   for (int64_t i = 0; i < inner->rows->count; i++) s->own_rows[i] = scale * (rows ? rows[i] : 1);
-  s->rows = s->own_rows;
-  s->uniform = rows ? 0 : scale;
+  *s = (scaled){s->own_rows, columns, rows ? 0 : scale, .own_rows = s->own_rows};
+  TRY(matrix_wrap(&(matrix_kind){multiply, multiply_transposed, fused, get_rows, visit_rows, destroy}, s, M));
   if (!matrix_has_entries(inner)) return OK;
-
-  (*M)->storage = inner->storage;
-  s->kind.get_rows = get_rows;
-  s->kind.visit_rows = matrix_has_sparse_rows(inner) ? visit_rows : NULL;
   NEW(s->whole_columns, n);
   for (int64_t j = 0; j < n; j++) s->whole_columns[j] = 1;
   return columns ? block_gather(&(block){inner->columns, 1, (double *)columns}, 0, n, s->whole_columns) : OK;

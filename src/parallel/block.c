@@ -12,9 +12,7 @@ PetscErrorCode block_create(const layout *rows, int64_t width, block *out)
 
 PetscErrorCode block_duplicate(const block *from, block *out)
 {
-  TRY(block_create(from->rows, from->width, out));
-  block_copy_columns(from, 0, from->width, out, 0);
-  return OK;
+  return block_columns(from, 0, from->width, out);
 }
 
 void block_destroy(block *b)

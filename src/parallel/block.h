@@ -17,6 +17,11 @@ typedef struct {
   EMPTY_BLOCK(name);                     \
   TRY(block_create(rows, width, &name))
 
+/* The same for a copy of another. */
+#define COPIED_BLOCK(name, from) \
+  EMPTY_BLOCK(name);             \
+  TRY(block_duplicate(from, &name))
+
 /* ---- Making and copying. Not collective ---- */
 
 /* A new block is zero, and a zeroed struct may be destroyed. */

@@ -13,12 +13,16 @@ typedef struct {
 
 /* Ranges that differ by at most one index. Not collective. */
 PetscErrorCode layout_even(MPI_Comm comm, int64_t size, layout **out);
-/* Declares such a layout, which lasts to the end of its scope. */
+/* Ranges of the length that each process asks for. */
+PetscErrorCode layout_from_count(MPI_Comm comm, int64_t count, layout **out);
+
+/* These declare such a layout, which lasts to the end of its scope. */
 #define EVEN_LAYOUT(name, comm, size)         \
   SCOPED(layout_destroy) layout *name = NULL; \
   TRY(layout_even(comm, size, &name))
-/* Ranges of the length that each process asks for. */
-PetscErrorCode layout_from_count(MPI_Comm comm, int64_t count, layout **out);
+#define COUNTED_LAYOUT(name, comm, count)     \
+  SCOPED(layout_destroy) layout *name = NULL; \
+  TRY(layout_from_count(comm, count, &name))
 
 /* These are not collective. */
 layout *layout_share(const layout *shared);

@@ -5,26 +5,30 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-/* Infinite when the file is missing, or says "max". */
-static double limit_in_file(const char *hierarchy, const char *cgroup, const char *name)
+/* The number after `key`, on the line of a file that starts with it; else the fallback. */
+static double number_in_file(const char *path, const char *key, double fallback)
 {
-  char path[PATH_MAX], text[32], *end;
-  if (snprintf(path, sizeof path, "%s%s/%s", hierarchy, cgroup, name) >= (int)sizeof path) return INFINITY;
   FILE *file = fopen(path, "r");
-  if (!file) return INFINITY;
-  if (!fgets(text, sizeof text, file)) text[0] = '\0';
-  fclose(file);
-  const double limit = strtod(text, &end);
-  return end == text ? INFINITY : limit;
+  double number = fallback;
+  for (char line[256], *end; file && fgets(line, sizeof line, file);) {
+    if (strncmp(line, key, strlen(key)) != 0) continue;
+    const double found = strtod(line + strlen(key), &end);
+    if (end != line + strlen(key)) number = found;
+  }
+  if (file) fclose(file);
+  return number;
 }
 
-/* Slurm limits the job, some levels above the task; a container sees its own limit at the top. */
-static double limit_up_from(const char *hierarchy, char *cgroup, const char *name)
+/* Slurm limits the job, some levels above the task; a container sees its own limit at the top. A cgroup
+ * without a limit has no such file, or one that says "max". */
+static double limit_up_from(const char *mount, const char *controllers, char *cgroup)
 {
-  double limit = limit_in_file(hierarchy, cgroup, name);
-  for (char *slash; (slash = strrchr(cgroup, '/'));) {
-    *slash = '\0';
-    limit = fmin(limit, limit_in_file(hierarchy, cgroup, name));
+  const char *name = *controllers ? "memory.limit_in_bytes" : "memory.max";
+  double limit = INFINITY;
+  for (char path[PATH_MAX], *end = cgroup + strcspn(cgroup, "\n"); end; end = strrchr(cgroup, '/')) {
+    *end = '\0';
+    if (snprintf(path, sizeof path, "%s/%s%s/%s", mount, controllers, cgroup, name) < (int)sizeof path)
+      limit = fmin(limit, number_in_file(path, "", INFINITY));
   }
   return limit;
 }
@@ -33,17 +37,14 @@ double cgroup_memory_limit(const char *membership, const char *mount)
 {
   FILE *file = fopen(membership, "r");
   if (!file) return INFINITY;
-  char line[PATH_MAX], hierarchy[PATH_MAX];
+  char line[PATH_MAX];
   double limit = INFINITY;
   while (fgets(line, sizeof line, file)) { /* number:controllers:cgroup; version 2 names no controller */
     char *cgroup = line;
     strsep(&cgroup, ":");
     const char *controllers = strsep(&cgroup, ":");
-    if (!cgroup || (*controllers && !strstr(controllers, "memory"))) continue;
-    cgroup[strcspn(cgroup, "\n")] = '\0';
-    snprintf(hierarchy, sizeof hierarchy, "%s/%s", mount, controllers);
-    limit =
-        fmin(limit, limit_up_from(hierarchy, cgroup, *controllers ? "memory.limit_in_bytes" : "memory.max"));
+    if (cgroup && (!*controllers || strstr(controllers, "memory")))
+      limit = fmin(limit, limit_up_from(mount, controllers, cgroup));
   }
   fclose(file);
   return limit;
@@ -66,35 +67,26 @@ PetscErrorCode memory_budget(MPI_Comm comm, double *bytes)
   const double installed = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
   const double shared = fmin(installed, cgroup_memory_limit("/proc/self/cgroup", "/sys/fs/cgroup"));
   *bytes = fmin(shared / neighbours, fmin(resource_limit(RLIMIT_AS), resource_limit(RLIMIT_DATA)));
-  TRY_MPI(MPI_Allreduce(MPI_IN_PLACE, bytes, 1, MPI_DOUBLE, MPI_MIN, comm));
-  return OK;
+  return reduce_all(comm, MPI_MIN, 1, bytes);
 }
 
-/* A line of /proc/self/status, or 0. */
 static double status_bytes(const char *key)
 {
-  FILE *status = fopen("/proc/self/status", "r");
-  double bytes = 0;
-  for (char line[256]; status && fgets(line, sizeof line, status);)
-    if (strncmp(line, key, strlen(key)) == 0) bytes = 1024 * strtod(line + strlen(key), NULL);
-  if (status) fclose(status);
-  return bytes;
+  return 1024 * number_in_file("/proc/self/status", key, 0);
 }
 
 PetscErrorCode memory_unmapped(MPI_Comm comm, double *bytes)
 {
   *bytes = fmin(resource_limit(RLIMIT_AS) - status_bytes("VmSize:"),
                 resource_limit(RLIMIT_DATA) - status_bytes("VmData:"));
-  TRY_MPI(MPI_Allreduce(MPI_IN_PLACE, bytes, 1, MPI_DOUBLE, MPI_MIN, comm));
-  return OK;
+  return reduce_all(comm, MPI_MIN, 1, bytes);
 }
 
 /* Not getrusage, whose peak survives exec and so may be the launcher's. */
 PetscErrorCode memory_peak(MPI_Comm comm, double *bytes)
 {
   *bytes = status_bytes("VmHWM:");
-  TRY_MPI(MPI_Allreduce(MPI_IN_PLACE, bytes, 1, MPI_DOUBLE, MPI_MAX, comm));
-  return OK;
+  return reduce_all(comm, MPI_MAX, 1, bytes);
 }
 
 void memory_forget_peak(void)

@@ -1,7 +1,7 @@
 /* How much memory a process may use, and has used. */
 #pragma once
 
-#include "parallel/status.h"
+#include "parallel/layout.h"
 
 /* The smallest share of any process: its node's memory, or its cgroup's limit, split among the processes of
  * comm on that node, and no more than its address-space limit. In bytes. */

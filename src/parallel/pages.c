@@ -5,11 +5,6 @@
 
 enum { HUGE_PAGE = 1 << 21, CACHE_LINE = 64 };
 
-static size_t distance_to_boundary(const void *address, size_t alignment)
-{
-  return -(uintptr_t)address % alignment;
-}
-
 /* The advice covers the allocator's own margins too, since it can only move a mapping that is all of one
  * kind. */
 void pages_advise(void *array, size_t bytes)
@@ -26,7 +21,7 @@ PetscErrorCode pages_reserve(pages *p, size_t bytes)
   const size_t alignment = bytes > HUGE_PAGE / 4 ? HUGE_PAGE : CACHE_LINE;
   p->bytes = (bytes + alignment - 1) / alignment * alignment;
   TRY(PetscMalloc(p->bytes + alignment, &p->allocation));
-  p->start = p->allocation + distance_to_boundary(p->allocation, alignment);
+  p->start = p->allocation + -(uintptr_t)p->allocation % alignment;
   pages_advise(p->start, p->bytes);
   return OK;
 }

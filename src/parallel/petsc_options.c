@@ -2,8 +2,9 @@
 
 static PetscOptions ours;
 
-/* PETSc warns at its end of options that nobody asked the default database for. */
-static PetscErrorCode mark_used(void)
+/* PETSc warns at its end of options that nobody asked the default database for, so those that our
+ * solvers have used are asked for there. */
+static PetscErrorCode destroy(void)
 {
   PetscInt count;
   char **names, **values;
@@ -15,12 +16,7 @@ static PetscErrorCode mark_used(void)
     TRY(PetscOptionsUsed(ours, names[i], &used));
     if (used) TRY(PetscOptionsHasName(NULL, NULL, option, &used));
   }
-  return PetscOptionsLeftRestore(NULL, &count, &names, &values);
-}
-
-static PetscErrorCode destroy(void)
-{
-  TRY(mark_used());
+  TRY(PetscOptionsLeftRestore(NULL, &count, &names, &values));
   return PetscOptionsDestroy(&ours);
 }
 

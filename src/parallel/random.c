@@ -10,11 +10,7 @@ uint64_t random_stream(uint64_t seed, const char *purpose)
 uint64_t hash_numbers(uint64_t hash, int64_t count, const double *values)
 {
   hash = random_bits(hash, count);
-  for (int64_t i = 0; i < count; i++) {
-    uint64_t bits;
-    memcpy(&bits, &values[i], sizeof bits);
-    hash = mix_bits(hash ^ bits);
-  }
+  for (int64_t i = 0; i < count; i++) hash = mix_bits(hash ^ bits_of(values[i]));
   return hash;
 }
 
@@ -23,7 +19,7 @@ double random_uniform(uint64_t stream, int64_t index)
   return ((double)(random_bits(stream, index) >> 12) + 0.5) * 0x1p-52;
 }
 
-/* Box and Muller. */
+/* The transform of Box and Muller (1958). */
 double random_normal(uint64_t stream, int64_t index)
 {
   return sqrt(-2 * log(random_uniform(stream, 2 * index))) *

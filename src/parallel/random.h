@@ -4,7 +4,14 @@
 
 #include "parallel/block.h"
 
-/* SplitMix64's finaliser: a bijection that scatters every bit. */
+static inline uint64_t bits_of(double value)
+{
+  uint64_t bits;
+  memcpy(&bits, &value, sizeof bits);
+  return bits;
+}
+
+/* SplitMix64's finaliser (Steele, Lea and Flood, 2014): a bijection that scatters every bit. */
 static inline uint64_t mix_bits(uint64_t x)
 {
   x = (x ^ (x >> 30)) * 0xbf58476d1ce4e5b9U;

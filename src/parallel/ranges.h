@@ -8,6 +8,10 @@
 PetscErrorCode fetch_range(const layout *l, const void *items, size_t item_size, int64_t first, int64_t count,
                            void *out);
 
-/* The same where the ranges are those of the layout `to`, plus an offset. It allocates nothing. */
-PetscErrorCode fetch_shifted(const layout *l, const void *items, size_t item_size, const layout *to,
-                             int64_t offset, void *out);
+/* The same without allocating, where every range is known to all: process p fetches from
+ * firsts[p * stride] + first_offset up to ends[p * stride] + end_offset. */
+typedef struct {
+  const int64_t *firsts, *ends;
+  int64_t stride, first_offset, end_offset;
+} ranges;
+PetscErrorCode fetch_ranges(const layout *l, const void *items, size_t item_size, ranges wanted, void *out);

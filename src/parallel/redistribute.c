@@ -42,6 +42,11 @@ static int64_t local_index(const axis *a, int part, int64_t index)
   return a->starts ? index - a->starts[part] : index / a->cycle / a->parts * a->cycle + index % a->cycle;
 }
 
+static bool takes_part(const view *v, int process)
+{
+  return v->rows.holds ? v->rows.holds[process] >= 0 : process < v->rows.parts * v->columns.parts;
+}
+
 static int part_of(const axis *a, int process)
 {
   return a->holds ? a->holds[process] : process / a->period % a->parts;
@@ -80,8 +85,7 @@ static void overlap_destroy(overlap *o)
 
 static PetscErrorCode overlap_create(const view *ours, int us, const view *theirs, int them, overlap *o)
 {
-  if (us >= ours->rows.parts * ours->columns.parts || them >= theirs->rows.parts * theirs->columns.parts)
-    return OK;
+  if (!takes_part(ours, us) || !takes_part(theirs, them)) return OK;
   o->columns = shared_indices(&ours->columns, us, &theirs->columns, them, NULL);
   o->rows = o->columns ? shared_indices(&ours->rows, us, &theirs->rows, them, NULL) : 0;
   if (!o->rows) return OK;

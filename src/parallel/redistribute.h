@@ -11,10 +11,10 @@ typedef struct {
   const int64_t *starts; /* consecutive ranges; or NULL, and */
   int64_t cycle;         /* runs of this length, dealt in turn from part 0 */
   int64_t stride;        /* in memory, between consecutive local indices */
-  const int *holds;      /* if not NULL, the part that each process holds instead */
+  const int *holds;      /* if not NULL, the part that each process holds instead, or -1 for none */
 } axis;
 
-/* Processes from rows.parts * columns.parts on hold nothing. */
+/* Without `holds`, the processes from rows.parts * columns.parts on hold nothing. */
 typedef struct {
   axis rows, columns;
   double *values;

@@ -1,6 +1,5 @@
 #include "problem/operator_checks.h"
 
-#include "matrix/digest.h"
 #include "matrix/probes.h"
 
 enum { PROBES = 2 };

@@ -121,6 +121,7 @@ TEST(wildcard_receives_of_the_host_get_none_of_our_messages)
   for (int i = 0; i < LENGTH(methods); i++) {
     const tikho_result *r = solve((tikho_problem){given[0], given[1], .truth = given[2]},
                                   (tikho_options){methods[i], .tol = 1e-11}, ALPHAS(1));
+    assert_string_equal(r->plan.method, methods[i]);
     expect_solution(&r->x, A, b, at_alpha(1));
     MUST(tikho_array_to_vec(&r->x, 0, x));
   }

@@ -145,7 +145,7 @@ PetscErrorCode stage_run(const matrix *A, const stage_request *request, stage_re
   SCRATCH_BLOCK(image, A->rows, 1);
   const double floor = fmax(request->floor, window * request->top);
   stage s = {.A = A, .request = request, .image = image, .floor = floor * floor};
-  const matrix normal = {.kind = &kind, .rows = A->columns, .columns = A->columns, .data = &s};
+  const matrix normal = {.kind = kind, .rows = A->columns, .columns = A->columns, .data = &s};
   Mat shell;
   TRY(matrix_as_shell(&normal, &shell));
   TRY(solve(&s, shell, out));

@@ -1,6 +1,6 @@
 /* PETSc keeps one inner communicator for each of the caller's, and frees it with the last object on it. The
  * caller's PETSc objects send on that one, so ours is a further duplicate, cached on it as an attribute. */
-#include "parallel/communicator.h"
+#include "matrix/matrix.h"
 
 static int free_duplicate(MPI_Comm inner, int key, void *attribute, void *context)
 {
@@ -10,14 +10,14 @@ static int free_duplicate(MPI_Comm inner, int key, void *attribute, void *contex
   return outcome;
 }
 
-PetscErrorCode communicator_duplicate(MPI_Comm callers, MPI_Comm *own, PetscContainer *comm_holder)
+PetscErrorCode communicator_duplicate(MPI_Comm callers, communicator *out)
 {
   static int key = MPI_KEYVAL_INVALID;
   if (callers == MPI_COMM_NULL) return refuse("the communicator is MPI_COMM_NULL");
   if (key == MPI_KEYVAL_INVALID)
     TRY_MPI(MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, free_duplicate, &key, NULL));
-  TRY(PetscContainerCreate(callers, comm_holder));
-  MPI_Comm inner = PetscObjectComm((PetscObject)*comm_holder), *duplicate;
+  TRY(PetscContainerCreate(callers, &out->holder));
+  MPI_Comm inner = PetscObjectComm((PetscObject)out->holder), *duplicate;
   int cached;
   TRY_MPI(MPI_Comm_get_attr(inner, key, (void *)&duplicate, &cached));
   if (!cached) {
@@ -25,6 +25,13 @@ PetscErrorCode communicator_duplicate(MPI_Comm callers, MPI_Comm *own, PetscCont
     TRY_MPI(MPI_Comm_dup(inner, duplicate));
     TRY_MPI(MPI_Comm_set_attr(inner, key, (void *)duplicate));
   }
-  *own = *duplicate;
+  out->comm = *duplicate;
   return OK;
+}
+
+PetscErrorCode matrix_keep_communicator(PetscErrorCode outcome, communicator own, matrix **out)
+{
+  if (outcome == OK) (*out)->comm_holder = own.holder;
+  if (outcome == TIKHO_ERR_INPUT) TRY(PetscContainerDestroy(&own.holder));
+  return outcome;
 }
