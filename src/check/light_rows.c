@@ -128,7 +128,7 @@ static PetscErrorCode heavy_span(const candidates *c, const cut *k, const block 
   EMPTY_BLOCK(scaled);
   TRY(block_duplicate(sketch, &scaled));
   scale_unknowns(c, k, pair, 0, -1, &scaled);
-  TRY(svd_compute(&scaled, NULL, &s));
+  TRY(svd_compute(&scaled, NULL, NULL, &s));
   const double unit = 16 * DBL_EPSILON * sqrt((double)sketch->width);
   TRY(svd_truncate(&s, svd_count_above(&s, unit * svd_largest(&s))));
   *error = svd_count(&s) ? unit * s.sigma[0] / s.sigma[svd_count(&s) - 1] : 0;
@@ -136,7 +136,7 @@ static PetscErrorCode heavy_span(const candidates *c, const cut *k, const block 
   block_replace(basis, &s.vectors[LEFT]);
   scale_unknowns(c, k, pair, 0, 1, basis);
   scale_unknowns(c, k, pair, c->pairs.points[pair].alpha, -1, basis);
-  return orthonormalise_span(basis);
+  return orthonormalise_span(basis, NULL);
 }
 
 /* Takes that span out of `count` columns of G from `first`, which share their scales. What is taken out has

@@ -1,10 +1,9 @@
-/* The first stage of the SVD: QR and LQ panels take a block-cyclic matrix, no wider than tall, to an upper
- * band one tile wide. Nearly all its flops are in matrix products. */
+/* The first step of the SVD: QR and LQ panels take a block-cyclic matrix, no wider than tall, to an upper
+ * band one tile wide (Grosser and Lang, 1999). Nearly all its flops are in matrix products. */
 #pragma once
 
-#include "dense/side.h"
+#include "dense/blocks.h"
 #include "linalg/scalapack.h"
-#include "store/store.h"
 
 typedef struct {
   process_grid on;

@@ -78,7 +78,7 @@ static PetscErrorCode factor(bidiagonal *b, node at, const ascent *a)
   TRY(factor(b, lower_half(at), a));
   const merge g = merge_of(b, at);
   return merge_make(a->comm, &g, b->sigma + at.first, a->e[at.first + at.n / 2],
-                    (bundle){2, a->ends + 2 * (int64_t)at.first});
+                    (local_vectors){2, a->ends + 2 * (int64_t)at.first});
 }
 
 /* The first process's result is everybody's: on unlike processors, signs could differ. */
@@ -96,9 +96,9 @@ PetscErrorCode bidiagonal_factor(MPI_Comm comm, bidiagonal *b, const double *d, 
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion) */
-static PetscErrorCode apply(const bidiagonal *b, node at, side s, orientation op, bundle X, double *spare)
+static PetscErrorCode apply(const bidiagonal *b, node at, side s, orientation op, local_vectors X, double *spare)
 {
-  const bundle own = {X.count, X.values + at.first * X.count};
+  const local_vectors own = {X.count, X.values + at.first * X.count};
   if (at.n <= LEAF) {
     const int64_t n = at.n + (s == RIGHT && at.extra);
     memcpy(spare, own.values, (size_t)(n * X.count) * sizeof *spare);
@@ -112,7 +112,7 @@ static PetscErrorCode apply(const bidiagonal *b, node at, side s, orientation op
   return op == TRANSPOSED ? merge_apply(&g, s, op, own, spare) : OK;
 }
 
-PetscErrorCode bidiagonal_apply(const bidiagonal *b, side s, orientation op, bundle X)
+PetscErrorCode bidiagonal_apply(const bidiagonal *b, side s, orientation op, local_vectors X)
 {
   if (X.count == 0) return OK;
   SCRATCH(double, spare, b->n *X.count);

@@ -1,5 +1,5 @@
-/* The SVD of an upper bidiagonal by divide and conquer, kept as the tree of its merges: O(n log n) doubles,
- * the same on every process. */
+/* The last step of the SVD: that of an upper bidiagonal by divide and conquer (Gu and Eisenstat, 1995). It is
+ * kept as the tree of its merges: O(n log n) doubles, the same on every process. */
 #pragma once
 
 #include "dense/merge.h"
@@ -18,8 +18,8 @@ typedef struct {
 PetscErrorCode bidiagonal_create(int64_t n, bidiagonal *out);
 void bidiagonal_destroy(bidiagonal *b);
 
-/* d and e have n values each.  */
+/* d and e have n values each. */
 PetscErrorCode bidiagonal_factor(MPI_Comm comm, bidiagonal *b, const double *d, const double *e);
 
 /* X <- op(U) X or op(V) X. Not collective. */
-PetscErrorCode bidiagonal_apply(const bidiagonal *b, side s, orientation op, bundle X);
+PetscErrorCode bidiagonal_apply(const bidiagonal *b, side s, orientation op, local_vectors X);

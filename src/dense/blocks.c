@@ -5,12 +5,36 @@ PetscErrorCode block_as_matrix(const block *F, matrix **out)
   return matrix_borrow_rows(F->rows->comm, F->rows->count, F->width, F->values, out);
 }
 
-PetscErrorCode block_product(const block *F, orientation op, const block *X, block *Y)
+PetscErrorCode polled_product(const matrix *A, orientation op, const block *X, monitor *m, block *Y)
+{
+  const double flops = 2 * (double)A->rows->size * (double)A->columns->size / A->rows->processes;
+  const int64_t batch = max64(128, (int64_t)(POLL_FLOPS / (flops + 1)));
+  if (!m || X->width <= batch) return matrix_product(A, op, X, Y);
+  SCRATCH_BLOCK(all, op == PLAIN ? A->rows : A->columns, X->width);
+  for (int64_t first = 0; first < X->width; first += batch) {
+    EMPTY_BLOCK(part);
+    EMPTY_BLOCK(image);
+    TRY(poll_fraction(m, (double)first / (double)X->width));
+    TRY(block_columns(X, first, min64(batch, X->width - first), &part));
+    TRY(matrix_product(A, op, &part, &image));
+    block_copy_columns(&image, 0, image.width, &all, first);
+  }
+  block_replace(Y, &all);
+  return OK;
+}
+
+PetscErrorCode block_polled_product(const block *F, orientation op, const block *X, monitor *m, block *Y)
 {
   matrix *A;
   TRY(block_as_matrix(F, &A));
-  TRY(matrix_product(A, op, X, Y));
-  return tikho_matrix_destroy(&A);
+  const PetscErrorCode outcome = polled_product(A, op, X, m, Y);
+  TRY(tikho_matrix_destroy(&A));
+  return outcome;
+}
+
+PetscErrorCode block_product(const block *F, orientation op, const block *X, block *Y)
+{
+  return block_polled_product(F, op, X, NULL, Y);
 }
 
 PetscErrorCode block_add_product(double scale, const block *F, const block *X, block *Y)

@@ -120,12 +120,13 @@ static PetscErrorCode run_batch(chase *c, int64_t batch, int64_t offset, double 
   return OK;
 }
 
-PetscErrorCode chase_run(chase *c, const band *b, double *d, double *e)
+PetscErrorCode chase_run(chase *c, const band *b, monitor *m, double *d, double *e)
 {
   SCRATCH(double, A, (c->n + 2 * (int64_t)WIDTH) * (STRIDE + 1));
   SCRATCH(double, spare, 2 * batch_size(c, 0) + 1);
   TRY(band_gather(b, STRIDE, A));
   for (int64_t batch = 0, offset = 0; batch < batches(c); batch++) {
+    TRY(poll_fraction(m, 1 - pow(1 - (double)batch / (double)batches(c), 2)));
     TRY(run_batch(c, batch, offset, A, spare));
     if (batch % c->processes == c->process) offset += batch_size(c, batch);
   }
@@ -142,7 +143,7 @@ PetscErrorCode chase_run(chase *c, const band *b, double *d, double *e)
  * So Q^T may take all the last reflectors of a batch first, and work upwards through rows that stay in
  * cache. */
 VECTORISED static void apply_batch(const chase *c, int64_t batch, const double *reflectors, orientation op,
-                                   bundle X)
+                                   local_vectors X)
 {
   const int64_t depth = batches(c) - batch, count = depth * WIDTH;
   for (int64_t first = 0; first < X.count; first += WIDTH)
@@ -162,7 +163,7 @@ VECTORISED static void apply_batch(const chase *c, int64_t batch, const double *
 }
 
 /* Moves the vectors, with their padding, from one process to another. */
-static PetscErrorCode hand_over(const chase *c, bundle X, int from, int to)
+static PetscErrorCode hand_over(const chase *c, local_vectors X, int from, int to)
 {
   const int size = (int)((c->n + CHASE_PADDING) * X.count);
   if (from == to) return OK;
@@ -171,11 +172,11 @@ static PetscErrorCode hand_over(const chase *c, bundle X, int from, int to)
   return OK;
 }
 
-PetscErrorCode chase_apply(const chase *c, side s, orientation op, int64_t total, bundle X)
+PetscErrorCode chase_apply(const chase *c, side s, orientation op, int64_t total, local_vectors X)
 {
   const bool travel = total <= CHASE_FEW;
   SCRATCH(double, spare, travel ? (c->n + CHASE_PADDING) * total : batch_size(c, 0) + 1);
-  if (travel && c->process != 0) X = (bundle){total, spare};
+  if (travel && c->process != 0) X = (local_vectors){total, spare};
   double *own = c->reflectors[s] + (op == PLAIN ? c->size : 0);
   int holder = 0;
   for (int64_t i = 0; i < batches(c); i++) {

@@ -1,5 +1,6 @@
-/* The second stage of the SVD: bulge chasing takes the band to a bidiagonal, in O(n^2) flops on data that
- * stays in cache. Its reflectors, n^2 doubles, are dealt out over the processes. */
+/* The second step of the SVD: bulge chasing takes the band to a bidiagonal (Lang, 1996; Bischof, Lang and Sun,
+ * 2000), in O(n^2) flops on data that stays in cache. Its reflectors, n^2 doubles, are dealt out over the
+ * processes. */
 #pragma once
 
 #include "dense/band.h"
@@ -16,7 +17,7 @@ PetscErrorCode chase_create(MPI_Comm comm, int64_t n, chase *out);
 void chase_destroy(chase *c);
 
 /* Gives the diagonal and the superdiagonal, n values each, on every process. */
-PetscErrorCode chase_run(chase *c, const band *b, double *d, double *e);
+PetscErrorCode chase_run(chase *c, const band *b, monitor *m, double *d, double *e);
 
 /* The vectors need this many entries past their n, all zero. */
 enum { CHASE_PADDING = CYCLIC_TILE };
@@ -25,6 +26,6 @@ enum { CHASE_PADDING = CYCLIC_TILE };
 enum { CHASE_FEW = 4 };
 
 /* X <- op(Q) X, for each process's own vectors, of `total`. */
-PetscErrorCode chase_apply(const chase *c, side s, orientation op, int64_t total, bundle X);
+PetscErrorCode chase_apply(const chase *c, side s, orientation op, int64_t total, local_vectors X);
 
 PetscErrorCode chase_store(chase *c, store *s);

@@ -69,7 +69,7 @@ static PetscErrorCode deflate(const merge *g, double *d, double *z)
 }
 
 /* Sets up the secular equation, in units of *scale, and leaves in `ends` those of the halves side by side. */
-static PetscErrorCode set_up(const merge *g, double *d, double superdiagonal, bundle ends, double *scale)
+static PetscErrorCode set_up(const merge *g, double *d, double superdiagonal, local_vectors ends, double *scale)
 {
   const int n = g->n, middle = n / 2;
   const double diagonal = d[middle], row = fmax(fabs(diagonal), fabs(superdiagonal));
@@ -154,7 +154,8 @@ static inline void square_gaps(const merge *g, int j, double *restrict gaps)
   }
 }
 
-/* Replaces z by the one whose roots are exactly the computed ones, which makes the vectors orthogonal:
+/* Replaces z by the one whose roots are exactly the computed ones, which makes the vectors orthogonal
+ * (Gu and Eisenstat, 1995):
  * z_i^2 = prod_j (root_j^2 - pole_i^2) / prod_{j != i} (pole_j^2 - pole_i^2), in factors of at most 1. */
 VECTORISED static void refit_z(const merge *g, double *restrict gaps, double *restrict products)
 {
@@ -173,7 +174,7 @@ VECTORISED static void refit_z(const merge *g, double *restrict gaps, double *re
   for (int i = 0; i < count; i++) g->z[i] = copysign(sqrt(fabs(products[i])), g->z[i]);
 }
 
-PetscErrorCode merge_make(MPI_Comm comm, const merge *g, double *d, double superdiagonal, bundle ends)
+PetscErrorCode merge_make(MPI_Comm comm, const merge *g, double *d, double superdiagonal, local_vectors ends)
 {
   const bool first = is_first_process(comm);
   double scale = 0;
@@ -185,7 +186,6 @@ PetscErrorCode merge_make(MPI_Comm comm, const merge *g, double *d, double super
   refit_z(g, work, work + g->n);
   TRY(merge_apply(g, RIGHT, TRANSPOSED, ends, work));
   for (int i = 0; i < g->n; i++) d[i] = scale * (i < g->head->kept ? g->roots[i] : g->poles[i]);
-
   return OK;
 }
 
@@ -208,7 +208,7 @@ VECTORISED static void secular_vector(const merge *g, side s, int j, double *res
 }
 
 /* to <- op(S) from, where S holds those vectors, and is the identity on the poles that were set aside. */
-static PetscErrorCode apply_secular(const merge *g, side s, orientation op, bundle from, double *to)
+static PetscErrorCode apply_secular(const merge *g, side s, orientation op, local_vectors from, double *to)
 {
   const int64_t count = g->head->kept, width = from.count;
   memcpy(to + count * width, from.values + count * width, (size_t)((g->n - count) * width) * sizeof *to);
@@ -236,7 +236,7 @@ static void rotate(int64_t width, double *x, double *y, double cosine, double si
   }
 }
 
-static void apply_rotations(const merge *g, side s, orientation op, bundle X)
+static void apply_rotations(const merge *g, side s, orientation op, local_vectors X)
 {
   const merge_head *h = g->head;
   const double sign = op == TRANSPOSED ? 1 : -1;
@@ -250,14 +250,14 @@ static void apply_rotations(const merge *g, side s, orientation op, bundle X)
 }
 
 /* U and V are products of the rotations, the permutation, and S. */
-PetscErrorCode merge_apply(const merge *g, side s, orientation op, bundle X, double *spare)
+PetscErrorCode merge_apply(const merge *g, side s, orientation op, local_vectors X, double *spare)
 {
   const int64_t width = X.count;
   const size_t row = (size_t)width * sizeof *spare;
   if (op == TRANSPOSED) {
     apply_rotations(g, s, op, X);
     for (int i = 0; i < g->n; i++) memcpy(spare + i * width, X.values + g->source[i] * width, row);
-    return apply_secular(g, s, op, (bundle){width, spare}, X.values);
+    return apply_secular(g, s, op, (local_vectors){width, spare}, X.values);
   }
   TRY(apply_secular(g, s, op, X, spare));
   for (int i = 0; i < g->n; i++) memcpy(X.values + g->source[i] * width, spare + i * width, row);

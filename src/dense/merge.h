@@ -4,7 +4,7 @@
  * all. */
 #pragma once
 
-#include "dense/side.h"
+#include "dense/blocks.h"
 
 typedef struct {
   int kept, rotations; /* roots of the secular equation; rotations that deflated other poles */
@@ -27,8 +27,8 @@ merge merge_in(int n, int extra, merge_head *head, int *integers, double *double
 
 /* d holds the values of both halves around the middle row's diagonal entry, and then those of the whole.
  * `ends` holds the first and last rows of V likewise. They matter on the first process of comm only, which
- * shares out the roots.  */
-PetscErrorCode merge_make(MPI_Comm comm, const merge *g, double *d, double superdiagonal, bundle ends);
+ * shares out the roots. */
+PetscErrorCode merge_make(MPI_Comm comm, const merge *g, double *d, double superdiagonal, local_vectors ends);
 
 /* X <- op(U) X or op(V) X, with as many spare rows as X has. Not collective. */
-PetscErrorCode merge_apply(const merge *g, side s, orientation op, bundle X, double *spare);
+PetscErrorCode merge_apply(const merge *g, side s, orientation op, local_vectors X, double *spare);

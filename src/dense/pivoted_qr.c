@@ -3,8 +3,6 @@
  * cancelled to the rounding level of that (as in Hough and Vavasis, 1997, but entry by entry). */
 #include "dense/pivoted_qr.h"
 
-#include "dense/blocks.h"
-
 #include <float.h>
 
 static const double cancelled = 64 * DBL_EPSILON; /* of its level, where an entry counts as zero */
@@ -15,7 +13,7 @@ static const double uneven = 1e4; /* the ratio beyond which two sizes are not al
 
 void pivoted_qr_destroy(pivoted_qr *q)
 {
-  for (int64_t k = 0; k < q->reflections; k++) block_destroy(&q->reflectors[k]);
+  while (q->reflections) block_destroy(&q->reflectors[--q->reflections]);
   block_destroy(&q->M);
   block_destroy(&q->levels);
   free_scratch(&q->pivots);
@@ -193,7 +191,7 @@ static void divide_columns(pivoted_qr *q, double *scales)
   block_scale_columns(&q->levels, scales);
 }
 
-PetscErrorCode pivoted_qr_create(const block *A, const row_grading *g, int64_t most, pivoted_qr *out)
+PetscErrorCode pivoted_qr_create(const block *A, const row_grading *g, int64_t most, monitor *m, pivoted_qr *out)
 {
   *out = (pivoted_qr){0};
   TRY(block_duplicate(A, &out->M));
@@ -213,6 +211,7 @@ PetscErrorCode pivoted_qr_create(const block *A, const row_grading *g, int64_t m
     TRY(rest_is_uneven(out, g, &go_on));
     if (!go_on) break;
     TRY(step(out, g->sizes));
+    TRY(poll_fraction(m, (double)out->steps / (double)most));
   }
   divide_columns(out, scales); /* by their inverses, which it left */
   return OK;
@@ -237,8 +236,11 @@ PetscErrorCode pivoted_qr_basis(const pivoted_qr *q, const block *rest, int64_t 
   return OK;
 }
 
-PetscErrorCode pivoted_qr_apply(const pivoted_qr *q, block *Y)
+PetscErrorCode pivoted_qr_apply(const pivoted_qr *q, monitor *m, block *Y)
 {
-  for (int64_t k = q->reflections - 1; k >= 0; k--) TRY(block_reflect(&q->reflectors[k], Y));
+  for (int64_t k = q->reflections - 1; k >= 0; k--) {
+    TRY(block_reflect(&q->reflectors[k], Y));
+    TRY(poll_fraction(m, NAN));
+  }
   return OK;
 }

@@ -3,7 +3,7 @@
  * as soon as the rows that are left are alike in size. Rows are never moved. */
 #pragma once
 
-#include "parallel/block.h"
+#include "dense/blocks.h"
 
 /* What is known of a matrix whose rows differ widely in size. */
 typedef struct {
@@ -23,7 +23,7 @@ typedef struct {
 } pivoted_qr;
 
 /* Takes at most `most` steps. */
-PetscErrorCode pivoted_qr_create(const block *A, const row_grading *g, int64_t most, pivoted_qr *out);
+PetscErrorCode pivoted_qr_create(const block *A, const row_grading *g, int64_t most, monitor *m, pivoted_qr *out);
 void pivoted_qr_destroy(pivoted_qr *q);
 
 /* Sets the rows of b to zero that are not among the rest. Not collective. */
@@ -32,7 +32,7 @@ void pivoted_qr_keep_rest(const pivoted_qr *q, block *b);
  * basis for the rest. Not collective. */
 PetscErrorCode pivoted_qr_basis(const pivoted_qr *q, const block *rest, int64_t count, block *out);
 /* Y <- Q Y */
-PetscErrorCode pivoted_qr_apply(const pivoted_qr *q, block *Y);
+PetscErrorCode pivoted_qr_apply(const pivoted_qr *q, monitor *m, block *Y);
 
 /* Whether all the steps would take no more than about a tenth of a second. Not collective. */
 static inline bool pivoting_is_cheap(int64_t m, int64_t n)

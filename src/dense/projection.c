@@ -1,6 +1,7 @@
 #include "dense/projection.h"
 
 #include "dense/svd.h"
+#include "linalg/lapack.h"
 #include "parallel/random.h"
 
 #include <float.h>
@@ -49,14 +50,31 @@ PetscErrorCode orthonormalise_backwards(block *Q)
   return OK;
 }
 
+PetscErrorCode cholesky_qr(block *Q, monitor *m)
+{
+  const int k = (int)Q->width;
+  const int64_t parts = 1 + (int64_t)((double)layout_largest_share(Q->rows) * k * k / POLL_FLOPS);
+  SCRATCH(double, G, Q->width *k + 1);
+  for (int64_t step = 0; step < 2 * parts; step++) {
+    const int64_t first = even_start(Q->rows->count, parts, step % parts);
+    const int64_t count = even_start(Q->rows->count, parts, step % parts + 1) - first;
+    if (step < parts) gram_add(count, k, block_row(Q, first), G);
+    if (step == parts) TRY(sum_all(Q->rows->comm, Q->width * k, G));
+    if (step == parts) TRY(gram_divide(count, k, G, Q->values));
+    if (step > parts) divide_by_triangle((int)count, k, G, k, block_row(Q, first));
+    if (parts > 1) TRY(poll_fraction(m, NAN));
+  }
+  return OK;
+}
+
 /* Y V / sigma, and not U itself, since a product from the right keeps each row's own accuracy. */
-PetscErrorCode orthonormalise_span(block *Y)
+PetscErrorCode orthonormalise_span(block *Y, monitor *m)
 {
   double condition = INFINITY;
   for (int round = 0; Y->width && round < MOST_ROUNDS && condition > 2; round++) {
     SCOPED(svd_destroy) svd s = {0};
     EMPTY_BLOCK(rotated);
-    TRY(svd_compute(Y, NULL, &s));
+    TRY(svd_compute(Y, NULL, m, &s));
     TRY(svd_form(&s, RIGHT));
     TRY(block_product(Y, PLAIN, &s.vectors[RIGHT], &rotated));
     const double largest = svd_largest(&s);
@@ -68,13 +86,13 @@ PetscErrorCode orthonormalise_span(block *Y)
   return OK;
 }
 
-PetscErrorCode orthogonal_complement(const block *Q, block *out)
+PetscErrorCode orthogonal_complement(const block *Q, monitor *m, block *out)
 {
   TRY(block_create(Q->rows, Q->rows->size - Q->width, out));
   random_fill(out, random_normal, random_stream(0, "complement"), 0);
   for (int round = 0; round < 2; round++) {
     TRY(project_out(Q, out, NULL));
-    TRY(orthonormalise_span(out));
+    TRY(orthonormalise_span(out, m));
   }
   return OK;
 }

@@ -11,11 +11,14 @@ PetscErrorCode project_out(const block *Q, block *Y, block *coefficients);
 /* Makes nearly orthonormal columns orthonormal. Each is corrected by those after it. */
 PetscErrorCode orthonormalise_backwards(block *Q);
 
+/* The same by Cholesky QR, in which each is corrected by those before it. */
+PetscErrorCode cholesky_qr(block *Q, monitor *m);
+
 /* Replaces independent columns by orthonormal combinations of them. */
-PetscErrorCode orthonormalise_span(block *Y);
+PetscErrorCode orthonormalise_span(block *Y, monitor *m);
 
 /* Makes an orthonormal basis of all that the orthonormal Q leaves out. */
-PetscErrorCode orthogonal_complement(const block *Q, block *out);
+PetscErrorCode orthogonal_complement(const block *Q, monitor *m, block *out);
 
 /* Where unit vectors go before they are projected, and how accurate the basis is there. */
 typedef struct {

@@ -6,14 +6,14 @@
 
 static const double even_ratio = 100;
 
-double largest_norm(const pedigree *p)
+double largest_norm(const rounding_model *p)
 {
   double largest = 0;
   for (int64_t j = 0; j < p->columns; j++) largest = fmax(largest, p->norms[j]);
   return largest;
 }
 
-bool evenly_scaled(const pedigree *p)
+bool evenly_scaled(const rounding_model *p)
 {
   const double largest = largest_norm(p);
   for (int64_t j = 0; j < p->columns; j++)
@@ -21,20 +21,20 @@ bool evenly_scaled(const pedigree *p)
   return true;
 }
 
-static double level_for(const pedigree *p, double norm, double sigma_max)
+static double level_for(const rounding_model *p, double norm, double sigma_max)
 {
   const double growth = (double)min64(p->rows, p->columns) + sqrt((double)max64(p->rows, p->columns));
   return DBL_EPSILON * fmax(growth * norm, 16 * sigma_max);
 }
 
-double null_level(const pedigree *p, double sigma_max)
+double null_level(const rounding_model *p, double sigma_max)
 {
   return level_for(p, largest_norm(p), sigma_max);
 }
 
 /* Sums of equal terms round the same way throughout, so in a matrix such as all ones the errors grow with the
  * length. Values at that higher level are null too when they are far below all the others. */
-static int64_t numerical_rank(const svd *s, const pedigree *p, double norm)
+static int64_t numerical_rank(const svd *s, const rounding_model *p, double norm)
 {
   const double length = fmin((double)max64(p->rows, p->columns), 32768), largest = svd_largest(s);
   const int64_t rank = min64(p->most, svd_count_above(s, level_for(p, norm, largest)));
@@ -42,30 +42,19 @@ static int64_t numerical_rank(const svd *s, const pedigree *p, double norm)
   return sure < rank && s->sigma[sure] < 1e-6 * s->sigma[sure - 1] ? sure : rank;
 }
 
-/* Whether the first `count` values are known to enough digits. A small problem can afford to want them
- * all. */
-static bool resolved(const svd *s, const pedigree *p, int64_t count)
+/* A small problem can afford to want more digits. */
+bool rank_resolved(const svd *s, const rounding_model *p, int64_t count)
 {
   const double spread = svd_count(s) <= 256 ? 1e3 : 1e7;
   return svd_count_above(s, fmax(svd_largest(s) / spread, null_level(p, svd_largest(s)))) >= count;
 }
 
-bool rank_is_plain(const svd *s, const pedigree *p)
-{
-  return evenly_scaled(p) || resolved(s, p, min64(p->most, svd_count(s)));
-}
-
-int64_t plain_rank(const svd *s, const pedigree *p)
+int64_t plain_rank(const svd *s, const rounding_model *p)
 {
   return numerical_rank(s, p, largest_norm(p));
 }
 
-PetscErrorCode rank_settle_plain(svd *s, const pedigree *p)
-{
-  return svd_truncate(s, plain_rank(s, p));
-}
-
-PetscErrorCode rank_equilibrated(const block *A, const pedigree *p, svd *out)
+PetscErrorCode rank_equilibrated(const block *A, const rounding_model *p, monitor *m, svd *out)
 {
   const double least = TINIEST * largest_norm(p);
   SCRATCH(double, scale, p->columns);
@@ -73,33 +62,23 @@ PetscErrorCode rank_equilibrated(const block *A, const pedigree *p, svd *out)
   EMPTY_BLOCK(scaled);
   TRY(block_duplicate(A, &scaled));
   block_scale_columns(&scaled, scale);
-  TRY(svd_compute(&scaled, NULL, out));
+  TRY(svd_begin(&scaled, NULL, m, out));
+  block_destroy(&scaled);
+  TRY(svd_finish(out));
   return svd_truncate(out, numerical_rank(out, p, 1));
 }
 
 /* Projecting A on the range of its equilibrated form changes each column by its own rounding errors only. */
-PetscErrorCode rank_graded_svd(svd *range, const block *A, const pedigree *p, const layout *columns, svd *out)
+PetscErrorCode rank_graded_svd(svd *range, const block *A, const rounding_model *p, const layout *columns, svd *out)
 {
-  SCOPED(svd_destroy) svd graded = {0};
   EMPTY_BLOCK(T);
   EMPTY_BLOCK(U);
-  EMPTY_BLOCK(V);
   TRY(svd_project(range, LEFT, A, &T));
   SCRATCH_BLOCK(terms, T.rows, T.width);
   for (int64_t i = 0; i < T.rows->count; i++)
     memcpy(block_row(&terms, i), p->norms, (size_t)T.width * sizeof *p->norms);
-  TRY(graded_svd(&T, &terms, false, &graded));
-  TRY(svd_combine(range, LEFT, &graded.vectors[LEFT], &U));
-  TRY(block_move(&graded.vectors[RIGHT], columns, &V));
-  return svd_from_triplets(&U, graded.sigma, &V, out);
-}
-
-PetscErrorCode rank_settle_graded(svd *s, const pedigree *p, const block *A)
-{
-  SCOPED(svd_destroy) svd range = {0};
-  TRY(rank_equilibrated(A, p, &range));
-  if (resolved(s, p, svd_count(&range))) return svd_truncate(s, svd_count(&range));
-  SCOPED(layout_destroy) layout *columns = layout_share(s->space[RIGHT]);
-  svd_destroy(s);
-  return rank_graded_svd(&range, A, p, columns, s);
+  TRY(graded_svd(&T, &terms, false, columns, range->monitor, out));
+  TRY(svd_lift(range, LEFT, &out->vectors[LEFT], &U));
+  svd_set_left(out, &U);
+  return OK;
 }

@@ -1,10 +1,7 @@
 /* The columns of T are the rows of its transpose, so this is the QR of a stiff matrix. Our own pivoted QR
  * takes the large ones out, since it sees those that depend on others, as a repeated column does. ScaLAPACK's
  * is quicker, and with the rows sorted it is as accurate for the rest. */
-#include "dense/row_space.h"
-
-#include "dense/blocks.h"
-#include "dense/pivoted_qr.h"
+#include "dense/graded.h"
 #include "linalg/lapack.h"
 #include "linalg/scalapack.h"
 
@@ -44,7 +41,7 @@ static PetscErrorCode sorted_qr(const block *Y, block *Q)
   return block_transpose(&T, Y->rows, Q);
 }
 
-PetscErrorCode row_space(const block *T, const block *levels, block *V)
+PetscErrorCode row_space(const block *T, const block *levels, monitor *m, block *V)
 {
   const int64_t n = T->width, rank = T->rows->size;
   EVEN_LAYOUT(columns, T->rows->comm, n);
@@ -58,7 +55,7 @@ PetscErrorCode row_space(const block *T, const block *levels, block *V)
   SCRATCH(double, sizes, n);
   TRY(block_column_norms(levels, sizes));
   const row_grading columns_of_t = {transposed_levels, sizes + columns->first, pivoting_is_cheap(n, rank)};
-  TRY(pivoted_qr_create(&transposed, &columns_of_t, rank, &q));
+  TRY(pivoted_qr_create(&transposed, &columns_of_t, rank, m, &q));
   block_destroy(&transposed_levels);
   block_destroy(&q.levels);
 
@@ -66,5 +63,5 @@ PetscErrorCode row_space(const block *T, const block *levels, block *V)
   pivoted_qr_keep_rest(&q, &transposed);
   TRY(sorted_qr(&transposed, &rest));
   TRY(pivoted_qr_basis(&q, &rest, rank - q.steps, V));
-  return pivoted_qr_apply(&q, V);
+  return pivoted_qr_apply(&q, m, V);
 }

@@ -5,22 +5,25 @@
 
 enum { PROBES = 32, SAMPLE = 256, SPARE = 16 };
 
+PetscErrorCode mean_column_norm(const block *X, double *out)
+{
+  *out = dot_product(block_local_size(X), X->values, X->values) / (double)X->width;
+  TRY(sum_all(X->rows->comm, 1, out));
+  *out = sqrt(*out);
+  return OK;
+}
+
 /* The mean square of 32 Gaussian probes falls below a quarter of the squared norm most often when the rank is
  * one, and then as often as a chi-square of 32 degrees falls below 8. */
 PetscErrorCode remainder_bound(const matrix *A, const block *V, uint64_t seed, double *bound)
 {
   SCRATCH_BLOCK(probes, A->columns, PROBES);
   random_fill(&probes, random_normal, random_stream(seed, "remainder"), 0);
-  for (int pass = 0; pass < 2; pass++) {
-    EMPTY_BLOCK(coefficients);
-    TRY(block_deflate(V, &probes, &coefficients));
-  }
+  for (int pass = 0; pass < 2; pass++) TRY(block_deflate(V, &probes, NULL));
   EMPTY_BLOCK(images);
   TRY(matrix_product(A, PLAIN, &probes, &images));
-  double squares[PROBES], sum = 0;
-  TRY(block_dots(&images, &images, squares));
-  for (int j = 0; j < PROBES; j++) sum += squares[j];
-  *bound = 2 * sqrt(sum / PROBES);
+  TRY(mean_column_norm(&images, bound));
+  *bound *= 2;
   return OK;
 }
 
@@ -59,36 +62,36 @@ static PetscErrorCode sample_rank(const matrix *A, uint64_t seed, int order, int
 }
 
 /* Makes the SVD of op(A) X, with its left vectors. */
-static PetscErrorCode image_svd(const matrix *A, orientation op, const block *X, svd *out)
+static PetscErrorCode image_svd(const matrix *A, orientation op, const block *X, monitor *m, svd *out)
 {
   EMPTY_BLOCK(image);
-  TRY(matrix_product(A, op, X, &image));
-  TRY(svd_compute(&image, NULL, out));
+  TRY(polled_product(A, op, X, m, &image));
+  TRY(svd_compute(&image, NULL, m, out));
   block_destroy(&image);
   return svd_form(out, LEFT);
 }
 
 /* With Q a basis of A times random vectors, and V one of A^T Q, this is the SVD of A V V^T. */
-static PetscErrorCode sketch(const matrix *A, int64_t size, uint64_t seed, svd *out, double *bound)
+static PetscErrorCode sketch(const matrix *A, int64_t size, uint64_t seed, monitor *m, svd *out, double *bound)
 {
   SCOPED(svd_destroy) svd columns = {0};
   SCOPED(svd_destroy) svd rows = {0};
   SCRATCH_BLOCK(random, A->columns, size);
   random_fill(&random, random_sign, random_stream(seed, "sketch"), 0);
-  TRY(image_svd(A, PLAIN, &random, &columns));
-  TRY(image_svd(A, TRANSPOSED, &columns.vectors[LEFT], &rows));
+  TRY(image_svd(A, PLAIN, &random, m, &columns));
+  TRY(image_svd(A, TRANSPOSED, &columns.vectors[LEFT], m, &rows));
   const block *basis = &rows.vectors[LEFT];
   TRY(remainder_bound(A, basis, seed, bound));
 
   svd_destroy(&columns);
-  TRY(image_svd(A, PLAIN, basis, &columns));
+  TRY(image_svd(A, PLAIN, basis, m, &columns));
   TRY(svd_form(&columns, RIGHT));
   EMPTY_BLOCK(V);
   TRY(block_product(basis, PLAIN, &columns.vectors[RIGHT], &V));
   return svd_from_triplets(&columns.vectors[LEFT], columns.sigma, &V, out);
 }
 
-PetscErrorCode sketch_try(const matrix *A, const pedigree *p, int64_t most, uint64_t seed, svd *out,
+PetscErrorCode sketch_try(const matrix *A, const rounding_model *p, int64_t most, uint64_t seed, monitor *m, svd *out,
                           double *bound)
 {
   const int order = (int)min64(SAMPLE, most);
@@ -97,7 +100,7 @@ PetscErrorCode sketch_try(const matrix *A, const pedigree *p, int64_t most, uint
   if (rank == order) return OK;
   const int64_t first = min64(most, rank + rank / 4 + SPARE);
   for (int64_t size = first; size <= min64(most, 2 * first); size *= 2) {
-    TRY(sketch(A, size, seed, out, bound));
+    TRY(sketch(A, size, seed, m, out, bound));
     const double level = null_level(p, svd_largest(out));
     if (*bound <= level) return OK;
     svd_destroy(out);

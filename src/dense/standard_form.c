@@ -1,12 +1,94 @@
 #include "dense/standard_form.h"
 
-#include "dense/penalty_split.h"
 #include "dense/projection.h"
+#include "parallel/redistribute.h"
 
 #include <float.h>
 
+/* With D the scales of A's columns and L D^-1 = U S V^T, the unknowns are split orthogonally in D x, so that
+ * no large column of A is mixed into a small one (Drmac, 1998). Then P = D^-1 V S^-1. */
+typedef struct {
+  block null_space; /* D^-1 W, for an orthonormal W */
+  double norm;      /* of L D^-1 */
+  double condition; /* of L with its columns equilibrated */
+} penalty_split;
+
+static void penalty_split_destroy(penalty_split *split)
+{
+  block_destroy(&split->null_space);
+}
+
+static double condition_of(const svd *s)
+{
+  return svd_count(s) ? s->sigma[0] / s->sigma[svd_count(s) - 1] : 1;
+}
+
+/* The plain SVD of L, and W. Rows of zeros make a wide L square, so that V is complete. */
+static PetscErrorCode factor_plain(const general_problem *g, block *L, const rounding_model *p, svd *s,
+                                   penalty_split *out)
+{
+  const int64_t n = L->width;
+  if (L->rows->size < n) {
+    EVEN_LAYOUT(rows, L->rows->comm, n);
+    SCRATCH_BLOCK(padded, rows, n);
+    TRY(redistribute(rows->comm, view_of_block(L), view_of_block(&padded)));
+    block_replace(L, &padded);
+  }
+  OPEN_SECTION(steps, g->monitor, .name = "penalty");
+  section_parts(&steps, 0, 1, 2);
+  TRY(svd_begin(L, g->A->columns, g->monitor, s));
+  block_destroy(L);
+  TRY(svd_finish(s));
+  section_parts(&steps, 1, 1, 2);
+  TRY(svd_form(s, RIGHT));
+  const int64_t rank = plain_rank(s, p);
+  TRY(block_columns(&s->vectors[RIGHT], rank, n - rank, &out->null_space));
+  TRY(svd_truncate(s, rank));
+  out->condition = condition_of(s);
+  return OK;
+}
+
+static PetscErrorCode factor_graded(const general_problem *g, block *L, const rounding_model *p, svd *s,
+                                    penalty_split *out)
+{
+  SCOPED(svd_destroy) svd range = {0};
+  TRY(rank_equilibrated(L, p, g->monitor, &range));
+  out->condition = condition_of(&range);
+  TRY(rank_graded_svd(&range, L, p, g->A->columns, s));
+  return orthogonal_complement(&s->vectors[RIGHT], g->monitor, &out->null_space);
+}
+
+/* Also makes P, as the form's basis, and its dual D V S. */
+static PetscErrorCode split_penalty(const general_problem *g, standard_form *form, penalty_split *out)
+{
+  const int64_t n = g->A->columns->size, rows = g->L->rows->size;
+  SCRATCH(double, inverse, n);
+  SCRATCH(double, norms, n);
+  EMPTY_BLOCK(L);
+  TRY(matrix_to_block(g->L, NULL, &L));
+  for (int64_t j = 0; j < n; j++) inverse[j] = g->scales ? 1 / g->scales[j] : 1;
+  block_scale_columns(&L, inverse);
+  TRY(block_column_norms(&L, norms));
+
+  const rounding_model p = {max64(n, rows), n, min64(n, rows), norms};
+  SCOPED(svd_destroy) svd s = {0};
+  TRY((evenly_scaled(&p) ? factor_plain : factor_graded)(g, &L, &p, &s, out));
+  out->norm = svd_largest(&s);
+  block_replace(&form->basis, &s.vectors[RIGHT]);
+  TRY(block_duplicate(&form->basis, &form->dual));
+  if (g->scales) {
+    block_divide_rows(&form->basis, g->scales);
+    block_divide_rows(&out->null_space, g->scales);
+    block_divide_rows(&form->dual, inverse);
+  }
+  for (int64_t j = 0; j < svd_count(&s); j++) inverse[j] = 1 / s.sigma[j];
+  block_scale_columns(&form->basis, inverse);
+  block_scale_columns(&form->dual, s.sigma);
+  return OK;
+}
+
 /* A column of A Z is known to the rounding errors of its terms, however they cancel. */
-static PetscErrorCode rounding_levels(const pedigree *p, const block *Z, standard_problem *out)
+static PetscErrorCode rounding_levels(const rounding_model *p, const block *Z, standard_matrix *out)
 {
   SCRATCH(double, terms, Z->width + 1);
   for (int64_t i = 0; i < Z->rows->count; i++)
@@ -15,9 +97,11 @@ static PetscErrorCode rounding_levels(const pedigree *p, const block *Z, standar
       terms[j] += term * term;
     }
   TRY(sum_all(Z->rows->comm, Z->width, terms));
-  NEW(out->norms, Z->width + 1);
-  TRY(block_dots(&out->A, &out->A, out->norms));
-  for (int64_t j = 0; j < Z->width; j++) out->norms[j] = sqrt(fmax(out->norms[j], terms[j]));
+  double *norms;
+  NEW(norms, Z->width + 1);
+  out->rounding = (rounding_model){p->rows, Z->width, p->most, norms};
+  TRY(block_dots(&out->A, &out->A, norms));
+  for (int64_t j = 0; j < Z->width; j++) norms[j] = sqrt(fmax(norms[j], terms[j]));
   return OK;
 }
 
@@ -40,7 +124,7 @@ static double leak(const penalty_split *split, double scaled_norm, double image_
 static double scaled_norm(const general_problem *g, const double *values)
 {
   double norm = 0;
-  for (int64_t j = 0; j < g->origin->columns; j++)
+  for (int64_t j = 0; j < g->rounding->columns; j++)
     norm = hypot(norm, values[j] / (g->scales ? g->scales[j] : 1));
   return norm;
 }
@@ -54,21 +138,21 @@ static double plain_norm(int64_t count, const double *values)
 
 /* The SVD of A W. Its values count if they pass A's own rounding errors and the leak. */
 static PetscErrorCode factor_image(const general_problem *g, const penalty_split *split, const block *image,
-                                   const standard_problem *penalised, svd *out)
+                                   const standard_matrix *penalised, svd *out)
 {
-  const int64_t n = g->origin->columns;
+  const int64_t n = g->rounding->columns;
   SCRATCH(double, norms, n);
-  for (int64_t j = 0; j < n; j++) norms[j] = g->origin->norms[j] / (g->scales ? g->scales[j] : 1);
-  const pedigree scaled = {g->origin->rows, n, g->origin->most, norms};
-  const double norm = plain_norm(n, norms), image_norm = plain_norm(penalised->A.width, penalised->norms);
+  for (int64_t j = 0; j < n; j++) norms[j] = g->rounding->norms[j] / (g->scales ? g->scales[j] : 1);
+  const rounding_model scaled = {g->rounding->rows, n, g->rounding->most, norms};
+  const double norm = plain_norm(n, norms), image_norm = plain_norm(penalised->A.width, penalised->rounding.norms);
   const double level = null_level(&scaled, norm) + 16 * DBL_EPSILON * leak(split, norm, image_norm);
-  TRY(svd_compute(image, NULL, out));
+  TRY(svd_compute(image, NULL, g->monitor, out));
   return svd_truncate(out, min64(scaled.most, svd_count_above(out, level)));
 }
 
 /* The same for a stiff A, row by row. */
 static PetscErrorCode factor_stiff_image(const general_problem *g, const penalty_split *split,
-                                         const block *image, const standard_problem *penalised, svd *out)
+                                         const block *image, const standard_matrix *penalised, svd *out)
 {
   EMPTY_BLOCK(levels);
   TRY(product_levels(g, &split->null_space, &levels));
@@ -79,12 +163,12 @@ static PetscErrorCode factor_stiff_image(const general_problem *g, const penalty
   }
   row_grading rows = *g->rows;
   rows.levels = levels;
-  return stiff_svd(image, &rows, NULL, g->origin->most, out);
+  return stiff_svd(image, &rows, NULL, g->rounding->most, g->monitor, out);
 }
 
 /* Makes F and A F, and the directions of W that A does not see either. */
 static PetscErrorCode find_free(const general_problem *g, const penalty_split *split,
-                                const standard_problem *penalised, standard_form *form)
+                                const standard_matrix *penalised, standard_form *form)
 {
   const block *W = &split->null_space;
   SCOPED(svd_destroy) svd s = {0};
@@ -99,20 +183,17 @@ static PetscErrorCode find_free(const general_problem *g, const penalty_split *s
   block_scale_columns(&form->free_basis, s.sigma);
   block_replace(&form->free_image, &s.vectors[LEFT]);
   TRY(matrix_product(g->A, TRANSPOSED, &form->free_image, &form->free_dual));
-  TRY(orthogonal_complement(&s.vectors[RIGHT], &unseen));
+  TRY(orthogonal_complement(&s.vectors[RIGHT], g->monitor, &unseen));
   return block_product(W, PLAIN, &unseen, &form->shared_basis);
 }
 
-/* Takes the range of A F out of A P and of B. */
-static PetscErrorCode deflate_free(const general_problem *g, standard_form *form, standard_problem *out)
+/* Takes the range of A F out of A P. */
+static PetscErrorCode deflate_free(const general_problem *g, standard_form *form, standard_matrix *out)
 {
   const block *Q = &form->free_image;
-  PetscErrorCode (*deflate)(const block *, block *, block *) = g->rows ? project_out : block_deflate;
   EMPTY_BLOCK(overlap);
-  TRY(deflate(Q, &out->A, &overlap));
+  TRY((g->rows ? project_out : block_deflate)(Q, &out->A, &overlap));
   TRY(block_add_product(-1, &form->free_basis, &overlap, &form->basis));
-  TRY(block_duplicate(g->B, &out->B));
-  TRY(deflate(Q, &out->B, &form->free_data));
   if (!g->rows) return OK;
 
   EMPTY_BLOCK(overlap_levels);
@@ -125,27 +206,30 @@ static PetscErrorCode deflate_free(const general_problem *g, standard_form *form
 
 /* The bases are orthogonal to the shared null space in the scaled unknowns, but minimum norm is meant in the
  * user's. */
-static PetscErrorCode remove_shared(standard_form *form)
+static PetscErrorCode remove_shared(standard_form *form, monitor *m)
 {
   block *shared = &form->shared_basis;
-  TRY(orthonormalise_span(shared));
+  TRY(orthonormalise_span(shared, m));
   TRY(project_out(shared, &form->basis, NULL));
   return project_out(shared, &form->free_basis, NULL);
 }
 
-PetscErrorCode standard_form_create(const general_problem *g, standard_form *form, standard_problem *out)
+PetscErrorCode standard_form_create(const general_problem *g, standard_form *form, standard_matrix *out)
 {
   const matrix *A = g->A, *L = g->L;
   SCOPED(penalty_split_destroy) penalty_split split = {0};
-  TRY(penalty_split_create(L, A->columns, g->scales, &split));
-  block_replace(&form->basis, &split.basis);
-  block_replace(&form->dual, &split.dual);
-  TRY(matrix_product(A, PLAIN, &form->basis, &out->A));
-  TRY(rounding_levels(g->origin, &form->basis, out));
+  OPEN_SECTION(steps, g->monitor, .name = "standard form");
+  section_parts(&steps, 0, 4, 5);
+  TRY(split_penalty(g, form, &split));
+  section_parts(&steps, 4, 1, 5);
+  TRY(polled_product(A, PLAIN, &form->basis, g->monitor, &out->A));
+  section_parts(&steps, 5, 0, 5);
+  TRY(rounding_levels(g->rounding, &form->basis, out));
   if (g->rows) TRY(product_levels(g, &form->basis, &out->levels));
   TRY(find_free(g, &split, out, form));
   TRY(deflate_free(g, form, out));
-  if (g->scales && form->shared_null) TRY(remove_shared(form));
+  out->rounding.most -= form->free_basis.width;
+  if (g->scales && form->shared_null) TRY(remove_shared(form, g->monitor));
 
   block *bases[] = {&form->basis, &form->dual, &form->free_basis, &form->free_dual, &form->shared_basis};
   for (int i = 0; i < LENGTH(bases) && !layout_equal(A->columns, L->columns); i++) {
@@ -158,17 +242,15 @@ PetscErrorCode standard_form_create(const general_problem *g, standard_form *for
 
 void standard_form_destroy(standard_form *form)
 {
-  block *all[] = {&form->basis,      &form->dual,      &form->free_basis,  &form->free_dual,
-                  &form->free_image, &form->free_data, &form->shared_basis};
+  block *all[] = {&form->basis, &form->dual, &form->free_basis, &form->free_dual, &form->free_image, &form->shared_basis};
   for (int i = 0; i < LENGTH(all); i++) block_destroy(all[i]);
 }
 
-void standard_problem_destroy(standard_problem *problem)
+void standard_matrix_destroy(standard_matrix *M)
 {
-  block_destroy(&problem->A);
-  block_destroy(&problem->B);
-  block_destroy(&problem->levels);
-  free_scratch(&problem->norms);
+  block_destroy(&M->A);
+  block_destroy(&M->levels);
+  free_scratch(&M->rounding.norms);
 }
 
 PetscErrorCode standard_form_store(standard_form *form, const layout *rows, const layout *columns, store *s)
@@ -178,7 +260,5 @@ PetscErrorCode standard_form_store(standard_form *form, const layout *rows, cons
   TRY(store_new_block(s, "form.dual", columns, &form->dual));
   TRY(store_new_block(s, "form.free_basis", columns, &form->free_basis));
   TRY(store_new_block(s, "form.free_dual", columns, &form->free_dual));
-  TRY(store_new_block(s, "form.free_image", rows, &form->free_image));
-  EVEN_LAYOUT(directions, rows->comm, form->free_basis.width);
-  return store_new_block(s, "form.free_data", directions, &form->free_data);
+  return store_new_block(s, "form.free_image", rows, &form->free_image);
 }

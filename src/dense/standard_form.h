@@ -10,37 +10,35 @@
  * F. */
 #pragma once
 
+#include "dense/graded.h"
 #include "dense/rank.h"
-#include "dense/stiff.h"
 
 typedef struct {
   block basis, dual;           /* Z, and L^T L P: dual^T basis = I */
   block free_basis, free_dual; /* F, and A^T A F */
-  block free_image, free_data; /* A F, and (A F)^T B */
-  block shared_basis;          /* orthonormal, of the directions that were dropped; not stored */
+  block free_image; /* A F */
+  block shared_basis;          /* orthonormal, of the directions that were dropped */
   bool shared_null;
 } standard_form;
 
 /* The problem with its own L. */
 typedef struct {
   const matrix *A, *L;
-  const block *B;
-  const pedigree *origin;
+  const rounding_model *rounding;
   const double *scales;    /* of all of A's columns, and positive; NULL if they are alike */
   const row_grading *rows; /* NULL unless A is stiff */
+  monitor *monitor;
 } general_problem;
 
-/* The new problem, and the rounding level of each of its columns; if it is stiff, of each entry too. */
+/* The matrix A Z, with its rounding model; if it is stiff, with the level of each entry too. */
 typedef struct {
-  block A, B;
-  double *norms;
-  block levels;
-} standard_problem;
+  block A, levels;
+  rounding_model rounding;
+} standard_matrix;
 
 /* The bases follow L's columns. */
-PetscErrorCode standard_form_create(const general_problem *g, standard_form *form, standard_problem *out);
+PetscErrorCode standard_form_create(const general_problem *g, standard_form *form, standard_matrix *out);
 void standard_form_destroy(standard_form *form);
-void standard_problem_destroy(standard_problem *problem);
-
-/* `rows` and `columns` are those of A and of L. */
+void standard_matrix_destroy(standard_matrix *M);
+/* Leaves out shared_basis. `rows` and `columns` are those of A and of L. */
 PetscErrorCode standard_form_store(standard_form *form, const layout *rows, const layout *columns, store *s);

@@ -1,10 +1,23 @@
+/* The matrix, or its transpose if it is wide, is reduced in three steps, and the vectors stay factored:
+ *
+ *   U = Q_band Q_chase U_bidiagonal,    and V likewise.
+ *
+ * A product with k of them costs O(m n k). */
 #include "dense/svd.h"
 
-#include "dense/factors.h"
+#include "dense/bidiagonal.h"
+#include "dense/chase.h"
+#include "linalg/lapack.h"
 
 enum { BATCH = 256 }; /* vectors for each process that are formed at a time */
 
-/* A wide matrix is factored as its transpose. */
+typedef struct factors {
+  band band;
+  chase chase;
+  bidiagonal tree;
+  int *order; /* of the bidiagonal's vectors, by descending value */
+} factors;
+
 static bool is_wide(const svd *s)
 {
   return s->space[LEFT]->size < s->space[RIGHT]->size;
@@ -21,13 +34,23 @@ static PetscErrorCode create_factors(svd *s)
 {
   const int64_t m = s->space[LEFT]->size, n = s->space[RIGHT]->size;
   NEW(s->factors, 1);
-  return factors_create(s->modes->comm, max64(m, n), min64(m, n), s->factors);
+  return band_create(s->modes->comm, max64(m, n), min64(m, n), &s->factors->band);
 }
 
-PetscErrorCode svd_begin(const block *A, const layout *columns, svd *out)
+/* Made late, when the caller has released its own copy of the matrix. */
+static PetscErrorCode create_later_factors(factors *f)
+{
+  if (f->order) return OK;
+  NEW(f->order, f->band.A.n);
+  TRY(chase_create(f->band.on.comm, f->band.A.n, &f->chase));
+  return bidiagonal_create(f->band.A.n, &f->tree);
+}
+
+PetscErrorCode svd_begin(const block *A, const layout *columns, monitor *m, svd *out)
 {
   EVEN_LAYOUT(even, A->rows->comm, A->width);
   TRY(create(A->rows, columns ? columns : even, min64(A->rows->size, A->width), out));
+  out->monitor = m;
   if (svd_count(out) == 0) return OK;
   TRY(create_factors(out));
   const view entries = view_of_block(A);
@@ -35,31 +58,59 @@ PetscErrorCode svd_begin(const block *A, const layout *columns, svd *out)
                       band_input(&out->factors->band));
 }
 
-PetscErrorCode svd_advance(svd *s, double *progress)
+/* The band takes about four fifths of the time. */
+PetscErrorCode svd_finish(svd *s)
 {
-  *progress = 1;
-  return s->factors ? factors_advance(s->factors, s->sigma, progress) : OK;
+  factors *f = s->factors;
+  if (!f) return OK;
+  OPEN_SECTION(steps, s->monitor, .name = "svd");
+  section_parts(&steps, 0, 4, 5);
+  while (band_progress(&f->band) < 1) {
+    TRY(band_step(&f->band));
+    TRY(poll_fraction(s->monitor, band_progress(&f->band)));
+  }
+  section_parts(&steps, 4, 1, 5);
+  const int n = (int)f->band.A.n;
+  SCRATCH(double, d, n);
+  SCRATCH(double, e, n);
+  TRY(create_later_factors(f));
+  TRY(chase_run(&f->chase, &f->band, s->monitor, d, e));
+  TRY(bidiagonal_factor(f->band.on.comm, &f->tree, d, e));
+  order_descending(n, f->tree.sigma, f->order);
+  for (int i = 0; i < n; i++) s->sigma[i] = f->tree.sigma[f->order[i]];
+  return OK;
 }
 
-PetscErrorCode svd_compute(const block *A, const layout *columns, svd *out)
+PetscErrorCode svd_compute(const block *A, const layout *columns, monitor *m, svd *out)
 {
-  TRY(svd_begin(A, columns, out));
-  for (double progress = 0; progress < 1;) TRY(svd_advance(out, &progress));
-  return OK;
+  TRY(svd_begin(A, columns, m, out));
+  return svd_finish(out);
 }
 
 PetscErrorCode svd_from_triplets(block *U, const double *sigma, block *V, svd *out)
 {
-  TRY(create(U->rows, V->rows, U->width, out));
-  memcpy(out->sigma, sigma, (size_t)U->width * sizeof *sigma);
+  TRY(create(U->rows, V->rows, V->width, out));
+  memcpy(out->sigma, sigma, (size_t)V->width * sizeof *sigma);
   block_replace(&out->vectors[LEFT], U);
   block_replace(&out->vectors[RIGHT], V);
   return OK;
 }
 
+void svd_set_left(svd *s, block *U)
+{
+  layout_destroy(&s->space[LEFT]);
+  s->space[LEFT] = layout_share(U->rows);
+  block_replace(&s->vectors[LEFT], U);
+}
+
 void svd_destroy(svd *s)
 {
-  if (s->factors) factors_destroy(s->factors);
+  if (s->factors) {
+    band_destroy(&s->factors->band);
+    chase_destroy(&s->factors->chase);
+    bidiagonal_destroy(&s->factors->tree);
+    free_scratch(&s->factors->order);
+  }
   free_scratch(&s->factors);
   free_scratch(&s->sigma);
   layout_destroy(&s->modes);
@@ -89,38 +140,83 @@ PetscErrorCode svd_truncate(svd *s, int64_t count)
   return layout_even(s->space[LEFT]->comm, count, &s->modes);
 }
 
-static PetscErrorCode apply_factors(const svd *s, side which, orientation op, const block *from, block *to)
+/* Whole vectors of n entries, dealt out by a layout. */
+static view view_of_vectors(const layout *vectors, int64_t n, local_vectors X)
 {
-  TRY(block_create(op == PLAIN ? s->space[which] : s->modes, from->width, to));
-  if (from->width == 0) return OK;
-  return factors_apply(s->factors, is_wide(s) ? opposite(which) : which, op, view_of_block(from),
-                       view_of_block(to));
+  view v = view_transposed(view_of_block(&(block){(layout *)vectors, n, X.values}));
+  v.rows.stride = X.count, v.columns.stride = 1;
+  return v;
+}
+
+/* Sorted coordinates to the bidiagonal's own order, or back. */
+static PetscErrorCode reorder(const factors *f, orientation op, local_vectors X)
+{
+  const int64_t n = f->band.A.n;
+  SCRATCH(double, old, n *X.count + 1);
+  memcpy(old, X.values, (size_t)(n * X.count) * sizeof *old);
+  for (int64_t i = 0; i < n; i++)
+    memcpy(X.values + (op == PLAIN ? f->order[i] : i) * X.count,
+           old + (op == PLAIN ? i : f->order[i]) * X.count, (size_t)X.count * sizeof *old);
+  return OK;
+}
+
+/* to <- op(U) from or op(V) from. A view of coordinates may stop short of n rows. */
+static PetscErrorCode apply_factors(const factors *f, side s, orientation op, view from, view to)
+{
+  MPI_Comm comm = f->band.on.comm;
+  const int64_t n = f->band.A.n, total = from.columns.size;
+  SCOPED(layout_destroy) layout *vectors = NULL;
+  TRY(total <= CHASE_FEW ? layout_from_count(comm, is_first_process(comm) ? total : 0, &vectors)
+                         : layout_even(comm, total, &vectors));
+  SCRATCH(double, values, (n + CHASE_PADDING) * vectors->count + 1);
+  const local_vectors X = {vectors->count, values};
+  const view whole = view_of_vectors(vectors, n, X);
+  if (op == PLAIN) {
+    TRY(redistribute(comm, from, whole));
+    TRY(reorder(f, op, X));
+    TRY(bidiagonal_apply(&f->tree, s, op, X));
+    TRY(chase_apply(&f->chase, s, op, total, X));
+    return band_apply(&f->band, s, op, whole, to);
+  }
+  TRY(band_apply(&f->band, s, op, from, whole));
+  TRY(chase_apply(&f->chase, s, op, total, X));
+  TRY(bidiagonal_apply(&f->tree, s, op, X));
+  TRY(reorder(f, op, X));
+  return redistribute(comm, whole, to);
+}
+
+/* The same in batches of vectors, to bound the memory and the time between polls. NULL is the identity. */
+static PetscErrorCode apply_in_batches(const svd *s, side which, orientation op, const block *from, block *to)
+{
+  const int64_t total = from ? from->width : svd_count(s), batch = (int64_t)BATCH * s->modes->processes;
+  SCRATCH_BLOCK(all, op == PLAIN ? s->space[which] : s->modes, total);
+  for (int64_t first = 0; first < total; first += batch) {
+    const int64_t count = min64(batch, total - first);
+    EMPTY_BLOCK(part);
+    if (first) TRY(poll_fraction(s->monitor, (double)first / (double)total));
+    TRY(from ? block_columns(from, first, count, &part) : block_identity(s->modes, first, count, &part));
+    view image = view_of_block(&all); /* redistribution fills only its first `count` columns */
+    image.values += first;
+    TRY(apply_factors(s->factors, is_wide(s) ? opposite(which) : which, op, view_of_block(&part), image));
+  }
+  block_replace(to, &all);
+  return OK;
 }
 
 PetscErrorCode svd_form(svd *s, side which)
 {
-  if (s->vectors[which].values) return OK;
-  const int64_t count = svd_count(s), batch = (int64_t)BATCH * s->modes->processes;
-  TRY(block_create(s->space[which], count, &s->vectors[which]));
-  for (int64_t first = 0; first < count; first += batch) {
-    EMPTY_BLOCK(units);
-    EMPTY_BLOCK(vectors);
-    TRY(block_identity(s->modes, first, min64(batch, count - first), &units));
-    TRY(apply_factors(s, which, PLAIN, &units, &vectors));
-    block_copy_columns(&vectors, 0, vectors.width, &s->vectors[which], first);
-  }
-  return OK;
+  return s->vectors[which].values ? OK : apply_in_batches(s, which, PLAIN, NULL, &s->vectors[which]);
 }
 
 /* Past as many vectors as triplets, it pays to form the basis. */
 static PetscErrorCode apply(svd *s, side which, orientation op, const block *from, block *to)
 {
-  if (s->factors && from->width <= svd_count(s)) return apply_factors(s, which, op, from, to);
+  if (s->factors && from->width <= svd_count(s)) return apply_in_batches(s, which, op, from, to);
   TRY(svd_form(s, which));
-  return block_product(&s->vectors[which], op, from, to);
+  return block_polled_product(&s->vectors[which], op, from, s->monitor, to);
 }
 
-PetscErrorCode svd_combine(svd *s, side which, const block *C, block *Y)
+PetscErrorCode svd_lift(svd *s, side which, const block *C, block *Y)
 {
   return apply(s, which, PLAIN, C, Y);
 }
@@ -128,6 +224,24 @@ PetscErrorCode svd_combine(svd *s, side which, const block *C, block *Y)
 PetscErrorCode svd_project(svd *s, side which, const block *Y, block *C)
 {
   return apply(s, which, TRANSPOSED, Y, C);
+}
+
+PetscErrorCode svd_deflate(svd *s, side which, block *Y, block *C)
+{
+  EMPTY_BLOCK(inside);
+  TRY(svd_project(s, which, Y, C));
+  TRY(svd_lift(s, which, C, &inside));
+  block_add(-1, &inside, Y);
+  return OK;
+}
+
+static PetscErrorCode store_factors(factors *f, store *s)
+{
+  TRY(create_later_factors(f));
+  TRY(band_store(&f->band, s));
+  TRY(chase_store(&f->chase, s));
+  TRY(store_shared(s, "factors.order", f->order, (size_t)f->band.A.n * sizeof *f->order));
+  return store_shared(s, "factors.tree", f->tree.sigma, f->tree.bytes);
 }
 
 PetscErrorCode svd_store(svd *s, const layout *rows, const layout *columns, store *file)
@@ -139,7 +253,7 @@ PetscErrorCode svd_store(svd *s, const layout *rows, const layout *columns, stor
   TRY(store_shared(file, "svd.sigma", s->sigma, (size_t)svd_count(s) * sizeof *s->sigma));
   if (head[1]) {
     if (reading) TRY(create_factors(s));
-    return factors_store(s->factors, file);
+    return store_factors(s->factors, file);
   }
   for (side which = LEFT; which <= RIGHT; which++) {
     if (!reading) TRY(svd_form(s, which));

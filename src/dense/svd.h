@@ -3,7 +3,6 @@
 #pragma once
 
 #include "dense/blocks.h"
-#include "dense/side.h"
 
 typedef struct {
   layout *space[2]; /* the rows and the columns of the matrix */
@@ -11,14 +10,17 @@ typedef struct {
   double *sigma;    /* descending, on every process */
   block vectors[2]; /* U and V, once they are formed */
   struct factors *factors;
+  monitor *monitor; /* polled while it is computed, and while many vectors are formed; or NULL */
 } svd;
 
 /* Copies A, whose columns follow the layout, or are dealt out evenly if that is NULL. */
-PetscErrorCode svd_begin(const block *A, const layout *columns, svd *out);
-/* Works for about a second. The SVD is finished when progress reaches 1. */
-PetscErrorCode svd_advance(svd *s, double *progress);
-/* Both of the above, to the end. */
-PetscErrorCode svd_compute(const block *A, const layout *columns, svd *out);
+PetscErrorCode svd_begin(const block *A, const layout *columns, monitor *m, svd *out);
+/* Factors the copy, so that the caller may first release A. */
+PetscErrorCode svd_finish(svd *s);
+/* Both of the above. */
+PetscErrorCode svd_compute(const block *A, const layout *columns, monitor *m, svd *out);
+/* Replaces U by a basis that it takes over. Not collective. */
+void svd_set_left(svd *s, block *U);
 /* Takes over U and V, and copies sigma. */
 PetscErrorCode svd_from_triplets(block *U, const double *sigma, block *V, svd *out);
 void svd_destroy(svd *s);
@@ -39,8 +41,10 @@ int64_t svd_count_above(const svd *s, double level);
 PetscErrorCode svd_truncate(svd *s, int64_t count);
 
 /* Makes Y = U C or V C, and C = U^T Y or V^T Y. */
-PetscErrorCode svd_combine(svd *s, side which, const block *C, block *Y);
+PetscErrorCode svd_lift(svd *s, side which, const block *C, block *Y);
 PetscErrorCode svd_project(svd *s, side which, const block *Y, block *C);
+/* Makes C as svd_project does, and takes its lift off Y. */
+PetscErrorCode svd_deflate(svd *s, side which, block *Y, block *C);
 /* Forms s->vectors[which], unless it is there. */
 PetscErrorCode svd_form(svd *s, side which);
 

@@ -1,6 +1,6 @@
 #include "routes/bounds/short_form.h"
 
-#include "dense/condenser.h"
+#include "dense/compression.h"
 
 enum { CLASS_BITS = 8, CLASSES = 2112 / CLASS_BITS }; /* the width of a class, and enough for every double */
 
@@ -50,13 +50,10 @@ static PetscErrorCode append_triangle(part *p, const block *sizes, int class, in
 {
   SCRATCH(double, taken, p->A->rows->count + 1);
   SCRATCH(double, outside, p->B ? p->B->width : 1);
-  SCOPED(condenser_destroy) condenser c = {0};
   EMPTY_BLOCK(square);
   EMPTY_BLOCK(data);
   for (int64_t i = 0; i < p->A->rows->count; i++) taken[i] = class_of(sizes, i) == class;
-  TRY(condenser_create(TRIANGLE, p->A, p->B, taken, &c));
-  for (double progress = 0; progress < 1;) TRY(condenser_advance(&c, &progress));
-  TRY(condenser_finish(&c, &square, &data, outside));
+  TRY(compress_to_triangle(p->A, p->B, taken, NULL, &square, &data, outside));
   for (int64_t i = 0; i < square.rows->count; i++)
     append(p, block_row(&square, i), p->B ? block_row(&data, i) : NULL, triangle);
   return OK;
