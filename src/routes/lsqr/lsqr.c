@@ -225,7 +225,8 @@ static PetscErrorCode checkpoint(fit *head, store *s)
 static PetscErrorCode destroy(fit *head)
 {
   lsqr *f = (lsqr *)head;
-  quadrature_destroy(&f->quadrature);
+  FREE(f->quadrature.targets.sigma);
+  FREE(f->quadrature.probes.sigma);
   expansion_destroy(&f->expansion);
   golub_kahan_destroy(&f->g);
   FREE(f);

@@ -1,35 +1,33 @@
 /* The partial route: the spectral model of the leading triplets, which grows until it holds the goal. */
 #include "fit/model.h"
-#include "linalg/blas.h"
 #include "routes/machine.h"
-#include "routes/partial/search.h"
+#include "routes/partial/deflation.h"
 
 enum { FIRST_BATCH = 16 }; /* triplets, when the goal does not say how many */
 
 typedef struct {
   fit head;
-  demand d;
-  search search;
-  double *beta, *outside; /* of the last model described, which leaves out the uncertain triplets */
-  block vectors[2];       /* the same for U and V */
+  deflation leading;
+  double *beta; /* of the last model described, which leaves out the uncertain triplets */
+  block U, V;   /* copies without them */
 } partial;
 
 static PetscErrorCode describe(fit *head, int64_t first, int64_t count, spectrum *out)
 {
   partial *f = (partial *)head;
-  const triplets *t = &f->search.found;
-  const int64_t certain = search_certain(&f->search);
+  const triplets *t = &f->leading.found;
+  const int64_t certain = deflation_certain(&f->leading);
   FREE(f->beta);
   NEW(f->beta, count * (certain + 1));
-  f->outside = f->beta + count * certain;
+  double *outside = f->beta + count * certain;
   for (int64_t k = 0; k < count; k++) {
     const double *beta = t->beta + (first + k) * t->count;
     TRY(PetscArraycpy(f->beta + k * certain, beta, certain));
-    f->outside[k] = t->outside[first + k];
-    for (int64_t i = certain; i < t->count; i++) f->outside[k] += beta[i] * beta[i];
+    outside[k] = t->outside[first + k];
+    for (int64_t i = certain; i < t->count; i++) outside[k] += beta[i] * beta[i];
   }
-  *out = (spectrum){
-      .count = certain, .targets = count, .sigma = t->sigma, .beta = f->beta, .outside = f->outside};
+  *out =
+      (spectrum){.count = certain, .targets = count, .sigma = t->sigma, .beta = f->beta, .outside = outside};
   return OK;
 }
 
@@ -37,16 +35,16 @@ static bool converged(const partial *f, const spectrum *s, int64_t target, tikho
 {
   if (f->head.complete) return true;
   if (point.rank != TIKHO_UNSET && point.rank <= s->count)
-    return search_resolves(&f->search, point.rank) || model_splits_tie(s, point.rank);
-  return model_suffices(s, target, point, f->search.state.remainder, f->d.tol);
+    return deflation_resolves(&f->leading, point.rank) || model_splits_tie(s, point.rank);
+  return model_suffices(s, target, point, f->leading.state.remainder, f->leading.d.tol);
 }
 
-/* How many certain triplets to search for next; 0 when the goal's points are met. One value past a truncation
+/* How many certain triplets to ask for next; 0 when the goal's points are met. One value past a truncation
  * shows whether it splits a tie. */
 static PetscErrorCode triplets_needed(partial *f, const fit_goal *goal, int64_t *count)
 {
   spectrum s;
-  TRY(describe(&f->head, 0, f->search.e->B.width, &s));
+  TRY(describe(&f->head, 0, f->leading.e->B.width, &s));
   *count = 0;
   for (const tikho_point *point = goal->points; point < goal->points + goal->count; point++) {
     const int64_t doubled = max64(FIRST_BATCH, 2 * s.count);
@@ -62,71 +60,66 @@ static PetscErrorCode triplets_needed(partial *f, const fit_goal *goal, int64_t 
 
 static void publish(partial *f)
 {
-  const search *s = &f->search;
-  f->head.complete = s->state.remainder == 0;
-  f->head.sigma_max = fmax(s->found.sigma[0], s->state.estimate);
-  f->head.iterations = s->state.products;
-  static const char *const lacking[] = {
+  static const char *const lacking[BOUNDING + 1] = {
       [OUT_OF_ITERATIONS] = "iterations", [OUT_OF_MEMORY] = "memory", [OUT_OF_DIGITS] = "precision"};
-  if (s->state.status != SEARCHING)
+  const deflation_state *state = &f->leading.state;
+  f->head.complete = state->remainder == 0;
+  f->head.sigma_max = fmax(f->leading.found.sigma[0], state->estimate);
+  f->head.iterations = state->products;
+  if (lacking[state->status])
     (void)snprintf(f->head.remark, sizeof f->head.remark, "the %s ran out after %" PRId64 " triplets",
-                   lacking[s->state.status], search_certain(s));
+                   lacking[state->status], deflation_certain(&f->leading));
 }
 
-static PetscErrorCode is_met(partial *f, const fit_goal *goal, int64_t *count, bool *met)
+static PetscErrorCode review(partial *f, const fit_goal *goal, int64_t *count, bool *finished)
 {
-  const search_state *state = &f->search.state;
+  const deflation_state *state = &f->leading.state;
+  publish(f);
   TRY(triplets_needed(f, goal, count));
-  *met = f->head.complete || (!*count && (goal->cutoff <= 0 || state->remainder <= goal->cutoff));
-  f->head.progress = *met ? 1 : *count ? (double)search_certain(&f->search) / (double)*count : NAN;
-  *met = *met || state->status != SEARCHING;
+  const bool met = f->head.complete || (!*count && (goal->cutoff <= 0 || state->remainder <= goal->cutoff));
+  f->head.progress = met ? 1 : *count ? (double)deflation_certain(&f->leading) / (double)*count : NAN;
+  *finished = state->status == READY ? met : state->status < RAYLEIGH_RITZ;
   return OK;
 }
 
 static PetscErrorCode advance(fit *head, const fit_goal *goal, bool *finished)
 {
   partial *f = (partial *)head;
-  if (!f->search.found.sigma) TRY(search_start(&f->search));
-  publish(f);
   int64_t count;
-  TRY(is_met(f, goal, &count, finished));
+  TRY(review(f, goal, &count, finished));
   if (*finished) return OK;
-  TRY(search_advance(&f->search, count, goal->cutoff));
-  publish(f);
+  TRY(deflation_advance(&f->leading, count, goal->cutoff));
   /* A goal that may move is handed back whenever the model has grown as planned. */
-  const bool grown = !goal->final && count && search_certain(&f->search) >= count;
-  TRY(is_met(f, goal, &count, finished));
+  const bool grown = !goal->final && count && deflation_certain(&f->leading) >= count;
+  TRY(review(f, goal, &count, finished));
   *finished = *finished || grown;
   return OK;
 }
 
-static PetscErrorCode leading(const partial *f, const block *all, block *copy, const block **out)
+static PetscErrorCode certain_columns(const partial *f, const block *all, block *copy, const block **out)
 {
-  const int64_t certain = search_certain(&f->search);
+  const int64_t certain = deflation_certain(&f->leading);
   ENSURE(certain <= all->width, "left vectors were not asked for");
   block_destroy(copy);
   *out = certain == all->width ? all : copy;
-  if (*out == all) return OK;
-  TRY(block_create(all->rows, certain, copy));
-  block_copy_columns(all, 0, certain, copy, 0);
-  return OK;
+  return *out == all ? OK : block_columns(all, 0, certain, copy);
 }
 
 static PetscErrorCode left_vectors(fit *head, const block **U)
 {
   partial *f = (partial *)head;
-  return leading(f, &f->search.found.U, &f->vectors[0], U);
+  return certain_columns(f, &f->leading.found.U, &f->U, U);
 }
 
 static PetscErrorCode right_vectors(fit *head, const block **V)
 {
   partial *f = (partial *)head;
-  return leading(f, &f->search.found.V, &f->vectors[1], V);
+  return certain_columns(f, &f->leading.found.V, &f->V, V);
 }
 
 static PetscErrorCode fill_errors(partial *f, const spectrum *s, table *t)
 {
-  const block *truth = &f->search.e->truth, *V;
+  const block *truth = &f->leading.e->truth, *V = NULL;
   const int64_t width = truth->width > 1 ? t->targets : 1;
   SCRATCH_BLOCK(rest, truth->rows, width);
   SCRATCH(double, inside, s->count *width + 1);
@@ -146,14 +139,14 @@ static PetscErrorCode evaluate(fit *head, table *t)
   for (int64_t k = 0; t->values[CONVERGED] && k < t->targets; k++)
     for (int64_t i = 0; i < t->point_count; i++)
       table_row(t, CONVERGED, k)[i] = converged(f, &s, k, t->points[i]);
-  return t->values[ERROR] && f->search.e->truth.width ? fill_errors(f, &s, t) : OK;
+  return t->values[ERROR] && f->leading.e->truth.width ? fill_errors(f, &s, t) : OK;
 }
 
 static PetscErrorCode expand(fit *head, const selection *wanted, block *X, bool *met)
 {
   const partial *f = (partial *)head;
-  const block *V = &f->search.found.V;
-  const int64_t certain = search_certain(&f->search);
+  const block *V = &f->leading.found.V;
+  const int64_t certain = deflation_certain(&f->leading);
   SCRATCH(double, coordinates, wanted->count *certain + 1);
   for (int64_t i = 0; i < wanted->count; i++) {
     spectrum s;
@@ -168,14 +161,14 @@ static PetscErrorCode expand(fit *head, const selection *wanted, block *X, bool 
 static PetscErrorCode checkpoint(fit *head, store *s)
 {
   partial *f = (partial *)head;
-  bool started = f->search.found.sigma;
+  deflation_state *state = &f->leading.state;
+  bool started = true;
   TRY(store_shared(s, "started", &started, sizeof started));
   if (!started) return OK;
-  TRY(store_shared(s, "search", &f->search.state, sizeof f->search.state));
-  TRY(triplets_checkpoint(&f->search.found, f->search.e, s));
-  search_state *state = &f->search.state;
+  TRY(store_shared(s, "search", state, sizeof *state));
+  TRY(triplets_checkpoint(&f->leading.found, f->leading.e, s));
   if (state->estimate > 0) /* the dense route did not finish it */
-    state->remainder = fmax(state->remainder, f->search.resolved);
+    state->remainder = fmax(state->remainder, f->leading.resolved);
   publish(f);
   return OK;
 }
@@ -183,8 +176,10 @@ static PetscErrorCode checkpoint(fit *head, store *s)
 static PetscErrorCode destroy(fit *head)
 {
   partial *f = (partial *)head;
-  triplets_destroy(&f->search.found);
-  for (int i = 0; i < LENGTH(f->vectors); i++) block_destroy(&f->vectors[i]);
+  triplets_destroy(&f->leading.found);
+  TRY(tikho_matrix_destroy(&f->leading.rest));
+  block_destroy(&f->U);
+  block_destroy(&f->V);
   FREE(f->beta);
   FREE(f);
   return OK;
@@ -203,13 +198,12 @@ static PetscErrorCode create(const equations *e, const demand *d, fit **out)
   partial *f;
   NEW(f, 1);
   f->head = fit_unstarted(&partial_route, &methods, e);
-  f->d = *d;
   *out = &f->head;
-  return search_create(e, &f->d, &f->search);
+  return deflation_create(e, d, &f->leading);
 }
 
 /* About three products for each triplet, each orthogonalised against the basis. Without a named rank the
- * search starts small, stops when the memory is full, and may go a long way. */
+ * route starts small, stops when the memory is full, and may go a long way. */
 static route_cost cost(const tikho_outline *o, const demand *d)
 {
   const int64_t most = min64(o->m, o->n), first = min64(most, d->max_rank ? d->max_rank + 1 : FIRST_BATCH);
@@ -217,7 +211,7 @@ static route_cost cost(const tikho_outline *o, const demand *d)
   const double orthogonalise = 1e-9 * (double)o->n * count / o->processes;
   const double rayleigh_ritz =
       1e-10 * (double)(o->m + o->n) * count * count * ceil(count / 256) / o->processes;
-  route_cost c = {.bytes = search_bytes(o->m, o->n, first, o->processes),
+  route_cost c = {.bytes = deflation_bytes(o, d, first),
                   .seconds = products * (machine_pass_seconds(o, 1) + orthogonalise) + rayleigh_ritz,
                   .grid_rows = o->processes,
                   .grid_columns = 1,

@@ -1,42 +1,31 @@
 /* The dense route does the Rayleigh-Ritz step: the SVD of A V gives singular values to the accuracy of a
  * product with A, orthogonal left vectors, and an explicit residual outside them. */
-#include "routes/partial/triplets.h"
+#include "routes/partial/deflation.h"
 
-#include "linalg/blas.h"
-
-static PetscErrorCode allocate(const equations *e, int64_t count, bool left, triplets *out)
+PetscErrorCode triplets_create(const equations *e, int64_t count, bool left, triplets *out)
 {
   *out = (triplets){.count = count};
-  NEW(out->sigma, count + 1);
-  NEW(out->beta, e->B.width * count + 1);
-  NEW(out->outside, e->B.width);
+  NEW(out->sigma, (1 + e->B.width) * (count + 1));
+  out->beta = out->sigma + count + 1;
+  out->outside = out->beta + e->B.width * count;
   TRY(block_create(e->A->columns, count, &out->V));
   return block_create(e->A->rows, left ? count : 0, &out->U);
-}
-
-PetscErrorCode triplets_create(const equations *e, triplets *out)
-{
-  TRY(allocate(e, 0, false, out));
-  return block_dots(&e->B, &e->B, out->outside);
 }
 
 void triplets_destroy(triplets *t)
 {
   free_scratch(&t->sigma);
-  free_scratch(&t->beta);
-  free_scratch(&t->outside);
   block_destroy(&t->V);
   block_destroy(&t->U);
-  *t = (triplets){0};
 }
 
 /* Copies a finished dense fit, whose right vectors are coordinates in `basis`, unless that is NULL. */
-static PetscErrorCode adopt(fit *dense, const equations *e, const block *basis, bool left, triplets *t)
+static PetscErrorCode copy_dense(fit *dense, const equations *e, const block *basis, bool left, triplets *t)
 {
   spectrum s;
   for (int64_t first = 0; first < e->B.width; first += s.targets) {
     TRY(dense->methods->describe(dense, first, e->B.width - first, &s));
-    if (!first) TRY(allocate(e, s.count, left, t));
+    if (!first) TRY(triplets_create(e, s.count, left, t));
     TRY(PetscArraycpy(t->sigma, s.sigma, s.count));
     TRY(PetscArraycpy(t->beta + first * s.count, s.beta, s.targets * s.count));
     TRY(PetscArraycpy(t->outside + first, s.outside, s.targets));
@@ -57,51 +46,58 @@ static PetscErrorCode adopt(fit *dense, const equations *e, const block *basis, 
               rotation, t->count, 0, t->V.values, t->count);
 }
 
-/* `reduced` is e, or e with A times the basis in place of A. */
-static PetscErrorCode decompose(const equations *reduced, const equations *e, const demand *d,
-                                const block *basis, triplets *t)
+static PetscErrorCode checkpoint_dense(void *dense, store *file)
 {
-  const bool uneven = has_uneven_rows(&reduced->scales) || has_uneven_columns(&reduced->scales);
+  return ((fit *)dense)->methods->checkpoint(dense, file);
+}
+
+/* The old triplets stay until the new ones are whole, since a checkpoint may be written at any poll. */
+static PetscErrorCode replace(deflation *s, const block *basis, fit *dense)
+{
+  OPEN_SECTION(kept, s->d.monitor, "dense triplets", (uint64_t)s->found.V.width, checkpoint_dense,
+               .state = dense);
+  if (basis) section_parts(&kept, 1, 0, 1); /* a batch's progress is that of its Lanczos vectors */
+  for (bool finished = false; !finished;) {
+    TRY(monitor_poll(s->d.monitor, s->state.products, dense->progress));
+    TRY(dense->methods->advance(dense, &(fit_goal){.final = true}, &finished));
+  }
+  SCOPED(triplets_destroy) triplets fresh = {0};
+  TRY(copy_dense(dense, s->e, basis, s->d.vectors, &fresh));
+  triplets_destroy(&s->found);
+  s->found = fresh;
+  fresh = (triplets){0};
+  return OK;
+}
+
+PetscErrorCode triplets_decompose(deflation *s, const equations *reduced)
+{
   const demand exact = {.points = 1,
                         .truncation = true,
                         .vectors = true,
-                        .thorough = uneven,
-                        .tol = d->tol,
-                        .memory = d->memory,
-                        .seed = d->seed};
+                        .thorough = has_uneven_rows(&reduced->scales) || has_uneven_columns(&reduced->scales),
+                        .tol = s->d.tol,
+                        .memory = s->d.memory,
+                        .seed = s->d.seed,
+                        .monitor = s->d.monitor};
   fit *dense = NULL;
   PetscErrorCode outcome = svd_route.create(reduced, &exact, &dense);
-  for (bool finished = false; !outcome && !finished;)
-    outcome = dense->methods->advance(dense, &(fit_goal){.final = true}, &finished);
-  triplets_destroy(t);
-  if (!outcome) outcome = adopt(dense, e, basis, d->vectors, t);
-  if (!outcome || outcome == TIKHO_ERR_INPUT) TRY(fit_destroy(&dense));
+  if (!outcome) outcome = replace(s, reduced == s->e ? NULL : &s->found.V, dense);
+  if (!is_fault(outcome)) TRY(fit_destroy(&dense));
   return outcome;
 }
 
-PetscErrorCode triplets_complete(triplets *t, const equations *e, const demand *d)
+PetscErrorCode triplets_rayleigh_ritz(deflation *s)
 {
-  return decompose(e, e, d, NULL, t);
-}
-
-PetscErrorCode triplets_extend(triplets *t, const equations *e, const demand *d, double largest, block *more)
-{
-  SCRATCH_BLOCK(basis, e->A->columns, t->count + more->width);
-  TRY(block_deflate(&t->V, more, NULL));
-  block_copy_columns(&t->V, 0, t->count, &basis, 0);
-  block_copy_columns(more, 0, more->width, &basis, t->count);
-  block_destroy(more);
-  triplets_destroy(t);
-
-  SCRATCH_BLOCK(image, e->A->rows, basis.width);
-  TRY(matrix_multiply(e->A, &basis, &image));
+  const equations *e = s->e;
+  EMPTY_BLOCK(image);
+  TRY(matrix_product(e->A, PLAIN, &s->found.V, &image));
   equations reduced = {
       .B = e->B, .data = e->data, .centred = e->centred, .scales.occupied = e->scales.occupied};
   TRY(matrix_from_block(&image, &reduced.A));
   SCRATCH_BLOCK(norms, reduced.A->columns, 1);
-  block_fill(&norms, largest);
+  block_fill(&norms, s->state.largest);
   reduced.column_norms = norms;
-  const PetscErrorCode outcome = decompose(&reduced, e, d, &basis, t);
+  const PetscErrorCode outcome = triplets_decompose(s, &reduced);
   TRY(tikho_matrix_destroy(&reduced.A));
   return outcome;
 }
@@ -112,11 +108,12 @@ PetscErrorCode triplets_checkpoint(triplets *t, const equations *e, store *s)
   TRY(store_shared(s, "triplets", sizes, sizeof sizes));
   if (store_reading(s)) {
     triplets_destroy(t);
-    TRY(allocate(e, sizes[0], sizes[1], t));
+    TRY(triplets_create(e, sizes[0], sizes[1], t));
   }
   TRY(store_shared(s, "sigma", t->sigma, (size_t)t->count * sizeof(double)));
   TRY(store_shared(s, "beta", t->beta, (size_t)(e->B.width * t->count) * sizeof(double)));
   TRY(store_shared(s, "outside", t->outside, (size_t)e->B.width * sizeof(double)));
   TRY(store_block(s, "left", &t->U));
-  return store_block(s, "right", &t->V);
+  return store_version(s) == 1 ? store_block(s, "right", &t->V)
+                               : store_new_block(s, "right", e->A->columns, &t->V);
 }

@@ -1,0 +1,193 @@
+#include "routes/partial/deflation.h"
+
+#include "operator/operator.h"
+#include "parallel/random.h"
+#include "routes/lsqr/quadrature.h"
+#include "routes/partial/lanczos.h"
+#include "routes/size_range.h"
+
+enum {
+  BOUND_STRIDE = 8, /* steps between two bounds on the remainder */
+  BOUND_LIMIT = 160,
+  BATCH_LIMIT = 256, /* triplets; bounds the work that a stop can lose */
+  PATIENCE = 20,     /* products for each vector of a Lanczos basis, before a larger one is tried */
+  FIRST_ROOM = 24,
+  ROOM_LIMIT = 1536,
+};
+static const double tie = 1e-9;         /* values this close may come in either order */
+static const double miss_chance = 1e-6; /* that the bound on the remainder is too low */
+/* Lanczos on A^T A loses eps (top / sigma)^2 in a vector, so a batch goes down only to this share of its top.
+ * What lies below is left to the next, where deflation has removed the large values and their rounding. */
+static const double window = 1e-2;
+
+int64_t deflation_certain(const deflation *s)
+{
+  int64_t count = 0;
+  const double level = s->state.remainder * (1 - tie) - 16 * DBL_EPSILON * s->state.largest;
+  while (count < s->found.count && s->found.sigma[count] >= level) count++;
+  return count;
+}
+
+static double lanczos_tolerance(const deflation *s)
+{
+  return fmax(1e-14, fmin(1e-3 * s->d.tol, 1e-9));
+}
+
+/* Rayleigh-Ritz sorts out the vectors that were found. Those that were not leak in by residual over gap. */
+bool deflation_resolves(const deflation *s, int64_t rank)
+{
+  const double ratio = rank ? s->state.remainder / s->found.sigma[rank - 1] : 0;
+  return lanczos_tolerance(s) <= fmax(s->d.tol, 1e-11) * (1 - ratio * ratio);
+}
+
+/* After k Lanczos steps from a random vector, the largest Ritz value falls short of the largest eigenvalue by
+ * a fraction over f with probability at most 1.648 sqrt(m) exp(-(2 k - 1) sqrt(f)) (Kuczynski and
+ * Wozniakowski, 1992). */
+static double upper_bound(double estimate, int64_t steps, int64_t m)
+{
+  const double root = log(1.648 * sqrt((double)m) / miss_chance) / (double)(2 * steps - 1);
+  return root < 1 ? estimate / sqrt(1 - root * root) : INFINITY;
+}
+
+/* Bidiagonalises the rest of A from a fresh vector, until its norm is known to be under or over the goal. */
+static PetscErrorCode bound_remainder(deflation *s, int64_t count, double cutoff)
+{
+  const double by_count = !count ? INFINITY : count <= s->found.count ? s->found.sigma[count - 1] : 0;
+  const double goal = cutoff > 0 ? fmin(cutoff, by_count) : by_count;
+  const int64_t m = s->rest->rows->size;
+  deflation_state next = s->state;
+  SCOPED(golub_kahan_destroy) golub_kahan g = {0};
+  SCRATCH_BLOCK(start, s->rest->rows, 1);
+  random_fill(&start, random_normal, random_bits(random_stream(s->d.seed, "look"), next.batches), 0);
+  TRY(golub_kahan_start(s->rest, NULL, &start, &g));
+  do {
+    for (int i = 0; i < BOUND_STRIDE; i++) {
+      TRY(golub_kahan_step(&g));
+      TRY(monitor_step(s->d.monitor, ++next.products, next.batches ? 1 : NAN));
+    }
+    double sigma[BOUND_LIMIT + 1], beta[BOUND_LIMIT + 1];
+    TRY(quadrature_rule(golub_kahan_bidiagonal(&g, 0), 0, sigma, beta));
+    next.estimate = sigma[0];
+    next.remainder = fmax(sigma[0], fmin(next.remainder, upper_bound(sigma[0], g.steps, m)));
+  } while (g.steps < BOUND_LIMIT && next.remainder > goal * (1 + tie) &&
+           upper_bound(next.estimate, BOUND_LIMIT, m) < goal);
+
+  if (!next.batches) next.largest = fmax(next.largest, next.estimate);
+  const double null_level = 2 * (64 + (double)s->found.count + sqrt((double)s->e->data)) * DBL_EPSILON;
+  next.remainder = fmax(next.estimate <= null_level * next.largest ? 0 : next.remainder, s->resolved);
+  next.status = READY;
+  s->state = next;
+  return OK;
+}
+
+/* A product's errors are relative to the largest column. Where the sizes are alike, what lies under them is
+ * null. Where they are not, it may be well determined, and only the dense route can find it. */
+PetscErrorCode deflation_create(const equations *e, const demand *d, deflation *out)
+{
+  *out = (deflation){.e = e, .d = *d, .rest = matrix_share(e->A)};
+  size_range range;
+  TRY(size_range_of(e, &range));
+  out->state = (deflation_state){INFINITY, .largest = range.largest, .room = FIRST_ROOM, .status = BOUNDING};
+  if (size_range_exceeds(&range, PLAIN_SPAN))
+    out->resolved = range.largest * fmin(1 / PLAIN_SPAN, 1e3 * DBL_EPSILON / d->tol);
+  TRY(triplets_create(e, 0, false, &out->found));
+  TRY(block_dots(&e->B, &e->B, out->found.outside));
+  return operator_deflate(&out->rest, &out->found.V);
+}
+
+static int64_t basis_size(int64_t wanted, int64_t room)
+{
+  return wanted + max64(room, wanted / 3);
+}
+
+double deflation_bytes(const tikho_outline *o, const demand *d, int64_t count)
+{
+  (void)d;
+  const double m = (double)o->m, n = (double)o->n,
+               r = 2 * count >= min64(o->m, o->n) ? fmin(m, n) : (double)count;
+  const double in_lanczos = n * (r + (double)basis_size(min64(count, BATCH_LIMIT), FIRST_ROOM));
+  const double in_rayleigh_ritz = r * (3 * m + 2 * n + 3 * r);
+  return sizeof(double) * fmax(in_lanczos, in_rayleigh_ritz) / o->processes;
+}
+
+/* Appends Lanczos vectors to V. If they converge slowly, the next batch has twice as much room. */
+static PetscErrorCode find_vectors(deflation *s, int64_t wanted, double floor)
+{
+  deflation_state *state = &s->state;
+  const int64_t basis = basis_size(wanted, state->room), patience = state->products + PATIENCE * basis;
+  lanczos l = {.A = s->rest,
+               .wanted = wanted,
+               .basis = basis,
+               .floor = fmax(floor, window * state->estimate),
+               .tol = lanczos_tolerance(s),
+               .stream = random_bits(random_stream(s->d.seed, "stage"), state->batches),
+               .monitor = s->d.monitor,
+               .products = state->products,
+               .max_products = s->d.max_iterations ? min64(patience, s->d.max_iterations) : patience};
+  TRY(lanczos_run(&l));
+  SCOPED(block_destroy) block more = l.vectors;
+  state->batches++;
+  state->products = l.products;
+  if (l.products >= patience) state->room = 2 * (basis - wanted);
+  if (!more.width) return OK;
+
+  block *V = &s->found.V;
+  SCRATCH_BLOCK(both, V->rows, V->width + more.width);
+  TRY(block_deflate(V, &more, NULL));
+  block_copy_columns(V, 0, V->width, &both, 0);
+  block_copy_columns(&more, 0, more.width, &both, V->width);
+  block_replace(V, &both);
+  state->remainder = fmin(state->remainder, l.top);
+  state->status = RAYLEIGH_RITZ;
+  return OK;
+}
+
+/* A batch asks for a few more than are missing, so that a gap opens between the last and the remainder. */
+static PetscErrorCode begin_batch(deflation *s, int64_t count, double cutoff)
+{
+  deflation_state *state = &s->state;
+  const tikho_outline o = matrix_outline(s->e->A);
+  const int64_t most = min64(o.m, o.n), found = s->found.count;
+  int64_t above = 0;
+  while (above < found && s->found.sigma[above] >= state->estimate) above++;
+  const bool cutting = cutoff > 0 && state->estimate > cutoff && count <= above;
+  const int64_t missing = cutting ? max64(32, found) : max64(1, count - above);
+  const int64_t wanted = min64(BATCH_LIMIT, missing + missing / 12 + 2);
+
+  const double spare = ledger_spare(s->d.memory);
+  const double room_bytes = sizeof(double) * (double)o.n * (double)(state->room - FIRST_ROOM) / o.processes;
+  const bool unresolved = state->estimate < s->resolved;
+  if ((unresolved || 2 * (found + max64(wanted, missing)) >= most) &&
+      deflation_bytes(&o, &s->d, most) <= spare) {
+    TRY(triplets_decompose(s, s->e));
+    state->remainder = state->estimate = 0;
+  } else if (unresolved)
+    state->status = OUT_OF_DIGITS;
+  else if (deflation_bytes(&o, &s->d, found + wanted) + room_bytes > spare)
+    state->status = OUT_OF_MEMORY;
+  else
+    TRY(find_vectors(s, wanted, cutting ? 0.95 * cutoff : 0));
+  return OK;
+}
+
+PetscErrorCode deflation_advance(deflation *s, int64_t count, double cutoff)
+{
+  deflation_state *state = &s->state;
+  const deflation_state before = *state;
+  const int64_t found = s->found.count, certain = deflation_certain(s);
+  OPEN_SECTION(batch, s->d.monitor, .name = "batch");
+  if (count > certain) section_parts(&batch, certain, min64(count - certain, BATCH_LIMIT), count);
+  if (state->status == READY) TRY(begin_batch(s, count, cutoff));
+  if (state->status == RAYLEIGH_RITZ) {
+    TRY(triplets_rayleigh_ritz(s));
+    state->status = BOUNDING;
+  }
+  if (state->status == BOUNDING) TRY(bound_remainder(s, count, cutoff));
+  if (state->status != READY || !state->batches || state->remainder == 0) return OK;
+
+  const bool stalled = before.status == READY && s->found.count <= found &&
+                       state->estimate >= before.estimate && state->room == before.room;
+  if (stalled || state->room > ROOM_LIMIT || (s->d.max_iterations && state->products >= s->d.max_iterations))
+    state->status = OUT_OF_ITERATIONS;
+  return OK;
+}

@@ -1,0 +1,126 @@
+/* An iteration that is stopped midway keeps its work. The work is counted in products with A. */
+#include "matrix/matrix.h"
+#include "support/solving.h"
+
+enum { M = 200, N = 150 };
+
+static int64_t products;
+
+static PetscErrorCode multiply(const matrix *self, const block *X, block *Y)
+{
+  products++;
+  return matrix_multiply(self->data, X, Y);
+}
+
+static PetscErrorCode multiply_transposed(const matrix *self, const block *Y, block *X)
+{
+  products++;
+  return matrix_multiply_transposed(self->data, Y, X);
+}
+
+/* Follows one phase, and stops at the first report after so many products in it. */
+typedef struct {
+  const char *phase;
+  int64_t stop_after;
+  int64_t first, last; /* the counts of products at its first report, and at the first one after it */
+  double fraction;
+  bool inside;
+} watcher;
+
+static tikho_action watch(const tikho_progress *progress, void *context)
+{
+  watcher *w = context;
+  CHECK(!(progress->fraction < 0 || progress->fraction > 1 + 1e-12), "%g", progress->fraction);
+  if (w->inside) w->last = products;
+  w->inside = !strcmp(progress->phase, w->phase);
+  if (!w->inside) return TIKHO_CONTINUE;
+  if (!w->first) w->first = products;
+  w->fraction = progress->fraction;
+  return products - w->first >= w->stop_after ? TIKHO_STOP : TIKHO_CONTINUE;
+}
+
+typedef struct {
+  tikho_problem problem;
+  tikho_options options;
+  tikho_grid grid;
+  const char *phase;
+} request;
+
+static PetscErrorCode run(request q, const char *file, watcher *w, const tikho_result **r)
+{
+  q.options.monitor = watch;
+  q.options.monitor_context = w;
+  q.options.checkpoint = scratch_path(file);
+  q.options.resume = true;
+  products = 0;
+  const PetscErrorCode outcome = try_solve(q.problem, q.options, q.grid, r);
+  if (w->inside) w->last = products;
+  return outcome;
+}
+
+static const tikho_array *made_last(const tikho_result *r)
+{
+  return r->ensemble.columns ? &r->ensemble : r->x_std.columns ? &r->x_std : &r->x;
+}
+
+/* A run that is stopped a third into the phase must finish with fewer products than one that is stopped as
+ * the phase begins, and both must give what an unbroken run gives. */
+static void check_stop(const double *entries, request q)
+{
+  static const matrix_kind kind = {.multiply = multiply, .multiply_transposed = multiply_transposed};
+  static char file[] = "a";
+  const matrix *dense = dense_of(M, N, entries);
+  matrix *A;
+  MUST(matrix_create(&kind, TIKHO_MATRIX_FREE, dense->rows, dense->columns, N, 0, (void *)dense, &A));
+  q.problem.A = A;
+  if (!q.problem.B) q.problem.B = dense_of(M, 1, gaussian(M, 2));
+
+  const tikho_result *r;
+  watcher whole = {q.phase, .stop_after = INT64_MAX};
+  file[0]++;
+  MUST(run(q, file, &whole, &r));
+  const int64_t work = whole.last - whole.first, size = N * made_last(r)->columns;
+  const double *unbroken = whole_array(made_last(r));
+  CHECK(work > 100 && r->choices[0].converged, "%d products", (int)work);
+
+  int64_t to_finish[2];
+  for (int midway = 0; midway < 2; midway++) {
+    watcher stopped = {q.phase, .stop_after = midway * work / 3},
+            resumed = {q.phase, .stop_after = INT64_MAX};
+    file[0]++;
+    assert_int_equal(run(q, file, &stopped, &r), TIKHO_STOPPED);
+    CHECK(!midway || (stopped.fraction > 0 && stopped.last - stopped.first < work), "at %g",
+          stopped.fraction);
+    MUST(run(q, file, &resumed, &r));
+    AT_MOST(relative_error(size, whole_array(made_last(r)), unbroken), 1e-12);
+    to_finish[midway] = products;
+  }
+  AT_MOST(to_finish[1], to_finish[0] - work / 8);
+  release_matrices();
+  MUST(tikho_matrix_destroy(&A));
+}
+
+/* This memory holds no basis, and the grid has too many points to carry along. */
+static const tikho_options without_basis = {"lsqr", "discrepancy", .noise_std = 0.6, .memory = 3e5};
+#define FIVE_ALPHAS ALPHAS(1e-6, 1e-5, 1e-4, 1e-3, 1e-2)
+
+TEST(the_second_pass_resumes)
+{
+  check_stop(with_condition(M, N, 1e3, 1), (request){{0}, without_basis, FIVE_ALPHAS, "expand"});
+}
+
+TEST(an_ensemble_resumes)
+{
+  tikho_options options = without_basis;
+  options.ensemble = 3;
+  check_stop(with_condition(M, N, 1e3, 1), (request){{0}, options, FIVE_ALPHAS, "ensemble"});
+}
+
+/* The values span twelve decades, and a batch takes two. */
+TEST(partial_keeps_its_finished_batches)
+{
+  check_stop(with_condition(M, N, 1e60, 1),
+             (request){{0}, {"partial", .tol = 1e-2}, {.rank = AXIS(28)}, "reduce"});
+}
+
+TESTS(CASE(the_second_pass_resumes), CASE(an_ensemble_resumes), CASE(partial_keeps_its_finished_batches))
