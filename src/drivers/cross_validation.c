@@ -2,16 +2,15 @@
 #include "drivers/drivers.h"
 #include "parallel/groups.h"
 #include "parallel/random.h"
+#include "plan/footprint.h"
 
-/* Below this many entries of A for each process, a reduction waits on messages, and groups pay. */
-static const double small_share = 2e6;
-
-/* The processes that work on one fold at a time, with their copy of the inputs. */
+/* The processes that work on one fold at a time, and the inputs as they see them. */
 typedef struct {
   group group;
   inputs in;
-  matrix *A; /* the copy, if one was needed */
   block label;
+  matrix *A; /* this and the copies are made only if there are several groups */
+  block copies[4];
 } workers;
 
 typedef struct {
@@ -21,56 +20,29 @@ typedef struct {
   prediction_errors errors;
 } fold;
 
-static bool groups_pay(const inputs *in, int64_t count, ledger memory)
+static PetscErrorCode workers_create(const core *c, const folds *f, workers *w)
 {
-  const matrix *A = in->A;
-  const double groups = (double)min64(count, A->rows->processes),
-               share = (double)A->nonzeros / A->rows->processes;
-  const double side = (double)min64(A->rows->size, A->columns->size);
-  const bool copyable = !in->L && (A->storage == TIKHO_DENSE || A->storage == TIKHO_SPARSE);
-  return copyable && groups > 1 && share < small_share &&
-         16 * groups * (share + side * side / A->rows->processes) < ledger_allowance(memory, FOR_COPIES);
-}
-
-static PetscErrorCode copy_to_group(const block *b, const layout *l, block *out)
-{
-  *out = (block){0};
-  return b->values ? block_move(b, l, out) : OK;
-}
-
-static PetscErrorCode workers_create(const folds *f, const inputs *in, ledger memory, workers *t)
-{
-  const bool split = groups_pay(in, f->count, memory);
-  TRY(group_create(matrix_comm(in->A), split ? f->count : 1, &t->group));
-  t->in = (inputs){.A = in->A,
-                   .B = in->B,
-                   .weights = in->weights,
-                   .L = in->L,
-                   .penalty_scale = in->penalty_scale,
-                   .terms = in->terms,
-                   .intercept = in->intercept,
-                   .standardize = in->standardize,
-                   .prior = in->prior,
-                   .prior_apart = in->prior_apart};
-  memcpy(t->in.shape, in->shape, sizeof in->shape);
-  t->label = f->label;
-  if (!split) return OK;
-  TRY(matrix_regroup(in->A, t->group.comm, &t->A));
-  t->in.A = t->A;
-  TRY(copy_to_group(&in->B, t->A->rows, &t->in.B));
-  TRY(copy_to_group(&in->weights, t->A->rows, &t->in.weights));
-  TRY(copy_to_group(&in->prior, t->A->columns, &t->in.prior));
-  return copy_to_group(&f->label, t->A->rows, &t->label);
-}
-
-static PetscErrorCode workers_destroy(workers *t)
-{
-  if (t->A) {
-    block_destroy(&t->label);
-    TRY(inputs_destroy(&t->in));
-    TRY(tikho_matrix_destroy(&t->A));
+  const inputs *in = c->problem->in;
+  *w = (workers){.in = *in, .label = f->label};
+  w->in.truth = w->in.model = (block){0};
+  const int64_t groups = footprint_fold_groups(&c->plan.spec.outline, f->count, c->plan.beside_fit);
+  TRY(group_create(matrix_comm(in->A), groups, &w->group));
+  if (groups == 1) return OK;
+  TRY(matrix_regroup(in->A, w->group.comm, &w->A));
+  w->in.A = w->A;
+  block *needed[] = {&w->in.prior, &w->in.B, &w->in.weights, &w->label};
+  for (int i = 0; i < LENGTH(needed); i++) {
+    if (needed[i]->values) TRY(block_move(needed[i], i ? w->A->rows : w->A->columns, &w->copies[i]));
+    *needed[i] = w->copies[i];
   }
-  return group_destroy(&t->group);
+  return OK;
+}
+
+static PetscErrorCode workers_destroy(workers *w)
+{
+  for (int i = 0; i < LENGTH(w->copies); i++) block_destroy(&w->copies[i]);
+  TRY(tikho_matrix_destroy(&w->A));
+  return group_destroy(&w->group);
 }
 
 /* Solutions that did not converge in a fold spoil the score of their point. */
@@ -107,16 +79,16 @@ static PetscErrorCode checkpoint_fold(void *state, store *file)
   return f->core.fit->methods->checkpoint(f->core.fit, file);
 }
 
-static PetscErrorCode score_fold(const core *whole, const workers *t, int64_t index,
+static PetscErrorCode score_fold(const core *whole, const workers *w, int64_t index,
                                  const tikho_point *points, fold *f)
 {
-  const layout *rows = t->in.A->rows;
+  const layout *rows = w->in.A->rows;
   SCRATCH_BLOCK(training, rows, 1);
   SCRATCH_BLOCK(held, rows, 1);
   for (int64_t i = 0; i < rows->count; i++)
-    (t->label.values[i] == (double)index ? held : training).values[i] =
-        t->in.weights.values ? t->in.weights.values[i] : 1;
-  TRY(problem_create(&t->in, &training, 0, 0, &f->problem));
+    (w->label.values[i] == (double)index ? held : training).values[i] =
+        w->in.weights.values ? w->in.weights.values[i] : 1;
+  TRY(problem_create(&w->in, &training, 0, 0, &f->problem));
 
   const double factor = problem_alpha_factor(&f->problem) / problem_alpha_factor(whole->problem);
   SCRATCH(tikho_point, own, f->errors.count);
@@ -129,7 +101,7 @@ static PetscErrorCode score_fold(const core *whole, const workers *t, int64_t in
   const double key[] = {(double)index, f->problem.matrix_scale, f->problem.data_scale};
   OPEN_SECTION(kept, whole->monitor, "fold", hash_numbers(0, LENGTH(key), key), checkpoint_fold, .state = f);
   TRY(core_reach(&f->core, &(fit_goal){f->errors.count, own, .final = true}, &(bool){0}));
-  const held_rows rest = {t->in.A, &t->in.B, held.values, whole->problem->data_scale, whole->plan.batch};
+  const held_rows rest = {w->in.A, &w->in.B, held.values, whole->problem->data_scale, whole->plan.batch};
   TRY(errors_of_rows(&f->problem, f->core.fit, own, rest, whole->monitor, &f->predicted, &f->errors));
   return spoil_unconverged(f->core.fit, own, &f->errors);
 }
@@ -153,15 +125,18 @@ static PetscErrorCode add_folds(const group *g, prediction_errors *own, predicti
   return OK;
 }
 
-/* Each group scores one fold, from the first. */
-static PetscErrorCode score_round(const core *whole, const workers *t, int64_t first, int64_t end,
-                                  const tikho_point *points, prediction_errors *errors)
+/* Each group scores one fold, from fold *done on. */
+static PetscErrorCode score_round(const core *whole, const workers *w, int64_t count,
+                                  const tikho_point *points, int64_t *done, prediction_errors *errors)
 {
-  const group *g = &t->group;
+  const group *g = &w->group;
+  const int64_t end = min64(count, *done + g->count);
   fold f = {0};
+  OPEN_SECTION(round, whole->monitor, .name = "folds");
+  section_parts(&round, *done, end - *done, count);
   TRY(errors_create(errors->targets, errors->count, &f.errors));
   if (g->count > 1) monitor_split(whole->monitor, g->comm);
-  PetscErrorCode outcome = first + g->index < end ? score_fold(whole, t, first + g->index, points, &f) : OK;
+  PetscErrorCode outcome = *done + g->index < end ? score_fold(whole, w, *done + g->index, points, &f) : OK;
   if (g->count > 1) outcome = monitor_join(whole->monitor, outcome);
   if (is_fault(outcome)) return outcome;
   TRY(core_destroy(&f.core));
@@ -169,30 +144,18 @@ static PetscErrorCode score_round(const core *whole, const workers *t, int64_t f
   outcome = agree(g->parent, outcome);
   if (!outcome) outcome = add_folds(g, &f.errors, errors);
   errors_destroy(&f.errors);
-  return outcome;
-}
-
-static PetscErrorCode score_rounds(const core *whole, const workers *t, int64_t count,
-                                   const tikho_point *points, int64_t *done, prediction_errors *errors)
-{
-  OPEN_SECTION(rounds, whole->monitor, .name = "folds");
-  while (*done < count) {
-    const int64_t end = min64(count, *done + t->group.count);
-    section_parts(&rounds, *done, end - *done, count);
-    TRY(score_round(whole, t, *done, end, points, errors));
-    *done = end;
-    TRY(monitor_pause(whole->monitor, whole->fit->iterations, 1));
-  }
-  return OK;
+  TRY(outcome);
+  *done = end;
+  return monitor_pause(whole->monitor, whole->fit->iterations, 1);
 }
 
 PetscErrorCode cross_validate(const core *c, const folds *f, const tikho_point *points, int64_t *done,
                               prediction_errors *errors)
 {
   if (*done == f->count) return OK;
-  workers t = {0};
-  PetscErrorCode outcome = workers_create(f, c->problem->in, c->plan.beside_fit, &t);
-  if (!outcome) outcome = score_rounds(c, &t, f->count, points, done, errors);
-  if (!is_fault(outcome)) TRY(workers_destroy(&t));
+  workers w;
+  PetscErrorCode outcome = workers_create(c, f, &w);
+  while (!outcome && *done < f->count) outcome = score_round(c, &w, f->count, points, done, errors);
+  if (!is_fault(outcome)) TRY(workers_destroy(&w));
   return outcome;
 }

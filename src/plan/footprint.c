@@ -1,5 +1,8 @@
 #include "plan/footprint.h"
 
+#include "routes/bounds.h"
+#include "validate/folds.h"
+
 /* The vectors of one solution while it is formed and checked. */
 static double solution_bytes(const tikho_outline *o)
 {
@@ -24,11 +27,67 @@ double footprint_of_data(const specification *s, const demand *d)
          (o->storage == TIKHO_MATRIX_FREE ? 0 : 16 * n);
 }
 
-double footprint_of_drivers(const specification *s, const demand *d, const route_cost *fit_cost)
+/* Above a small share of A for each process, a reduction no longer waits on messages, and groups gain
+ * nothing. */
+int64_t footprint_fold_groups(const tikho_outline *o, int64_t count, ledger memory)
+{
+  const int64_t groups = min64(count, o->processes);
+  const double side = (double)min64(o->m, o->n);
+  const double share = (double)(o->storage == TIKHO_DENSE ? o->m * o->n : o->nonzeros) / o->processes;
+  const double bytes = 16 * (double)groups * (share + side * side / o->processes);
+  const bool copyable = !o->penalty && (o->storage == TIKHO_DENSE || o->storage == TIKHO_SPARSE);
+  return copyable && share < 2e6 && bytes < ledger_allowance(memory, FOR_COPIES) ? groups : 1;
+}
+
+/* A batch of solutions and their residuals, and the sums of the errors. */
+static double prediction_bytes(const tikho_outline *o, const demand *d)
+{
+  const double pairs = (double)o->targets * (double)d->points;
+  return fmin(pairs, (double)footprint_batch(o, d->memory)) * solution_bytes(o) / 2 + 32 * pairs;
+}
+
+/* A fold has its own B, weights and fit. Groups are formed only where there is room for theirs. */
+static double fold_bytes(const specification *s, const demand *d, const route_cost *fit_cost)
 {
   const tikho_outline *o = &s->outline;
-  const double pairs = (double)o->targets * (double)d->points;
-  const double predictions = fmin(pairs, (double)footprint_batch(o, d->memory)) * solution_bytes(o) / 2;
-  if (d->quantities & SET(CV)) return fit_cost->bytes + predictions;
-  return d->quantities & SET(HOLDOUT) ? predictions : 0;
+  const double fold =
+      fit_cost->bytes + prediction_bytes(o, d) + 8 * (double)(o->m * (o->targets + 4)) / o->processes;
+  const int64_t groups =
+      footprint_fold_groups(o, s->options.folds ? s->options.folds : DEFAULT_FOLDS, d->memory);
+  const double apart = (double)groups * (fold + matrix_stored_bytes(o) / o->processes);
+  return groups > 1 ? fmax(fold, fmin(apart, ledger_spare(d->memory))) : fold;
+}
+
+/* The filters, their products with the coefficients, and a panel of U. Uneven sizes take copies of U. */
+static double leave_one_out_bytes(const specification *s, const demand *d)
+{
+  const tikho_outline *o = &s->outline;
+  const double rank = (double)min64(o->m, o->n), points = fmin((double)d->points, 2048);
+  const double copies =
+      2 * (size_range_exceeds(&s->range, UNEVEN) + size_range_exceeds(&s->range, UNEVEN * UNEVEN));
+  return 8 * rank *
+         (3 * points + fmin(points * (double)o->targets, 576) + 192 + copies * (double)o->m / o->processes);
+}
+
+/* The larger of the solve and its check. Without a rule, every point is solved. */
+static double bounds_bytes(const specification *s, const demand *d)
+{
+  const tikho_outline *o = &s->outline;
+  const tikho_axis *alphas = &s->grid.alpha;
+  const int64_t batch = footprint_batch(o, d->memory);
+  const int64_t path = strcmp(s->options.rule, "none") ? 0 : min64(batch, o->targets * d->points);
+  bounded_sizes sizes = {*o, max64(path, max64(o->targets, s->options.ensemble)),
+                         .penalised = !alphas->count};
+  for (int64_t i = 0; i < alphas->count; i++) sizes.penalised |= alphas->values[i] > 0;
+  const double check = (double)min64(sizes.pairs, batch) * solution_bytes(o);
+  return fmax(bounded_bytes(sizes, d), check);
+}
+
+double footprint_of_drivers(const specification *s, const demand *d, const route_cost *fit_cost)
+{
+  const double scoring = d->quantities & SET(CV)        ? fold_bytes(s, d, fit_cost)
+                         : d->quantities & SET(HOLDOUT) ? prediction_bytes(&s->outline, d)
+                         : d->quantities & SET(LOO)     ? leave_one_out_bytes(s, d)
+                                                        : 0;
+  return fmax(scoring, s->outline.bounds ? bounds_bytes(s, d) : 0);
 }

@@ -9,5 +9,8 @@ double footprint_of_data(const specification *s, const demand *d);
 /* How many solutions to form and check at once: enough for matrix products, if there is the memory. */
 int64_t footprint_batch(const tikho_outline *o, ledger memory);
 
+/* How many groups of processes score `count` folds side by side, each on its own copy of A. */
+int64_t footprint_fold_groups(const tikho_outline *o, int64_t count, ledger memory);
+
 /* The most that any driver takes beside the fit, whose cost is given. The demand's ledger holds that fit. */
 double footprint_of_drivers(const specification *s, const demand *d, const route_cost *fit_cost);

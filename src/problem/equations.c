@@ -51,3 +51,14 @@ PetscErrorCode equations_departures(const equations *e, const int64_t *targets, 
       if (!targets || targets[t] < e->prior_columns) block_row(out, j)[t] -= e->prior.values[j];
   return OK;
 }
+
+PetscErrorCode equations_penalty_squares(const equations *e, const block *Y, double *squares)
+{
+  EMPTY_BLOCK(departures);
+  if (e->prior.values) TRY(equations_departures(e, NULL, Y, &departures));
+  if (e->prior.values) Y = &departures;
+  if (!e->L) return block_dots(Y, Y, squares);
+  SCRATCH_BLOCK(image, e->L->rows, Y->width);
+  TRY(matrix_multiply(e->L, Y, &image));
+  return block_dots(&image, &image, squares);
+}

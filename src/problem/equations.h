@@ -46,6 +46,8 @@ PetscErrorCode equations_leave_rows(const equations *e, block *Y);
 
 /* Makes X less the prior of each column's target. NULL targets all have it. Not collective. */
 PetscErrorCode equations_departures(const equations *e, const int64_t *targets, const block *X, block *out);
+/* |L (y - prior)|^2 for each column of Y. */
+PetscErrorCode equations_penalty_squares(const equations *e, const block *Y, double *squares);
 
 /* The largest of the column norms. Centring cancels, and leaves products with rounding errors of this
  * size. */

@@ -22,17 +22,6 @@ static PetscErrorCode exact_dof(sweep *w)
   return OK;
 }
 
-static PetscErrorCode penalty_squares(const equations *e, const block *Y, double *squares)
-{
-  EMPTY_BLOCK(departures);
-  if (e->prior.values) TRY(equations_departures(e, NULL, Y, &departures));
-  if (e->prior.values) Y = &departures;
-  if (!e->L) return block_dots(Y, Y, squares);
-  SCRATCH_BLOCK(image, e->L->rows, Y->width);
-  TRY(matrix_multiply(e->L, Y, &image));
-  return block_dots(&image, &image, squares);
-}
-
 static PetscErrorCode residual_squares(const problem *p, const block *R, double *squares)
 {
   for (int64_t i = 0; i < R->rows->count; i++) {
@@ -104,7 +93,7 @@ PetscErrorCode answer_choices(sweep *w)
   double *penalty = figures, *residual = figures + count, *intercept = figures + 2 * count,
          *error = figures + 3 * count;
   TRY(exact_dof(w));
-  TRY(penalty_squares(&p->e, &w->x, penalty));
+  TRY(equations_penalty_squares(&p->e, &w->x, penalty));
   leave_within_bounds(c, &w->x);
   TRY(find_residuals(w, &x, outcomes, residual));
   TRY(intercept_values(p, x.targets, &w->x, intercept));

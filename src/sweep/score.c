@@ -4,7 +4,6 @@
 #include "choose/decision.h"
 #include "sweep/columns.h"
 #include "sweep/path.h"
-#include "validate/leave_one_out.h"
 
 enum { TABLE_ENTRIES = 1 << 19 };
 
@@ -53,7 +52,7 @@ static PetscErrorCode evaluate(sweep *w, int64_t first, int64_t count, table *t)
                                w->core->problem->e.scales.column_span};
   const spectral_quantity risk = decay_risk(&known);
   TRY(fit_evaluate(f, &risk, t));
-  if (t->values[LOO]) TRY(leave_one_out(w->core->problem, f, g, t));
+  if (t->values[LOO]) TRY(leave_one_out(w->core->problem, f, g, w->core->monitor, t));
   if (t->values[CV]) errors_report(&w->search.validation, 0, CV, CV_SE, t);
   if (t->values[HOLDOUT]) errors_report(&w->search.validation, 0, HOLDOUT, HOLDOUT_SE, t);
   return OK;

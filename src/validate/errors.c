@@ -56,8 +56,10 @@ PetscErrorCode errors_of_rows(const problem *p, fit *f, const tikho_point *point
   while (*done < total) {
     const int64_t first = *done;
     const selection pairs = {min64(batch, total - first), targets, batch_points};
-    for (int64_t j = 0; j < pairs.count; j++)
-      targets[j] = (first + j) / e->count, batch_points[j] = points[(first + j) % e->count];
+    for (int64_t j = 0; j < pairs.count; j++) {
+      targets[j] = (first + j) / e->count;
+      batch_points[j] = points[(first + j) % e->count];
+    }
     section_parts(&batches, first, pairs.count, total);
     TRY(add_pairs(p, f, &pairs, held, e->sums + first));
     *done += pairs.count;
@@ -66,9 +68,11 @@ PetscErrorCode errors_of_rows(const problem *p, fit *f, const tikho_point *point
   double totals[2] = {0};
   for (int64_t i = 0; i < held.A->rows->count; i++) {
     const double weight = held.weights ? held.weights[i] : 1;
-    totals[0] += weight, totals[1] += weight > 0;
+    totals[0] += weight;
+    totals[1] += weight > 0;
   }
   TRY(sum_all(f->comm, 2, totals));
-  e->weight = totals[0], e->parts = totals[1];
+  e->weight = totals[0];
+  e->parts = totals[1];
   return OK;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "fit/fit.h"
+#include "fit/grid.h"
 #include "monitor/monitor.h"
 #include "problem/problem.h"
 
@@ -38,3 +39,6 @@ typedef struct {
  * on from pair *done of target and point, which it advances. */
 PetscErrorCode errors_of_rows(const problem *p, fit *f, const tikho_point *points, held_rows held, monitor *m,
                               int64_t *done, prediction_errors *e);
+
+/* Fills LOO and LOO_SE exactly, from the left singular vectors. The table's points are the grid's. */
+PetscErrorCode leave_one_out(const problem *p, fit *f, const grid *g, monitor *m, table *t);

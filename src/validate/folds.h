@@ -3,6 +3,8 @@
 
 #include "problem/inputs.h"
 
+enum { DEFAULT_FOLDS = 5 };
+
 typedef struct {
   block label; /* of each row, from 0 */
   int64_t count;

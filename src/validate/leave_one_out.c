@@ -1,12 +1,11 @@
-/* Refitting without row i changes its residual to r_i / (1 - h_i), where h_i is its leverage. With g = 1 - f,
+/* Refitting without row i changes its residual to r_i / (1 - h_i), where h_i is its leverage (Allen, 1974).
+ * With g = 1 - f,
  *
  *   r_i = outside_i + sum_j U_ij g_j beta_j,      1 - h_i = slack_i + sum_j U_ij^2 g_j,
  *
  * where outside and slack are what the whole basis leaves of b_i and of 1. Written so, nothing cancels as
  * alpha goes to 0. Both sums are matrix products, taken a panel of rows and a range of ranks at a time. */
-#include "validate/leave_one_out.h"
-
-#include "dense/projection.h"
+#include "validate/errors.h"
 #include "validate/filter_basis.h"
 #include "validate/leverage.h"
 
@@ -23,13 +22,12 @@ enum {
 typedef struct {
   const problem *p;
   const grid *g;
-  const block *U;
-  int64_t count; /* filtered columns of U */
-  bool spans_data;
-  const leverages *careful; /* for the table's targets from `careful_first`; or NULL */
-  int64_t careful_first;
-  int64_t first_target, targets, first_strength, strengths;
-  double *coefficients; /* U->width x targets: U^T b */
+  monitor *monitor;
+  const leverages *rows;
+  const block *B; /* from which the residuals start: the targets, or what the basis leaves of them */
+  int64_t count;  /* filtered columns of U */
+  int64_t first_column, targets, first_strength, strengths;
+  double *coefficients; /* a row for each column of U: U^T b */
   const filter_basis *filters;
   double *weighted; /* count x (the widest band's vectors x targets): their products with beta */
   error_sums *sums; /* targets x the grid's points */
@@ -41,47 +39,26 @@ static int64_t rank_at(const slice *s, int64_t r)
   return r < 0 ? 0 : rank == TIKHO_UNSET ? s->count : min64(rank, s->count);
 }
 
-VECTORISED static double square_row(int64_t count, const double *u, double *squares)
+/* What lies beyond each truncation, for a panel: a slab of residuals, and of 1 - h, for each rank. The last
+ * is what the whole basis leaves. */
+VECTORISED static PetscErrorCode make_tails(const slice *s, int64_t first, int64_t rows, double *squares,
+                                            double *residual, double *slack)
 {
-  double sum = 0;
-#pragma omp simd reduction(+ : sum)
-  for (int64_t j = 0; j < count; j++) sum += squares[j] = u[j] * u[j];
-  return sum;
-}
-
-/* What the whole basis leaves of a panel's targets, and of 1. */
-static PetscErrorCode find_outside(const slice *s, int64_t first, int64_t rows, double *squares,
-                                   double *outside, double *rest)
-{
-  const equations *e = &s->p->e;
-  const int64_t width = s->U->width, targets = s->targets;
-  const double *U = block_row(s->U, first);
-  for (int64_t i = 0; i < rows; i++) {
-    const double leverage = square_row(width, U + i * width, squares + i * width);
-    rest[i] =
-        s->careful ? s->careful->slack.values[first + i] : 1 - intercept_leverage(s->p, first + i) - leverage;
-    memcpy(outside + i * targets,
-           s->careful ? block_row(&s->careful->outside, first + i) + s->first_target - s->careful_first
-                      : block_row(&e->B, first + i) + s->first_target,
+  const int64_t width = s->rows->U.width, targets = s->targets, last = s->g->ranks;
+  const double *U = block_row(&s->rows->U, first);
+  double *outside = residual + last * rows * targets;
+#pragma omp simd
+  for (int64_t k = 0; k < rows * width; k++) squares[k] = U[k] * U[k];
+  for (int64_t i = 0; i < rows; i++)
+    memcpy(outside + i * targets, block_row(s->B, first + i) + s->first_column,
            (size_t)targets * sizeof *outside);
-  }
-  if (s->careful) return OK;
-  TRY(gemm(PLAIN, PLAIN, rows, targets, width, -1, U, width, s->coefficients, targets, 1, outside, targets));
+  if (!s->rows->outside.values)
+    TRY(gemm(PLAIN, PLAIN, rows, targets, width, -1, U, width, s->coefficients, targets, 1, outside,
+             targets));
   for (int64_t i = 0; i < rows; i++) {
-    if (rest[i] > share_rounding(width) && !s->spans_data) continue;
-    rest[i] = 0;
-    memset(outside + i * targets, 0, (size_t)targets * sizeof *outside);
+    slack[last * rows + i] = s->rows->slack.values[first + i];
+    if (slack[last * rows + i] == 0) memset(outside + i * targets, 0, (size_t)targets * sizeof *outside);
   }
-  return OK;
-}
-
-/* What lies beyond each truncation, for a panel: a slab of residuals, and of 1 - h, for each rank. */
-static PetscErrorCode make_tails(const slice *s, int64_t first, int64_t rows, double *squares,
-                                 double *residual, double *slack)
-{
-  const int64_t width = s->U->width, targets = s->targets, last = s->g->ranks;
-  const double *U = block_row(s->U, first);
-  TRY(find_outside(s, first, rows, squares, residual + last * rows * targets, slack + last * rows));
   for (int64_t r = last - 1; r >= 0; r--) {
     const int64_t from = rank_at(s, r), to = rank_at(s, r + 1);
     double *slab = memcpy(residual + r * rows * targets, residual + (r + 1) * rows * targets,
@@ -124,35 +101,38 @@ static PetscErrorCode add_heads(const slice *s, const double *U, int64_t rows, i
     const int64_t first = max64(from, band->first), inner = max64(0, min64(to, band->end) - first);
     const bool fresh = from == 0;
     if (inner || fresh)
-      TRY(gemm(PLAIN, PLAIN, rows, band->size * s->targets, inner, 1, U + first, s->U->width,
+      TRY(gemm(PLAIN, PLAIN, rows, band->size * s->targets, inner, 1, U + first, s->rows->U.width,
                s->weighted + first * stride, stride, !fresh, head + band->offset * s->targets,
                b->size * s->targets));
   }
   return OK;
 }
 
+/* Every process takes as many panels, which may be empty, so that all poll together. */
 static PetscErrorCode add_panels(const slice *s)
 {
-  const int64_t width = s->U->width, ranks = s->g->ranks, columns = s->strengths * s->targets,
-                local = s->U->rows->count;
-  const int64_t height = max64(1, min64(min64(ranks > 1 ? 64 : PANEL_ROWS, local),
+  const block *U = &s->rows->U;
+  const int64_t width = U->width, ranks = s->g->ranks, columns = s->strengths * s->targets;
+  const int64_t local = U->rows->count, most = layout_largest_share(U->rows);
+  const int64_t height = max64(1, min64(min64(ranks > 1 ? 64 : PANEL_ROWS, most),
                                         PANEL_SPACE / ((ranks + 1 + s->filters->size) * s->targets)));
   const filter_basis *filters = s->filters;
   const int64_t formed = filters->size * s->targets;
   const double *row_scale = s->p->root_weights.values;
-  SCRATCH(double, squares, height *width + 1);
+  SCRATCH(double, squares, width *height + 1);
   SCRATCH(double, tail, (ranks + 1) * height * s->targets);
   SCRATCH(double, tail_slack, (ranks + 1) * height);
-  SCRATCH(double, head, height *formed + 1);
+  SCRATCH(double, head, formed *height + 1);
   SCRATCH(double, mixed, columns);
   SCRATCH(double, head_slack, height * s->strengths);
   SCRATCH(double, sums, 2 * ranks * columns);
-  for (int64_t first = 0; first < local; first += height) {
-    const int64_t rows = min64(height, local - first);
+  for (int64_t panel = 0; panel < most; panel += height) {
+    const int64_t first = min64(panel, local), rows = min64(height, local - first);
+    TRY(monitor_poll(s->monitor, 0, NAN));
     TRY(make_tails(s, first, rows, squares, tail, tail_slack));
     for (int64_t r = 0; r < ranks; r++) {
       const int64_t from = rank_at(s, r - 1), inner = rank_at(s, r) - from;
-      TRY(add_heads(s, block_row(s->U, first), rows, from, from + inner, head));
+      TRY(add_heads(s, block_row(U, first), rows, from, from + inner, head));
       TRY(gemm(PLAIN, PLAIN, rows, s->strengths, inner, 1, squares + from, width,
                filters->left + from * s->strengths, s->strengths, r > 0, head_slack, s->strengths));
       for (int64_t i = 0; i < rows; i++) {
@@ -174,62 +154,59 @@ static PetscErrorCode add_panels(const slice *s)
   return OK;
 }
 
-static PetscErrorCode score_targets(slice s, const spectrum *model)
+static PetscErrorCode score_targets(slice s, int64_t first_target, const spectrum *model)
 {
-  const block *B = &s.p->e.B;
-  const int64_t width = s.U->width, free_columns = width - s.count, size = s.filters->widest;
-  SCRATCH(double, coefficients, width *s.targets + 1);
-  SCRATCH(double, weighted, s.count *size *s.targets + 1);
-  s.coefficients = coefficients, s.weighted = weighted;
+  const block *B = &s.p->e.B, *U = &s.rows->U;
+  const int64_t free_columns = U->width - s.count, size = s.filters->widest;
+  SCRATCH(double, coefficients, (U->width + s.count * size) * s.targets + 1);
+  s.coefficients = coefficients;
+  s.weighted = coefficients + U->width * s.targets;
   for (int64_t j = 0; j < s.count; j++) {
     double *beta = coefficients + j * s.targets;
     for (int64_t t = 0; t < s.targets; t++) beta[t] = model->beta[t * s.count + j];
     for (int64_t k = 0; k < size; k++)
-      for (int64_t t = 0; t < s.targets; t++)
-        weighted[(j * size + k) * s.targets + t] = s.filters->vectors[j * s.strengths + k] * beta[t];
+      add_multiple(s.targets, s.filters->vectors[j * s.strengths + k], beta,
+                   s.weighted + (j * size + k) * s.targets);
   }
   double *unfiltered = coefficients + s.count * s.targets;
-  TRY(gemm(TRANSPOSED, PLAIN, free_columns, s.targets, B->rows->count, 1, s.U->values + s.count, width,
-           B->values + s.first_target, B->width, 0, unfiltered, s.targets));
+  TRY(gemm(TRANSPOSED, PLAIN, free_columns, s.targets, B->rows->count, 1, U->values + s.count, U->width,
+           B->values + first_target, B->width, 0, unfiltered, s.targets));
   TRY(sum_all(B->rows->comm, free_columns * s.targets, unfiltered));
   return add_panels(&s);
 }
 
-static PetscErrorCode score_strengths(slice s, fit *f, const table *t, prediction_errors *errors)
+static PetscErrorCode score_strengths(slice s, fit *f, const table *t)
 {
   spectrum model;
   SCOPED(filter_basis_destroy) filter_basis filters = {0};
   TRY(f->methods->describe(f, t->first_target, 1, &model));
   TRY(filter_basis_create(&model, s.g, s.first_strength, s.strengths, t->targets >= MANY_TARGETS, &filters));
-  s.count = model.count, s.filters = &filters;
+  s.count = model.count;
+  s.filters = &filters;
   const int64_t batch = max64(1, max64(COLUMNS, SMALL_PRODUCT / (s.count + 32)) / max64(1, filters.widest));
   for (int64_t row = 0; row < t->targets; row += s.targets) {
-    s.first_target = t->first_target + row, s.sums = errors->sums + row * s.g->count;
-    TRY(f->methods->describe(f, s.first_target, min64(t->targets - row, batch), &model));
+    TRY(f->methods->describe(f, t->first_target + row, min64(t->targets - row, batch), &model));
     s.targets = model.targets;
-    TRY(score_targets(s, &model));
+    TRY(score_targets(s, t->first_target + row, &model));
+    s.first_column += s.targets;
+    s.sums += s.targets * s.g->count;
   }
   return OK;
 }
 
-PetscErrorCode leave_one_out(const problem *p, fit *f, const grid *g, table *t)
+PetscErrorCode leave_one_out(const problem *p, fit *f, const grid *g, monitor *m, table *t)
 {
-  slice s = {.p = p, .g = g};
-  SCOPED(errors_destroy) prediction_errors errors = {0};
-  TRY(errors_create(t->targets, g->count, &errors));
-  TRY(f->methods->left_vectors(f, &s.U));
-  s.spans_data = s.U->width >= f->freedom;
-  SCOPED(leverages_destroy) leverages careful = {0};
-  if (leverages_need_care(&p->e, f)) {
-    TRY(leverages_create(p, f, s.U, t->first_target, t->targets, &careful));
-    s.careful = &careful, s.careful_first = t->first_target, s.U = &careful.U;
-  }
+  SCRATCH(error_sums, sums, t->targets * g->count);
+  SCOPED(leverages_destroy) leverages rows = {0};
+  TRY(leverages_create(p, f, t, &rows));
+  slice s = {p, g, m, &rows, rows.outside.values ? &rows.outside : &p->e.B, .sums = sums};
+  s.first_column = rows.outside.values ? 0 : t->first_target;
   for (; s.first_strength < g->strengths; s.first_strength += s.strengths) {
     s.strengths = min64(STRENGTHS, g->strengths - s.first_strength);
-    TRY(score_strengths(s, f, t, &errors));
+    TRY(score_strengths(s, f, t));
   }
-  TRY(sum_all(f->comm, 2 * t->targets * g->count, (double *)errors.sums));
-  errors.weight = p->total_weight, errors.parts = (double)p->e.data;
+  TRY(sum_all(f->comm, 2 * t->targets * g->count, (double *)sums));
+  const prediction_errors errors = {t->targets, g->count, sums, p->total_weight, (double)p->e.data};
   errors_report(&errors, t->first_target, LOO, LOO_SE, t);
   return OK;
 }

@@ -1,21 +1,17 @@
-/* What leave-one-out needs of each row, where rows differ widely in size. A pinned row has a leverage within
- * rounding of 1, so neither 1 - h nor its residual can be found by subtraction. */
+/* What leave-one-out needs of each row. A pinned row has a leverage within rounding of 1, so where rows
+ * differ widely in size, neither 1 - h nor the residual can be found by subtraction. */
 #pragma once
 
 #include "fit/fit.h"
-#include "problem/intercept.h"
+#include "problem/problem.h"
 
 /* On the user's rows. */
 typedef struct {
-  block U;
-  block outside; /* what the basis leaves of each target */
-  block slack;   /* and of 1, in the leverage */
+  block U;       /* the fit's left vectors, borrowed, or else `own` */
+  block slack;   /* what the basis leaves of 1, in the leverage; 0 for a row that it fits exactly */
+  block outside; /* what it leaves of each of the table's targets; no values where a subtraction will do */
+  block own;
 } leverages;
 
-/* Whether a subtraction will not do. Not collective. */
-bool leverages_need_care(const equations *e, const fit *f);
-
-/* For `count` targets from `first`, given the fit's left vectors. */
-PetscErrorCode leverages_create(const problem *p, fit *f, const block *U, int64_t first, int64_t count,
-                                leverages *out);
+PetscErrorCode leverages_create(const problem *p, fit *f, const table *t, leverages *out);
 void leverages_destroy(leverages *l);

@@ -1,4 +1,5 @@
 /* Stopping and resuming in each phase of a sweep, through the public interface. */
+#include "solver/solver.h"
 #include "support/solving.h"
 
 enum { M = 40, N = 14 };
@@ -109,5 +110,18 @@ TEST(solutions_after_a_sweep_stop_too_and_leave_the_solver_usable)
   release_matrices();
 }
 
-TESTS(CASE(a_resumed_sweep_keeps_the_phases_that_had_finished), CASE(a_resumed_loss_keeps_its_rounds),
+TEST(leave_one_out_stops_even_if_some_processes_have_no_rows)
+{
+  solve(problem_of(make_ill_posed(2, 2, 1e-2, 1)), (tikho_options){.rule = "loo"}, ALPHAS(1, 2));
+  solver *s = last_solver();
+  const grid *g = &s->sweep.grid;
+  monitor m = {s->comm, follow, &(script){"sweep", .stop_call = 1}, .progress.phase = "sweep"};
+  SCOPED(table_destroy) table t = {0};
+  MUST(table_create(SET(LOO) | SET(LOO_SE), 0, 1, g->count, g->points, &t));
+  assert_int_equal(leave_one_out(&s->problem, s->core.fit, g, &m, &t), TIKHO_STOPPED);
+  release_matrices();
+}
+
+TESTS(CASE(leave_one_out_stops_even_if_some_processes_have_no_rows),
+      CASE(a_resumed_sweep_keeps_the_phases_that_had_finished), CASE(a_resumed_loss_keeps_its_rounds),
       CASE(solutions_after_a_sweep_stop_too_and_leave_the_solver_usable))

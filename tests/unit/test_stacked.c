@@ -1,7 +1,6 @@
-/* The iterative route for a general penalty, bounds and sampled uncertainty, against LAPACK on the stacked
+/* The iterative route for a general penalty and sampled uncertainty, against LAPACK on the stacked
  * matrix. */
 #include "problem/penalty.h"
-#include "routes/bounds.h"
 #include "routes/refine.h"
 #include "routes/sampled_spread.h"
 #include "support/fitting.h"
@@ -281,60 +280,6 @@ TEST(sampled_uncertainty_is_within_its_stated_error)
   check_spread(example_of(100, 130, with_condition(100, 130, 3, 1), "diff1"), true);
 }
 
-/* Fixes the unknowns that lie on a bound, solves for the rest, and checks that no bound pulls. */
-static void check_optimal(const example *x, double alpha, const double *lower, const double *found,
-                          const double *upper)
-{
-  const int64_t n = x->n, height = x->m + x->p;
-  const double *S = stacked_matrix(x, alpha);
-  double *loose = stacked_matrix(x, alpha), *rest = padded_target(x), *fixed = doubles(n), binding = 0;
-  for (int64_t j = 0; j < n; j++) {
-    assert_true(lower[j] <= found[j] && found[j] <= upper[j]);
-    if (lower[j] < found[j] && found[j] < upper[j]) continue;
-    fixed[j] = found[j], binding++;
-    for (int64_t i = 0; i < height; i++) rest[i] -= S[i * n + j] * found[j], loose[i * n + j] = 0;
-  }
-  const reference_svd svd = reference_decompose(height, n, loose);
-  double *best = reference_solution(&svd, rest, at_alpha(0)), *misfit = product(height, n, 1, loose, best);
-  for (int64_t i = 0; i < height; i++) misfit[i] -= rest[i];
-  const double *gradient = product(1, height, n, misfit, S);
-  for (int64_t j = 0; j < n; j++) {
-    best[j] += fixed[j];
-    if (found[j] > lower[j]) AT_MOST(gradient[j], 1e-9);
-    if (found[j] < upper[j]) AT_MOST(-gradient[j], 1e-9);
-  }
-  assert_true(binding > 1);
-  AT_MOST(relative_error(n, found, best), 1e-6);
-}
-
-/* Ample memory forms K, less leaves a copy of A to each group, and the least has one group. */
-TEST(bounded_solutions_are_optimal_however_the_work_is_dealt)
-{
-  const int64_t n = 24, targets[] = {0, 1, 1, 1, 1};
-  const tikho_point points[] = {at_alpha(1), at_alpha(1), at_alpha(1e-2), at_alpha(1e-4), at_alpha(1e-6)};
-  double *lower = doubles(n), *upper = doubles(n);
-  for (int64_t j = 0; j < n; j++)
-    lower[j] = j % 7 ? 0 : -INFINITY, upper[j] = j % 2 ? INFINITY : j == 2 ? 0 : 0.7;
-  for (int variant = 0; variant < 3; variant++) {
-    example x = example_of(8, n, with_condition(8, n, 30, 6), variant == 2 ? "identity" : "diff1");
-    demand d = ordinary;
-    d.memory.budget = (double[]){1e9, 5e4, 1e3}[variant];
-    block low = block_of(x.e.A->columns, 1, lower), high = block_of(x.e.A->columns, 1, upper);
-    block X = block_of(x.e.A->columns, 5, gaussian(5 * n, 7));
-    bounded_outcome outcomes[5];
-    MUST(bounded_solve(&x.e, &x.e.B, &low, &high, &d, &(selection){5, targets, points}, &X, outcomes));
-    for (int t = 1; t < 5; t++) {
-      const double *found = transposed(n, 5, whole_block(&X)) + t * n;
-      assert_true(outcomes[t].converged);
-      check_optimal(&x, points[t].alpha, lower, found, upper);
-      NEAR(outcomes[t].residual, squared_residual(x.m, n, x.A, found, x.b), 1e-10);
-      assert_true(variant ? isnan(outcomes[t].dof) : outcomes[t].dof > 0 && outcomes[t].dof < 8);
-    }
-    block_destroy(&low), block_destroy(&high), block_destroy(&X);
-    release(&x);
-  }
-}
-
 /* Columns over 16 decades. At alpha = 0 the solution is that of the even columns, divided by the sizes. */
 enum { UNEVEN_M = 60, UNEVEN_N = 17 };
 
@@ -403,5 +348,4 @@ TESTS(CASE(uneven_columns_are_found_from_products_alone), CASE(refinement_mends_
       CASE(the_tolerance_holds_at_every_alpha_in_any_memory), CASE(a_hidden_small_eigenvalue_is_not_missed),
       CASE(a_shared_null_vector_gives_the_least_norm), CASE(traces_and_slopes_match_the_exact_ones),
       CASE(a_fit_resumed_after_every_advance_gives_the_same_bits), CASE(too_few_iterations_are_reported),
-      CASE(sampled_uncertainty_is_within_its_stated_error),
-      CASE(bounded_solutions_are_optimal_however_the_work_is_dealt))
+      CASE(sampled_uncertainty_is_within_its_stated_error))

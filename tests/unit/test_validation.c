@@ -197,7 +197,39 @@ TEST(one_standard_error_follows_the_spread_of_the_folds)
   release_matrices();
 }
 
-TESTS(CASE(leave_one_out_equals_refits_down_to_least_squares),
+/* Stops at the first report from a phase, once `least` of it is done. */
+typedef struct {
+  const char *phase;
+  double least, first_seen;
+} stop_rule;
+
+static tikho_action stop_in_phase(const tikho_progress *progress, void *context)
+{
+  stop_rule *s = context;
+  if (strcmp(progress->phase, s->phase) != 0) return TIKHO_CONTINUE;
+  if (isnan(s->first_seen)) s->first_seen = progress->fraction;
+  return progress->fraction < s->least ? TIKHO_CONTINUE : TIKHO_STOP;
+}
+
+TEST(resumed_folds_keep_those_that_were_scored)
+{
+  const regression r = make_regression(24, 5, INTERCEPT | WEIGHTS);
+  stop_rule first = {"validate", 0.5, NAN}, second = {"validate", INFINITY, NAN};
+  tikho_options options = {.folds = 12,
+                           .monitor = stop_in_phase,
+                           .monitor_context = &first,
+                           .checkpoint = scratch_path("folds"),
+                           .resume = true};
+  const tikho_result *result;
+  assert_int_equal(try_solve(as_problem(r), options, ALPHAS(1, 2), &result), TIKHO_STOPPED);
+  options.monitor_context = &second;
+  check_scores(r, solve(as_problem(r), options, ALPHAS(1, 2)), "cv", consecutive_folds(24, 12), 12, 1e-10);
+  assert_true(first.first_seen < 0.4 && second.first_seen >= 0.4);
+  release_matrices();
+}
+
+TESTS(CASE(resumed_folds_keep_those_that_were_scored),
+      CASE(leave_one_out_equals_refits_down_to_least_squares),
       CASE(leave_one_out_under_truncation_equals_refits_for_each_target),
       CASE(many_targets_are_scored_as_each_alone), CASE(folds_redo_centring_and_scaling),
       CASE(folds_come_from_labels_or_a_shuffle), CASE(a_held_out_set_is_scored_by_its_mean_squared_error),

@@ -1,103 +1,115 @@
-/* Each round frees the held unknowns that gain most, and minimises over the free ones. Those that would cross
+/* The active-set method of Lawson and Hanson (1974), for two-sided bounds as by Stark and Parker (1995).
+ *
+ * Each round frees the held unknowns that gain most, and minimises over the free ones. Those that would cross
  * a bound are held on it, and the rest are minimised again.
  *
- * The first rounds hold all that would cross at once, as block pivoting does (Portugal, Judice and Vicente).
- * That takes few rounds, but need not lower the objective. When it stops making progress, x moves only as far
- * as the first bound, so that every round lowers the objective. */
-#include "routes/bounds/active_set.h"
-
+ * The first rounds hold all that would cross at once, as block pivoting does (Portugal, Judice and Vicente,
+ * 1994). That takes few rounds, but need not lower the objective. When it stops making progress, x moves only
+ * as far as the first bound, so that every round lowers the objective. */
 #include "linalg/lapack.h"
 #include "parallel/random.h"
+#include "routes/bounds/face.h"
 
 enum {
   PATIENCE = 2,  /* rounds of block pivoting without progress */
-  REFRESHES = 3, /* that may overturn a verdict before every round gets its own */
+  REFRESHES = 3, /* that may find more to do, before every round gets its own */
 };
 
 /* A guess whose terms are this many times the data comes from ill conditioning, and says nothing. */
-#define WILD 1e4
+#define LARGEST_GUESS 1e4
 
 typedef struct {
   face *f;
-  bounded_task *task;
+  const bounded_pair *pair;
   int64_t n;
   double *trial, *gains;
-  int *order;
+  int *candidates, *order;
   bool *tried; /* freed alone from the present vertex, to no effect */
   uint64_t *visited;
   int64_t visits;
 
-  int64_t block;  /* how many unknowns to free */
-  int64_t fewest; /* candidates in any round of block pivoting */
-  int patience;   /* block pivoting goes on while there is some */
+  active_set_strategy *strategy;
   int refreshes;
   bool fresh; /* nothing has changed since the face was factorised */
 } active_set;
 
-static PetscErrorCode start(active_set *s)
+/* Takes the free unknowns into an empty basis. One that the others account for goes to the point nearest 0.
+ */
+static PetscErrorCode factorise(active_set *s)
 {
-  const bounded_task *task = s->task;
-  const double *guess = task->neighbour ? task->neighbour : task->x, *norms = s->f->t.norms;
-  double *x = task->x, size = 0, least = s->f->t.data_level;
-  for (int64_t j = 0; j < s->n; j++) {
-    size += fabs(norms[j] * task_clamp(task, j, guess[j]));
-    least += fabs(norms[j] * task_clamp(task, j, 0));
-  }
-  const bool usable = size <= WILD * least && (s->f->t.rows >= s->n || s->f->methods == &ridge_face);
   int64_t count = 0;
-  for (int j = 0; j < s->n; j++) {
-    const double value = task_clamp(task, j, usable ? guess[j] : 0);
-    const bool inside = task->lower[j] < value && value < task->upper[j];
-    if (inside && usable) s->order[count++] = j;
-    x[j] = inside ? task_clamp(task, j, 0) : value;
-  }
-  return s->f->methods->release(s->f, count, s->order, ADMIT_INDEPENDENT);
-}
-
-/* Moves x towards the trial point, and holds the unknowns that stop on a bound. Gives how many those are. */
-static int64_t advance(active_set *s)
-{
-  const bounded_task *task = s->task;
-  double *x = task->x, *fractions = s->gains, step = 1;
-  for (int64_t j = 0; j < s->n; j++) {
-    const double stop = task_clamp(task, j, s->trial[j]);
-    fractions[j] = stop == s->trial[j] ? INFINITY : fmin(1, fmax(0, (stop - x[j]) / (s->trial[j] - x[j])));
-    if (!s->patience) step = fmin(step, fractions[j]);
-  }
-  int64_t stopped = 0;
-  for (int64_t j = 0; j < s->n; j++) {
-    if (!s->f->free[j]) continue;
-    const bool stops = fractions[j] <= step;
-    x[j] = task_clamp(task, j, stops || step == 1 ? s->trial[j] : x[j] + step * (s->trial[j] - x[j]));
-    s->f->free[j] = !stops;
-    stopped += stops;
-  }
-  return stopped;
-}
-
-/* An unknown that the free ones prove to account for goes back to where it started. */
-static PetscErrorCode refresh(active_set *s)
-{
-  for (int64_t j = 0; j < s->n; j++) s->order[j] = s->f->free[j];
-  TRY(face_refresh(s->f));
-  for (int64_t j = 0; j < s->n; j++)
-    if (s->order[j] && !s->f->free[j]) s->task->x[j] = task_clamp(s->task, j, 0);
+  for (int j = 0; j < s->n; j++)
+    if (s->f->free[j]) s->order[count++] = j;
+  TRY(face_release(s->f, count, s->order, ADMIT_INDEPENDENT));
+  for (int64_t i = 0; i < count; i++)
+    if (!s->f->free[s->order[i]]) s->pair->x[s->order[i]] = pair_clamp(s->pair, s->order[i], 0);
   s->fresh = true;
   return OK;
 }
 
-/* Ends at the minimum of a face, within the bounds. Adds the unknowns that it held to *held. */
-static PetscErrorCode descend(active_set *s, int64_t *held)
+/* With fewer rows than unknowns, a guess would free more of them than the basis can hold. */
+static bool is_usable(const active_set *s, const double *guess)
 {
-  for (;;) {
-    if (s->f->pivoted && !s->fresh && s->refreshes > REFRESHES) TRY(refresh(s));
-    memcpy(s->trial, s->task->x, (size_t)s->n * sizeof *s->trial);
-    TRY(s->f->methods->minimise(s->f, s->trial));
-    const int64_t stopped = advance(s);
-    if (!stopped) return OK;
-    *held += stopped;
+  const tableau *t = &s->f->t;
+  double size = 0, least = t->data_level;
+  for (int64_t j = 0; j < s->n; j++) {
+    size += fabs(t->norms[j] * pair_clamp(s->pair, j, guess[j]));
+    least += fabs(t->norms[j] * pair_clamp(s->pair, j, 0));
+  }
+  return s->pair->resumed || (size <= LARGEST_GUESS * least && (t->rows >= s->n || s->f->form == DUAL_FORM));
+}
+
+/* Starts on the face of the first usable guess, or else at the point nearest 0. */
+static PetscErrorCode start(active_set *s)
+{
+  const bounded_pair *pair = s->pair;
+  const double *guess = NULL;
+  face_load(s->f);
+  for (int g = 0; !guess && g < LENGTH(pair->guesses); g++)
+    if (pair->guesses[g] && is_usable(s, pair->guesses[g])) guess = pair->guesses[g];
+  for (int j = 0; j < s->n; j++) {
+    pair->x[j] = pair_clamp(pair, j, guess ? guess[j] : 0);
+    s->f->free[j] = guess && pair_is_inside(pair, j, pair->x[j]);
+  }
+  return factorise(s);
+}
+
+/* Moves x towards the trial point, and holds the unknowns that stop on a bound. Tells whether any did. */
+static bool advance(active_set *s)
+{
+  const bounded_pair *pair = s->pair;
+  double *x = pair->x, *fractions = s->gains, step = 1;
+  for (int64_t j = 0; j < s->n; j++) {
+    const double stop = pair_clamp(pair, j, s->trial[j]);
+    fractions[j] = stop == s->trial[j] ? INFINITY : fmin(1, fmax(0, (stop - x[j]) / (s->trial[j] - x[j])));
+    if (s->strategy->mode == MONOTONE) step = fmin(step, fractions[j]);
+  }
+  bool stopped = false;
+  for (int64_t j = 0; j < s->n; j++) {
+    if (!s->f->free[j]) continue;
+    const bool stops = fractions[j] <= step;
+    x[j] = pair_clamp(pair, j, stops || step == 1 ? s->trial[j] : x[j] + step * (s->trial[j] - x[j]));
+    s->f->free[j] = !stops;
+    stopped |= stops;
+  }
+  return stopped;
+}
+
+/* Ends at the minimum of a face, within the bounds. To refresh is to factorise the face again from the
+ * equations. */
+static PetscErrorCode descend(active_set *s, bool refresh)
+{
+  for (;; refresh = false) {
+    TRY(pair_poll(s->pair, NAN));
+    if (refresh || (s->f->pivoted && !s->fresh && s->refreshes > REFRESHES)) {
+      face_load(s->f);
+      TRY(factorise(s));
+    }
+    memcpy(s->trial, s->pair->x, (size_t)s->n * sizeof *s->trial);
+    TRY(face_minimise(s->f, s->trial));
+    if (!advance(s)) return OK;
     s->fresh = false;
-    TRY(s->f->methods->hold(s->f));
+    TRY(face_hold(s->f));
   }
 }
 
@@ -106,8 +118,8 @@ static bool is_revisited(active_set *s)
 {
   uint64_t hash = 0;
   for (int64_t j = 0; j < s->n; j++) {
-    const double x = s->task->x[j];
-    hash = random_bits(hash, s->f->free[j] ? 0 : x == s->task->lower[j] ? 1 : x == s->task->upper[j] ? 2 : 3);
+    const double x = s->pair->x[j];
+    hash = random_bits(hash, s->f->free[j] ? 0 : x == s->pair->lower[j] ? 1 : x == s->pair->upper[j] ? 2 : 3);
   }
   for (int64_t i = s->visits - 1; i >= 0; i--)
     if (s->visited[i] == hash) return true;
@@ -115,24 +127,23 @@ static bool is_revisited(active_set *s)
   return false;
 }
 
-/* Lists the held unknowns that have room to move as their gain says, best first. */
-static PetscErrorCode find_candidates(active_set *s, int64_t *count)
+/* Puts in order the held unknowns that have room to move as their gain says, best first, and counts them. */
+static int64_t find_candidates(active_set *s)
 {
-  const bounded_task *task = s->task;
-  SCRATCH(int, candidates, s->n);
-  TRY(s->f->methods->gains(s->f, task->x, s->gains));
-  *count = 0;
+  const bounded_pair *pair = s->pair;
+  int count = 0;
+  face_gains(s->f, pair->x, s->gains);
   for (int j = 0; j < s->n; j++) {
     const double gain = s->gains[j];
-    const bool rises = !(gain <= 0) && task->x[j] < task->upper[j];
-    const bool falls = !(gain >= 0) && task->x[j] > task->lower[j];
+    const bool rises = !(gain <= 0) && pair->x[j] < pair->upper[j];
+    const bool falls = !(gain >= 0) && pair->x[j] > pair->lower[j];
     if (s->f->free[j] || s->tried[j] || !(rises || falls)) continue;
-    s->gains[*count] = isnan(gain) ? 0 : fabs(gain);
-    candidates[(*count)++] = j;
+    s->gains[count] = isnan(gain) ? 0 : fabs(gain);
+    s->candidates[count++] = j;
   }
-  order_descending((int)*count, s->gains, s->order);
-  for (int64_t i = 0; i < *count; i++) s->order[i] = candidates[s->order[i]];
-  return OK;
+  order_descending(count, s->gains, s->order);
+  for (int i = 0; i < count; i++) s->order[i] = s->candidates[s->order[i]];
+  return count;
 }
 
 static int64_t count_free(const active_set *s)
@@ -142,70 +153,81 @@ static int64_t count_free(const active_set *s)
   return count;
 }
 
+static void turn_monotone(active_set *s)
+{
+  s->strategy->mode = MONOTONE;
+  s->visits = 0;
+}
+
 /* Frees the best candidates, and descends. The block grows while most of them stay free. */
 static PetscErrorCode take_round(active_set *s, int64_t candidates)
 {
-  if (s->patience && candidates >= s->fewest && !--s->patience) s->visits = 0;
-  s->fewest = min64(s->fewest, candidates);
-  const int64_t offered = min64(s->block, candidates), before = count_free(s);
+  active_set_strategy *how = s->strategy;
+  if (how->mode == BLOCK_PIVOTING && candidates >= how->fewest && ++how->setbacks == PATIENCE)
+    turn_monotone(s);
+  how->fewest = min64(how->fewest, candidates);
+  const int64_t offered = min64(how->block, candidates), before = count_free(s);
   const int best = s->order[0];
-  TRY(s->f->methods->release(s->f, offered, s->order, ADMIT_DISTINCT));
+  TRY(face_release(s->f, offered, s->order, ADMIT_DISTINCT));
   const int64_t freed = count_free(s) - before;
-  int64_t held = 0;
   s->fresh = false;
-  TRY(descend(s, &held));
+  TRY(descend(s, false));
+  const int64_t held = before + freed - count_free(s);
   if (!is_revisited(s)) {
     memset(s->tried, 0, (size_t)s->n * sizeof *s->tried);
-    s->block = s->patience || 2 * held <= freed + 1 ? max64(1, 2 * freed) : max64(1, freed / 2);
-  } else if (s->patience)
-    s->patience = 0, s->visits = 0;
+    how->block =
+        how->mode == BLOCK_PIVOTING || 2 * held <= freed + 1 ? max64(1, 2 * freed) : max64(1, freed / 2);
+  } else if (how->mode == BLOCK_PIVOTING)
+    turn_monotone(s);
   else if (offered > 1)
-    s->block = 1;
+    how->block = 1;
   else
     s->tried[best] = true;
   return OK;
 }
 
-/* Updates of a pivoted face can lose light rows, so its verdict counts only after a new factorisation. */
-static PetscErrorCode iterate(active_set *s, int64_t rounds)
+/* Updates of a pivoted face can lose light rows, so x counts as optimal only after a new factorisation. */
+static PetscErrorCode iterate(active_set *s, int64_t rounds, bool *optimal)
 {
-  int64_t candidates, held = 0;
   TRY(start(s));
-  TRY(descend(s, &held));
+  TRY(descend(s, false));
   for (int64_t round = 0; round < rounds; round++) {
-    TRY(find_candidates(s, &candidates));
+    const int64_t candidates = find_candidates(s);
+    *optimal = !candidates && (s->fresh || !s->f->pivoted);
+    if (*optimal) break;
+    s->pair->outcome->iterations++;
     if (candidates) {
       TRY(take_round(s, candidates));
-    } else if (s->f->pivoted && !s->fresh) {
-      s->refreshes++;
-      s->patience = 0, s->visits = 0;
-      memset(s->tried, 0, (size_t)s->n * sizeof *s->tried);
-      TRY(refresh(s));
-      TRY(descend(s, &held));
-    } else {
-      s->task->converged = true;
-      break;
+      continue;
     }
+    s->refreshes++;
+    turn_monotone(s);
+    memset(s->tried, 0, (size_t)s->n * sizeof *s->tried);
+    TRY(descend(s, true));
   }
   return OK;
 }
 
-PetscErrorCode active_set_solve(face *f, bounded_task *task)
+PetscErrorCode active_set_solve(void *context, const bounded_pair *pair)
 {
+  face *f = context;
   const int64_t n = f->A.columns, rounds = 200 + 20 * n;
   SCRATCH(double, vectors, 2 * n);
-  SCRATCH(int, order, n);
+  SCRATCH(int, indices, 2 * n);
   SCRATCH(bool, tried, n);
   SCRATCH(uint64_t, visited, rounds);
-  active_set s = {f,     task,    n,          vectors,         vectors + n,          order,
-                  tried, visited, .block = n, .fewest = n + 1, .patience = PATIENCE, .fresh = true};
-  task->converged = false;
-  TRY(face_start(f, task));
-  TRY(iterate(&s, rounds));
+  active_set s = {f,       pair,        n,     vectors, vectors + n,
+                  indices, indices + n, tried, visited, .strategy = &pair->outcome->strategy};
+  if (!pair->resumed) *s.strategy = (active_set_strategy){BLOCK_PIVOTING, .block = n, .fewest = n + 1};
+  bool optimal = false;
+  f->pair = pair;
+  TRY(iterate(&s, rounds, &optimal));
   for (int64_t j = 0; j < n; j++) {
-    f->free[j] &= task->lower[j] < task->x[j] && task->x[j] < task->upper[j];
-    task->converged &= isfinite(task->x[j]);
+    f->free[j] &= pair_is_inside(pair, j, pair->x[j]);
+    optimal &= isfinite(pair->x[j]);
   }
-  TRY(f->methods->hold(f));
-  return f->methods->dof(f, &task->dof);
+  TRY(face_hold(f));
+  TRY(face_dof(f, &pair->outcome->dof));
+  pair->outcome->converged = optimal;
+  return OK;
 }

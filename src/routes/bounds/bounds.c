@@ -1,14 +1,80 @@
 /* Chooses between the active-set method and the iteration, and deals the pairs out to groups of processes. */
-#include "routes/bounds.h"
-
 #include "parallel/redistribute.h"
-#include "routes/bounds/active_set.h"
+#include "routes/bounds/face.h"
 #include "routes/bounds/projected.h"
+#include "routes/machine.h"
 
 enum {
-  BATCH_ENTRIES = 1 << 21, /* of each block, on each process */
-  FEWEST_PRODUCTS = 300,   /* that the iteration gets before it gives way */
+  BATCH_BYTES = 1 << 25, /* on each process; a larger batch gains nothing */
+  FEWEST_PRODUCTS = 300, /* that the iteration gets before it hands over */
+  USUAL_PRODUCTS = 2000, /* if it gets fewer, the plan expects it to hand over */
 };
+
+/* ---- Method and memory ---- */
+
+typedef struct {
+  double batch_bytes;
+  ledger memory; /* which holds X, the bounds and a batch */
+  bool active_set_fits, iteration_first;
+  double products; /* that the iteration gets for each pair: as long as the active-set method would take */
+} bounded_plan;
+
+/* On each process, for one pair of a batch: x and b, and a copy of each. */
+static double pair_bytes(const tikho_outline *o, int64_t rows)
+{
+  return 2 * sizeof(double) * (double)(o->n + rows) / o->processes;
+}
+
+/* Without a penalty matrix, the active-set method's work on a wide A grows only with the square of the short
+ * side. The iteration knows no prior. */
+static bounded_plan make_plan(const bounded_sizes *sizes, ledger memory)
+{
+  tikho_outline o = sizes->outline;
+  const route_cost cost = face_cost(sizes);
+  const bool small =
+      o.n <= (storage_is_dense(o.storage) ? 2048 : 512) || (!o.penalty && o.m <= 512 && o.m * o.n <= 1 << 21);
+  bounded_plan p = {.batch_bytes = fmin((double)sizes->pairs * pair_bytes(&o, o.m),
+                                        fmin(BATCH_BYTES, ledger_allowance(memory, FOR_WIDE_BLOCKS)))};
+  p.memory = ledger_holding(memory, p.batch_bytes +
+                                        sizeof(double) * (double)((sizes->pairs + 4) * o.n) / o.processes);
+  p.active_set_fits = cost.bytes <= ledger_spare(p.memory);
+  p.iteration_first = !p.active_set_fits || !(small || sizes->prior);
+  o.processes = 1;
+  p.products =
+      p.active_set_fits ? fmax(FEWEST_PRODUCTS, cost.seconds / (2 * machine_pass_seconds(&o, 1))) : INFINITY;
+  return p;
+}
+
+double bounded_bytes(bounded_sizes sizes, const demand *d)
+{
+  tikho_outline *o = &sizes.outline;
+  if (o->penalty && !o->penalty_rows) o->penalty_rows = o->n;
+  sizes.reduced_rows = min64(o->m, o->n);
+  const bounded_plan p = make_plan(&sizes, d->memory);
+  return p.memory.held - d->memory.held +
+         fmax(p.iteration_first ? projected_bytes(&sizes, p.memory) : 0,
+              p.iteration_first && p.products >= USUAL_PRODUCTS ? 0 : face_cost(&sizes).bytes);
+}
+
+/* ---- Batches ---- */
+
+/* One of the two methods, as each group of processes runs it. */
+typedef struct {
+  const group *group;
+  const layout *rows, *columns; /* on the group */
+  const block *data;            /* on all processes, for the targets from the first */
+  int64_t first_target;
+  PetscErrorCode (*solve)(void *context, const bounded_pair *pair);
+  void *context;
+} group_solver;
+
+/* Group g has the pairs listed from starts[g] to starts[g + 1], and each x is contiguous on its processes. */
+typedef struct {
+  const group_solver *solver;
+  int64_t count;
+  const int64_t *pairs, *starts;
+  double *x;
+} pair_batch;
 
 typedef struct {
   const equations *e;
@@ -17,182 +83,193 @@ typedef struct {
   const selection *wanted;
   block *X;
   bounded_outcome *outcomes;
-} bounded;
 
-/* A method, as each group of processes runs it. */
-typedef struct {
-  const group *group;
-  const layout *rows, *columns; /* on the group */
-  const block *data;            /* on all processes, for the targets from the first */
-  int64_t first_target;
-  PetscErrorCode (*solve)(void *context, bounded_task *task);
-  void *context;
-} method;
+  bounded_sizes sizes;
+  bounded_plan plan;
+  bool handed_over;        /* the iteration has had its turn */
+  const pair_batch *batch; /* that the groups are working on; or NULL */
+  section *section;
+} bounded_run;
 
-static int64_t batch_size(const bounded *p, int64_t rows)
+static view group_view(const pair_batch *batch, const layout *l, double *values)
 {
-  const layout *columns = p->X->rows;
-  const int64_t longest = max64(rows, columns->size);
-  return max64(columns->processes, min64(4096, (int64_t)BATCH_ENTRIES * columns->processes / longest));
+  const int groups = batch->solver->group->count;
+  return (view){{l->size, l->processes, .period = 1, .starts = l->starts, .stride = 1},
+                {batch->count, groups, .period = l->processes, .starts = batch->starts, .stride = l->count},
+                values};
 }
 
-/* Each group has a run of consecutive vectors, and each vector is contiguous on the group's processes. */
-static view group_view(const method *m, const layout *l, const int64_t *starts, double *values)
+/* Makes this group's share of the listed columns, one after another, under its layout. */
+static PetscErrorCode deal_out(const pair_batch *batch, const block *from, const int64_t *columns,
+                               const layout *l, double **out)
 {
-  return (view){
-      .rows = {.size = l->size, .parts = l->processes, .period = 1, .starts = l->starts, .stride = 1},
-      .columns = {.size = starts[m->group->count],
-                  .parts = m->group->count,
-                  .period = l->processes,
-                  .starts = starts,
-                  .stride = l->count},
-      .values = values};
+  const group *g = batch->solver->group;
+  EMPTY_BLOCK(picked);
+  TRY(block_pick_columns(from, batch->count, columns, &picked));
+  NEW(*out, (batch->starts[g->index + 1] - batch->starts[g->index]) * l->count + 1);
+  return redistribute(g->parent, view_of_block(&picked), group_view(batch, l, *out));
 }
 
-/* `task` has the bounds. */
-static PetscErrorCode solve_batch(const bounded *p, const method *m, bounded_task task, int64_t count,
-                                  const int64_t *pairs)
+/* Brings every group's x and outcomes, as they are now, back to all processes. */
+static PetscErrorCode collect(const bounded_run *run, const pair_batch *batch)
 {
-  const group *g = m->group;
-  const int64_t *targets = p->wanted->targets;
-  SCRATCH(int64_t, starts, g->count + 1);
-  for (int i = 0; i <= g->count; i++) starts[i] = even_start(count, g->count, i);
-  const int64_t first = starts[g->index], own = starts[g->index + 1] - first;
-  SCRATCH_BLOCK(X, p->X->rows, count);
-  SCRATCH_BLOCK(B, m->data->rows, count);
-  SCRATCH(double, x, own * m->columns->count + 1);
-  SCRATCH(double, b, own * m->rows->count + 1);
-  SCRATCH(double, results, 2 * count);
-  for (int64_t i = 0; i < count; i++) {
-    block_copy_columns(p->X, pairs[i], 1, &X, i);
-    block_copy_columns(m->data, targets[pairs[i]] - m->first_target, 1, &B, i);
-  }
-  TRY(redistribute(g->parent, view_of_block(&X), group_view(m, m->columns, starts, x)));
-  TRY(redistribute(g->parent, view_of_block(&B), group_view(m, m->rows, starts, b)));
-  for (int64_t i = 0, at = first; i < own; i++, at++) {
-    task.neighbour = i && targets[pairs[at]] == targets[pairs[at - 1]] ? task.x : NULL;
-    task.alpha = p->wanted->points[pairs[at]].alpha;
-    task.b = b + i * m->rows->count, task.x = x + i * m->columns->count;
-    TRY(m->solve(m->context, &task));
-    if (g->leader) results[2 * at] = task.converged, results[2 * at + 1] = task.dof;
-  }
-  TRY(redistribute(g->parent, group_view(m, m->columns, starts, x), view_of_block(&X)));
-  TRY(sum_all(g->parent, 2 * count, results));
-  for (int64_t i = 0; i < count; i++) {
-    block_copy_columns(&X, i, 1, p->X, pairs[i]);
-    p->outcomes[pairs[i]] = (bounded_outcome){.converged = results[2 * i] > 0, .dof = results[2 * i + 1]};
+  const group *g = batch->solver->group;
+  SCRATCH_BLOCK(X, run->X->rows, batch->count);
+  SCRATCH(bounded_outcome, outcomes, batch->count);
+  for (int64_t i = batch->starts[g->index]; g->leader && i < batch->starts[g->index + 1]; i++)
+    outcomes[i] = run->outcomes[batch->pairs[i]];
+  const int bytes = (int)batch->count * (int)sizeof *outcomes;
+  TRY_MPI(MPI_Allreduce(MPI_IN_PLACE, outcomes, bytes, MPI_BYTE, MPI_BOR, g->parent));
+  TRY(redistribute(g->parent, group_view(batch, batch->solver->columns, batch->x), view_of_block(&X)));
+  for (int64_t i = 0; i < batch->count; i++) {
+    block_copy_columns(&X, i, 1, run->X, batch->pairs[i]);
+    run->outcomes[batch->pairs[i]] = outcomes[i];
   }
   return OK;
 }
 
-/* Runs the method on the pairs that have not converged. */
-static PetscErrorCode solve_open(const bounded *p, const method *m)
+static PetscErrorCode checkpoint(void *state, store *file)
 {
-  const int64_t width = batch_size(p, m->rows->size);
+  bounded_run *run = state;
+  if (run->batch) TRY(collect(run, run->batch));
+  TRY(store_shared(file, "handed over", &run->handed_over, sizeof run->handed_over));
+  TRY(store_shared(file, "outcomes", run->outcomes, (size_t)run->wanted->count * sizeof *run->outcomes));
+  return store_block(file, "iterates", run->X);
+}
+
+/* `pair` has the bounds, and `finished` pairs come before this batch. */
+static PetscErrorCode solve_batch(bounded_run *run, pair_batch batch, bounded_pair pair, int64_t finished)
+{
+  const group_solver *solver = batch.solver;
+  const group *g = solver->group;
+  const int64_t *targets = run->wanted->targets;
+  SCRATCH(int64_t, starts, g->count + 1);
+  SCRATCH(int64_t, columns, batch.count);
+  SCOPED(free_scratch) double *x = NULL, *b = NULL;
+  for (int i = 0; i <= g->count; i++) starts[i] = even_start(batch.count, g->count, i);
+  batch.starts = starts;
+  TRY(deal_out(&batch, run->X, batch.pairs, solver->columns, &x));
+  for (int64_t i = 0; i < batch.count; i++) columns[i] = targets[batch.pairs[i]] - solver->first_target;
+  TRY(deal_out(&batch, solver->data, columns, solver->rows, &b));
+
+  const int64_t *own = batch.pairs + starts[g->index], count = starts[g->index + 1] - starts[g->index];
+  PetscErrorCode result = OK;
+  batch.x = x;
+  run->batch = &batch;
+  monitor_split(pair.monitor, g->comm);
+  for (int64_t i = 0; i < count && !result; i++) {
+    pair.alpha = run->wanted->points[own[i]].alpha;
+    pair.b = b + i * solver->rows->count;
+    pair.outcome = &run->outcomes[own[i]];
+    pair.resumed = pair.outcome->status == PAIR_UNDER_WAY;
+    pair.guesses[0] = !pair.resumed && i && targets[own[i]] == targets[own[i - 1]] ? pair.x : NULL;
+    pair.guesses[1] = pair.x = x + i * solver->columns->count;
+    pair.outcome->status = PAIR_UNDER_WAY;
+    section_parts(run->section, finished * count + i * batch.count, batch.count, run->wanted->count * count);
+    result = solver->solve(solver->context, &pair);
+    pair.outcome->status = PAIR_FINISHED;
+  }
+  result = monitor_join(pair.monitor, result);
+  run->batch = NULL;
+  return result ? result : collect(run, &batch);
+}
+
+static PetscErrorCode solve_unfinished(bounded_run *run, const group_solver *solver)
+{
+  const int64_t total = run->wanted->count;
+  const double fitting = run->plan.batch_bytes / pair_bytes(&run->sizes.outline, solver->rows->size);
+  const int64_t width = max64(solver->group->count, llround(fmin(4096, fitting)));
   int64_t count = 0;
-  SCRATCH(int64_t, pairs, p->wanted->count);
+  SCRATCH(int64_t, pairs, total);
   EMPTY_BLOCK(lower);
   EMPTY_BLOCK(upper);
-  TRY(block_move(p->lower, m->columns, &lower));
-  TRY(block_move(p->upper, m->columns, &upper));
-  for (int64_t i = 0; i < p->wanted->count; i++)
-    if (!p->outcomes[i].converged) pairs[count++] = i;
-  for (int64_t first = 0; first < count; first += width)
-    TRY(solve_batch(p, m, (bounded_task){.lower = lower.values, .upper = upper.values},
-                    min64(width, count - first), pairs + first));
+  TRY(block_move(run->lower, solver->columns, &lower));
+  TRY(block_move(run->upper, solver->columns, &upper));
+  const bounded_pair pair = {.lower = lower.values, .upper = upper.values, .monitor = run->d->monitor};
+  for (int64_t i = 0; i < total; i++)
+    if (run->outcomes[i].status != PAIR_FINISHED) pairs[count++] = i;
+  for (int64_t i = 0; i < count; i += width)
+    TRY(solve_batch(run, (pair_batch){solver, min64(width, count - i), .pairs = pairs + i}, pair,
+                    total - count + i));
   return OK;
 }
 
-static PetscErrorCode by_active_set(void *context, bounded_task *task)
-{
-  return active_set_solve(context, task);
-}
+/* ---- The solve ---- */
 
-static PetscErrorCode by_projection(void *context, bounded_task *task)
+/* Takes the pairs that have not converged. Every process is a group. */
+static PetscErrorCode solve_by_active_set(bounded_run *run)
 {
-  return projected_solve(context, task);
-}
-
-/* Every process is a group. */
-static PetscErrorCode solve_directly(const bounded *p)
-{
-  int64_t first = INT64_MAX, last = 0;
-  for (int64_t i = 0; i < p->wanted->count; i++)
-    first = min64(first, p->wanted->targets[i]), last = max64(last, p->wanted->targets[i]);
+  int64_t first = INT64_MAX, end = 0;
+  for (int64_t i = 0; i < run->wanted->count; i++) {
+    bounded_outcome *outcome = &run->outcomes[i];
+    if (outcome->converged) continue;
+    if (!run->handed_over) outcome->status = PAIR_WAITING;
+    first = min64(first, run->wanted->targets[i]);
+    end = max64(end, run->wanted->targets[i] + 1);
+  }
+  run->handed_over = true;
+  if (!end) return OK;
   EMPTY_BLOCK(some);
   SCOPED(face_destroy) face f = {0};
-  if (last + 1 - first < p->B->width) TRY(block_columns(p->B, first, last + 1 - first, &some));
-  TRY(face_create(p->e, some.width ? &some : p->B, p->wanted, &f));
-  group g;
-  TRY(group_create(p->X->rows->comm, p->X->rows->processes, &g));
-  EVEN_LAYOUT(rows, g.comm, f.A.rows);
-  EVEN_LAYOUT(columns, g.comm, f.A.columns);
-  TRY(solve_open(p, &(method){&g, rows, columns, &f.A.data, first, by_active_set, &f}));
-  return group_destroy(&g);
+  if (end - first < run->B->width) TRY(block_columns(run->B, first, end - first, &some));
+  TRY(face_create(run->e, some.width ? &some : run->B, &run->sizes, run->d->monitor, &f));
+  const layout *all = run->X->rows;
+  const group alone = {all->comm, PETSC_COMM_SELF, all->process, all->processes, .leader = true};
+  EVEN_LAYOUT(rows, alone.comm, f.A.rows);
+  EVEN_LAYOUT(columns, alone.comm, f.A.columns);
+  return solve_unfinished(run,
+                          &(group_solver){&alone, rows, columns, &f.A.data, first, active_set_solve, &f});
 }
 
-/* Gives up on a pair after about `seconds` of one process's time. */
-static PetscErrorCode solve_iteratively(const bounded *p, double seconds)
+static PetscErrorCode solve_by_iteration(bounded_run *run)
 {
-  const matrix *A = p->e->A;
-  const double entries = A->nonzeros ? (double)A->nonzeros : (double)A->rows->size * (double)A->columns->size;
-  const double product_seconds = (12 * entries + 200 * (double)(A->rows->size + A->columns->size)) / 2e10;
-  projected it;
-  PetscErrorCode outcome = projected_create(p->e, p->d, p->wanted->count, &it);
-  it.max_products = (int64_t)fmin((double)it.max_products, fmax(FEWEST_PRODUCTS, seconds / product_seconds));
-  if (!outcome)
-    outcome = solve_open(p, &(method){&it.group, it.A->rows, it.A->columns, p->B, 0, by_projection, &it});
-  if (!is_fault(outcome)) TRY(projected_destroy(&it));
-  return outcome;
+  projected p;
+  demand d = *run->d;
+  d.memory = run->plan.memory;
+  PetscErrorCode result = projected_create(run->e, &d, &run->sizes, run->plan.products, &p);
+  if (!result)
+    result = solve_unfinished(
+        run, &(group_solver){&p.group, p.A->rows, p.A->columns, run->B, 0, projected_solve, &p});
+  if (!is_fault(result)) TRY(projected_destroy(&p));
+  return result;
 }
 
-static PetscErrorCode measure_batch(const bounded *p, int64_t first, int64_t count)
+/* The columns of L have norms near 1, and the geometric mean of A's ignores a few that are very large. */
+static PetscErrorCode measure_equations(const equations *e, const selection *wanted, bounded_sizes *s)
 {
-  const matrix *A = p->e->A, *L = p->e->L;
-  EMPTY_BLOCK(X);
-  SCRATCH_BLOCK(residuals, A->rows, count);
-  SCRATCH_BLOCK(images, L ? L->rows : A->columns, L ? count : 0);
-  SCRATCH(double, squares, 2 * count);
-  TRY(block_columns(p->X, first, count, &X));
-  TRY(matrix_multiply(A, &X, &residuals));
-  EMPTY_BLOCK(departures);
-  TRY(equations_departures(p->e, NULL, &X, &departures));
-  if (L) TRY(matrix_multiply(L, &departures, &images));
-  for (int64_t i = 0; i < A->rows->count; i++)
-    for (int64_t t = 0; t < count; t++)
-      block_row(&residuals, i)[t] -= block_row(p->B, i)[p->wanted->targets[first + t]];
-  TRY(block_dots(&residuals, &residuals, squares));
-  TRY(block_dots(L ? &images : &departures, L ? &images : &departures, squares + count));
-  for (int64_t t = 0; t < count; t++)
-    p->outcomes[first + t].residual = squares[t], p->outcomes[first + t].penalty = squares[count + t];
-  return OK;
-}
-
-/* Whether the active-set method is quick enough to go first. Without a penalty matrix, its work on a wide A
- * grows only with the square of the short side. */
-static bool is_small(const equations *e)
-{
-  const int64_t m = e->A->rows->size, n = e->A->columns->size;
-  return n <= (storage_is_dense(e->A->storage) ? 2048 : 512) || (!e->L && m <= 512 && m * n <= BATCH_ENTRIES);
+  const block *norms = typical_column_norms(e), row_sizes = equations_row_sizes(e);
+  double sums[2] = {0}, alpha = 0;
+  for (int64_t j = 0; j < norms->rows->count; j++) {
+    sums[0] += norms->values[j] > 0 ? log(norms->values[j]) : 0;
+    sums[1] += norms->values[j] > 0;
+  }
+  TRY(sum_all(norms->rows->comm, 2, sums));
+  for (int64_t i = 0; i < wanted->count; i++) alpha = fmax(alpha, wanted->points[i].alpha);
+  *s = (bounded_sizes){matrix_outline(e->A), wanted->count, .penalised = alpha > 0, .prior = e->prior.values};
+  s->balance = sums[1] > 0 ? exp(2 * sums[0] / sums[1]) : INFINITY;
+  s->uneven_rows = row_sizes.values;
+  s->uneven_columns = has_uneven_columns(&e->scales);
+  s->outline.intercept = e->centred;
+  if (e->L) {
+    s->outline.penalty = true;
+    s->outline.penalty_rows = e->L->rows->size;
+    s->outline.penalty_nonzeros = e->L->nonzeros;
+    s->heavy_penalty = is_heavy_alpha(s, alpha);
+    s->matrix_free_penalty = e->L->storage != TIKHO_DENSE && e->L->storage != TIKHO_SPARSE;
+  }
+  return reduced_matrix_rows(e->A, &row_sizes, &s->reduced_rows);
 }
 
 PetscErrorCode bounded_solve(const equations *e, const block *B, const block *lower, const block *upper,
                              const demand *d, const selection *wanted, block *X, bounded_outcome *outcomes)
 {
-  const bounded p = {e, d, B, lower, upper, wanted, X, outcomes};
-  route_cost direct;
-  TRY(face_cost(e, wanted, &direct));
-  const bool fits = direct.bytes <= ledger_spare(d->memory);
-  for (int64_t i = 0; i < wanted->count; i++) outcomes[i] = (bounded_outcome){0};
-
-  const bool directly = is_small(e) || e->prior.values; /* the iteration knows no prior */
-  if (!fits || !directly) TRY(solve_iteratively(&p, fits ? direct.seconds : INFINITY));
-  bool open = false;
-  for (int64_t i = 0; i < wanted->count; i++) open |= !outcomes[i].converged;
-  if (fits && open) TRY(solve_directly(&p));
-
-  const int64_t width = batch_size(&p, max64(e->A->rows->size, e->L ? e->L->rows->size : 0));
-  for (int64_t first = 0; first < wanted->count; first += width)
-    TRY(measure_batch(&p, first, min64(width, wanted->count - first)));
-  return OK;
+  bounded_run run = {e, d, B, lower, upper, wanted, X, .outcomes = outcomes};
+  memset(outcomes, 0, (size_t)wanted->count * sizeof *outcomes);
+  OPEN_SECTION(kept, d->monitor, "bounds", selection_key(wanted), checkpoint, .state = &run);
+  run.section = &kept;
+  TRY(measure_equations(e, wanted, &run.sizes));
+  run.plan = make_plan(&run.sizes, d->memory);
+  if (!run.plan.active_set_fits) return solve_by_iteration(&run);
+  if (run.plan.iteration_first && !run.handed_over) TRY(solve_by_iteration(&run));
+  return solve_by_active_set(&run);
 }

@@ -1,30 +1,57 @@
 #include "routes/bounds/face.h"
 
+#include "dense/row_reader.h"
 #include "linalg/lapack.h"
+#include "routes/machine.h"
 
-enum { WIDE = 3 }; /* up to this many columns for each row, the stacked matrix is of the size of A */
+enum {
+  WIDE = 3,     /* up to this many columns for each row, the stacked matrix is of the size of A */
+  VECTORS = 16, /* as long as x, in the face, the active set and the pair */
+};
 
-/* A row may be heavy in only some columns, which no measure of its size shows. Where it costs a few
- * milliseconds, all rows are therefore kept apart and treated as uneven. */
-static bool is_tiny(const equations *e, const selection *wanted)
+typedef struct {
+  bool tiny, wide, stiff;
+  int64_t stored, rows; /* of the reduced matrices together, and of the tableau */
+} face_shape;
+
+/* A row may be heavy in only some columns, which no measure of its size shows. A tiny problem, where it costs
+ * a few milliseconds, therefore has all its rows kept apart and treated as uneven. */
+static face_shape shape_of(const bounded_sizes *s)
 {
-  const double n = (double)e->A->columns->size, m = (double)e->A->rows->size;
-  const double rows = m + (e->L ? (double)e->L->rows->size : 0);
-  return (double)wanted->count * (rows + n) * (n + 8) * (n + 8) <= 2e6;
+  const tikho_outline *o = &s->outline;
+  const bool tiny =
+      (double)s->pairs * (double)(o->m + o->penalty_rows + o->n) * pow((double)o->n + 8, 2) <= 2e6;
+  const bool wide = s->penalised && !o->penalty && !s->prior && !tiny && o->n > WIDE * s->reduced_rows;
+  const int64_t rows_l = !s->penalised ? 0 : tiny ? o->penalty_rows : min64(o->penalty_rows, o->n);
+  const int64_t stored = (tiny ? o->m : s->reduced_rows) + rows_l;
+  return (face_shape){tiny, wide, tiny || s->uneven_rows || s->heavy_penalty || (wide && s->uneven_columns),
+                      stored, stored + (s->penalised && !o->penalty && !wide ? o->n : 0)};
 }
 
-static int64_t rows_to_keep(const equations *e, const selection *wanted)
+route_cost face_cost(const bounded_sizes *sizes)
 {
-  return is_tiny(e, wanted) ? INT32_MAX : e->A->columns->size;
-}
-
-static bool is_wide(const equations *e, const selection *wanted, int64_t rows)
-{
-  return !e->L && !e->prior.values && e->A->columns->size > WIDE * rows && !is_tiny(e, wanted);
+  const tikho_outline *o = &sizes->outline;
+  const face_shape shape = shape_of(sizes);
+  const double m = (double)o->m, n = (double)o->n, rows = (double)shape.rows,
+               rows_l = (double)o->penalty_rows;
+  const double tableaus =
+      tableau_bytes(rows, n, shape.stiff) + (shape.wide ? tableau_bytes(n + rows, rows, false) : 0);
+  /* While the reduced matrices are made: a triangle, its share and the rows that enter it; and an operator's
+   * entries. */
+  const double tall = (m > n ? m : 0) + (sizes->penalised && rows_l > n ? rows_l : 0);
+  const double probed = (o->storage == TIKHO_MATRIX_FREE ? m : 0) + (sizes->matrix_free_penalty ? rows_l : 0);
+  const double making =
+      (tall > 0 ? n + n / o->processes + 2 * fmin(tall, PIECE_HEIGHT) : 0) + probed / o->processes;
+  /* Updates reach a tenth of the speed of a matrix product, and complete pivoting a hundredth. */
+  const double flops = rows * n * fmin(rows, n) * (shape.stiff || shape.wide ? 100 : 10) +
+                       2 * tall * n * n / o->processes / (double)sizes->pairs;
+  return (route_cost){.bytes = sizeof(double) * n * ((double)shape.stored + VECTORS) +
+                               fmax(tableaus, sizeof(double) * n * making),
+                      .seconds = flops / machine.flops};
 }
 
 /* Where every row is at hand, the lower quartile of a column's entries shows its size in the light rows. */
-static PetscErrorCode measure_by_quartiles(const short_form *A, double *norms)
+static PetscErrorCode measure_by_quartiles(const reduced_matrix *A, double *norms)
 {
   SCRATCH(double, sizes, A->rows);
   SCRATCH(int, order, A->rows);
@@ -38,89 +65,42 @@ static PetscErrorCode measure_by_quartiles(const short_form *A, double *norms)
   return OK;
 }
 
-static double largest_alpha(const selection *wanted)
-{
-  double alpha = 0;
-  for (int64_t i = 0; i < wanted->count; i++) alpha = fmax(alpha, wanted->points[i].alpha);
-  return alpha;
-}
-
-PetscErrorCode face_cost(const equations *e, const selection *wanted, route_cost *cost)
-{
-  const double alpha = largest_alpha(wanted), n = (double)e->A->columns->size;
-  const double processes = e->A->rows->processes;
-  int64_t rows_a, rows_l = 0;
-  double heavy_alpha;
-  const block sizes = equations_row_sizes(e);
-  TRY(short_form_rows(e->A, &sizes, rows_to_keep(e, wanted), &rows_a));
-  if (e->L && alpha > 0) TRY(short_form_rows(e->L, &(block){0}, rows_to_keep(e, wanted), &rows_l));
-  TRY(heavy_penalty_alpha(e, &heavy_alpha));
-  const bool ridge = alpha > 0 && is_wide(e, wanted, rows_a);
-  const bool stiff =
-      sizes.values || is_tiny(e, wanted) || alpha > heavy_alpha || (ridge && has_uneven_columns(&e->scales));
-  const double stored = (double)(rows_a + rows_l), rows = stored + (!e->L && alpha > 0 && !ridge ? n : 0);
-  const double dual = ridge ? tableau_bytes(n + rows, rows, false) : 0;
-  /* While the short form is made, a process holds a triangle and up to two copies of it. */
-  cost->bytes = sizeof(double) * n * (stored + 16) +
-                fmax(tableau_bytes(rows, n, stiff) + dual, 2 * sizeof(double) * n * stored);
-  const matrix *terms[] = {e->A, rows_l ? e->L : NULL};
-  cost->seconds = rows * n * fmin(rows, n) / (stiff || ridge ? 5e8 : 5e9);
-  for (int i = 0; i < LENGTH(terms) && terms[i]; i++) {
-    const double entries = (double)terms[i]->rows->size * n / processes;
-    if (terms[i]->storage == TIKHO_MATRIX_FREE) cost->bytes += sizeof(double) * entries;
-    if ((double)terms[i]->rows->size > n) cost->seconds += 2 * entries * n / 5e10 / (double)wanted->count;
-  }
-  return OK;
-}
-
-PetscErrorCode face_create(const equations *e, const block *B, const selection *wanted, face *out)
+PetscErrorCode face_create(const equations *e, const block *B, const bounded_sizes *sizes, monitor *m,
+                           face *f)
 {
   const int64_t n = e->A->columns->size;
-  const block sizes = equations_row_sizes(e);
-  *out = (face){.uneven_rows = sizes.values || is_tiny(e, wanted),
-                .uneven_columns = has_uneven_columns(&e->scales)};
-  TRY(short_form_create(e->A, &sizes, rows_to_keep(e, wanted), B, &out->A));
-  if (e->L && largest_alpha(wanted) > 0)
-    TRY(short_form_create(e->L, &(block){0}, rows_to_keep(e, wanted), NULL, &out->L));
-  TRY(heavy_penalty_alpha(e, &out->heavy_alpha));
-  NEW(out->typical, n);
-  NEW(out->uncentred, n);
-  NEW(out->free, n);
-  NEW(out->multipliers, out->A.rows + 1);
-  TRY(block_gather(typical_column_norms(e), 0, n, out->typical));
-  if (is_tiny(e, wanted)) TRY(measure_by_quartiles(&out->A, out->typical));
-  if (e->prior.values) {
-    NEW(out->prior, n);
-    TRY(block_gather(&e->prior, 0, n, out->prior));
-  }
-  out->wide = is_wide(e, wanted, out->A.rows);
-  return block_gather(&e->column_norms, 0, n, out->uncentred);
+  const face_shape shape = shape_of(sizes);
+  const block row_sizes = equations_row_sizes(e);
+  *f = (face){sizes, .uneven_rows = sizes->uneven_rows || shape.tiny, .wide = shape.wide};
+  TRY(reduced_matrix_create(e->A, &row_sizes, shape.tiny, B, m, &f->A));
+  if (e->L && sizes->penalised) TRY(reduced_matrix_create(e->L, &(block){0}, shape.tiny, NULL, m, &f->L));
+  TRY(tableau_create(shape.rows, n, shape.stiff, &f->t));
+  if (shape.wide) TRY(tableau_create(n + shape.rows, shape.rows, false, &f->dual));
+  NEW(f->typical, n);
+  NEW(f->uncentred, n);
+  NEW(f->free, n);
+  NEW(f->work, 3 * n + f->A.count + 1);
+  NEW(f->places, n + 2);
+  if (e->prior.values) NEW(f->prior, n);
+  if (e->prior.values) TRY(block_gather(&e->prior, 0, n, f->prior));
+  TRY(block_gather(&e->column_norms, 0, n, f->uncentred));
+  TRY(block_gather(typical_column_norms(e), 0, n, f->typical));
+  return shape.tiny ? measure_by_quartiles(&f->A, f->typical) : OK;
 }
 
 void face_destroy(face *f)
 {
-  void *arrays[] = {&f->typical, &f->uncentred, &f->prior, &f->free, &f->multipliers};
+  void *arrays[] = {&f->typical, &f->uncentred, &f->prior, &f->free, &f->work, &f->places};
   for (int i = 0; i < LENGTH(arrays); i++) free_scratch(arrays[i]);
-  short_form_destroy(&f->A), short_form_destroy(&f->L);
-  tableau_destroy(&f->t), tableau_destroy(&f->dual);
+  reduced_matrix_destroy(&f->A);
+  reduced_matrix_destroy(&f->L);
+  tableau_destroy(&f->t);
+  tableau_destroy(&f->dual);
 }
 
-PetscErrorCode face_start(face *f, const bounded_task *task)
-{
-  f->task = task;
-  f->methods = f->wide && task->alpha > 0 ? &ridge_face : &stacked_face;
-  memset(f->free, 0, (size_t)f->A.columns * sizeof *f->free);
-  return f->methods->load(f);
-}
-
-PetscErrorCode face_refresh(face *f)
-{
-  TRY(f->methods->load(f));
-  return f->methods->release(f, 0, NULL, ADMIT_INDEPENDENT);
-}
-
-/* Row i of a short form, times `scale`. The entries of a triangle carry the errors of their whole column. */
-static void load_row(tableau *t, int64_t to, const short_form *s, int64_t i, double scale, double datum,
+/* Row i of a reduced matrix, times `scale`. The entries of a triangle carry the errors of their whole column.
+ */
+static void load_row(tableau *t, int64_t to, const reduced_matrix *s, int64_t i, double scale, double datum,
                      double datum_variance)
 {
   const int64_t n = s->columns;
@@ -139,12 +119,8 @@ static void load_row(tableau *t, int64_t to, const short_form *s, int64_t i, dou
 
 static void load_unit_row(tableau *t, int64_t to, int64_t j, double value)
 {
-  const size_t bytes = (size_t)(t->columns + 1) * sizeof value;
-  memset(tableau_row(t, to), 0, bytes);
   tableau_row(t, to)[j] = value;
-  if (!t->variances) return;
-  memset(tableau_variances(t, to), 0, bytes);
-  tableau_variances(t, to)[j] = value * value;
+  if (t->variances) tableau_variances(t, to)[j] = value * value;
 }
 
 /* The datum of a row of the penalty is that row times the prior. Returns it. */
@@ -159,25 +135,32 @@ static double load_prior(tableau *t, int64_t to, const double *prior)
   return row[t->columns];
 }
 
-/* Rows go in the order of their first nonzeros, so that the early reflections are short. */
-PetscErrorCode face_load(face *f, double root, bool stiff)
+/* Rows go in the order of their first nonzeros, so that the early reflections are short. In the dual form,
+ * the penalty treats all unknowns alike, so pivots are compared as they are. */
+void face_load(face *f)
 {
-  const short_form *A = &f->A, *L = &f->L;
+  const bool dual = f->wide && f->pair->alpha > 0;
+  const bool stiff =
+      f->uneven_rows || (dual ? f->sizes->uneven_columns : is_heavy_alpha(f->sizes, f->pair->alpha));
+  const double root = dual ? 0 : sqrt(f->pair->alpha);
+  const reduced_matrix *A = &f->A, *L = &f->L;
   const int64_t n = A->columns, rows_l = root == 0 ? 0 : L->values ? L->rows : n;
-  const double *b = f->task->b;
+  const double *b = f->pair->b;
   tableau *t = &f->t;
-  TRY(tableau_reset(t, A->rows + rows_l, n, stiff));
+  tableau_reset(t, f->pair, A->rows + rows_l, n, stiff);
+  f->form = dual ? DUAL_FORM : STACKED_FORM;
+  f->pivoted = dual || stiff;
 
-  SCRATCH(int64_t, next, n + 2); /* the next place for a row that starts in each column */
-  SCRATCH(double, data_squares, A->count + 1);
-  for (int64_t i = 0; i < A->rows; i++)
-    next[A->starts[i] + 1]++, data_squares[A->triangles[i]] += b[i] * b[i];
+  /* The next place for a row that starts in each column, and the squared norm of each triangle's data. */
+  int64_t *next = memset(f->places, 0, (size_t)(n + 2) * sizeof *next);
+  double *data_squares = memset(f->work, 0, (size_t)(A->count + 1) * sizeof *data_squares);
+  for (int64_t i = 0; i < A->rows; i++) data_squares[A->triangles[i]] += b[i] * b[i];
+  for (int64_t i = 0; i < A->rows; i++) next[A->starts[i] + 1]++;
   for (int64_t i = 0; i < rows_l; i++) next[(L->values ? L->starts[i] : i) + 1]++;
   for (int64_t j = 0; j < n; j++) t->ends[j] = next[j + 1] += next[j];
   for (int64_t i = 0; i < A->rows; i++)
     load_row(t, next[A->starts[i]]++, A, i, 1, b[i],
              A->triangles[i] ? data_squares[A->triangles[i]] : b[i] * b[i]);
-  t->data_level = 0;
   for (int64_t i = 0; i < rows_l; i++) {
     const int64_t to = next[L->values ? L->starts[i] : i]++;
     if (L->values)
@@ -196,7 +179,7 @@ PetscErrorCode face_load(face *f, double root, bool stiff)
     /* Heavy rows should pivot on columns that are small in the rest of A, and A on those that are large
      * beside the penalty. The geometric mean of both units orders the columns well for either. */
     if (root > 0) t->units[j] = sqrt(t->units[j] * root);
-    if (t->units[j] == 0) t->units[j] = t->levels[j] > 0 ? t->levels[j] : 1;
+    if (t->units[j] == 0) t->units[j] = t->levels[j];
+    if (t->units[j] == 0 || dual) t->units[j] = 1;
   }
-  return OK;
 }

@@ -1,10 +1,11 @@
 #include "matrix/probes.h"
+#include "operator/operator.h"
 #include "routes/bounds/projected.h"
 #include "routes/stacked/survey.h"
 
 #include <float.h>
 
-enum { PROBES = 16, WIDTH = 8 };
+enum { PROBES = 16 };
 
 /* The norm of a capped row where every column of the other rows has norm 1. Higher, the multipliers converge
  * faster, and the steps slower. */
@@ -12,22 +13,34 @@ enum { PROBES = 16, WIDTH = 8 };
 /* Where some rows are heavy, those this far above the median are capped with them. */
 #define CAPPED_SIZE 30.0
 
-/* Centring would fill a copy of a sparse A. */
-static double copy_bytes(const matrix *M, bool centred)
+/* Of the vectors of one group. */
+static double vector_bytes(const bounded_sizes *s)
 {
-  if (M->storage == TIKHO_DENSE) return 2 * sizeof(double) * (double)M->nonzeros;
-  return M->storage == TIKHO_SPARSE && !centred ? 24 * (double)(M->nonzeros + M->rows->size) : INFINITY;
+  const tikho_outline *o = &s->outline;
+  return sizeof(double) * (double)(18 * o->n + (3 + 2 * s->uneven_rows) * o->m + 2 * o->penalty_rows);
 }
 
-static int group_count(const equations *e, const demand *d, int64_t jobs)
+/* Of one group's copies of A and L while they are made. */
+static double copy_bytes(const tikho_outline *o)
 {
-  const int processes = e->A->rows->processes;
-  const double each = copy_bytes(e->A, e->centred) + (e->L ? copy_bytes(e->L, false) : 0);
-  int count = (int)min64(jobs, processes);
-  while (count > 1 &&
-         (processes % count || each * count / processes > ledger_allowance(d->memory, FOR_COPIES)))
-    count--;
+  return 2 * matrix_stored_bytes(o) + 24 * (double)(o->penalty_nonzeros + o->penalty_rows);
+}
+
+/* Centring would fill a copy of a sparse A. */
+static int group_count(const bounded_sizes *s, ledger memory)
+{
+  const tikho_outline *o = &s->outline;
+  const bool copyable = o->storage == TIKHO_DENSE || (o->storage == TIKHO_SPARSE && !o->intercept);
+  const double each = (copy_bytes(o) + vector_bytes(s)) / o->processes;
+  int count = copyable && !s->matrix_free_penalty ? (int)min64(s->pairs, o->processes) : 1;
+  while (count > 1 && (o->processes % count || each * count > ledger_allowance(memory, FOR_COPIES))) count--;
   return count;
+}
+
+double projected_bytes(const bounded_sizes *s, ledger memory)
+{
+  const int groups = group_count(s, memory);
+  return (vector_bytes(s) + (groups > 1 ? copy_bytes(&s->outline) : 0)) * groups / s->outline.processes;
 }
 
 /* Makes the caps, and the squared column norms of the capped A. */
@@ -37,10 +50,10 @@ static PetscErrorCode cap_rows(const equations *e, probe_set probes, block *caps
   SCRATCH_BLOCK(inverses, typical->rows, 1);
   for (int64_t j = 0; j < typical->rows->count; j++)
     inverses.values[j] = typical->values[j] > 0 ? 1 / typical->values[j] : 0;
-  TRY(probe_squares(e->A, PLAIN, inverses.values, probes, WIDTH, caps));
+  TRY(probe_squares(e->A, PLAIN, inverses.values, probes, 1, caps));
   for (int64_t i = 0; i < caps->rows->count; i++)
     caps->values[i] = sizes->values[i] > CAPPED_SIZE ? fmin(1, CAP / sqrt(caps->values[i])) : 1;
-  return probe_squares(e->A, TRANSPOSED, caps->values, probes, WIDTH, squares);
+  return probe_squares(e->A, TRANSPOSED, caps->values, probes, 1, squares);
 }
 
 static PetscErrorCode measure_columns(const equations *e, const demand *d, projected *p)
@@ -48,11 +61,10 @@ static PetscErrorCode measure_columns(const equations *e, const demand *d, proje
   const probe_set probes = {random_stream(d->seed, "bounds"), random_normal, .count = PROBES};
   EMPTY_BLOCK(caps);
   EMPTY_BLOCK(squares);
-  SCRATCH_BLOCK(diagonals, e->A->columns, 2);
-  p->cancellation = 1;
   if (has_heavy_rows(&e->scales)) {
     TRY(cap_rows(e, probes, &caps, &squares));
     TRY(block_move(&caps, p->A->rows, &p->caps));
+    TRY(operator_scale(&p->A, 1, p->caps.values, NULL));
   } else {
     TRY(block_duplicate(typical_column_norms(e), &squares));
     for (int64_t j = 0; j < squares.rows->count; j++) {
@@ -63,30 +75,24 @@ static PetscErrorCode measure_columns(const equations *e, const demand *d, proje
     TRY(reduce_all(squares.rows->comm, MPI_MAX, 1, &p->cancellation));
   }
   TRY(level_if_alike(&squares));
-  block_copy_columns(&squares, 0, 1, &diagonals, 0);
-  if (e->L) {
-    block_destroy(&squares);
-    TRY(probe_squares(e->L, TRANSPOSED, NULL, probes, WIDTH, &squares));
-    TRY(level_if_alike(&squares));
-  }
-  for (int64_t j = 0; j < squares.rows->count; j++)
-    block_row(&diagonals, j)[1] = e->L ? squares.values[j] : 1;
-  return block_move(&diagonals, p->A->columns, &p->diagonals);
+  TRY(block_move(&squares, p->A->columns, &p->squares_a));
+  if (!e->L) return OK;
+  TRY(probe_squares(p->L, TRANSPOSED, NULL, probes, 1, &p->squares_l));
+  return level_if_alike(&p->squares_l);
 }
 
 /* A heavy penalty hides what A says about its null space. Likewise A hides its own light rows, which matter
  * if neither its other rows nor the penalty settle x. */
-static PetscErrorCode limit_alpha(const equations *e, projected *p)
+static PetscErrorCode limit_alpha(const equations *e, double balance, projected *p)
 {
   const block *sizes = &e->scales.rows;
-  double balanced, others = 0;
+  double others = 0;
   for (int64_t i = 0; sizes->values && i < sizes->rows->count; i++) others += UNEVEN * sizes->values[i] > 1;
   TRY(sum_all(matrix_comm(e->A), 1, &others));
-  TRY(balanced_alpha(e, &balanced));
   const bool light = sizes->values && UNEVEN * e->scales.lightest < 1;
   const double reach = fmax(UNEVEN * UNEVEN, p->tol / DBL_EPSILON);
-  p->least_alpha = light && others < 2 * (double)e->A->columns->size ? balanced / reach : 0;
-  p->most_alpha = e->L ? balanced * reach : INFINITY;
+  p->least_alpha = light && others < 2 * (double)e->A->columns->size ? balance / reach : 0;
+  p->most_alpha = e->L ? balance * reach : INFINITY;
   return OK;
 }
 
@@ -101,31 +107,36 @@ static PetscErrorCode find_lowest(const equations *e, const demand *d, projected
   return outcome;
 }
 
-PetscErrorCode projected_create(const equations *e, const demand *d, int64_t jobs, projected *out)
+PetscErrorCode projected_create(const equations *e, const demand *d, const bounded_sizes *sizes,
+                                double products, projected *p)
 {
-  projected *p = out;
   const int64_t iterations = min64(max64(5000, 20 * e->A->columns->size), 20000);
   /* A solve takes several faces, and each may need the iterations of a solve without bounds. */
-  *p = (projected){.A = e->A,
-                   .L = e->L,
-                   .max_products = 10 * min64(d->max_iterations ? d->max_iterations : iterations, INT32_MAX),
-                   .tol = d->tol,
-                   .even = !has_heavy_rows(&e->scales) && !e->scales.norms.values &&
-                           !has_uneven_columns(&e->scales)};
-  TRY(group_create(matrix_comm(e->A), group_count(e, d, jobs), &p->group));
+  *p = (projected){
+      .max_products =
+          fmin(floor(products), 10 * (double)(d->max_iterations ? d->max_iterations : iterations)),
+      .tol = d->tol,
+      .cancellation = 1,
+      .even = !has_heavy_rows(&e->scales) && !e->scales.norms.values && !has_uneven_columns(&e->scales)};
+  TRY(group_create(matrix_comm(e->A), group_count(sizes, d->memory), &p->group));
   if (p->group.count > 1) {
-    TRY(matrix_regroup(e->A, p->group.comm, &p->copies[0]));
-    if (e->L) TRY(matrix_regroup(e->L, p->group.comm, &p->copies[1]));
-    p->A = p->copies[0], p->L = p->copies[1];
+    TRY(matrix_regroup(e->A, p->group.comm, &p->A));
+    if (e->L) TRY(matrix_regroup(e->L, p->group.comm, &p->L));
+  } else {
+    p->A = matrix_share(e->A);
+    if (e->L) p->L = matrix_share(e->L);
   }
-  TRY(limit_alpha(e, p));
+  TRY(limit_alpha(e, sizes->balance, p));
   TRY(measure_columns(e, d, p));
   return e->L && p->even ? find_lowest(e, d, p) : OK;
 }
 
 PetscErrorCode projected_destroy(projected *p)
 {
-  for (int i = 0; i < LENGTH(p->copies); i++) TRY(tikho_matrix_destroy(&p->copies[i]));
-  block_destroy(&p->caps), block_destroy(&p->diagonals);
+  TRY(tikho_matrix_destroy(&p->A));
+  TRY(tikho_matrix_destroy(&p->L));
+  block_destroy(&p->caps);
+  block_destroy(&p->squares_a);
+  block_destroy(&p->squares_l);
   return group_destroy(&p->group);
 }

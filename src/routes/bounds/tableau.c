@@ -1,9 +1,15 @@
-#include "routes/bounds/reflect.h"
+#include "routes/bounds/tableau.h"
 
-#include "linalg/blas.h"
+#include "linalg/lapack.h"
 
-enum { SHORT = 6 }; /* reflections of up to this length gain nothing from matrix products */
+enum {
+  PANEL = 32,  /* columns that enter together */
+  STRIP = 128, /* columns that are updated together */
+  SHORT = 6,   /* reflections of up to this length gain nothing from matrix products */
+};
 
+/* In a stiff tableau, one reflection takes entries within this factor of each other. */
+#define LIKE_SIZE 1e3
 /* A column that keeps this fraction of its norm outside the basis is independent without a further test. */
 #define CLEARLY_INDEPENDENT 1e-6
 /* A distinct column keeps this fraction of its distance from the basis when the others have entered. */
@@ -17,43 +23,258 @@ static int64_t stride_for(int64_t columns)
 
 double tableau_bytes(double rows, double columns, bool stiff)
 {
-  return sizeof(double) * (rows * ((columns + 16) * (1 + stiff) + PANEL) + 8 * columns);
+  return sizeof(double) * (rows * ((columns + 8) * (1 + stiff) + fmin(PANEL, columns)) + 9 * columns);
 }
 
-static PetscErrorCode allocate(tableau *t, int64_t rows, int64_t columns, bool stiff)
+PetscErrorCode tableau_create(int64_t rows, int64_t columns, bool stiff, tableau *t)
 {
-  *t = (tableau){.row_room = rows, .column_room = columns};
-  NEW(t->values, rows * stride_for(columns) + 1);
-  if (stiff) NEW(t->variances, rows * stride_for(columns) + 1);
-  NEW(t->unknowns, columns + 1);
-  NEW(t->places, columns + 1);
-  NEW(t->norms, columns + 1);
-  NEW(t->levels, columns + 1);
-  NEW(t->units, columns + 1);
-  NEW(t->ends, columns + 1);
-  NEW(t->panel, PANEL * rows + 1);
-  NEW(t->work, 2 * (columns + 1));
+  const int64_t entries = rows * stride_for(columns), length = columns + 1;
+  *t = (tableau){0};
+  NEW(t->values, (1 + stiff) * entries + PANEL * rows + 7 * length);
+  NEW(t->unknowns, 5 * length);
+  NEW(t->ends, length);
+  t->variance_room = t->values + entries;
+  t->reflectors = t->values + (1 + stiff) * entries;
+  t->norms = t->reflectors + PANEL * rows;
+  t->levels = t->norms + length;
+  t->units = t->levels + length;
+  t->work = t->units + length;
+  t->places = t->unknowns + length;
+  t->work_indices = t->places + length;
   return OK;
 }
 
 void tableau_destroy(tableau *t)
 {
-  void *arrays[] = {&t->values, &t->variances, &t->unknowns, &t->places, &t->norms,
-                    &t->levels, &t->units,     &t->ends,     &t->panel,  &t->work};
-  for (int i = 0; i < LENGTH(arrays); i++) free_scratch(arrays[i]);
+  free_scratch(&t->values);
+  free_scratch(&t->unknowns);
+  free_scratch(&t->ends);
 }
 
-PetscErrorCode tableau_reset(tableau *t, int64_t rows, int64_t columns, bool stiff)
+void tableau_reset(tableau *t, const bounded_pair *pair, int64_t rows, int64_t columns, bool stiff)
 {
-  if (!t->values || rows > t->row_room || columns > t->column_room || stiff != (t->variances != NULL)) {
-    tableau_destroy(t);
-    TRY(allocate(t, max64(rows, t->row_room), max64(columns, t->column_room), stiff));
-  }
-  t->rows = rows, t->columns = columns, t->stride = stride_for(columns);
+  t->pair = pair;
+  t->rows = rows;
+  t->columns = columns;
+  t->stride = stride_for(columns);
+  t->variances = stiff ? t->variance_room : NULL;
   t->rank = t->reached = 0;
-  for (int j = 0; j < columns; j++) t->unknowns[j] = t->places[j] = j, t->ends[j] = rows;
-  return OK;
+  t->data_level = 0;
+  memset(t->values, 0, (size_t)(rows * t->stride) * sizeof *t->values);
+  if (stiff) memset(t->variances, 0, (size_t)(rows * t->stride) * sizeof *t->values);
+  for (int j = 0; j < columns; j++) {
+    t->unknowns[j] = t->places[j] = j;
+    t->ends[j] = rows;
+  }
 }
+
+static void swap(double *a, double *b)
+{
+  const double kept = *a;
+  *a = *b;
+  *b = kept;
+}
+
+VECTORISED static void swap_runs(int64_t count, double *restrict a, double *restrict b)
+{
+#pragma omp simd
+  for (int64_t j = 0; j < count; j++) swap(a + j, b + j);
+}
+
+/* Both rows lie below the basis. */
+static void swap_rows(tableau *t, int64_t a, int64_t b)
+{
+  const int64_t k = t->rank, width = t->columns + 1 - k;
+  if (a == b) return;
+  swap_runs(width, tableau_row(t, a) + k, tableau_row(t, b) + k);
+  if (t->variances) swap_runs(width, tableau_variances(t, a) + k, tableau_variances(t, b) + k);
+}
+
+static void swap_columns(tableau *t, int64_t a, int64_t b)
+{
+  if (a == b) return;
+  const int first = t->unknowns[a], second = t->unknowns[b];
+  const int64_t end = max64(t->reached, max64(t->ends[first], t->ends[second]));
+  for (int64_t i = 0; i < end; i++) swap(tableau_row(t, i) + a, tableau_row(t, i) + b);
+  for (int64_t i = 0; t->variances && i < end; i++)
+    swap(tableau_variances(t, i) + a, tableau_variances(t, i) + b);
+  t->unknowns[a] = second;
+  t->unknowns[b] = first;
+  t->places[second] = (int)a;
+  t->places[first] = (int)b;
+}
+
+static int64_t largest_entry(int64_t count, const double *values)
+{
+  int64_t at = 0;
+  for (int64_t i = 1; i < count; i++)
+    if (fabs(values[i]) > fabs(values[at])) at = i;
+  return at;
+}
+
+/* ---- One column at a time ---- */
+
+/* Applies I - tau v v^T, where v[0] is 1, to the rows and columns from the rank on. */
+VECTORISED static void reflect_values(tableau *t, int64_t length, const double *v, double tau)
+{
+  const int64_t k = t->rank, width = t->columns + 1 - k;
+  double *restrict sums = t->work;
+  memcpy(sums, tableau_row(t, k) + k, (size_t)width * sizeof *sums);
+  for (int64_t i = 1; i < length; i++)
+    if (v[i] != 0) add_multiple(width, v[i], tableau_row(t, k + i) + k, sums);
+  for (int64_t i = length - 1; i >= 0; i--)
+    if (v[i] != 0) add_multiple(width, -tau * v[i], sums, tableau_row(t, k + i) + k);
+}
+
+/* Independent errors with variances V have the variances (H o H) V after the reflection H. An error that
+ * remains in the pivot column passes to each other column in the ratio of their entries in the pivot row. */
+VECTORISED static void reflect_variances(tableau *t, int64_t length, const double *v, double tau)
+{
+  const int64_t k = t->rank, width = t->columns + 1 - k;
+  const double *pivot_row = tableau_row(t, k) + k;
+  double *restrict sums = t->work, *restrict ratios = t->work + width, *top = tableau_variances(t, k) + k;
+  memset(sums, 0, (size_t)width * sizeof *sums);
+  for (int64_t i = 1; i < length; i++)
+    if (v[i] != 0) add_multiple(width, v[i] * v[i], tableau_variances(t, k + i) + k, sums);
+  for (int64_t j = 0; j < width; j++) {
+    const double below = sums[j], ratio = pivot_row[j] / pivot_row[0];
+    sums[j] += top[j];
+    top[j] = (1 - tau) * (1 - tau) * top[j] + tau * tau * below;
+    ratios[j] = ratio * ratio;
+  }
+  for (int64_t i = 1; i < length; i++) {
+    if (v[i] == 0) continue;
+    double *restrict row = tableau_row(t, k + i) + k, *restrict variances = tableau_variances(t, k + i) + k;
+    const double kept = 1 - 2 * tau * v[i] * v[i], shared = tau * tau * v[i] * v[i];
+    const double in_pivot_column = kept * variances[0] + shared * sums[0];
+#pragma omp simd
+    for (int64_t j = 0; j < width; j++) {
+      variances[j] = kept * variances[j] + shared * sums[j];
+      const double least = NEGLIGIBLE * NEGLIGIBLE * (variances[j] + in_pivot_column * ratios[j]);
+      row[j] = row[j] * row[j] > least ? row[j] : 0;
+    }
+  }
+}
+
+/* Zeroes the entries of the pivot column that are at least `least` in size. */
+static void eliminate(tableau *t, int64_t length, double least)
+{
+  const int64_t k = t->rank;
+  double *column = t->reflectors, *v = t->reflectors + length;
+  v[0] = tableau_row(t, k)[k];
+  for (int64_t i = 1; i < length; i++) v[i] = fabs(column[i]) >= least ? column[i] : 0;
+  const double tau = householder((int)length, v);
+  v[0] = 1;
+  if (tau != 0) reflect_values(t, length, v, tau);
+  if (tau != 0 && t->variances) reflect_variances(t, length, v, tau);
+  for (int64_t i = 1; i < length; i++) {
+    if (fabs(column[i]) < least) continue;
+    column[i] = tableau_row(t, k + i)[k] = 0;
+    if (t->variances) tableau_variances(t, k + i)[k] = 0;
+  }
+}
+
+/* Makes the column at `place`, which is zero from row `end` on, the next of the basis.
+ *
+ * Heavy rows are combined with each other before light ones join in. One reflection for all would leave in a
+ * dependent heavy row a trace of the light rows, far below its rounding level, which matters when that row
+ * has a large residual. */
+static PetscErrorCode enter_column(tableau *t, int64_t place, int64_t end)
+{
+  const int64_t k = t->rank, length = end - k;
+  double *column = t->reflectors;
+  t->reached = max64(t->reached, end);
+  swap_columns(t, k, place);
+  for (int64_t i = 0; i < length; i++) column[i] = tableau_row(t, k + i)[k];
+  const int64_t pivot = largest_entry(length, column);
+  swap_rows(t, k, k + pivot);
+  swap(column, column + pivot);
+  for (column[0] = 0;;) {
+    const double largest = fabs(column[largest_entry(length, column)]);
+    if (!(largest > 0)) break;
+    eliminate(t, length, t->variances ? largest / LIKE_SIZE : 0);
+  }
+  t->rank++;
+  return t->rank % 8 ? OK : pair_poll(t->pair, NAN);
+}
+
+/* ---- A panel at a time ---- */
+
+/* Reflections that are gathered, to be applied to the tableau as matrix products. Each has a row of
+ * t->reflectors, whose entries stand for the tableau's rows from its rank on. */
+typedef struct {
+  int count, unknowns[PANEL];
+  int64_t length;
+  double taus[PANEL];
+} panel;
+
+static double *reflector(const tableau *t, int index)
+{
+  return t->reflectors + index * t->rows;
+}
+
+/* Copies a column to the panel's next row. Gives its distance from the basis and the panel's columns. */
+VECTORISED static double panel_try(const tableau *t, panel *p, int unknown, int64_t end)
+{
+  const int64_t k = t->rank, length = max64(p->length, end - k);
+  for (int l = 0; l < p->count; l++)
+    for (int64_t i = p->length; i < length; i++) reflector(t, l)[i] = 0;
+  p->length = length;
+  p->unknowns[p->count] = unknown;
+
+  double *y = reflector(t, p->count);
+  for (int64_t i = 0; i < length; i++) y[i] = tableau_row(t, k + i)[t->places[unknown]];
+  for (int l = 0; l < p->count; l++) {
+    const double *v = reflector(t, l);
+    add_multiple(length, -p->taus[l] * dot_product(length, v, y), v, y);
+  }
+  return sqrt(dot_product(length - p->count, y + p->count, y + p->count));
+}
+
+/* Adds the panel's columns to the basis, and empties it. The product of the reflections is I - V^T R^-1 V,
+ * where R has 1 / tau on its diagonal and V V^T above (the UT transform: Joffrain and others, 2006). */
+static PetscErrorCode panel_apply(tableau *t, panel *p)
+{
+  const int64_t k = t->rank, q = p->count, length = p->length;
+  const double *V = t->reflectors;
+  double R[PANEL * PANEL], sums[STRIP * PANEL];
+  p->count = 0;
+  p->length = 0;
+  if (q <= 1) return q ? enter_column(t, t->places[p->unknowns[0]], k + length) : OK;
+  t->reached = max64(t->reached, k + length);
+  TRY(gemm(PLAIN, TRANSPOSED, q, q, length, 1, V, t->rows, V, t->rows, 0, R, q));
+  for (int l = 0; l < q; l++) {
+    swap_columns(t, k + l, t->places[p->unknowns[l]]);
+    R[l * q + l] = p->taus[l] > 0 ? 1 / p->taus[l] : 1;
+  }
+  for (int64_t j = k; j <= t->columns; j += STRIP) {
+    const int64_t width = min64(STRIP, t->columns + 1 - j);
+    double *strip = tableau_row(t, k) + j;
+    TRY(gemm(TRANSPOSED, TRANSPOSED, width, q, length, 1, strip, t->stride, V, t->rows, 0, sums, q));
+    divide_by_triangle((int)width, (int)q, R, (int)q, sums);
+    TRY(gemm(TRANSPOSED, TRANSPOSED, length, width, q, -1, V, t->rows, sums, q, 1, strip, t->stride));
+  }
+  for (int64_t i = 1; i < length; i++) memset(tableau_row(t, k + i) + k, 0, (size_t)min64(i, q) * sizeof *R);
+  t->rank += q;
+  return pair_poll(t->pair, NAN);
+}
+
+/* Keeps the column that was tried last, and applies the panel if that fills it. A band of rows widens by the
+ * width of the panel, so a narrow band gets a narrow panel. */
+static PetscErrorCode panel_accept(tableau *t, panel *p)
+{
+  const int q = p->count++;
+  double *y = reflector(t, q);
+  const int64_t pivot = q + largest_entry(p->length - q, y + q);
+  swap_rows(t, t->rank + q, t->rank + pivot);
+  for (int l = 0; l <= q; l++) swap(reflector(t, l) + q, reflector(t, l) + pivot);
+  p->taus[q] = householder((int)(p->length - q), y + q);
+  memset(y, 0, (size_t)q * sizeof *y);
+  y[q] = p->taus[q] > 0; /* a zero vector stands for the identity */
+  return p->count >= min64(PANEL, max64(8, p->length / 4)) ? panel_apply(t, p) : OK;
+}
+
+/* ---- Entering and leaving ---- */
 
 static int64_t end_of(const tableau *t, int unknown)
 {
@@ -79,16 +300,11 @@ static bool is_independent(const tableau *t, int unknown, double distance)
   return distance > rounding_level(t) * sqrt(square);
 }
 
-/* A band of rows widens by the width of the panel, so a narrow band gets a narrow panel. */
-static bool is_full(const reflections *p)
-{
-  return p->count >= min64(PANEL, max64(8, p->length / 4));
-}
-
 PetscErrorCode tableau_enter(tableau *t, int64_t count, const int *unknowns, admission rule)
 {
-  reflections p = {0};
-  SCRATCH(double, distances, count + 1); /* from the basis as it is now */
+  panel p = {0};
+  double *distances = t->work + 2 * (t->columns + 1); /* squared, from the basis as it is now */
+  memset(distances, 0, (size_t)count * sizeof *distances);
   for (int64_t i = t->rank; rule == ADMIT_DISTINCT && count > 1 && i < t->rows; i++)
     for (int64_t c = 0; c < count; c++) {
       const double entry = tableau_row(t, i)[t->places[unknowns[c]]];
@@ -97,17 +313,15 @@ PetscErrorCode tableau_enter(tableau *t, int64_t count, const int *unknowns, adm
   const int64_t start = t->rank;
   for (int64_t c = 0; c < count && t->rank + p.count < t->rows; c++) {
     const int unknown = unknowns[c];
-    double distance;
-    reflections_try(t, &p, unknown, end_of(t, unknown), &distance);
+    const double distance = panel_try(t, &p, unknown, end_of(t, unknown));
     const bool first = t->rank + p.count == start;
     if (rule != ADMIT_ALL &&
         (first ? !is_independent(t, unknown, distance)
                : distance <= fmax(CLEARLY_INDEPENDENT * t->levels[unknown], DISTINCT * sqrt(distances[c]))))
       continue;
-    reflections_accept(t, &p);
-    if (is_full(&p)) TRY(reflections_apply(t, &p));
+    TRY(panel_accept(t, &p));
   }
-  return reflections_apply(t, &p);
+  return panel_apply(t, &p);
 }
 
 /* The place of the marked column with the largest entry below the basis, or -1 if all depend on it. */
@@ -128,16 +342,18 @@ VECTORISED static int64_t find_pivot(const tableau *t, const bool *marked)
   for (int64_t j = first; j < end; j++) {
     const int unknown = t->unknowns[j];
     const double size = largest[j] / t->units[unknown];
-    if (marked[unknown] && size > best_size && largest[j] > least * t->levels[unknown])
-      best = j, best_size = size;
+    if (!marked[unknown] || !(size > best_size && largest[j] > least * t->levels[unknown])) continue;
+    best = j;
+    best_size = size;
   }
   return best;
 }
 
-void tableau_enter_pivoted(tableau *t, const bool *marked)
+PetscErrorCode tableau_enter_pivoted(tableau *t, const bool *marked)
 {
   for (int64_t place; (place = find_pivot(t, marked)) >= 0;)
-    reflect_column(t, place, end_of(t, t->unknowns[place]));
+    TRY(enter_column(t, place, end_of(t, t->unknowns[place])));
+  return OK;
 }
 
 /* Moves the entries at the ascending `gaps` to the end of the first `count`. */
@@ -156,13 +372,15 @@ PetscErrorCode tableau_keep(tableau *t, const bool *marked)
 {
   const int64_t rank = t->rank;
   int64_t kept = 0, gap_count = 0;
-  SCRATCH(int, gaps, 3 * rank + 1);
-  int *leaving = gaps + rank, *origins = leaving + rank;
+  int *gaps = t->work_indices, *leaving = gaps + rank, *origins = leaving + rank;
   for (int j = 0; j < rank; j++)
-    if (marked[t->unknowns[j]])
-      origins[kept] = j, t->unknowns[kept++] = t->unknowns[j];
-    else
-      leaving[gap_count] = t->unknowns[j], gaps[gap_count++] = j;
+    if (marked[t->unknowns[j]]) {
+      origins[kept] = j;
+      t->unknowns[kept++] = t->unknowns[j];
+    } else {
+      leaving[gap_count] = t->unknowns[j];
+      gaps[gap_count++] = j;
+    }
   if (!gap_count) return OK;
   memcpy(t->unknowns + kept, leaving, (size_t)gap_count * sizeof *leaving);
   for (int j = 0; j < rank; j++) t->places[t->unknowns[j]] = j;
@@ -171,18 +389,16 @@ PetscErrorCode tableau_keep(tableau *t, const bool *marked)
     if (t->variances) close_gaps(rank, tableau_variances(t, i), gap_count, gaps, t->work);
   }
 
-  reflections p = {0};
+  panel p = {0};
   t->rank = gaps[0];
   for (int64_t j = gaps[0]; j < kept; j++) {
     const int64_t end = origins[j] + 1;
     if (t->variances || end - j <= SHORT) {
-      reflect_column(t, j, end);
-      continue;
+      TRY(enter_column(t, j, end));
+    } else {
+      panel_try(t, &p, t->unknowns[j], end);
+      TRY(panel_accept(t, &p));
     }
-    double distance;
-    reflections_try(t, &p, t->unknowns[j], end, &distance);
-    reflections_accept(t, &p);
-    if (is_full(&p)) TRY(reflections_apply(t, &p));
   }
-  return reflections_apply(t, &p);
+  return panel_apply(t, &p);
 }

@@ -1,8 +1,8 @@
-/* Which fold each row belongs to. */
-#include "parallel/random.h"
 #include "validate/folds.h"
 
-enum { DEFAULT_FOLDS = 5, MAX_LABELS = 10000 };
+#include "parallel/random.h"
+
+enum { MAX_LABELS = 10000 };
 
 /* A random permutation of [0, size): a Feistel network, walked until it lands inside. */
 static int64_t shuffled(uint64_t stream, int64_t size, int64_t index)
@@ -45,13 +45,14 @@ static PetscErrorCode number_labels(const block *given, folds *f)
 static PetscErrorCode check_split(const block *weights, const block *label)
 {
   double range[] = {-INFINITY, -INFINITY};
-  for (int64_t i = 0; i < label->rows->count; i++)
-    if (!weights->values || weights->values[i] > 0)
-      range[0] = fmax(range[0], label->values[i]), range[1] = fmax(range[1], -label->values[i]);
+  for (int64_t i = 0; i < label->rows->count; i++) {
+    if (weights->values && weights->values[i] == 0) continue;
+    range[0] = fmax(range[0], label->values[i]);
+    range[1] = fmax(range[1], -label->values[i]);
+  }
   TRY(reduce_all(label->rows->comm, MPI_MAX, 2, range));
-  return range[0] > -range[1]
-             ? OK
-             : refuse("cross-validation needs rows of positive weight in at least two folds");
+  if (range[0] > -range[1]) return OK;
+  return refuse("cross-validation needs rows of positive weight in at least two folds");
 }
 
 PetscErrorCode folds_create(const inputs *in, int64_t count, bool shuffle, uint64_t seed, folds *f)
