@@ -9,7 +9,7 @@ typedef struct {
 } place;
 
 typedef struct {
-  const equilibrated *q;
+  const stacked_matrix *S;
   const block *B;
   const selection *wanted;
   const place *places;
@@ -17,26 +17,33 @@ typedef struct {
   bool *converged;
 } refinement;
 
-static PetscErrorCode prepare(void *context, int64_t number, job *out, block *b, block *d, block *x)
+static PetscErrorCode prepare(void *context, subproblem *p, subproblem_vectors *v)
 {
-  (void)d;
   const refinement *r = context;
-  const place at = r->places[number];
-  *out = job_at(&r->q->scaled.plain, at.alpha, r->q->d->tol);
-  const equations *e = r->q->scaled.plain.e;
-  out->near_prior = e->prior.values && r->B == &e->B && r->wanted->targets[at.column] < e->prior_columns;
-  block_copy_columns(r->B, r->wanted->targets[at.column], 1, b, 0);
-  block_copy_columns(r->X, at.column, 1, x, 0);
+  const equations *e = r->S->e;
+  const place at = r->places[p->number];
+  p->alpha = at.alpha;
+  p->tol = r->S->d->tol;
+  p->near_prior = e->prior.values && r->B == &e->B && r->wanted->targets[at.column] < e->prior_columns;
+  block_copy_columns(r->B, r->wanted->targets[at.column], 1, &v->b, 0);
+  block_copy_columns(r->X, at.column, 1, &v->x, 0);
   return OK;
 }
 
-static PetscErrorCode finish(void *context, const lane *done, const block *x)
+static PetscErrorCode finish(void *context, const subproblem *p, const subproblem_vectors *solved)
 {
   const refinement *r = context;
-  const int64_t column = r->places[done->number].column;
-  block_copy_columns(x, 0, 1, r->X, column);
-  r->converged[column] = done->converged;
+  const int64_t column = r->places[p->number].column;
+  block_copy_columns(&solved->x, 0, 1, r->X, column);
+  r->converged[column] = p->converged;
   return OK;
+}
+
+static PetscErrorCode checkpoint(void *context, store *file)
+{
+  const refinement *r = context;
+  TRY(store_shared(file, "converged", r->converged, (size_t)r->wanted->count * sizeof *r->converged));
+  return store_block(file, "solutions", r->X);
 }
 
 static int by_alpha(const void *left, const void *right)
@@ -46,26 +53,34 @@ static int by_alpha(const void *left, const void *right)
   return (a->column > b->column) - (a->column < b->column);
 }
 
-/* Jobs at one alpha share passes, and the survey at a small alpha serves the larger ones. */
-PetscErrorCode refine_chosen(equilibrated *q, const block *B, const selection *wanted, const bool *chosen,
-                             block *X, bool *converged)
+/* Subproblems at one alpha share passes, and the lowest eigenvalue at a small alpha serves the larger ones.
+ */
+PetscErrorCode refine_chosen(stacked_matrix *S, equilibrated *q, const block *B, const selection *wanted,
+                             const bool *chosen, block *X, bool *converged)
 {
   SCRATCH(place, places, wanted->count + 1);
-  int64_t count = 0;
-  for (int64_t j = 0; j < wanted->count; j++)
-    if (chosen[j]) places[count++] = (place){wanted->points[j].alpha, j};
-  qsort(places, (size_t)count, sizeof *places, by_alpha);
-  return equilibrated_solve(
-      q, &(job_queue){count, prepare, finish, &(refinement){q, B, wanted, places, X, converged}});
+  refinement r = {S, B, wanted, places, X, converged};
+  subproblem_queue queue = {
+      0, 0, prepare, finish, &r, q ? "refinement" : "expansion", selection_key(wanted), checkpoint};
+  for (int64_t j = 0; j < wanted->count; j++) {
+    if (chosen[j]) places[queue.end++] = (place){wanted->points[j].alpha, j};
+    queue.key = random_bits(queue.key, chosen[j]);
+  }
+  queue.key = hash_numbers(queue.key, 1, &S->d->tol);
+  qsort(places, (size_t)queue.end, sizeof *places, by_alpha);
+  return q ? equilibrated_solve(q, &queue) : stacked_lsqr_solve(S, &queue);
 }
 
 PetscErrorCode refine_solutions(const equations *e, const demand *d, const block *B, const selection *wanted,
                                 const bool *chosen, block *X, bool *converged)
 {
-  equilibrated q = {0};
-  PetscErrorCode outcome = equilibrated_create(e, d, &q);
-  if (!outcome) outcome = refine_chosen(&q, B, wanted, chosen, X, converged);
-  if (!is_fault(outcome)) TRY(equilibrated_destroy(&q));
+  stacked_matrix S;
+  equilibrated q = {.S = &S};
+  TRY(stacked_matrix_create(e, d, &S));
+  const PetscErrorCode outcome = refine_chosen(&S, &q, B, wanted, chosen, X, converged);
+  if (is_fault(outcome)) return outcome;
+  TRY(equilibration_destroy(&q.scaled));
+  TRY(stacked_matrix_destroy(&S));
   return outcome;
 }
 

@@ -3,6 +3,7 @@
 
 #include "routes/route.h"
 
+typedef struct stacked_matrix stacked_matrix;
 typedef struct equilibrated equilibrated;
 
 /* Each `chosen` column j of X is the start for Tikhonov point j and its target, a column of B, and becomes
@@ -11,9 +12,9 @@ typedef struct equilibrated equilibrated;
 PetscErrorCode refine_solutions(const equations *e, const demand *d, const block *B, const selection *wanted,
                                 const bool *chosen, block *X, bool *converged);
 
-/* The same with a solver at hand. */
-PetscErrorCode refine_chosen(equilibrated *q, const block *B, const selection *wanted, const bool *chosen,
-                             block *X, bool *converged);
+/* The same with a solver at hand. Without one, LSQR runs on S as it is, and keeps every start. */
+PetscErrorCode refine_chosen(stacked_matrix *S, equilibrated *q, const block *B, const selection *wanted,
+                             const bool *chosen, block *X, bool *converged);
 
 /* For a fit that can vouch only for a range of alphas. The first refines the solutions outside it, of the
  * equations' own targets; the second, which is not collective, marks the points below it as not converged. */

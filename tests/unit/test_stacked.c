@@ -47,7 +47,7 @@ static void release(example *x)
   release_equations(&x->e);
 }
 
-static double *stacked_matrix(const example *x, double alpha)
+static double *stacked_entries(const example *x, double alpha)
 {
   double *S = doubles((x->m + x->p) * x->n);
   memcpy(S, x->A, (size_t)(x->m * x->n) * sizeof *S);
@@ -62,7 +62,7 @@ static double *padded_target(const example *x)
 
 static double *exact(const example *x, double alpha)
 {
-  const reference_svd svd = reference_decompose(x->m + x->p, x->n, stacked_matrix(x, alpha));
+  const reference_svd svd = reference_decompose(x->m + x->p, x->n, stacked_entries(x, alpha));
   return reference_solution(&svd, padded_target(x), at_alpha(0));
 }
 
@@ -70,7 +70,7 @@ static double *exact(const example *x, double alpha)
 static double *exact_spread(const example *x, double alpha)
 {
   const int64_t n = x->n;
-  const reference_svd svd = reference_decompose(x->m + x->p, n, stacked_matrix(x, alpha));
+  const reference_svd svd = reference_decompose(x->m + x->p, n, stacked_entries(x, alpha));
   double *root = doubles(n * n), *spread = doubles(2 * n);
   for (int64_t k = 0; k < n * n; k++) root[k] = svd.Vt[k] / svd.sigma[k / n];
   const double *inverse = product(n, n, n, transposed(n, n, root), root);
@@ -343,7 +343,64 @@ TEST(an_equilibrated_fit_resumes_to_the_same_bits)
   release(&x);
 }
 
-TESTS(CASE(uneven_columns_are_found_from_products_alone), CASE(refinement_mends_a_start_that_is_far_off),
+/* Solves from a start, or without one, and returns the number of passes. */
+static int64_t check_start(const route *r, example *x, double alpha, const double *start)
+{
+  block first = {0};
+  if (start) first = block_of(x->e.A->columns, 1, start);
+  demand d = ordinary;
+  d.points = 1;
+  d.start = &first;
+  x->e.targets = 2;
+  fit *f = started_fit(r, &x->e, &d);
+  const tikho_point point = at_alpha(alpha);
+  reach(f, 1, &point);
+  AT_MOST(relative_error(x->n, solution_at(f, &x->e, 1, point), exact(x, alpha)), d.tol);
+  const int64_t passes = f->iterations;
+  MUST(fit_destroy(&f));
+  block_destroy(&first);
+  return passes;
+}
+
+static const route *const both_routes[] = {&stacked_route, &equilibrated_route};
+
+TEST(a_good_start_saves_passes)
+{
+  const char *penalties[] = {"identity", "diff1"};
+  for (int i = 0; i < 4; i++) {
+    example x = example_of(80, 60, with_condition(80, 60, 100, 2), penalties[i % 2]);
+    block_copy_columns(&x.e.B, 1, 1, &x.e.B, 0);
+    const int64_t cold = check_start(both_routes[i / 2], &x, 1e-3, NULL);
+    AT_MOST((double)check_start(both_routes[i / 2], &x, 1e-3, exact(&x, 1e-3)), 0.7 * (double)cold);
+    AT_MOST((double)check_start(both_routes[i / 2], &x, 1e-3, exact(&x, 1.01e-3)), (double)cold - 1);
+    release(&x);
+  }
+}
+
+/* Each A has null vectors. The rows of the last sum to zero, so it shares the constants with L. */
+TEST(no_start_changes_the_answer)
+{
+  const int64_t m = 9, n = 20;
+  double *centred = with_condition(m, n, 10, 1);
+  for (int64_t i = 0; i < m; i++) {
+    const double mean = sum_of(n, centred + i * n) / (double)n;
+    for (int64_t j = 0; j < n; j++) centred[i * n + j] -= mean;
+  }
+  example examples[] = {example_of(m, n, with_condition(m, n, 10, 1), "diff1"),
+                        example_of(30, n, patchy(30, n), "identity"), example_of(m, n, centred, "diff1")};
+  const double sizes[] = {0, 1, 1e14, 1e300}, alphas[] = {0, 1e-6, 0.1};
+  for (example *x = examples; x < examples + LENGTH(examples); x++) {
+    for (int i = 0; i < LENGTH(sizes); i++) {
+      double *start = gaussian(n, 9);
+      for (int64_t j = 0; j < n; j++) start[j] = sizes[i] * (start[j] + 3);
+      for (int k = 0; k < 2 * LENGTH(alphas); k++) check_start(both_routes[k % 2], x, alphas[k / 2], start);
+    }
+    release(x);
+  }
+}
+
+TESTS(CASE(a_good_start_saves_passes), CASE(no_start_changes_the_answer),
+      CASE(uneven_columns_are_found_from_products_alone), CASE(refinement_mends_a_start_that_is_far_off),
       CASE(an_equilibrated_fit_resumes_to_the_same_bits), CASE(a_shape_saves_passes_and_keeps_the_tolerance),
       CASE(the_tolerance_holds_at_every_alpha_in_any_memory), CASE(a_hidden_small_eigenvalue_is_not_missed),
       CASE(a_shared_null_vector_gives_the_least_norm), CASE(traces_and_slopes_match_the_exact_ones),

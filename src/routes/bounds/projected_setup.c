@@ -1,7 +1,7 @@
 #include "matrix/probes.h"
 #include "operator/operator.h"
 #include "routes/bounds/projected.h"
-#include "routes/stacked/survey.h"
+#include "routes/stacked/eigenvalue_search.h"
 
 #include <float.h>
 
@@ -98,12 +98,13 @@ static PetscErrorCode limit_alpha(const equations *e, double balance, projected 
 
 static PetscErrorCode find_lowest(const equations *e, const demand *d, projected *p)
 {
-  stack s;
-  const PetscErrorCode outcome = stack_create_surveyed(e, d, &s);
+  stacked_matrix s;
+  TRY(stacked_matrix_create(e, d, &s));
+  const PetscErrorCode outcome = find_lowest_eigenvalue(&s);
   if (is_fault(outcome)) return outcome;
-  p->balance = s.facts.balance;
-  p->lowest = outcome ? 0 : stack_floor(&s, p->balance);
-  TRY(stack_destroy(&s));
+  p->balance = s.known.balance;
+  p->lowest = outcome ? 0 : eigenvalue_bound(&s, p->balance);
+  TRY(stacked_matrix_destroy(&s));
   return outcome;
 }
 

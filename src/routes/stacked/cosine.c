@@ -32,7 +32,7 @@ double cosine_bytes(const int64_t shape[3], int processes)
 {
   const cosine c = with_axes(shape);
   if (c.axes < 2 || max64(shape[0], max64(shape[1], shape[2])) > LONGEST_AXIS) return INFINITY;
-  int64_t values = 6 * largest_share(&c, processes); /* with a vector and its coefficients in passing */
+  int64_t values = 4 * largest_share(&c, processes);
   for (int a = 0; a < c.axes; a++) values += c.length[a] * c.length[a];
   return sizeof(double) * (double)values;
 }
@@ -45,8 +45,9 @@ static void fill_basis(int64_t length, double *basis)
                               cos(PETSC_PI * (double)(k * (2 * i + 1) % (4 * length)) / (double)(2 * length));
 }
 
-PetscErrorCode cosine_create(MPI_Comm comm, const int64_t shape[3], cosine *out)
+PetscErrorCode cosine_create(const layout *unknowns, const int64_t shape[3], cosine *out)
 {
+  MPI_Comm comm = unknowns->comm;
   *out = with_axes(shape);
   TRY(layout_even(comm, out->length[0], &out->planes));
   TRY(layout_even(comm, plane_size(out), &out->lines));
@@ -55,13 +56,10 @@ PetscErrorCode cosine_create(MPI_Comm comm, const int64_t shape[3], cosine *out)
     NEW(out->basis[a], out->length[a] * out->length[a]);
     fill_basis(out->length[a], out->basis[a]);
   }
-  for (int i = 0; i < 2; i++) NEW(out->work[i], largest_share(out, out->planes->processes));
+  out->count = out->lines->count * out->length[0];
+  for (int i = 0; i < 2; i++)
+    NEW(out->work[i], max64(unknowns->count, largest_share(out, unknowns->processes)));
   return OK;
-}
-
-PetscErrorCode cosine_coefficients(const cosine *c, int64_t sets, block *out)
-{
-  return block_create(c->lines, sets * c->length[0], out);
 }
 
 void cosine_destroy(cosine *c)
@@ -86,36 +84,38 @@ static view by_planes(const cosine *c, double *values)
   return v;
 }
 
-/* Each product also moves its axis from last to first in memory, so that the next one finds its own last. */
-PetscErrorCode cosine_forward(const cosine *c, const block *X, int64_t j, block *coefficients)
+static ranges ranges_of(const layout *l)
 {
-  EMPTY_BLOCK(x);
-  TRY(block_columns(X, j, 1, &x));
-  int now = 0;
-  TRY(fetch_range(x.rows, x.values, sizeof(double), c->cells->first, c->cells->count, c->work[now]));
+  return (ranges){l->starts, l->starts + 1, .stride = 1};
+}
+
+/* Each product also moves its axis from last to first in memory, so that the next one finds its own last. */
+PetscErrorCode cosine_forward(const cosine *c, const block *X, int64_t j)
+{
+  int now = c->axes % 2 == 0; /* so that the last product fills work[0] */
+  block_copy_columns(X, j, 1, &(block){X->rows, 1, c->work[!now]}, 0);
+  TRY(fetch_ranges(X->rows, c->work[!now], sizeof(double), ranges_of(c->cells), c->work[now]));
   for (int a = c->axes - 1; a > 0; a--, now = !now) {
     const int64_t n = c->length[a], rest = c->cells->count / n;
     TRY(gemm(PLAIN, TRANSPOSED, n, rest, n, 1, c->basis[a], n, c->work[now], n, 0, c->work[!now], rest));
   }
   TRY(redistribute(c->cells->comm, by_planes(c, c->work[now]), by_lines(c, c->work[!now])));
   const int64_t n = c->length[0];
-  return gemm(PLAIN, TRANSPOSED, c->lines->count, n, n, 1, c->work[!now], n, c->basis[0], n, 0,
-              coefficients->values, n);
+  return gemm(PLAIN, TRANSPOSED, c->lines->count, n, n, 1, c->work[1], n, c->basis[0], n, 0, c->work[0], n);
 }
 
-PetscErrorCode cosine_backward(const cosine *c, const block *coefficients, block *X, int64_t j)
+PetscErrorCode cosine_backward(const cosine *c, block *X, int64_t j)
 {
   const int64_t first = c->length[0];
   int now = 0;
-  TRY(gemm(PLAIN, PLAIN, c->lines->count, first, first, 1, coefficients->values, first, c->basis[0], first, 0,
+  TRY(gemm(PLAIN, PLAIN, c->lines->count, first, first, 1, c->work[now], first, c->basis[0], first, 0,
            c->work[!now], first));
   TRY(redistribute(c->cells->comm, by_lines(c, c->work[!now]), by_planes(c, c->work[now])));
   for (int a = 1; a < c->axes; a++, now = !now) {
     const int64_t n = c->length[a], rest = c->cells->count / n;
     TRY(gemm(TRANSPOSED, PLAIN, rest, n, n, 1, c->work[now], rest, c->basis[a], n, 0, c->work[!now], n));
   }
-  SCRATCH_BLOCK(x, X->rows, 1);
-  TRY(fetch_range(c->cells, c->work[now], sizeof(double), x.rows->first, x.rows->count, x.values));
-  block_copy_columns(&x, 0, 1, X, j);
+  TRY(fetch_ranges(c->cells, c->work[now], sizeof(double), ranges_of(X->rows), c->work[!now]));
+  block_copy_columns(&(block){X->rows, 1, c->work[!now]}, 0, 1, X, j);
   return OK;
 }

@@ -10,6 +10,7 @@ typedef struct {
   double *basis[3];       /* for each axis, a row for each frequency */
   layout *planes, *cells; /* the first axis, and the unknowns in each process's planes */
   layout *lines;          /* the places in a plane, from each of which a line runs along the first axis */
+  int64_t count;          /* of the local coefficients, which lie in work[0] */
   double *work[2];
 } cosine;
 
@@ -17,11 +18,9 @@ typedef struct {
  * one so long that the transform costs more than it can save. Not collective. */
 double cosine_bytes(const int64_t shape[3], int processes);
 
-PetscErrorCode cosine_create(MPI_Comm comm, const int64_t shape[3], cosine *out);
-/* Room for the coefficients of `sets` vectors, which alternate in memory. These two are not collective. */
-PetscErrorCode cosine_coefficients(const cosine *c, int64_t sets, block *out);
+PetscErrorCode cosine_create(const layout *unknowns, const int64_t shape[3], cosine *out);
 void cosine_destroy(cosine *c);
 
-/* Between column j of X, under any layout, and one set of coefficients. */
-PetscErrorCode cosine_forward(const cosine *c, const block *X, int64_t j, block *coefficients);
-PetscErrorCode cosine_backward(const cosine *c, const block *coefficients, block *X, int64_t j);
+/* Between column j of X and the coefficients. */
+PetscErrorCode cosine_forward(const cosine *c, const block *X, int64_t j);
+PetscErrorCode cosine_backward(const cosine *c, block *X, int64_t j);

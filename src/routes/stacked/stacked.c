@@ -1,252 +1,400 @@
-/* The iterative route for a general L. No Krylov space serves every alpha, so each pair of alpha and
- * right-hand side is a job of its own; jobs share passes over the matrices, and start from the solutions
- * before them. */
+/* The iterative routes for a general L, and for columns or rows of very different sizes. No Krylov space
+ * serves every alpha, so each pair of alpha and right-hand side is a subproblem of its own. The two routes
+ * differ in how they solve one: as it is, starting from the solutions before it, or with equilibration. */
+#include "routes/machine.h"
 #include "routes/refine.h"
 #include "routes/size_range.h"
-#include "routes/stacked/records.h"
-#include "routes/stacked/span.h"
-#include "routes/stacked/survey.h"
+#include "routes/stacked/eigenvalue_search.h"
+#include "routes/stacked/equilibrated.h"
+#include "routes/stacked/measurements.h"
+#include "routes/stacked/reduced_basis.h"
+
+static const double probe_tol = 1e-2; /* m - dof is the objective, and has at most the square of this error */
+static const double derivative_tol = 1e-4;
 
 typedef struct {
   fit head;
   demand d;
-  stack stack;
-  survey survey;
-  lanes lanes;
-  records records;
+  stacked_matrix S;
+  measurements found;
+  int64_t finished;     /* subproblems */
+  int64_t capacity;     /* of each basis */
+  reduced_basis *bases; /* for each right-hand side; NULL without capacity */
+
+  /* Without equilibration. */
+  eigenvalue_search search;
+  stacked_lsqr lsqr;
   size_range range;
 
-  int64_t capacity; /* of each span */
-  span *spans;      /* for each side; NULL without capacity */
-} stacked;
+  /* With it. */
+  equilibrated solver;
+  block latest;             /* the targets' solutions at the latest alpha, so that it is not solved twice */
+  derivatives *derivatives; /* for each subproblem */
+} stacked_fit;
 
-static double span_bytes(int64_t n, int processes, int64_t capacity)
+static bool equilibrates(const stacked_fit *f)
 {
-  return capacity ? sizeof(span) + sizeof(double) * (double)capacity * ceil((double)n / processes) : 0;
+  return fit_offers(&f->head, EQUILIBRATION);
 }
 
-/* Spans take at most a quarter of the memory. */
-static int64_t span_capacity(const demand *d, int64_t n, int processes, int64_t sides)
+/* ---- Starts ---- */
+
+static double basis_bytes(const tikho_outline *o, int64_t capacity)
 {
-  int64_t capacity = min64(MAX_SPAN, max64(1, d->points));
-  while (capacity &&
-         (double)sides * span_bytes(n, processes, capacity) > ledger_allowance(d->memory, FOR_BASIS))
-    capacity--;
+  return capacity
+             ? sizeof(reduced_basis) + sizeof(double) * (double)capacity * ceil((double)o->n / o->processes)
+             : 0;
+}
+
+/* Under equilibration a basis holds only the user's start: its Gram matrices would lose small columns. */
+static int64_t basis_capacity(const tikho_outline *o, const demand *d, bool only_start, int64_t sides)
+{
+  int64_t capacity = min64(MAX_BASIS, o->start + (only_start ? 0 : max64(1, d->points)));
+  while ((double)sides * basis_bytes(o, capacity) > ledger_allowance(d->memory, FOR_BASIS)) capacity--;
   return capacity;
 }
 
-/* At alpha = 0 only a start from zero leads to the solution of least norm. */
-static void guess(const stacked *f, int64_t side, double alpha, block *x)
+static PetscErrorCode add_to_basis(stacked_fit *f, int64_t side, const block *x, double tol, bool *held)
 {
-  if (f->spans && alpha > 0) span_guess(&f->spans[side], alpha, x);
+  SCRATCH_BLOCK(b, f->S.A->rows, 1);
+  measurements_side(&f->found, side, &b);
+  return reduced_basis_add(&f->bases[side], &f->S, &b, x, fmax(1e-13, 1e-5 * tol), f->capacity, held);
 }
 
-static PetscErrorCode prepare(void *context, int64_t number, job *out, block *b, block *d, block *x)
+/* The user's start is the first vector of each target's basis, so a bad one gets little weight. LSQR would
+ * keep its part along a null vector, so K must be definite; the equilibrated solver tests that itself. */
+static PetscErrorCode take_start(stacked_fit *f)
 {
-  (void)d;
-  const stacked *f = context;
-  *out = records_job(&f->records, &f->stack, number, f->d.tol, b);
-  guess(f, number % f->records.sides, out->alpha, x);
+  const block *start = f->d.start;
+  if (!start || !start->values || !f->bases || !(equilibrates(f) || f->S.known.definite)) return OK;
+  for (int64_t target = 0; target < f->S.e->targets; target++) {
+    EMPTY_BLOCK(x);
+    TRY(block_columns(start, min64(target, start->width - 1), 1, &x));
+    TRY(add_to_basis(f, target, &x, 0, &(bool){0}));
+  }
   return OK;
 }
 
-static PetscErrorCode finish(void *context, const lane *done, const block *x)
+/* At alpha = 0, A alone may have null vectors, and only a start from zero leads to the least norm. */
+static void guess(const stacked_fit *f, int64_t side, double alpha, block *x)
 {
-  stacked *f = context;
-  const int64_t side = done->number % f->records.sides;
-  SCRATCH_BLOCK(b, f->stack.A->rows, 1);
-  SCRATCH_BLOCK(residual, f->stack.A->rows, 1);
-  records_copy_side(&f->records, side, &b);
-  TRY(matrix_multiply(f->stack.A, x, &residual));
-  for (int64_t i = 0; i < b.rows->count; i++) residual.values[i] = b.values[i] - residual.values[i];
-  TRY(records_fill(&f->records, &f->stack, done, &b, x, &residual));
-  if (!f->spans || done->job.alpha == 0) return OK;
-  return span_add(&f->spans[side], &f->stack, &b, x, fmax(1e-13, 1e-5 * done->job.tol), f->capacity,
-                  &f->records.items[done->number].in_span);
+  if (f->bases && (alpha > 0 || equilibrates(f))) reduced_basis_solve(&f->bases[side], alpha, x);
 }
 
-static void report_progress(stacked *f, const fit_goal *goal)
+/* ---- Solving ---- */
+
+static PetscErrorCode prepare(void *context, subproblem *p, subproblem_vectors *v)
 {
-  const int64_t waiting = records_job_count(&f->records) - f->lanes.state.finished;
-  double left = (double)waiting;
-  f->head.error = waiting ? 0 : NAN;
-  for (const lane *n = f->lanes.state.lanes; n < f->lanes.state.lanes + MAX_LANES; n++) {
-    if (!n->live) continue;
-    left -= log(n->error) / log(n->job.tol);
-    f->head.error = fmax(f->head.error, n->error);
-  }
-  if (f->head.error == 0) f->head.error = NAN;
-  f->head.progress = goal->count ? fmax(0, 1 - left / (double)(goal->count * f->records.sides)) : NAN;
-  f->head.iterations = f->survey.lanes.state.passes + f->lanes.state.passes;
+  const stacked_fit *f = context;
+  const int64_t side = p->number % f->found.sides;
+  const bool probe = side >= f->S.e->targets;
+  p->alpha = f->found.alphas[p->number / f->found.sides];
+  p->tol = probe ? probe_tol : f->d.tol;
+  p->measure = probe ? ERROR_IN_RESIDUAL : ERROR_IN_X;
+  p->near_prior = !probe && f->S.e->prior.values;
+  measurements_side(&f->found, side, &v->b);
+  guess(f, side, p->alpha, &v->x);
+  return OK;
 }
 
+static PetscErrorCode finish(void *context, const subproblem *p, const subproblem_vectors *solved)
+{
+  stacked_fit *f = context;
+  const int64_t sides = f->found.sides, side = p->number % sides;
+  measurement *m = &f->found.items[p->number];
+  TRY(measurements_take(&f->found, p, solved));
+  if (!equilibrates(f))
+    return f->bases && p->alpha > 0 ? add_to_basis(f, side, &solved->x, p->tol, &m->kept) : OK;
+  f->derivatives[p->number] = (derivatives){NAN, NAN};
+  if (side >= f->latest.width) return OK;
+  block_copy_columns(&solved->x, 0, 1, &f->latest, side);
+  m->kept = true;
+  if (p->number >= sides) m[-sides].kept = false;
+  return OK;
+}
+
+/* z = -alpha dx/dalpha solves K z = alpha L^T L x, which is the subproblem with b = 0 and d = L x. */
+static PetscErrorCode prepare_derivative(void *context, subproblem *p, subproblem_vectors *v)
+{
+  const stacked_fit *f = context;
+  p->alpha = f->found.alphas[p->number / f->found.sides];
+  p->tol = derivative_tol;
+  EMPTY_BLOCK(x);
+  TRY(block_columns(&f->latest, p->number % f->found.sides, 1, &x));
+  if (f->S.e->prior.values) block_add(-1, &f->S.e->prior, &x);
+  return matrix_multiply(f->S.L, &x, &v->d);
+}
+
+static PetscErrorCode finish_derivative(void *context, const subproblem *p, const subproblem_vectors *solved)
+{
+  stacked_fit *f = context;
+  if (!p->converged) return OK;
+  EMPTY_BLOCK(rough);
+  TRY(matrix_product(f->S.L, PLAIN, &solved->x, &rough));
+  TRY(block_dots(&rough, &rough, &f->derivatives[p->number].change));
+  return block_dots(&solved->d, &rough, &f->derivatives[p->number].bend);
+}
+
+static PetscErrorCode reserve_derivatives(stacked_fit *f)
+{
+  return PetscRealloc((size_t)(subproblem_count(&f->found) + 1) * sizeof *f->derivatives, &f->derivatives);
+}
+
+/* Solves the next subproblems that can share their passes. They have one alpha. */
+static PetscErrorCode solve_equilibrated(stacked_fit *f)
+{
+  const int64_t first = f->finished, base = first - first % f->found.sides;
+  const int64_t end = min64(base + f->found.sides, first + equilibrated_width(&f->S));
+  const uint64_t key = hash_numbers((uint64_t)first, 1, &f->found.alphas[first / f->found.sides]);
+  const subproblem_queue solutions = {first, end, prepare, finish, f, "sweep", .key = key};
+  const subproblem_queue slopes = {
+      first,     min64(end, base + f->latest.width), prepare_derivative, finish_derivative, f, "derivatives",
+      .key = key};
+  OPEN_SECTION(sweep, f->d.monitor, .name = "progress");
+  section_parts(&sweep, first, end - first, subproblem_count(&f->found));
+  TRY(reserve_derivatives(f));
+  if (!f->found.items[end - 1].solved) TRY(equilibrated_solve(&f->solver, &solutions));
+  if (f->d.quantities & (SET(CHANGE) | SET(BEND))) TRY(equilibrated_solve(&f->solver, &slopes));
+  f->finished = end;
+  return OK;
+}
+
+/* The passes for one advance: half a second's worth at most, and few at first. */
+static int64_t short_while(const stacked_fit *f)
+{
+  const tikho_outline a = matrix_outline(f->S.A), l = matrix_outline(f->S.L);
+  const double seconds = machine_pass_seconds(&a, f->S.max_width) + machine_pass_seconds(&l, f->S.max_width);
+  return 1 + (int64_t)fmin(0.5 / seconds, 20 + (double)f->head.iterations / 20);
+}
+
+static bool is_measured(const stacked_fit *f)
+{
+  return equilibrates(f) ? f->head.sigma_max > 0 : eigenvalue_search_done(&f->search);
+}
+
+static PetscErrorCode measure(stacked_fit *f)
+{
+  TRY(equilibrates(f) ? equilibrated_measure(&f->solver)
+                      : eigenvalue_search_advance(&f->search, short_while(f)));
+  f->head.sigma_max = sqrt(10 * (equilibrates(f) ? f->solver.scaled.balance : f->S.known.balance));
+  return is_measured(f) ? take_start(f) : OK;
+}
+
+static void report(stacked_fit *f, const fit_goal *goal)
+{
+  const double done = equilibrates(f) ? (double)f->finished : stacked_lsqr_progress(&f->lsqr);
+  const double left = is_measured(f) ? (double)subproblem_count(&f->found) - done : INFINITY;
+  f->head.progress = goal->count ? fmax(0, 1 - left / (double)(goal->count * f->found.sides)) : NAN;
+  f->head.error = NAN;
+  for (const lsqr_column *c = f->lsqr.columns; c < f->lsqr.columns + MAX_STACKED_WIDTH; c++)
+    if (c->active) f->head.error = fmax(f->head.error, c->p.error);
+  f->head.iterations = f->S.passes;
+  f->head.shared_null = f->S.known.shared_null || f->solver.known.conditioning.shared_null;
+}
+
+/* A goal's alphas join the queue only once it is empty. */
 static PetscErrorCode advance(fit *head, const fit_goal *goal, bool *finished)
 {
-  stacked *f = (stacked *)head;
-  const matrix *A = f->stack.A, *L = f->stack.L;
-  const double seconds = pass_seconds((double)(A->nonzeros + L->nonzeros),
-                                      (double)(A->rows->size + L->rows->size + A->columns->size),
-                                      f->lanes.max_width, A->rows->processes);
-  const int64_t passes = 1 + (int64_t)fmin(0.5 / seconds, 20 + (double)head->iterations / 20);
-  if (!survey_done(&f->survey)) {
-    TRY(survey_advance(&f->survey, passes));
-    head->sigma_max = sqrt(10 * f->stack.facts.balance);
-    head->shared_null = f->stack.facts.shared_null;
-    *finished = survey_done(&f->survey) && !goal->count;
-  } else {
-    if (f->lanes.state.finished == records_job_count(&f->records)) TRY(records_enqueue(&f->records, goal));
-    TRY(lanes_run(&f->lanes, &(job_queue){records_job_count(&f->records), prepare, finish, f}, passes));
-    *finished = f->lanes.state.finished == records_job_count(&f->records) && records_cover(&f->records, goal);
+  stacked_fit *f = (stacked_fit *)head;
+  f->S.passes = head->iterations; /* expansions do not count */
+  if (f->finished == subproblem_count(&f->found)) TRY(measurements_enqueue(&f->found, goal));
+  const subproblem_queue queue = {0, subproblem_count(&f->found), prepare, finish, .context = f};
+  if (!is_measured(f)) {
+    TRY(measure(f));
+  } else if (!equilibrates(f)) {
+    TRY(stacked_lsqr_advance(&f->lsqr, &queue, short_while(f)));
+    f->finished = f->lsqr.finished;
+  } else if (f->finished < queue.end) {
+    TRY(solve_equilibrated(f));
   }
-  report_progress(f, goal);
+  if (f->finished == queue.end) TRY(measurements_enqueue(&f->found, goal));
+  *finished = is_measured(f) && f->finished == subproblem_count(&f->found);
+  report(f, goal);
   return OK;
 }
 
+/* ---- Results ---- */
+
 /* Among sizes that differ greatly, what passes for a shared null vector may only be a small one. */
-static double least_trusted_alpha(const stacked *f)
+static double least_trusted_alpha(const stacked_fit *f)
 {
   const double least = size_range_least_alpha(&f->range, PLAIN_SPAN);
-  return least > 0 && f->stack.facts.shared_null ? INFINITY : least;
+  return least > 0 && f->S.known.shared_null ? INFINITY : least;
 }
 
 static PetscErrorCode evaluate(fit *head, table *t)
 {
-  const stacked *f = (stacked *)head;
-  records_evaluate(&f->records, t);
-  distrust_below(least_trusted_alpha(f), t);
-  for (int64_t row = 0; f->records.alpha_count >= 3 && row < t->targets; row++)
+  const stacked_fit *f = (stacked_fit *)head;
+  measurements_evaluate(&f->found, t);
+  if (!equilibrates(f)) distrust_below(least_trusted_alpha(f), t);
+  for (int64_t row = 0; row < t->targets; row++)
     for (int64_t p = 0; p < t->point_count; p++) {
-      const record *r = records_find(&f->records, t->points[p].alpha, t->first_target + row);
-      if (!r || !r->in_span) continue;
-      slopes found;
-      span_slopes(&f->spans[t->first_target + row], t->points[p].alpha, &found.change, &found.bend);
-      slopes_report(found, row, p, t);
+      const measurement *m = measurements_find(&f->found, t->points[p].alpha, t->first_target + row);
+      if (!m || (!equilibrates(f) && (!m->kept || f->found.alpha_count < 3))) continue;
+      const derivatives found =
+          equilibrates(f) ? f->derivatives[m - f->found.items]
+                          : reduced_basis_derivatives(&f->bases[t->first_target + row], t->points[p].alpha);
+      if (t->values[CHANGE]) table_row(t, CHANGE, row)[p] = found.change;
+      if (t->values[BEND]) table_row(t, BEND, row)[p] = found.bend;
     }
   return OK;
 }
 
-typedef struct {
-  const stacked *fit;
-  const selection *wanted;
-  block *X;
-  bool *converged;
-} expansion;
-
-/* A solved point starts at its solution, and is only checked. One that ran out of iterations gets no more. */
-static PetscErrorCode prepare_wanted(void *context, int64_t number, job *out, block *b, block *d, block *x)
-{
-  (void)d;
-  const expansion *e = context;
-  const stacked *f = e->fit;
-  const int64_t side = e->wanted->targets[number];
-  *out = job_at(&f->stack, e->wanted->points[number].alpha, f->d.tol);
-  block_copy_columns(&f->stack.e->B, side, 1, b, 0);
-  if (side >= f->records.targets) return OK;
-  guess(f, side, out->alpha, x);
-  const record *r = records_find(&f->records, out->alpha, side);
-  if (r && r->in_span && !r->converged) out->limit = 0;
-  return OK;
-}
-
-static PetscErrorCode keep_wanted(void *context, const lane *done, const block *x)
-{
-  const expansion *e = context;
-  block_copy_columns(x, 0, 1, e->X, done->number);
-  e->converged[done->number] = done->converged;
-  return OK;
-}
-
+/* A solution from a basis is checked, which takes one pass, unless it ran out of iterations before. */
 static PetscErrorCode expand(fit *head, const selection *wanted, block *X, bool *converged)
 {
-  const stacked *f = (stacked *)head;
-  TRY(lanes_solve(
-      &f->stack, &f->d,
-      &(job_queue){wanted->count, prepare_wanted, keep_wanted, &(expansion){f, wanted, X, converged}}));
-  /* An alpha that is lost in rounding still decides x along any null vector of A. */
-  const double lost = 1e-14 * f->stack.facts.balance;
+  stacked_fit *f = (stacked_fit *)head;
+  const equations *e = f->S.e;
+  const double lost = 1e-14 * f->S.known.balance; /* in rounding, yet it decides x along a null vector of A */
   double least = least_trusted_alpha(f);
-  for (int64_t i = 0; i < wanted->count; i++)
-    if (wanted->points[i].alpha > 0 && wanted->points[i].alpha < lost) least = fmax(least, lost);
+  SCRATCH(bool, open, wanted->count + 1);
+  for (int64_t i = 0; i < wanted->count; i++) {
+    const int64_t target = wanted->targets[i];
+    const double alpha = wanted->points[i].alpha;
+    const measurement *m = measurements_find(&f->found, alpha, target);
+    SCRATCH_BLOCK(x, X->rows, 1);
+    open[i] = !m || !m->kept || (m->converged && !equilibrates(f));
+    converged[i] = m && m->converged;
+    if (!open[i] && equilibrates(f))
+      block_copy_columns(&f->latest, target, 1, &x, 0);
+    else if (target < e->targets)
+      guess(f, target, alpha, &x);
+    block_copy_columns(&x, 0, 1, X, i);
+    if (alpha > 0 && alpha < lost) least = fmax(least, lost);
+  }
+  f->S.passes = head->iterations;
+  TRY(refine_chosen(&f->S, equilibrates(f) ? &f->solver : NULL, &e->B, wanted, open, X, converged));
   /* Rounding at the level of sqrt(alpha) L must stay within tol of A, which alone sets x along L's null
    * space. */
-  const double most = f->stack.facts.balance * pow(trusted_span(f->d.tol), 2);
-  return refine_outside(least, most, f->stack.e, &f->d, wanted, X, converged);
+  const double most = f->S.known.balance * pow(trusted_span(f->d.tol), 2);
+  return equilibrates(f) ? OK : refine_outside(least, most, e, &f->d, wanted, X, converged);
 }
 
-static PetscErrorCode checkpoint(fit *head, store *s)
+/* ---- The fit ---- */
+
+static PetscErrorCode checkpoint(fit *head, store *file)
 {
-  stacked *f = (stacked *)head;
-  TRY(survey_checkpoint(&f->survey, s));
-  TRY(lanes_checkpoint(&f->lanes, s));
-  TRY(store_shared(s, "sigma_max", &head->sigma_max, sizeof head->sigma_max));
-  TRY(records_checkpoint(&f->records, s));
-  TRY(store_shared(s, "capacity", &f->capacity, sizeof f->capacity));
-  if (store_reading(s)) FREE(f->spans);
-  if (store_reading(s) && f->capacity) NEW(f->spans, f->records.sides);
-  for (int64_t side = 0; f->spans && side < f->records.sides; side++)
-    TRY(span_checkpoint(&f->spans[side], f->stack.A->columns, s));
-  head->shared_null = f->stack.facts.shared_null;
-  head->iterations = f->survey.lanes.state.passes + f->lanes.state.passes;
+  stacked_fit *f = (stacked_fit *)head;
+  TRY(eigenvalue_search_checkpoint(&f->search, file));
+  TRY(stacked_lsqr_checkpoint(&f->lsqr, file));
+  TRY(store_shared(file, "sigma_max", &head->sigma_max, sizeof head->sigma_max));
+  TRY(measurements_checkpoint(&f->found, file));
+  TRY(store_shared(file, "capacity", &f->capacity, sizeof f->capacity));
+  if (store_reading(file)) FREE(f->bases);
+  if (store_reading(file) && f->capacity) NEW(f->bases, f->found.sides);
+  for (int64_t side = 0; f->bases && side < f->found.sides; side++)
+    TRY(reduced_basis_checkpoint(&f->bases[side], f->S.A->columns, file));
+  int64_t counts[] = {store_reading(file) ? f->S.passes : head->iterations,
+                      max64(f->finished, f->lsqr.finished)};
+  if (store_version(file) > 1) TRY(store_shared(file, "counts", counts, sizeof counts));
+  head->iterations = counts[0];
+  f->finished = counts[1];
+  if (equilibrates(f)) {
+    TRY(reserve_derivatives(f));
+    TRY(store_shared(file, "derivatives", f->derivatives,
+                     (size_t)subproblem_count(&f->found) * sizeof *f->derivatives));
+    TRY(store_shared(file, "equilibrated", &f->solver.known, sizeof f->solver.known));
+    TRY(store_block(file, "latest", &f->latest));
+  }
+  head->shared_null = f->S.known.shared_null || f->solver.known.conditioning.shared_null;
   return OK;
 }
 
 static PetscErrorCode destroy(fit *head)
 {
-  stacked *f = (stacked *)head;
-  for (int64_t side = 0; f->spans && side < f->records.sides; side++) span_destroy(&f->spans[side]);
-  survey_destroy(&f->survey);
-  lanes_destroy(&f->lanes);
-  records_destroy(&f->records);
-  TRY(stack_destroy(&f->stack));
-  FREE(f->spans);
+  stacked_fit *f = (stacked_fit *)head;
+  for (int64_t side = 0; f->bases && side < f->found.sides; side++) reduced_basis_destroy(&f->bases[side]);
+  eigenvalue_search_destroy(&f->search);
+  stacked_lsqr_destroy(&f->lsqr);
+  measurements_destroy(&f->found);
+  block_destroy(&f->latest);
+  TRY(equilibration_destroy(&f->solver.scaled));
+  TRY(stacked_matrix_destroy(&f->S));
+  FREE(f->derivatives);
+  FREE(f->bases);
   FREE(f);
   return OK;
 }
 
-static PetscErrorCode create(const equations *e, const demand *d, fit **out)
+static PetscErrorCode create(const route *r, const equations *e, const demand *d, fit **out)
 {
   static const fit_methods methods = {.advance = advance,
                                       .evaluate = evaluate,
                                       .expand = expand,
                                       .checkpoint = checkpoint,
                                       .destroy = destroy};
-  stacked *f;
+  stacked_fit *f;
   NEW(f, 1);
   *out = &f->head;
-  f->head = fit_unstarted(&stacked_route, &methods, e);
-  f->d = *d;
-  TRY(stack_create(e, d, &f->stack));
-  f->survey = survey_for(&f->stack, d);
-  f->lanes = lanes_for(&f->stack, d);
-  TRY(records_create(e, d, &f->records));
-  TRY(size_range_of(e, &f->range));
-  f->capacity = span_capacity(d, e->A->columns->size, e->A->rows->processes, f->records.sides);
-  if (f->capacity) NEW(f->spans, f->records.sides);
-  return OK;
+  *f = (stacked_fit){fit_unstarted(r, &methods, e), *d, .search.lsqr.S = &f->S, .lsqr.S = &f->S,
+                     .solver.S = &f->S};
+  TRY(stacked_matrix_create(e, &f->d, &f->S));
+  TRY(measurements_create(&f->S, &f->found));
+  tikho_outline o = matrix_outline(e->A);
+  o.start = d->start && d->start->values;
+  f->capacity = basis_capacity(&o, d, equilibrates(f), f->found.sides);
+  if (f->capacity) NEW(f->bases, f->found.sides);
+  return equilibrates(f) ? block_create(e->A->columns, e->targets, &f->latest) : size_range_of(e, &f->range);
 }
 
-/* An outline does not describe L: this takes first differences on an image, and 500 iterations a job. */
-static route_cost cost(const tikho_outline *o, const demand *d)
+static PetscErrorCode create_plain(const equations *e, const demand *d, fit **out)
 {
-  const double m = (double)o->m, n = (double)o->n, each = lane_bytes(m, n, 2 * n, o->processes);
-  const int64_t probes = records_probe_count(o->m, d), sides = o->targets + probes,
-                jobs = sides * max64(1, d->points);
-  const int64_t width = min64(lanes_within(ledger_allowance(d->memory, FOR_WIDE_BLOCKS), each), jobs);
-  const int64_t capacity = span_capacity(d, o->n, o->processes, sides);
-  const double full_jobs = capacity == MAX_SPAN ? (double)(sides * MAX_SPAN) / 2 : (double)jobs;
-  const double passes = fmin(500, 10 * n) * (1 + full_jobs / (double)width) + 3 * (double)jobs;
-  const double transform_bytes =
-      fmin(ledger_allowance(d->memory, FOR_PRECONDITIONER), 16 * n + 48 * n / o->processes);
-  route_cost c = {.bytes = (double)(width + 2) * each +
-                           (double)sides * span_bytes(o->n, o->processes, capacity) +
-                           (8 * m * (double)probes + 80 * n) / o->processes + transform_bytes +
-                           (double)jobs * sizeof(record),
-                  .seconds = passes * stacked_pass_seconds(o, width),
-                  .grid_rows = o->processes,
-                  .grid_columns = 1,
-                  .iterations = passes};
-  c.kept = c.bytes;
-  return c;
+  return create(&stacked_route, e, d, out);
 }
 
-const route stacked_route = {"stacked", "lsqr", PENALTY_MATRIX, cost, create};
+static PetscErrorCode create_equilibrated(const equations *e, const demand *d, fit **out)
+{
+  return create(&equilibrated_route, e, d, out);
+}
+
+/* ---- Costs. An outline does not describe L, so they take first differences on an image ---- */
+
+/* `kept` and `working` are the route's own bytes, beyond the probes and the measurements. */
+static route_cost cost(const tikho_outline *o, const demand *d, double kept, double working, double passes,
+                       int64_t width)
+{
+  const tikho_outline penalty = {
+      .m = 2 * o->n, .n = o->n, .nonzeros = 4 * o->n, .storage = TIKHO_SPARSE, .processes = o->processes};
+  const double probes = (double)trace_probe_count(o->m, d);
+  kept += sizeof(double) * (double)o->m * probes / o->processes +
+          ((double)o->targets + probes) * (double)d->points * (sizeof(measurement) + sizeof(derivatives));
+  return (route_cost){.bytes = kept + working,
+                      .kept = kept + working,
+                      .seconds =
+                          passes * (machine_pass_seconds(o, width) + machine_pass_seconds(&penalty, width)),
+                      .grid_rows = o->processes,
+                      .grid_columns = 1,
+                      .iterations = passes};
+}
+
+/* A subproblem takes 500 iterations, until its basis is half full. */
+static route_cost plain_cost(const tikho_outline *o, const demand *d)
+{
+  const double n = (double)o->n;
+  const int64_t sides = o->targets + trace_probe_count(o->m, d), count = sides * max64(1, d->points);
+  const int64_t width =
+      min64(stacked_width(o, 2 * o->n, ledger_allowance(d->memory, FOR_WIDE_BLOCKS)), count);
+  const int64_t capacity = basis_capacity(o, d, false, sides);
+  const double long_ones = (double)(capacity == MAX_BASIS ? sides * MAX_BASIS / 2 : count);
+  const double transform =
+      fmin(ledger_allowance(d->memory, FOR_PRECONDITIONER), 16 * n + 32 * n / o->processes);
+  return cost(o, d, (double)sides * basis_bytes(o, capacity) + 80 * n / o->processes + transform,
+              (double)(width + 2) * stacked_column_bytes(o, 2 * o->n),
+              fmin(500, 10 * n) * (1 + long_ones / (double)width) + 3 * (double)count, width);
+}
+
+/* Each alpha takes 200 iterations, and as many for its lowest eigenvalue. */
+static route_cost equilibrated_cost(const tikho_outline *o, const demand *d)
+{
+  const double n = (double)o->n, alphas = fmin(fmax(1, (double)d->points), 60);
+  const int64_t sides = o->targets + trace_probe_count(o->m, d);
+  const int64_t width =
+      min64(stacked_width(o, 2 * o->n, ledger_allowance(d->memory, FOR_WIDE_BLOCKS) / 2), sides);
+  return cost(o, d, (double)o->targets * (basis_bytes(o, o->start) + 8 * n / o->processes),
+              (double)(3 * width + 3) * stacked_column_bytes(o, 2 * o->n),
+              fmin(200, 10 * n) * alphas * (1 + ceil((double)sides / (double)width)), width);
+}
+
+const route stacked_route = {"stacked", "lsqr", PENALTY_MATRIX | WARM_START, plain_cost, create_plain};
+const route equilibrated_route = {"equilibrated", "lsqr", PENALTY_MATRIX | WARM_START | EQUILIBRATION,
+                                  equilibrated_cost, create_equilibrated};
