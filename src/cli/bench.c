@@ -1,8 +1,8 @@
-/* tikho bench: turns a request with lists into a study, and each of its cases back into a request. */
+/* tikho bench: the cases that the lists of a request make, solved side by side by groups of processes. */
 #include "cli/commands.h"
-#include "cli/loaded_problem.h"
 #include "cli/resume.h"
 #include "cli/watch.h"
+#include "parallel/groups.h"
 #include "parallel/memory.h"
 #include "study/study.h"
 
@@ -16,9 +16,8 @@ typedef struct {
   const request *request;
   watch watch;
   folder results;
-  char journal[PATH_MAX + sizeof ".csv"];
   study study;
-  char *list_text[FACTORS];
+  int suggested_processes; /* the most for any case */
 
   study_case current;  /* whose problem is loaded, if loaded_problem.problem.A is set */
   preflight preflight; /* of that case */
@@ -32,9 +31,9 @@ static PetscErrorCode split_list(bench *b, factor f, const char *text)
   const char **names;
   int count = 1;
   NEW(names, text ? strlen(text) + 1 : 1);
-  TRY(PetscStrallocpy(text, &b->list_text[f]));
-  names[0] = b->list_text[f];
-  for (char *c = b->list_text[f]; c && (c = strchr(c, ',')); c++) {
+  TRY(PetscStrallocpy(text, &b->study.lists[f].text));
+  names[0] = b->study.lists[f].text;
+  for (char *c = b->study.lists[f].text; c && (c = strchr(c, ',')); c++) {
     if (c[1 + strcspn(c + 1, ",:=")] == '=') continue;
     *c = '\0';
     names[count++] = c + 1;
@@ -64,20 +63,43 @@ static request case_request(const bench *b, const study_case *c)
   return r;
 }
 
-static PetscErrorCode check_case(void *context, MPI_Comm comm, const study_case *c, int *suggested_processes)
+/* Refuses a case that cannot be solved, without solving it. */
+static PetscErrorCode check_case(bench *b, study_case c)
 {
-  const bench *b = context;
-  request r = case_request(b, c);
+  request r = case_request(b, &c);
   preflight f;
   r.processes = b->request->processes;
-  TRY(preflight_create(comm, &r, &f));
-  *suggested_processes = f.outline.m ? f.plan.suggested_processes : f.outline.processes;
+  TRY(preflight_create(b->comm, &r, &f));
+  const int suggested = f.outline.m ? f.plan.suggested_processes : f.outline.processes;
+  b->suggested_processes = PetscMax(b->suggested_processes, suggested);
   return OK;
 }
 
-static PetscErrorCode release(void *context)
+/* A misspelt name fails all its cases, whereas a rule that one route cannot serve fails only some. */
+static PetscErrorCode check_name(bench *b, factor f, const char *name)
 {
-  bench *b = context;
+  PetscErrorCode outcome = TIKHO_ERR_INPUT;
+  for (int64_t i = 0; outcome == TIKHO_ERR_INPUT && i < b->study.cases; i += b->study.draws) {
+    const study_case c = study_case_at(&b->study, i);
+    if (c.names[f] == name) outcome = check_case(b, c);
+  }
+  return outcome;
+}
+
+static PetscErrorCode check_cases(bench *b)
+{
+  const study *s = &b->study;
+  for (factor f = 0; f < FACTORS; f++)
+    for (int i = 0; i < s->lists[f].count; i++) TRY(check_name(b, f, s->lists[f].names[i]));
+  for (int64_t i = 0; i < s->cases; i += s->draws) {
+    const PetscErrorCode outcome = check_case(b, study_case_at(s, i));
+    if (outcome != TIKHO_ERR_INPUT) TRY(outcome);
+  }
+  return OK;
+}
+
+static PetscErrorCode release(bench *b)
+{
   TRY(tikho_destroy(&b->solver));
   TRY(loaded_problem_destroy(&b->loaded));
   b->loaded = (loaded_problem){0};
@@ -108,13 +130,13 @@ static tikho_action stop_on_signal(const tikho_progress *progress, void *context
 {
   bench *b = context;
   (void)progress;
-  watch_show(&b->watch, "cases", 0, (double)b->current.index / (double)study_case_count(&b->study));
+  watch_show(&b->watch, "cases", 0, (double)b->current.index / (double)b->study.cases);
   return watch_signalled() ? TIKHO_STOP : TIKHO_CONTINUE;
 }
 
-static PetscErrorCode solve_case(void *context, MPI_Comm comm, const study_case *c, run *out)
+/* The run lasts until the next case is loaded. */
+static PetscErrorCode solve_case(bench *b, MPI_Comm comm, const study_case *c, run *out)
 {
-  bench *b = context;
   int stop = watch_signalled();
   TRY_MPI(MPI_Allreduce(MPI_IN_PLACE, &stop, 1, MPI_INT, MPI_MAX, comm));
   if (stop) return TIKHO_STOPPED;
@@ -138,26 +160,54 @@ static PetscErrorCode solve_case(void *context, MPI_Comm comm, const study_case 
   return memory_peak(comm, &out->peak_bytes);
 }
 
-static PetscErrorCode describe_study(bench *b)
+/* Each round deals one case to each group. The deal turns, so that no group gets one method every time. A
+ * refused case gets a row too. */
+static PetscErrorCode solve_share(bench *b, const group *g, int64_t count, const int64_t *pending)
+{
+  int processes;
+  TRY_MPI(MPI_Comm_size(g->comm, &processes));
+  for (int64_t round = 0; round * g->count < count; round++) {
+    const int64_t place = round * g->count + (g->index + round) % g->count;
+    if (place >= count) break;
+    const study_case c = study_case_at(&b->study, pending[place]);
+    run finished;
+    const PetscErrorCode outcome = solve_case(b, g->comm, &c, &finished);
+    if (outcome != TIKHO_ERR_INPUT) TRY(outcome);
+    TRY(agree(g->comm, g->leader ? study_append(&b->study, &c, processes, outcome ? NULL : &finished) : OK));
+  }
+  return OK;
+}
+
+static PetscErrorCode solve_pending(bench *b, int64_t groups)
+{
+  int64_t count;
+  SCRATCH(int64_t, pending, b->study.cases);
+  TRY(study_pending(b->comm, &b->study, pending, &count));
+  group g;
+  TRY(group_create(b->comm, min64(groups, b->study.cases), &g));
+  const PetscErrorCode outcome = solve_share(b, &g, count, pending);
+  if (is_fault(outcome)) return outcome;
+  int stopped = outcome == TIKHO_STOPPED;
+  TRY(release(b));
+  TRY(group_destroy(&g));
+  TRY(agree(b->comm, stopped ? OK : outcome));
+  TRY_MPI(MPI_Allreduce(MPI_IN_PLACE, &stopped, 1, MPI_INT, MPI_MAX, b->comm));
+  return stopped ? TIKHO_STOPPED : OK;
+}
+
+static PetscErrorCode describe_study(bench *b, int processes)
 {
   const request *r = b->request;
-  b->study = (study){.command = r->line,
-                     .input = r->operands[0],
-                     .draws = max64(1, r->draws),
-                     .check = check_case,
-                     .solve = solve_case,
-                     .release = release,
-                     .context = b};
+  b->study = (study){.command = r->line, .input = r->operands[0], .draws = max64(1, r->draws)};
   const char *lists[FACTORS] = {r->gallery.name, r->gallery.size, r->solver.method, r->solver.rule};
   double cases = (double)b->study.draws;
   for (factor f = 0; f < FACTORS; f++) {
     TRY(split_list(b, f, lists[f]));
     cases *= b->study.lists[f].count;
   }
-  int processes;
-  TRY_MPI(MPI_Comm_size(b->comm, &processes));
   if (cases > MOST_CASES)
     return refuse("the lists and --draws make %.0f cases, and the limit is %d", cases, MOST_CASES);
+  b->study.cases = (int64_t)cases;
   if (r->draws > 1 && r->noise_level == 0) return refuse("--draws needs a positive --noise-level");
   if (r->processes > processes)
     return refuse("--processes asks for %" PRId64 " for each case, and the job has %d", r->processes,
@@ -168,12 +218,8 @@ static PetscErrorCode describe_study(bench *b)
 static PetscErrorCode write_results(bench *b)
 {
   const bool first = is_first_process(b->comm);
-  const int64_t cases = study_case_count(&b->study);
-  char table[PATH_MAX];
-  snprintf(table, sizeof table, "%s", folder_stage(&b->results, "bench.csv"));
-  TRY(agree(b->comm,
-            first ? study_report(&b->study, b->journal, table, folder_stage(&b->results, "report.html"))
-                  : OK));
+  const int64_t cases = b->study.cases;
+  TRY(agree(b->comm, first ? study_report(&b->study, &b->results) : OK));
   json_t *manifest = json_pack("{so sI}", "command", json_text(b->request->line), "cases", (json_int_t)cases);
   TRY(folder_commit(&b->results, manifest));
   watch_clear(&b->watch);
@@ -188,7 +234,7 @@ static PetscErrorCode record_study_inputs(bench *b)
 {
   if (!request_reads_files(b->request)) return OK;
   PetscErrorCode outcome = TIKHO_ERR_INPUT;
-  for (int64_t i = 0; outcome == TIKHO_ERR_INPUT && i < study_case_count(&b->study); i += b->study.draws) {
+  for (int64_t i = 0; outcome == TIKHO_ERR_INPUT && i < b->study.cases; i += b->study.draws) {
     const study_case c = study_case_at(&b->study, i);
     const request r = case_request(b, &c);
     outcome = load_case(b, b->comm, &r, &c);
@@ -202,28 +248,28 @@ static PetscErrorCode work(bench *b)
 {
   const request *r = b->request;
   bool finished;
-  int suggested;
-  TRY(describe_study(b));
+  int processes;
+  TRY_MPI(MPI_Comm_size(b->comm, &processes));
+  TRY(describe_study(b, processes));
   TRY(claim_results(b->comm, r, &BENCH_FOLDER, &b->results, &finished));
-  if (!finished) TRY(study_check(b->comm, &b->study, &suggested));
+  if (!finished) TRY(check_cases(b));
   TRY(record_study_inputs(b));
   if (finished) return confirm_finished(&b->results, "the input files");
-  snprintf(b->journal, sizeof b->journal, "%s.csv", b->results.checkpoint);
-  TRY(study_open(b->comm, b->journal, b->results.checkpoint, r->fingerprint, b->results.inputs, r->resume));
-  TRY(study_run(b->comm, &b->study, r->processes ? r->processes : suggested, b->journal));
+  TRY(study_open(&b->study, &b->results, r->fingerprint, r->resume));
+  TRY(solve_pending(b, processes / (r->processes ? r->processes : b->suggested_processes)));
   return write_results(b);
 }
 
 PetscErrorCode command_bench(MPI_Comm comm, const request *r)
 {
-  bench b = {.comm = comm, .request = r};
+  bench b = {.comm = comm, .request = r, .suggested_processes = 1};
   watch_start(comm, r, &b.watch);
   const PetscErrorCode outcome = work(&b);
   watch_clear(&b.watch);
   if (outcome == TIKHO_STOPPED) say_how_to_resume(r, &b.results);
   folder_release(&b.results);
   for (factor f = 0; f < FACTORS; f++) {
-    FREE(b.list_text[f]);
+    FREE(b.study.lists[f].text);
     FREE(b.study.lists[f].names);
   }
   return outcome;

@@ -10,7 +10,6 @@
 PetscErrorCode command_solve(MPI_Comm comm, const request *r);
 PetscErrorCode command_predict(MPI_Comm comm, const request *r);
 PetscErrorCode command_generate(MPI_Comm comm, const request *r);
-PetscErrorCode command_info(MPI_Comm comm, const request *r);
 PetscErrorCode command_bench(MPI_Comm comm, const request *r);
 
 /* Answers --help, --version or --man, if the arguments ask for one, and says whether they did. Needs no

@@ -1,8 +1,6 @@
 /* tikho generate. */
 #include "cli/commands.h"
 #include "cli/loaded_problem.h"
-#include "io/output.h"
-#include "report/folder.h"
 
 static const folder_kind PROBLEM_FOLDER = {
     .manifest = "problem.json",

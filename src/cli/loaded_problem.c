@@ -1,7 +1,6 @@
 /* Reading or building everything that a request names. */
 #include "cli/loaded_problem.h"
 
-#include "cli/saved_svd.h"
 #include "cli/values.h"
 #include "io/ambiguity.h"
 #include "io/buffer.h"
@@ -238,15 +237,13 @@ PetscErrorCode loaded_problem_destroy(loaded_problem *in)
 
 run loaded_problem_run(const request *r, const loaded_problem *in, const tikho_result *result)
 {
-  run finished = {.comm = matrix_comm(in->problem.A),
-                  .command = r->line,
-                  .title = r->gallery.name ? r->gallery.name : r->operands[0],
-                  .notes = in->files.notes,
-                  .missing = r->conventions.missing.list,
-                  .problem = &in->problem,
-                  .result = result,
-                  .table = in->data.target_names ? &in->data : NULL,
-                  .truth = block_as_array(&in->truth)};
-  memcpy(finished.shape, in->problem.shape, sizeof finished.shape);
-  return finished;
+  return (run){.comm = matrix_comm(in->problem.A),
+               .command = r->line,
+               .title = r->gallery.name ? r->gallery.name : r->operands[0],
+               .notes = in->files.notes,
+               .missing = r->conventions.missing.list,
+               .problem = &in->problem,
+               .result = result,
+               .table = in->data.target_names ? &in->data : NULL,
+               .truth = block_as_array(&in->truth)};
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/loader.h"
-#include "report/run.h"
+#include "report/report.h"
 
 /* The plan of a whole run. Where only a pass over text could tell the sizes, they are 0 and there is no plan
  * until preflight_confirm makes one. */

@@ -131,7 +131,9 @@ PetscErrorCode read_onto(loader *l, const char *name, const layout *rows, vector
   role.length = rows->size;
   role.several = true;
   TRY(read_vectors(l, name, role, &values));
-  return block_move(&values, rows, out);
+  if (values.width == role.targets) return block_move(&values, rows, out);
+  return refuse("%s has %" PRId64 " columns, but the run has %" PRId64 " targets", name, values.width,
+                role.targets);
 }
 
 PetscErrorCode read_pair(loader *l, const char *const names[2], input_options options, dataset *out)
@@ -151,10 +153,46 @@ PetscErrorCode read_pair(loader *l, const char *const names[2], input_options op
   return values.rows ? matrix_from_block(&values, &out->B) : OK;
 }
 
-PetscErrorCode read_intercepts(loader *l, const char *directory, int64_t targets, double *intercepts)
+PetscErrorCode apply_run(loader *l, const char *directory, const matrix *A, int64_t targets, bool intercept,
+                         block *x, block *predicted)
 {
+  const vector_role solution = {.along = "columns", .targets = targets};
+  TRY(read_onto(l, path_join(directory, "x.npy").text, A->columns, solution, x));
+  TRY(block_create(A->rows, targets, predicted));
+  TRY(matrix_multiply(A, x, predicted));
+  if (!intercept) return OK;
   EMPTY_BLOCK(stored);
-  const vector_role role = {.length = targets, .along = "targets"};
-  TRY(read_vectors(l, path_join(directory, "intercept.npy").text, role, &stored));
-  return block_gather(&stored, 0, targets, intercepts);
+  SCRATCH(double, intercepts, targets);
+  TRY(read_vectors(l, path_join(directory, "intercept.npy").text, (vector_role){targets, .along = "targets"},
+                   &stored));
+  TRY(block_gather(&stored, 0, targets, intercepts));
+  for (int64_t i = 0; i < A->rows->count; i++)
+    for (int64_t j = 0; j < targets; j++) block_row(predicted, i)[j] += intercepts[j];
+  return OK;
+}
+
+static double *file_row(const dataset *d, const block *in_file, int64_t kept_row)
+{
+  return block_row(in_file, (int64_t)d->kept_rows.values[kept_row] - in_file->rows->first);
+}
+
+PetscErrorCode kept_rows_select(const dataset *d, const block *all, block *out)
+{
+  EMPTY_BLOCK(in_file);
+  TRY(block_move(all, d->file_rows, &in_file));
+  TRY(block_create(d->kept_rows.rows, all->width, out));
+  for (int64_t i = 0; i < out->rows->count; i++)
+    memcpy(block_row(out, i), file_row(d, &in_file, i), (size_t)out->width * sizeof(double));
+  return OK;
+}
+
+PetscErrorCode kept_rows_restore(const dataset *d, const block *kept, block *out)
+{
+  EMPTY_BLOCK(aligned);
+  TRY(block_move(kept, d->kept_rows.rows, &aligned));
+  TRY(block_create(d->file_rows, kept->width, out));
+  for (int64_t i = 0; i < block_local_size(out); i++) out->values[i] = NAN;
+  for (int64_t i = 0; i < aligned.rows->count; i++)
+    memcpy(file_row(d, out, i), block_row(&aligned, i), (size_t)out->width * sizeof(double));
+  return OK;
 }

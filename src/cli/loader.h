@@ -20,6 +20,7 @@ typedef struct {
   int64_t length;    /* 0 if it is unknown */
   const char *along; /* "rows" or "columns", of A */
   bool several, infinite;
+  int64_t targets; /* the number of columns, for read_onto */
   bool holds_data; /* and so perhaps the codes of --missing */
 } vector_role;
 
@@ -36,12 +37,13 @@ PetscErrorCode read_matrix(loader *l, const char *name, input_options options, b
                            input_outline *outline);
 PetscErrorCode read_dataset(loader *l, const char *name, input_options options, dataset *out);
 PetscErrorCode read_vectors(loader *l, const char *name, vector_role role, block *out);
-/* Any number of vectors, under the given layout. */
+/* A column for each target, under the given layout. */
 PetscErrorCode read_onto(loader *l, const char *name, const layout *rows, vector_role role, block *out);
 /* A and B from a file each, as a dataset without names. Destroy *out after a refusal too. */
 PetscErrorCode read_pair(loader *l, const char *const names[2], input_options options, dataset *out);
-/* Those of a finished run, on every process. */
-PetscErrorCode read_intercepts(loader *l, const char *directory, int64_t targets, double *intercepts);
+/* Reads the x of a finished run, and gives A x + c. */
+PetscErrorCode apply_run(loader *l, const char *directory, const matrix *A, int64_t targets, bool intercept,
+                         block *x, block *predicted);
 
 /* From values for the rows of a table's file to values for those that --drop-missing kept, and back, with NaN
  * for a row that was dropped. */

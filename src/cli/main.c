@@ -1,6 +1,7 @@
 /* The program: starts MPI, runs one command, and turns its outcome into an exit status. */
 #include "cli/commands.h"
 #include "cli/launch.h"
+#include "cli/loader.h"
 #include "cli/option_table.h"
 #include "cli/watch.h"
 #include "parallel/memory.h"
@@ -20,6 +21,15 @@ static PetscErrorCode default_memory(MPI_Comm comm, double *bytes)
   TRY(memory_budget(comm, bytes));
   TRY(memory_unmapped(comm, &unmapped));
   *bytes = fmax(1, fmin(*bytes, unmapped - buffers));
+  return OK;
+}
+
+static PetscErrorCode command_info(MPI_Comm comm, const request *r)
+{
+  SCOPED(free_scratch) char *text = NULL;
+  const loader files = loader_create(comm, r, READ_VALUES);
+  TRY(input_describe(comm, r->operands[0], loader_options(&files, (input_options){0}), &text));
+  if (is_first_process(comm)) fputs(text, stdout);
   return OK;
 }
 
@@ -71,6 +81,7 @@ int main(int argc, char **argv)
   const command named = own > 1 ? command_named(argv[1]) : COMMANDS;
   if (named == SOLVE || named == BENCH) watch_signals();
   signal(SIGXFSZ, SIG_IGN); /* so that a limit on file sizes fails a write, as a full disk does */
+  setlinebuf(stderr);       /* so that a line of progress leaves in one write */
   if (start_libraries(argc, argv, own)) return EXIT_FAULT;
 
   const int status = conclude(PETSC_COMM_WORLD, run_command(PETSC_COMM_WORLD, own, argv));

@@ -2,7 +2,6 @@
 #include "cli/commands.h"
 #include "cli/loader.h"
 #include "io/ambiguity.h"
-#include "io/output.h"
 #include "report/report.h"
 
 #include <libgen.h>
@@ -75,16 +74,6 @@ static PetscErrorCode read_rows(prediction *p)
   return TIKHO_ERR_INPUT;
 }
 
-/* Reads a column for each target, under the given layout. */
-static PetscErrorCode read_block(prediction *p, const char *name, const layout *rows, vector_role role,
-                                 block *out)
-{
-  TRY(read_onto(&p->files, name, rows, role, out));
-  if (out->width == p->trained.target_count) return OK;
-  return refuse("%s has %" PRId64 " columns, but the run has %" PRId64 " targets", name, out->width,
-                p->trained.target_count);
-}
-
 /* The predictions, the same for all rows of the file and the observations; x, and the work of its product. */
 static PetscErrorCode reserve_vectors(prediction *p)
 {
@@ -98,24 +87,9 @@ static PetscErrorCode read_observed(prediction *p)
 {
   const char *name = p->request->operands[2];
   const layout *rows = p->rows.A->rows;
-  if (name)
-    return read_block(p, name, rows, (vector_role){.along = "rows", .holds_data = true}, &p->observed);
+  const vector_role role = {.along = "rows", .targets = p->trained.target_count, .holds_data = true};
+  if (name) return read_onto(&p->files, name, rows, role, &p->observed);
   return p->rows.B ? matrix_to_block(p->rows.B, rows, &p->observed) : OK;
-}
-
-static PetscErrorCode apply_run(prediction *p)
-{
-  const matrix *A = p->rows.A;
-  const char *directory = p->request->operands[0];
-  EMPTY_BLOCK(x);
-  TRY(read_block(p, path_join(directory, "x.npy").text, A->columns, (vector_role){.along = "columns"}, &x));
-  TRY(block_create(A->rows, x.width, &p->predicted));
-  TRY(matrix_multiply(A, &x, &p->predicted));
-  SCRATCH(double, intercepts, x.width);
-  if (p->intercept) TRY(read_intercepts(&p->files, directory, x.width, intercepts));
-  for (int64_t i = 0; i < A->rows->count; i++)
-    for (int64_t j = 0; j < x.width; j++) block_row(&p->predicted, i)[j] += intercepts[j];
-  return OK;
 }
 
 static PetscErrorCode check_destination(const request *r)
@@ -137,10 +111,10 @@ static PetscErrorCode write_predictions(const prediction *p, const char *format)
   const tikho_array array = block_as_array(restored.rows ? &restored : &p->predicted);
 
   const char *path = p->request->out;
-  long writer = getpid();
-  TRY_MPI(MPI_Bcast(&writer, 1, MPI_LONG, 0, p->comm));
+  long job = getpid();
+  TRY_MPI(MPI_Bcast(&job, 1, MPI_LONG, 0, p->comm));
   char draft[PATH_MAX];
-  snprintf(draft, sizeof draft, "%s.%ld.new", path, writer);
+  snprintf(draft, sizeof draft, "%s.%ld.new", path, job);
   PetscErrorCode outcome = output_array(p->comm, draft, format, &array, true, p->trained.target_names);
   if (is_first_process(p->comm)) {
     if (!outcome && rename(draft, path) != 0) outcome = refuse_to_write(path);
@@ -152,37 +126,29 @@ static PetscErrorCode write_predictions(const prediction *p, const char *format)
 /* A row whose target is missing is not scored. */
 static PetscErrorCode print_score(const prediction *p, int64_t target)
 {
-  const int64_t rows = p->observed.rows->count;
-  struct {
-    double count, sum;
-  } known = {0};
-  for (int64_t i = 0; i < rows; i++) {
-    const double b = block_row(&p->observed, i)[target];
-    if (isnan(b)) continue;
-    known.count++;
-    known.sum += b;
+  enum { COUNT, SUM, ERROR, SPREAD, SUMS };
+  double sums[SUMS] = {0};
+  const block *B = &p->observed;
+  for (int64_t k = target; k < block_local_size(B); k += B->width) {
+    if (isnan(B->values[k])) continue;
+    sums[COUNT]++;
+    sums[SUM] += B->values[k];
+    sums[ERROR] += pow(B->values[k] - p->predicted.values[k], 2);
   }
-  TRY_MPI(MPI_Allreduce(MPI_IN_PLACE, &known, 2, MPI_DOUBLE, MPI_SUM, p->comm));
-  struct {
-    double error, spread;
-  } squares = {0};
-  for (int64_t i = 0; i < rows; i++) {
-    const double b = block_row(&p->observed, i)[target];
-    if (isnan(b)) continue;
-    squares.error += pow(b - block_row(&p->predicted, i)[target], 2);
-    squares.spread += pow(b - known.sum / known.count, 2);
-  }
-  TRY_MPI(MPI_Allreduce(MPI_IN_PLACE, &squares, 2, MPI_DOUBLE, MPI_SUM, p->comm));
-  if (!is_first_process(p->comm) || known.count == 0) return OK;
+  TRY(sum_all(p->comm, SUMS, sums));
+  for (int64_t k = target; k < block_local_size(B); k += B->width)
+    if (!isnan(B->values[k])) sums[SPREAD] += pow(B->values[k] - sums[SUM] / sums[COUNT], 2);
+  TRY(sum_all(p->comm, 1, &sums[SPREAD]));
+  if (!is_first_process(p->comm) || sums[COUNT] == 0) return OK;
 
   printf("score    ");
   if (p->trained.target_names)
     printf("%s: ", p->trained.target_names[target]);
   else if (p->trained.target_count > 1)
     printf("target %" PRId64 ": ", target);
-  printf("MSE %.7g, RMSE %.7g", squares.error / known.count, sqrt(squares.error / known.count));
-  if (squares.spread > 0) printf(", R2 %.7g", 1 - squares.error / squares.spread);
-  printf(", on %.0f rows\n", known.count);
+  printf("MSE %.7g, RMSE %.7g", sums[ERROR] / sums[COUNT], sqrt(sums[ERROR] / sums[COUNT]));
+  if (sums[SPREAD] > 0) printf(", R2 %.7g", 1 - sums[ERROR] / sums[SPREAD]);
+  printf(", on %.0f rows\n", sums[COUNT]);
   return OK;
 }
 
@@ -196,7 +162,9 @@ static PetscErrorCode predict(prediction *p)
   TRY(read_rows(p));
   TRY(reserve_vectors(p));
   TRY(read_observed(p));
-  TRY(apply_run(p));
+  EMPTY_BLOCK(x);
+  TRY(apply_run(&p->files, r->operands[0], p->rows.A, p->trained.target_count, p->intercept, &x,
+                &p->predicted));
   TRY(write_predictions(p, format));
 
   const bool first = is_first_process(p->comm);

@@ -1,12 +1,8 @@
 /* tikho solve: claim the folders, plan, read, sweep, write. */
 #include "cli/commands.h"
-#include "cli/loaded_problem.h"
 #include "cli/resume.h"
-#include "cli/saved_svd.h"
 #include "cli/watch.h"
-#include "io/output.h"
 #include "parallel/memory.h"
-#include "report/report.h"
 
 typedef struct {
   MPI_Comm comm;
@@ -167,7 +163,7 @@ static PetscErrorCode revisit(job *j)
     watch_show(&j->watch, "read", 0, NAN);
     TRY(problem_load(&j->preflight, READ_VALUES, &j->loaded));
     TRY(record_inputs(r, &j->loaded, &j->results));
-    if (!j->results.earlier_inputs) TRY(old_run_compare(&j->results, &j->loaded, &unchecked));
+    if (!j->results.earlier_inputs) TRY(old_run_compare(r, &j->results, &j->loaded, &unchecked));
     watch_clear(&j->watch);
   }
   if (r->save_svd) {

@@ -8,10 +8,7 @@ static const double BAR_PERIOD = 0.1, LOG_PERIOD = 30, FIRST_LOG = 5; /* seconds
 
 /* Open MPI 5 forwards whole lines only, so a bar cannot end in a carriage return: it goes up a line, and then
  * ends that one. A launcher may deliver it after later output, which this never erases. */
-static void draw_in_place(const char *text)
-{
-  fprintf(stderr, "\033[2K%s\033[A\n", text);
-}
+static const char BAR_START[] = "\033[2K", BAR_END[] = "\033[A\n";
 
 static volatile sig_atomic_t signalled;
 
@@ -47,27 +44,27 @@ void watch_start(MPI_Comm comm, const request *r, watch *w)
                .next_show = terminal ? now : now + FIRST_LOG};
 }
 
-static void print_duration(FILE *line, double seconds)
+static void print_duration(double seconds)
 {
   const long whole = lround(fmin(seconds, 1e9));
-  if (whole >= 3600) fprintf(line, "%ld:", whole / 3600);
-  fprintf(line, whole >= 3600 ? "%02ld:%02ld" : "%ld:%02ld", whole / 60 % 60, whole % 60);
+  if (whole >= 3600) fprintf(stderr, "%ld:", whole / 3600);
+  fprintf(stderr, whole >= 3600 ? "%02ld:%02ld" : "%ld:%02ld", whole / 60 % 60, whole % 60);
 }
 
-static void print_progress(FILE *line, const watch *w, int64_t iterations, double fraction, double now)
+static void print_progress(const watch *w, int64_t iterations, double fraction, double now)
 {
   static const char full[] = "####################";
   const int width = (int)strlen(full);
   fraction = fraction > 1 ? 1 : fraction;
-  print_duration(line, now - w->start);
-  fprintf(line, " %s", w->phase);
-  if (fraction >= 0 && w->terminal) fprintf(line, " [%-*.*s]", width, (int)(fraction * width), full);
-  if (fraction >= 0) fprintf(line, " %.0f%%", floor(100 * fraction));
-  if (iterations > 0) fprintf(line, ", iteration %" PRId64, iterations);
+  print_duration(now - w->start);
+  fprintf(stderr, " %s", w->phase);
+  if (fraction >= 0 && w->terminal) fprintf(stderr, " [%-*.*s]", width, (int)(fraction * width), full);
+  if (fraction >= 0) fprintf(stderr, " %.0f%%", floor(100 * fraction));
+  if (iterations > 0) fprintf(stderr, ", iteration %" PRId64, iterations);
   if (fraction > w->phase_fraction) {
-    fputs(", about ", line);
-    print_duration(line, (now - w->phase_start) * (1 - fraction) / (fraction - w->phase_fraction));
-    fputs(" left", line);
+    fputs(", about ", stderr);
+    print_duration((now - w->phase_start) * (1 - fraction) / (fraction - w->phase_fraction));
+    fputs(" left", stderr);
   }
 }
 
@@ -83,16 +80,9 @@ void watch_show(watch *w, const char *phase, int64_t iterations, double fraction
   }
   if (now < w->next_show && !(new_phase && w->terminal)) return;
   w->next_show = now + (w->terminal ? BAR_PERIOD : LOG_PERIOD);
-
-  char text[160] = "";
-  FILE *line = fmemopen(text, sizeof text - 1, "w");
-  if (!line) return;
-  print_progress(line, w, iterations, fraction, now);
-  fclose(line);
-  if (w->terminal)
-    draw_in_place(text);
-  else
-    fprintf(stderr, "%s\n", text);
+  fputs(w->terminal ? BAR_START : "", stderr);
+  print_progress(w, iterations, fraction, now);
+  fputs(w->terminal ? BAR_END : "\n", stderr);
   w->drawn = w->terminal;
 }
 
@@ -112,6 +102,6 @@ tikho_action watch_monitor(const tikho_progress *progress, void *context)
 
 void watch_clear(watch *w)
 {
-  if (w->drawn) draw_in_place("");
+  if (w->drawn) fprintf(stderr, "%s%s", BAR_START, BAR_END);
   w->drawn = false;
 }

@@ -2,7 +2,7 @@
  * groups. Each process opens the file by itself. */
 #include "io/binary.h"
 #include "io/hdf5_objects.h"
-#include "io/writer.h"
+#include "io/output.h"
 
 bool hdf5_has_signature(const file_start *start)
 {

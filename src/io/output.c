@@ -2,7 +2,6 @@
 
 #include "io/array.h"
 #include "io/number.h"
-#include "io/writer.h"
 
 #include <endian.h>
 #include <strings.h>
@@ -204,7 +203,7 @@ PetscErrorCode output_array(MPI_Comm comm, const char *path, const char *format,
   const output_format *found;
   TRY(find_format(format, path, &found));
   writer w;
-  TRY(writer_open(comm, path, true, &w));
+  TRY(writer_open(comm, path, "w", &w));
   return finish(&w, found->write(&w, (array_output){array, flat && array->columns == 1, names, 0}));
 }
 
@@ -213,7 +212,7 @@ PetscErrorCode output_npy_rows(MPI_Comm comm, const char *path, int64_t rows, in
 {
   SCRATCH(double, column, array->count);
   writer w;
-  TRY(writer_open(comm, path, first == 0, &w));
+  TRY(writer_open(comm, path, first ? "r+" : "w", &w));
   npy_header(&w, rows, array->rows, false);
   for (int64_t j = 0; j < array->columns; j++) {
     for (int64_t i = 0; i < array->count; i++) column[i] = array->values[i * array->columns + j];
@@ -275,6 +274,6 @@ PetscErrorCode output_matrix(const char *stem, const matrix *A)
   SCOPED(free_scratch) char *path = NULL;
   TRY(append_text(&path, "%s.%s", stem, sparse ? "mtx" : "npy"));
   writer w;
-  TRY(writer_open(matrix_comm(A), path, true, &w));
+  TRY(writer_open(matrix_comm(A), path, "w", &w));
   return finish(&w, agree(w.comm, sparse ? write_sparse(&w, A) : write_dense(&w, A)));
 }

@@ -1,4 +1,4 @@
-/* Writing arrays. Collective; files are synced before these return, and a failed write is a refusal. */
+/* Writing files. Collective; files are synced before these return, and a failed write is a refusal. */
 #pragma once
 
 #include "matrix/matrix.h"
@@ -28,3 +28,34 @@ void output_csv_point(FILE *file, tikho_point point);
 
 /* Text as one CSV field that a spreadsheet will not run as a formula. Not collective. */
 void output_csv_text(FILE *file, const char *text);
+
+/* A file that the processes write together, each in contiguous ranges of its own. */
+typedef struct {
+  MPI_Comm comm;
+  const char *path;
+  FILE *file;
+  int process;
+  int error;      /* the first errno that this process met */
+  int64_t offset; /* where the next section starts */
+} writer;
+
+/* The first process opens it in fopen's mode, and the others join it. */
+PetscErrorCode writer_open(MPI_Comm comm, const char *path, const char *mode, writer *out);
+/* Syncs the file, and refuses if any write failed. Must follow a writer_open that succeeded. */
+PetscErrorCode writer_close(writer *w);
+/* The refusal of a path that cannot be written, by errno. Not collective. */
+PetscErrorCode refuse_to_write(const char *path);
+
+/* Writes at an offset from the start of the next section. Not collective. */
+void writer_put(writer *w, int64_t offset, const void *bytes, int64_t size);
+/* A section that is the same on every process. Not collective, but all must call it. */
+void writer_header(writer *w, const void *bytes, int64_t size);
+
+/* A section of the text of each process in turn. `print` is called twice: first to measure. */
+typedef PetscErrorCode (*text_printer)(const void *context, FILE *file);
+PetscErrorCode writer_text(writer *w, text_printer print, const void *context);
+
+/* Makes a file with one contiguous dataset of doubles, which are still to be written at *offset.
+ * Not collective. */
+PetscErrorCode hdf5_create(const char *path, const char *name, int axes, const int64_t shape[2],
+                           int64_t *offset);

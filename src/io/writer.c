@@ -1,22 +1,27 @@
-#include "io/writer.h"
-
+/* A file that processes write together. */
 #include "io/format.h"
+#include "io/output.h"
 
 #include <errno.h>
 #include <unistd.h>
 
+PetscErrorCode refuse_to_write(const char *path)
+{
+  return refuse("cannot write %s: %s", path, strerror(errno));
+}
+
 static PetscErrorCode open_file(writer *w, const char *mode)
 {
   w->file = fopen(w->path, mode);
-  return w->file ? OK : refuse("%s: cannot be written: %s", w->path, strerror(errno));
+  return w->file ? OK : refuse_to_write(w->path);
 }
 
-PetscErrorCode writer_open(MPI_Comm comm, const char *path, bool create, writer *out)
+PetscErrorCode writer_open(MPI_Comm comm, const char *path, const char *mode, writer *out)
 {
   *out = (writer){.comm = comm, .path = path};
   TRY_MPI(MPI_Comm_rank(comm, &out->process));
-  TRY(agree(comm, create && !out->process ? open_file(out, "wb") : OK));
-  const PetscErrorCode outcome = agree(comm, out->file ? OK : open_file(out, "r+b"));
+  TRY(agree(comm, out->process ? OK : open_file(out, mode)));
+  const PetscErrorCode outcome = agree(comm, out->file ? OK : open_file(out, "r+"));
   if (outcome) file_close(&out->file);
   return outcome;
 }
@@ -31,7 +36,8 @@ PetscErrorCode writer_close(writer *w)
   note(w, fflush(w->file) || ferror(w->file) || (fsync(fileno(w->file)) && errno != EINVAL));
   note(w, fclose(w->file));
   w->file = NULL;
-  return agree(w->comm, w->error ? refuse("%s: cannot be written: %s", w->path, strerror(w->error)) : OK);
+  errno = w->error;
+  return agree(w->comm, w->error ? refuse_to_write(w->path) : OK);
 }
 
 void writer_put(writer *w, int64_t offset, const void *bytes, int64_t size)

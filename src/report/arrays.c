@@ -1,31 +1,28 @@
-#include "io/output.h"
+/* The arrays of a run. */
 #include "report/report.h"
 
-const folder_kind RUN_FOLDER = {
-    .manifest = "summary.json",
-    .files = (const char *const[]){"x.npy",
-                                   "x.mtx",
-                                   "x.csv",
-                                   "x.petsc",
-                                   "x.h5",
-                                   "intercept.npy",
-                                   "residual.npy",
-                                   "x_std.npy",
-                                   "x_std_error.npy",
-                                   "resolution.npy",
-                                   "resolution_error.npy",
-                                   "recovered.npy",
-                                   "ensemble.npy",
-                                   "ensemble_std.npy",
-                                   "path.npy",
-                                   "targets.csv",
-                                   "sweep.csv",
-                                   "spectrum.csv",
-                                   "coefficients.csv",
-                                   "report.html",
-                                   NULL},
-    .checkpoint = "checkpoint.tikho",
-};
+static const char *const RUN_FILES[] = {"x.npy",
+                                        "x.mtx",
+                                        "x.csv",
+                                        "x.petsc",
+                                        "x.h5",
+                                        "intercept.npy",
+                                        "residual.npy",
+                                        "x_std.npy",
+                                        "x_std_error.npy",
+                                        "resolution.npy",
+                                        "resolution_error.npy",
+                                        "recovered.npy",
+                                        "ensemble.npy",
+                                        "ensemble_std.npy",
+                                        "path.npy",
+                                        "targets.csv",
+                                        "sweep.csv",
+                                        "spectrum.csv",
+                                        "coefficients.csv",
+                                        "report.html",
+                                        NULL};
+const folder_kind RUN_FOLDER = {"summary.json", RUN_FILES, "checkpoint.tikho"};
 
 static PetscErrorCode write_array(const run *r, folder *f, const char *stem, const char *format,
                                   const tikho_array *array)
@@ -52,20 +49,14 @@ static PetscErrorCode write_intercepts(const run *r, folder *f)
 PetscErrorCode report_arrays(const run *r, const char *format, folder *f)
 {
   const tikho_result *result = r->result;
-  const struct {
-    const char *stem;
-    const tikho_array *array;
-  } arrays[] = {
-      {"x", &result->x},
-      {"residual", &result->residual},
-      {"x_std", &result->x_std},
-      {"x_std_error", &result->x_std_error},
-      {"resolution", &result->resolution},
-      {"resolution_error", &result->resolution_error},
-      {"recovered", &result->recovered},
-      {"ensemble_std", &result->ensemble_std},
-  };
-  for (int i = 0; i < LENGTH(arrays); i++) TRY(write_array(r, f, arrays[i].stem, "npy", arrays[i].array));
+  TRY(write_array(r, f, "x", "npy", &result->x));
+  TRY(write_array(r, f, "residual", "npy", &result->residual));
+  TRY(write_array(r, f, "x_std", "npy", &result->x_std));
+  TRY(write_array(r, f, "x_std_error", "npy", &result->x_std_error));
+  TRY(write_array(r, f, "resolution", "npy", &result->resolution));
+  TRY(write_array(r, f, "resolution_error", "npy", &result->resolution_error));
+  TRY(write_array(r, f, "recovered", "npy", &result->recovered));
+  TRY(write_array(r, f, "ensemble_std", "npy", &result->ensemble_std));
   if (format && strcmp(format, "npy") != 0) TRY(write_array(r, f, "x", format, &result->x));
   if (result->ensemble.columns)
     TRY(output_npy_rows(r->comm, folder_stage(f, "ensemble.npy"), result->ensemble.columns, 0,

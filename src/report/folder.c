@@ -16,18 +16,6 @@ static bool exists(const char *directory, const char *name)
   return lstat(path_join(directory, name).text, &status) == 0;
 }
 
-PetscErrorCode refuse_to_write(const char *path)
-{
-  return refuse("cannot write %s: %s", path, strerror(errno));
-}
-
-PetscErrorCode close_written(FILE *file, const char *path)
-{
-  const bool written = fflush(file) == 0 && !ferror(file) && fsync(fileno(file)) == 0;
-  const PetscErrorCode outcome = written ? OK : refuse_to_write(path);
-  return fclose(file) != 0 && written ? refuse_to_write(path) : outcome;
-}
-
 /* Orders the renames on disk. Some file systems cannot, and there is then nothing else to do. */
 static void sync_directory(const char *path)
 {
@@ -212,11 +200,11 @@ static PetscErrorCode commit(folder *f, json_t *contents)
   if (f->inputs) json_object_set_new(manifest, "inputs", json_sprintf("%016" PRIx64, f->inputs));
 
   const file_path draft = path_join(f->staging, DRAFT);
-  FILE *file = fopen(draft.text, "w");
-  if (!file) return refuse_to_write(draft.text);
-  json_dumpf(manifest, file, JSON_INDENT(2));
-  fputc('\n', file);
-  TRY(close_written(file, draft.text));
+  writer w;
+  TRY(writer_open(PETSC_COMM_SELF, draft.text, "w", &w));
+  json_dumpf(manifest, w.file, JSON_INDENT(2));
+  fputc('\n', w.file);
+  TRY(writer_close(&w));
   TRY(check_not_in_the_way(f)); /* the user may have added files while we worked */
   TRY(move(draft, path_join(f->staging, f->kind->manifest)));
   return publish(f, f->earlier_files & ~listed_files(f, manifest));

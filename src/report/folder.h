@@ -5,6 +5,7 @@
  * if a job dies during those few renames, the next to claim the folder completes them. */
 #pragma once
 
+#include "io/output.h"
 #include "report/json.h"
 
 typedef struct {
@@ -43,8 +44,3 @@ const char *folder_stage(folder *f, const char *name);
 PetscErrorCode folder_commit(folder *f, json_t *contents);
 /* Discards what was not committed, and the folder itself if we made it and it is empty. Not collective. */
 void folder_release(folder *f);
-
-/* Closes a file that was written, once it is on disk, or refuses. Not collective. */
-PetscErrorCode close_written(FILE *file, const char *path);
-/* The refusal of a path that cannot be written, by errno. */
-PetscErrorCode refuse_to_write(const char *path);

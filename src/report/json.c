@@ -19,6 +19,24 @@ json_t *json_finite(double value)
   return isfinite(value) ? json_real(value) : json_null();
 }
 
+json_t *json_excerpt(const char *text, int longest)
+{
+  if (!text || strlen(text) <= (size_t)longest) return json_text(text);
+  while (longest > 0 && (text[longest] & 0xc0) == 0x80) longest--; /* not inside a UTF-8 character */
+  char *cut;
+  if (asprintf(&cut, "%.*s...", longest, text) < 0) return json_null();
+  json_t *string = json_text(cut);
+  free(cut);
+  return string;
+}
+
+json_t *json_numbers(int64_t count, const double *values, int64_t stride)
+{
+  json_t *list = json_array();
+  for (int64_t i = 0; i < count; i++) json_array_append_new(list, json_finite(values[i * stride]));
+  return list;
+}
+
 json_t *json_point(tikho_point point)
 {
   return json_pack("{so so so}", "alpha", json_finite(point.alpha), "rank",

@@ -11,8 +11,11 @@ enum { FORMAT_VERSION = 1 };
 
 /* Null for NULL. Bytes that are not UTF-8 are taken for Latin-1. */
 json_t *json_text(const char *text);
+/* The same, cut off after `longest` bytes. */
+json_t *json_excerpt(const char *text, int longest);
 /* Null unless finite. */
 json_t *json_finite(double value);
+json_t *json_numbers(int64_t count, const double *values, int64_t stride);
 /* Alpha, the rank and the steps; null for one that is unset. */
 json_t *json_point(tikho_point point);
 /* The axes that are in use. */

@@ -1,8 +1,40 @@
 /* What a finished run says and writes. */
 #pragma once
 
+#include "io/input.h"
 #include "report/folder.h"
-#include "report/run.h"
+
+/* Everything is borrowed, and is the same on every process but for the arrays. */
+typedef struct {
+  MPI_Comm comm;
+  const char *command; /* as typed, quoted for a shell */
+  const char *title;   /* the input's name, or the built-in problem's */
+  const char *notes;   /* lines about the input, each ending in a newline; or NULL */
+  const char *missing; /* the codes of --missing, or NULL */
+  const tikho_problem *problem;
+  const tikho_result *result;
+  tikho_solver *solver; /* that gave the result; the page asks it for the paths of named coefficients */
+  int64_t batch;        /* the most solutions that there is memory to ask it for at once */
+
+  const dataset *table; /* feature and target names; NULL unless the input was a table or svmlight */
+  tikho_array truth;    /* one column, or one for each target; no columns when unknown */
+
+  struct { /* the solver's own phases are in the result */
+    double read, write, total;
+  } seconds;
+  double peak_bytes; /* of the largest process */
+} run;
+
+/* NULL when the columns have no names. */
+static inline const char *run_column_name(const run *r, int64_t column)
+{
+  return r->table && r->table->column_names ? r->table->column_names[column] : NULL;
+}
+
+static inline const char *run_target_name(const run *r, int64_t target)
+{
+  return r->table && r->table->target_names ? r->table->target_names[target] : NULL;
+}
 
 extern const folder_kind RUN_FOLDER;
 
@@ -11,9 +43,13 @@ PetscErrorCode report_arrays(const run *r, const char *format, folder *f);
 /* targets.csv, sweep.csv, spectrum.csv and coefficients.csv. Collective. */
 PetscErrorCode report_tables(const run *r, folder *f);
 
-enum { PATH_POINTS = 40 }; /* solutions on the page's paths of named coefficients */
+enum { PATH_POINTS = 40, LONGEST_NAME = 200 }; /* on the page: solutions on a path, and bytes of a name */
 /* Writes report.html: one self-contained page, under 2 MB for a run of any size. Collective. */
 PetscErrorCode report_page(const char *path, const run *r);
+/* Adds the first target's x as "coefficients", "images" or "lines", and its "residual". Collective. */
+PetscErrorCode page_add_solution(const run *r, json_t *page);
+/* Pages are one template. This one calls the named function of its scripts on the data. Not collective. */
+PetscErrorCode page_write(const char *path, const char *function, const json_t *data);
 
 /* The contents of summary.json. These are not collective. */
 json_t *report_summary(const run *r);
@@ -28,3 +64,13 @@ void report_terminal(const run *r, const folder *f);
 /* Prints lines of notes, which may be NULL, as that summary does. */
 void report_notes(const char *notes);
 const char *report_storage(tikho_storage storage);
+
+/* What --save-svd writes and --use-svd reads. Its files are U, sigma and V, in that order. */
+extern const folder_kind SVD_FOLDER;
+
+/* Collective. */
+PetscErrorCode saved_svd_write(tikho_solver *solver, const run *r, folder *f);
+/* Refuses a folder that is unfinished, or was saved for another size of A or with other options. Not
+ * collective. */
+PetscErrorCode saved_svd_check(const char *directory, const tikho_problem *p, const input_outline *A,
+                               bool weighted);

@@ -153,7 +153,7 @@ json_t *report_result(const run *r, int64_t targets)
   set(summary, "m", json_integer(result->m));
   set(summary, "n", json_integer(result->n));
   set(summary, "targets", json_integer(result->targets));
-  set(summary, "shape", json_shape(r->shape));
+  set(summary, "shape", json_shape(r->problem->shape));
   set(summary, "intercept", json_boolean(r->problem->intercept));
   set(summary, "method", json_text(result->plan.method));
   set(summary, "reason", json_text(result->plan.reason));

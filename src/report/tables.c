@@ -1,6 +1,4 @@
 /* The CSV files of a run. A value that does not apply is an empty field. */
-#include "io/output.h"
-#include "io/writer.h"
 #include "report/report.h"
 
 static void print_targets(FILE *file, const run *r)
@@ -85,7 +83,7 @@ static PetscErrorCode print_coefficients(const void *context, FILE *file)
 static PetscErrorCode write_table(const run *r, const char *path, void (*print)(FILE *, const run *))
 {
   writer w;
-  TRY(writer_open(r->comm, path, true, &w));
+  TRY(writer_open(r->comm, path, "w", &w));
   if (!w.process) print(w.file, r);
   return writer_close(&w);
 }
@@ -97,7 +95,7 @@ PetscErrorCode report_tables(const run *r, folder *f)
   if (r->result->spectrum.count) TRY(write_table(r, folder_stage(f, "spectrum.csv"), print_spectrum));
   if (!r->result->choices || !run_column_name(r, 0)) return OK;
   writer w;
-  TRY(writer_open(r->comm, folder_stage(f, "coefficients.csv"), true, &w));
+  TRY(writer_open(r->comm, folder_stage(f, "coefficients.csv"), "w", &w));
   TRY(writer_text(&w, print_coefficients, r));
   return writer_close(&w);
 }

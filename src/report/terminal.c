@@ -3,11 +3,6 @@
 
 enum { TARGETS_SHOWN = 5, COLUMNS_SHOWN = 30 };
 
-static void label(const char *text)
-{
-  printf("%-9s", text);
-}
-
 static void print_point(tikho_point point)
 {
   if (point.steps != TIKHO_UNSET) {
@@ -36,14 +31,13 @@ const char *report_storage(tikho_storage storage)
 static void print_input(const run *r)
 {
   const tikho_result *result = r->result;
-  label("problem");
-  printf("%s: %" PRId64 " x %" PRId64 ", %s", r->title, result->m, result->n,
+  printf("problem  %s: %" PRId64 " x %" PRId64 ", %s", r->title, result->m, result->n,
          report_storage(r->problem->A->storage));
   if (result->targets > 1) printf(", %" PRId64 " targets", result->targets);
   puts(r->problem->intercept ? ", with an intercept" : "");
 
   if (run_column_name(r, 0)) {
-    label("columns");
+    printf("columns  ");
     for (int64_t i = 0; i < min64(result->n, COLUMNS_SHOWN); i++)
       printf("%s%s", i ? ", " : "", run_column_name(r, i));
     if (result->n > COLUMNS_SHOWN) printf(", ..., %s", run_column_name(r, result->n - 1));
@@ -56,8 +50,7 @@ void report_notes(const char *notes)
 {
   for (int length; notes && *notes; notes += length + (notes[length] == '\n')) {
     length = (int)strcspn(notes, "\n");
-    label("note");
-    printf("%.*s\n", length, notes);
+    printf("note     %.*s\n", length, notes);
   }
 }
 
@@ -65,7 +58,7 @@ static void print_choice(const run *r, int64_t target)
 {
   const tikho_result *result = r->result;
   const tikho_choice *c = &result->choices[target];
-  label(result->point_count > 1 ? "chosen" : "solved");
+  printf(result->point_count > 1 ? "chosen   " : "solved   ");
   if (run_target_name(r, target))
     printf("%s: ", run_target_name(r, target));
   else if (result->targets > 1)
@@ -75,16 +68,14 @@ static void print_choice(const run *r, int64_t target)
     printf(", by %s, of %" PRId64 " grid points", result->plan.rule, result->point_count);
   puts(c->converged ? "" : "; NOT CONVERGED");
 
-  label("fit");
-  printf("residual norm %.7g, solution norm %.7g", c->residual_norm, c->solution_norm);
+  printf("fit      residual norm %.7g, solution norm %.7g", c->residual_norm, c->solution_norm);
   print_known("dof", c->dof);
   print_known("noise", c->noise_std);
   print_known("error", c->error);
   putchar('\n');
 
   for (int i = 0; result->targets == 1 && i < c->pick_count; i++) {
-    label(i ? "" : "others");
-    printf("%-12s", c->picks[i].rule);
+    printf("%-9s%-12s", i ? "" : "others", c->picks[i].rule);
     print_point(c->picks[i].point);
     putchar('\n');
   }
@@ -94,34 +85,26 @@ static void print_choices(const run *r)
 {
   const tikho_result *result = r->result;
   if (!result->choices) {
-    label("swept");
-    printf("%" PRId64 " grid points and chose none: see sweep.csv\n", result->point_count);
+    printf("swept    %" PRId64 " grid points and chose none: see sweep.csv\n", result->point_count);
     return;
   }
   for (int64_t target = 0; target < min64(result->targets, TARGETS_SHOWN); target++) print_choice(r, target);
   if (result->targets <= TARGETS_SHOWN) return;
-  label("");
-  printf("and %" PRId64 " more in targets.csv\n", result->targets - TARGETS_SHOWN);
+  printf("         and %" PRId64 " more in targets.csv\n", result->targets - TARGETS_SHOWN);
 }
 
 void report_terminal(const run *r, const folder *f)
 {
   const tikho_result *result = r->result;
   print_input(r);
-  label("method");
-  printf("%s: %s\n", result->plan.method, result->plan.reason);
+  printf("method   %s: %s\n", result->plan.method, result->plan.reason);
   print_choices(r);
-  for (int i = 0; i < result->warning_count; i++) {
-    label("warning");
-    puts(result->warnings[i].text);
-  }
+  for (int i = 0; i < result->warning_count; i++) printf("warning  %s\n", result->warnings[i].text);
 
   const int processes = r->problem->A->rows->processes;
-  label("cost");
-  printf("%.2f s on %d process%s, at most %.0f MiB each", r->seconds.total, processes,
+  printf("cost     %.2f s on %d process%s, at most %.0f MiB each", r->seconds.total, processes,
          processes > 1 ? "es" : "", r->peak_bytes / MEBIBYTE);
   if (result->iterations) printf(", %" PRId64 " iterations", result->iterations);
   putchar('\n');
-  label("results");
-  printf("%s; open %s/report.html\n", f->path, f->path);
+  printf("results  %s; open %s/report.html\n", f->path, f->path);
 }

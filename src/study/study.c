@@ -1,16 +1,17 @@
-#include "study/journal.h"
+#include "study/study.h"
 
-#include "parallel/groups.h"
-#include "report/folder.h"
-#include "report/page/write.h"
+#include "io/format.h"
 #include "store/store.h"
 
-int64_t study_case_count(const study *s)
-{
-  int64_t count = s->draws;
-  for (factor f = 0; f < FACTORS; f++) count *= s->lists[f].count;
-  return count;
-}
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+static const char JOURNAL_HEADER[] =
+    "case,problem,size,method,rule,draw,processes,status,message,"
+    "route,m,n,iterations,alpha,rank,steps,residual_norm,dof,error,best_error,"
+    "read_seconds,reduce_seconds,sweep_seconds,expand_seconds,solve_seconds,peak_memory_mb";
+enum { RESULT_FIELDS = 17 };
 
 study_case study_case_at(const study *s, int64_t index)
 {
@@ -21,131 +22,156 @@ study_case study_case_at(const study *s, int64_t index)
   return c;
 }
 
-/* A misspelt name fails all its cases, whereas a rule that one route cannot serve fails only some. */
-static PetscErrorCode check_name(MPI_Comm comm, const study *s, factor f, const char *name,
-                                 const bool *refused)
+static PetscErrorCode write_rows(const char *path, int64_t count, const char *const *rows)
 {
-  study_case last = {0};
-  for (int64_t i = 0; i < study_case_count(s) / s->draws; i++) {
-    const study_case c = study_case_at(s, i * s->draws);
-    if (c.names[f] != name) continue;
-    if (!refused[i]) return OK;
-    last = c;
-  }
-  return s->check(s->context, comm, &last, &(int){0});
+  writer w;
+  TRY(writer_open(PETSC_COMM_SELF, path, "w", &w));
+  fprintf(w.file, "%s\n", JOURNAL_HEADER);
+  for (int64_t i = 0; i < count; i++) fprintf(w.file, "%s\n", rows[i]);
+  return writer_close(&w);
 }
 
-PetscErrorCode study_check(MPI_Comm comm, const study *s, int *suggested_processes)
+PetscErrorCode study_open(study *s, const folder *f, uint64_t fingerprint, bool resume)
 {
-  const int64_t count = study_case_count(s) / s->draws;
-  SCRATCH(bool, refused, count);
-  *suggested_processes = 1;
-  for (int64_t i = 0; i < count; i++) {
-    const study_case c = study_case_at(s, i * s->draws);
-    int suggested = 1;
-    const PetscErrorCode outcome = s->check(s->context, comm, &c, &suggested);
-    refused[i] = outcome == TIKHO_ERR_INPUT;
-    if (!refused[i]) TRY(outcome);
-    *suggested_processes = PetscMax(*suggested_processes, suggested);
-  }
-  for (factor f = 0; f < FACTORS; f++)
-    for (int i = 0; i < s->lists[f].count; i++) TRY(check_name(comm, s, f, s->lists[f].names[i], refused));
-  return OK;
-}
-
-PetscErrorCode study_open(MPI_Comm comm, const char *journal_path, const char *checkpoint,
-                          uint64_t fingerprint, uint64_t inputs, bool resume)
-{
+  snprintf(s->journal, sizeof s->journal, "%s.csv", f->checkpoint);
   store *file = NULL;
-  if (resume) TRY(store_open(comm, checkpoint, &file));
+  if (resume) TRY(store_open(f->comm, f->checkpoint, &file));
   if (file) {
-    const bool inputs_unknown = inputs && store_version(file) == 1; /* release 0.1.0 left them out */
-    const PetscErrorCode same = store_require(file, inputs_unknown ? fingerprint : fingerprint + inputs);
-    if (!same && inputs_unknown && is_first_process(comm))
+    const bool inputs_unknown = f->inputs && store_version(file) == 1; /* release 0.1.0 left them out */
+    const PetscErrorCode same = store_require(file, inputs_unknown ? fingerprint : fingerprint + f->inputs);
+    if (!same && inputs_unknown && is_first_process(f->comm))
       fprintf(stderr, "warning: this study was begun by tikho 0.1.0, so it cannot be told whether the input "
                       "files have changed; if they have, use --overwrite without --resume\n");
     TRY(store_destroy(&file));
     return same;
   }
 
-  TRY(agree(comm, is_first_process(comm) ? journal_create(journal_path) : OK));
-  TRY(store_create(comm, checkpoint, fingerprint + inputs, &file));
+  TRY(agree(f->comm, is_first_process(f->comm) ? write_rows(s->journal, 0, NULL) : OK));
+  TRY(store_create(f->comm, f->checkpoint, fingerprint + f->inputs, &file));
   const PetscErrorCode outcome = store_commit(file);
   TRY(store_destroy(&file));
   return outcome;
 }
 
-static PetscErrorCode list_pending(const study *s, const char *journal_path, int64_t *pending, int64_t *count)
+/* On one line, whatever the text holds. */
+static void write_text(FILE *file, const char *text)
 {
-  SCOPED(journal_destroy) journal j = {0};
-  TRY(journal_read(journal_path, study_case_count(s), &j));
-  for (int64_t i = 0; i < study_case_count(s); i++)
-    if (!j.rows[i]) pending[(*count)++] = i;
-  return OK;
+  char line[1024];
+  snprintf(line, sizeof line, "%s", text ? text : "");
+  for (char *c = line; (c = strpbrk(c, "\r\n"));) *c = ' ';
+  fputc(',', file);
+  output_csv_text(file, line);
 }
 
-static PetscErrorCode run_case(const study *s, const group *g, int64_t index, const char *journal_path)
+/* The least error of the first target over the grid. */
+static double best_error(const tikho_result *result)
 {
-  const study_case c = study_case_at(s, index);
-  int processes;
-  run finished;
-  TRY_MPI(MPI_Comm_size(g->comm, &processes));
-  const PetscErrorCode outcome = s->solve(s->context, g->comm, &c, &finished);
-  if (outcome != TIKHO_ERR_INPUT) TRY(outcome);
-  return agree(g->comm,
-               g->leader ? journal_append(journal_path, s, &c, processes, outcome ? NULL : &finished) : OK);
+  double best = NAN;
+  for (int c = 0; c < result->column_count; c++)
+    if (!strcmp(result->columns[c].name, "error"))
+      for (int64_t p = 0; p < result->point_count; p++) best = fmin(best, result->columns[c].values[p]);
+  return best;
 }
 
-/* Each round deals one case to each group. The deal turns, so that no group gets one method every time. */
-static PetscErrorCode run_share(const study *s, const group *g, int64_t count, const int64_t *pending,
-                                const char *journal_path)
+static void write_results(FILE *file, const run *r)
 {
-  for (int64_t round = 0; round * g->count < count; round++) {
-    const int64_t place = round * g->count + (g->index + round) % g->count;
-    if (place < count) TRY(run_case(s, g, pending[place], journal_path));
+  static const tikho_choice none = {
+      {NAN, TIKHO_UNSET, TIKHO_UNSET}, .residual_norm = NAN, .dof = NAN, .error = NAN, .converged = true};
+  const tikho_result *result = r->result;
+  const tikho_choice *c = result->choices ? result->choices : &none;
+  fprintf(file, ",%s,,%s,%" PRId64 ",%" PRId64 ",%" PRId64, c->converged ? "ok" : "unconverged",
+          result->plan.method, result->m, result->n, result->iterations);
+  output_csv_point(file, c->point);
+  const double fit[] = {c->residual_norm, c->dof, c->error, best_error(result)};
+  const double costs[] = {r->seconds.read,
+                          result->seconds.reduce,
+                          result->seconds.sweep,
+                          result->seconds.expand,
+                          r->seconds.total - r->seconds.read,
+                          r->peak_bytes / MEBIBYTE};
+  for (int i = 0; i < LENGTH(fit); i++) output_csv_number(file, fit[i]);
+  for (int i = 0; i < LENGTH(costs); i++) output_csv_number(file, costs[i]);
+}
+
+static void write_refusal(FILE *file)
+{
+  fputs(",refused", file);
+  write_text(file, tikho_message());
+  for (int i = 0; i < RESULT_FIELDS; i++) fputc(',', file);
+}
+
+PetscErrorCode study_append(const study *s, const study_case *c, int processes, const run *r)
+{
+  char buffer[1 << 14]; /* holds any row, which so leaves in one write */
+  writer w;
+  TRY(writer_open(PETSC_COMM_SELF, s->journal, "a", &w));
+  FILE *file = w.file;
+  setvbuf(file, buffer, _IOFBF, sizeof buffer);
+  /* Appending is not atomic on NFS, which has locks; the file systems that lack them append atomically. */
+  while (fcntl(fileno(file), F_SETLKW, &(struct flock){.l_type = F_WRLCK}) != 0 && errno == EINTR) continue;
+
+  fprintf(file, "%" PRId64, c->index);
+  write_text(file, c->names[PROBLEMS] ? c->names[PROBLEMS] : s->input);
+  write_text(file, c->names[SIZES]);
+  write_text(file, c->names[METHODS] ? c->names[METHODS] : "auto");
+  write_text(file, c->names[RULES] ? c->names[RULES] : "auto");
+  fprintf(file, ",%" PRId64 ",%d", c->draw, processes);
+  if (r)
+    write_results(file, r);
+  else
+    write_refusal(file);
+  fputc('\n', file);
+  return writer_close(&w);
+}
+
+/* Points rows[i] at the line of case i in *text, if it has one. Cuts off the half line that a killed job may
+ * have left. */
+static PetscErrorCode read_rows(const study *s, char **text, const char **rows)
+{
+  const char *path = s->journal;
+  int64_t size;
+  TRY(file_size(path, &size));
+  NEW(*text, size + 1);
+  SCOPED(file_close) FILE *file = fopen(path, "r");
+  if (!file || (size && !fread(*text, (size_t)size, 1, file)))
+    return refuse("cannot read %s: %s", path, strerror(errno));
+  char *rest = *text;
+  const char *line = strsep(&rest, "\n");
+  if (!rest || strcmp(line, JOURNAL_HEADER) != 0)
+    return refuse("%s is damaged: its header has changed", path);
+  for (int64_t number = 2; (line = strsep(&rest, "\n")) && rest; number++) {
+    char *end;
+    const int64_t index = strtoll(line, &end, 10);
+    if (end == line || *end != ',' || index < 0 || index >= s->cases || rows[index])
+      return refuse("%s is damaged at line %" PRId64, path, number);
+    rows[index] = line;
   }
-  return OK;
+  return truncate(path, line - *text) == 0 ? OK : refuse_to_write(path);
 }
 
-PetscErrorCode study_run(MPI_Comm comm, const study *s, int64_t group_size, const char *journal_path)
+PetscErrorCode study_pending(MPI_Comm comm, const study *s, int64_t *pending, int64_t *count)
 {
-  int processes;
-  int64_t count = 0;
-  SCRATCH(int64_t, pending, study_case_count(s));
-  TRY(agree(comm, is_first_process(comm) ? list_pending(s, journal_path, pending, &count) : OK));
-  TRY_MPI(MPI_Bcast(&count, 1, MPI_INT64_T, 0, comm));
-  TRY_MPI(MPI_Bcast(pending, (int)count, MPI_INT64_T, 0, comm));
-
-  group g;
-  TRY_MPI(MPI_Comm_size(comm, &processes));
-  TRY(group_create(comm, min64(processes / group_size, study_case_count(s)), &g));
-  const PetscErrorCode outcome = run_share(s, &g, count, pending, journal_path);
-  int stopped = outcome == TIKHO_STOPPED;
-  if (!stopped && outcome != TIKHO_ERR_INPUT) TRY(outcome);
-  TRY(s->release(s->context));
-  TRY(group_destroy(&g));
-  TRY(agree(comm, stopped ? OK : outcome));
-  TRY_MPI(MPI_Allreduce(MPI_IN_PLACE, &stopped, 1, MPI_INT, MPI_MAX, comm));
-  return stopped ? TIKHO_STOPPED : OK;
+  SCOPED(free_scratch) char *text = NULL;
+  SCRATCH(const char *, rows, s->cases);
+  TRY(agree(comm, is_first_process(comm) ? read_rows(s, &text, rows) : OK));
+  *count = 0;
+  for (int64_t i = 0; i < s->cases; i++)
+    if (!rows[i]) pending[(*count)++] = i;
+  TRY(broadcast_bytes(comm, count, sizeof *count));
+  return broadcast_bytes(comm, pending, *count * (int64_t)sizeof *pending);
 }
 
-PetscErrorCode study_report(const study *s, const char *journal_path, const char *table_path,
-                            const char *page_path)
+PetscErrorCode study_report(const study *s, folder *f)
 {
-  SCOPED(journal_destroy) journal j = {0};
-  TRY(journal_read(journal_path, study_case_count(s), &j));
+  SCOPED(free_scratch) char *text = NULL;
+  SCRATCH(const char *, rows, s->cases);
+  TRY(read_rows(s, &text, rows));
   json_auto_t *page = json_pack("{so s[s]}", "command", json_text(s->command), "lines", JOURNAL_HEADER);
-  for (int64_t i = 0; i < study_case_count(s); i++)
-    if (!j.rows[i])
-      return refuse("%s has lost the row of case %" PRId64 "; --resume solves it again", journal_path, i);
-
-  FILE *table = fopen(table_path, "w");
-  if (!table) return refuse_to_write(table_path);
-  fprintf(table, "%s\n", JOURNAL_HEADER);
-  for (int64_t i = 0; i < study_case_count(s); i++) {
-    fprintf(table, "%s\n", j.rows[i]);
-    json_array_append_new(json_object_get(page, "lines"), json_text(j.rows[i]));
+  for (int64_t i = 0; i < s->cases; i++) {
+    if (!rows[i])
+      return refuse("%s has lost the row of case %" PRId64 "; --resume solves it again", s->journal, i);
+    json_array_append_new(json_object_get(page, "lines"), json_text(rows[i]));
   }
-  TRY(close_written(table, table_path));
-  return page_write(page_path, "showStudy", page);
+  TRY(write_rows(folder_stage(f, "bench.csv"), s->cases, rows));
+  return page_write(folder_stage(f, "report.html"), "showStudy", page);
 }

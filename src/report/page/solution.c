@@ -1,6 +1,65 @@
-#include "report/page/parts.h"
+/* The solution and the residual of the first target, reduced to what a page can show. */
+#include "report/report.h"
 
 enum { LINE_CELLS = 1000, IMAGE_CELLS = 256 * 256, SLICES = 16, COEFFICIENTS = 30, PATHS = 7 };
+
+/* The first column of an array on a grid, reduced over cells of the grid. The same on every process. */
+typedef struct {
+  int64_t size[3], cell[3], cells[3]; /* along each axis: entries, entries in a cell, and cells */
+  int64_t count;                      /* of cells */
+  double *mean, *low, *high;          /* for each cell */
+} coarse;
+
+/* Takes the entries from `index` to the end of their row of the cell, or of this process's share. */
+static int64_t absorb_run(coarse *c, const tikho_array *array, int64_t index, double *members)
+{
+  const int64_t k = index % c->size[2], j = index / c->size[2] % c->size[1],
+                i = index / c->size[2] / c->size[1];
+  const int64_t at = (i / c->cell[0] * c->cells[1] + j / c->cell[1]) * c->cells[2] + k / c->cell[2];
+  const int64_t length =
+      min64(min64(c->cell[2] - k % c->cell[2], c->size[2] - k), array->first + array->count - index);
+  for (int64_t step = 0; step < length; step++) {
+    const double value = array->values[(index + step - array->first) * array->columns];
+    c->mean[at] += value;
+    c->low[at] = PetscMin(c->low[at], value);
+    c->high[at] = PetscMax(c->high[at], value);
+  }
+  members[at] += (double)length;
+  return length;
+}
+
+/* With at most limit[axis] cells along each axis. */
+static PetscErrorCode coarse_create(MPI_Comm comm, const tikho_array *array, const int64_t size[3],
+                                    const int64_t limit[3], coarse *out)
+{
+  *out = (coarse){.count = 1};
+  for (int axis = 0; axis < 3; axis++) {
+    out->size[axis] = size[axis];
+    out->cell[axis] = (size[axis] + limit[axis] - 1) / limit[axis];
+    out->cells[axis] = (size[axis] + out->cell[axis] - 1) / out->cell[axis];
+    out->count *= out->cells[axis];
+  }
+  const int64_t count = out->count;
+  SCRATCH(double, members, count);
+  NEW(out->mean, 3 * count);
+  out->low = out->mean + count;
+  out->high = out->low + count;
+  for (int64_t i = 0; i < count; i++) out->low[i] = INFINITY, out->high[i] = -INFINITY;
+
+  for (int64_t index = array->first; index < array->first + array->count;)
+    index += absorb_run(out, array, index, members);
+  TRY(sum_all(comm, count, members));
+  TRY(sum_all(comm, count, out->mean));
+  TRY(reduce_all(comm, MPI_MIN, count, out->low));
+  TRY(reduce_all(comm, MPI_MAX, count, out->high));
+  for (int64_t i = 0; i < count; i++) out->mean[i] /= members[i];
+  return OK;
+}
+
+static void coarse_destroy(coarse *c)
+{
+  (void)PetscFree(c->mean);
+}
 
 typedef PetscErrorCode (*encoder)(const run *r, const tikho_array *array, json_t **out);
 
@@ -14,8 +73,8 @@ static PetscErrorCode as_line(const run *r, const tikho_array *array, json_t **o
   SCOPED(coarse_destroy) coarse c = {0};
   TRY(coarse_line(r, array, LINE_CELLS, &c));
   const int64_t ranges = c.cell[2] > 1 ? c.count : 0;
-  *out = json_pack("{sI so so so}", "cell", (json_int_t)c.cell[2], "mean", page_numbers(c.count, c.mean, 1),
-                   "low", page_numbers(ranges, c.low, 1), "high", page_numbers(ranges, c.high, 1));
+  *out = json_pack("{sI so so so}", "cell", (json_int_t)c.cell[2], "mean", json_numbers(c.count, c.mean, 1),
+                   "low", json_numbers(ranges, c.low, 1), "high", json_numbers(ranges, c.high, 1));
   return OK;
 }
 
@@ -25,7 +84,7 @@ static bool image_size(const run *r, int64_t size[3])
   int unused = 3;
   size[0] = size[1] = size[2] = 1;
   for (int axis = 2; axis >= 0; axis--)
-    if (r->shape[axis] > 1) size[--unused] = r->shape[axis];
+    if (r->problem->shape[axis] > 1) size[--unused] = r->problem->shape[axis];
   return unused < 2;
 }
 
@@ -133,8 +192,8 @@ static PetscErrorCode add_paths(const run *r, int64_t count, const int64_t *feat
   for (int64_t p = 0; p < length; p++) json_array_append_new(places, json_point(points[p]));
   for (int64_t i = 0; i < count; i++)
     json_array_append_new(series, json_pack("{so so}", "name",
-                                            page_text(run_column_name(r, features[i]), LONGEST_NAME), "y",
-                                            page_numbers(length, values + i, count)));
+                                            json_excerpt(run_column_name(r, features[i]), LONGEST_NAME), "y",
+                                            json_numbers(length, values + i, count)));
   json_object_set_new(coefficients, "path", json_pack("{so so}", "points", places, "series", series));
   return OK;
 }
@@ -164,7 +223,7 @@ static PetscErrorCode add_coefficients(const run *r, json_t *page)
   json_object_set_new(page, "coefficients", coefficients);
   for (int64_t i = 0; i < count; i++)
     json_array_append_new(
-        items, json_pack("{so}", "name", page_text(run_column_name(r, features[i]), LONGEST_NAME)));
+        items, json_pack("{so}", "name", json_excerpt(run_column_name(r, features[i]), LONGEST_NAME)));
   TRY(annotate(r, &result->x, "value", features, items));
   TRY(annotate(r, &result->x_std, "std", features, items));
   TRY(annotate(r, &r->truth, "truth", features, items));

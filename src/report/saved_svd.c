@@ -1,6 +1,4 @@
-#include "cli/saved_svd.h"
-
-#include "io/output.h"
+#include "report/report.h"
 
 enum { U, SIGMA, V, FACTORS };
 
