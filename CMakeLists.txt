@@ -3,7 +3,7 @@ project(tikho VERSION 0.1.0 DESCRIPTION "Regularised least squares across MPI pr
 
 option(TIKHO_HDF5 "Read and write HDF5 files, if the library is found" ON)
 option(TIKHO_MATIO "Read MATLAB files, if matio is found" ON)
-option(TIKHO_NETCDF "Read netCDF files, if the library is found" ON)
+option(TIKHO_NETCDF "Read classic netCDF files, if the library is found" ON)
 option(TIKHO_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(TIKHO_FUZZ "Build the libFuzzer targets of tests/fuzz, with Clang and the sanitizers" OFF)
 

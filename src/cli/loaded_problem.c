@@ -150,9 +150,8 @@ static PetscErrorCode load_penalty(const char *name, loaded_problem *in, tikho_p
   in->penalty_nonzeros += L.nonzeros;
   const int64_t n = in->data.outline.n;
   if (!L.n || !n || L.n == n) return OK;
-  record_refusal("the penalty %s has %" PRId64 " columns, but A has %" PRId64, name, L.n, n);
-  explain_triplets(name, L.triplets);
-  return TIKHO_ERR_INPUT;
+  return explain_triplets(refuse("the penalty %s has %" PRId64 " columns, but A has %" PRId64, name, L.n, n),
+                          name, L.triplets);
 }
 
 static PetscErrorCode load_svd(const request *r, loaded_problem *in)

@@ -56,8 +56,7 @@ static PetscErrorCode check_vectors(const char *name, const input_outline *found
   record_refusal("%s is %" PRId64 " x %" PRId64 ", but A has %" PRId64 " %s", name, m, n, role.length,
                  role.along);
   if (m - 1 == role.length || (m - 1) * n == role.length) explain_extra_row(name, found);
-  explain_triplets(name, found->triplets);
-  return TIKHO_ERR_INPUT;
+  return explain_triplets(TIKHO_ERR_INPUT, name, found->triplets);
 }
 
 static PetscErrorCode check_pair(const char *const names[2], const input_outline *A, const input_outline *B)
@@ -65,8 +64,7 @@ static PetscErrorCode check_pair(const char *const names[2], const input_outline
   if (!check_vectors(names[1], B, (vector_role){A->m, "rows", .several = true}))
     return A->m && B->m == A->m ? check_first_rows(names, A, B) : OK;
   if (A->m - 1 == B->m || A->m - 1 == B->m * B->n) explain_extra_row(names[0], A);
-  explain_triplets(names[0], A->triplets);
-  return TIKHO_ERR_INPUT;
+  return explain_triplets(TIKHO_ERR_INPUT, names[0], A->triplets);
 }
 
 /* Once a file is loaded, its peak no longer matters. */

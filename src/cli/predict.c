@@ -69,9 +69,9 @@ static PetscErrorCode read_rows(prediction *p)
 
   const int64_t n = p->rows.A->columns->size;
   if (n == p->trained.outline.n) return OK;
-  record_refusal("%s has %" PRId64 " columns, but the run has %" PRId64, name, n, p->trained.outline.n);
-  explain_triplets(name, file.triplets);
-  return TIKHO_ERR_INPUT;
+  return explain_triplets(
+      refuse("%s has %" PRId64 " columns, but the run has %" PRId64, name, n, p->trained.outline.n), name,
+      file.triplets);
 }
 
 /* The predictions, the same for all rows of the file and the observations; x, and the work of its product. */

@@ -10,10 +10,10 @@ static const char *const causes[] = {[CAUSE_NONE] = "a header or a count",
 PetscErrorCode check_first_row(const char *name, const input_outline *o)
 {
   if (o->first_row.level < AMBIGUITY_STRONG) return OK;
-  record_refusal("%s: line %" PRId64 " may be %s, or data; say which with --header %s or --no-header %s",
-                 name, o->first_row.line, causes[o->first_row.cause], name, name);
-  explain_triplets(name, o->triplets && o->first_row.cause == CAUSE_COUNT);
-  return TIKHO_ERR_INPUT;
+  return explain_triplets(refuse("%s: line %" PRId64
+                                 " may be %s, or data; say which with --header %s or --no-header %s",
+                                 name, o->first_row.line, causes[o->first_row.cause], name, name),
+                          name, o->triplets && o->first_row.cause == CAUSE_COUNT);
 }
 
 PetscErrorCode check_first_rows(const char *const names[2], const input_outline *A, const input_outline *B)
@@ -35,10 +35,10 @@ void explain_extra_row(const char *name, const input_outline *o)
                  o->first_row.line, name, causes[o->first_row.cause], name);
 }
 
-void explain_triplets(const char *name, bool triplets)
+PetscErrorCode explain_triplets(PetscErrorCode refusal, const char *name, bool triplets)
 {
-  if (!triplets) return;
-  record_refusal(
+  if (!triplets) return refusal;
+  return refuse(
       "%s. %s looks like the 'i j value' triplets of a sparse matrix, which are read as Matrix Market: "
       "count from 1, and put the lines '%%%%MatrixMarket matrix coordinate real general' and "
       "'ROWS COLUMNS ENTRIES' above them",

@@ -13,6 +13,7 @@ PetscErrorCode check_first_row(const char *name, const input_outline *o);
 PetscErrorCode check_first_rows(const char *const names[2], const input_outline *A, const input_outline *B);
 
 /* These add to the refusal of a file's size, where they have something to say: that the first row, which is
- * one too many, may be no data; and that the file looks like the entries of a sparse matrix. */
+ * one too many, may be no data; and that the file looks like the entries of a sparse matrix. The second
+ * passes the refusal on. */
 void explain_extra_row(const char *name, const input_outline *o);
-void explain_triplets(const char *name, bool triplets);
+PetscErrorCode explain_triplets(PetscErrorCode refusal, const char *name, bool triplets);

@@ -20,65 +20,63 @@ PetscErrorCode refuse_variable(const char *path, const char *variable)
   return refuse("%s: holds no variable '%s'; tikho info lists those it does", path, variable);
 }
 
+/* By the CF conventions, a variable names its coordinates, and a coordinate the bounds of its cells. */
+PetscErrorCode catalogue_add_coordinates(catalogue *c, attribute_reader read, const void *variable)
+{
+  const attribute coordinates = read(variable, "coordinates"), bounds = read(variable, "bounds");
+  if (!*coordinates.text && !*bounds.text) return OK;
+  return append_text(&c->coordinates, "%s %s ", coordinates.text, bounds.text);
+}
+
+void catalogue_destroy(catalogue *c)
+{
+  free_scratch(&c->names);
+  free_scratch(&c->coordinates);
+}
+
+static PetscErrorCode open_variable(const input_set *set, const char *path, const char *variable, stored *s,
+                                    input_outline *outline)
+{
+  s->budget = set->options.budget;
+  binary_name_place(path, variable, &s->values);
+  TRY(set->format->open(path, variable, s));
+  return stored_outline(s, outline);
+}
+
 /* How well a variable answers to a name without one. */
 typedef enum { NO_ARRAY, SCALAR, COORDINATE, OTHER_KIND, KIND_WANTED } suitability;
 
 /* One that cannot be read competes too, if its size is known: another must not be taken in its place. */
-static suitability suitability_of(const input_set *set, const stored *s)
+static suitability suitability_of(const input_set *set, const catalogue *c, const char *name, const stored *s)
 {
   if (s->object) return set->options.vectors ? COORDINATE : OTHER_KIND;
   const bool sparse = s->m || s->n;
   const int64_t m = sparse ? s->m : s->values.m, n = sparse ? s->n : s->values.n;
   if (!m || !n) return NO_ARRAY;
   if (m == 1 && n == 1) return SCALAR;
-  if (s->coordinate) return COORDINATE;
+  if (s->coordinate || list_holds(c->coordinates, ' ', basename(name))) return COORDINATE;
   return (m == 1 || n == 1) == set->options.vectors ? KIND_WANTED : OTHER_KIND;
 }
 
-typedef struct {
-  input_outline outline;
-  element type;
-  suitability suitability; /* which is set after a refusal too */
-} variable_facts;
-
-static PetscErrorCode examine(const input_set *set, const char *path, const char *variable,
-                              variable_facts *out)
+/* Leaves *variable as it is where the file has no names. It may point into the catalogue. */
+static PetscErrorCode choose(const input_set *set, const char *path, catalogue *c, const char **variable)
 {
-  SCOPED(stored_close) stored s = {.budget = set->options.budget};
-  const PetscErrorCode outcome = set->format->open(path, variable, &s);
-  out->type = s.values.type, out->suitability = suitability_of(set, &s);
-  return outcome ? outcome : stored_outline(&s, &out->outline);
-}
-
-/* The names of the variables, with the file held open for a look at each. */
-static PetscErrorCode list_held(const input_set *set, const char *path, stored *held, char **names)
-{
-  if (set->format->hold) TRY(set->format->hold(path, held));
-  return set->format->list(path, names);
-}
-
-/* Leaves *variable NULL where the file has no names. It may point into *names. */
-static PetscErrorCode choose(const input_set *set, const char *path, char **names, const char **variable)
-{
-  *variable = set->variable;
-  if (*variable || !set->format->list) return OK;
-  SCOPED(stored_close) stored held = {0};
-  TRY(list_held(set, path, &held, names));
-  if (!set->options.vectors &&
-      list_holds(*names, '\n', "Problem.A")) { /* SuiteSparse has other matrices too */
-    *variable = "Problem.A";
+  TRY(set->format->list(path, c));
+  if (!set->options.vectors && list_holds(c->names, '\n', "Problem.A")) {
+    *variable = "Problem.A"; /* SuiteSparse has other matrices too */
     return OK;
   }
   SCOPED(free_scratch) char *tied = NULL;
   char flaw[400] = ""; /* of a tied variable that cannot be read */
   int best = -1, ties = 0;
-  for (char *rest = *names, *name; rest && *rest && (name = strsep(&rest, "\n"));) {
-    variable_facts found;
-    const PetscErrorCode outcome = examine(set, path, name, &found);
+  for (char *rest = c->names, *name; rest && *rest && (name = strsep(&rest, "\n"));) {
+    SCOPED(stored_close) stored s = {0};
+    const PetscErrorCode outcome = open_variable(set, path, name, &s, &(input_outline){0});
     if (outcome != TIKHO_ERR_INPUT) TRY(outcome);
-    if ((int)found.suitability < best) continue;
-    if ((int)found.suitability > best) {
-      best = (int)found.suitability, ties = 0, *variable = name, *flaw = 0;
+    const int found = (int)suitability_of(set, c, name, &s);
+    if (found < best) continue;
+    if (found > best) {
+      best = found, ties = 0, *variable = name, *flaw = 0;
       FREE(tied);
     }
     if (outcome) snprintf(flaw, sizeof flaw, ". %s", tikho_message());
@@ -91,12 +89,10 @@ static PetscErrorCode choose(const input_set *set, const char *path, char **name
 
 PetscErrorCode binary_open(const input_set *set, const char *path, stored *s, input_outline *outline)
 {
-  SCOPED(free_scratch) char *names = NULL;
-  const char *variable;
-  TRY(choose(set, path, &names, &variable));
-  s->budget = set->options.budget;
-  TRY(set->format->open(path, variable, s));
-  TRY(stored_outline(s, outline));
+  SCOPED(catalogue_destroy) catalogue c = {0};
+  const char *variable = set->variable;
+  if (!variable && set->format->list) TRY(choose(set, path, &c, &variable));
+  TRY(open_variable(set, path, variable, s, outline));
   packing *p = &s->values.packing;
   packing_add_codes(p, s->values.type, &set->options.conventions.missing);
   outline->stamp = files_stamp(path, s->sources);
@@ -126,42 +122,37 @@ PetscErrorCode binary_read_shard(MPI_Comm comm, const input_set *set, const char
 static PetscErrorCode describe_type(element type, char **text)
 {
   if (type.kind == 'b') return append_text(text, "bool\n");
-  return append_text(text, "%s%d\n",
-                     type.kind == 'f'   ? "float"
-                     : type.kind == 'i' ? "int"
-                                        : "uint",
-                     8 * type.size);
+  const char *integer = type.kind == 'i' ? "int" : "uint";
+  return append_text(text, "%s%d\n", type.kind == 'f' ? "float" : integer, 8 * type.size);
+}
+
+static PetscErrorCode describe_variable(const input_set *set, const catalogue *c, const char *name,
+                                        char **text)
+{
+  const char *path = set->paths[0];
+  SCOPED(stored_close) stored s = {0};
+  input_outline o;
+  const PetscErrorCode outcome = open_variable(set, path, name, &s, &o);
+  if (outcome == TIKHO_ERR_INPUT && c->names) {
+    const char *cause = strstr(tikho_message() + strnlen(tikho_message(), strlen(path)), ": ");
+    return append_text(text, "  %-24s %s\n", name, cause ? cause + 2 : tikho_message());
+  }
+  TRY(outcome);
+  if (c->names) {
+    TRY(append_text(text, "  %-24s %" PRId64 " x %" PRId64 ", ", name, o.m, o.n));
+    if (o.storage == TIKHO_SPARSE) TRY(append_text(text, "sparse, %" PRId64 " stored entries, ", o.nonzeros));
+    if (suitability_of(set, c, name, &s) == COORDINATE) TRY(append_text(text, "a coordinate, "));
+  }
+  return describe_type(s.values.type, text);
 }
 
 static PetscErrorCode describe_variables(const input_set *set, char **text)
 {
-  const char *path = set->paths[0];
-  SCOPED(free_scratch) char *names = NULL;
-  SCOPED(stored_close) stored held = {0};
-  if (set->format->list && !set->variable) TRY(list_held(set, path, &held, &names));
-  variable_facts found;
-  if (!names) {
-    TRY(examine(set, path, set->variable, &found));
-    TRY(append_text(text, "type       "));
-    return describe_type(found.type, text);
-  }
-  TRY(append_text(text, "variables\n"));
-  for (char *rest = names, *name; rest && *rest && (name = strsep(&rest, "\n"));) {
-    TRY(append_text(text, "  %-24s ", name));
-    const PetscErrorCode outcome = examine(set, path, name, &found);
-    if (outcome == TIKHO_ERR_INPUT) {
-      const char *cause = strstr(tikho_message() + strnlen(tikho_message(), strlen(path)), ": ");
-      TRY(append_text(text, "%s\n", cause ? cause + 2 : tikho_message()));
-      continue;
-    }
-    TRY(outcome);
-    const input_outline *o = &found.outline;
-    TRY(append_text(text, "%" PRId64 " x %" PRId64 ", ", o->m, o->n));
-    if (o->storage == TIKHO_SPARSE)
-      TRY(append_text(text, "sparse, %" PRId64 " stored entries, ", o->nonzeros));
-    if (found.suitability == COORDINATE) TRY(append_text(text, "a coordinate, "));
-    TRY(describe_type(found.type, text));
-  }
+  SCOPED(catalogue_destroy) catalogue c = {0};
+  if (set->format->list && !set->variable) TRY(set->format->list(set->paths[0], &c));
+  TRY(append_text(text, c.names ? "variables\n" : "type       "));
+  if (!c.names) return describe_variable(set, &c, set->variable, text);
+  for (char *rest = c.names; rest && *rest;) TRY(describe_variable(set, &c, strsep(&rest, "\n"), text));
   return OK;
 }
 

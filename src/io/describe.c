@@ -58,8 +58,8 @@ PetscErrorCode input_describe(MPI_Comm comm, const char *name, input_options opt
                     set.paths[set.count - 1]));
   input_outline outline;
   const PetscErrorCode outcome = input_set_read(&set, &outline, NULL);
-  const bool catalogue = set.format->list && !set.variable;
-  if (outcome != TIKHO_ERR_INPUT || !catalogue) {
+  const bool lists_variables = set.format->list && !set.variable;
+  if (outcome != TIKHO_ERR_INPUT || !lists_variables) {
     TRY(outcome);
     TRY(describe_matrix(&set, &outline, text));
   }

@@ -1,4 +1,5 @@
-#include "io/entries.h"
+/* Sends entries to the owners of their rows. */
+#include "io/format.h"
 
 /* Rows are dealt out in bins of 2^shift, so that finding an owner is one look into a small table. */
 typedef struct {

@@ -1,6 +1,6 @@
 #include "io/fields.h"
 
-#include "io/encoding.h"
+#include "io/source.h"
 
 #include <strings.h>
 

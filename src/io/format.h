@@ -8,6 +8,7 @@
 
 typedef struct file_format file_format;
 typedef struct stored stored;
+typedef struct catalogue catalogue;
 
 /* The files behind one name. The first tells the format of all. */
 typedef struct {
@@ -39,12 +40,10 @@ struct file_format {
   /* Appends what `tikho info` shows beyond the outline; or is NULL. */
   PetscErrorCode (*describe)(const input_set *set, char **text);
 
-  /* A binary format provides these instead, which are not collective. `list` gives the names of the
-   * variables, a line each, and is NULL where a file holds only one. */
+  /* A binary format provides these instead, which are not collective. `open` describes a variable without
+   * reading it, and finds out->values.place set. `list` is NULL where a file holds only one. */
   PetscErrorCode (*open)(const char *path, const char *variable, stored *out);
-  PetscErrorCode (*list)(const char *path, char **names);
-  /* Keeps the file open until `out` is closed, where that speeds up the opening of its variables; or NULL. */
-  PetscErrorCode (*hold)(const char *path, stored *out);
+  PetscErrorCode (*list)(const char *path, catalogue *out);
   bool one_reader; /* one process must read all of a variable */
   bool sequential; /* it can be read from front to back, and so from a compressed file */
 };

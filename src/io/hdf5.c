@@ -1,10 +1,10 @@
-/* HDF5 files, and MATLAB v7.3, which is HDF5 behind a preamble: its axes are reversed, and its structs are
- * groups. Each process opens the file by itself. */
-#include "io/binary.h"
+/* HDF5 files, netCDF-4, and MATLAB v7.3, which is HDF5 behind a preamble: its axes are reversed, and its
+ * structs are groups. Each process opens the file by itself. */
 #include "io/hdf5_objects.h"
 #include "io/output.h"
 
-bool hdf5_has_signature(const file_start *start)
+/* A user block moves the signature to 512, 1024, 2048, ... bytes. */
+static bool recognise(const file_start *start)
 {
   static const char signature[8] = {'\x89', 'H', 'D', 'F', '\r', '\n', '\x1a', '\n'};
   if (!memcmp(start->bytes, signature, sizeof signature)) return true;
@@ -76,7 +76,6 @@ static PetscErrorCode open_variable(const char *path, const char *variable, stor
   TRY(open_file(path, &file, &matlab));
   if (!variable) return refuse("%s: holds no arrays", path);
   const char *place = out->values.place;
-  binary_name_place(path, variable, &out->values);
   SCOPED(free_scratch) char *name = NULL;
   TRY(append_text(&name, "%s", variable));
   for (char *dot = name; matlab && (dot = strchr(dot, '.'));) *dot = '/';
@@ -99,7 +98,7 @@ static bool is_bare_dimension(hid_t object)
 }
 
 typedef struct {
-  char **names;
+  catalogue *found;
   bool matlab, octave;
 } listing;
 
@@ -114,35 +113,19 @@ static herr_t list_link(hid_t file, const char *name, const H5L_info_t *link, vo
   char shown[1024];
   snprintf(shown, sizeof shown, "%s%s", l->matlab ? "" : "/", name);
   for (char *slash; l->matlab && (slash = strchr(shown, '/'));) *slash = '.';
-  return append_text(l->names, "%s\n", shown) ? -1 : 0;
+  if (append_text(&l->found->names, "%s\n", shown)) return -1;
+  return catalogue_add_coordinates(l->found, hdf5_attribute_at, &object) ? -1 : 0;
 }
 
-static PetscErrorCode list(const char *path, char **names)
+static PetscErrorCode list(const char *path, catalogue *out)
 {
   HANDLE file = 0;
-  listing l = {.names = names};
+  listing l = {.found = out};
   TRY(open_file(path, &file, &l.matlab));
-  if (hdf5_is_sparse(file)) return append_text(names, "/\n");
+  if (hdf5_is_sparse(file)) return append_text(&out->names, "/\n");
   if (H5Lvisit(file, H5_INDEX_NAME, H5_ITER_INC, list_link, &l) < 0)
     return refuse("%s: its groups are damaged", path);
   return l.octave ? refuse("%s: %s", path, OCTAVE_ADVICE) : OK;
-}
-
-/* Stops at what another program has added, and the netCDF library knows nothing of. */
-static herr_t find_addition(hid_t file, const char *name, const H5L_info_t *link, void *context)
-{
-  (void)context;
-  if (link->type != H5L_TYPE_HARD) return 1;
-  HANDLE object = H5Oopen(file, name, H5P_DEFAULT);
-  return H5Iget_type(object) == H5I_DATASET ? hdf5_is_virtual(object) : hdf5_is_sparse(object);
-}
-
-bool hdf5_is_netcdf(const char *path)
-{
-  HANDLE file = 0;
-  bool matlab;
-  return !open_file(path, &file, &matlab) && hdf5_has_attribute(file, "_NCProperties") &&
-         !H5Lvisit(file, H5_INDEX_NAME, H5_ITER_NATIVE, find_addition, NULL);
 }
 
 PetscErrorCode hdf5_create(const char *path, const char *name, int axes, const int64_t shape[2],
@@ -162,8 +145,8 @@ PetscErrorCode hdf5_create(const char *path, const char *name, int axes, const i
 #endif
 
 const file_format hdf5_format = {.name = "hdf5",
-                                 .summary = "HDF5, or MATLAB v7.3",
-                                 .recognise = hdf5_has_signature,
+                                 .summary = "HDF5, netCDF-4, or MATLAB v7.3",
+                                 .recognise = recognise,
                                  .library = "the HDF5 library",
 #ifdef TIKHO_HAVE_HDF5
                                  .list = list,

@@ -34,9 +34,9 @@ attribute hdf5_attribute(hid_t object, const char *name)
   return out;
 }
 
-static attribute attribute_of_array(const void *array, const char *name)
+attribute hdf5_attribute_at(const void *object, const char *name)
 {
-  return hdf5_attribute(((const raw_array *)array)->offset, name);
+  return hdf5_attribute(*(const hid_t *)object, name);
 }
 
 static PetscErrorCode read_slab(raw_array *a, int64_t first, int64_t count, double *values)
@@ -108,8 +108,10 @@ PetscErrorCode hdf5_open_dataset(hid_t parent, const char *name, bool matlab, st
   double chunk_values = 1;
   for (int k = a->compressed ? H5Pget_chunk(creation, H5S_MAX_RANK, extent) : 0; k > 0; k--)
     chunk_values *= (double)extent[k - 1];
-  a->buffer_bytes = a->compressed ? hdf5_buffer_bytes(a, chunk_values) : 0;
-  TRY(hdf5_find_sources(set, s));
-  return packing_read(attribute_of_array, a, a->place, a->type, is_prefilled(set, creation), &a->packing);
+  if (a->compressed) /* the cache, and a chunk before and after its filter */
+    a->buffer_bytes =
+        fmin(CHUNK_CACHE, (double)(a->m * a->n * a->type.size)) + 2 * chunk_values * a->type.size;
+  TRY(hdf5_find_sources(set, 0, s));
+  return packing_read(hdf5_attribute_at, &set, a->place, a->type, is_prefilled(set, creation), &a->packing);
 }
 #endif

@@ -72,21 +72,15 @@ static bool is_packed_alike(hid_t set, hid_t source)
   return true;
 }
 
-bool hdf5_is_virtual(hid_t set)
-{
-  HANDLE creation = H5Dget_create_plist(set);
-  return H5Pget_layout(creation) == H5D_VIRTUAL;
-}
-
-static PetscErrorCode find_sources(hid_t set, int depth, stored *s)
+PetscErrorCode hdf5_find_sources(hid_t set, int depth, stored *s)
 {
   const char *place = s->values.place;
   char path[PATH_MAX] = "", file_name[PATH_MAX], set_name[PATH_MAX];
   H5Fget_name(set, path, sizeof path);
   TRY(append_text(&s->sources, "%s\n", path));
-  if (!hdf5_is_virtual(set)) return OK;
-  if (depth == MAX_DEPTH) return refuse("%s: is a virtual dataset whose sources lead in a circle", place);
   HANDLE creation = H5Dget_create_plist(set);
+  if (H5Pget_layout(creation) != H5D_VIRTUAL) return OK;
+  if (depth == MAX_DEPTH) return refuse("%s: is a virtual dataset whose sources lead in a circle", place);
   size_t count = 0;
   H5Pget_virtual_count(creation, &count);
   for (size_t k = 0; k < count; k++) {
@@ -103,13 +97,8 @@ static PetscErrorCode find_sources(hid_t set, int depth, stored *s)
                                                         : NULL;
     if (fault)
       return refuse("%s: is a virtual dataset, and its source %s:%s %s", place, file_name, set_name, fault);
-    TRY(find_sources(source, depth + 1, s));
+    TRY(hdf5_find_sources(source, depth + 1, s));
   }
   return OK;
-}
-
-PetscErrorCode hdf5_find_sources(hid_t set, stored *s)
-{
-  return find_sources(set, 0, s);
 }
 #endif

@@ -100,17 +100,6 @@ PetscErrorCode levels_merge(MPI_Comm comm, const char *file, load_budget budget,
   return rehash(set);
 }
 
-PetscErrorCode levels_truncate(level_set *set, int count)
-{
-  if (set->count == count) return OK;
-  while (set->count > count) {
-    char *name = set->levels[--set->count].name;
-    set->bytes -= LEVEL_BYTES + 2 * (double)strlen(name);
-    FREE(name);
-  }
-  return rehash(set);
-}
-
 void levels_destroy(level_set **set)
 {
   if (!*set) return;

@@ -26,6 +26,4 @@ PetscErrorCode levels_add(level_set *set, const char *name, int *index);
 /* Gives every process all levels, sorted: numbers by value, then words by their bytes. Refuses the file if
  * they exceed the budget. */
 PetscErrorCode levels_merge(MPI_Comm comm, const char *file, load_budget budget, level_set *set);
-/* Keeps the first `count`. */
-PetscErrorCode levels_truncate(level_set *set, int count);
 void levels_destroy(level_set **set);

@@ -107,23 +107,23 @@ static PetscErrorCode list_variable(matvar_t *v, const char *name, char **names)
   return OK;
 }
 
-static PetscErrorCode list(const char *path, char **names)
+static PetscErrorCode list(const char *path, catalogue *out)
 {
   SCOPED(close_file) mat_t *file = NULL;
   TRY(open_file(path, &file));
   bool unnamed = false;
   for (matvar_t *v; (v = Mat_VarReadNextInfo(file)); Mat_VarFree(v)) {
-    if (v->name && *v->name) TRY(list_variable(v, v->name, names));
+    if (v->name && *v->name) TRY(list_variable(v, v->name, &out->names));
     unnamed = unnamed || (is_object(v) && !v->name);
   }
-  return unnamed ? append_text(names, "%s\n", UNNAMED_OBJECT) : OK;
+  return unnamed ? append_text(&out->names, "%s\n", UNNAMED_OBJECT) : OK;
 }
 
 static PetscErrorCode refuse_absent(const char *path, const char *variable)
 {
-  SCOPED(free_scratch) char *names = NULL;
-  TRY(list(path, &names));
-  if (!names || !strstr(names, UNNAMED_OBJECT)) return refuse_variable(path, variable);
+  SCOPED(catalogue_destroy) catalogue found = {0};
+  TRY(list(path, &found));
+  if (!list_holds(found.names, '\n', UNNAMED_OBJECT)) return refuse_variable(path, variable);
   return refuse("%s: holds no array '%s', and one of its variables %s", path, variable, MATLAB_OBJECT_ADVICE);
 }
 
@@ -199,7 +199,6 @@ static PetscErrorCode open_variable(const char *path, const char *variable, stor
   SCOPED(close_file) mat_t *file = NULL;
   TRY(open_file(path, &file));
   if (!variable) return refuse("%s: holds no arrays", path);
-  binary_name_place(path, variable, &out->values);
   SCOPED(free_scratch) char *name = NULL;
   TRY(append_text(&name, "%s", variable));
   char *fields = name;

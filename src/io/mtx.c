@@ -1,5 +1,4 @@
 /* Matrix Market: a banner, comments, a line of sizes, and then an entry on each line. */
-#include "io/entries.h"
 #include "io/text.h"
 
 #include <fnmatch.h>

@@ -1,4 +1,4 @@
-/* Only the header tells where a variable begins. Its grammar, in big-endian numbers, is that of the NetCDF
+/* Only the header tells where the variables end. Its grammar, in big-endian numbers, is that of the NetCDF
  * Users Guide's "File Format Specifications":
  *
  *   header    = "CDF" version records dimensions attributes variables
@@ -37,47 +37,67 @@ static int64_t start_list(header *h)
   return take(h, h->count);
 }
 
-static void skip_attributes(header *h)
+static int take_type_size(header *h)
 {
   static const int sizes[] = {0, 1, 1, 2, 4, 4, 8, 1, 2, 4, 8, 8}; /* by nc_type */
+  return sizes[take(h, TYPE) % LENGTH(sizes)];
+}
+
+static void skip_attributes(header *h)
+{
   for (int64_t k = start_list(h); k && h->left >= 0; k--) {
     skip_values(h, 1);
-    skip_values(h, sizes[take(h, TYPE) % LENGTH(sizes)]);
+    skip_values(h, take_type_size(h));
   }
 }
 
-/* Walks the header up to the variable, or all of it for -1. */
-static int64_t find_begin(header *h, int variable)
+/* The dimension of length 0 counts the records. A record holds a slice of each variable that has it, padded
+ * to 4 bytes unless there is only one. */
+static PetscErrorCode find_end(header *h, double *end)
 {
-  const int64_t magic = take(h, 4), version = magic & 0xff;
-  if (magic >> 8 != ('C' << 16 | 'D' << 8 | 'F')) return 0;
+  const int64_t version = take(h, 4) & 0xff;
   h->count = version == 5 ? 8 : 4;
-  take(h, h->count);
-  for (int64_t k = start_list(h); k && h->left >= 0; k--) {
+  const int64_t records = take(h, h->count), dimensions = start_list(h);
+  SCOPED(free_scratch) double *lengths = NULL;
+  for (int64_t k = 0; k < dimensions && h->left >= 0; k++) {
     skip_values(h, 1);
-    take(h, h->count);
+    RESIZE(lengths, k + 1);
+    lengths[k] = (double)take(h, h->count);
   }
   skip_attributes(h);
-  for (int64_t k = 0, count = start_list(h); k < count && h->left >= 0; k++) {
+  double first_record_end = 0, padded = 0, record = 0;
+  for (int64_t k = start_list(h); k && h->left >= 0; k--) {
     skip_values(h, 1);
-    skip_values(h, h->count);
+    double bytes = 1;
+    bool sliced = false;
+    for (int64_t axes = take(h, h->count); axes && h->left >= 0; axes--) {
+      const int64_t id = take(h, h->count);
+      const double length = id < dimensions ? lengths[id] : INFINITY;
+      sliced = sliced || length == 0;
+      bytes *= fmax(1, length);
+    }
     skip_attributes(h);
-    take(h, TYPE);
+    bytes *= take_type_size(h);
     take(h, h->count);
-    const int64_t begin = take(h, version == 1 ? 4 : 8);
-    if (k == variable) return begin;
+    double *furthest = sliced ? &first_record_end : end;
+    *furthest = fmax(*furthest, (double)take(h, version == 1 ? 4 : 8) + bytes);
+    if (!sliced) continue;
+    padded += 4 * ceil(bytes / 4);
+    record = record == 0 ? bytes : padded;
   }
-  return 0;
+  if (records) *end = fmax(*end, first_record_end + (double)(records - 1) * record);
+  return OK;
 }
 
-PetscErrorCode netcdf_check_length(const char *path, int variable, double span)
+PetscErrorCode netcdf_check_length(const char *path)
 {
   SCOPED(array_close) raw_array a = {0};
   int64_t size;
   TRY(binary_open_file(path, NULL, &a, &size));
   header h = {.file = a.file, .left = size};
-  const int64_t begin = find_begin(&h, variable);
-  if (h.left >= 0 && (double)begin + span <= (double)size) return OK;
+  double end = 0;
+  TRY(find_end(&h, &end));
+  if (h.left >= 0 && end <= (double)size) return OK;
   return refuse("%s: the header promises more than the file's %" PRId64 " bytes: it is truncated or damaged",
                 path, size);
 }

@@ -84,7 +84,6 @@ static PetscErrorCode open_array(const char *path, const char *variable, stored 
   int64_t size = INT64_MAX; /* only its end tells that of a compressed file */
   TRY(source_open(path, &file));
   a->compressed = !source_is_plain(file);
-  binary_name_place(path, variable, a);
   TRY(a->compressed ? source_as_file(&file, &a->file) : binary_open_file(path, variable, a, &size));
   return npy_open(a, size);
 }

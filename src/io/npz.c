@@ -135,14 +135,14 @@ static PetscErrorCode open_variable(const char *path, const char *variable, stor
   return refuse("%s: is a zip archive without NumPy arrays", path);
 }
 
-static PetscErrorCode list(const char *path, char **names)
+static PetscErrorCode list(const char *path, catalogue *out)
 {
   SCOPED(stored_close) stored s = {0};
   TRY(open_archive(path, &s));
   const zip_int64_t count = is_sparse(s.owner) ? 0 : zip_get_num_entries(s.owner, 0);
   for (zip_int64_t k = 0; k < count; k++) {
     const char *name = zip_get_name(s.owner, (zip_uint64_t)k, 0), *dot = name ? strrchr(name, '.') : NULL;
-    if (dot && !strcmp(dot, ".npy")) TRY(append_text(names, "%.*s\n", (int)(dot - name), name));
+    if (dot && !strcmp(dot, ".npy")) TRY(append_text(&out->names, "%.*s\n", (int)(dot - name), name));
   }
   return OK;
 }

@@ -91,13 +91,14 @@ static PetscErrorCode open_file(const char *path, const char *variable, raw_arra
                 path, f->size);
 }
 
-static PetscErrorCode list(const char *path, char **names)
+static PetscErrorCode list(const char *path, catalogue *out)
 {
   SCOPED(array_close) raw_array a = {0};
   petsc_file f;
   int64_t count;
   TRY(open_file(path, NULL, &a, &f, &count));
-  for (int64_t k = 1; k <= min64(count, 100) && count > 1; k++) TRY(append_text(names, "%" PRId64 "\n", k));
+  for (int64_t k = 1; k <= min64(count, 100) && count > 1; k++)
+    TRY(append_text(&out->names, "%" PRId64 "\n", k));
   return OK;
 }
 

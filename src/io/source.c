@@ -4,9 +4,18 @@
 
 #include <archive.h>
 #include <errno.h>
+#include <iconv.h>
 #include <zlib.h>
 
 enum { BLOCK = 1 << 16 };
+
+typedef enum { UTF_8, LATIN_1, UTF_16LE, UTF_16BE, ENCODINGS } encoding;
+
+/* Bytes that are read or written from the front. */
+typedef struct {
+  char *at;
+  size_t left;
+} byte_span;
 
 struct source {
   const char *path;
@@ -22,6 +31,28 @@ struct source {
   byte_span undecoded, decoded; /* what waits in the two buffers */
   char before[BLOCK], after[BLOCK / 2 * 3];
 };
+
+/* Converts the whole characters that fit, and moves both spans on. False if it meets an invalid one. */
+static bool decode(encoding given, byte_span *from, byte_span *to)
+{
+  static const char *const names[ENCODINGS] = {"UTF-8", "ISO-8859-1", "UTF-16LE", "UTF-16BE"};
+  static iconv_t converters[ENCODINGS]; /* kept open, since every label in a table comes here */
+  if (!converters[given]) converters[given] = iconv_open("UTF-8", names[given]);
+  if ((intptr_t)converters[given] == -1) return false;
+  return iconv(converters[given], &from->at, &from->left, &to->at, &to->left) != (size_t)-1 ||
+         errno != EILSEQ;
+}
+
+void decode_name(const char *name, char *out)
+{
+  const size_t length = strlen(name);
+  for (encoding given = UTF_8; given <= LATIN_1; given++) {
+    byte_span from = {(char *)name, length}, to = {out, 2 * length};
+    decode(given, &from, &to);
+    *to.at = 0;
+    if (!from.left) return;
+  }
+}
 
 static bool is_utf16(const source *s)
 {

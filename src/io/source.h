@@ -2,9 +2,11 @@
  * collective. */
 #pragma once
 
-#include "io/encoding.h"
+#include "parallel/status.h"
 
 #include <zip.h>
+
+#define BYTE_ORDER_MARK "\xef\xbb\xbf" /* in UTF-8 */
 
 typedef struct source source;
 
@@ -26,3 +28,6 @@ int64_t source_progress(const source *s);
 
 /* A FILE that reads and seeks through the source, and takes it over. A failed read sets errno to EBADMSG. */
 PetscErrorCode source_as_file(source **s, FILE **out);
+
+/* A name, which is UTF-8 or else Latin-1, as UTF-8. `out` has room for twice its length and a terminator. */
+void decode_name(const char *name, char *out);

@@ -1,6 +1,5 @@
-#include "io/stored.h"
+#include "io/binary.h"
 
-#include "io/entries.h"
 #include "io/text.h"
 
 enum { PIECE = 4096 };

@@ -1,12 +1,51 @@
 /* From the features of a table to the columns of A. A categorical feature gets the treatment coding of R's
  * model.matrix: a column of zeros and ones for each level but the first. */
-#include "io/entries.h"
 #include "io/table.h"
+
+#include <ctype.h>
+#include <iconv.h>
+#include <locale.h>
 
 enum {
   SMALL_MATRIX = 1 << 24, /* bytes, up to which dense storage is simply quicker */
   MANY_LEVELS = 10000
 };
+
+/* A label in ASCII, without case, spaces or a final point. False for a script that has no such form. */
+static bool fold_label(iconv_t to_ascii, char *label, char *key, size_t size)
+{
+  char *end = key;
+  if (iconv(to_ascii, &label, &(size_t){strlen(label) + 1}, &end, &size) == (size_t)-1) return false;
+  end = key;
+  for (const char *c = key; *c; c++)
+    if (*c != ' ' && strcmp(c, ".") != 0) *end++ = (char)tolower(*c);
+  *end = 0;
+  return !strchr(key, '?');
+}
+
+/* Labels such as North and north stay apart, as in R and pandas, but not silently. */
+static PetscErrorCode note_lookalikes(table *t, const table_column *c)
+{
+  SCOPED(levels_destroy) level_set *keys = NULL;
+  NEW(keys, 1);
+  const locale_t unicode = newlocale(LC_CTYPE_MASK, "C.UTF-8", 0), before = uselocale(unicode);
+  iconv_t to_ascii = iconv_open("ASCII//TRANSLIT", "UTF-8");
+  const category *levels = c->levels->levels;
+  int k = 0, index = 0;
+  for (; k < c->levels->count; k++) {
+    char key[256];
+    TRY(levels_add(keys, fold_label(to_ascii, levels[k].name, key, sizeof key) ? key : levels[k].name,
+                   &index));
+    if (index < k) break;
+  }
+  iconv_close(to_ascii);
+  uselocale(before);
+  if (unicode) freelocale(unicode);
+  if (k == c->levels->count) return OK;
+  return append_text(&t->notes,
+                     "column '%s' has both '%s' and '%s'; if they are one category, spell them alike\n",
+                     c->name, levels[index].name, levels[k].name);
+}
 
 /* Makes the levels common to all processes, and the rows refer to them in their final order. */
 static PetscErrorCode merge_levels(const input_set *set, table *t, const table_column *c, int64_t m)
@@ -23,6 +62,7 @@ static PetscErrorCode merge_levels(const input_set *set, table *t, const table_c
                   set->name, c->name, levels->count, m);
   if (levels->count == 1)
     TRY(append_text(&t->notes, "left out column '%s', which has only one category\n", c->name));
+  if (levels->count <= MANY_LEVELS) TRY(note_lookalikes(t, c));
   SCRATCH(int, index, levels->count);
   for (int k = 0; k < levels->count; k++) index[levels->levels[k].arrival] = k;
   for (int64_t i = 0; !t->discard && i < t->count; i++) {

@@ -126,12 +126,11 @@ static bool is_count(const data_start *d, const record *r)
 static PetscErrorCode refuse_ragged(const input_set *set, const char *path, const record *r,
                                     const table_header *h)
 {
-  record_refusal("%s: line %" PRId64 ": has %" PRId64 " %s the table's %" PRId64
-                 " fields; if it is a count above the data, --header %s leaves it out",
-                 path, h->first_row.line, r->filled, r->filled < h->width ? "of" : "fields, more than",
-                 h->width, set->name);
-  explain_triplets(path, h->triplets);
-  return TIKHO_ERR_INPUT;
+  return explain_triplets(refuse("%s: line %" PRId64 ": has %" PRId64 " %s the table's %" PRId64
+                                 " fields; if it is a count above the data, --header %s leaves it out",
+                                 path, h->first_row.line, r->filled,
+                                 r->filled < h->width ? "of" : "fields, more than", h->width, set->name),
+                          path, h->triplets);
 }
 
 static bool is_mixed(const record *r)

@@ -51,19 +51,17 @@ static bool is_feature(const table_column *c)
   return c->role == COLUMN_NUMBER || c->role == COLUMN_CATEGORY;
 }
 
-static PetscErrorCode number_slots(table *t)
+static void number_slots(table *t)
 {
-  for (table_column *c = t->header.columns; c < t->header.columns + t->header.width; c++) {
+  for (table_column *c = t->header.columns; c < t->header.columns + t->header.width; c++)
     if (is_feature(c)) c->slot = t->slots++;
-    if (c->role == COLUMN_CATEGORY) NEW(c->levels, 1);
-  }
-  return OK;
 }
 
 PetscErrorCode table_default_roles(table *t)
 {
   for (int64_t j = 0; j < t->header.width; j++) TRY(default_role(t, j));
-  return number_slots(t);
+  number_slots(t);
+  return OK;
 }
 
 static PetscErrorCode refuse_unknown(const table_header *h, const char *path, const char *name,
@@ -95,48 +93,41 @@ static PetscErrorCode find_column(const table_header *h, const char *path, const
   return OK;
 }
 
-/* The columns that a list picks. */
+/* What a list of columns says of one. */
 typedef struct {
-  int64_t count, *order; /* for each column, its place in the list from 1, or 0 */
-  bool *named;           /* by itself, and not through a glob */
-} column_list;
+  int64_t place; /* among those that it picks, from 1; or 0 */
+  bool named;    /* by itself, and not through a glob */
+} pick;
 
-static void column_list_destroy(column_list *s)
-{
-  free_scratch(&s->order);
-  free_scratch(&s->named);
-}
-
-static PetscErrorCode select_item(const table_header *h, const char *path, const char *item, column_list *s,
-                                  bool *any)
+static PetscErrorCode select_item(const table_header *h, const char *path, const char *item, pick *picks,
+                                  int64_t *count, bool *any)
 {
   int64_t found, number;
   TRY(find_column(h, path, item, &found));
   if (found < 0 && !*parse_digits(item, &number) && number <= h->width) found = number - 1;
-  if (found >= 0) s->named[found] = true;
+  if (found >= 0) picks[found].named = true;
   *any = false;
   for (int64_t j = 0; j < h->width; j++) {
     if (found >= 0 ? j != found : fnmatch(item, h->columns[j].name, FNM_CASEFOLD) != 0) continue;
-    if (!s->order[j]) s->order[j] = ++s->count;
+    if (!picks[j].place) picks[j].place = ++*count;
     *any = true;
   }
   return OK;
 }
 
 static PetscErrorCode select_columns(const table_header *h, const char *path, const char *list,
-                                     const char *use, column_list *s)
+                                     const char *use, pick *picks)
 {
-  NEW(s->order, h->width);
-  NEW(s->named, h->width);
   if (!list) return OK;
+  int64_t count = 0;
   bool any = false;
-  if (strchr(list, ',')) TRY(select_item(h, path, list, s, &any)); /* a name may hold a comma */
+  if (strchr(list, ',')) TRY(select_item(h, path, list, picks, &count, &any)); /* a name may hold a comma */
   if (any) return OK;
   SCOPED(free_scratch) char *items = NULL;
   TRY(append_text(&items, "%s", list));
   for (char *rest = items; rest;) {
     const char *item = skip_blanks(strsep(&rest, ","));
-    TRY(select_item(h, path, item, s, &any));
+    TRY(select_item(h, path, item, picks, &count, &any));
     if (!any) return refuse_unknown(h, path, item, use);
   }
   return OK;
@@ -165,32 +156,33 @@ PetscErrorCode table_roles_from_options(table *t, const char *path, const datase
 {
   const table_header *h = &t->header;
   if (!options->targets) {
-    record_refusal("%s: name the column to fit with --target, or give b as a second file", path);
-    explain_triplets(path, h->triplets);
-    return TIKHO_ERR_INPUT;
+    return explain_triplets(
+        refuse("%s: name the column to fit with --target, or give b as a second file", path), path,
+        h->triplets);
   }
-  SCOPED(column_list_destroy) column_list targets = {0}, features = {0}, dropped = {0}, categorical = {0};
-  TRY(select_columns(h, path, options->targets, "for --target", &targets));
-  TRY(select_columns(h, path, options->features, "for --features", &features));
-  TRY(select_columns(h, path, options->drop, "for --drop", &dropped));
-  TRY(select_columns(h, path, options->categorical, "for --categorical", &categorical));
-  t->targets = targets.count;
+  SCRATCH(pick, targets, 4 * h->width);
+  pick *features = targets + h->width, *dropped = features + h->width, *categorical = dropped + h->width;
+  TRY(select_columns(h, path, options->targets, "for --target", targets));
+  TRY(select_columns(h, path, options->features, "for --features", features));
+  TRY(select_columns(h, path, options->drop, "for --drop", dropped));
+  TRY(select_columns(h, path, options->categorical, "for --categorical", categorical));
   for (int64_t j = 0; j < h->width; j++) {
     table_column *c = &h->columns[j];
-    if (targets.order[j]) {
-      if (features.named[j] || dropped.named[j] || categorical.named[j])
+    if (targets[j].place) {
+      if (features[j].named || dropped[j].named || categorical[j].named)
         return refuse("%s: column '%s' is a target, so it cannot be in --features, --drop or --categorical",
                       path, c->name);
-      c->role = COLUMN_TARGET, c->slot = targets.order[j] - 1;
-    } else if (dropped.order[j] || (options->features && !features.order[j] && !categorical.named[j])) {
+      c->role = COLUMN_TARGET, c->slot = targets[j].place - 1;
+      t->targets++;
+    } else if (dropped[j].place || (options->features && !features[j].place && !categorical[j].named)) {
       c->role = COLUMN_IGNORED;
     } else {
       c->role = COLUMN_NUMBER;
-      if (!features.named[j] && !categorical.named[j]) TRY(default_role(t, j));
-      if (c->role == COLUMN_NUMBER && categorical.order[j]) c->role = COLUMN_CATEGORY;
+      if (!features[j].named && !categorical[j].named) TRY(default_role(t, j));
+      if (c->role == COLUMN_NUMBER && categorical[j].place) c->role = COLUMN_CATEGORY;
     }
   }
-  TRY(number_slots(t));
+  number_slots(t);
   return t->slots ? check_distinct(h, path) : refuse("%s: no column is left as a feature", path);
 }
 

@@ -1,4 +1,4 @@
-#include "io/table_sample.h"
+#include "io/table.h"
 
 bool cursor_advance(cursor *c)
 {

@@ -227,46 +227,38 @@ static PetscErrorCode read_later_header(const scanner *s, const char *path, tabl
   return same ? OK : refuse("%s: its columns are not those of %s", path, s->set->paths[0]);
 }
 
-static PetscErrorCode scan_file(MPI_Comm comm, const char *path, const table_header *h, bool quoted,
-                                scanner *s)
+static PetscErrorCode scan_shard(MPI_Comm comm, int64_t shard, void *context)
 {
+  scanner *s = context;
+  const char *path = s->set->paths[shard];
+  SCOPED(table_header_destroy) table_header later = {0};
+  if (shard) TRY(agree(comm, read_later_header(s, path, &later)));
+  const table_header *h = shard ? &later : &s->t->header;
   const dialect *d = &h->dialect;
-  s->header = h, s->delimiter = d->delimiter, s->missing = *d->missing, s->open_quote = false;
+  s->header = h, s->delimiter = d->delimiter, s->missing = *d->missing;
   /* A decimal mark that also delimits is one only between quotes, so a bare number then has none. */
   s->mark = !d->decimal ? '.' : d->decimal == d->delimiter ? '\0' : d->decimal;
   settle(s, d->decimal || (d->delimiter == ',' && !h->ambiguous_point));
   for (int k = 0; k < MARK_KINDS; k++) s->first_line[k] = -1;
-  s->scan.quoted = quoted;
   TRY(text_run(comm, path, &h->head, h->body, &s->scan));
-  if (h == &s->t->header) s->t->first_shard_rows = s->t->seen;
+  if (!shard) s->t->first_shard_rows = s->t->seen;
   return check_marks(comm, path, s);
 }
 
-static PetscErrorCode scan_shard(MPI_Comm comm, int64_t shard, void *context)
+/* Forgets the rows that were read, and the levels that they brought. */
+static PetscErrorCode start_afresh(scanner *s)
 {
-  scanner *s = context;
   table *t = s->t;
-  const char *path = s->set->paths[shard];
-  SCOPED(table_header_destroy) table_header later = {0};
-  if (shard) TRY(agree(comm, read_later_header(s, path, &later)));
-  const table_header *h = shard ? &later : &t->header;
-
-  const int64_t seen = t->seen, count = t->count;
-  SCRATCH(int, level_counts, h->width);
-  for (int64_t j = 0; j < h->width; j++)
-    level_counts[j] = t->header.columns[j].levels ? t->header.columns[j].levels->count : 0;
-  const PetscErrorCode outcome = scan_file(comm, path, h, false, s);
-  if (outcome != TIKHO_ERR_INPUT) return outcome;
-  /* A quoted field may hold line ends, and then only a reader who starts at the top can tell records
-   * apart. */
-  int64_t cut;
-  TRY(sum_counts(comm, s->open_quote, NULL, &cut));
-  if (!cut) return outcome;
-  t->seen = seen;
-  t->count = count;
-  for (int64_t j = 0; j < h->width; j++) /* records that were cut in the wrong places brought false levels */
-    if (t->header.columns[j].levels) TRY(levels_truncate(t->header.columns[j].levels, level_counts[j]));
-  return scan_file(comm, path, h, true, s);
+  t->seen = t->count = t->first_shard_rows = 0;
+  s->scan.bytes_done = 0;
+  for (table_column *c = t->header.columns; c < t->header.columns + t->header.width; c++) {
+    if (c->role != COLUMN_CATEGORY) continue;
+    if (!s->categories) NEW(s->categories, t->slots);
+    if (t->header.borrows_levels) continue;
+    levels_destroy(&c->levels);
+    NEW(c->levels, 1);
+  }
+  return OK;
 }
 
 PetscErrorCode table_scan(const input_set *set, table *t)
@@ -274,10 +266,18 @@ PetscErrorCode table_scan(const input_set *set, table *t)
   SCOPED(scanner_destroy)
   scanner s = {
       .set = set, .t = t, .scan = {.parse = parse_records, .context = &s, .budget = set->options.budget}};
-  for (int64_t j = 0; j < t->header.width && !s.categories; j++)
-    if (t->header.columns[j].levels) NEW(s.categories, t->slots);
-  TRY(shards_visit(set, scan_shard, &s));
-  return sum_counts(set->comm, t->first_shard_rows, NULL, &t->first_shard_rows);
+  TRY(start_afresh(&s));
+  PetscErrorCode outcome = shards_visit(set, scan_shard, &s);
+  /* A quoted field may hold line ends, and then only a reader who starts at the top can tell records apart.
+   */
+  int64_t cut = 0;
+  if (outcome == TIKHO_ERR_INPUT) TRY(sum_counts(set->comm, s.open_quote, NULL, &cut));
+  if (cut) {
+    s.scan.quoted = true;
+    TRY(start_afresh(&s));
+    outcome = shards_visit(set, scan_shard, &s);
+  }
+  return outcome ? outcome : sum_counts(set->comm, t->first_shard_rows, NULL, &t->first_shard_rows);
 }
 
 void table_close(table *t)

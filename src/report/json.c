@@ -1,6 +1,6 @@
 #include "report/json.h"
 
-#include "io/encoding.h"
+#include "io/source.h"
 
 #include <errno.h>
 

@@ -22,7 +22,9 @@ def ratings(rows: int, users: int, items: int) -> pd.DataFrame:
     random = np.random.default_rng(rows)
     user, item = (np.r_[random.permutation(k), random.integers(k, size=rows - k)] for k in (users, items))
     age = random.integers(4, size=rows) / 2
-    rating = random.normal(size=users)[user] + random.normal(size=items)[item] + age + random.normal(size=rows)
+    rating = (
+        random.normal(size=users)[user] + random.normal(size=items)[item] + age + random.normal(size=rows)
+    )
     return pd.DataFrame({"user": [f"u{k}" for k in user], "age": age, "item": item, "rating": rating})
 
 
@@ -38,7 +40,9 @@ def ridge(A: Any, b: Any, alpha: float) -> Any:
 
 
 @pytest.mark.parametrize(("processes", "users"), [(1, 12_000), (2, 900), (3, 12_000), (4, 900)])
-def test_fit_and_prediction_equal_those_on_a_one_hot_encoding(tikho: Tikho, processes: int, users: int) -> None:
+def test_fit_and_prediction_equal_those_on_a_one_hot_encoding(
+    tikho: Tikho, processes: int, users: int
+) -> None:
     table = ratings(30_000, users, 300)
     new = table.sample(500, random_state=1).assign(item=table.item[:500].to_numpy())
     table.to_csv(tikho.directory / "ratings.csv", index=False)
@@ -99,3 +103,18 @@ def test_a_summary_whose_levels_are_damaged_is_refused(tikho: Tikho) -> None:
     del summary["table"]["features"][3]
     (run.folder / "summary.json").write_text(json.dumps(summary))
     assert "damaged" in tikho.refused("predict", run.folder, "ratings.csv", "--out", "p.npy")
+
+
+@pytest.mark.parametrize(
+    "other", ["são paulo", "São Paulo.", "SãoPaulo", "Sa\u0303o Paulo", "\uff33ão Paulo"]
+)
+def test_labels_that_look_alike_are_pointed_out(tikho: Tikho, other: str) -> None:
+    def notes(*labels: str) -> str:
+        rows = "".join(f"{label},{k}\n" for k, label in enumerate(2 * labels))
+        (tikho.directory / "t.csv").write_text("site,y\n" + rows, encoding="utf-8")
+        return tikho.solve("t.csv", "--target", "y", "--categorical", "site").summary["notes"] or ""
+
+    distinct = ("São Paulo", "A+", "A-", "1.5", "15", "北京", "上海")
+    assert not notes(*distinct)
+    noted = notes(*distinct, other)
+    assert "'São Paulo'" in noted and f"'{other}'" in noted

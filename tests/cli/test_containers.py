@@ -179,14 +179,10 @@ def add_netcdf(batch: Batch, library: Any, form: str) -> None:
             file["time"][:] = d
             file.createVariable("d", "i2", ("time",))[:] = d
             file.createVariable("G", "f8", ("time", "y", "x"), zlib=True)[:] = G
-        if form == "NETCDF4" and not batch.has_netcdf():  # HDF5 alone knows only coordinate variables
-            batch.reads(path, G)
-        else:
-            with library.Dataset(path, "a") as file:
-                file.createVariable("edges", "f8", ("time", "side"))[:] = np.c_[d, d + 1]
-            batch.reads(path, G, tells={"shape": [2, 3, 0], "notes": "took the variable G"})
-            if form.startswith("NETCDF3") or batch.has_hdf5():
-                batch.refuses(f"{batch.write('cut.nc', path.read_bytes()[:-1])}:edges", "truncated")
+            file.createVariable("edges", "f8", ("time", "side"))[:] = np.c_[d, d + 1]
+        name = "G" if form.startswith("NETCDF3") else "/G"
+        batch.reads(path, G, tells={"shape": [2, 3, 0], "notes": f"took the variable {name}"})
+        batch.refuses(f"{batch.write('cut.nc', path.read_bytes()[:-1])}:edges", "truncated")
         batch.reads(path, d, vectors=True)
         batch.reads(f"{path}:/x", [1, 2, 3])
         batch.refuses(f"{path}:A", "no variable 'A'")
@@ -200,10 +196,10 @@ def add_netcdf(batch: Batch, library: Any, form: str) -> None:
 def test_netcdf(tmp_path: Path) -> None:
     library = pytest.importorskip("netCDF4")
     batch = Batch(tmp_path)
-    classic = ["NETCDF3_CLASSIC", "NETCDF3_64BIT_OFFSET", "NETCDF3_64BIT_DATA", "NETCDF4_CLASSIC"]
-    if not batch.has_netcdf() and not batch.has_hdf5():
-        pytest.skip("built without netCDF and HDF5")
-    for form in [*(classic if batch.has_netcdf() else []), "NETCDF4"]:
+    classic = ["NETCDF3_CLASSIC", "NETCDF3_64BIT_OFFSET", "NETCDF3_64BIT_DATA"]
+    if not batch.has_hdf5():
+        pytest.skip("built without HDF5")
+    for form in [*(classic if batch.has_netcdf() else []), "NETCDF4_CLASSIC", "NETCDF4"]:
         add_netcdf(batch, library, form)
     if batch.has_netcdf():  # a list of 2e9 variables
         batch.refuses(batch.write("A.nc", b"CDF\1" + bytes(20) + b"\0\0\0\x0b\x7f\0\0\0"), "promises")
