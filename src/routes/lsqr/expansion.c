@@ -7,28 +7,25 @@ typedef struct iterate {
   bool moving; /* in the present step */
 } iterate;
 
-static PetscErrorCode iterates_create(const golub_kahan *g, int64_t count, iterates *out)
+/* Appends one, in room that the caller has made. */
+static PetscErrorCode iterates_add(iterates *set, const golub_kahan *g, int64_t column, double alpha)
 {
-  NEW(out->items, count + 1);
-  out->count = count;
-  for (int64_t i = 0; i < count; i++) TRY(block_create(g->V.rows, 2, &out->items[i].xw));
-  return OK;
-}
-
-static void iterate_start(iterate *it, const golub_kahan *g, int64_t column, double alpha)
-{
-  it->column = column;
-  it->state = damped_start(entry_at(golub_kahan_bidiagonal(g, column), 0), alpha);
+  iterate *it = &set->items[set->count++];
+  *it = (iterate){.column = column, .state = damped_start(g->entries[column], alpha)};
+  return block_create(g->V.rows, 2, &it->xw);
 }
 
 static void iterates_destroy(iterates *set)
 {
   for (int64_t i = 0; i < set->count; i++) block_destroy(&set->items[i].xw);
   free_scratch(&set->items);
+  golub_kahan_destroy(&set->own);
 }
 
-static PetscErrorCode iterates_checkpoint(iterates *set, store *s)
+static PetscErrorCode iterates_checkpoint(void *state, store *s)
 {
+  iterates *set = state;
+  if (set->own.width) TRY(golub_kahan_checkpoint(&set->own, s));
   for (iterate *it = set->items; it < set->items + set->count; it++) {
     TRY(store_shared(s, "lane", &it->column, sizeof it->column));
     TRY(store_shared(s, "state", &it->state, sizeof it->state));
@@ -96,9 +93,9 @@ PetscErrorCode expansion_record(expansion *s)
 PetscErrorCode expansion_carry(expansion *s, int64_t count, const tikho_point *points)
 {
   if (!s->stored) return OK;
-  TRY(iterates_create(s->g, s->B->width * count, &s->carried));
-  for (int64_t i = 0; i < s->carried.count; i++)
-    iterate_start(&s->carried.items[i], s->g, i / count, points[i % count].alpha);
+  NEW(s->carried.items, s->B->width * count);
+  for (int64_t i = 0; i < s->B->width * count; i++)
+    TRY(iterates_add(&s->carried, s->g, i / count, points[i % count].alpha));
   for (int64_t j = 0; j < s->stored; j++) absorb(&s->carried, s->g, &s->basis[j], j, s->stop);
   drop_basis(s);
   return OK;
@@ -109,87 +106,46 @@ static bool has_converged(const expansion *s, const damped *d)
   return damped_error(d, s->stop) <= s->stop->tol;
 }
 
-/* Whether every wanted solution was carried. */
-static bool copy_carried(const expansion *s, const selection *wanted, block *X, bool *converged)
-{
-  const int64_t each = s->carried.count / s->B->width;
-  for (int64_t i = 0; i < wanted->count; i++) {
-    int64_t at = wanted->targets[i] * each;
-    const int64_t end = at + each;
-    while (at < end && s->carried.items[at].state.alpha != wanted->points[i].alpha) at++;
-    if (at == end) return false;
-    block_copy_columns(&s->carried.items[at].xw, 0, 1, X, i);
-    converged[i] = has_converged(s, &s->carried.items[at].state);
-  }
-  return true;
-}
-
-/* Solutions that are being formed, from the basis or from a second run of the recurrence. */
-typedef struct {
-  iterates set;
-  golub_kahan again;
-} formation;
-
-static void formation_destroy(formation *f)
-{
-  iterates_destroy(&f->set);
-  golub_kahan_destroy(&f->again);
-}
-
-static PetscErrorCode formation_checkpoint(void *state, store *file)
-{
-  formation *f = state;
-  TRY(golub_kahan_checkpoint(&f->again, file));
-  return iterates_checkpoint(&f->set, file);
-}
-
 /* This takes no products, so a stopped run does not keep it. */
-static PetscErrorCode form_from_basis(const expansion *s, const selection *wanted, formation *f)
+static PetscErrorCode form_from_basis(const expansion *s, const selection *wanted, iterates *set)
 {
   for (int64_t i = 0; i < wanted->count; i++)
-    iterate_start(&f->set.items[i], s->g, wanted->targets[i], wanted->points[i].alpha);
+    TRY(iterates_add(set, s->g, wanted->targets[i], wanted->points[i].alpha));
   const int64_t between_polls = 1 + (1 << 26) / (wanted->count * s->g->V.rows->size);
-  for (int64_t j = 0; j < s->stored; j++) {
-    absorb(&f->set, s->g, &s->basis[j], j, s->stop);
-    if ((j + 1) % between_polls == 0)
-      TRY(monitor_poll(s->monitor, s->g->steps, (double)j / (double)s->stored));
+  for (int64_t j = 1; j <= s->stored; j++) {
+    absorb(set, s->g, &s->basis[j - 1], j - 1, s->stop);
+    if (j % between_polls == 0) TRY(monitor_poll(s->monitor, s->g->steps, (double)j / (double)s->stored));
   }
   return OK;
 }
 
-/* Starts a bidiagonalisation with a column for each distinct target, and the iterates on it. */
-static PetscErrorCode restart(const expansion *s, const selection *wanted, formation *f)
+/* Rounding makes two runs of the recurrence drift apart, so the second has its own bidiagonal and its own
+ * test. A solution that converged in the first run may take longer; any other gets as many steps. */
+static PetscErrorCode second_pass(const expansion *s, const selection *wanted, iterates *set)
 {
-  SCRATCH(int64_t, place, s->B->width); /* from 1 */
+  SCRATCH(int64_t, place, s->B->width); /* of each target among the distinct ones, from 1 */
   SCRATCH(int64_t, distinct, s->B->width);
   int64_t width = 0;
   for (int64_t i = 0; i < wanted->count; i++) {
     if (!place[wanted->targets[i]]) place[wanted->targets[i]] = ++width;
     distinct[place[wanted->targets[i]] - 1] = wanted->targets[i];
   }
+  golub_kahan *g = &set->own;
   EMPTY_BLOCK(start);
   TRY(block_pick_columns(s->B, width, distinct, &start));
-  TRY(golub_kahan_start(s->g->A, NULL, &start, &f->again));
+  TRY(golub_kahan_start(s->g->A, NULL, &start, g));
   for (int64_t i = 0; i < wanted->count; i++)
-    iterate_start(&f->set.items[i], &f->again, place[wanted->targets[i]] - 1, wanted->points[i].alpha);
-  absorb(&f->set, &f->again, &f->again.V, 0, s->stop);
-  return OK;
-}
+    TRY(iterates_add(set, g, place[wanted->targets[i]] - 1, wanted->points[i].alpha));
+  absorb(set, g, &g->V, 0, s->stop);
 
-/* Rounding makes two runs of the recurrence drift apart, so the second has its own bidiagonal and its own
- * test. A solution that converged in the first run may take longer; any other gets as many steps. */
-static PetscErrorCode second_pass(const expansion *s, const selection *wanted, formation *f)
-{
-  golub_kahan *g = &f->again;
-  TRY(restart(s, wanted, f));
-  OPEN_SECTION(forming, s->monitor, "second pass", selection_key(wanted), formation_checkpoint, .state = f);
+  OPEN_SECTION(kept, s->monitor, "second pass", selection_key(wanted), iterates_checkpoint, .state = set);
   for (int64_t i = 0; i < wanted->count; i++) {
     const damped first =
         damped_replay(golub_kahan_bidiagonal(s->g, wanted->targets[i]), wanted->points[i].alpha, s->stop);
     const int64_t limit = has_converged(s, &first) ? 2 * first.steps + 20 : first.steps;
-    while (g->steps < limit && !has_converged(s, &f->set.items[i].state)) {
+    while (g->steps < limit && !has_converged(s, &set->items[i].state)) {
       TRY(golub_kahan_step(g));
-      absorb(&f->set, g, &g->V, g->steps, s->stop);
+      absorb(set, g, &g->V, g->steps, s->stop);
       TRY(monitor_step(s->monitor, g->steps, fmin(1, (double)g->steps / (double)s->g->steps)));
     }
   }
@@ -198,13 +154,21 @@ static PetscErrorCode second_pass(const expansion *s, const selection *wanted, f
 
 PetscErrorCode expansion_expand(const expansion *s, const selection *wanted, block *X, bool *converged)
 {
-  if (copy_carried(s, wanted, X, converged)) return OK;
-  SCOPED(formation_destroy) formation f = {0};
-  TRY(iterates_create(s->g, wanted->count, &f.set));
-  TRY(s->stored ? form_from_basis(s, wanted, &f) : second_pass(s, wanted, &f));
+  const int64_t each = s->carried.count / s->B->width;
+  SCRATCH(const iterate *, carried, wanted->count);
+  bool all_carried = true;
   for (int64_t i = 0; i < wanted->count; i++) {
-    block_copy_columns(&f.set.items[i].xw, 0, 1, X, i);
-    converged[i] = has_converged(s, &f.set.items[i].state);
+    for (int64_t at = wanted->targets[i] * each; at < (wanted->targets[i] + 1) * each; at++)
+      if (s->carried.items[at].state.alpha == wanted->points[i].alpha) carried[i] = &s->carried.items[at];
+    all_carried = all_carried && carried[i];
+  }
+  SCOPED(iterates_destroy) iterates formed = {0};
+  NEW(formed.items, wanted->count);
+  if (!all_carried) TRY((s->stored ? form_from_basis : second_pass)(s, wanted, &formed));
+  for (int64_t i = 0; i < wanted->count; i++) {
+    const iterate *it = all_carried ? carried[i] : &formed.items[i];
+    block_copy_columns(&it->xw, 0, 1, X, i);
+    converged[i] = has_converged(s, &it->state);
   }
   return OK;
 }
@@ -219,7 +183,8 @@ PetscErrorCode expansion_checkpoint(expansion *s, store *file)
     TRY(store_block(file, "basis", &s->basis[j]));
   }
   TRY(store_shared(file, "iterates", &carried, sizeof carried));
-  if (store_reading(file) && carried) TRY(iterates_create(s->g, carried, &s->carried));
+  if (store_reading(file) && carried) NEW(s->carried.items, carried);
+  while (s->carried.count < carried) TRY(iterates_add(&s->carried, s->g, 0, 0));
   return iterates_checkpoint(&s->carried, file);
 }
 

@@ -9,6 +9,7 @@
 typedef struct {
   int64_t count;
   struct iterate *items;
+  golub_kahan own; /* only in a second pass */
 } iterates;
 
 /* The first columns of g start from those of B. */
