@@ -39,32 +39,27 @@ static int64_t probe_count(int64_t m, int64_t n, const demand *d)
   return min64(m, n) < 1 << 15 ? 7 : 3;
 }
 
-/* The vectors of the iteration, of the products, and of the solutions while they are formed. */
-static double working_bytes(const tikho_outline *o, const demand *d)
+static int64_t iteration_limit(const demand *d)
 {
-  const double width = (double)(o->targets + probe_count(o->m, o->n, d));
-  const double m = (double)o->m / o->processes, n = (double)o->n / o->processes;
-  const double touched = o->storage == TIKHO_SPARSE ? fmin((double)o->n, 2 * n) : (double)o->n;
+  return d->max_iterations ? d->max_iterations : MAX_ITERATIONS;
+}
+
+/* The bytes on each process, and the steps of the basis for which they leave room. */
+typedef struct {
+  double iteration, forming, each_step;
+  int64_t steps;
+} memory_use;
+
+static memory_use memory_of(const tikho_outline *o, const demand *d)
+{
+  const double targets = (double)o->targets, width = targets + (double)probe_count(o->m, o->n, d);
+  const double m = 8 * (double)o->m / o->processes, n = 8 * (double)o->n / o->processes;
+  const double touched = o->storage == TIKHO_SPARSE ? fmin(8 * (double)o->n, 2 * n) : 8 * (double)o->n;
   const double products = o->storage == TIKHO_MATRIX_FREE ? m * width : 2 * touched * fmin(8, width);
-  return sizeof(double) * (width * (m + 2 * n) + 2 * n * (double)o->targets + products);
-}
-
-static double bytes_per_step(const tikho_outline *o)
-{
-  return sizeof(double) * (ceil((double)o->n / o->processes) * (double)o->targets + 8);
-}
-
-/* In steps. */
-static int64_t basis_budget(const tikho_outline *o, const demand *d)
-{
-  const double bytes = ledger_allowance(ledger_holding(d->memory, working_bytes(o, d)), FOR_BASIS);
-  return (int64_t)fmin(bytes / bytes_per_step(o), (double)d->max_iterations + 1);
-}
-
-static demand with_defaults(demand d)
-{
-  if (!d.max_iterations) d.max_iterations = MAX_ITERATIONS;
-  return d;
+  memory_use use = {width * (m + 2 * n) + products, targets * (m + 4 * n), .each_step = n * targets + 64};
+  const double spare = ledger_allowance(ledger_holding(d->memory, use.iteration + use.forming), FOR_BASIS);
+  use.steps = (int64_t)fmin(spare / use.each_step, (double)iteration_limit(d) + 1);
+  return use;
 }
 
 static PetscErrorCode start(lsqr *f)
@@ -94,7 +89,7 @@ static PetscErrorCode step(lsqr *f)
 static PetscErrorCode warm_up(lsqr *f)
 {
   TRY(start(f));
-  while (f->g.steps < min64(WARM_UP, f->d.max_iterations)) TRY(step(f));
+  while (f->g.steps < min64(WARM_UP, iteration_limit(&f->d))) TRY(step(f));
   double sigma_max = 0; /* the longest column of any bidiagonal: at least 0.7 of the largest Ritz value */
   for (int64_t at = 0; at < f->g.steps * f->g.width; at++)
     sigma_max = fmax(sigma_max, hypot(f->g.entries[at].norm_v, f->g.entries[at + f->g.width].norm_u));
@@ -140,7 +135,7 @@ static PetscErrorCode iterate_towards(lsqr *f, const fit_goal *goal, bool *finis
     watched[i] = damped_start(f->g.entries[i / each], alphas[i % each]);
 
   if (f->review <= f->g.steps) f->review = f->g.steps + f->g.steps / 2 + WARM_UP;
-  const int64_t limit = goal->final ? f->d.max_iterations : min64(f->d.max_iterations, f->review);
+  const int64_t limit = goal->final ? iteration_limit(&f->d) : min64(iteration_limit(&f->d), f->review);
   const tikho_outline outline = matrix_outline(f->e->A);
   const int64_t pause = f->g.steps + machine_passes_at_once(machine_pass_seconds(&outline, f->g.width),
                                                             f->g.steps / 4 + WARM_UP);
@@ -245,28 +240,28 @@ static PetscErrorCode create(const equations *e, const demand *d, fit **out)
   NEW(f, 1);
   f->head = fit_unstarted(&lsqr_route, &methods, e);
   f->e = e;
-  f->d = with_defaults(*d);
+  f->d = *d;
   tikho_outline outline = matrix_outline(e->A);
   outline.targets = e->B.width;
-  const int64_t budget = basis_budget(&outline, &f->d);
-  f->expansion =
-      (expansion){.g = &f->g, .B = &e->B, .stop = &f->stop, .monitor = d->monitor, .budget = budget};
+  f->expansion = (expansion){&f->g, &e->B, &f->stop, d->monitor, .budget = memory_of(&outline, d).steps};
   *out = &f->head;
   TRY(size_range_of(e, &f->range));
   f->stop = (stopping){.tol = d->tol, .uneven = size_range_exceeds(&f->range, UNEVEN)};
   return OK;
 }
 
-/* The number of steps depends on a spectrum that nobody knows yet. The time errs on the long side. */
-static route_cost cost(const tikho_outline *o, const demand *asked)
+/* The number of steps depends on a spectrum that nobody knows yet. The time errs on the long side. A point
+ * that is carried takes the room of two steps, and the basis of the warm-up makes way for the forming. */
+static route_cost cost(const tikho_outline *o, const demand *d)
 {
-  const demand d = with_defaults(*asked);
-  const int64_t steps = min64(d.max_iterations, min64(1000, 10 * min64(o->m, o->n)));
-  const int64_t kept = min64(basis_budget(o, &d), d.points <= FEW_POINTS ? WARM_UP : steps / 5);
-  return (route_cost){.bytes = working_bytes(o, &d) + (double)kept * bytes_per_step(o),
-                      .kept = working_bytes(o, &d) + (double)basis_budget(o, &d) * bytes_per_step(o),
+  const memory_use use = memory_of(o, d);
+  const int64_t steps = min64(iteration_limit(d), min64(1000, 10 * min64(o->m, o->n)));
+  const bool carried = d->points <= FEW_POINTS && use.steps > WARM_UP;
+  const int64_t usual = carried ? 2 * d->points + 2 : min64(use.steps, min64(200, 2 * min64(o->m, o->n)));
+  return (route_cost){.bytes = use.iteration + use.forming + (double)usual * use.each_step,
+                      .kept = use.iteration + (double)(carried ? 2 * d->points : use.steps) * use.each_step,
                       .seconds =
-                          (double)steps * machine_pass_seconds(o, o->targets + probe_count(o->m, o->n, &d)),
+                          (double)steps * machine_pass_seconds(o, o->targets + probe_count(o->m, o->n, d)),
                       .grid_rows = o->processes,
                       .grid_columns = 1,
                       .iterations = (double)steps};

@@ -11,7 +11,6 @@ enum {
   BOUND_LIMIT = 160,
   BATCH_LIMIT = 256, /* triplets; bounds the work that a stop can lose */
   PATIENCE = 20,     /* products for each vector of a Lanczos basis, before a larger one is tried */
-  FIRST_ROOM = 24,
   ROOM_LIMIT = 1536,
 };
 static const double tie = 1e-9;         /* values this close may come in either order */
@@ -95,19 +94,36 @@ PetscErrorCode deflation_create(const equations *e, const demand *d, deflation *
   return operator_deflate(&out->rest, &out->found.V);
 }
 
+/* A few more than are missing, so that a gap opens between the last one wanted and the remainder. */
+static int64_t batch_size(int64_t missing)
+{
+  return min64(BATCH_LIMIT, missing + missing / 12 + 2);
+}
+
 static int64_t basis_size(int64_t wanted, int64_t room)
 {
   return wanted + max64(room, wanted / 3);
 }
 
-double deflation_bytes(const tikho_outline *o, const demand *d, int64_t count)
+/* Lanczos finds a few more than it is asked for. Beside its basis, or the dense route with A V and the old V,
+ * a product takes up to 16 vectors. */
+double deflation_bytes(const tikho_outline *o, const demand *d, int64_t count, int64_t room)
 {
-  (void)d;
-  const double m = (double)o->m, n = (double)o->n,
-               r = 2 * count >= min64(o->m, o->n) ? fmin(m, n) : (double)count;
-  const double in_lanczos = n * (r + (double)basis_size(min64(count, BATCH_LIMIT), FIRST_ROOM));
-  const double in_rayleigh_ritz = r * (3 * m + 2 * n + 3 * r);
-  return sizeof(double) * fmax(in_lanczos, in_rayleigh_ritz) / o->processes;
+  const demand exact = {.points = 1, .truncation = true, .vectors = d->vectors, .memory = d->memory};
+  const double m = 8 * (double)o->m / o->processes, n = 8 * (double)o->n / o->processes;
+  const double triplet = n + (d->vectors ? m : 0);
+  const int64_t most = min64(o->m, o->n), last = batch_size(count), all = max64(count, last) + room / 4;
+  if (2 * count >= most) return svd_route.cost(o, &exact).bytes + (double)most * (triplet + n);
+  const tikho_outline image = {
+      .m = o->m, .n = all, .targets = o->targets, .storage = TIKHO_DENSE, .processes = o->processes};
+  const double in_dense = svd_route.cost(&image, &exact).bytes + (double)all * (m + n);
+  return (double)all * triplet + 16 * n + fmax(n * (double)basis_size(last, room), in_dense);
+}
+
+static bool has_memory_for(const deflation *s, int64_t count)
+{
+  const tikho_outline o = matrix_outline(s->e->A);
+  return deflation_bytes(&o, &s->d, count, s->state.room) <= ledger_spare(s->d.memory);
 }
 
 /* Appends Lanczos vectors to V. If they converge slowly, the next batch has twice as much room. */
@@ -118,6 +134,7 @@ static PetscErrorCode find_vectors(deflation *s, int64_t wanted, double floor)
   lanczos l = {.A = s->rest,
                .wanted = wanted,
                .basis = basis,
+               .most = has_memory_for(s, s->found.count + basis) ? basis : wanted,
                .floor = fmax(floor, window * state->estimate),
                .tol = lanczos_tolerance(s),
                .stream = random_bits(random_stream(s->d.seed, "stage"), state->batches),
@@ -142,28 +159,23 @@ static PetscErrorCode find_vectors(deflation *s, int64_t wanted, double floor)
   return OK;
 }
 
-/* A batch asks for a few more than are missing, so that a gap opens between the last and the remainder. */
 static PetscErrorCode begin_batch(deflation *s, int64_t count, double cutoff)
 {
   deflation_state *state = &s->state;
-  const tikho_outline o = matrix_outline(s->e->A);
-  const int64_t most = min64(o.m, o.n), found = s->found.count;
+  const int64_t most = min64(s->rest->rows->size, s->rest->columns->size), found = s->found.count;
   int64_t above = 0;
   while (above < found && s->found.sigma[above] >= state->estimate) above++;
   const bool cutting = cutoff > 0 && state->estimate > cutoff && count <= above;
   const int64_t missing = cutting ? max64(32, found) : max64(1, count - above);
-  const int64_t wanted = min64(BATCH_LIMIT, missing + missing / 12 + 2);
+  const int64_t wanted = batch_size(missing);
 
-  const double spare = ledger_spare(s->d.memory);
-  const double room_bytes = sizeof(double) * (double)o.n * (double)(state->room - FIRST_ROOM) / o.processes;
   const bool unresolved = state->estimate < s->resolved;
-  if ((unresolved || 2 * (found + max64(wanted, missing)) >= most) &&
-      deflation_bytes(&o, &s->d, most) <= spare) {
+  if ((unresolved || 2 * (found + max64(wanted, missing)) >= most) && has_memory_for(s, most)) {
     TRY(triplets_decompose(s, s->e));
     state->remainder = state->estimate = 0;
   } else if (unresolved)
     state->status = OUT_OF_DIGITS;
-  else if (deflation_bytes(&o, &s->d, found + wanted) + room_bytes > spare)
+  else if (!has_memory_for(s, found + wanted))
     state->status = OUT_OF_MEMORY;
   else
     TRY(find_vectors(s, wanted, cutting ? 0.95 * cutoff : 0));

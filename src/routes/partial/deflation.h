@@ -5,6 +5,8 @@
 
 #include "routes/route.h"
 
+enum { FIRST_ROOM = 24 };
+
 /* Singular triplets of A, with the targets' coordinates. */
 typedef struct {
   int64_t count;
@@ -47,7 +49,7 @@ int64_t deflation_certain(const deflation *s);
 bool deflation_resolves(const deflation *s, int64_t rank);
 
 /* The peak for each process, on the way to so many triplets. */
-double deflation_bytes(const tikho_outline *o, const demand *d, int64_t count);
+double deflation_bytes(const tikho_outline *o, const demand *d, int64_t count, int64_t room);
 
 /* ---- triplets.c ---- */
 

@@ -76,7 +76,7 @@ static PetscErrorCode solve(iteration *it, EPS eps, Mat normal, Vec vector)
 
   PetscInt converged, count = 0;
   TRY(EPSGetConverged(eps, &converged));
-  for (double value; count < converged; count++) {
+  for (double value; count < min64(converged, l->most); count++) {
     TRY(EPSGetEigenvalue(eps, count, &value, NULL));
     if (!count) l->top = sqrt(fmax(value, 0));
     if (count && value < l->floor * l->floor) break;

@@ -6,9 +6,9 @@
 
 typedef struct {
   const matrix *A;
-  int64_t wanted, basis; /* vectors to find, and to hold meanwhile */
-  double floor;          /* after the first singular value, none below this is wanted */
-  double tol;            /* of a residual, relative to its value */
+  int64_t wanted, basis, most; /* vectors to find, to hold meanwhile, and to return if more converge */
+  double floor;                /* after the first singular value, none below this is wanted */
+  double tol;                  /* of a residual, relative to its value */
   uint64_t stream;
   monitor *monitor;
   int64_t products, max_products; /* the count goes on from where it is */

@@ -211,7 +211,7 @@ static route_cost cost(const tikho_outline *o, const demand *d)
   const double orthogonalise = 1e-9 * (double)o->n * count / o->processes;
   const double rayleigh_ritz =
       1e-10 * (double)(o->m + o->n) * count * count * ceil(count / 256) / o->processes;
-  route_cost c = {.bytes = deflation_bytes(o, d, first),
+  route_cost c = {.bytes = deflation_bytes(o, d, first, FIRST_ROOM),
                   .seconds = products * (machine_pass_seconds(o, 1) + orthogonalise) + rayleigh_ritz,
                   .grid_rows = o->processes,
                   .grid_columns = 1,
