@@ -129,18 +129,6 @@ static void show_help(const style *s, command wanted)
 
 static const style PLAIN_TEXT = {plain_heading, plain_item}, ROFF = {roff_heading, roff_item};
 
-static void print_help(command wanted)
-{
-  printf("tikho: %s\n", PURPOSE);
-  show_help(&PLAIN_TEXT, wanted);
-}
-
-static void print_manual(void)
-{
-  printf(".TH TIKHO 1 \"\" \"tikho %s\"\n.SH NAME\ntikho \\- %s\n", TIKHO_VERSION, PURPOSE);
-  show_help(&ROFF, COMMANDS);
-}
-
 static void print_version(void)
 {
   char mpi[MPI_MAX_LIBRARY_VERSION_STRING];
@@ -157,9 +145,15 @@ bool help_answer(int argc, char **argv, bool print)
   for (int i = 1; i < argc; i++) {
     const bool help = !strcmp(argv[i], "--help") || !strcmp(argv[i], "-h") || !strcmp(argv[1], "help");
     const bool version = !strcmp(argv[i], "--version"), manual = !strcmp(argv[i], "--man");
-    if (print && help) print_help(command_named(argv[i == 1 && argc > 2 ? 2 : 1]));
+    if (print && help) {
+      printf("tikho: %s\n", PURPOSE);
+      show_help(&PLAIN_TEXT, command_named(argv[i == 1 && argc > 2 ? 2 : 1]));
+    }
     if (print && version) print_version();
-    if (print && manual) print_manual();
+    if (print && manual) {
+      printf(".TH TIKHO 1 \"\" \"tikho %s\"\n.SH NAME\ntikho \\- %s\n", TIKHO_VERSION, PURPOSE);
+      show_help(&ROFF, COMMANDS);
+    }
     if (help || version || manual) return true;
   }
   return false;

@@ -30,6 +30,14 @@ static const launcher *find_launcher(void)
   return NULL;
 }
 
+/* A lone process of Open MPI 4 would start a daemon, which only spawning needs. Without one, all such
+ * processes would make and remove the same session directory, and those that start together would fail. */
+void launch_prepare(void)
+{
+  setenv("OMPI_MCA_ess_singleton_isolated", "1", 0);
+  if (!find_launcher()) setenv("OMPI_MCA_orte_create_session_dirs", "0", 0);
+}
+
 bool launch_is_first(void)
 {
   const launcher *l = find_launcher();

@@ -3,6 +3,9 @@
 
 #include "parallel/status.h"
 
+/* Call it before MPI starts. */
+void launch_prepare(void);
+
 /* Whether this is the launcher's first process, or has no launcher. Needs no MPI. */
 bool launch_is_first(void);
 

@@ -64,8 +64,7 @@ static PetscErrorCode start_libraries(int argc, char **argv, int own)
   int count = own < argc ? argc - own : 1;
   char **arguments = own < argc ? argv + own : argv;
   arguments[0] = argv[0];
-  /* Without this, a lone process of Open MPI 4 starts a daemon, which only spawning would need. */
-  setenv("OMPI_MCA_ess_singleton_isolated", "1", 0);
+  launch_prepare();
   /* PETSc's handler would answer a hangup under nohup, or a closed pipe, with a traceback. */
   TRY(PetscOptionsSetValue(NULL, "-no_signal_handler", NULL));
   TRY(SlepcInitialize(&count, &arguments, NULL, NULL));

@@ -38,7 +38,7 @@ static void swap_bytes(unsigned char *bytes, int size, int64_t count)
     }
 }
 
-void element_convert(element type, void *bytes, int64_t count, double *values)
+static void element_convert(element type, void *bytes, int64_t count, double *values)
 {
   if (type.swapped) swap_bytes(bytes, type.size, count);
 #define CONVERT(letter, native, to_double)                               \

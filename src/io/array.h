@@ -45,8 +45,6 @@ PetscErrorCode refuse_not_finite(const raw_array *a, int64_t row, int64_t column
 /* Tells why a read from a->file has just failed. */
 PetscErrorCode refuse_short_read(const raw_array *a);
 
-void element_convert(element type, void *bytes, int64_t count, double *values);
-
 static inline bool little_endian(void)
 {
   return __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__;

@@ -1,18 +1,19 @@
 /* MATLAB files before v7.3, through matio, which gives a variable only whole: one process reads it. */
 #include "io/binary.h"
 
+#include <byteswap.h>
+
 /* Version 4 has no magic. It starts with five integers: the type as the decimal digits MOPT, the rows, the
  * columns, whether there is an imaginary part, and the length of the name that follows. */
 static bool is_version_4(const file_start *start, bool swapped)
 {
-  char bytes[20];
-  double words[5];
-  element_convert((element){'u', 4, swapped}, memcpy(bytes, start->bytes, sizeof bytes), LENGTH(words),
-                  words);
-  const char *name = start->bytes + sizeof bytes;
-  const int type = (int)fmin(words[0], 9999);
+  uint32_t words[5];
+  memcpy(words, start->bytes, sizeof words);
+  for (int k = 0; swapped && k < LENGTH(words); k++) words[k] = bswap_32(words[k]);
+  const char *name = start->bytes + sizeof words;
+  const uint32_t type = words[0];
   return type < 5000 && type % 1000 < 60 && type % 10 < 3 && words[3] <= 1 && *name &&
-         words[4] == (double)strlen(name) + 1;
+         words[4] == strlen(name) + 1;
 }
 
 static bool recognise(const file_start *start)
@@ -49,16 +50,12 @@ static PetscErrorCode check_length(const char *path)
 {
   SCOPED(array_close) raw_array a = {0};
   int64_t size, offset = 128;
-  char order[2];
+  uint16_t order; /* the letters MI, as the writer's machine ordered them */
   TRY(binary_open_file(path, NULL, &a, &size));
-  if (fseeko(a.file, offset - 2, SEEK_SET) || !fread(order, 2, 1, a.file))
+  if (fseeko(a.file, offset - 2, SEEK_SET) || !fread(&order, sizeof order, 1, a.file))
     return refuse("%s: is truncated", path);
-  const element word = {'u', 4, (order[0] == 'I') != little_endian()};
-  for (char bytes[4]; !fseeko(a.file, offset + 4, SEEK_SET) && fread(bytes, sizeof bytes, 1, a.file);) {
-    double length;
-    element_convert(word, bytes, 1, &length);
-    offset += 8 + (int64_t)length;
-  }
+  for (uint32_t length; !fseeko(a.file, offset + 4, SEEK_SET) && fread(&length, sizeof length, 1, a.file);)
+    offset += 8 + (int64_t)(order == ('M' << 8 | 'I') ? length : bswap_32(length));
   if (offset <= size) return OK;
   return refuse("%s: its variables promise %" PRId64 " bytes, but there are %" PRId64 ": it is truncated",
                 path, offset, size);

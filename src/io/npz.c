@@ -14,16 +14,10 @@ static void release_archive(void *archive)
 
 static PetscErrorCode open_archive(const char *path, stored *s)
 {
-  int code;
-  s->owner = zip_open(path, ZIP_RDONLY, &code);
-  if (s->owner) {
-    s->release = release_archive;
-    return OK;
-  }
-  SCOPED(zip_error_fini) zip_error_t error;
-  zip_error_init_with_code(&error, code);
-  return refuse("%s: %s", path,
-                code == ZIP_ER_NOZIP ? "the archive is truncated or damaged" : zip_error_strerror(&error));
+  s->owner = zip_open(path, ZIP_RDONLY, NULL);
+  if (!s->owner) return refuse("%s: the archive is truncated, damaged or unreadable", path);
+  s->release = release_archive;
+  return OK;
 }
 
 static bool find_member(zip_t *archive, const char *name, zip_stat_t *about)

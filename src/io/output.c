@@ -106,13 +106,19 @@ static PetscErrorCode print_column(const void *context, FILE *file)
   return OK;
 }
 
+/* An array has -1 entries. */
+static void mtx_header(writer *w, int64_t rows, int64_t columns, int64_t entries)
+{
+  char header[128], third[24] = "";
+  if (entries >= 0) snprintf(third, sizeof third, " %" PRId64, entries);
+  snprintf(header, sizeof header, "%%%%MatrixMarket matrix %s real general\n%" PRId64 " %" PRId64 "%s\n",
+           entries >= 0 ? "coordinate" : "array", rows, columns, third);
+  writer_header(w, header, (int64_t)strlen(header));
+}
+
 static PetscErrorCode write_mtx(writer *w, array_output r)
 {
-  char header[100];
-  writer_header(w, header,
-                snprintf(header, sizeof header,
-                         "%%%%MatrixMarket matrix array real general\n%" PRId64 " %" PRId64 "\n",
-                         r.array->rows, r.array->columns));
+  mtx_header(w, r.array->rows, r.array->columns, -1);
   for (; r.column < r.array->columns; r.column++) TRY(writer_text(w, print_column, &r));
   return OK;
 }
@@ -169,14 +175,13 @@ static const output_format formats[] = {{"npy", "npy", write_npy},
 
 static PetscErrorCode find_format(const char *name, const char *path, const output_format **out)
 {
-  const char *dot = name ? NULL : strrchr(path, '.'), *word = name  ? name + (*name == '.')
-                                                              : dot ? dot + 1
-                                                                    : "";
-  for (*out = formats; *out < formats + LENGTH(formats); ++*out)
-    if (!strcasecmp(word, (*out)->name) || !strcasecmp(word, (*out)->extension))
-      return (*out)->write
-                 ? OK
-                 : refuse("writing HDF5 needs the HDF5 library, and this tikho was built without it");
+  const char *word = name ? name : strrchr(path, '.');
+  if (word && *word == '.') word++;
+  for (*out = formats; word && *out < formats + LENGTH(formats); ++*out) {
+    if (strcasecmp(word, (*out)->name) != 0 && strcasecmp(word, (*out)->extension) != 0) continue;
+    return (*out)->write ? OK
+                         : refuse("writing HDF5 needs the HDF5 library, and this tikho was built without it");
+  }
   if (name) return refuse("'%s' is not an output format: use npy, mtx, csv, petsc or hdf5", name);
   return refuse("%s: end the name in .npy, .mtx, .csv, .petsc or .h5 to tell its format", path);
 }
@@ -255,17 +260,6 @@ static PetscErrorCode print_entries(const void *context, FILE *file)
   return matrix_visit_rows(A, print_row, &(entry_printer){file, A->rows->first});
 }
 
-static PetscErrorCode write_sparse(writer *w, const matrix *A)
-{
-  char header[128];
-  writer_header(w, header,
-                snprintf(header, sizeof header,
-                         "%%%%MatrixMarket matrix coordinate real general\n%" PRId64 " %" PRId64 " %" PRId64
-                         "\n",
-                         A->rows->size, A->columns->size, A->nonzeros));
-  return writer_text(w, print_entries, A);
-}
-
 PetscErrorCode output_matrix(const char *stem, const matrix *A)
 {
   if (A->storage == TIKHO_MATRIX_FREE)
@@ -275,5 +269,6 @@ PetscErrorCode output_matrix(const char *stem, const matrix *A)
   TRY(append_text(&path, "%s.%s", stem, sparse ? "mtx" : "npy"));
   writer w;
   TRY(writer_open(matrix_comm(A), path, "w", &w));
-  return finish(&w, agree(w.comm, sparse ? write_sparse(&w, A) : write_dense(&w, A)));
+  if (sparse) mtx_header(&w, A->rows->size, A->columns->size, A->nonzeros);
+  return finish(&w, agree(w.comm, sparse ? writer_text(&w, print_entries, A) : write_dense(&w, A)));
 }

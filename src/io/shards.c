@@ -66,23 +66,20 @@ static int natural_order(const void *left, const void *right)
   return *a || *b ? strcmp(a, b) : strcmp(*(char *const *)left, *(char *const *)right);
 }
 
-static PetscErrorCode add_path(input_set *set, const char *path, int64_t *bytes)
+/* Appends the paths, each with its terminator. A file of that very name comes before any reading of it as a
+ * pattern. */
+static PetscErrorCode add_matches(input_set *set, char *pattern, int64_t *bytes)
 {
-  const int64_t length = (int64_t)strlen(path) + 1;
-  RESIZE(set->text, *bytes + length);
-  memcpy(set->text + *bytes, path, (size_t)length);
-  *bytes += length;
-  return OK;
-}
-
-/* A file of that very name comes before any reading of it as a pattern. */
-static PetscErrorCode add_matches(input_set *set, const char *pattern, int64_t *bytes)
-{
-  if (!access(pattern, F_OK)) return add_path(set, pattern, bytes);
   SCOPED(globfree) glob_t found = {0};
-  if (glob(pattern, GLOB_NOSORT, NULL, &found)) return OK;
-  qsort(found.gl_pathv, found.gl_pathc, sizeof *found.gl_pathv, natural_order);
-  for (size_t i = 0; i < found.gl_pathc; i++) TRY(add_path(set, found.gl_pathv[i], bytes));
+  const bool exact = !access(pattern, F_OK);
+  if (!exact && glob(pattern, GLOB_NOSORT, NULL, &found)) return OK;
+  char **paths = exact ? &pattern : found.gl_pathv;
+  const size_t count = exact ? 1 : found.gl_pathc;
+  qsort(paths, count, sizeof *paths, natural_order);
+  for (size_t i = 0; i < count; i++) {
+    RESIZE(set->text, *bytes + (int64_t)strlen(paths[i]) + 1);
+    *bytes = stpcpy(set->text + *bytes, paths[i]) + 1 - set->text;
+  }
   return OK;
 }
 
@@ -99,9 +96,8 @@ static PetscErrorCode find_paths(input_set *set, int64_t *path_length, int64_t *
   *path_length = (int64_t)strlen(path);
   if (*bytes) return OK;
   if (strpbrk(path, "*?[")) return refuse("%s: no file matches", set->name);
-  int64_t size;
-  TRY(file_size(path, &size));
-  return add_path(set, path, bytes);
+  TRY(file_size(path, &(int64_t){0}));
+  return refuse("%s: is still being written; run again when it is complete", path);
 }
 
 PetscErrorCode shards_find(input_set *set)

@@ -16,7 +16,6 @@ typedef struct {
   char delimiter, mark;
   missing_codes missing;
   bool settled; /* numbers with `mark` tell nothing new */
-  bool inspect; /* each number needs a look: the mark is not settled, or a number may be a code */
   bool open_quote;
   int64_t first_line[MARK_KINDS]; /* on this process, or -1 */
 } scanner;
@@ -25,12 +24,6 @@ static void scanner_destroy(scanner *s)
 {
   free_scratch(&s->categories);
   free_scratch(&s->level);
-}
-
-static void settle(scanner *s, bool settled)
-{
-  s->settled = settled;
-  s->inspect = !settled || s->missing.count;
 }
 
 static void note_mark(scanner *s, field f)
@@ -43,7 +36,7 @@ static void note_mark(scanner *s, field f)
   for (int k = kind; k <= (ambiguous && field_is_grouped(f, mark) ? kind : sure); k++)
     if (s->first_line[k] < 0) s->first_line[k] = text_line(&s->scan, f.begin);
   s->mark = *mark;
-  settle(s, s->first_line[sure] >= 0);
+  s->settled = s->first_line[sure] >= 0;
 }
 
 static PetscErrorCode check_marks(MPI_Comm comm, const char *path, const scanner *s)
@@ -151,7 +144,7 @@ static inline bool take_plain_number(const scanner *s, const char **at, const ch
 {
   const char *begin = skip_padding(*at, s->delimiter), *stop = number_parse(begin, end, s->mark, value);
   if (stop == begin || !isfinite(*value)) return false;
-  if (PetscUnlikely(s->inspect) && needs_attention(s, begin, stop, *value)) return false;
+  if (PetscUnlikely(!s->settled || s->missing.count) && needs_attention(s, begin, stop, *value)) return false;
   const char *next = field_finish(stop, s->delimiter, last);
   if (next) *at = next;
   return next != NULL;
@@ -238,7 +231,7 @@ static PetscErrorCode scan_shard(MPI_Comm comm, int64_t shard, void *context)
   s->header = h, s->delimiter = d->delimiter, s->missing = *d->missing;
   /* A decimal mark that also delimits is one only between quotes, so a bare number then has none. */
   s->mark = !d->decimal ? '.' : d->decimal == d->delimiter ? '\0' : d->decimal;
-  settle(s, d->decimal || (d->delimiter == ',' && !h->ambiguous_point));
+  s->settled = d->decimal || (d->delimiter == ',' && !h->ambiguous_point);
   for (int k = 0; k < MARK_KINDS; k++) s->first_line[k] = -1;
   TRY(text_run(comm, path, &h->head, h->body, &s->scan));
   if (!shard) s->t->first_shard_rows = s->t->seen;

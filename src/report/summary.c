@@ -1,9 +1,8 @@
 /* summary.json. */
 #include "report/report.h"
 
-enum {
-  LISTED_LEVELS = 10000
-}; /* a column with more has one entry in "features", and not one for each level */
+/* A column with more has one entry in "features", and not one for each level. */
+enum { LISTED_LEVELS = 10000 };
 
 static void set(json_t *object, const char *key, json_t *value)
 {
@@ -24,22 +23,6 @@ static json_t *solution_object(const tikho_choice *c)
   for (int i = 0; i < c->pick_count; i++) set(picks, c->picks[i].rule, json_point(c->picks[i].point));
   set(object, "picks", picks);
   return object;
-}
-
-static json_t *solution_list(const tikho_result *result, int64_t targets)
-{
-  json_t *list = json_array();
-  for (int64_t target = 0; result->choices && target < min64(targets, result->swept_targets); target++)
-    json_array_append_new(list, solution_object(&result->choices[target]));
-  return list;
-}
-
-static json_t *warning_list(const tikho_result *result)
-{
-  json_t *list = json_array();
-  for (const tikho_warning *w = result->warnings; w < result->warnings + result->warning_count; w++)
-    json_array_append_new(list, json_pack("{ss so}", "code", w->code, "text", json_text(w->text)));
-  return list;
 }
 
 /* Adds the entries for a feature, whose first column has names[0], and gives the number of its columns. */
@@ -137,18 +120,18 @@ PetscErrorCode summary_read_dataset(const json_t *summary, const char *directory
   return whole ? OK : refuse("%s/%s is damaged", directory, RUN_FOLDER.manifest);
 }
 
-static json_t *seconds_object(const run *r)
-{
-  const tikho_result *result = r->result;
-  return json_pack("{sf sf sf sf sf sf}", "read", r->seconds.read, "reduce", result->seconds.reduce, "sweep",
-                   result->seconds.sweep, "expand", result->seconds.expand, "write", r->seconds.write,
-                   "total", r->seconds.total);
-}
-
 json_t *report_result(const run *r, int64_t targets)
 {
   const tikho_result *result = r->result;
-  json_t *summary = json_object();
+  json_t *summary = json_object(), *warnings = json_array(), *solutions = json_array();
+  for (const tikho_warning *w = result->warnings; w < result->warnings + result->warning_count; w++)
+    json_array_append_new(warnings, json_pack("{ss so}", "code", w->code, "text", json_text(w->text)));
+  for (int64_t target = 0; result->choices && target < min64(targets, result->swept_targets); target++)
+    json_array_append_new(solutions, solution_object(&result->choices[target]));
+  json_t *seconds = json_pack("{sf sf sf sf sf sf}", "read", r->seconds.read, "reduce",
+                              result->seconds.reduce, "sweep", result->seconds.sweep, "expand",
+                              result->seconds.expand, "write", r->seconds.write, "total", r->seconds.total);
+
   set(summary, "command", json_text(r->command));
   set(summary, "m", json_integer(result->m));
   set(summary, "n", json_integer(result->n));
@@ -161,12 +144,12 @@ json_t *report_result(const run *r, int64_t targets)
   set(summary, "score", json_text(result->score));
   set(summary, "processes", json_integer(r->problem->A->rows->processes));
   set(summary, "iterations", json_integer(result->iterations));
-  set(summary, "warnings", warning_list(result));
+  set(summary, "warnings", warnings);
   set(summary, "notes", json_text(r->notes));
   set(summary, "missing", json_text(r->missing));
   set(summary, "peak_memory_mb", json_real(r->peak_bytes / MEBIBYTE));
-  set(summary, "seconds", seconds_object(r));
-  set(summary, "solutions", solution_list(result, targets));
+  set(summary, "seconds", seconds);
+  set(summary, "solutions", solutions);
   return summary;
 }
 

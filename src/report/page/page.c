@@ -78,19 +78,6 @@ static int64_t position(const axis *a, double value)
   return found ? found - a->values : -1;
 }
 
-static json_t *sweep_at(const tikho_result *result, int64_t count, const int64_t *shown)
-{
-  json_t *points = json_array(), *columns = json_object();
-  for (int64_t i = 0; i < count; i++) json_array_append_new(points, json_point(result->points[shown[i]]));
-  for (int c = 0; c < result->column_count; c++) {
-    json_t *values = json_array();
-    for (int64_t i = 0; i < count; i++)
-      json_array_append_new(values, json_finite(result->columns[c].values[shown[i]]));
-    json_object_set_new(columns, result->columns[c].name, values);
-  }
-  return json_pack("{so so}", "points", points, "columns", columns);
-}
-
 /* The first target's sweep, thinned along each axis but never of the chosen point. */
 static PetscErrorCode add_sweep(const tikho_result *result, json_t *page)
 {
@@ -111,10 +98,16 @@ static PetscErrorCode add_sweep(const tikho_result *result, json_t *page)
                   c = position(&counts, count_of(result->points[p]));
     if (a >= 0 && c >= 0) shown[a * counts.count + c] = p;
   }
-  int64_t count = 0;
-  for (int64_t slot = 0; slot < slots; slot++)
-    if (shown[slot] >= 0) shown[count++] = shown[slot];
-  json_object_set_new(page, "sweep", sweep_at(result, count, shown));
+  json_t *points = json_array(), *columns = json_object();
+  for (int c = 0; c < result->column_count; c++)
+    json_object_set_new(columns, result->columns[c].name, json_array());
+  for (const int64_t *p = shown; p < shown + slots; p++) {
+    if (*p < 0) continue;
+    json_array_append_new(points, json_point(result->points[*p]));
+    for (const tikho_column *c = result->columns; c < result->columns + result->column_count; c++)
+      json_array_append_new(json_object_get(columns, c->name), json_finite(c->values[*p]));
+  }
+  json_object_set_new(page, "sweep", json_pack("{so so}", "points", points, "columns", columns));
   return OK;
 }
 

@@ -151,7 +151,7 @@ static PetscErrorCode fetch_rows(MPI_Comm comm, const tikho_array *array, int64_
 {
   for (int64_t i = 0; i < count; i++) {
     const int64_t local = rows[i] - array->first;
-    const bool own = local >= 0 && local < array->count;
+    const bool own = array->columns && local >= 0 && local < array->count;
     for (int64_t j = 0; j < width; j++)
       values[j * count + i] = own ? array->values[local * array->columns + j] : 0;
   }
@@ -198,18 +198,6 @@ static PetscErrorCode add_paths(const run *r, int64_t count, const int64_t *feat
   return OK;
 }
 
-/* Sets `key` in each item to its row of an array, if that was computed. */
-static PetscErrorCode annotate(const run *r, const tikho_array *array, const char *key, const int64_t *rows,
-                               json_t *items)
-{
-  const int64_t count = array->columns ? (int64_t)json_array_size(items) : 0;
-  double values[COEFFICIENTS];
-  TRY(fetch_rows(r->comm, array, count, rows, 1, values));
-  for (int64_t i = 0; i < count; i++)
-    json_object_set_new(json_array_get(items, (size_t)i), key, json_finite(values[i]));
-  return OK;
-}
-
 static PetscErrorCode add_coefficients(const run *r, json_t *page)
 {
   const tikho_result *result = r->result;
@@ -219,14 +207,17 @@ static PetscErrorCode add_coefficients(const run *r, json_t *page)
   TRY(coarse_line(r, &result->x, result->n, &whole));
   find_largest(result->n, whole.mean, count, features);
 
+  double deviations[COEFFICIENTS], truth[COEFFICIENTS];
+  TRY(fetch_rows(r->comm, &result->x_std, count, features, 1, deviations));
+  TRY(fetch_rows(r->comm, &r->truth, count, features, 1, truth));
   json_t *items = json_array(), *coefficients = json_pack("{so}", "items", items);
   json_object_set_new(page, "coefficients", coefficients);
   for (int64_t i = 0; i < count; i++)
-    json_array_append_new(
-        items, json_pack("{so}", "name", json_excerpt(run_column_name(r, features[i]), LONGEST_NAME)));
-  TRY(annotate(r, &result->x, "value", features, items));
-  TRY(annotate(r, &result->x_std, "std", features, items));
-  TRY(annotate(r, &r->truth, "truth", features, items));
+    json_array_append_new(items, json_pack("{so so so* so*}", "name",
+                                           json_excerpt(run_column_name(r, features[i]), LONGEST_NAME),
+                                           "value", json_finite(whole.mean[features[i]]), "std",
+                                           result->x_std.columns ? json_finite(deviations[i]) : NULL, "truth",
+                                           r->truth.columns ? json_finite(truth[i]) : NULL));
   /* After a direct route the paths are almost free; after an iteration they could cost a second run. */
   return result->iterations ? OK : add_paths(r, min64(count, PATHS), features, coefficients);
 }
