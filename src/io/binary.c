@@ -70,6 +70,8 @@ static PetscErrorCode choose(const input_set *set, const char *path, catalogue *
   char flaw[400] = ""; /* of a tied variable that cannot be read */
   int best = -1, ties = 0;
   for (char *rest = c->names, *name; rest && *rest && (name = strsep(&rest, "\n"));) {
+    if (!*variable) *variable = name;
+    if (name == c->names && !*rest) break; /* the only one needs no look, which may cost as much as a read */
     SCOPED(stored_close) stored s = {0};
     const PetscErrorCode outcome = open_variable(set, path, name, &s, &(input_outline){0});
     if (outcome != TIKHO_ERR_INPUT) TRY(outcome);
