@@ -1,6 +1,6 @@
 /* A finished run of release 0.1.0 has no hash of its inputs, but its x and its residual must still give b. */
 #include "cli/resume.h"
-#include "parallel/random.h"
+#include "matrix/probes.h"
 
 /* Of the terms that A x sums, and of b: above their rounding errors, on any CPU and process count. */
 static const double TOLERANCE = 1e-11;
@@ -19,12 +19,8 @@ static PetscErrorCode check_residual(const char *directory, loaded_problem *in)
   block_add(1, &residual, &misfit);
   block_add(-1, &B, &misfit);
 
-  /* With random factors in x, the terms of A x do not cancel. */
-  SCRATCH_BLOCK(scrambled, A->columns, B.width);
-  SCRATCH_BLOCK(terms, A->rows, B.width);
-  random_fill(&scrambled, random_normal, random_stream(0, "term sizes"), 0);
-  for (int64_t k = 0; k < block_local_size(&x); k++) scrambled.values[k] *= x.values[k];
-  TRY(matrix_multiply(A, &scrambled, &terms));
+  EMPTY_BLOCK(terms);
+  TRY(probe_term_sizes(A, &x, &terms));
   for (int64_t k = 0; k < block_local_size(&B); k++) terms.values[k] = hypot(terms.values[k], B.values[k]);
   SCRATCH(double, misfits, B.width);
   SCRATCH(double, sizes, B.width);

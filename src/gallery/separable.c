@@ -60,7 +60,7 @@ static PetscErrorCode fetch_halo(const separable *s, const block *X, int64_t siz
 }
 
 /* Y = A X; or, with a step, U is updated from each plane of that product, and Y may be NULL. */
-static PetscErrorCode apply(const matrix *A, const block *X, block *Y, const fused_step *step, block *U)
+static PetscErrorCode pass(const matrix *A, const block *X, block *Y, const fused_step *step, block *U)
 {
   const separable *s = A->data;
   const int64_t radius = s->radius, width = X->width, line = max64(1, s->shape[2]) * width;
@@ -90,17 +90,14 @@ static PetscErrorCode apply(const matrix *A, const block *X, block *Y, const fus
   return OK;
 }
 
-static PetscErrorCode multiply(const matrix *A, const block *X, block *Y)
+static PetscErrorCode apply(const matrix *A, const fused_step *step, const block *V, block *U, block *Z)
 {
-  return X->width ? apply(A, X, Y, NULL, NULL) : OK;
-}
-
-static PetscErrorCode fused(const matrix *A, const fused_step *step, const block *V, block *U, block *Z)
-{
-  block scaled;
+  if (!U->width) return OK;
+  if (!step) return V ? pass(A, V, U, NULL, NULL) : pass(A, U, Z, NULL, NULL);
+  block scaled = *U;
   if (step->row_scale) TRY(matrix_work_block(A, SCALED, A->rows, U->width, &scaled));
-  TRY(apply(A, V, step->row_scale ? &scaled : NULL, step, U));
-  return multiply(A, step->row_scale ? &scaled : U, Z);
+  TRY(pass(A, V, step->row_scale ? &scaled : NULL, step, U));
+  return pass(A, &scaled, Z, NULL, NULL);
 }
 
 static PetscErrorCode destroy(void *data)
@@ -114,7 +111,7 @@ static PetscErrorCode destroy(void *data)
 PetscErrorCode separable_create(MPI_Comm comm, const int64_t shape[3], int64_t radius, const double *taps,
                                 matrix **out)
 {
-  static const matrix_kind kind = {multiply, multiply, fused, .destroy = destroy};
+  static const matrix_kind kind = {apply, .destroy = destroy};
   separable *s;
   TRY(PetscCalloc(sizeof *s + (size_t)(radius + 1) * sizeof *taps, &s));
   s->radius = radius;

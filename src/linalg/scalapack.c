@@ -74,7 +74,9 @@ void cyclic_destroy(cyclic *A)
 
 view cyclic_view(const cyclic *A)
 {
-  return view_of_cyclic(A->m, A->n, CYCLIC_TILE, A->on.rows, A->on.columns, A->values, A->local_rows);
+  return (view){{A->m, A->on.rows, .period = A->on.columns, .cycle = CYCLIC_TILE, .stride = 1},
+                {A->n, A->on.columns, .period = 1, .cycle = CYCLIC_TILE, .stride = A->local_rows},
+                A->values};
 }
 
 static int64_t global_index(int64_t local, int parts, int part)

@@ -90,7 +90,7 @@ static PetscErrorCode destroy(void *data)
 
 static PetscErrorCode create(const layout *rows, int64_t n, dense contents, matrix **out)
 {
-  static const matrix_kind kind = {.step = apply, .get_rows = get_rows, .destroy = destroy};
+  static const matrix_kind kind = {.apply = apply, .get_rows = get_rows, .destroy = destroy};
   dense *d;
   NEW(d, 1);
   *d = contents;

@@ -128,27 +128,20 @@ VECTORISED void fused_step_update(const fused_step *step, int64_t first, int64_t
   }
 }
 
-static PetscErrorCode one_product(const matrix *A, const block *X, block *Y, block *Z)
-{
-  if (!A->kind.multiply) return A->kind.step(A, NULL, X, Y, Z);
-  return X ? A->kind.multiply(A, X, Y) : A->kind.multiply_transposed(A, Y, Z);
-}
-
 PetscErrorCode matrix_step_unfused(const matrix *A, const fused_step *step, const block *V, block *U,
                                    block *Z)
 {
   block products;
   TRY(matrix_work_block(A, WORKSPACES - 1, A->rows, V->width, &products));
-  TRY(one_product(A, V, &products, NULL));
+  TRY(A->kind.apply(A, NULL, V, &products, NULL));
   fused_step_update(step, 0, A->rows->count, U, products.values);
-  return one_product(A, NULL, &products, Z);
+  return A->kind.apply(A, NULL, NULL, &products, Z);
 }
 
 PetscErrorCode matrix_step(const matrix *A, const fused_step *step, const block *V, block *U, block *Z)
 {
   for (int64_t j = 0; step && j < U->width; j++) step->squares[j] = 0;
-  const PetscErrorCode outcome =
-      step ? (A->kind.step ? A->kind.step : matrix_step_unfused)(A, step, V, U, Z) : one_product(A, V, U, Z);
+  const PetscErrorCode outcome = A->kind.apply(A, step, V, U, Z);
   if (((matrix *)A)->products++ < FIRST_PRODUCTS) free_workspaces(A, SMALL);
   if (U->width > NARROW) free_workspaces(A, LARGE);
   return outcome;
@@ -175,32 +168,22 @@ PetscErrorCode matrix_visit_rows(const matrix *A, row_visitor visit, void *conte
   return OK;
 }
 
-/* Multiplies by the identity, a few columns at a time. */
-static PetscErrorCode probe_entries(const matrix *A, block *out)
-{
-  const layout *columns = A->columns;
-  for (int64_t first = 0, width = 32; first < columns->size; first += width) {
-    width = min64(width, columns->size - first);
-    EMPTY_BLOCK(identity);
-    SCRATCH_BLOCK(image, A->rows, width);
-    TRY(block_identity(columns, first, width, &identity));
-    TRY(matrix_multiply(A, &identity, &image));
-    block_copy_columns(&image, 0, width, out, first);
-  }
-  return OK;
-}
-
-static PetscErrorCode copy_entries(const matrix *A, block *out)
-{
-  const double *rows;
-  TRY(agree(matrix_comm(A), matrix_get_rows(A, 0, A->rows->count, out->values, &rows)));
-  return rows != out->values && A->rows->count ? PetscArraycpy(out->values, rows, block_local_size(out)) : OK;
-}
-
 PetscErrorCode matrix_to_block(const matrix *A, const layout *rows, block *out)
 {
+  enum { BATCH = 32 }; /* columns of the identity by which a matrix-free A is multiplied at once */
   SCRATCH_BLOCK(own, A->rows, A->columns->size);
-  TRY(matrix_has_entries(A) ? copy_entries(A, &own) : probe_entries(A, &own));
+  const double *entries = own.values;
+  if (matrix_has_entries(A))
+    TRY(agree(matrix_comm(A), matrix_get_rows(A, 0, A->rows->count, own.values, &entries)));
+  if (entries != own.values && A->rows->count)
+    TRY(PetscArraycpy(own.values, entries, block_local_size(&own)));
+  for (int64_t first = 0; !matrix_has_entries(A) && first < own.width; first += BATCH) {
+    EMPTY_BLOCK(identity);
+    EMPTY_BLOCK(image);
+    TRY(block_identity(A->columns, first, min64(BATCH, own.width - first), &identity));
+    TRY(matrix_product(A, PLAIN, &identity, &image));
+    block_copy_columns(&image, 0, image.width, &own, first);
+  }
   if (rows && !layout_equal(rows, A->rows)) return block_move(&own, rows, out);
   *out = (block){layout_share(rows ? rows : A->rows), own.width, own.values};
   own.values = NULL;

@@ -8,9 +8,9 @@ typedef struct tikho_matrix matrix;
 
 enum { CACHED_DOUBLES = 1 << 16 }; /* the size of a panel of rows that is to stay in cache */
 
-/* One step of Golub and Kahan's bidiagonalisation (1965) for a block of vectors, which a kind may do in a
- * single pass over its entries: U <- diag(row_scale) (A V - 1 shift^T) - U diag(keep),    Z <- A^T
- * diag(row_scale) U. */
+/* One step of Golub and Kahan's bidiagonalisation (1965) for a block of vectors:
+ *
+ *   U <- diag(row_scale) (A V - 1 shift^T) - U diag(keep),    Z <- A^T diag(row_scale) U. */
 typedef struct {
   const double *row_scale; /* for each local row; NULL means ones */
   const double *shift;     /* for each vector; NULL means zeros */
@@ -26,12 +26,10 @@ void fused_step_update(const fused_step *step, int64_t first, int64_t count, blo
 typedef void (*row_visitor)(void *context, int64_t row, int64_t count, const int64_t *columns,
                             const double *values);
 
-/* A kind has the two products, a step, or all three. A step that stands alone must give the products too, as
- * matrix_step does. Collective, but for the two that give rows. */
+/* Only `apply` is required. Collective, but for the two that give rows. */
 typedef struct {
-  PetscErrorCode (*multiply)(const matrix *A, const block *X, block *Y);
-  PetscErrorCode (*multiply_transposed)(const matrix *A, const block *Y, block *X);
-  PetscErrorCode (*step)(const matrix *A, const fused_step *step, const block *V, block *U, block *Z);
+  /* The products and the step, with the arguments of matrix_step. */
+  PetscErrorCode (*apply)(const matrix *A, const fused_step *step, const block *V, block *U, block *Z);
   /* Local rows [first, first + count), row-major: points *rows at its own storage, or at buffer. */
   PetscErrorCode (*get_rows)(const matrix *A, int64_t first, int64_t count, double *buffer,
                              const double **rows);
@@ -80,7 +78,7 @@ matrix *matrix_share(const matrix *A);
  * not to be destroyed. So an iteration soon allocates nothing, unless its blocks are both wide and large. */
 PetscErrorCode matrix_workspace(const matrix *A, int index, int64_t count, double **out);
 PetscErrorCode matrix_work_block(const matrix *A, int index, layout *rows, int64_t width, block *out);
-/* The step as two products, for a kind that cannot always do it in one pass. */
+/* The step as two products, for a kind that cannot do it in one pass over its entries. */
 PetscErrorCode matrix_step_unfused(const matrix *A, const fused_step *step, const block *V, block *U,
                                    block *Z);
 
@@ -150,7 +148,7 @@ PetscErrorCode matrix_digest(const matrix *A, uint64_t *digest);
 /* One row's term in that hash. `row` is global, and the rest is as for a row_visitor. Not collective. */
 uint64_t row_digest(int64_t row, int64_t count, const int64_t *columns, const double *values);
 
-/* A as a PETSc shell with both products, which borrows it. */
+/* The product A x as a PETSc shell, whose context is A. It borrows A. */
 PetscErrorCode matrix_as_shell(const matrix *A, Mat *out);
 
 /* Sizes and storage, for estimates of time and memory; and the bytes of such a matrix. Not collective. */

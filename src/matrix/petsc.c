@@ -45,7 +45,7 @@ static PetscErrorCode destroy(void *data)
 
 static PetscErrorCode borrow(Mat mat, const layout *rows, const layout *columns, matrix **out)
 {
-  static const matrix_kind kind = {.step = apply, .destroy = destroy};
+  static const matrix_kind kind = {.apply = apply, .destroy = destroy};
   PetscBool forward, backward;
   TRY(MatHasOperation(mat, MATOP_MULT, &forward));
   TRY(MatHasOperation(mat, MATOP_MULT_TRANSPOSE, &backward));
@@ -173,7 +173,7 @@ PetscErrorCode tikho_array_to_vec(const tikho_array *array, int64_t column, Vec 
 
 /* ---- Our matrix as a Mat ---- */
 
-static PetscErrorCode shell_product(Mat shell, bool transposed, Vec in, Vec out)
+static PetscErrorCode shell_multiply(Mat shell, Vec in, Vec out)
 {
   const matrix *A;
   const double *from;
@@ -181,22 +181,9 @@ static PetscErrorCode shell_product(Mat shell, bool transposed, Vec in, Vec out)
   TRY(MatShellGetContext(shell, (void *)&A));
   TRY(VecGetArrayRead(in, &from));
   TRY(VecGetArrayWrite(out, &to));
-  if (transposed)
-    TRY(matrix_multiply_transposed(A, &(block){A->rows, 1, (double *)from}, &(block){A->columns, 1, to}));
-  else
-    TRY(matrix_multiply(A, &(block){A->columns, 1, (double *)from}, &(block){A->rows, 1, to}));
+  TRY(matrix_multiply(A, &(block){A->columns, 1, (double *)from}, &(block){A->rows, 1, to}));
   TRY(VecRestoreArrayWrite(out, &to));
   return VecRestoreArrayRead(in, &from);
-}
-
-static PetscErrorCode shell_multiply(Mat shell, Vec x, Vec y)
-{
-  return shell_product(shell, false, x, y);
-}
-
-static PetscErrorCode shell_multiply_transposed(Mat shell, Vec y, Vec x)
-{
-  return shell_product(shell, true, y, x);
 }
 
 PetscErrorCode matrix_as_shell(const matrix *A, Mat *out)
@@ -207,6 +194,5 @@ PetscErrorCode matrix_as_shell(const matrix *A, Mat *out)
                   columns->size);
   TRY(MatCreateShell(rows->comm, (PetscInt)rows->count, (PetscInt)columns->count, (PetscInt)rows->size,
                      (PetscInt)columns->size, (void *)A, out));
-  TRY(MatShellSetOperation(*out, MATOP_MULT, (void (*)(void))shell_multiply));
-  return MatShellSetOperation(*out, MATOP_MULT_TRANSPOSE, (void (*)(void))shell_multiply_transposed);
+  return MatShellSetOperation(*out, MATOP_MULT, (void (*)(void))shell_multiply);
 }

@@ -45,6 +45,15 @@ PetscErrorCode probe_norms(const matrix *M, orientation op, const double *factor
   return OK;
 }
 
+PetscErrorCode probe_term_sizes(const matrix *M, const block *X, block *out)
+{
+  SCRATCH_BLOCK(z, X->rows, 1);
+  COPIED_BLOCK(scaled, X);
+  probes_fill((probe_set){random_stream(0, "terms"), random_normal, 1, .interleaved = true}, 0, 0, &z);
+  block_scale_rows(&scaled, z.values);
+  return matrix_product(M, PLAIN, &scaled, out);
+}
+
 PetscErrorCode level_if_alike(block *squares)
 {
   enum { SUM, INVERSES, COUNT, SUMS };

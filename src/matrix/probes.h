@@ -33,6 +33,9 @@ PetscErrorCode probe_squares(const matrix *M, orientation op, const double *fact
 /* The norms themselves, from `count` uniform probes, one at a time. */
 PetscErrorCode probe_norms(const matrix *M, orientation op, const double *factors, int64_t count, block *out);
 
+/* Makes M diag(z) X for a normal probe z: about the size of the terms that M X sums, before any cancel. */
+PetscErrorCode probe_term_sizes(const matrix *M, const block *X, block *out);
+
 /* Replaces the positive squares by their mean, if they are nearly equal. Scaling by such a diagonal gains
  * nothing, and its noise would spread clustered eigenvalues. */
 PetscErrorCode level_if_alike(block *squares);

@@ -1,7 +1,6 @@
 /* Compressed sparse rows. Products take up to eight vectors at a time through one pass over the entries, on
  * work vectors that hold the columns this process touches. */
 #include "matrix/ghosts.h"
-#include "matrix/sparse_pass.h"
 
 enum { CACHE = 1 << 21 }; /* bytes of work vectors that need no prefetching */
 
@@ -137,7 +136,7 @@ PetscErrorCode matrix_from_sparse_rows(MPI_Comm comm, sparse_rows *rows, const l
                                        bool balance, matrix **out)
 {
   static const matrix_kind kind = {
-      .step = apply, .get_rows = get_rows, .visit_rows = visit_rows, .destroy = destroy};
+      .apply = apply, .get_rows = get_rows, .visit_rows = visit_rows, .destroy = destroy};
   sparse *s;
   NEW(s, 1);
   s->rows = *rows;

@@ -1,4 +1,4 @@
-/* Making sparse matrices. */
+/* Sparse rows, the matrices made from them, and the kernel of their products. */
 #pragma once
 
 #include "matrix/matrix.h"
@@ -43,3 +43,20 @@ PetscErrorCode layout_balanced(MPI_Comm comm, int64_t count, const int64_t *offs
  * With `balance`, rows move between processes to even out the nonzeros. NULL columns are split evenly. */
 PetscErrorCode matrix_from_sparse_rows(MPI_Comm comm, sparse_rows *rows, const layout *columns, int64_t n,
                                        bool balance, matrix **out);
+
+/* For each row a, the kernel forms y = a . x and at once adds y a to z, while the row is in cache. */
+enum { SPARSE_LANES = 8 };
+typedef struct {
+  const sparse_rows *rows;
+  double *x, *z; /* `lanes` doubles for each column. Without x, Y is the input; without z, the only output */
+  int lanes;     /* 1, 2, 4 or 8 */
+  bool prefetch; /* x and z, when the columns are too scattered for the processor to foresee */
+
+  block *Y;
+  const fused_step *step; /* or NULL */
+  int64_t first;          /* the columns of Y, and the vectors of the step, that the first lanes stand for */
+  int width;
+} sparse_pass;
+
+/* Not collective. */
+void sparse_pass_rows(const sparse_pass *p, int64_t begin, int64_t end);

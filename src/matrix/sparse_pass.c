@@ -1,6 +1,6 @@
 /* The number of lanes is a constant wherever these functions are inlined, so that each loop over lanes
  * becomes one vector instruction. */
-#include "matrix/sparse_pass.h"
+#include "matrix/sparse.h"
 
 #define INLINE static inline __attribute__((always_inline))
 #define EACH_LANE(j) _Pragma("omp simd") for (int j = 0; j < lanes; j++)

@@ -44,7 +44,7 @@ static PetscErrorCode destroy(void *data)
 
 PetscErrorCode operator_append(matrix **M, matrix **below)
 {
-  static const matrix_kind kind = {.step = apply, .destroy = destroy};
+  static const matrix_kind kind = {.apply = apply, .destroy = destroy};
   matrix **parts;
   NEW(parts, PARTS);
   parts[0] = *M;

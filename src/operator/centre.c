@@ -93,5 +93,5 @@ PetscErrorCode operator_centre(matrix **M, const block *centres, const int *grou
     TRY(block_columns(centres, k, 1, &centre));
     TRY(block_gather(&centre, 0, n, c->whole + k * n));
   }
-  return matrix_wrap(&(matrix_kind){.step = apply, .get_rows = get_rows, .destroy = destroy}, c, M);
+  return matrix_wrap(&(matrix_kind){.apply = apply, .get_rows = get_rows, .destroy = destroy}, c, M);
 }

@@ -19,5 +19,5 @@ static PetscErrorCode apply(const matrix *self, const fused_step *step, const bl
 
 PetscErrorCode operator_deflate(matrix **M, const block *V)
 {
-  return matrix_wrap(&(matrix_kind){.step = apply}, (void *)V, M);
+  return matrix_wrap(&(matrix_kind){.apply = apply}, (void *)V, M);
 }

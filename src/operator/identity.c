@@ -1,13 +1,12 @@
 #include "operator/operator.h"
 
-static PetscErrorCode copy_vectors(const matrix *identity, const block *from, block *to)
+static PetscErrorCode apply(const matrix *self, const fused_step *step, const block *X, block *Y, block *Z)
 {
-  (void)identity;
-  return PetscArraycpy(to->values, from->values, block_local_size(from));
+  if (step) return matrix_step_unfused(self, step, X, Y, Z);
+  return PetscArraycpy((X ? Y : Z)->values, (X ? X : Y)->values, block_local_size(Y));
 }
 
 PetscErrorCode operator_identity(const layout *l, matrix **out)
 {
-  static const matrix_kind kind = {.multiply = copy_vectors, .multiply_transposed = copy_vectors};
-  return matrix_create(&kind, TIKHO_MATRIX_FREE, l, l, 0, l->size, NULL, out);
+  return matrix_create(&(matrix_kind){.apply = apply}, TIKHO_MATRIX_FREE, l, l, 0, l->size, NULL, out);
 }

@@ -9,53 +9,30 @@ typedef struct {
   double *whole_columns;        /* the factors of all columns, if M has entries */
 } scaled;
 
-/* Points *X at diag(factors) X. */
-static PetscErrorCode scale_input(const matrix *self, const double *factors, const block **X, block *copy)
-{
-  if (!factors) return OK;
-  TRY(matrix_work_block(self, SCALED_INPUT, (*X)->rows, (*X)->width, copy));
-  block_copy_scaled(factors, *X, copy);
-  *X = copy;
-  return OK;
-}
-
-static PetscErrorCode multiply(const matrix *self, const block *X, block *Y)
+/* The factors of the rows join those of a step. A shift would have to come between the two. */
+static PetscErrorCode apply(const matrix *self, const fused_step *step, const block *X, block *Y, block *Z)
 {
   const scaled *s = self->data;
-  block copy;
-  TRY(scale_input(self, s->columns, &X, &copy));
-  TRY(matrix_multiply(self->inner, X, Y));
-  block_scale_rows(Y, s->rows);
-  return OK;
-}
-
-static PetscErrorCode multiply_transposed(const matrix *self, const block *Y, block *X)
-{
-  const scaled *s = self->data;
-  block copy;
-  TRY(scale_input(self, s->uniform ? NULL : s->rows, &Y, &copy));
-  TRY(matrix_multiply_transposed(self->inner, Y, X));
-  if (s->uniform) block_scale(X, s->uniform);
-  block_scale_rows(X, s->columns);
-  return OK;
-}
-
-/* The factors of the rows join those of the step. A shift would have to come between the two. */
-static PetscErrorCode fused(const matrix *self, const fused_step *step, const block *V, block *U, block *Z)
-{
-  const scaled *s = self->data;
-  if (s->rows && step->shift) return matrix_step_unfused(self, step, V, U, Z);
-  fused_step inner = *step;
-  block copy, factors;
-  if (s->rows) inner.row_scale = s->rows;
-  if (s->rows && step->row_scale) {
-    TRY(matrix_work_block(self, ROW_FACTORS, self->rows, 1, &factors));
-    block_copy_scaled(step->row_scale, &(block){self->rows, 1, (double *)s->rows}, &factors);
-    inner.row_scale = factors.values;
+  if (step && step->shift && s->rows) return matrix_step_unfused(self, step, X, Y, Z);
+  fused_step inner = step ? *step : (fused_step){0};
+  block joined = {self->rows, 1, (double *)s->rows};
+  if (s->rows && inner.row_scale) {
+    TRY(matrix_work_block(self, ROW_FACTORS, self->rows, 1, &joined));
+    for (int64_t i = 0; i < self->rows->count; i++) joined.values[i] = inner.row_scale[i] * s->rows[i];
   }
-  TRY(scale_input(self, s->columns, &V, &copy));
-  TRY(matrix_step(self->inner, &inner, V, U, Z));
-  block_scale_rows(Z, s->columns);
+  if (s->rows) inner.row_scale = joined.values;
+
+  /* In a transposed product, a uniform factor is applied to the result, which saves a copy of the input. */
+  const double *factors = X ? s->columns : s->uniform ? NULL : s->rows;
+  block input = X ? *X : *Y;
+  if (factors) {
+    TRY(matrix_work_block(self, SCALED_INPUT, input.rows, input.width, &input));
+    block_copy_scaled(factors, X ? X : Y, &input);
+  }
+  TRY(X ? matrix_step(self->inner, step ? &inner : NULL, &input, Y, Z)
+        : matrix_multiply_transposed(self->inner, &input, Z));
+  if (!X && s->uniform) block_scale(Z, s->uniform);
+  block_scale_rows(Z ? Z : Y, Z ? s->columns : s->rows);
   return OK;
 }
 
@@ -113,7 +90,7 @@ PetscErrorCode operator_scale_varying(matrix **M, const double *rows, const doub
   scaled *s;
   NEW(s, 1);
   *s = (scaled){rows, .columns = columns};
-  return matrix_wrap(&(matrix_kind){multiply, multiply_transposed, fused, .destroy = destroy}, s, M);
+  return matrix_wrap(&(matrix_kind){apply, .destroy = destroy}, s, M);
 }
 
 PetscErrorCode operator_scale(matrix **M, double scale, const double *rows, const double *columns)
@@ -125,7 +102,7 @@ PetscErrorCode operator_scale(matrix **M, double scale, const double *rows, cons
   NEW(s->own_rows, inner->rows->count + 1);
   for (int64_t i = 0; i < inner->rows->count; i++) s->own_rows[i] = scale * (rows ? rows[i] : 1);
   *s = (scaled){s->own_rows, columns, rows ? 0 : scale, .own_rows = s->own_rows};
-  TRY(matrix_wrap(&(matrix_kind){multiply, multiply_transposed, fused, get_rows, visit_rows, destroy}, s, M));
+  TRY(matrix_wrap(&(matrix_kind){apply, get_rows, visit_rows, destroy}, s, M));
   if (!matrix_has_entries(inner)) return OK;
   NEW(s->whole_columns, n);
   for (int64_t j = 0; j < n; j++) s->whole_columns[j] = 1;

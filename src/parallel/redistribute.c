@@ -11,14 +11,6 @@ view view_of_block(const block *b)
       b->values};
 }
 
-view view_of_cyclic(int64_t m, int64_t n, int64_t tile, int grid_rows, int grid_columns, double *values,
-                    int64_t ld)
-{
-  return (view){{.size = m, .parts = grid_rows, .period = grid_columns, .cycle = tile, .stride = 1},
-                {.size = n, .parts = grid_columns, .period = 1, .cycle = tile, .stride = ld},
-                values};
-}
-
 view view_transposed(view v)
 {
   return (view){v.columns, v.rows, v.values};

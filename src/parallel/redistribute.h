@@ -21,9 +21,6 @@ typedef struct {
 } view;
 
 view view_of_block(const block *b);
-/* Column-major with leading dimension ld, in square tiles, on a row-major grid of processes. */
-view view_of_cyclic(int64_t m, int64_t n, int64_t tile, int grid_rows, int grid_columns, double *values,
-                    int64_t ld);
 view view_transposed(view v);
 
 /* Copies the leading rows and columns that both views have, and leaves the rest of `to` alone. */

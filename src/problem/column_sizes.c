@@ -1,4 +1,5 @@
-#include "problem/column_sizes.h"
+/* The sizes of the equations' columns. */
+#include "problem/problem.h"
 
 /* Makes the norms of the columns over the rows that the equations keep, as they are and about the centre.
  * With `sizes`, each row is first divided by its size, if that is above 1. */
@@ -6,23 +7,19 @@ static PetscErrorCode norms_of_kept_rows(const problem *p, const block *sizes, b
 {
   const layout *rows = p->in->A->rows;
   SCRATCH_BLOCK(weights, rows, 1);
-  double total = 0;
-  for (int64_t i = 0; i < rows->count; i++) {
-    const double root = (p->e.row_scale ? p->e.row_scale[i] : 1) / (sizes ? fmax(1, sizes->values[i]) : 1);
-    total += weights.values[i] = root * root;
-  }
-  TRY(sum_all(rows->comm, 1, &total));
+  for (int64_t i = 0; i < rows->count; i++)
+    weights.values[i] = pow(equations_intercept_entry(&p->e, i) / (sizes ? fmax(1, sizes->values[i]) : 1), 2);
   SCOPED(moments_destroy) moments m = {0};
-  TRY(moments_create(p->in->A, weights.values, p->in->intercept && total > 0, &m));
+  TRY(moments_create(p->in->A, weights.values, p->in->intercept, &m));
   TRY(block_duplicate(m.spread.values ? &m.spread : &m.norm, centred));
   for (int64_t j = 0; m.mean.values && j < m.mean.rows->count; j++)
     centred->values[j] =
-        hypot(centred->values[j], sqrt(total) * (m.mean.values[j] - block_row(&p->centres, j)[0]));
+        hypot(centred->values[j], sqrt(m.weight) * (m.mean.values[j] - block_row(&p->centres, j)[0]));
   if (plain) block_replace(plain, &m.norm);
   return OK;
 }
 
-PetscErrorCode measure_columns(problem *p, const moments *m)
+PetscErrorCode problem_measure_columns(problem *p, const moments *m)
 {
   equations *e = &p->e;
   block *sizes = &e->scales.columns;

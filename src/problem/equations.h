@@ -4,16 +4,14 @@
  * a power of two, to norms near 1. Rows of weight zero are zero in both A and B. */
 #pragma once
 
-#include "problem/penalty.h"
 #include "problem/scales.h"
 
 typedef struct {
   matrix *A;
-  block B;         /* on A's rows */
-  int64_t targets; /* the leading columns of B; the others are wanted only at the points chosen for these */
-  matrix *L;       /* on A's columns; NULL is the identity */
-  penalty_terms terms; /* of L */
-  int64_t shape[3];    /* of the unknowns, with 0 for an unused axis */
+  block B;          /* on A's rows */
+  int64_t targets;  /* the leading columns of B; the others are wanted only at the points chosen for these */
+  matrix *L;        /* on A's columns; NULL is the identity */
+  int64_t shape[3]; /* of the unknowns, with 0 for an unused axis */
 
   int64_t data;       /* rows of positive weight */
   bool centred;       /* an intercept has taken one degree of freedom from them */

@@ -1,6 +1,6 @@
 /* The hash of the inputs in checkpoints of release 0.1.0, which must stay as it is. Each nonzero is hashed
  * with its position and the hashes are added, so that neither the distribution nor the storage matters. */
-#include "parallel/random.h"
+#include "matrix/probes.h"
 #include "problem/inputs.h"
 
 typedef struct {
@@ -12,11 +12,9 @@ static void add_row(void *context, int64_t row, int64_t count, const int64_t *co
 {
   digest *d = context;
   const uint64_t stream = random_bits(d->stream, d->first_row + row);
-  for (int64_t k = 0; k < count; k++) {
-    uint64_t bits;
-    memcpy(&bits, &values[k], sizeof bits);
-    if (values[k] != 0) d->sum += mix_bits(random_bits(stream, columns ? columns[k] : k) ^ bits);
-  }
+  for (int64_t k = 0; k < count; k++)
+    if (values[k] != 0)
+      d->sum += mix_bits(random_bits(stream, columns ? columns[k] : k) ^ bits_of(values[k]));
 }
 
 static void add_block(digest *d, const block *b)
@@ -27,25 +25,20 @@ static void add_block(digest *d, const block *b)
   for (int64_t i = 0; i < b->rows->count; i++) add_row(d, i, b->width, NULL, block_row(b, i));
 }
 
-/* Products change with the process count by rounding, so only a few digits of one can be hashed. */
-static PetscErrorCode add_product(digest *d, const matrix *A)
-{
-  SCRATCH_BLOCK(z, A->columns, 1);
-  SCRATCH_BLOCK(image, A->rows, 1);
-  random_fill(&z, random_sign, d->stream, 0);
-  TRY(matrix_multiply(A, &z, &image));
-  double square;
-  TRY(block_dots(&image, &image, &square));
-  if (A->rows->process == 0) add_row(d, 0, 1, NULL, &(double){round(1e7 * log(square))});
-  return OK;
-}
-
 static PetscErrorCode add_matrix(digest *d, const matrix *A)
 {
   d->stream = mix_bits(d->stream + 1);
   if (!A) return OK;
   d->first_row = A->rows->first;
-  return matrix_has_entries(A) ? agree(matrix_comm(A), matrix_visit_rows(A, add_row, d)) : add_product(d, A);
+  if (matrix_has_entries(A)) return agree(matrix_comm(A), matrix_visit_rows(A, add_row, d));
+
+  /* Products change with the process count by rounding, so only a few digits of one can be hashed. */
+  EMPTY_BLOCK(image);
+  double square;
+  TRY(probe_images(A, PLAIN, NULL, (probe_set){d->stream, random_sign, .count = 1}, 0, 1, &image));
+  TRY(block_dots(&image, &image, &square));
+  if (A->rows->process == 0) add_row(d, 0, 1, NULL, &(double){round(1e7 * log(square))});
+  return OK;
 }
 
 PetscErrorCode inputs_fingerprint(const inputs *in, uint64_t *fingerprint)

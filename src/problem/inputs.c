@@ -16,13 +16,6 @@ PetscErrorCode check_row_values(const char *name, bool unbounded, int64_t row, i
   return OK;
 }
 
-static PetscErrorCode check_values(const block *b, const char *name, bool unbounded)
-{
-  for (int64_t i = 0; i < b->rows->count; i++)
-    TRY(check_row_values(name, unbounded, b->rows->first + i, b->width, NULL, block_row(b, i)));
-  return OK;
-}
-
 typedef struct {
   const char *name;
   int64_t first_row;
@@ -47,18 +40,8 @@ static PetscErrorCode check_communicator(const matrix *M, const char *name, cons
 {
   int same = MPI_IDENT;
   if (M) TRY_MPI(MPI_Comm_compare(matrix_comm(M), matrix_comm(A), &same));
-  if (same == MPI_IDENT || same == MPI_CONGRUENT) return OK;
-  return refuse("%s and A are on different communicators", name);
-}
-
-static PetscErrorCode check_communicators(const tikho_problem *p)
-{
-  for (int i = 0; i < given_count(p); i++) {
-    const char *name;
-    const matrix *M = given_matrix(p, i, &name);
-    TRY(check_communicator(M, name, p->A));
-  }
-  return check_communicator(p->start, "the start", p->A);
+  const bool alike = same == MPI_IDENT || same == MPI_CONGRUENT;
+  return agree(matrix_comm(A), alike ? OK : refuse("%s and A are on different communicators", name));
 }
 
 static PetscErrorCode fill(const layout *l, double value, block *out)
@@ -88,7 +71,10 @@ static PetscErrorCode take(const matrix *v, const char *name, const layout *l, c
     if (!row) TRY(block_gather(&given, 0, 1, &value));
     TRY(row ? block_transpose(&given, l, out) : fill(l, value, out));
   }
-  return agree(l->comm, check_values(out, name, allowed & UNBOUNDED));
+  PetscErrorCode outcome = OK;
+  for (int64_t i = 0; !outcome && i < l->count; i++)
+    outcome = check_row_values(name, allowed & UNBOUNDED, l->first + i, out->width, NULL, block_row(out, i));
+  return agree(l->comm, outcome);
 }
 
 static PetscErrorCode check_weights(const block *w)
@@ -146,7 +132,7 @@ PetscErrorCode inputs_set_targets(inputs *in, const matrix *B)
 {
   EMPTY_BLOCK(targets);
   if (!B) return refuse("b is NULL");
-  TRY(agree(matrix_comm(in->A), check_communicator(B, "b", in->A)));
+  TRY(check_communicator(B, "b", in->A));
   TRY(take(B, "b", in->A->rows, "rows of A", SEVERAL, &targets));
   TRY(check_target_count(in, targets.width));
   if (in->start.width > 1 && in->start.width != targets.width) block_destroy(&in->start);
@@ -162,7 +148,12 @@ PetscErrorCode inputs_create(const tikho_problem *p, inputs *in)
     return refuse("A is empty: %" PRId64 " x %" PRId64, rows->size, columns->size);
   if (p->standardize && !matrix_has_entries(p->A))
     return refuse("a matrix-free A has no columns to standardise");
-  TRY(agree(rows->comm, check_communicators(p)));
+  for (int i = 0; i < given_count(p); i++) {
+    const char *name;
+    const matrix *M = given_matrix(p, i, &name);
+    TRY(check_communicator(M, name, p->A));
+  }
+  TRY(check_communicator(p->start, "the start", p->A));
   /* The entries of a stored A are checked in the pass that measures its columns. */
   if (!matrix_has_entries(p->A)) TRY(check_matrix(p->A, "A"));
 
@@ -185,9 +176,7 @@ PetscErrorCode inputs_create(const tikho_problem *p, inputs *in)
     if (p->penalty[t].L) TRY(check_matrix(p->penalty[t].L, name));
   }
   memcpy(in->shape, p->shape, sizeof in->shape);
-  TRY(penalty_create(p, columns, &in->L, &in->penalty_scale));
-  in->terms = (penalty_terms){p->penalty_terms, p->penalty, in->penalty_scale};
-  return OK;
+  return penalty_create(p, columns, &in->L, &in->penalty_scale);
 }
 
 PetscErrorCode inputs_destroy(inputs *in)

@@ -17,7 +17,6 @@ typedef struct {
   block B, weights;
   matrix *L; /* the user's is penalty_scale times this; NULL is the identity */
   double penalty_scale;
-  penalty_terms terms;
   bool intercept, standardize;
   block prior, lower, upper; /* both bounds, or neither */
   bool prior_apart;          /* the prior is too large to be subtracted from x, and stays in the equations */

@@ -1,26 +1,21 @@
-/* Where rows are alike, the centre is their mean. Otherwise that would leave a pinned row as a rounding error
- * that outweighs the light rows, or spread a large row over the small ones, and reflections take its place.
+/* Where rows are alike, the centre is their mean. Otherwise subtracting the mean would reduce a heavily
+ * weighted row to a rounding error that outweighs the light rows, or add a large row to the small ones. So
+ * Householder reflections eliminate the intercept instead.
  *
  * Let u hold the roots of the weights, and p be one row. The reflection along u + |u| e_p takes u to a
  * multiple of e_p, and any other weighted row u_i a_i to u_i (a_i - centre), where
  *
  *   centre = mean + share (a_p - mean),    share = u_p / (|u| + u_p).
  *
- * Row p then serves only to find the intercept, and is dropped. Like rows form a group, and the
- * groups take turns, with row p standing for all the rows before, as in Helmert's
- * contrasts. */
+ * Row p then serves only to find the intercept, and is dropped. Rows of like size form a group. The groups
+ * are reflected in turn, with row p standing for all the rows before, as in Helmert's contrasts. */
 #include "problem/intercept.h"
 
-#include "parallel/random.h"
+#include "matrix/probes.h"
 
 #include <float.h>
 
 enum { MOST_GROUPS = 12 };
-
-static double root_weight(const problem *p, int64_t i)
-{
-  return p->root_weights.values ? p->root_weights.values[i] : 1;
-}
 
 /* Groups are taken in the order of this: from the heaviest down where weights are uneven, so that heavy rows
  * that agree cancel exactly, and otherwise from the smallest up. */
@@ -39,7 +34,10 @@ static PetscErrorCode choose_dropped_row(const problem *p, int64_t *row)
     int process;
   } first = {INFINITY, rows->process};
   for (int64_t i = 0; i < rows->count; i++)
-    if (root_weight(p, i) > 0 && order_of(p, i) < first.order) first.order = order_of(p, i), *row = i;
+    if (root_weight(p, i) > 0 && order_of(p, i) < first.order) {
+      first.order = order_of(p, i);
+      *row = i;
+    }
   TRY_MPI(MPI_Allreduce(MPI_IN_PLACE, &first, 1, MPI_DOUBLE_INT, MPI_MINLOC, rows->comm));
   if (first.process != rows->process) *row = -1;
   return OK;
@@ -54,7 +52,10 @@ static PetscErrorCode form_groups(problem *p, int64_t dropped, int *count)
   for (*count = 0; *count < MOST_GROUPS; ++*count) {
     double next = INFINITY;
     for (int64_t i = 0; i < rows->count; i++)
-      if (i != dropped && order_of(p, i) > limit) p->groups[i] = *count, next = fmin(next, order_of(p, i));
+      if (i != dropped && order_of(p, i) > limit) {
+        p->groups[i] = *count;
+        next = fmin(next, order_of(p, i));
+      }
     TRY(reduce_all(rows->comm, MPI_MIN, 1, &next));
     if (isinf(next)) break;
     limit = UNEVEN * next;
@@ -63,56 +64,26 @@ static PetscErrorCode form_groups(problem *p, int64_t dropped, int *count)
   return OK;
 }
 
-/* Rows can be ordered by their weights or by their sizes, but not by both. */
-static PetscErrorCode note_centring_error(problem *p)
+/* The moments of the groups up to the given one; or, for -1, of row p alone. */
+static PetscErrorCode pool(const problem *p, int64_t dropped, int last, moments *out)
 {
-  const scales *s = &p->e.scales;
-  double smallest, largest;
-  TRY(positive_range(p->in->A->rows, s->uneven_weights ? s->unweighted.values : NULL, &smallest, &largest));
-  p->centring_error = largest > UNEVEN ? DBL_EPSILON * largest : 0;
-  return OK;
-}
-
-/* The weighted mean of some rows, and the root of their weight. */
-typedef struct {
-  block mean;
-  double root;
-} pooled;
-
-static void pooled_destroy(pooled *rows)
-{
-  block_destroy(&rows->mean);
-}
-
-/* Pools the groups up to the given one; or, for -1, takes row p alone. */
-static PetscErrorCode pool(const problem *p, int64_t dropped, int last, pooled *out)
-{
-  const layout *rows = p->in->A->rows;
-  SCRATCH_BLOCK(weights, rows, 1);
-  SCOPED(moments_destroy) moments m = {0};
-  double total = 0;
-  for (int64_t i = 0; i < rows->count; i++)
-    if (i == dropped || p->groups[i] <= last)
-      total += weights.values[i] = root_weight(p, i) * root_weight(p, i);
-  TRY(sum_all(rows->comm, 1, &total));
-  TRY(moments_create(p->in->A, weights.values, true, &m));
-  block_replace(&out->mean, &m.mean);
-  out->root = sqrt(total);
-  return OK;
+  SCRATCH_BLOCK(weights, p->in->A->rows, 1);
+  for (int64_t i = 0; i < weights.rows->count; i++)
+    if (i == dropped || p->groups[i] <= last) weights.values[i] = pow(root_weight(p, i), 2);
+  return moments_create(p->in->A, weights.values, true, out);
 }
 
 /* Each reflection changes the sign of row p. */
-static void reflect_group(problem *p, int64_t dropped, int group, const pooled *before, const pooled *now)
+static void reflect_group(problem *p, int64_t dropped, int group, const moments *before, const moments *now)
 {
-  const double share = before->root / (now->root + before->root);
+  const double root = sqrt(now->weight), both = root + sqrt(before->weight);
+  const double share = sqrt(before->weight) / both, scale = 1 / sqrt(2 * root * both);
   for (int64_t j = 0; j < p->centres.rows->count; j++)
     block_row(&p->centres, j)[group] =
         now->mean.values[j] + share * (before->mean.values[j] - now->mean.values[j]);
-  const double scale = 1 / sqrt(2 * now->root * (now->root + before->root));
   for (int64_t i = 0; i < p->e.reflectors.rows->count; i++)
     if (p->groups[i] == group) block_row(&p->e.reflectors, i)[group] = scale * root_weight(p, i);
-  if (dropped >= 0)
-    block_row(&p->e.reflectors, dropped)[group] = (group % 2 ? -scale : scale) * (now->root + before->root);
+  if (dropped >= 0) block_row(&p->e.reflectors, dropped)[group] = (group % 2 ? -scale : scale) * both;
 }
 
 static PetscErrorCode make_reflectors(problem *p)
@@ -122,19 +93,24 @@ static PetscErrorCode make_reflectors(problem *p)
   int count;
   TRY(choose_dropped_row(p, &dropped));
   TRY(form_groups(p, dropped, &count));
-  TRY(note_centring_error(p));
   TRY(block_create(A->columns, count, &p->centres));
   TRY(block_create(A->rows, count, &p->e.reflectors));
-  SCOPED(pooled_destroy) pooled before = {0};
+  SCOPED(moments_destroy) moments before = {0};
   TRY(pool(p, dropped, -1, &before));
   for (int group = 0; group < count; group++) {
-    pooled now = {0};
+    SCOPED(moments_destroy) moments now = {0};
     TRY(pool(p, dropped, group, &now));
     if (group == 0) TRY(block_duplicate(&now.mean, &p->mean));
     reflect_group(p, dropped, group, &before, &now);
-    pooled_destroy(&before);
-    before = now;
+    block_replace(&before.mean, &now.mean);
+    before.weight = now.weight;
   }
+
+  /* Rows that are grouped by their weights may still differ in size, and centring costs the small ones. */
+  double least, largest;
+  TRY(positive_range(A->rows, p->e.scales.uneven_weights ? p->e.scales.unweighted.values : NULL, &least,
+                     &largest));
+  p->centring_error = largest > UNEVEN ? DBL_EPSILON * largest : 0;
 
   if (!p->e.row_scale) NEW(p->e.row_scale, A->rows->count + 1);
   for (int64_t i = 0; i < A->rows->count; i++) p->e.row_scale[i] = i == dropped ? 0 : root_weight(p, i);
@@ -148,12 +124,7 @@ PetscErrorCode intercept_eliminate(problem *p, const block *mean)
   return block_duplicate(mean, &p->centres);
 }
 
-/* The weight of a row in the problem's mean, which is that of the first group. */
-static double mean_weight(const problem *p, int64_t i)
-{
-  return p->groups && p->groups[i] > 0 ? 0 : root_weight(p, i) * root_weight(p, i);
-}
-
+/* The mean is that of the first group of rows. */
 PetscErrorCode intercept_centre_targets(problem *p)
 {
   block *B = &p->e.B;
@@ -161,7 +132,7 @@ PetscErrorCode intercept_centre_targets(problem *p)
   for (int pass = 0; pass < 2; pass++) { /* the second removes the rounding of a large mean */
     SCRATCH(double, sums, targets + 1);
     for (int64_t i = 0; i < B->rows->count; i++) {
-      const double weight = mean_weight(p, i);
+      const double weight = p->groups && p->groups[i] > 0 ? 0 : pow(root_weight(p, i), 2);
       for (int64_t t = 0; t < targets; t++) sums[t] += weight * block_row(B, i)[t];
       sums[targets] += weight;
     }
@@ -170,30 +141,21 @@ PetscErrorCode intercept_centre_targets(problem *p)
     for (int64_t i = 0; i < B->rows->count; i++)
       for (int64_t t = 0; t < targets; t++) block_row(B, i)[t] -= sums[t];
   }
-  problem_weigh(p, B);
-  return p->e.reflectors.values ? equations_enter_rows(&p->e, B) : OK;
+  return OK;
 }
 
-/* The later groups move the intercept by their residuals. One that is a rounding error of its row is left
- * out: the true residual is then far smaller still. X times random factors shows the size of a row's terms.
- */
+/* The later groups move the intercept by their residuals. A residual at the rounding level of its row's terms
+ * is left out, since the true one is then far smaller still. */
 static PetscErrorCode add_later_groups(const problem *p, const int64_t *targets, const block *X,
                                        double *intercepts)
 {
   const matrix *A = p->in->A;
   const int64_t count = X->width;
-  EMPTY_BLOCK(shaken);
-  SCRATCH_BLOCK(fitted, A->rows, count);
-  SCRATCH_BLOCK(terms, A->rows, count);
+  EMPTY_BLOCK(fitted);
+  EMPTY_BLOCK(terms);
   SCRATCH(double, sums, 2 * count);
-  TRY(block_duplicate(X, &shaken));
-  const uint64_t stream = random_stream(0, "terms");
-  for (int64_t j = 0; j < X->rows->count; j++) {
-    const double factor = random_normal(stream, X->rows->first + j);
-    for (int64_t t = 0; t < count; t++) block_row(&shaken, j)[t] *= factor;
-  }
-  TRY(matrix_multiply(A, X, &fitted));
-  TRY(matrix_multiply(A, &shaken, &terms));
+  TRY(matrix_product(A, PLAIN, X, &fitted));
+  TRY(probe_term_sizes(A, X, &terms));
   for (int64_t i = 0; i < A->rows->count; i++)
     for (int64_t t = 0; t < count; t++) {
       const double b = block_row(&p->in->B, i)[targets[t]], weight = root_weight(p, i) * root_weight(p, i);

@@ -7,15 +7,19 @@
  * reflectors. */
 PetscErrorCode intercept_eliminate(problem *p, const block *mean);
 
-/* Centres and weights the targets in the equations' B, and sets their means. */
+/* Centres the targets in the equations' B, and sets their means. */
 PetscErrorCode intercept_centre_targets(problem *p);
 
 /* The intercept that goes with each column of the user's X, for its target; zeros when there is none. */
 PetscErrorCode intercept_values(const problem *p, const int64_t *targets, const block *X, double *intercepts);
 
+static inline double root_weight(const problem *p, int64_t i)
+{
+  return p->root_weights.values ? p->root_weights.values[i] : 1;
+}
+
 /* The intercept's part in the leverage of a local row. Not collective. */
 static inline double intercept_leverage(const problem *p, int64_t i)
 {
-  const double root = p->root_weights.values ? p->root_weights.values[i] : 1;
-  return p->in->intercept ? root * root / p->total_weight : 0;
+  return p->in->intercept ? pow(root_weight(p, i), 2) / p->total_weight : 0;
 }

@@ -11,8 +11,7 @@ static const double like_weights = 1e6; /* the ratio within which weights may sh
 typedef struct {
   const double *weights, *centre;
   double *mass, *sum, *square; /* mass only counts sparse entries */
-  double *row_size;
-  int64_t first_row;
+  block *row_size;
   PetscErrorCode outcome; /* the refusal of the first entry out of range */
 } sums;
 
@@ -36,9 +35,11 @@ static double add_sparse(sums *s, int64_t count, double w, const int64_t *column
   for (int64_t k = 0; k < count; k++) {
     const int64_t j = columns[k];
     const double d = s->mass ? a[k] - s->centre[j] : a[k];
-    if (s->mass) s->mass[j] += w, s->sum[j] += w * d;
     s->square[j] += w * d * d;
     size += fabs(a[k]);
+    if (!s->mass) continue;
+    s->mass[j] += w;
+    s->sum[j] += w * d;
   }
   return size;
 }
@@ -49,9 +50,9 @@ static void add_row(void *context, int64_t row, int64_t count, const int64_t *co
   const double w = s->weights ? s->weights[row] : 1;
   const double size = columns ? add_sparse(s, count, w, columns, values)
                               : add_dense(count, w, values, s->centre, s->sum, s->square);
-  s->row_size[row] = size;
+  s->row_size->values[row] = size;
   if (!(size <= LARGEST_VALUE) && !s->outcome)
-    s->outcome = check_row_values("A", false, s->first_row + row, count, columns, values);
+    s->outcome = check_row_values("A", false, s->row_size->rows->first + row, count, columns, values);
 }
 
 PetscErrorCode positive_range(const layout *l, const double *values, double *least, double *greatest)
@@ -81,13 +82,8 @@ static PetscErrorCode sum_columns(const matrix *A, const double *weights, bool c
 {
   const int64_t n = A->columns->size;
   const bool sparse = matrix_has_sparse_rows(A) && central;
-  sums s = {.weights = weights,
-            .centre = centre,
-            .square = totals,
-            .sum = totals + n,
-            .mass = sparse ? totals + 2 * n : NULL,
-            .row_size = row_size->values,
-            .first_row = A->rows->first};
+  sums s = {weights, centre, .square = totals, .sum = totals + n, .row_size = row_size};
+  if (sparse) s.mass = totals + 2 * n;
   for (int64_t j = 0; j < 3 * n; j++) totals[j] = 0;
   const PetscErrorCode visited = matrix_visit_rows(A, add_row, &s);
   TRY(agree(matrix_comm(A), visited ? visited : s.outcome));
@@ -96,24 +92,22 @@ static PetscErrorCode sum_columns(const matrix *A, const double *weights, bool c
   double total;
   TRY(total_weight(A->rows, weights, &total));
   for (int64_t j = 0; j < n; j++) {
-    const double absent =
-        total - s.mass[j] > 1e-12 * total ? total - s.mass[j] : 0; /* the weight of the zeros */
-    s.sum[j] -= absent * centre[j];
-    s.square[j] += absent * centre[j] * centre[j];
+    const double weight_of_zeros = total - s.mass[j] > 1e-12 * total ? total - s.mass[j] : 0;
+    s.sum[j] -= weight_of_zeros * centre[j];
+    s.square[j] += weight_of_zeros * centre[j] * centre[j];
   }
   return OK;
 }
 
-/* The weight of a sparse column's zeros is a difference, in which heavy rows would drown the light ones. So
+/* The weight of a sparse column's zeros is a difference, in which rounding would lose the light rows. So
  * rows of like weight are summed together, from the heaviest down. */
 static PetscErrorCode sum_columns_by_weight(const matrix *A, const double *weights, const double *centre,
                                             double *totals, block *row_size)
 {
   const int64_t n = A->columns->size;
-  EMPTY_BLOCK(left);
+  COPIED_BLOCK(left, (&(block){A->rows, 1, (double *)weights}));
   SCRATCH_BLOCK(taken, A->rows, 1);
   SCRATCH(double, part, 3 * n);
-  TRY(block_duplicate(&(block){A->rows, 1, (double *)weights}, &left));
   for (int64_t j = 0; j < 2 * n; j++) totals[j] = 0;
   for (double least = 0, limit = INFINITY; least < limit;) {
     TRY(positive_range(A->rows, left.values, &least, &limit));
@@ -128,9 +122,8 @@ static PetscErrorCode sum_columns_by_weight(const matrix *A, const double *weigh
   return OK;
 }
 
-/* The second pass is about the mean of the first, and corrects it (Chan, Golub and LeVeque). */
-static PetscErrorCode from_entries(const matrix *A, const double *weights, double total, bool central,
-                                   moments *out)
+/* The second pass is about the mean of the first, and corrects it (Chan, Golub and LeVeque, 1983). */
+static PetscErrorCode from_entries(const matrix *A, const double *weights, bool central, moments *out)
 {
   const int64_t n = A->columns->size, first = A->columns->first, count = A->columns->count;
   SCRATCH(double, centre, n);
@@ -144,15 +137,15 @@ static PetscErrorCode from_entries(const matrix *A, const double *weights, doubl
   for (int64_t j = 0; j < count; j++) out->norm.values[j] = sqrt(totals[first + j]);
   if (!central) return OK;
 
-  for (int64_t j = 0; j < n; j++) centre[j] = totals[n + j] / total;
+  for (int64_t j = 0; j < n; j++) centre[j] = totals[n + j] / out->weight;
   TRY(matrix_has_sparse_rows(A) && weights
           ? sum_columns_by_weight(A, weights, centre, totals, &out->row_size)
           : sum_columns(A, weights, central, centre, totals, &out->row_size));
   TRY(block_create(A->columns, 1, &out->spread));
   for (int64_t j = 0; j < count; j++) {
-    const double shift = totals[n + first + j] / total;
+    const double shift = totals[n + first + j] / out->weight;
     out->mean.values[j] = centre[first + j] + shift;
-    out->spread.values[j] = sqrt(fmax(0, totals[first + j] - total * shift * shift));
+    out->spread.values[j] = sqrt(fmax(0, totals[first + j] - out->weight * shift * shift));
   }
   return OK;
 }
@@ -177,8 +170,7 @@ static PetscErrorCode find_constant_columns(const matrix *A, const double *weigh
   return OK;
 }
 
-static PetscErrorCode from_products(const matrix *A, const double *weights, double total, bool central,
-                                    moments *out)
+static PetscErrorCode from_products(const matrix *A, const double *weights, bool central, moments *out)
 {
   enum { PROBES = 2 };
   double square;
@@ -189,18 +181,18 @@ static PetscErrorCode from_products(const matrix *A, const double *weights, doub
   TRY(block_dots(&out->norm, &out->norm, &square));
   if (!isfinite(square)) return refuse("a product with A is not finite");
   if (!central) return OK;
-  for (int64_t i = 0; i < A->rows->count; i++) factors.values[i] = (weights ? weights[i] : 1) / total;
+  for (int64_t i = 0; i < A->rows->count; i++) factors.values[i] = (weights ? weights[i] : 1) / out->weight;
   return matrix_multiply_transposed(A, &factors, &out->mean);
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): once, with even weights */
 PetscErrorCode moments_create(const matrix *A, const double *weights, bool central, moments *out)
 {
-  double total;
-  TRY(total_weight(A->rows, weights, &total));
+  TRY(total_weight(A->rows, weights, &out->weight));
+  central = central && out->weight > 0;
   if (central) TRY(block_create(A->columns, 1, &out->mean));
-  if (!matrix_has_entries(A)) return from_products(A, weights, total, central, out);
-  TRY(from_entries(A, weights, total, central, out));
+  if (!matrix_has_entries(A)) return from_products(A, weights, central, out);
+  TRY(from_entries(A, weights, central, out));
   return central ? find_constant_columns(A, weights, out) : OK;
 }
 

@@ -9,6 +9,7 @@ typedef struct {
   block mean;   /* if central moments were asked for: sum w a / sum w, and, unless A is matrix-free, */
   block spread; /* sqrt(sum w (a - mean)^2), which is exactly 0 for a column constant to rounding */
 
+  double weight;  /* sum w. If it is 0, there are no central moments */
   block row_size; /* on A's rows: the sum of |a| along each, unweighted; from probes when A is matrix-free */
 } moments;
 

@@ -4,28 +4,9 @@
 
 enum { PROBES = 2 };
 
-/* A random block for one of the two products, and its image. */
-typedef struct {
-  block input, image;
-} probe;
-
-static void probe_destroy(probe *p)
+static probe_set probes_for(orientation op)
 {
-  block_destroy(&p->input);
-  block_destroy(&p->image);
-}
-
-static PetscErrorCode probe_apply(const matrix *A, orientation op, probe *p)
-{
-  return (op == PLAIN ? matrix_multiply : matrix_multiply_transposed)(A, &p->input, &p->image);
-}
-
-static PetscErrorCode probe_create(const matrix *A, orientation op, probe *out)
-{
-  const uint64_t stream = random_bits(random_stream(0, "operator probes"), op);
-  TRY(block_create(op == PLAIN ? A->columns : A->rows, PROBES, &out->input));
-  probes_fill((probe_set){stream, random_normal, .count = PROBES}, 0, 0, &out->input);
-  return matrix_product(A, op, &out->input, &out->image);
+  return (probe_set){random_bits(random_stream(0, "operator probes"), op), random_normal, .count = PROBES};
 }
 
 /* The largest entry in a row of an image estimates the norm of that row or column of the matrix. */
@@ -36,43 +17,28 @@ static double row_size(const block *image, int64_t i)
   return size;
 }
 
-/* ---- The dot-product test (Claerbout): y . A x = x . A^T y ---- */
+/* ---- The dot-product test (Claerbout, 1992): y . A x = x . A^T y ---- */
 
-/* Both are relative to the root of the sum of the squared terms in those two inner products. */
-typedef struct {
-  double mismatch;
-  double rounding; /* of the products, as told by A (c x) / c - A x */
-} adjoint_errors;
+/* After each probe's difference of those two come the sums of their squared terms and rounding errors. */
+enum { SQUARES = PROBES, ROUNDINGS, SUMS };
 
-/* Adds this process's terms of other . (A input), their squares, and the squares of their rounding errors. */
-static PetscErrorCode add_terms(const matrix *A, orientation op, const probe *p, const block *other,
-                                double *dots, double *squares, double *roundings)
+/* Adds this process's terms of other . image, where the image is op(A) input. A (c x) / c - A x shows their
+ * rounding errors. */
+static PetscErrorCode add_terms(const matrix *A, orientation op, const block *input, const block *image,
+                                const block *other, double sums[SUMS])
 {
   const double factor = 0.7236; /* not a power of two, so that everything is rounded afresh */
-  SCOPED(probe_destroy) probe scaled = {0};
-  TRY(block_duplicate(&p->input, &scaled.input));
-  TRY(block_duplicate(&p->image, &scaled.image));
-  block_scale(&scaled.input, factor);
-  TRY(probe_apply(A, op, &scaled));
+  COPIED_BLOCK(scaled, input);
+  EMPTY_BLOCK(scaled_image);
+  block_scale(&scaled, factor);
+  TRY(matrix_product(A, op, &scaled, &scaled_image));
   for (int64_t k = 0; k < block_local_size(other); k++) {
-    const double term = other->values[k] * p->image.values[k];
-    const double error = other->values[k] * scaled.image.values[k] / factor - term;
-    dots[k % PROBES] += op == PLAIN ? term : -term;
-    *squares += term * term;
-    *roundings += error * error;
+    const double term = other->values[k] * image->values[k];
+    const double error = other->values[k] * scaled_image.values[k] / factor - term;
+    sums[k % PROBES] += op == PLAIN ? term : -term;
+    sums[SQUARES] += term * term;
+    sums[ROUNDINGS] += error * error;
   }
-  return OK;
-}
-
-static PetscErrorCode measure(const matrix *A, const probe *x, const probe *y, adjoint_errors *out)
-{
-  double sums[PROBES + 2] = {0}, *squares = &sums[PROBES], *roundings = &sums[PROBES + 1], mismatch = 0;
-  TRY(add_terms(A, PLAIN, x, &y->input, sums, squares, roundings));
-  TRY(add_terms(A, TRANSPOSED, y, &x->input, sums, squares, roundings));
-  TRY(sum_all(matrix_comm(A), LENGTH(sums), sums));
-  for (int j = 0; j < PROBES; j++) mismatch += sums[j] * sums[j];
-  *out = *squares == 0 ? (adjoint_errors){0}
-                       : (adjoint_errors){sqrt(mismatch / *squares), sqrt(*roundings / *squares)};
   return OK;
 }
 
@@ -89,35 +55,38 @@ static PetscErrorCode equilibrate(block *input, const block *image)
   return OK;
 }
 
-static PetscErrorCode refuse_adjoint(const char *name, adjoint_errors e)
-{
-  return refuse(
-      "%s fails the adjoint test: y.(A x) and x.(A^T y) differ by %.1e of their size; its transposed "
-      "product must be the transpose of its product, and both must be linear",
-      name, e.mismatch);
-}
-
+/* The largest columns and rows hide the others, so the test is repeated with all of them brought to one size.
+ * One that holds only rounding errors is magnified too, and so the allowance then has no cap. */
 PetscErrorCode check_adjoint(const matrix *A, const char *name)
 {
   const double always_allowed = 1e-6, never_allowed = 1e-3, margin = 30; /* the last, over the rounding */
-  SCOPED(probe_destroy) probe x = {0};
-  SCOPED(probe_destroy) probe y = {0};
-  adjoint_errors e;
-  TRY(probe_create(A, PLAIN, &x));
-  TRY(probe_create(A, TRANSPOSED, &y));
-  TRY(measure(A, &x, &y, &e));
-  if (!isfinite(e.mismatch + e.rounding))
-    return refuse("a product with %s is not finite, or too large", name);
-  if (e.mismatch > fmin(always_allowed + margin * e.rounding, never_allowed)) return refuse_adjoint(name, e);
+  SCRATCH_BLOCK(x, A->columns, PROBES);
+  SCRATCH_BLOCK(y, A->rows, PROBES);
+  SCRATCH_BLOCK(x_image, A->rows, PROBES);
+  SCRATCH_BLOCK(y_image, A->columns, PROBES);
+  probes_fill(probes_for(PLAIN), 0, 0, &x);
+  probes_fill(probes_for(TRANSPOSED), 0, 0, &y);
+  for (int repeated = 0; repeated < 2; repeated++) {
+    if (repeated) TRY(equilibrate(&x, &y_image));
+    TRY(matrix_multiply(A, &x, &x_image));
+    if (repeated) TRY(equilibrate(&y, &x_image));
+    TRY(matrix_multiply_transposed(A, &y, &y_image));
 
-  /* The largest columns and rows hide the others, so the test is repeated with all of them brought to one
-   * size. One that holds only rounding errors is magnified too, and so the allowance has no cap here. */
-  TRY(equilibrate(&x.input, &y.image));
-  TRY(probe_apply(A, PLAIN, &x));
-  TRY(equilibrate(&y.input, &x.image));
-  TRY(probe_apply(A, TRANSPOSED, &y));
-  TRY(measure(A, &x, &y, &e));
-  return e.mismatch > always_allowed + margin * e.rounding ? refuse_adjoint(name, e) : OK;
+    double sums[SUMS] = {0};
+    TRY(add_terms(A, PLAIN, &x, &x_image, &y, sums));
+    TRY(add_terms(A, TRANSPOSED, &y, &y_image, &x, sums));
+    TRY(sum_all(matrix_comm(A), SUMS, sums));
+    if (sums[SQUARES] == 0) continue;
+    const double mismatch = sqrt(dot_product(PROBES, sums, sums) / sums[SQUARES]);
+    const double allowed = always_allowed + margin * sqrt(sums[ROUNDINGS] / sums[SQUARES]);
+    if (!repeated && !isfinite(mismatch + allowed))
+      return refuse("a product with %s is not finite, or too large", name);
+    if (mismatch > (repeated ? allowed : fmin(allowed, never_allowed)))
+      return refuse("%s fails the adjoint test: y.(A x) and x.(A^T y) differ by %.1e of their size; its "
+                    "transposed product must be the transpose of its product, and both must be linear",
+                    name, mismatch);
+  }
+  return OK;
 }
 
 /* ---- Snapshots. A change in a small row shows in one product, and in a small column in the other ---- */
@@ -127,42 +96,32 @@ PetscErrorCode snapshot_take(const matrix *A, snapshot *out)
   *out = (snapshot){.A = A};
   if (matrix_has_entries(A)) return matrix_digest(A, &out->digest);
   for (orientation op = PLAIN; op <= TRANSPOSED; op++) {
-    SCOPED(probe_destroy) probe p = {0};
-    TRY(probe_create(A, op, &p));
-    TRY(block_duplicate(&p.image, &out->images[op]));
-    TRY(probe_apply(A, op, &p));
-    block_add(-1, &out->images[op], &p.image);
-    TRY(block_largest(&p.image, &out->scatter[op]));
-  }
-  return OK;
-}
-
-/* Threads and messages may add up a product's terms in another order each time. */
-static PetscErrorCode count_differences(const snapshot *s, orientation op, double *count)
-{
-  const block *before = &s->images[op];
-  SCOPED(probe_destroy) probe p = {0};
-  TRY(probe_create(s->A, op, &p));
-  for (int64_t i = 0; i < before->rows->count; i++) {
-    const double allowed = 1e-11 * row_size(before, i) + 30 * s->scatter[op];
-    for (int j = 0; j < PROBES; j++)
-      *count += !(fabs(block_row(&p.image, i)[j] - block_row(before, i)[j]) <= allowed);
+    EMPTY_BLOCK(again);
+    TRY(probe_images(A, op, NULL, probes_for(op), 0, PROBES, &out->images[op]));
+    TRY(probe_images(A, op, NULL, probes_for(op), 0, PROBES, &again));
+    block_add(-1, &out->images[op], &again);
+    TRY(block_largest(&again, &out->scatter[op]));
   }
   return OK;
 }
 
 PetscErrorCode snapshot_compare(const snapshot *s, bool *changed)
 {
-  if (matrix_has_entries(s->A)) {
-    uint64_t digest;
-    TRY(matrix_digest(s->A, &digest));
-    *changed = digest != s->digest;
-    return OK;
-  }
+  uint64_t digest = s->digest;
   double differences = 0;
-  for (orientation op = PLAIN; op <= TRANSPOSED; op++) TRY(count_differences(s, op, &differences));
+  if (matrix_has_entries(s->A)) TRY(matrix_digest(s->A, &digest));
+  for (orientation op = PLAIN; !matrix_has_entries(s->A) && op <= TRANSPOSED; op++) {
+    const block *before = &s->images[op];
+    EMPTY_BLOCK(now);
+    TRY(probe_images(s->A, op, NULL, probes_for(op), 0, PROBES, &now));
+    /* Threads and messages may add up a product's terms in another order each time. */
+    for (int64_t k = 0; k < block_local_size(before); k++) {
+      const double allowed = 1e-11 * row_size(before, k / PROBES) + 30 * s->scatter[op];
+      differences += !(fabs(now.values[k] - before->values[k]) <= allowed);
+    }
+  }
   TRY(sum_all(matrix_comm(s->A), 1, &differences));
-  *changed = differences > 0;
+  *changed = digest != s->digest || differences > 0;
   return OK;
 }
 

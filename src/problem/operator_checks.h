@@ -1,5 +1,4 @@
-/* Checks of a caller's matrix: the adjoint test, and snapshots that show whether it has changed. Collective.
- */
+/* Checks of a caller's matrix: the adjoint test, and snapshots that show a change in it. Collective. */
 #pragma once
 
 #include "matrix/matrix.h"

@@ -6,10 +6,11 @@
 
 #include <float.h>
 
-bool penalty_is_general(const tikho_problem *p)
+/* Whether the terms are anything but multiples of the identity. */
+static bool is_general(const tikho_problem *p)
 {
   for (int t = 0; t < p->penalty_terms; t++)
-    if (!p->penalty || penalty_named(p->penalty[t].name) != penalty_named("identity")) return true;
+    if (penalty_named(p->penalty[t].name) != penalty_named("identity")) return true;
   return false;
 }
 
@@ -43,32 +44,27 @@ static PetscErrorCode check_terms(const tikho_problem *p, int64_t n, int64_t sha
     return refuse("the shape has %.0f cells, but A has %" PRId64 " columns", cells, n);
   if (p->penalty_terms < 0 || (p->penalty_terms && !p->penalty)) return refuse("the penalty has no terms");
   for (int t = 0; t < p->penalty_terms; t++) TRY(check_term(&p->penalty[t], shape, n));
-  if (penalty_is_general(p) && n > SPARSE_MAX_COLUMNS)
+  if (is_general(p) && n > SPARSE_MAX_COLUMNS)
     return refuse("a penalty has at most %d columns", SPARSE_MAX_COLUMNS);
   return OK;
 }
 
 /* The named terms, ordered by the first unknown of each row: rows then lie beside their columns, in an order
  * that no process count changes. */
-static void write_named(const tikho_problem *p, const int64_t shape[3], const layout *columns,
-                        const named_penalty *const *named, row_writer *w)
-{
-  for (int64_t j = columns->first; j < columns->first + columns->count; j++)
-    for (int t = 0; t < p->penalty_terms; t++) {
-      w->weight = p->penalty[t].weight;
-      if (named[t]) named[t]->write_rows(shape, j, w);
-    }
-}
-
 static PetscErrorCode named_rows(const tikho_problem *p, const int64_t shape[3], const layout *columns,
                                  sparse_rows *out)
 {
   SCRATCH(const named_penalty *, named, p->penalty_terms);
   for (int t = 0; t < p->penalty_terms; t++) named[t] = penalty_named(p->penalty[t].name);
   row_writer w = {0};
-  write_named(p, shape, columns, named, &w);
-  TRY(row_writer_rewind(&w));
-  write_named(p, shape, columns, named, &w);
+  for (int round = 0; round < 2; round++) {
+    if (round) TRY(row_writer_rewind(&w));
+    for (int64_t j = columns->first; j < columns->first + columns->count; j++)
+      for (int t = 0; t < p->penalty_terms; t++) {
+        w.weight = p->penalty[t].weight;
+        if (named[t]) named[t]->write_rows(shape, j, &w);
+      }
+  }
   *out = w.rows;
   return OK;
 }
@@ -76,16 +72,12 @@ static PetscErrorCode named_rows(const tikho_problem *p, const int64_t shape[3],
 /* Appends the rows of `more`, and deals them out evenly in that order. */
 static PetscErrorCode append_rows(MPI_Comm comm, sparse_rows *rows, sparse_rows *more)
 {
-  SCOPED(layout_destroy) layout *head = NULL;
-  SCOPED(layout_destroy) layout *tail = NULL;
-  SCOPED(layout_destroy) layout *all = NULL;
-  TRY(layout_from_count(comm, rows->count, &head));
-  TRY(layout_from_count(comm, more->count, &tail));
-  TRY(layout_even(comm, head->size + tail->size, &all));
+  COUNTED_LAYOUT(head, comm, rows->count);
+  COUNTED_LAYOUT(tail, comm, more->count);
+  EVEN_LAYOUT(all, comm, head->size + tail->size);
   const int64_t first = min64(all->first, head->size), count = min64(all->count, head->size - first);
   TRY(sparse_rows_fetch(comm, rows, first, count));
   TRY(sparse_rows_fetch(comm, more, all->first - first, all->count - count));
-
   return sparse_rows_append(rows, more);
 }
 
@@ -132,7 +124,7 @@ PetscErrorCode penalty_create(const tikho_problem *p, const layout *columns, mat
   *L = NULL;
   *scale = p->penalty_terms ? 0 : 1;
   TRY(check_terms(p, columns->size, shape));
-  if (!penalty_is_general(p)) {
+  if (!is_general(p)) {
     for (int t = 0; t < p->penalty_terms; t++) *scale = hypot(*scale, p->penalty[t].weight);
     return OK;
   }
@@ -159,15 +151,4 @@ PetscErrorCode penalty_create(const tikho_problem *p, const layout *columns, mat
     TRY(operator_append(L, &weighted));
   }
   return OK;
-}
-
-PetscErrorCode penalty_term_create(const penalty_terms *list, int index, const int64_t shape[3],
-                                   const layout *columns, matrix **out)
-{
-  tikho_problem alone = {.penalty_terms = 1, .penalty = &list->items[index]};
-  memcpy(alone.shape, shape, sizeof alone.shape);
-  double scale;
-  TRY(penalty_create(&alone, columns, out, &scale));
-  if (!*out) TRY(operator_identity(columns, out));
-  return operator_scale(out, scale / list->scale, NULL, NULL);
 }

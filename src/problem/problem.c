@@ -2,26 +2,22 @@
 
 #include "operator/operator.h"
 #include "parallel/random.h"
-#include "problem/column_sizes.h"
 #include "problem/intercept.h"
 
 static PetscErrorCode weigh_rows(problem *p, const block *weights)
 {
   const layout *rows = p->in->A->rows;
-  double totals[] = {(double)rows->count, (double)rows->count}; /* rows of positive weight, and the weight */
+  double data = (double)rows->count;
   if (weights->values) {
     NEW(p->e.row_scale, max64(1, rows->count));
     TRY(block_create(rows, 1, &p->root_weights));
-    totals[0] = totals[1] = 0;
     for (int64_t i = 0; i < rows->count; i++) {
       p->e.row_scale[i] = p->root_weights.values[i] = sqrt(weights->values[i]);
-      totals[0] += weights->values[i] > 0;
-      totals[1] += weights->values[i];
+      data -= weights->values[i] == 0;
     }
   }
-  TRY(sum_all(rows->comm, 2, totals));
-  p->e.data = (int64_t)totals[0];
-  p->total_weight = totals[1];
+  TRY(sum_all(rows->comm, 1, &data));
+  p->e.data = (int64_t)data;
   return p->e.data ? OK : refuse("every weight is zero");
 }
 
@@ -57,24 +53,16 @@ static PetscErrorCode compose_matrix(problem *p, const block *weights)
   const inputs *in = p->in;
   SCOPED(moments_destroy) moments m = {0};
   TRY(moments_create(in->A, weights->values, in->intercept || in->standardize, &m));
+  p->total_weight = m.weight;
   TRY(scale_columns(p, &m));
   TRY(scales_measure_rows(in->A, &m, p->e.row_scale, &p->e.scales));
   if (in->intercept) TRY(intercept_eliminate(p, &m.mean));
   block_destroy(&p->e.scales.unweighted);
   TRY(scales_find_empty_rows(&m, p->e.row_scale, in->intercept, &p->e.scales));
-  TRY(measure_columns(p, &m));
+  TRY(problem_measure_columns(p, &m));
   p->e.A = matrix_share(in->A);
   if (in->intercept) TRY(operator_centre(&p->e.A, &p->centres, p->groups));
   return operator_scale(&p->e.A, 1 / p->matrix_scale, p->e.row_scale, p->column_factors.values);
-}
-
-static PetscErrorCode measure_shift(problem *p, const block *explained)
-{
-  double shift, data;
-  TRY(block_largest(explained, &shift));
-  TRY(block_largest(&p->in->B, &data));
-  p->shift_growth = data > 0 ? shift / data : 0;
-  return OK;
 }
 
 /* B <- D_r (B - A origin - 1 means^T) / data_scale */
@@ -84,17 +72,21 @@ static PetscErrorCode make_targets(problem *p, int64_t width)
   const layout *rows = in->A->rows;
   block *B = &p->e.B;
   SCRATCH_BLOCK(explained, rows, 1);
-  if (problem_is_shifted(p)) TRY(matrix_multiply(in->A, &in->prior, &explained));
+  if (problem_is_shifted(p)) {
+    double shift, data;
+    TRY(matrix_multiply(in->A, &in->prior, &explained));
+    TRY(block_largest(&explained, &shift));
+    TRY(block_largest(&in->B, &data));
+    p->shift_growth = data > 0 ? shift / data : 0;
+  }
   TRY(block_create(rows, width, B));
   for (int64_t i = 0; i < rows->count; i++)
     for (int64_t t = 0; t < p->targets; t++)
       block_row(B, i)[t] = block_row(&in->B, i)[t] - explained.values[i];
   NEW(p->target_means, width);
-  if (problem_is_shifted(p)) TRY(measure_shift(p, &explained));
-  if (in->intercept)
-    TRY(intercept_centre_targets(p));
-  else
-    problem_weigh(p, B);
+  if (in->intercept) TRY(intercept_centre_targets(p));
+  block_scale_rows(B, p->root_weights.values);
+  if (p->e.reflectors.values) TRY(equations_enter_rows(&p->e, B));
 
   double largest;
   TRY(block_largest(B, &largest));
@@ -109,9 +101,8 @@ static PetscErrorCode make_targets(problem *p, int64_t width)
 static PetscErrorCode add_model_and_noise(problem *p, int64_t noise_columns, uint64_t seed)
 {
   if (p->in->model.values) {
-    EMPTY_BLOCK(model);
+    COPIED_BLOCK(model, &p->in->model);
     SCRATCH_BLOCK(image, p->e.A->rows, 1);
-    TRY(block_duplicate(&p->in->model, &model));
     problem_enter(p, &model);
     TRY(matrix_multiply(p->e.A, &model, &image));
     block_copy_columns(&image, 0, 1, &p->e.B, p->targets);
@@ -124,32 +115,23 @@ static PetscErrorCode add_model_and_noise(problem *p, int64_t noise_columns, uin
   return OK;
 }
 
-static PetscErrorCode add_prior(problem *p)
-{
-  if (!p->in->prior.values || problem_is_shifted(p)) return OK;
-  p->e.prior_columns = problem_first_noise_column(p);
-  TRY(block_duplicate(&p->in->prior, &p->e.prior));
-  problem_enter(p, &p->e.prior);
-  return OK;
-}
-
-static PetscErrorCode add_truth(problem *p)
-{
-  const block *truth = &p->in->truth;
-  if (!truth->values || p->column_scale.values || p->e.prior.values) return OK;
-  TRY(block_create(truth->rows, truth->width > 1 ? p->e.B.width : 1, &p->e.truth));
-  block_copy_columns(truth, 0, truth->width, &p->e.truth, 0);
-  problem_enter(p, &p->e.truth);
-  return OK;
-}
-
+/* Makes all that depends on the inputs' B, and brings the prior and the truth into its units. */
 static PetscErrorCode add_targets(problem *p, int64_t noise_columns, uint64_t seed)
 {
+  const block *truth = &p->in->truth;
   p->targets = p->e.targets = p->in->B.width;
   TRY(make_targets(p, problem_first_noise_column(p) + noise_columns));
   TRY(add_model_and_noise(p, noise_columns, seed));
-  TRY(add_prior(p));
-  return add_truth(p);
+  if (p->in->prior.values && !problem_is_shifted(p)) {
+    p->e.prior_columns = problem_first_noise_column(p);
+    TRY(block_duplicate(&p->in->prior, &p->e.prior));
+    problem_enter(p, &p->e.prior);
+  } else if (truth->values && !p->column_scale.values) {
+    TRY(block_create(truth->rows, truth->width > 1 ? p->e.B.width : 1, &p->e.truth));
+    block_copy_columns(truth, 0, truth->width, &p->e.truth, 0);
+    problem_enter(p, &p->e.truth);
+  }
+  return OK;
 }
 
 static void destroy_targets(problem *p)
@@ -174,9 +156,7 @@ PetscErrorCode problem_set_targets(problem *p, int64_t noise_columns, uint64_t s
 PetscErrorCode problem_create(const inputs *in, const block *weights, int64_t noise_columns, uint64_t seed,
                               problem *p)
 {
-  *p = (problem){
-      .in = in,
-      .e = {.L = in->L, .terms = in->terms, .centred = in->intercept, .standardised = in->standardize}};
+  *p = (problem){.in = in, .e = {.L = in->L, .centred = in->intercept, .standardised = in->standardize}};
   memcpy(p->e.shape, in->shape, sizeof in->shape);
   TRY(weigh_rows(p, weights));
   TRY(compose_matrix(p, weights));
@@ -192,6 +172,5 @@ PetscErrorCode problem_destroy(problem *p)
   destroy_targets(p);
   scales_destroy(&p->e.scales);
   FREE(p->e.row_scale);
-  FREE(p->groups);
-  return OK;
+  return PetscFree(p->groups);
 }

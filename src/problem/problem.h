@@ -33,6 +33,10 @@ PetscErrorCode problem_destroy(problem *p);
  * for the caller to put the old B back in the inputs. */
 PetscErrorCode problem_set_targets(problem *p, int64_t noise_columns, uint64_t seed);
 
+/* A step of problem_create. Given A's moments, and once the intercept is eliminated, sets the matrix scale
+ * and all that the equations say of their columns. */
+PetscErrorCode problem_measure_columns(problem *p, const moments *m);
+
 /* In place, from the user's x to y, and back. Not collective. */
 void problem_enter(const problem *p, block *X);
 void problem_leave(const problem *p, block *Y);
@@ -41,9 +45,6 @@ void problem_leave_bounded(const problem *p, block *Y);
 
 /* In place, from the units of A's columns to those of the equations'. Not collective. */
 void problem_enter_columns(const problem *p, block *b);
-
-/* Multiplies each row of B by the root of its weight. Not collective. */
-void problem_weigh(const problem *p, block *B);
 
 /* For each column of Y, the factor by which its relative error grows when the origin is added: at least 1. */
 PetscErrorCode problem_cancellation(const problem *p, const block *Y, double *factors);

@@ -3,6 +3,8 @@
  * scaling of rows and columns exactly (Curtis and Reid, 1972). */
 #include "problem/scales.h"
 
+#include "parallel/random.h"
+
 enum { EXPONENTS = 2048, MOST_PASSES = 5 };
 
 /* In bits. Random entries scatter by less than 2 about their sizes. A kernel that decays scatters far more,
@@ -12,13 +14,12 @@ static const double most_scatter = 6;
 /* The biased binary exponent: log2 |value|, to within 1 and up to a constant. */
 static inline int exponent_of(double value)
 {
-  uint64_t bits;
-  memcpy(&bits, &value, sizeof bits);
-  return (int)(bits >> 52) % EXPONENTS;
+  return (int)(bits_of(value) >> 52) % EXPONENTS;
 }
 
-/* The lower median of the positive values, to within a factor of 2; 1 if there are none. */
-static PetscErrorCode median_of(const block *sizes, double *median)
+/* Divides the sizes by the lower median of the positive ones, found within a factor of 2. Gives their range.
+ */
+static PetscErrorCode relate_to_median(block *sizes, double *lightest, double *heaviest)
 {
   double counts[EXPONENTS] = {0}, total = 0, below = 0;
   for (int64_t i = 0; i < sizes->rows->count; i++)
@@ -27,16 +28,7 @@ static PetscErrorCode median_of(const block *sizes, double *median)
   for (int e = 0; e < EXPONENTS; e++) total += counts[e];
   int middle = 0;
   while (2 * (below + counts[middle]) < total) below += counts[middle++];
-  *median = total > 0 ? ldexp(1.5, middle - exponent_of(1)) : 1;
-  return OK;
-}
-
-/* Divides the sizes by their median, and gives their range. */
-static PetscErrorCode relate_to_median(block *sizes, double *lightest, double *heaviest)
-{
-  double median;
-  TRY(median_of(sizes, &median));
-  block_scale(sizes, 1 / median);
+  if (total > 0) block_scale(sizes, 1 / ldexp(1.5, middle - exponent_of(1)));
   return positive_range(sizes->rows, sizes->values, lightest, heaviest);
 }
 
@@ -44,8 +36,9 @@ static PetscErrorCode relate_to_median(block *sizes, double *lightest, double *h
  * left for each column. */
 typedef struct {
   bool fits_rows;
-  double *row_logs;          /* of each local row's largest entry, in the scales of the columns */
-  const double *column_logs; /* whole, like the next two */
+  const double *row_norms; /* over their median */
+  double *row_logs;        /* of each local row's largest entry, in the scales of the columns */
+  double *column_logs;     /* whole, like the next two */
   double *sums, *counts;
   double misfit, entries;
 } log_fit;
@@ -57,7 +50,8 @@ static void fit_row(void *context, int64_t row, int64_t count, const int64_t *co
   for (int64_t k = 0; k < count; k++) {
     if (values[k] == 0) continue;
     const double scaled = exponent_of(values[k]) - f->column_logs[columns ? columns[k] : k];
-    sum += scaled, entries++;
+    sum += scaled;
+    entries++;
     if (scaled > top) top = scaled;
   }
   f->row_logs[row] = top;
@@ -67,42 +61,30 @@ static void fit_row(void *context, int64_t row, int64_t count, const int64_t *co
     if (values[k] == 0) continue;
     const int64_t j = columns ? columns[k] : k;
     const double left = exponent_of(values[k]) - own - f->column_logs[j];
-    f->sums[j] += left, f->counts[j]++;
+    f->sums[j] += left;
+    f->counts[j]++;
     misfit += left * left;
   }
-  f->misfit += misfit, f->entries += entries;
+  f->misfit += misfit;
+  f->entries += entries;
 }
 
-/* The largest entry of each column, where no row counts for more than the median row. */
-typedef struct {
-  const double *row_norms; /* over their median */
-  double *logs;
-} column_peaks;
-
+/* Sets each column's scale by its largest entry, where no row counts for more than the median row. */
 static void raise_peaks(void *context, int64_t row, int64_t count, const int64_t *columns,
                         const double *values)
 {
-  column_peaks *p = context;
-  if (p->row_norms[row] == 0) return;
-  const double excess = log2(fmax(1, p->row_norms[row]));
+  log_fit *f = context;
+  if (f->row_norms[row] == 0) return;
+  const double excess = log2(fmax(1, f->row_norms[row]));
   for (int64_t k = 0; k < count; k++) {
     const double own = exponent_of(values[k]) - excess;
-    double *peak = &p->logs[columns ? columns[k] : k];
+    double *peak = &f->column_logs[columns ? columns[k] : k];
     if (own > *peak) *peak = own;
   }
 }
 
-/* For a matrix that the fit does not describe, such as a kernel or the powers of a variable. */
-static PetscErrorCode scale_by_peaks(const matrix *A, const block *norms, double *column_logs, log_fit *f)
-{
-  memset(column_logs, 0, (size_t)A->columns->size * sizeof *column_logs);
-  TRY(agree(matrix_comm(A), matrix_visit_rows(A, raise_peaks, &(column_peaks){norms->values, column_logs})));
-  TRY(reduce_all(matrix_comm(A), MPI_MAX, A->columns->size, column_logs));
-  return agree(matrix_comm(A), matrix_visit_rows(A, fit_row, f));
-}
-
-/* Replaces the norms that are not zero by the sizes of the largest scaled entries. The columns go first, so
- * they get what could be put down to either, as in a banded matrix. */
+/* Replaces the norms that are not zero by the sizes of the largest scaled entries. The columns are fitted
+ * first, so a scale that could belong to either, as in a banded matrix, goes to them. */
 static PetscErrorCode fit_row_sizes(const matrix *A, block *sizes)
 {
   const int64_t n = A->columns->size;
@@ -112,10 +94,12 @@ static PetscErrorCode fit_row_sizes(const matrix *A, block *sizes)
   log_fit f;
   double change = INFINITY;
   for (int pass = 0; pass < MOST_PASSES && change > 1; pass++) {
-    f = (log_fit){pass > 0, row_logs.values, column_logs, .sums = totals, .counts = totals + n};
+    f = (log_fit){pass > 0,    sizes->values,  row_logs.values,
+                  column_logs, .sums = totals, .counts = totals + n};
     memset(totals, 0, (size_t)(2 * n) * sizeof *totals);
     TRY(agree(matrix_comm(A), matrix_visit_rows(A, fit_row, &f)));
-    totals[2 * n] = f.misfit, totals[2 * n + 1] = f.entries;
+    totals[2 * n] = f.misfit;
+    totals[2 * n + 1] = f.entries;
     TRY(sum_all(matrix_comm(A), 2 * n + 2, totals));
     change = 0;
     for (int64_t j = 0; j < n; j++) {
@@ -124,8 +108,12 @@ static PetscErrorCode fit_row_sizes(const matrix *A, block *sizes)
       change = fmax(change, fabs(step));
     }
   }
-  if (totals[2 * n] > most_scatter * most_scatter * totals[2 * n + 1])
-    TRY(scale_by_peaks(A, sizes, column_logs, &f));
+  if (totals[2 * n] > most_scatter * most_scatter * totals[2 * n + 1]) { /* as in a kernel or a polynomial */
+    TRY(PetscArrayzero(column_logs, n));
+    TRY(agree(matrix_comm(A), matrix_visit_rows(A, raise_peaks, &f)));
+    TRY(reduce_all(matrix_comm(A), MPI_MAX, n, column_logs));
+    TRY(agree(matrix_comm(A), matrix_visit_rows(A, fit_row, &f)));
+  }
   for (int64_t i = 0; i < A->rows->count; i++)
     if (sizes->values[i] > 0) sizes->values[i] = exp2(row_logs.values[i]);
   return OK;

@@ -36,7 +36,7 @@ PetscErrorCode scales_find_empty_rows(moments *m, const double *row_scale, bool 
 PetscErrorCode scales_drop_row(scales *s, int64_t row);
 void scales_destroy(scales *s);
 
-/* Such a row has no say in x, whatever its datum. */
+/* Such a row does not affect x, whatever its datum. */
 static inline bool is_empty_row(const scales *s, int64_t i)
 {
   return s->occupied.values && s->occupied.values[i] == 0;

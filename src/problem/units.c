@@ -43,31 +43,23 @@ void problem_leave_bounded(const problem *p, block *Y)
   }
 }
 
-void problem_weigh(const problem *p, block *B)
-{
-  block_scale_rows(B, p->root_weights.values);
-}
-
 /* The larger of |y| / |x|, plainly and with each unknown scaled by its column. */
 PetscErrorCode problem_cancellation(const problem *p, const block *Y, double *factors)
 {
-  enum { Y_PLAIN, X_PLAIN, Y_SCALED, X_SCALED, SUMS };
+  const block *sizes = has_heavy_rows(&p->e.scales) ? &p->e.scales.columns : &p->e.column_norms;
   for (int64_t t = 0; t < Y->width; t++) factors[t] = 1;
-  if (!problem_is_shifted(p)) return OK;
-  SCRATCH(double, sums, SUMS * Y->width);
-  for (int64_t j = 0; j < Y->rows->count; j++)
-    for (int64_t t = 0; t < Y->width; t++) {
-      const double y = block_row(Y, j)[t], x = y + problem_origin(p, j) / unit(p, j);
-      const double column = p->e.scales.columns.values[j], level = p->e.column_norms.values[j];
-      const double uncentred = has_heavy_rows(&p->e.scales) ? column : level;
-      double *own = sums + SUMS * t;
-      own[Y_PLAIN] += y * y, own[X_PLAIN] += x * x;
-      own[Y_SCALED] += pow(uncentred * y, 2), own[X_SCALED] += pow(uncentred * x, 2);
-    }
-  TRY(sum_all(Y->rows->comm, SUMS * Y->width, sums));
-  for (int64_t t = 0; t < Y->width; t++)
-    for (const double *pair = sums + SUMS * t; pair < sums + SUMS * (t + 1); pair += 2)
-      if (pair[1] > 0) factors[t] = fmax(factors[t], sqrt(pair[0] / pair[1]));
+  for (int scaled = 0; problem_is_shifted(p) && scaled < 2; scaled++) {
+    SCRATCH(double, squares, 2 * Y->width); /* of y, then of x */
+    for (int64_t j = 0; j < Y->rows->count; j++)
+      for (int64_t t = 0; t < Y->width; t++) {
+        const double y = block_row(Y, j)[t], size = scaled ? sizes->values[j] : 1;
+        squares[t] += pow(size * y, 2);
+        squares[Y->width + t] += pow(size * (y + problem_origin(p, j) / unit(p, j)), 2);
+      }
+    TRY(sum_all(Y->rows->comm, 2 * Y->width, squares));
+    for (int64_t t = 0; t < Y->width; t++)
+      if (squares[Y->width + t] > 0) factors[t] = fmax(factors[t], sqrt(squares[t] / squares[Y->width + t]));
+  }
   return OK;
 }
 

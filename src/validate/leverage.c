@@ -27,7 +27,7 @@ static PetscErrorCode polish_by_columns(const problem *p, fit *f, block *U)
   TRY(f->methods->describe(f, 0, 1, &model));
   TRY(block_columns(U, 0, model.count, &modes));
   COPIED_BLOCK(weighted, &modes);
-  problem_weigh(p, &weighted);
+  block_scale_rows(&weighted, p->root_weights.values);
   TRY(matrix_product(p->in->A, TRANSPOSED, &weighted, &images));
   problem_enter_columns(p, &images);
   TRY(block_product(V, TRANSPOSED, &images, &leaks));

@@ -24,6 +24,27 @@ const matrix *dense_of(int64_t m, int64_t n, const double *values)
   return *A;
 }
 
+static PetscErrorCode multiply_transposed(Mat shell, Vec in, Vec out)
+{
+  const matrix *A;
+  const double *from;
+  double *to;
+  TRY(MatShellGetContext(shell, (void *)&A));
+  TRY(VecGetArrayRead(in, &from));
+  TRY(VecGetArrayWrite(out, &to));
+  TRY(matrix_multiply_transposed(A, &(block){A->rows, 1, (double *)from}, &(block){A->columns, 1, to}));
+  TRY(VecRestoreArrayWrite(out, &to));
+  return VecRestoreArrayRead(in, &from);
+}
+
+Mat shell_of(const matrix *A)
+{
+  Mat shell;
+  MUST(matrix_as_shell(A, &shell));
+  MUST(MatShellSetOperation(shell, MATOP_MULT_TRANSPOSE, (void (*)(void))multiply_transposed));
+  return shell;
+}
+
 const matrix *sparse_of(int64_t m, int64_t n, const double *values)
 {
   layout *l;

@@ -7,6 +7,8 @@
 const tikho_matrix *dense_of(int64_t m, int64_t n, const double *values);
 const tikho_matrix *sparse_of(int64_t m, int64_t n, const double *values);
 void release_matrices(void);
+/* A PETSc shell with both products, which borrows A. */
+Mat shell_of(const tikho_matrix *A);
 
 /* Creates a solver and sweeps once. The result lasts until the next call, or release_matrices. */
 PetscErrorCode try_solve(tikho_problem problem, tikho_options options, tikho_grid grid,

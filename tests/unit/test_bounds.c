@@ -1,4 +1,5 @@
 /* Both methods under bounds, against planted solutions and the conditions of optimality. */
+#include "problem/penalty.h"
 #include "routes/bounds/face.h"
 #include "support/fitting.h"
 #include "support/solving.h"

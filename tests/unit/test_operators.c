@@ -151,9 +151,8 @@ TEST(compositions_are_right_and_allocate_nothing_on_every_storage)
   for (int k = 0; k < M * N; k += 3) entries[k] = 0;
   const matrix *dense = dense_of(M, N, entries);
   matrix *streamed, *shell;
-  Mat mat;
+  Mat mat = shell_of(dense);
   MUST(matrix_from_source(dense->rows, N, (row_source){read_rows, NULL, entries}, &streamed));
-  MUST(matrix_as_shell(dense, &mat));
   MUST(tikho_matrix_from_petsc(mat, &shell));
   const matrix *all[] = {dense, sparse_of(M, N, entries), streamed, shell};
   for (int i = 0; i < LENGTH(all); i++) check_compositions(all[i], entries);

@@ -42,7 +42,10 @@ TEST(a_cyclic_view_follows_scalapack)
   const int grid_rows = rows->processes > 1 ? 2 : 1, grid_columns = rows->processes / grid_rows;
   block b = block_of(rows, n, whole);
   double *local = doubles(m * n);
-  MUST(redistribute(WORLD, view_of_block(&b), view_of_cyclic(m, n, tile, grid_rows, grid_columns, local, m)));
+  const view tiles = {{m, grid_rows, .period = grid_columns, .cycle = tile, .stride = 1},
+                      {n, grid_columns, .period = 1, .cycle = tile, .stride = m},
+                      local};
+  MUST(redistribute(WORLD, view_of_block(&b), tiles));
   for (int64_t i = 0; i < m; i++)
     for (int64_t j = 0; j < n; j++) {
       if (i / tile % grid_rows * grid_columns + j / tile % grid_columns != rows->process) continue;
@@ -51,7 +54,7 @@ TEST(a_cyclic_view_follows_scalapack)
       NEAR(local[column * m + row], whole[i * n + j], 0);
     }
   block_scale(&b, 0);
-  MUST(redistribute(WORLD, view_of_cyclic(m, n, tile, grid_rows, grid_columns, local, m), view_of_block(&b)));
+  MUST(redistribute(WORLD, tiles, view_of_block(&b)));
   AT_MOST(relative_error(m * n, whole_block(&b), whole), 0);
   block_destroy(&b);
   layout_destroy(&rows);

@@ -52,19 +52,14 @@ TEST(differences_run_along_every_axis)
   NEAR(actual, expected, 1e-13 * expected);
 }
 
-static PetscErrorCode forward(const matrix *A, const block *X, block *Y)
+static PetscErrorCode apply_inner(const matrix *A, const fused_step *step, const block *X, block *Y, block *Z)
 {
-  return matrix_multiply(A->data, X, Y);
-}
-
-static PetscErrorCode backward(const matrix *A, const block *Y, block *X)
-{
-  return matrix_multiply_transposed(A->data, Y, X);
+  return matrix_step(A->data, step, X, Y, Z);
 }
 
 TEST(terms_keep_one_order_on_any_process_count)
 {
-  static const matrix_kind products = {.multiply = forward, .multiply_transposed = backward};
+  static const matrix_kind products = {.apply = apply_inner};
   const int64_t n = 5;
   double *whole = gaussian(13 * n, 2);
   const matrix *tall = dense_of(7, n, whole + 4 * n), *wide = dense_of(2, n, whole + 11 * n);
@@ -85,26 +80,6 @@ TEST(terms_keep_one_order_on_any_process_count)
     }
   }
   MUST(tikho_matrix_destroy(&hidden));
-  release_matrices();
-}
-
-TEST(each_term_has_its_own_operator_in_the_units_of_the_whole)
-{
-  const double *entries = gaussian(2 * 3, 3);
-  const matrix *given = dense_of(2, 3, entries);
-  const tikho_penalty items[] = {{NULL, given, 5}, {"diff1", NULL, 3}, {"identity", NULL, 2}};
-  const double *expected[] = {entries, VALUES(-1, 1, 0, 0, -1, 1), VALUES(1, 0, 0, 0, 1, 0, 0, 0, 1)};
-  const penalty_terms terms = {LENGTH(items), items, .scale = 4};
-  for (int t = 0; t < terms.count; t++) {
-    matrix *L;
-    block found;
-    MUST(penalty_term_create(&terms, t, (int64_t[3]){0}, given->columns, &L));
-    MUST(matrix_to_block(L, NULL, &found));
-    block_scale(&found, terms.scale / items[t].weight);
-    AT_MOST(relative_error(t == 2 ? 9 : 6, whole_block(&found), expected[t]), 1e-15);
-    block_destroy(&found);
-    MUST(tikho_matrix_destroy(&L));
-  }
   release_matrices();
 }
 
@@ -139,6 +114,5 @@ TEST(identities_need_no_matrix_and_bad_terms_are_refused)
   release_matrices();
 }
 
-TESTS(CASE(each_term_has_its_own_operator_in_the_units_of_the_whole), CASE(differences_run_along_every_axis),
-      CASE(terms_keep_one_order_on_any_process_count),
+TESTS(CASE(differences_run_along_every_axis), CASE(terms_keep_one_order_on_any_process_count),
       CASE(identities_need_no_matrix_and_bad_terms_are_refused))

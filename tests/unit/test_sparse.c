@@ -1,7 +1,7 @@
 #include "matrix/sparse.h"
 #include "parallel/groups.h"
 #include "parallel/random.h"
-#include "support/reference.h"
+#include "support/solving.h"
 
 /* Skewed rows, some empty and one dense. */
 static double *skewed(int64_t m, int64_t n)
@@ -149,8 +149,7 @@ TEST(a_shell_needs_both_products)
 {
   const double *whole = skewed(13, 7);
   matrix *A = scrambled(13, 7, whole, false), *borrowed;
-  Mat shell;
-  MUST(matrix_as_shell(A, &shell));
+  Mat shell = shell_of(A);
   MUST(tikho_matrix_from_petsc(shell, &borrowed));
   check_matrix(borrowed, whole);
   MUST(tikho_matrix_destroy(&borrowed));

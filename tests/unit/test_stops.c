@@ -6,16 +6,11 @@ enum { M = 200, N = 150 };
 
 static int64_t products;
 
-static PetscErrorCode multiply(const matrix *self, const block *X, block *Y)
+static PetscErrorCode apply(const matrix *self, const fused_step *step, const block *X, block *Y, block *Z)
 {
+  if (step) return matrix_step_unfused(self, step, X, Y, Z);
   products++;
-  return matrix_multiply(self->data, X, Y);
-}
-
-static PetscErrorCode multiply_transposed(const matrix *self, const block *Y, block *X)
-{
-  products++;
-  return matrix_multiply_transposed(self->data, Y, X);
+  return matrix_step(self->data, NULL, X, Y, Z);
 }
 
 /* Follows one phase, and stops at the first report after so many products in it. */
@@ -67,7 +62,7 @@ static const tikho_array *made_last(const tikho_result *r)
  * the phase begins, and both must give what an unbroken run gives. */
 static void check_stop(const double *entries, request q)
 {
-  static const matrix_kind kind = {.multiply = multiply, .multiply_transposed = multiply_transposed};
+  static const matrix_kind kind = {.apply = apply};
   static char file[] = "a";
   const matrix *dense = dense_of(M, N, entries);
   matrix *A;

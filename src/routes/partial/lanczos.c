@@ -17,8 +17,9 @@ typedef struct {
 
 /* A caller's shell and monitor run under the caller's own options. After an interruption, the identity stands
  * in for the products until SLEPc next asks whether to stop. */
-static PetscErrorCode multiply(const matrix *self, const block *X, block *Y)
+static PetscErrorCode multiply(const matrix *self, const fused_step *step, const block *X, block *Y, block *Z)
 {
+  (void)step, (void)Z;
   iteration *it = self->data;
   TRY(PetscOptionsPop());
   if (!it->interruption) it->interruption = normal_product(it->l->A, X, &it->image, Y, &(double){0});
@@ -98,7 +99,7 @@ PetscErrorCode lanczos_run(lanczos *l)
   TRY(matrix_multiply_transposed(l->A, &image, &start));
 
   iteration it = {.l = l, .image = image, .vector = start};
-  const matrix normal = {.kind.multiply = multiply, .rows = start.rows, .columns = start.rows, .data = &it};
+  const matrix normal = {.kind.apply = multiply, .rows = start.rows, .columns = start.rows, .data = &it};
   Mat shell;
   Vec vector;
   EPS eps;
