@@ -1,4 +1,4 @@
-#include "check/light_rows.h"
+#include "check/gradient.h"
 
 /* Makes alpha L^T L (X - prior). */
 static PetscErrorCode penalty_gradient(const candidates *c, block *out)
@@ -49,9 +49,7 @@ static PetscErrorCode check_batch(const candidates *c, const problem_norms *colu
   g.data = data;
   TRY(gradient_errors(c, &g, &G, NULL, errors));
   if (!has_uneven_rows(&c->e->scales)) return OK;
-  EMPTY_BLOCK(targets);
-  TRY(block_pick_columns(c->B, count, c->pairs.targets, &targets));
-  return check_light_rows(c, &(first_pass){&targets, R, &G, &penalty_part, g.penalty}, errors);
+  return check_light_rows(c, &(first_pass){R, &G, &penalty_part, g.penalty}, errors);
 }
 
 PetscErrorCode check_optimality(const candidates *c, double *errors, block *residuals)
@@ -61,18 +59,16 @@ PetscErrorCode check_optimality(const candidates *c, double *errors, block *resi
   EMPTY_BLOCK(weighted);
   if (e->L) TRY(probe_norms(e->L, TRANSPOSED, NULL, NORM_PROBES, &penalty));
   if (has_heavy_rows(&e->scales)) TRY(probe_norms(e->A, TRANSPOSED, NULL, NORM_PROBES, &weighted));
-  const problem_norms columns = {weighted.values ? &weighted : &e->scales.columns, &e->column_norms, &penalty,
-                                 NULL};
-
-  const int64_t batch = c->batch;
-  for (int64_t first = 0; first < c->pairs.count; first += batch) {
+  const block *norms = weighted.values ? &weighted : &e->scales.columns;
+  const problem_norms columns = {norms, &e->column_norms, .penalty = &penalty};
+  for (int64_t first = 0; first < c->pairs.count; first += c->batch) {
     candidates part = *c;
     EMPTY_BLOCK(X);
     EMPTY_BLOCK(R);
-    part.pairs =
-        (selection){min64(batch, c->pairs.count - first), c->pairs.targets + first, c->pairs.points + first};
-    if (part.pairs.count < c->pairs.count) {
-      TRY(block_columns(c->X, first, part.pairs.count, &X));
+    const int64_t count = min64(c->batch, c->pairs.count - first);
+    part.pairs = (selection){count, c->pairs.targets + first, c->pairs.points + first};
+    if (count < c->pairs.count) {
+      TRY(block_columns(c->X, first, count, &X));
       part.X = &X;
     }
     TRY(check_batch(&part, &columns, errors + first, &R));

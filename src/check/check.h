@@ -1,5 +1,5 @@
-/* The one test that every solution passes before it is returned, whatever made it: the optimality conditions,
- * from A and L themselves. It is necessary, and not sufficient: see docs/accuracy.md. */
+/* The test of every solution, whatever made it: the optimality conditions, from A and L themselves. It is
+ * necessary, and not sufficient: see docs/accuracy.md. */
 #pragma once
 
 #include "fit/fit.h"
@@ -13,10 +13,10 @@ typedef struct {
   selection pairs;
   const block *X;
   int64_t batch; /* how many to test at once: each takes about 2 m + 4 n doubles, over all processes */
-  double spare_bytes, spare_flops; /* what each process may spend on telling heavy rows from light ones */
+  double spare_bytes, spare_flops; /* what each process may spend on the span of the heavy rows */
   double resolved_size;            /* over the median row's: light rows above it need no test of their own */
 } candidates;
 
-/* errors[j] is the tolerance that solution j is seen to need, beyond what rounding explains: one that is
- * within a tolerance shows no more than that. If there are `residuals`, they are set to A X - B. */
+/* errors[j] is a lower estimate of the relative error of solution j, beyond what rounding explains. If there
+ * are `residuals`, they are set to A X - B. */
 PetscErrorCode check_optimality(const candidates *c, double *errors, block *residuals);

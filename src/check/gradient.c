@@ -1,19 +1,23 @@
-/* With D the norms of the columns of [A; sqrt(alpha) L], the gradient g of an x that is right to tol has
+/* Let D = diag(d) hold the norms of the columns of [A; sqrt(alpha) L]. If x has a relative error of tol, then
+ * the objective's gradient g is about as small as
  *
- *   |g_j| / d_j  <~  tol min(|D x|, d_j |x|)  +  the rounding errors of forming it.
+ *   |g_j| / d_j  <=  tol min(|D x|, d_j |x|)  +  the rounding errors of forming it.
  *
- * The first term in the minimum is unchanged by any scaling of the columns. The second asks the same of x in
- * the user's own units, where the first would excuse a small column beside a large one that dominates b. */
+ * The first term in the minimum is unchanged by any scaling of the columns. But if one large column dominates
+ * b, it allows a large error in the unknown of a small one. The second term measures x in the user's units.
+ */
 #include "check/gradient.h"
 
 #include <float.h>
 
-static const double slack =
-    10; /* an iteration's gradient is not monotone, and may be this far above its least */
+/* An iteration's gradient is not monotone, and may be this far above its least. */
+static const double slack = 10;
 
-/* Sums over the unknowns, for each pair. */
+/* Sums over the unknowns for each pair: the norms of x, of D x, and of the same before centring. Then the
+ * squared error that the gradient implies, x . g, and the rounding error of that. */
 enum { PLAIN_SIZE, SCALED_SIZE, LEVEL_SIZE, SIZES };
-enum { VIOLATION, ALONG_X, NOISE_ALONG_X, FINDINGS };
+enum { VIOLATION, ALONG_X, NOISE_ALONG_X, SUMS };
+typedef double solution_sizes[SIZES], gradient_sums[SUMS];
 
 static double level_of(const problem_norms *g, int64_t j, double alpha)
 {
@@ -21,7 +25,7 @@ static double level_of(const problem_norms *g, int64_t j, double alpha)
   return stack_column_norm(&uncentred, j, alpha);
 }
 
-static PetscErrorCode measure_solutions(const candidates *c, const problem_norms *g, double (*sizes)[SIZES])
+static PetscErrorCode measure_solutions(const candidates *c, const problem_norms *g, solution_sizes *sizes)
 {
   for (int64_t j = 0; j < c->X->rows->count; j++)
     for (int64_t t = 0; t < c->pairs.count; t++) {
@@ -54,12 +58,12 @@ static double projected(const candidates *c, int64_t j, int64_t pair, double gra
 
 /* A truncated solution is the best only within its subspace, which holds x itself, so x . g = 0. Gradient
  * steps stop short of the best along x, so x . g <= 0. */
-static double error_of(const candidates *c, tikho_point point, const double *sizes, const double *findings)
+static double error_of(const candidates *c, tikho_point point, const double *sizes, const double *sums)
 {
   if (!isfinite(sizes[PLAIN_SIZE])) return INFINITY;
-  if (is_tikhonov(c, point)) return sqrt(findings[VIOLATION]) / slack;
-  const double along = point.steps == TIKHO_UNSET ? fabs(findings[ALONG_X]) : findings[ALONG_X];
-  const double excess = along - findings[NOISE_ALONG_X];
+  if (is_tikhonov(c, point)) return sqrt(sums[VIOLATION]) / slack;
+  const double along = point.steps == TIKHO_UNSET ? fabs(sums[ALONG_X]) : sums[ALONG_X];
+  const double excess = along - sums[NOISE_ALONG_X];
   return excess > 0 ? excess / (slack * sizes[SCALED_SIZE] * sizes[SCALED_SIZE]) : 0;
 }
 
@@ -67,10 +71,8 @@ PetscErrorCode gradient_errors(const candidates *c, const problem_norms *g, cons
                                const double *noise, double *errors)
 {
   const int64_t count = c->pairs.count;
-  SCOPED(free_scratch) double(*sizes)[SIZES] = NULL;
-  SCOPED(free_scratch) double(*findings)[FINDINGS] = NULL;
-  NEW(sizes, count);
-  NEW(findings, count);
+  SCRATCH(solution_sizes, sizes, count);
+  SCRATCH(gradient_sums, sums, count);
   TRY(measure_solutions(c, g, sizes));
   const double unit = rounding_unit(c->e->A);
   for (int64_t j = 0; j < G->rows->count; j++)
@@ -81,16 +83,16 @@ PetscErrorCode gradient_errors(const candidates *c, const problem_norms *g, cons
       const double rounding =
           unit * (level_of(g, j, alpha) * sizes[t][LEVEL_SIZE] + g->levels->values[j] * g->data[t]) +
           (noise ? noise[t] * d : 0);
-      findings[t][ALONG_X] += x * gradient;
-      findings[t][NOISE_ALONG_X] += fabs(x) * rounding;
+      sums[t][ALONG_X] += x * gradient;
+      sums[t][NOISE_ALONG_X] += fabs(x) * rounding;
       if (fabs(gradient) <= rounding || d == 0) continue;
       const double error =
           (fabs(gradient) - rounding) / (d * fmin(sizes[t][SCALED_SIZE], d * sizes[t][PLAIN_SIZE]));
-      findings[t][VIOLATION] += error * error;
+      sums[t][VIOLATION] += error * error;
     }
-  TRY(sum_all(G->rows->comm, FINDINGS * count, (double *)findings));
+  TRY(sum_all(G->rows->comm, SUMS * count, (double *)sums));
   for (int64_t t = 0; t < count; t++) {
-    errors[t] = error_of(c, c->pairs.points[t], sizes[t], findings[t]);
+    errors[t] = error_of(c, c->pairs.points[t], sizes[t], sums[t]);
     if (isnan(errors[t])) errors[t] = INFINITY;
   }
   return OK;

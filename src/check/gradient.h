@@ -1,4 +1,4 @@
-/* The size of a gradient, measured as the error in x that it shows. */
+/* The parts of the check: the error in x that a gradient implies, and the test of light rows. */
 #pragma once
 
 #include "check/check.h"
@@ -26,8 +26,8 @@ static inline double stack_column_norm(const problem_norms *g, int64_t j, double
   return sqrt(a * a + alpha * l * l);
 }
 
-/* For each pair, the error that its column of G shows. A further absolute rounding error in each entry of the
- * scaled gradient is allowed for, if there is `noise`. */
+/* For each pair, the error that its column of G implies. A further absolute rounding error in each entry of
+ * the scaled gradient is allowed for, if there is `noise`. */
 PetscErrorCode gradient_errors(const candidates *c, const problem_norms *g, const block *G,
                                const double *noise, double *errors);
 
@@ -38,8 +38,12 @@ static inline bool is_tikhonov(const candidates *c, tikho_point point)
   return point.steps == TIKHO_UNSET && (point.rank == TIKHO_UNSET || point.rank >= full_rank);
 }
 
-static inline bool on_bound(const candidates *c, int64_t j, int64_t pair)
-{
-  const double x = block_row(c->X, j)[pair];
-  return c->lower && (x <= c->lower->values[j] || x >= c->upper->values[j]);
-}
+/* What the pass over all rows has made, with a column for each pair. */
+typedef struct {
+  const block *residuals;                /* A x - b */
+  const block *gradients, *penalty_part; /* half the objective's gradient, and the penalty's part of that */
+  const block *penalty;                  /* as in problem_norms */
+} first_pass;
+
+/* Raises the errors to those that the lighter rows imply. The equations' rows must be uneven. */
+PetscErrorCode check_light_rows(const candidates *c, const first_pass *f, double *errors);

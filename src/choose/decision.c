@@ -5,21 +5,99 @@ static bool converged(const curve *c, int64_t i)
   return c->values[CONVERGED][i] == 1;
 }
 
-static void allow(const criteria *t, const curve *c, bool only_converged, double least_alpha, bool *allowed)
+/* The points that the rule may pick from. */
+typedef struct {
+  const criteria *criteria;
+  const curve *curve;
+  const double *scores;
+  bool estimates; /* those that have not converged are among them */
+  double least_alpha;
+} eligible;
+
+typedef struct {
+  int64_t index; /* -1 when no point is eligible */
+  bool failed;   /* no corner, no dip, or a target out of reach: this is only the best there is */
+} pick;
+
+static bool is_eligible(const eligible *e, int64_t i)
 {
+  const curve *c = e->curve;
   const grid *g = c->grid;
-  for (int64_t i = 0; i < g->count; i++)
-    allowed[i] = !t->tied[i % g->ranks] && g->points[i].alpha >= least_alpha &&
-                 (converged(c, i) || !only_converged) &&
-                 !(t->cautious && c->values[FREEDOM][i] < 0.05 * c->data);
+  if (i < 0 || i >= g->count || !isfinite(e->scores[i]) || e->criteria->tied[i % g->ranks]) return false;
+  if (e->criteria->cautious && c->values[FREEDOM][i] < 0.05 * c->data) return false;
+  return g->points[i].alpha >= e->least_alpha && (e->estimates || converged(c, i));
 }
 
-/* The best among the points with at least this alpha. */
-static pick best(const criteria *t, const curve *c, const double *scores, bool *allowed, bool only_converged,
-                 double least_alpha)
+/* The point of least value among those whose score is within the limit; of equals, the most regularised. */
+static int64_t least_within(const eligible *e, const double *values, double limit)
 {
-  allow(t, c, only_converged, least_alpha, allowed);
-  return t->rule ? pick_point(t->rule, c, scores, allowed, t->one_se && only_converged) : (pick){-1, true};
+  int64_t best = -1;
+  for (int64_t i = 0; i < e->curve->grid->count; i++)
+    if (is_eligible(e, i) && e->scores[i] <= limit && (best < 0 || values[i] < values[best])) best = i;
+  return best;
+}
+
+/* A dip must be deeper than the rounding errors in the flat ends of a curve. */
+static int64_t lowest_dip(const eligible *e)
+{
+  const double *scores = e->scores;
+  int64_t best = -1, before = -1, here = -1;
+  for (int64_t after = 0; after < e->curve->grid->count; after++) {
+    if (!is_eligible(e, after)) continue;
+    const bool dip = before >= 0 && scores[here] < scores[before] && scores[here] <= scores[after] &&
+                     scores[before] + scores[after] - 2 * scores[here] > 1e-7 * fabs(scores[here]);
+    if (dip && (best < 0 || scores[here] < scores[best])) best = here;
+    before = here;
+    here = after;
+  }
+  return best;
+}
+
+/* A rule that does not find what it looks for has seen no noise, and takes the least regularised point. */
+static pick pick_point(const eligible *e)
+{
+  const preference prefers = e->criteria->rule->prefers;
+  int64_t i = prefers == LOWEST       ? least_within(e, e->scores, INFINITY)
+              : prefers == WITHIN_ONE ? least_within(e, e->curve->values[PENALTY], 1)
+                                      : lowest_dip(e);
+  if (i >= 0 && (prefers != CORNER || e->scores[i] < 0)) return (pick){i, false};
+  i = e->curve->grid->count - 1;
+  while (i >= 0 && !is_eligible(e, i)) i--;
+  return (pick){i, true};
+}
+
+/* Whether the points within `steps` of alpha on both sides are eligible, and evenly spaced in log alpha. */
+static bool has_neighbours(const eligible *e, int64_t here, int steps)
+{
+  for (int step = -steps; step <= steps; step++) {
+    const int64_t i = here + step * e->curve->grid->ranks;
+    if (!is_eligible(e, i) || e->curve->grid->points[i].alpha == 0) return false;
+  }
+  return true;
+}
+
+/* Interpolates the rule's optimum between the neighbours of a point, as the decision's shift. Where a
+ * spectral model estimates the scores, only the nearest neighbours need have converged. Whether the next ones
+ * have is a matter of rounding, and must not move alpha. */
+static double refine(eligible e, int64_t index)
+{
+  const grid *g = e.curve->grid;
+  const int64_t h = g->ranks;
+  const double *f = e.scores + index;
+  e.estimates = !e.criteria->solved_singly && index + h < g->count && converged(e.curve, index + h);
+  if (!is_eligible(&e, index - h) || g->points[index].alpha == 0) return 0;
+  if (e.criteria->rule->prefers == WITHIN_ONE)
+    return f[-h] > 1 && f[0] > 0 ? log(f[0]) / log(f[-h] / f[0]) : 0;
+  if (!has_neighbours(&e, index, 1)) return 0;
+
+  const double slope = (f[h] - f[-h]) / 2, bend = f[h] - 2 * f[0] + f[-h];
+  if (bend <= 0 || fabs(slope) > bend / 2) return 0;
+  const double vertex = -slope / bend;
+  if (!has_neighbours(&e, index, 2)) return vertex;
+  /* The parabola's vertex is off by a few percent in alpha; one Newton step on the cubic term corrects that.
+   */
+  const double third = (f[2 * h] - f[-2 * h]) / 2 - 2 * slope;
+  return vertex + fmax(-0.25, fmin(0.25, third * (1.0 / 6 - vertex * vertex / 2) / bend));
 }
 
 /* When no score can decide: the least regularised point that converged, or else the most regularised. */
@@ -30,8 +108,9 @@ static int64_t last_resort(const criteria *t, const curve *c)
   return i;
 }
 
-/* Points that are solved singly are asked for a decade at a time, and a score that has clearly risen over one
- * decade needs no second. A level one does: it may be crossing a gap in the spectrum. */
+/* The ratio of alpha below a choice that must be searched. Points that are solved singly are asked for a
+ * decade at a time, and one decade is enough if the score clearly rises over it. A level score may only be
+ * crossing a gap in the spectrum. */
 static double window_below(const criteria *t, const grid *g, const double *scores, int64_t chosen)
 {
   const double decade = 10.1, clear_rise = 0.02;
@@ -42,8 +121,8 @@ static double window_below(const criteria *t, const grid *g, const double *score
   return level ? t->window : fmin(t->window, decade);
 }
 
-/* A shallow dip may be a ripple above the real one, and estimates of the change in x cannot tell: they fade
- * below the Ritz values. So the points must converge until the score has doubled. */
+/* A shallow dip may lie above a deeper one. Estimates of the change in x cannot show that, since they
+ * vanish below the Ritz values. So the points must converge until the score has doubled. */
 static int64_t dip_reach(const curve *c, const double *scores, int64_t dip)
 {
   const int64_t stride = 4;
@@ -53,8 +132,7 @@ static int64_t dip_reach(const curve *c, const double *scores, int64_t dip)
 }
 
 /* Points that have not converged still have estimates, which say whether they are worth the iterations. */
-static int64_t alpha_reach(const criteria *t, const curve *c, const double *scores, bool *allowed,
-                           pick chosen)
+static int64_t alpha_reach(const criteria *t, const curve *c, const double *scores, pick chosen)
 {
   const grid *g = c->grid;
   if (chosen.index < 0) chosen.index = last_resort(t, c);
@@ -63,7 +141,7 @@ static int64_t alpha_reach(const criteria *t, const curve *c, const double *scor
   while (end < g->count && g->points[end].alpha >= least) end++;
   end = min64(g->count, max64(end, (chosen.index / g->ranks + 2) * g->ranks));
 
-  const pick estimated = best(t, c, scores, allowed, false, g->points[end - 1].alpha);
+  const pick estimated = pick_point(&(eligible){t, c, scores, true, g->points[end - 1].alpha});
   int64_t needed = estimated.index < 0 ? end : min64(g->count, (estimated.index / g->ranks + 2) * g->ranks);
   for (int64_t i = chosen.index; i < end; i++)
     if (isnan(scores[i]) && (!converged(c, i) || t->rule->standard_error))
@@ -84,34 +162,30 @@ static bool at_edge(const criteria *t, const grid *g, int64_t index)
   return g->ranks > 1 && ((r == 0 && point.rank > 1) || (r == g->ranks - 1 && point.rank < t->known_ranks));
 }
 
-/* Where a spectral model estimates the scores, only the nearest neighbours need have converged. Whether the
- * next ones have is a matter of rounding, and must not move alpha. */
-static double refine(const criteria *t, const curve *c, const double *scores, bool *allowed, pick p)
-{
-  const int64_t next = p.index + c->grid->ranks;
-  if (!t->solved_singly && next < c->grid->count && converged(c, next)) allow(t, c, false, 0, allowed);
-  return pick_refine(t->rule, c, scores, allowed, p);
-}
-
-decision decide(const criteria *t, const curve *c, double *scores, bool *allowed)
+decision decide(const criteria *t, const curve *c, double *scores)
 {
   const grid *g = c->grid;
-  if (t->rule) rule_scores(t->rule, c, scores);
-  const pick p = best(t, c, scores, allowed, true, 0);
+  const rule *r = t->rule;
+  for (int64_t i = 0; r && i < g->count; i++) scores[i] = r->score ? r->score(c, i) : c->values[r->source][i];
+  const eligible e = {t, c, .scores = scores};
+  const pick best = r ? pick_point(&e) : (pick){-1, true};
+  pick p = best;
+  if (t->one_se && !p.failed && r->prefers == LOWEST)
+    p.index = least_within(&e, c->values[PENALTY],
+                           scores[p.index] + fmax(0, c->values[r->standard_error][p.index]));
   decision d = {.index = p.index >= 0 ? p.index : last_resort(t, c),
                 .failed = p.failed && p.index >= 0 && g->count > 1};
   d.converged = converged(c, d.index);
   d.unscored = p.index < 0 && g->count > 1 && d.converged;
   d.at_edge = p.index >= 0 && at_edge(t, g, d.index);
-  if (!t->rule) return d;
+  if (!r) return d;
 
-  const pick plain = t->one_se ? pick_point(t->rule, c, scores, allowed, false) : p;
-  if (t->open_alpha && !t->one_se && p.index >= 0) d.shift = refine(t, c, scores, allowed, p);
-  if (t->open_alpha) d.reach = alpha_reach(t, c, scores, allowed, plain);
+  if (t->open_alpha && !t->one_se && !p.failed) d.shift = refine(e, p.index);
+  if (t->open_alpha) d.reach = alpha_reach(t, c, scores, best);
   if (t->required && !converged(c, t->required)) d.reach = max64(d.reach, t->required + 1);
   d.near_top = t->open_alpha && d.index <= 2 * g->ranks &&
                c->values[RESIDUAL][0] > 1.001 * c->values[RESIDUAL][g->ranks];
-  if (t->more_ranks && (p.failed || 2 * g->points[plain.index].rank + 8 > g->ranks)) d.reach = g->count + 1;
+  if (t->more_ranks && (p.failed || 2 * g->points[best.index].rank + 8 > g->ranks)) d.reach = g->count + 1;
   return d;
 }
 

@@ -1,12 +1,12 @@
 /* One target's choice, from its quantities along the grid. Not collective. */
 #pragma once
 
-#include "choose/pick.h"
+#include "choose/rule.h"
 
 typedef struct {
-  const rule *rule; /* NULL takes the first point */
-  const bool *tied; /* for each rank of the grid */
-  bool one_se;
+  const rule *rule;    /* NULL takes the first point */
+  const bool *tied;    /* for each rank of the grid */
+  bool one_se;         /* take the smallest solution whose score is within a standard error of the best */
   bool cautious;       /* distrust points that leave under 5% of the data free */
   bool open_alpha;     /* the axis is automatic, so alpha is refined, and the search may go on below */
   bool saturated;      /* the axis is automatic, and the filters no longer change at its end */
@@ -19,15 +19,14 @@ typedef struct {
 
 typedef struct {
   int64_t index;
-  double shift; /* as pick_refine gives it */
+  double shift; /* of the optimum from that point, in steps of the grid towards smaller alpha: -1 to 1 */
   bool converged, at_edge, failed, unscored;
   bool near_top; /* of an automatic alpha, where the solution still changes */
-  int64_t
-      reach; /* how many of the grid's points must converge before the choice can be trusted; 0 if it can */
+  int64_t reach; /* how many of the grid's points must converge before the choice holds; 0 if it does */
 } decision;
 
-/* `scores` and `allowed` are workspace for the whole grid; the rule's scores are left in the first. */
-decision decide(const criteria *t, const curve *c, double *scores, bool *allowed);
+/* Also gives the rule's score at each point of the grid. */
+decision decide(const criteria *t, const curve *c, double *scores);
 
 /* A positive quantity at the decision's place, interpolated in its logarithm. */
 double decision_value(const decision *d, const grid *g, const double *values);

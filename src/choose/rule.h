@@ -15,7 +15,8 @@ typedef struct {
 
 typedef enum {
   LOWEST,     /* the lowest score */
-  LOWEST_DIP, /* the lowest local minimum: these scores also sink, meaninglessly, at the ends of the grid */
+  LOWEST_DIP, /* the lowest local minimum: these scores also fall at the grid's ends, where that means nothing
+               */
   CORNER,     /* the same, and it must be negative */
   WITHIN_ONE  /* the smallest solution whose score is at most 1 */
 } preference;
@@ -39,12 +40,3 @@ extern const int rule_count;
 
 const rule *rule_named(const char *name);
 bool rule_defined(const rule *r, unsigned axes);
-void rule_scores(const rule *r, const curve *c, double *scores);
-
-double gcv_score(const curve *c, int64_t i);
-double robust_gcv_score(const curve *c, int64_t i);
-double mild_gcv_score(const curve *c, int64_t i);
-double reml_score(const curve *c, int64_t i);
-double upre_score(const curve *c, int64_t i);
-double discrepancy_score(const curve *c, int64_t i);
-double lcurve_score(const curve *c, int64_t i);

@@ -1,4 +1,79 @@
+/* The rules' scores, and the table of rules. S is the deviation of a datum, where the user gives it. */
 #include "choose/rule.h"
+
+/* m |r|^2 / (m - dof)^2: leave-one-out with every leverage replaced by the mean (Golub, Heath and Wahba,
+ * 1979). */
+static double gcv_score(const curve *c, int64_t i)
+{
+  const double freedom = c->values[FREEDOM][i];
+  return freedom > 0 ? c->data * (c->values[RESIDUAL][i] / freedom) / freedom : NAN;
+}
+
+/* Robust GCV (Lukas, 2006) penalises the mean influence of a datum, which raises the score at small alpha. */
+static double robust(const curve *c, int64_t i, double gamma)
+{
+  return gcv_score(c, i) * (gamma + (1 - gamma) * (c->values[DOF_SQUARE][i] + c->intercept) / c->data);
+}
+
+static double robust_gcv_score(const curve *c, int64_t i)
+{
+  return robust(c, i, 0.1);
+}
+
+static double mild_gcv_score(const curve *c, int64_t i)
+{
+  return robust(c, i, 0.3);
+}
+
+/* (|r|^2 + 2 S^2 dof) / m - S^2, whose mean is the mean squared error of the fitted values (Mallows, 1973).
+ */
+static double upre_score(const curve *c, int64_t i)
+{
+  return (c->values[RESIDUAL][i] + 2 * c->noise_variance * (c->values[DOF][i] + c->intercept)) / c->data -
+         c->noise_variance;
+}
+
+/* Morozov's principle (1966): |r|^2 over a target three deviations of chi-squared above the mean. Aiming at m
+ * S^2 itself overfits badly whenever the noise drawn was larger than its expectation. */
+static double discrepancy_score(const curve *c, int64_t i)
+{
+  return c->values[RESIDUAL][i] / (c->noise_variance * (c->data + 3 * sqrt(2 * c->data)));
+}
+
+/* b^T (I - H) b / det(I - H)^(1/k), over k, on the k penalised directions of the data space: the likelihood
+ * of a Gaussian prior on L x, with the noise variance profiled out (Wahba, 1985). */
+static double reml_score(const curve *c, int64_t i)
+{
+  const double k = c->data - c->intercept - c->unpenalised;
+  const double objective = c->values[RESIDUAL][i] + c->grid->points[i].alpha * c->values[PENALTY][i];
+  return objective / k * exp(c->values[LOG_DET][i] / k);
+}
+
+/* The L-curve is log |L x| against log |r| (Hansen and O'Leary, 1993). Its tangent is b (t, -1) for each unit
+ * of log alpha, with b = BEND / |L x|^2 and t = alpha |L x|^2 / |r|^2, which gives the curvature in closed
+ * form. */
+static double curvature(const curve *c, int64_t i)
+{
+  const double penalty = c->values[PENALTY][i], b = c->values[BEND][i] / penalty;
+  const double t = c->grid->points[i].alpha * penalty / c->values[RESIDUAL][i];
+  return t * (1 - 2 * b * (1 + t)) / (b * pow(1 + t * t, 1.5));
+}
+
+/* A discrete curve has no curvature. Its corner is the point lowest along the diagonal, where |r| |L x| is
+ * least: this is the logarithm of that product, relative to the first point with a solution. */
+static double depth(const curve *c, int64_t i)
+{
+  const double *residual = c->values[RESIDUAL], *penalty = c->values[PENALTY];
+  const int64_t origin = penalty[0] == 0 && c->grid->count > 1;
+  return 0.5 * log(residual[i] / residual[origin] * (penalty[i] / penalty[origin]));
+}
+
+/* Negative where the curve bends like the corner of an L. */
+static double lcurve_score(const curve *c, int64_t i)
+{
+  const tikho_point point = c->grid->points[i];
+  return point.rank == TIKHO_UNSET && point.steps == TIKHO_UNSET ? -curvature(c, i) : depth(c, i);
+}
 
 const rule rules[] = {
     {"decay", "nearest to the solution expected from the fitted decay of U^T b", .source = RISK,
@@ -38,12 +113,6 @@ const rule *rule_named(const char *name)
 bool rule_defined(const rule *r, unsigned axes)
 {
   return !(r->undefined_on & axes) && !(r->single_axis && axes == (ALPHA_AXIS | RANK_AXIS));
-}
-
-void rule_scores(const rule *r, const curve *c, double *scores)
-{
-  for (int64_t i = 0; i < c->grid->count; i++)
-    scores[i] = r->score ? r->score(c, i) : c->values[r->source][i];
 }
 
 tikho_entry tikho_rule(int index)

@@ -15,22 +15,6 @@ uint64_t selection_key(const selection *pairs)
   return key;
 }
 
-static PetscErrorCode own_patch(MPI_Comm comm, int64_t row, int64_t targets, int64_t points, patch *part)
-{
-  int process, processes;
-  TRY_MPI(MPI_Comm_rank(comm, &process));
-  TRY_MPI(MPI_Comm_size(comm, &processes));
-  *part = (patch){row, 0, targets, 0, points};
-  if (targets >= processes) {
-    part->first_target = even_start(targets, processes, process);
-    part->end_target = even_start(targets, processes, process + 1);
-  } else {
-    part->first_point = even_start(points, processes, process);
-    part->end_point = even_start(points, processes, process + 1);
-  }
-  return OK;
-}
-
 static PetscErrorCode fill_traces(const fit *f, const spectrum *s, patch part, table *t)
 {
   const int64_t count = part.end_point - part.first_point;
@@ -57,10 +41,13 @@ static PetscErrorCode fill_from_model(fit *f, const spectral_quantity *further, 
     for (int64_t i = 0; t->values[q] && modelled & SET(q) && i < size; i++) t->values[q][i] = 0;
 
   spectrum s;
+  EVEN_LAYOUT(points, f->comm, t->point_count);
   for (int64_t row = 0; row < t->targets; row += s.targets) {
-    patch part;
     TRY(f->methods->describe(f, t->first_target + row, t->targets - row, &s));
-    TRY(own_patch(f->comm, row, s.targets, t->point_count, &part));
+    EVEN_LAYOUT(targets, f->comm, s.targets);
+    const patch part = s.targets >= targets->processes
+                           ? (patch){row, targets->first, targets->first + targets->count, 0, points->size}
+                           : (patch){row, 0, s.targets, points->first, points->first + points->count};
     TRY(model_norms(&s, part, t));
     if (t->wanted & TRACES) TRY(fill_traces(f, &s, part, t));
     if (further && t->values[further->which]) TRY(further->fill(further->context, &s, part, t));

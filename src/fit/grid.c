@@ -1,5 +1,6 @@
 #include "fit/grid.h"
 
+#include "linalg/lapack.h"
 #include "parallel/layout.h"
 
 enum {
@@ -68,32 +69,22 @@ PetscErrorCode grid_check(const tikho_grid *w, int64_t max_rank)
   return OK;
 }
 
+/* The values along one axis, in the user's order. */
 typedef struct {
-  double value;
-  int64_t place;
-} tick;
+  int count;
+  double *values;
+} ticks;
 
-typedef struct {
-  int64_t count;
-  tick *ticks;
-} scale;
-
-static void scale_destroy(scale *s)
+static void ticks_destroy(ticks *s)
 {
-  free_scratch(&s->ticks);
+  free_scratch(&s->values);
 }
 
-static void append(scale *s, double value)
+static PetscErrorCode from_axis(const tikho_axis *a, double otherwise, ticks *s)
 {
-  s->ticks[s->count] = (tick){value, s->count};
-  s->count++;
-}
-
-static PetscErrorCode from_axis(const tikho_axis *a, double otherwise, scale *s)
-{
-  NEW(s->ticks, max64(1, a->count));
-  for (int64_t i = 0; i < a->count; i++) append(s, a->values[i]);
-  if (!a->count) append(s, otherwise);
+  s->count = (int)max64(1, a->count);
+  NEW(s->values, s->count);
+  for (int i = 0; i < s->count; i++) s->values[i] = a->count ? a->values[i] : otherwise;
   return OK;
 }
 
@@ -106,52 +97,45 @@ static double decades(const grid_basis *b)
                          : 0;
 }
 
-/* A lattice hung from sigma_max^2, so that it scales with A; it ends with least squares itself. */
-static PetscErrorCode automatic_alphas(const grid_basis *b, scale *s)
+/* Evenly spaced in log alpha through sigma_max^2, so that they scale with A. The last is least squares. */
+static PetscErrorCode automatic_alphas(const grid_basis *b, ticks *s)
 {
   const int density = b->model ? PER_DECADE : PER_DECADE_SOLVED;
   const double top = b->sigma_max > 0 ? b->sigma_max * b->sigma_max / b->alpha_factor : 1;
   const int above = (int)lround(density * (b->model ? log10(saturation) : 1)) + (int)b->headroom,
             below = (int)lround(density * (decades(b) + log10(saturation)));
-  NEW(s->ticks, above + below + 2);
-  for (int i = above; i >= -below; i--) append(s, top * pow(10, (double)i / density));
-  if (b->model && !b->positive) append(s, 0);
+  NEW(s->values, above + below + 2);
+  for (int i = above; i >= -below; i--) s->values[s->count++] = top * pow(10, (double)i / density);
+  if (b->model && !b->positive) s->values[s->count++] = 0;
   return OK;
 }
 
-static PetscErrorCode automatic_steps(const grid_basis *b, scale *s)
+static PetscErrorCode automatic_steps(const grid_basis *b, ticks *s)
 {
   const int last = (int)lround(PER_DECADE * fmin(18, decades(b) + 1.5));
-  NEW(s->ticks, last + 1);
+  NEW(s->values, last + 1);
   for (int i = 0; i <= last; i++) {
     const double steps = round(pow(10, (double)i / PER_DECADE));
-    if (!s->count || steps > s->ticks[s->count - 1].value) append(s, steps);
+    if (!s->count || steps > s->values[s->count - 1]) s->values[s->count++] = steps;
   }
   return OK;
 }
 
-static PetscErrorCode make_ranks(const tikho_grid *w, const grid_basis *b, scale *s)
+static PetscErrorCode make_ranks(const tikho_grid *w, const grid_basis *b, ticks *s)
 {
   const int64_t known = b->model ? b->model->count : 0;
   if (w->rank.automatic) {
-    NEW(s->ticks, known + 1);
-    for (int64_t rank = 1; rank <= max64(1, known); rank++) append(s, (double)rank);
+    NEW(s->values, known + 1);
+    for (int64_t rank = 1; rank <= max64(1, known); rank++) s->values[s->count++] = (double)rank;
     return OK;
   }
   TRY(from_axis(w->cutoff.count ? &w->cutoff : &w->rank, TIKHO_UNSET, s));
   for (int64_t i = 0; i < w->cutoff.count; i++) {
     int64_t rank = 0;
     while (rank < known && b->model->sigma[rank] > w->cutoff.values[i] * b->sigma_factor) rank++;
-    s->ticks[i].value = (double)rank;
+    s->values[i] = (double)rank;
   }
   return OK;
-}
-
-static int ascending(const void *left, const void *right)
-{
-  const tick *a = left, *b = right;
-  return a->value != b->value ? (a->value > b->value) - (a->value < b->value)
-                              : (a->place > b->place) - (a->place < b->place);
 }
 
 static PetscErrorCode allocate(int64_t strengths, int64_t ranks, grid *g)
@@ -166,23 +150,25 @@ static PetscErrorCode allocate(int64_t strengths, int64_t ranks, grid *g)
 PetscErrorCode grid_create(const tikho_grid *w, const grid_basis *b, grid *g)
 {
   const bool stepped = grid_axes(w) == STEPS_AXIS;
-  SCOPED(scale_destroy) scale strengths = {0};
-  SCOPED(scale_destroy) scale ranks = {0};
+  SCOPED(ticks_destroy) ticks strengths = {0};
+  SCOPED(ticks_destroy) ticks ranks = {0};
   if (stepped)
     TRY(w->steps.automatic ? automatic_steps(b, &strengths) : from_axis(&w->steps, 0, &strengths));
   else
     TRY(grid_alpha_automatic(w) ? automatic_alphas(b, &strengths) : from_axis(&w->alpha, 0, &strengths));
   TRY(make_ranks(w, b, &ranks));
-  qsort(strengths.ticks, (size_t)strengths.count, sizeof(tick), ascending);
-  qsort(ranks.ticks, (size_t)ranks.count, sizeof(tick), ascending);
+  SCRATCH(int, by_strength, strengths.count);
+  SCRATCH(int, by_rank, ranks.count);
+  order_descending(strengths.count, strengths.values, by_strength);
+  order_descending(ranks.count, ranks.values, by_rank);
 
   TRY(allocate(strengths.count, ranks.count, g));
   for (int64_t i = 0; i < g->count; i++) {
-    const tick strength = strengths.ticks[stepped ? i / g->ranks : g->strengths - 1 - i / g->ranks],
-               rank = ranks.ticks[i % g->ranks];
-    const tikho_point point = {stepped ? 0 : strength.value, (int64_t)rank.value,
-                               stepped ? (int64_t)strength.value : TIKHO_UNSET};
-    g->place[i] = strength.place * g->ranks + rank.place;
+    const int strength = by_strength[stepped ? g->strengths - 1 - i / g->ranks : i / g->ranks];
+    const int rank = by_rank[g->ranks - 1 - i % g->ranks];
+    const tikho_point point = {stepped ? 0 : strengths.values[strength], (int64_t)ranks.values[rank],
+                               stepped ? (int64_t)strengths.values[strength] : TIKHO_UNSET};
+    g->place[i] = strength * g->ranks + rank;
     g->shown[g->place[i]] = g->points[i] = point;
     g->points[i].alpha = scaled_alpha(point.alpha, b->alpha_factor);
   }

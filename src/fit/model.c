@@ -68,7 +68,7 @@ static double factor_of(quantity q, tikho_point point, filter f, double sigma)
   }
 }
 
-static PetscErrorCode sweep(const spectrum *s, patch part, const double *reference, quantity q, table *t)
+PetscErrorCode model_squares(const spectrum *s, patch part, const double *reference, quantity q, table *t)
 {
   const int64_t n = s->count;
   SCRATCH(double, factor, n + 1);
@@ -104,14 +104,9 @@ PetscErrorCode model_norms(const spectrum *s, patch part, table *t)
 {
   const quantity norms[] = {RESIDUAL, PENALTY, CHANGE, BEND};
   for (int i = 0; i < LENGTH(norms); i++)
-    if (t->values[norms[i]]) TRY(sweep(s, part, NULL, norms[i], t));
+    if (t->values[norms[i]]) TRY(model_squares(s, part, NULL, norms[i], t));
   if (t->values[CHANGE]) last_terms(s, part, t);
   return OK;
-}
-
-PetscErrorCode model_distance(const spectrum *s, patch part, const double *reference, quantity q, table *t)
-{
-  return sweep(s, part, reference, q, t);
 }
 
 PetscErrorCode model_errors(const spectrum *s, int64_t row, split_truth truth, table *t)
@@ -120,7 +115,7 @@ PetscErrorCode model_errors(const spectrum *s, int64_t row, split_truth truth, t
   for (int64_t k = 0; k < s->targets; k++)
     for (int64_t i = 0; i < s->count; i++)
       reference[k * s->count + i] = truth.inside[i * truth.width + (row + k) % truth.width];
-  TRY(model_distance(s, (patch){row, 0, s->targets, 0, t->point_count}, reference, ERROR, t));
+  TRY(model_squares(s, (patch){row, 0, s->targets, 0, t->point_count}, reference, ERROR, t));
   for (int64_t k = row; k < row + s->targets; k++)
     for (int64_t i = 0; i < t->point_count; i++) table_row(t, ERROR, k)[i] += truth.beyond[k % truth.width];
   return OK;

@@ -13,9 +13,9 @@ typedef struct {
 /* RESIDUAL, PENALTY, CHANGE and BEND, whichever the table has. */
 PetscErrorCode model_norms(const spectrum *s, patch part, table *t);
 
-/* The squared distance from each solution to a reference, given by its coordinates in V for each target of
- * the patch. */
-PetscErrorCode model_distance(const spectrum *s, patch part, const double *reference, quantity q, table *t);
+/* One of those, without a reference. Any other q is the squared distance from each solution to the reference,
+ * which has coordinates in V for each target of the patch. */
+PetscErrorCode model_squares(const spectrum *s, patch part, const double *reference, quantity q, table *t);
 
 /* One truth for all of a table's targets, or one for each. */
 typedef struct {

@@ -3,11 +3,7 @@
 PetscErrorCode table_create(quantity_set wanted, int64_t first_target, int64_t targets, int64_t point_count,
                             const tikho_point *points, table *out)
 {
-  *out = (table){.wanted = wanted,
-                 .first_target = first_target,
-                 .targets = targets,
-                 .point_count = point_count,
-                 .points = points};
+  *out = (table){wanted, first_target, targets, point_count, .points = points};
   for (int q = 0; q < QUANTITIES; q++) {
     if (!(wanted & SET(q))) continue;
     NEW(out->values[q], max64(1, targets * point_count));

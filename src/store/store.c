@@ -187,8 +187,7 @@ PetscErrorCode store_commit(store *s)
   ENSURE(s->draft, "only a store that is being written can be committed");
   TRY(agree(s->comm, fsync(s->file) ? refuse_access(s) : OK));
   TRY(agree(s->comm, s->process == 0 ? publish(s) : OK));
-  FREE(s->draft);
-  return OK;
+  return PetscFree(s->draft);
 }
 
 PetscErrorCode store_destroy(store **s)
@@ -198,8 +197,7 @@ PetscErrorCode store_destroy(store **s)
   if ((*s)->draft && (*s)->process == 0) unlink((*s)->draft);
   FREE((*s)->draft);
   FREE((*s)->path);
-  FREE(*s);
-  return OK;
+  return PetscFree(*s);
 }
 
 bool store_reading(const store *s)
@@ -277,12 +275,9 @@ PetscErrorCode store_local(store *s, const char *name, void *data, size_t bytes)
   if (!store_same_processes(s))
     return refuse("the checkpoint %s needs the %" PRId64 " processes that wrote it, not %d", s->path,
                   s->header.processes, s->processes);
-  share mine = {.data = data, .count = (int64_t)bytes, .shape = random_bits(bytes, s->process)};
-  const int64_t padded = whole_words(mine.count);
-  TRY_MPI(MPI_Scan(&padded, &mine.first, 1, MPI_INT64_T, MPI_SUM, s->comm));
-  TRY_MPI(MPI_Allreduce(&padded, &mine.size, 1, MPI_INT64_T, MPI_SUM, s->comm));
-  mine.first -= padded;
-  return record(s, name, mine);
+  COUNTED_LAYOUT(padded, s->comm, whole_words((int64_t)bytes));
+  return record(s, name,
+                (share){data, padded->first, (int64_t)bytes, padded->size, random_bits(bytes, s->process)});
 }
 
 PetscErrorCode store_seek(store *s, const char *name, bool *found)

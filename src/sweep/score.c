@@ -11,7 +11,7 @@ typedef struct {
   sweep *w;
   criteria criteria;
   double *scores;
-  bool *allowed, *tied;
+  bool *tied;
   table mean; /* over all targets, when they share a choice */
   int64_t reach;
 } scorer;
@@ -19,7 +19,6 @@ typedef struct {
 static void scorer_destroy(scorer *c)
 {
   free_scratch(&c->scores);
-  free_scratch(&c->allowed);
   free_scratch(&c->tied);
   table_destroy(&c->mean);
 }
@@ -50,7 +49,7 @@ static PetscErrorCode evaluate(sweep *w, int64_t first, int64_t count, table *t)
   TRY(table_create(quantities(w, first < w->result.swept_targets), first, count, g->count, g->points, t));
   const decay_context known = {(double)(f->freedom - f->unpenalised), noise_variance(w),
                                w->core->problem->e.scales.column_span};
-  const spectral_quantity risk = decay_risk(&known);
+  const spectral_quantity risk = {RISK, decay_risk, &known};
   TRY(fit_evaluate(f, &risk, t));
   if (t->values[LOO]) TRY(leave_one_out(w->core->problem, f, g, w->core->monitor, t));
   if (t->values[CV]) errors_report(&w->search.validation, 0, CV, CV_SE, t);
@@ -83,8 +82,8 @@ static PetscErrorCode show(scorer *s, const table *t, int64_t row)
     if (r->needs & ~t->wanted || !rule_defined(r, grid_axes(w->wanted)) ||
         (r->needs_noise && c.noise_variance == 0))
       continue;
-    const decision d = decide(&(criteria){r, s->tied, .open_alpha = s->criteria.open_alpha, .window = 1}, &c,
-                              s->scores, s->allowed);
+    const decision d =
+        decide(&(criteria){r, s->tied, .open_alpha = s->criteria.open_alpha, .window = 1}, &c, s->scores);
     TRY(columns_record_scores(w, target, r, s->scores));
     if (r != w->core->plan.rule && c.grid->count > 1 && d.converged && !d.failed && !d.unscored && !d.reach)
       *picked = decision_point(&d, c.grid);
@@ -96,7 +95,7 @@ static void choose(scorer *s, const table *t, int64_t row, int64_t first, int64_
 {
   sweep *w = s->w;
   const curve c = curve_of(w, t, row);
-  const decision d = decide(&s->criteria, &c, s->scores, s->allowed);
+  const decision d = decide(&s->criteria, &c, s->scores);
   s->reach = max64(s->reach, d.reach);
   for (int64_t target = first; target < end; target++) {
     tikho_choice *choice = &w->choices[target];
@@ -186,7 +185,6 @@ static PetscErrorCode scorer_create(sweep *w, scorer *s)
                            .required = required_point(w),
                            .window = r && r->standard_error ? 10.1 : 101};
   NEW(s->scores, w->grid.count);
-  NEW(s->allowed, w->grid.count);
   columns_destroy(w);
   if (!w->picks) NEW(w->picks, w->result.swept_targets * rule_count);
   if (!w->choices && (r || (w->grid.count == 1 && !grid_automatic(w->wanted)) || is_auto(w->options->rule))) {

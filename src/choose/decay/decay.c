@@ -1,25 +1,22 @@
-/* With s = sigma / sigma_1, take each beta_i as normal, with one of the variances
+/* An empirical Bayes estimate. With s = sigma / sigma_1, take each beta_i as normal, with one of the
+ * variances
  *
  *   c (s^q + tau)                   a signal that decays, on a floor of white noise; or
  *   c (s^q + tau s^2 + rounding)    no noise: that signal, and a rough part of x.
  *
- * The scale c is profiled out, and the filter is Wiener's, s^q / (s^q + tau), at the posterior means of q and
- * log tau on a grid. The estimate is plain least squares instead where the data do not favour a floor, so
- * that noise cannot be told from signal, where filtering promises no reliable gain, or where the floor is
- * itself signal. Where many coefficients pass the filter, it is fitted again near the noise; where few do,
- * leading.c refines it.
+ * The scale c is profiled out, and the filter is Wiener's (1949), s^q / (s^q + tau), at the posterior means
+ * of q and log tau on a grid. Where many coefficients pass the filter, it is fitted again near the noise;
+ * where few do, leading.c refines it. Nothing is filtered if the data do not favour a floor, if the expected
+ * gain is too small to rely on, or if the floor is itself signal.
  *
- * Columns in mixed units, and pinned rows, break the power law. So what follows a wide gap in the spectrum is
- * fitted by itself if it holds signal, and a coefficient that noise cannot explain is kept whatever its
- * sigma.
+ * Columns in mixed units, and heavy rows, break the power law. So the part after a wide gap in the spectrum
+ * is fitted by itself if it holds signal, and a coefficient that noise cannot explain is always kept.
  *
  * Every sum is an integral over the spectrum, so the spectrum is first spread onto a few nodes in log s. The
  * same code then serves Ritz values with quadrature weights. */
 #include "choose/decay/decay.h"
 
-#include "choose/decay/floor.h"
-#include "choose/decay/leading.h"
-#include "choose/decay/outliers.h"
+#include "choose/decay/corrections.h"
 #include "linalg/blas.h"
 
 enum {
@@ -33,20 +30,21 @@ enum {
   BATCH = 64,
 };
 static const double rounding = 1e-27;
-static const double belief_weight = 50; /* a user's noise level counts as this many residuals */
+static const double given_noise_weight = 50; /* a user's noise level counts as this many residuals */
 
 /* The log likelihood by which a floor must beat the best model without noise, and a white x without noise.
  * Data that have no noise pass both about once in a thousand draws. */
 static const double evidence_needed = 2.5, evidence_over_white = 7;
 
 /* Set by the trial in bench/, on its tuning problems. */
-static const double caution = 0.6;   /* the prior is min(s, 1/s) to this power, where signal meets noise */
-static const double usual_power = 3; /* the prior of q is normal about this, with unit variance */
-static const double trust = 0.7;     /* tempers the posterior: no real signal follows the model closely */
-static const double luck = 85;       /* the gain needed when one direction holds all the error */
-static const double far_above_noise = 300; /* in variance */
+static const double prior_exponent =
+    0.6;                              /* the prior is min(s, 1/s) to this power, where signal meets noise */
+static const double usual_power = 3;  /* the prior of q is normal about this, with unit variance */
+static const double tempering = 0.7;  /* the posterior's exponent: no real signal follows the model closely */
+static const double gain_needed = 85; /* from filtering, when one direction holds all the error */
+static const double far_above_noise = 300; /* a ratio of variances */
 static const double enough_signal = 40;    /* directions, to fit a slope */
-static const double enough_noise = 15;     /* directions as far below the noise, to hold the floor */
+static const double enough_noise = 15;     /* directions as far below the noise, to determine the floor */
 
 static double log_floor(int hypothesis)
 {
@@ -66,7 +64,7 @@ typedef struct {
   int64_t last_gap; /* and before the gap that precedes it; or 0 */
   double dimension, noise_variance;
   bool mixed_units;    /* the columns' sizes account for half the decades of the whole spectrum */
-  bool gap_from_units; /* and, within a factor of 100, for all those down to the gap's foot */
+  bool gap_from_units; /* and, within a factor of 100, for all those down to the end of the gap */
 } segment;
 
 /* Node j lies at log s = -j spacing. One more, the last, stands for sigma = 0. */
@@ -75,7 +73,6 @@ typedef struct {
   double sigma_max, spacing;
   double weight[MAX_NODES + 1], data_from[MAX_NODES + 2]; /* directions at a node, and from it to the last */
   double signal[POWERS][MAX_NODES + 1];
-  leading_draws draws;
   double (*precision)[HYPOTHESES], (*log_det_from)[HYPOTHESES]; /* a row for each node, in `tables` */
   double tables[];
 } decay;
@@ -133,38 +130,36 @@ static void tabulate(decay *d)
 /* A target's fit to the nodes from `first` on. */
 typedef struct {
   int first;
-  double *misfit; /* for each hypothesis, the sum of beta^2 / variance */
-  double likelihood[HYPOTHESES];
+  double *misfit;                         /* for each hypothesis, the sum of beta^2 / variance */
+  double likelihood[HYPOTHESES], best[2]; /* logarithms; the greatest with noise, and without */
   double wiener[MAX_NODES], noise;
 } fitted;
 
 static void find_likelihoods(const decay *d, int hypotheses, fitted *f)
 {
-  for (int h = 0; h < hypotheses; h++)
+  f->best[0] = f->best[1] = -INFINITY;
+  for (int h = 0; h < hypotheses; h++) {
     f->likelihood[h] = -0.5 * (d->log_det_from[f->first][h] + d->data_from[f->first] * log(f->misfit[h]));
+    if (f->likelihood[h] > f->best[h / FAMILY]) f->best[h / FAMILY] = f->likelihood[h];
+  }
 }
 
 static bool favours_a_floor(const fitted *f)
 {
-  double best[] = {-INFINITY, -INFINITY};
-  for (int h = 0; h < HYPOTHESES; h++)
-    if (f->likelihood[h] > best[h / FAMILY]) best[h / FAMILY] = f->likelihood[h];
-  const double needed = fmax(best[1] + evidence_needed, f->likelihood[FAMILY] + evidence_over_white);
-  return isfinite(best[0]) && best[0] > needed;
+  const double needed = fmax(f->best[1] + evidence_needed, f->likelihood[FAMILY] + evidence_over_white);
+  return isfinite(f->best[0]) && f->best[0] > needed;
 }
 
-/* The log likelihood gained over hypothesis 0, whose floor covers everything. */
+/* The log likelihood gained over hypothesis 0, which takes every coefficient for noise. */
 static double evidence_of_signal(const fitted *f)
 {
-  double best = f->likelihood[0];
-  for (int h = 1; h < HYPOTHESES; h++)
-    if (f->likelihood[h] > best) best = f->likelihood[h];
-  return best - f->likelihood[0];
+  return fmax(f->best[0], f->best[1]) - f->likelihood[0];
 }
 
-/* Coefficients that are all alike are pure noise, or else all signal from columns in mixed units. With hardly
- * a residual to decide that, a spectrum that falls by a decade every few values points to the units. */
-static bool level_through_units(const decay *d, const segment *part, const fitted *f)
+/* Coefficients that are all alike are pure noise, or else all signal from columns in mixed units. If the
+ * residual has too few directions to tell, a spectrum that falls by a decade every few values is put down to
+ * units. */
+static bool flat_from_units(const decay *d, const segment *part, const fitted *f)
 {
   const double few = 8, decades = d->spacing * (d->nodes - 1) / log(10);
   return part->mixed_units && d->weight[d->nodes] < few && d->data_from[0] < few * decades &&
@@ -176,14 +171,16 @@ static void find_filter(const decay *d, fitted *f)
   double posterior[FAMILY], peak = -INFINITY, total = 0, power = 0, floor = 0, scale = 0;
   for (int h = 0; h < FAMILY; h++) {
     const double q = power_of(h);
-    posterior[h] = trust * (f->likelihood[h] - caution * fabs(log_floor(h)) / q) -
+    posterior[h] = tempering * (f->likelihood[h] - prior_exponent * fabs(log_floor(h)) / q) -
                    0.5 * (q - usual_power) * (q - usual_power);
     if (posterior[h] > peak) peak = posterior[h];
   }
   for (int h = 0; h < FAMILY; h++) {
     if (posterior[h] < peak - 20) continue;
     const double weight = exp(posterior[h] - peak);
-    total += weight, power += weight * power_of(h), floor += weight * log_floor(h);
+    total += weight;
+    power += weight * power_of(h);
+    floor += weight * log_floor(h);
     scale += weight * log(f->misfit[h] / d->data_from[f->first]);
   }
   for (int j = 0; j < d->nodes; j++) f->wiener[j] = 1 / (1 + exp((floor + j * d->spacing * power) / total));
@@ -209,8 +206,8 @@ static double directions_of_pure_noise(const decay *d, const double *wiener)
 }
 
 /* No signal follows one power over its whole range, and only the slope near the noise sets the filter. The
- * first filter may be far off, and so may the range that it gives: hence a second round. A refit that has
- * little pure noise to hold the floor counts for less. */
+ * range to fit comes from the first filter, which may be far off, so the fit is made twice. With few
+ * directions of pure noise to determine the floor, the result is blended with the first filter. */
 static PetscErrorCode refit_near_noise(const decay *d, const double *energy, fitted *f)
 {
   const double share = fmin(1, directions_of_pure_noise(d, f->wiener) / enough_noise);
@@ -238,10 +235,12 @@ static bool gain_is_reliable(const decay *d, const double *wiener)
   double plain = 0, square = 0, filtered = 0;
   for (int j = 0; j < d->nodes; j++) {
     const double term = d->weight[j] / d->signal[0][j];
-    plain += term, square += term / d->signal[0][j], filtered += term * wiener[j];
+    plain += term;
+    square += term / d->signal[0][j];
+    filtered += term * wiener[j];
   }
   const double directions = plain * plain / square;
-  return plain > filtered * (1 + luck / (directions * directions * wiener[0]));
+  return plain > filtered * (1 + gain_needed / (directions * directions * wiener[0]));
 }
 
 static void spread_filter(const fitted *f, int64_t count, const place *places, double *kept)
@@ -263,7 +262,7 @@ static PetscErrorCode choose_filter(const decay *d, const segment *part, const p
                                     const double *beta, const double *energy, fitted *f, double *kept)
 {
   const spectrum *s = &part->s;
-  const bool noisy = favours_a_floor(f) && !level_through_units(d, part, f);
+  const bool noisy = favours_a_floor(f) && !flat_from_units(d, part, f);
   if (noisy) {
     find_filter(d, f);
     spread_filter(f, s->count, places, kept);
@@ -274,29 +273,30 @@ static PetscErrorCode choose_filter(const decay *d, const segment *part, const p
   }
   TRY(refit_near_noise(d, energy, f));
   spread_filter(f, s->count, places, kept);
-  leading_refine(&d->draws, s, beta, f->noise, kept);
+  leading_refine(s, beta, f->noise, kept);
   const outlier_test test = {energy[d->nodes], d->weight[d->nodes], directions_discarded(d, f->wiener),
                              part->mixed_units};
   outliers_keep(s, beta, test, kept);
   return OK;
 }
 
-/* A gap among directions that the filter so far discards is most likely an accident of the spectrum. Little
- * evidence is needed only for the last few directions of a regression in mixed units. */
+/* A gap among directions that the filter already discards is most likely due to chance, and needs decisive
+ * evidence. The last few directions of a regression in mixed units need little. */
 static double evidence_to_split(const segment *part, const double *kept)
 {
   const int few = 3;
   double discarded = 0;
   for (int64_t i = 0; i < part->head; i++) discarded += 1 - kept[i];
-  if (discarded > few) return CERTAIN;
+  if (discarded > few) return DECISIVE;
   return part->mixed_units && part->s.count <= few ? evidence_needed : evidence_over_white;
 }
 
-/* Whether what follows a gap is a problem of its own, rather than the noise of what precedes it. It is if it
- * holds signal; if it shows no noise, and small columns explain the gap or the head is no larger; or if it is
- * so faint that a fit together with the values since the last gap would take it for rounding errors. */
-static bool stands_alone(const decay *d, const segment *part, const double *beta, const double *energy,
-                         const double *kept, const fitted *f)
+/* Whether the part after a gap is to be fitted by itself, rather than as the noise of the head. It is if
+ *  - it holds signal; or
+ *  - it shows no noise, and either small columns explain the gap or its coefficients exceed the head's; or
+ *  - a joint fit with the values since the last gap would take it for rounding errors. */
+static bool is_separate(const decay *d, const segment *part, const double *beta, const double *energy,
+                        const double *kept, const fitted *f)
 {
   if (evidence_of_signal(f) > evidence_to_split(part, kept)) return true;
   double head = 0, since_gap = 0, tail = 0;
@@ -307,7 +307,7 @@ static bool stands_alone(const decay *d, const segment *part, const double *beta
   return tail < 1e3 * rounding * since_gap;
 }
 
-/* Writes the filter factors of the targets for which the segment stands alone. The head passes unfiltered. */
+/* Writes the filter factors of the targets for which the segment is separate. The head passes unfiltered. */
 static PetscErrorCode estimate(const decay *d, const segment *part, double *filters)
 {
   const spectrum *s = &part->s;
@@ -322,7 +322,7 @@ static PetscErrorCode estimate(const decay *d, const segment *part, double *filt
     for (int64_t t = 0; t < count; t++) {
       const double *beta = s->beta + (done + t) * n + head;
       for (int64_t i = 0; i < s->count; i++) deposit(energy + t * width, places[i], beta[i] * beta[i]);
-      energy[t * width + d->nodes] = s->outside[done + t] + belief_weight * part->noise_variance;
+      energy[t * width + d->nodes] = s->outside[done + t] + given_noise_weight * part->noise_variance;
     }
     TRY(gemm(PLAIN, PLAIN, count, HYPOTHESES, width, 1, energy, width, d->precision[0], HYPOTHESES, 0, misfit,
              HYPOTHESES));
@@ -331,7 +331,7 @@ static PetscErrorCode estimate(const decay *d, const segment *part, double *filt
       double *kept = filters + (done + t) * n;
       fitted f = {.misfit = misfit + t * HYPOTHESES};
       find_likelihoods(d, HYPOTHESES, &f);
-      if (head && !stands_alone(d, part, beta, energy + t * width, kept, &f)) continue;
+      if (head && !is_separate(d, part, beta, energy + t * width, kept, &f)) continue;
       for (int64_t i = 0; i < head; i++) kept[i] = 1;
       TRY(choose_filter(d, part, places, beta + head, energy + t * width, &f, kept + head));
     }
@@ -354,21 +354,19 @@ static PetscErrorCode fit_segment(const segment *part, double *filters)
   d->sigma_max = s->sigma[0];
   d->spacing = span / (nodes - 1);
   count_directions(s, part->dimension, d);
-  if (part->noise_variance > 0) d->weight[nodes] += belief_weight;
+  if (part->noise_variance > 0) d->weight[nodes] += given_noise_weight;
   tabulate(d);
-  leading_draws_fill(&d->draws);
   return estimate(d, part, filters);
 }
 
-/* The ratios of successive singular values reach a few hundred in a severely ill-posed problem, but
- * gradually. */
+/* In a severely ill-posed problem the ratios of successive values reach a few hundred, but gradually. */
 static bool follows_a_gap(const spectrum *s, int64_t i)
 {
   const double wide = 1e3, sudden = 30, before = i > 1 ? s->sigma[i - 2] / s->sigma[i - 1] : 1;
   return s->sigma[i - 1] / s->sigma[i] > fmin(wide, sudden * before);
 }
 
-/* The head takes with it the weights of a quadrature that lie above the middle of the gap. */
+/* The nodes of a quadrature that lie above the middle of the gap belong to the head. */
 static PetscErrorCode fit_after_gap(const segment *whole, int64_t last_gap, int64_t head, double column_span,
                                     double *filters)
 {
@@ -411,15 +409,10 @@ PetscErrorCode decay_posterior(const spectrum *s, decay_context context, int64_t
   return OK;
 }
 
-static PetscErrorCode fill_risk(const void *context, const spectrum *s, patch part, table *t)
+PetscErrorCode decay_risk(const void *context, const spectrum *s, patch part, table *t)
 {
   const int64_t targets = part.end_target - part.first_target;
   SCRATCH(double, mean, targets * s->count + 1);
   TRY(decay_posterior(s, *(const decay_context *)context, part.first_target, targets, mean));
-  return model_distance(s, part, mean, RISK, t);
-}
-
-spectral_quantity decay_risk(const decay_context *context)
-{
-  return (spectral_quantity){RISK, fill_risk, context};
+  return model_squares(s, part, mean, RISK, t);
 }

@@ -6,7 +6,7 @@
 /* What is known beside the spectrum. */
 typedef struct {
   double dimension;      /* the penalised directions of the data space */
-  double noise_variance; /* what the user believes, which counts as evidence; or 0 */
+  double noise_variance; /* the user's, which counts as evidence; or 0 */
   double column_span;    /* the largest norm of a column of A over the smallest; or 0 */
 } decay_context;
 
@@ -14,5 +14,6 @@ typedef struct {
 PetscErrorCode decay_posterior(const spectrum *s, decay_context context, int64_t first, int64_t targets,
                                double *coordinates);
 
-/* The rule's score RISK: the squared distance from each solution to that mean. It borrows the context. */
-spectral_quantity decay_risk(const decay_context *context);
+/* Fills RISK, the squared distance from each solution to that mean, as a spectral_quantity on a
+ * decay_context. */
+PetscErrorCode decay_risk(const void *context, const spectrum *s, patch part, table *t);

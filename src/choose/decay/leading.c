@@ -7,37 +7,32 @@
  * Gaussian of the fitted decay; a smooth x keeps much closer to its trend. Solutions are drawn from the
  * posterior over the level, the power and the scatter.
  *
- * Their mean would serve the draws with a large error, which no alpha can help. The aim is the least expected
- * log error instead, which treats twice the best error alike in every draw. */
-#include "choose/decay/leading.h"
-
-#include "choose/decay/cluster.h"
+ * The posterior mean would be dominated by draws in which every alpha has a large error. So the aim is the
+ * least expected logarithm of the error, which weighs relative losses alike in every draw. */
+#include "choose/decay/corrections.h"
 #include "parallel/random.h"
 
 enum {
   SCATTERS = 2,
   POWERS = 13, /* 0.875, 1, ..., 2.375 */
-  LEVELS = 16, /* exp(-1.5), exp(-1.25), ..., exp(2.25) times the last clear coefficient */
+  LEVELS = 16, /* exp(-1.5), exp(-1.25), ..., exp(2.25) times the anchor's size */
   TRENDS = SCATTERS * POWERS * LEVELS,
   ALPHAS = 64,
+  CLUSTERS = 16, /* at most */
+  DRAWS = 128,
 };
 
 /* Set on the tuning problems of the trial in bench/, with their own solutions and with random ones. */
 static const double scatters[SCATTERS] = {0.17, 0.6}, scatter_odds[SCATTERS] = {1, 10};
 static const double rise = 0.9, fall = 0.4;
 static const double power_deviation = 0.28; /* of its normal prior, about usual_power */
-static const double confidence = 1.5;       /* the likelihood counts to this power */
-
-/* The gap is the mean fall in log sigma from one value to the next. */
-static double usual_power(double gap)
-{
-  return 0.82 + 0.3 * gap;
-}
+static const double likelihood_power = 1.5;
 
 typedef struct {
   int count;
-  int64_t first[LEADING_LIMIT], end[LEADING_LIMIT]; /* each one's range of the spectrum */
-  double sigma[LEADING_LIMIT], size[LEADING_LIMIT]; /* size is |beta| over the noise */
+  int anchor; /* the last cluster of a size that noise never reaches, or else the first */
+  cluster at[CLUSTERS];
+  double sigma[CLUSTERS]; /* over the largest */
 } leading;
 
 /* How many singular values of A are at least sigma. */
@@ -52,32 +47,25 @@ static double directions_from(const spectrum *s, double sigma)
 }
 
 /* Takes the clusters until the filter discards one. The last are left out while they stand for many more
- * directions, whose summed noise would pass for signal. False unless the rest reach well into the noise. */
+ * directions, whose summed noise would look like signal. False unless the rest reach well into the noise. */
 static bool gather(const spectrum *s, const double *beta, double noise, const double *kept, leading *l)
 {
-  const double close = 0.99, faint = 1e-2, discarded = 1e-5;
-  *l = (leading){0};
-  for (cluster c = {0}; l->count < LEADING_LIMIT && cluster_next(s, beta, noise, close, &c);) {
-    const int i = l->count++;
-    l->first[i] = c.first, l->end[i] = c.end, l->size[i] = c.size;
-    l->sigma[i] = s->sigma[c.first] / s->sigma[0];
+  const double close = 0.99, faint = 1e-2, discarded = 1e-5, clear = 6;
+  for (cluster c = {0}; l->count < CLUSTERS && cluster_next(s, beta, noise, close, &c);) {
+    l->at[l->count] = c;
+    l->sigma[l->count++] = s->sigma[c.first] / s->sigma[0];
     if (kept[c.first] < discarded) break;
   }
-  for (; l->count > 1 && kept[l->first[l->count - 1]] < faint; l->count--)
-    if (directions_from(s, s->sigma[l->first[l->count - 1]] / 2) <= 1.5 * l->count + 3) return true;
+  for (; l->count > 1 && kept[l->at[l->count - 1].first] < faint; l->count--) {
+    l->anchor = l->count - 1;
+    while (l->anchor > 0 && l->at[l->anchor].size < clear) l->anchor--;
+    if (directions_from(s, s->sigma[l->at[l->count - 1].first] / 2) <= 1.5 * l->count + 3) return true;
+  }
   return false;
 }
 
-/* The last coefficient of a size that noise never reaches, or else the first. */
-static int last_clear(const leading *l)
-{
-  int i = l->count - 1;
-  while (i > 0 && l->size[i] < 6) i--;
-  return i;
-}
-
 typedef struct {
-  double usual_power, level[LEVELS], shape[POWERS][LEADING_LIMIT];
+  double usual_power, level[LEVELS], shape[POWERS][CLUSTERS];
   double cumulative[TRENDS]; /* of the posterior, not normalised */
 } trends;
 
@@ -86,11 +74,12 @@ static double power_of(int step)
   return 0.875 + 0.125 * step;
 }
 
-static void lay_trends(const leading *l, trends *t)
+static void tabulate_trends(const leading *l, trends *t)
 {
-  const int anchor = last_clear(l), next = anchor + 1 < l->count ? anchor + 1 : anchor;
-  t->usual_power = usual_power(-log(l->sigma[next]) / (anchor + 1));
-  for (int k = 0; k < LEVELS; k++) t->level[k] = l->size[anchor] * exp(0.25 * (k - 6));
+  const int anchor = l->anchor, next = anchor + 1 < l->count ? anchor + 1 : anchor;
+  const double gap = -log(l->sigma[next]) / (anchor + 1); /* the mean fall in log sigma between values */
+  t->usual_power = 0.82 + 0.3 * gap;
+  for (int k = 0; k < LEVELS; k++) t->level[k] = l->at[anchor].size * exp(0.25 * (k - 6));
   for (int i = 0; i < l->count; i++) {
     const double log_sigma = log(l->sigma[i] / l->sigma[anchor]),
                  envelope = rise * log((i + 1.0) / (anchor + 1)) - fall * (i - anchor);
@@ -103,15 +92,15 @@ typedef struct {
   double centre;    /* the true value is normal about + or - this, */
   double precision; /* and the observed one has a variance of 1 over this; */
   double odds;      /* of the sign opposite to the observed one */
-} belief;
+} prediction;
 
-static belief belief_in(const trends *t, int trend, int i, double y)
+static prediction predict(const trends *t, int trend, int i, double y)
 {
   const double s = scatters[trend / (POWERS * LEVELS)],
                mu = t->level[trend % LEVELS] * t->shape[trend / LEVELS % POWERS][i];
   const double centre = sqrt(1 - s * s) * mu, precision = 1 / (1 + s * s * mu * mu),
-               lead = 2 * y * centre * precision;
-  return (belief){centre, precision, lead > 20 ? 0 : exp(-lead)};
+               log_odds = 2 * y * centre * precision;
+  return (prediction){centre, precision, log_odds > 20 ? 0 : exp(-log_odds)};
 }
 
 static double log_posterior(const leading *l, const trends *t, int trend)
@@ -119,12 +108,12 @@ static double log_posterior(const leading *l, const trends *t, int trend)
   const double departure = (power_of(trend / LEVELS % POWERS) - t->usual_power) / power_deviation;
   double misfit = 0, density = 1;
   for (int i = 0; i < l->count; i++) {
-    const double y = l->size[i];
-    const belief b = belief_in(t, trend, i, y);
+    const double y = l->at[i].size;
+    const prediction b = predict(t, trend, i, y);
     misfit += (y - b.centre) * (y - b.centre) * b.precision;
     density *= sqrt(b.precision) * (1 + b.odds);
   }
-  return confidence * (log(density) - 0.5 * misfit) + log(scatter_odds[trend / (POWERS * LEVELS)]) -
+  return likelihood_power * (log(density) - 0.5 * misfit) + log(scatter_odds[trend / (POWERS * LEVELS)]) -
          0.5 * departure * departure;
 }
 
@@ -135,18 +124,26 @@ static void weigh_trends(const leading *l, trends *t)
   for (int k = 0; k < TRENDS; k++) t->cumulative[k] = total += exp(t->cumulative[k] - peak);
 }
 
-typedef double solutions[LEADING_DRAWS][LEADING_LIMIT];
+typedef double solutions[DRAWS][CLUSTERS];
 
-/* Draws coordinates of x, with the observed signs counted as positive. */
-static void draw_solutions(const leading_draws *draws, const leading *l, const trends *t, solutions x)
+/* Draws coordinates of x, with the observed signs counted as positive. The variates are the same for every
+ * target and process, so that a choice depends on its data alone. They come in antithetic pairs (Hammersley
+ * and Morton, 1956), which takes most of the sampling error out of a mean. */
+static void draw_solutions(const leading *l, const trends *t, solutions x)
 {
-  for (int d = 0, trend = 0; d < LEADING_DRAWS; d++) {
-    while (t->cumulative[trend] < (d + 0.5) / LEADING_DRAWS * t->cumulative[TRENDS - 1]) trend++;
+  static _Thread_local double uniform[CLUSTERS * DRAWS], normal[CLUSTERS * DRAWS];
+  for (int k = uniform[0] > 0 ? LENGTH(uniform) : 0; k < LENGTH(uniform); k++) { /* only in the first call */
+    uniform[k] = k % 2 ? 1 - uniform[k - 1] : random_uniform(random_stream(0, "leading signs"), k);
+    normal[k] = k % 2 ? -normal[k - 1] : random_normal(random_stream(0, "leading values"), k);
+  }
+  for (int d = 0, trend = 0; d < DRAWS; d++) {
+    while (t->cumulative[trend] < (d + 0.5) / DRAWS * t->cumulative[TRENDS - 1]) trend++;
     for (int i = 0; i < l->count; i++) {
-      const belief b = belief_in(t, trend, i, l->size[i]);
-      const double centre = draws->uniform[i][d] * (1 + b.odds) > 1 ? -b.centre : b.centre,
+      const prediction b = predict(t, trend, i, l->at[i].size);
+      const double centre = uniform[i * DRAWS + d] * (1 + b.odds) > 1 ? -b.centre : b.centre,
                    share = 1 - b.precision;
-      x[d][i] = (share * l->size[i] + b.precision * centre + sqrt(share) * draws->normal[i][d]) / l->sigma[i];
+      x[d][i] =
+          (share * l->at[i].size + b.precision * centre + sqrt(share) * normal[i * DRAWS + d]) / l->sigma[i];
     }
   }
 }
@@ -154,58 +151,45 @@ static void draw_solutions(const leading_draws *draws, const leading *l, const t
 /* The squared error in each draw at the alpha with the least mean log error. */
 VECTORISED static void errors_at_best_alpha(const leading *l, solutions x, double *least)
 {
-  const double top = 10 * pow(l->sigma[last_clear(l)], 2), bottom = pow(l->sigma[l->count - 1], 2),
+  const double top = 10 * pow(l->sigma[l->anchor], 2), bottom = pow(l->sigma[l->count - 1], 2),
                ratio = pow(bottom / top, 1.0 / (ALPHAS - 1));
-  double tikhonov[LEADING_LIMIT][ALPHAS], errors[LEADING_DRAWS][ALPHAS] = {{0}}, loss[ALPHAS] = {0},
-                                          alpha = top;
+  double tikhonov[CLUSTERS][ALPHAS], errors[DRAWS][ALPHAS] = {{0}}, loss[ALPHAS] = {0}, alpha = top;
   for (int a = 0; a < ALPHAS; a++) {
     for (int i = 0; i < l->count; i++)
-      tikhonov[i][a] = l->size[i] * l->sigma[i] / (l->sigma[i] * l->sigma[i] + alpha);
+      tikhonov[i][a] = l->at[i].size * l->sigma[i] / (l->sigma[i] * l->sigma[i] + alpha);
     alpha *= ratio;
   }
-  for (int d = 0; d < LEADING_DRAWS; d++)
+  for (int d = 0; d < DRAWS; d++)
     for (int i = 0; i < l->count; i++)
       for (int a = 0; a < ALPHAS; a++)
         errors[d][a] += (tikhonov[i][a] - x[d][i]) * (tikhonov[i][a] - x[d][i]);
-  for (int d = 0; d < LEADING_DRAWS; d += 4) /* four to a logarithm */
+  for (int d = 0; d < DRAWS; d += 4) /* one logarithm serves four draws */
     for (int a = 0; a < ALPHAS; a++)
       loss[a] += log(errors[d][a] * errors[d + 1][a] * errors[d + 2][a] * errors[d + 3][a]);
   int best = 0;
   for (int a = 0; a < ALPHAS; a++)
     if (loss[a] < loss[best]) best = a;
-  for (int d = 0; d < LEADING_DRAWS; d++) least[d] = errors[d][best];
+  for (int d = 0; d < DRAWS; d++) least[d] = errors[d][best];
 }
 
-void leading_refine(const leading_draws *draws, const spectrum *s, const double *beta, double noise,
-                    double *kept)
+void leading_refine(const spectrum *s, const double *beta, double noise, double *kept)
 {
-  leading l;
+  leading l = {0};
   if (!gather(s, beta, noise, kept, &l)) return;
   trends t;
   solutions x;
-  double error[LEADING_DRAWS];
-  lay_trends(&l, &t);
+  double error[DRAWS];
+  tabulate_trends(&l, &t);
   weigh_trends(&l, &t);
-  draw_solutions(draws, &l, &t, x);
+  draw_solutions(&l, &t, x);
   errors_at_best_alpha(&l, x, error);
 
   /* Near that alpha, the mean log error changes as the squared distance to this weighted mean does. */
+  double total = 0;
+  for (int d = 0; d < DRAWS; d++) total += 1 / error[d];
   for (int i = 0; i < l.count; i++) {
-    double sum = 0, total = 0;
-    for (int d = 0; d < LEADING_DRAWS; d++) sum += x[d][i] / error[d], total += 1 / error[d];
-    for (int64_t j = l.first[i]; j < l.end[i]; j++) kept[j] = sum / total * l.sigma[i] / l.size[i];
+    double sum = 0;
+    for (int d = 0; d < DRAWS; d++) sum += x[d][i] / error[d];
+    for (int64_t j = l.at[i].first; j < l.at[i].end; j++) kept[j] = sum / total * l.sigma[i] / l.at[i].size;
   }
-}
-
-/* Each draw has a mirror image, which takes most of the sampling error out of a mean. */
-void leading_draws_fill(leading_draws *draws)
-{
-  const uint64_t signs = random_stream(0, "leading signs"), values = random_stream(0, "leading values");
-  for (int i = 0; i < LEADING_LIMIT; i++)
-    for (int d = 0; d < LEADING_DRAWS; d += 2) {
-      const double uniform = random_uniform(signs, i * LEADING_DRAWS + d),
-                   normal = random_normal(values, i * LEADING_DRAWS + d);
-      draws->uniform[i][d] = uniform, draws->uniform[i][d + 1] = 1 - uniform;
-      draws->normal[i][d] = normal, draws->normal[i][d + 1] = -normal;
-    }
 }

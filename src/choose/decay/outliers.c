@@ -1,24 +1,22 @@
 /* If beta_k and the v directions after it are noise, beta_k^2 exceeds r times their sum of squares with a
- * chance below (1 + r)^(-v/2), by Student's t. The surprise is minus the logarithm of that bound.
+ * chance below (1 + r)^(-v/2), by Student's t. The evidence is minus the logarithm of that bound.
  *
- * One false finding in an ill-posed problem ruins x, and real noise is not quite white. So a coefficient must
- * be both very surprising and far above the rest. In a regression in mixed units the rest may be signal too,
- * so the surprise alone decides; and if only a few directions are in doubt, an ordinary test of significance.
- */
-#include "choose/decay/outliers.h"
+ * One false outlier ruins the x of an ill-posed problem, and real noise is not quite white. So the evidence
+ * must be decisive, and the coefficient far above the rest. In a regression in mixed units the rest may be
+ * signal too, so the evidence alone decides, at an ordinary level if the filter discards few directions. */
+#include "choose/decay/corrections.h"
 
-static const double far_above = 300;   /* in variance */
-static const double group_above = 30;  /* the same for the mean of several */
-static const double thrown_away = 0.5; /* a filter factor */
-static const double significant = 2;   /* the surprise needed for each direction in doubt, of at least two */
+static const double far_above = 300;  /* an outlier's square over the variance of the rest */
+static const double group_above = 30; /* the same for the mean square of several */
+static const double significant = 2; /* the ordinary evidence for each discarded direction, of at least two */
 
-static bool stands_out(double square, const outlier_test *later)
+static bool is_outlier(double square, const outlier_test *later)
 {
   const double ratio = square / later->square, variances = ratio * later->directions;
   const double ordinary = significant * fmax(2, later->discarded);
-  const bool lenient = later->mixed_units && ordinary < CERTAIN;
+  const bool lenient = later->mixed_units && ordinary < DECISIVE;
   if (!(variances > (later->mixed_units ? 1 : far_above))) return false;
-  return 0.5 * later->directions * log1p(ratio) > (lenient ? ordinary : CERTAIN);
+  return 0.5 * later->directions * log1p(ratio) > (lenient ? ordinary : DECISIVE);
 }
 
 /* The last outlier from `first` on, or -1. A Ritz value may sum the noise of all the discarded directions. */
@@ -27,35 +25,38 @@ static int64_t last_outlier(const spectrum *s, const double *beta, outlier_test 
 {
   const double passed = 0.9, summed = s->ritz ? fmax(1, later.discarded) : 1;
   for (int64_t k = s->count - 1; k >= first; k--) {
-    if (kept[k] < passed && stands_out(beta[k] * beta[k] / summed, &later)) return k;
+    if (kept[k] < passed && is_outlier(beta[k] * beta[k] / summed, &later)) return k;
     later.square += beta[k] * beta[k];
     later.directions++;
   }
   return -1;
 }
 
-/* The powers of a variable share its signal, so that none stands out from the next. But the discarded
- * directions up to some k then have one variance, and the rest a smaller. Gives the k at which the log
- * likelihood ratio of that is greatest, if it is certain; or -1. */
+/* Columns that are powers of one variable share its signal, so no single coefficient is an outlier. Instead
+ * the discarded directions up to some k have one variance, and the rest a smaller one. Gives the k with the
+ * greatest log likelihood ratio for that change, if it is decisive; or -1. */
 static int64_t end_of_group(const spectrum *s, const double *beta, outlier_test later, const double *kept)
 {
   int64_t first = 0, end = -1;
-  double all = later.square, best = CERTAIN;
-  while (first < s->count && kept[first] > thrown_away) first++;
+  double all = later.square, best = DECISIVE;
+  while (first < s->count && kept[first] > 0.5) first++;
   for (int64_t k = first; k < s->count; k++) all += beta[k] * beta[k];
   const double pooled = all / (later.directions + (double)(s->count - first));
   for (int64_t k = s->count - 1; k >= first; k--) {
     const double members = (double)(k + 1 - first), group = (all - later.square) / members,
                  rest = later.square / later.directions;
-    const double surprise = 0.5 * (members * log(pooled / group) + later.directions * log(pooled / rest));
-    if (group > group_above * rest && surprise > best) best = surprise, end = k;
+    const double evidence = 0.5 * (members * log(pooled / group) + later.directions * log(pooled / rest));
+    if (group > group_above * rest && evidence > best) {
+      best = evidence;
+      end = k;
+    }
     later.square += beta[k] * beta[k];
     later.directions++;
   }
   return end;
 }
 
-/* Each finding leaves fewer directions in doubt, and so may admit a later one. */
+/* Each outlier leaves fewer directions discarded, which may lower the evidence needed for a later one. */
 void outliers_keep(const spectrum *s, const double *beta, outlier_test test, double *kept)
 {
   int64_t first = 0;
