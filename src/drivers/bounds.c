@@ -55,8 +55,3 @@ PetscErrorCode solve_within_bounds(core *c, solutions *x, bounded_outcome *outco
   }
   return OK;
 }
-
-void leave_within_bounds(const core *c, block *X)
-{
-  (is_bounded(c) ? problem_leave_bounded : problem_leave)(c->problem, X);
-}

@@ -17,8 +17,6 @@ static inline bool is_bounded(const core *c)
 /* Expands the solutions, moves them inside the problem's bounds if it has any, and checks them. The
  * outcomes, which are of bounds alone, may be NULL. */
 PetscErrorCode solve_within_bounds(core *c, solutions *x, bounded_outcome *outcomes);
-/* Turns those into the user's x. Not collective. */
-void leave_within_bounds(const core *c, block *X);
 
 /* ---- cross_validation.c ---- */
 

@@ -89,5 +89,8 @@ double footprint_of_drivers(const specification *s, const demand *d, const route
                          : d->quantities & SET(HOLDOUT) ? prediction_bytes(&s->outline, d)
                          : d->quantities & SET(LOO)     ? leave_one_out_bytes(s, d)
                                                         : 0;
-  return fmax(scoring, s->outline.bounds ? bounds_bytes(s, d) : 0);
+  /* The data's own terms cover the check of one solution. */
+  const int64_t checked = min64(s->outline.targets, footprint_batch(&s->outline, d->memory));
+  return fmax(scoring, s->outline.bounds ? bounds_bytes(s, d)
+                                         : (double)(checked - 1) * solution_bytes(&s->outline) / 2);
 }

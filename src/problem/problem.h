@@ -40,7 +40,7 @@ PetscErrorCode problem_measure_columns(problem *p, const moments *m);
 /* In place, from the user's x to y, and back. Not collective. */
 void problem_enter(const problem *p, block *X);
 void problem_leave(const problem *p, block *Y);
-/* The same under bounds: rounding carries no unknown past a bound, and none away from one. */
+/* The same under any bounds: rounding carries no unknown past a bound, and none away from one. */
 void problem_leave_bounded(const problem *p, block *Y);
 
 /* In place, from the units of A's columns to those of the equations'. Not collective. */

@@ -32,7 +32,8 @@ void problem_enter_columns(const problem *p, block *b)
 
 void problem_leave_bounded(const problem *p, block *Y)
 {
-  for (int64_t j = 0; j < Y->rows->count; j++) {
+  if (!p->in->lower.values) problem_leave(p, Y);
+  for (int64_t j = 0; p->in->lower.values && j < Y->rows->count; j++) {
     const double scale = unit(p, j), origin = problem_origin(p, j);
     const double lower = p->in->lower.values[j], upper = p->in->upper.values[j];
     double *y = block_row(Y, j);

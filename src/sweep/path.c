@@ -80,7 +80,7 @@ static PetscErrorCode extend_path(sweep *w, int64_t count)
     x.points[j] = w->grid.points[(w->path_done + j) % w->grid.count];
   }
   TRY(solve_within_bounds(w->core, &x, outcomes));
-  leave_within_bounds(w->core, &x.X);
+  problem_leave_bounded(w->core->problem, &x.X);
   TRY(relative_errors(&w->core->problem->in->truth, x.targets, &x.X, errors));
   for (int64_t j = 0; j < count; j++) {
     outcomes[j].converged = x.converged[j];

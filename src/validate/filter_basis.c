@@ -18,7 +18,10 @@ static int64_t worst_entry(int64_t count, const double *remainder, const double 
   int64_t worst = -1;
   double largest = accuracy;
   for (int64_t i = 0; i < count; i++)
-    if (fabs(remainder[i]) > largest * left[i]) largest = fabs(remainder[i]) / left[i], worst = i;
+    if (fabs(remainder[i]) > largest * left[i]) {
+      largest = fabs(remainder[i]) / left[i];
+      worst = i;
+    }
   return worst;
 }
 
@@ -28,7 +31,7 @@ static PetscErrorCode add_band(filter_basis *b, int64_t first, int64_t end, bool
   const int64_t n = end - first, strengths = b->strengths;
   const double *left = b->left + first * strengths;
   filter_band *band = &b->band[b->bands++];
-  SCRATCH(double, remainder, n *strengths);
+  SCRATCH(double, remainder, (size_t)n *strengths);
   memcpy(remainder, left, (size_t)(n * strengths) * sizeof *remainder);
   *band = (filter_band){first, end, .offset = b->size};
   *done = false;
@@ -67,7 +70,8 @@ static PetscErrorCode try_bands(filter_basis *best, int bands)
     TRY(add_band(&b, even_start(b.count, bands, i), even_start(b.count, bands, i + 1), &done));
   if (done && cost(&b) < cost(best)) {
     const filter_basis loser = *best;
-    *best = b, b = loser;
+    *best = b;
+    b = loser;
   }
   b.left = NULL;
   filter_basis_destroy(&b);

@@ -119,10 +119,10 @@ static PetscErrorCode add_panels(const slice *s)
   const filter_basis *filters = s->filters;
   const int64_t formed = filters->size * s->targets;
   const double *row_scale = s->p->root_weights.values;
-  SCRATCH(double, squares, width *height + 1);
+  SCRATCH(double, squares, 1 + width * height);
   SCRATCH(double, tail, (ranks + 1) * height * s->targets);
   SCRATCH(double, tail_slack, (ranks + 1) * height);
-  SCRATCH(double, head, formed *height + 1);
+  SCRATCH(double, head, 1 + formed * height);
   SCRATCH(double, mixed, columns);
   SCRATCH(double, head_slack, height * s->strengths);
   SCRATCH(double, sums, 2 * ranks * columns);

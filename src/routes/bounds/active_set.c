@@ -11,8 +11,9 @@
 #include "routes/bounds/face.h"
 
 enum {
-  PATIENCE = 2,  /* rounds of block pivoting without progress */
-  REFRESHES = 3, /* that may find more to do, before every round gets its own */
+  PATIENCE = 2,     /* rounds of block pivoting without progress */
+  REMEMBERED = 512, /* faces; only the limit on the rounds ends a longer cycle */
+  REFRESHES = 3,    /* that may find more to do, before every round gets its own */
 };
 
 /* A guess whose terms are this many times the data comes from ill conditioning, and says nothing. */
@@ -24,8 +25,8 @@ typedef struct {
   int64_t n;
   double *trial, *gains;
   int *candidates, *order;
-  bool *tried; /* freed alone from the present vertex, to no effect */
-  uint64_t *visited;
+  bool *tried;                  /* freed alone from the present vertex, to no effect */
+  uint64_t visited[REMEMBERED]; /* hashes of the latest faces */
   int64_t visits;
 
   active_set_strategy *strategy;
@@ -33,8 +34,7 @@ typedef struct {
   bool fresh; /* nothing has changed since the face was factorised */
 } active_set;
 
-/* Takes the free unknowns into an empty basis. One that the others account for goes to the point nearest 0.
- */
+/* Takes the free unknowns into an empty basis. One that depends on the others goes to the point nearest 0. */
 static PetscErrorCode factorise(active_set *s)
 {
   int64_t count = 0;
@@ -121,9 +121,9 @@ static bool is_revisited(active_set *s)
     const double x = s->pair->x[j];
     hash = random_bits(hash, s->f->free[j] ? 0 : x == s->pair->lower[j] ? 1 : x == s->pair->upper[j] ? 2 : 3);
   }
-  for (int64_t i = s->visits - 1; i >= 0; i--)
+  for (int64_t i = 0; i < min64(s->visits, REMEMBERED); i++)
     if (s->visited[i] == hash) return true;
-  s->visited[s->visits++] = hash;
+  s->visited[s->visits++ % REMEMBERED] = hash;
   return false;
 }
 
@@ -187,11 +187,11 @@ static PetscErrorCode take_round(active_set *s, int64_t candidates)
 }
 
 /* Updates of a pivoted face can lose light rows, so x counts as optimal only after a new factorisation. */
-static PetscErrorCode iterate(active_set *s, int64_t rounds, bool *optimal)
+static PetscErrorCode iterate(active_set *s, bool *optimal)
 {
   TRY(start(s));
   TRY(descend(s, false));
-  for (int64_t round = 0; round < rounds; round++) {
+  for (int64_t round = 0; round < 200 + 20 * s->n; round++) {
     const int64_t candidates = find_candidates(s);
     *optimal = !candidates && (s->fresh || !s->f->pivoted);
     if (*optimal) break;
@@ -211,17 +211,16 @@ static PetscErrorCode iterate(active_set *s, int64_t rounds, bool *optimal)
 PetscErrorCode active_set_solve(void *context, const bounded_pair *pair)
 {
   face *f = context;
-  const int64_t n = f->A.columns, rounds = 200 + 20 * n;
+  const int64_t n = f->A.columns;
   SCRATCH(double, vectors, 2 * n);
   SCRATCH(int, indices, 2 * n);
   SCRATCH(bool, tried, n);
-  SCRATCH(uint64_t, visited, rounds);
-  active_set s = {f,       pair,        n,     vectors, vectors + n,
-                  indices, indices + n, tried, visited, .strategy = &pair->outcome->strategy};
+  active_set s = {f, pair, n, vectors, vectors + n, indices, indices + n, .tried = tried};
+  s.strategy = &pair->outcome->strategy;
   if (!pair->resumed) *s.strategy = (active_set_strategy){BLOCK_PIVOTING, .block = n, .fewest = n + 1};
   bool optimal = false;
   f->pair = pair;
-  TRY(iterate(&s, rounds, &optimal));
+  TRY(iterate(&s, &optimal));
   for (int64_t j = 0; j < n; j++) {
     f->free[j] &= pair_is_inside(pair, j, pair->x[j]);
     optimal &= isfinite(pair->x[j]);

@@ -66,19 +66,16 @@ typedef struct {
   int64_t first_target;
   PetscErrorCode (*solve)(void *context, const bounded_pair *pair);
   void *context;
-} group_solver;
 
-/* Group g has the pairs listed from starts[g] to starts[g + 1], and each x is contiguous on its processes. */
-typedef struct {
-  const group_solver *solver;
-  int64_t count;
-  const int64_t *pairs, *starts;
+  /* In the batch at hand, group g has the pairs listed from starts[g] to starts[g + 1]. Each x is contiguous.
+   */
+  int64_t count, *pairs, *starts;
   double *x;
-} pair_batch;
+} group_solver;
 
 typedef struct {
   const equations *e;
-  const demand *d;
+  demand d;
   const block *B, *lower, *upper;
   const selection *wanted;
   block *X;
@@ -86,44 +83,42 @@ typedef struct {
 
   bounded_sizes sizes;
   bounded_plan plan;
-  bool handed_over;        /* the iteration has had its turn */
-  const pair_batch *batch; /* that the groups are working on; or NULL */
+  projected iteration;
+  bool handed_over;           /* the iteration has had its turn */
+  const group_solver *active; /* while the groups work apart; or NULL */
   section *section;
 } bounded_run;
 
-static view group_view(const pair_batch *batch, const layout *l, double *values)
+static view group_view(const group_solver *s, const layout *l, double *values)
 {
-  const int groups = batch->solver->group->count;
   return (view){{l->size, l->processes, .period = 1, .starts = l->starts, .stride = 1},
-                {batch->count, groups, .period = l->processes, .starts = batch->starts, .stride = l->count},
+                {s->count, s->group->count, .period = l->processes, .starts = s->starts, .stride = l->count},
                 values};
 }
 
-/* Makes this group's share of the listed columns, one after another, under its layout. */
-static PetscErrorCode deal_out(const pair_batch *batch, const block *from, const int64_t *columns,
-                               const layout *l, double **out)
+/* Gives each group its share of the listed columns, one after another, under its layout. */
+static PetscErrorCode deal_out(const group_solver *s, const block *from, const int64_t *columns,
+                               const layout *l, double *to)
 {
-  const group *g = batch->solver->group;
   EMPTY_BLOCK(picked);
-  TRY(block_pick_columns(from, batch->count, columns, &picked));
-  NEW(*out, (batch->starts[g->index + 1] - batch->starts[g->index]) * l->count + 1);
-  return redistribute(g->parent, view_of_block(&picked), group_view(batch, l, *out));
+  TRY(block_pick_columns(from, s->count, columns, &picked));
+  return redistribute(s->group->parent, view_of_block(&picked), group_view(s, l, to));
 }
 
 /* Brings every group's x and outcomes, as they are now, back to all processes. */
-static PetscErrorCode collect(const bounded_run *run, const pair_batch *batch)
+static PetscErrorCode collect(const bounded_run *run, const group_solver *s)
 {
-  const group *g = batch->solver->group;
-  SCRATCH_BLOCK(X, run->X->rows, batch->count);
-  SCRATCH(bounded_outcome, outcomes, batch->count);
-  for (int64_t i = batch->starts[g->index]; g->leader && i < batch->starts[g->index + 1]; i++)
-    outcomes[i] = run->outcomes[batch->pairs[i]];
-  const int bytes = (int)batch->count * (int)sizeof *outcomes;
-  TRY_MPI(MPI_Allreduce(MPI_IN_PLACE, outcomes, bytes, MPI_BYTE, MPI_BOR, g->parent));
-  TRY(redistribute(g->parent, group_view(batch, batch->solver->columns, batch->x), view_of_block(&X)));
-  for (int64_t i = 0; i < batch->count; i++) {
-    block_copy_columns(&X, i, 1, run->X, batch->pairs[i]);
-    run->outcomes[batch->pairs[i]] = outcomes[i];
+  const group *g = s->group;
+  SCRATCH_BLOCK(X, run->X->rows, s->count);
+  SCRATCH(bounded_outcome, outcomes, s->count);
+  for (int64_t i = s->starts[g->index]; g->leader && i < s->starts[g->index + 1]; i++)
+    outcomes[i] = run->outcomes[s->pairs[i]];
+  TRY_MPI(MPI_Allreduce(MPI_IN_PLACE, outcomes, (int)(s->count * sizeof *outcomes), MPI_BYTE, MPI_BOR,
+                        g->parent));
+  TRY(redistribute(g->parent, group_view(s, s->columns, s->x), view_of_block(&X)));
+  for (int64_t i = 0; i < s->count; i++) {
+    block_copy_columns(&X, i, 1, run->X, s->pairs[i]);
+    run->outcomes[s->pairs[i]] = outcomes[i];
   }
   return OK;
 }
@@ -131,66 +126,65 @@ static PetscErrorCode collect(const bounded_run *run, const pair_batch *batch)
 static PetscErrorCode checkpoint(void *state, store *file)
 {
   bounded_run *run = state;
-  if (run->batch) TRY(collect(run, run->batch));
+  if (run->active) TRY(collect(run, run->active));
   TRY(store_shared(file, "handed over", &run->handed_over, sizeof run->handed_over));
+  TRY(store_shared(file, "estimates", &run->iteration.whole.known, sizeof(stacked_estimates)));
   TRY(store_shared(file, "outcomes", run->outcomes, (size_t)run->wanted->count * sizeof *run->outcomes));
   return store_block(file, "iterates", run->X);
 }
 
 /* `pair` has the bounds, and `finished` pairs come before this batch. */
-static PetscErrorCode solve_batch(bounded_run *run, pair_batch batch, bounded_pair pair, int64_t finished)
+static PetscErrorCode solve_batch(bounded_run *run, group_solver s, bounded_pair pair, int64_t finished)
 {
-  const group_solver *solver = batch.solver;
-  const group *g = solver->group;
+  const group *g = s.group;
   const int64_t *targets = run->wanted->targets;
-  SCRATCH(int64_t, starts, g->count + 1);
-  SCRATCH(int64_t, columns, batch.count);
-  SCOPED(free_scratch) double *x = NULL, *b = NULL;
-  for (int i = 0; i <= g->count; i++) starts[i] = even_start(batch.count, g->count, i);
-  batch.starts = starts;
-  TRY(deal_out(&batch, run->X, batch.pairs, solver->columns, &x));
-  for (int64_t i = 0; i < batch.count; i++) columns[i] = targets[batch.pairs[i]] - solver->first_target;
-  TRY(deal_out(&batch, solver->data, columns, solver->rows, &b));
+  for (int i = 0; i <= g->count; i++) s.starts[i] = even_start(s.count, g->count, i);
+  const int64_t *own = s.pairs + s.starts[g->index], count = s.starts[g->index + 1] - s.starts[g->index];
+  SCRATCH(int64_t, columns, s.count);
+  SCRATCH(double, b, (s.rows->count + s.columns->count) * count + 1);
+  s.x = b + count * s.rows->count;
+  for (int64_t i = 0; i < s.count; i++) columns[i] = targets[s.pairs[i]] - s.first_target;
+  TRY(deal_out(&s, s.data, columns, s.rows, b));
+  TRY(deal_out(&s, run->X, s.pairs, s.columns, s.x));
 
-  const int64_t *own = batch.pairs + starts[g->index], count = starts[g->index + 1] - starts[g->index];
   PetscErrorCode result = OK;
-  batch.x = x;
-  run->batch = &batch;
+  run->active = &s;
   monitor_split(pair.monitor, g->comm);
   for (int64_t i = 0; i < count && !result; i++) {
     pair.alpha = run->wanted->points[own[i]].alpha;
-    pair.b = b + i * solver->rows->count;
+    pair.b = b + i * s.rows->count;
     pair.outcome = &run->outcomes[own[i]];
     pair.resumed = pair.outcome->status == PAIR_UNDER_WAY;
     pair.guesses[0] = !pair.resumed && i && targets[own[i]] == targets[own[i - 1]] ? pair.x : NULL;
-    pair.guesses[1] = pair.x = x + i * solver->columns->count;
+    pair.guesses[1] = pair.x = s.x + i * s.columns->count;
     pair.outcome->status = PAIR_UNDER_WAY;
-    section_parts(run->section, finished * count + i * batch.count, batch.count, run->wanted->count * count);
-    result = solver->solve(solver->context, &pair);
+    section_parts(run->section, finished * count + i * s.count, s.count, run->wanted->count * count);
+    result = s.solve(s.context, &pair);
     pair.outcome->status = PAIR_FINISHED;
   }
   result = monitor_join(pair.monitor, result);
-  run->batch = NULL;
-  return result ? result : collect(run, &batch);
+  run->active = NULL;
+  return result ? result : collect(run, &s);
 }
 
-static PetscErrorCode solve_unfinished(bounded_run *run, const group_solver *solver)
+static PetscErrorCode solve_unfinished(bounded_run *run, group_solver s)
 {
   const int64_t total = run->wanted->count;
-  const double fitting = run->plan.batch_bytes / pair_bytes(&run->sizes.outline, solver->rows->size);
-  const int64_t width = max64(solver->group->count, llround(fmin(4096, fitting)));
-  int64_t count = 0;
-  SCRATCH(int64_t, pairs, total);
+  const double fitting = run->plan.batch_bytes / pair_bytes(&run->sizes.outline, s.rows->size);
+  int64_t left = 0;
+  SCRATCH(int64_t, indices, total + s.group->count + 1);
   EMPTY_BLOCK(lower);
   EMPTY_BLOCK(upper);
-  TRY(block_move(run->lower, solver->columns, &lower));
-  TRY(block_move(run->upper, solver->columns, &upper));
-  const bounded_pair pair = {.lower = lower.values, .upper = upper.values, .monitor = run->d->monitor};
+  TRY(block_move(run->lower, s.columns, &lower));
+  TRY(block_move(run->upper, s.columns, &upper));
+  const bounded_pair pair = {.lower = lower.values, .upper = upper.values, .monitor = run->d.monitor};
   for (int64_t i = 0; i < total; i++)
-    if (run->outcomes[i].status != PAIR_FINISHED) pairs[count++] = i;
-  for (int64_t i = 0; i < count; i += width)
-    TRY(solve_batch(run, (pair_batch){solver, min64(width, count - i), .pairs = pairs + i}, pair,
-                    total - count + i));
+    if (run->outcomes[i].status != PAIR_FINISHED) indices[left++] = i;
+  s.starts = indices + total;
+  for (s.pairs = indices; left > 0; left -= s.count, s.pairs += s.count) {
+    s.count = min64(left, max64(s.group->count, llround(fmin(4096, fitting))));
+    TRY(solve_batch(run, s, pair, total - left));
+  }
   return OK;
 }
 
@@ -212,25 +206,23 @@ static PetscErrorCode solve_by_active_set(bounded_run *run)
   EMPTY_BLOCK(some);
   SCOPED(face_destroy) face f = {0};
   if (end - first < run->B->width) TRY(block_columns(run->B, first, end - first, &some));
-  TRY(face_create(run->e, some.width ? &some : run->B, &run->sizes, run->d->monitor, &f));
+  TRY(face_create(run->e, some.width ? &some : run->B, &run->sizes, run->d.monitor, &f));
   const layout *all = run->X->rows;
   const group alone = {all->comm, PETSC_COMM_SELF, all->process, all->processes, .leader = true};
   EVEN_LAYOUT(rows, alone.comm, f.A.rows);
   EVEN_LAYOUT(columns, alone.comm, f.A.columns);
-  return solve_unfinished(run,
-                          &(group_solver){&alone, rows, columns, &f.A.data, first, active_set_solve, &f});
+  return solve_unfinished(
+      run, (group_solver){&alone, rows, columns, &f.A.data, first, active_set_solve, .context = &f});
 }
 
 static PetscErrorCode solve_by_iteration(bounded_run *run)
 {
-  projected p;
-  demand d = *run->d;
-  d.memory = run->plan.memory;
-  PetscErrorCode result = projected_create(run->e, &d, &run->sizes, run->plan.products, &p);
+  projected *p = &run->iteration;
+  PetscErrorCode result = projected_create(run->e, &run->d, &run->sizes, run->plan.products, p);
   if (!result)
     result = solve_unfinished(
-        run, &(group_solver){&p.group, p.A->rows, p.A->columns, run->B, 0, projected_solve, &p});
-  if (!is_fault(result)) TRY(projected_destroy(&p));
+        run, (group_solver){&p->group, p->A->rows, p->A->columns, run->B, 0, projected_solve, .context = p});
+  if (!is_fault(result)) TRY(projected_destroy(p));
   return result;
 }
 
@@ -263,12 +255,13 @@ static PetscErrorCode measure_equations(const equations *e, const selection *wan
 PetscErrorCode bounded_solve(const equations *e, const block *B, const block *lower, const block *upper,
                              const demand *d, const selection *wanted, block *X, bounded_outcome *outcomes)
 {
-  bounded_run run = {e, d, B, lower, upper, wanted, X, .outcomes = outcomes};
+  bounded_run run = {e, *d, B, lower, upper, wanted, X, .outcomes = outcomes};
   memset(outcomes, 0, (size_t)wanted->count * sizeof *outcomes);
   OPEN_SECTION(kept, d->monitor, "bounds", selection_key(wanted), checkpoint, .state = &run);
   run.section = &kept;
   TRY(measure_equations(e, wanted, &run.sizes));
   run.plan = make_plan(&run.sizes, d->memory);
+  run.d.memory = run.plan.memory;
   if (!run.plan.active_set_fits) return solve_by_iteration(&run);
   if (run.plan.iteration_first && !run.handed_over) TRY(solve_by_iteration(&run));
   return solve_by_active_set(&run);

@@ -34,8 +34,8 @@ route_cost face_cost(const bounded_sizes *sizes)
   const face_shape shape = shape_of(sizes);
   const double m = (double)o->m, n = (double)o->n, rows = (double)shape.rows,
                rows_l = (double)o->penalty_rows;
-  const double tableaus =
-      tableau_bytes(rows, n, shape.stiff) + (shape.wide ? tableau_bytes(n + rows, rows, false) : 0);
+  const double tableaus = tableau_bytes(shape.rows, o->n, shape.stiff) +
+                          (shape.wide ? tableau_bytes(o->n + shape.rows, shape.rows, false) : 0);
   /* While the reduced matrices are made: a triangle, its share and the rows that enter it; and an operator's
    * entries. */
   const double tall = (m > n ? m : 0) + (sizes->penalised && rows_l > n ? rows_l : 0);
@@ -98,8 +98,7 @@ void face_destroy(face *f)
   tableau_destroy(&f->dual);
 }
 
-/* Row i of a reduced matrix, times `scale`. The entries of a triangle carry the errors of their whole column.
- */
+/* Row i, times `scale`. The entries of a triangle carry the errors of their whole column. */
 static void load_row(tableau *t, int64_t to, const reduced_matrix *s, int64_t i, double scale, double datum,
                      double datum_variance)
 {
@@ -117,22 +116,22 @@ static void load_row(tableau *t, int64_t to, const reduced_matrix *s, int64_t i,
   variances[n] = datum_variance;
 }
 
-static void load_unit_row(tableau *t, int64_t to, int64_t j, double value)
+/* Row i of L, times `scale`. Its datum is that row times the prior. */
+static void load_penalty_row(face *f, int64_t to, int64_t i, double scale)
 {
-  tableau_row(t, to)[j] = value;
-  if (t->variances) tableau_variances(t, to)[j] = value * value;
-}
-
-/* The datum of a row of the penalty is that row times the prior. Returns it. */
-static double load_prior(tableau *t, int64_t to, const double *prior)
-{
+  tableau *t = &f->t;
   double *row = tableau_row(t, to), variance = 0;
-  for (int64_t j = 0; j < t->columns; j++) {
-    row[t->columns] += row[j] * prior[j];
-    variance += row[j] * prior[j] * row[j] * prior[j];
+  if (f->L.values)
+    load_row(t, to, &f->L, i, scale, 0, 0);
+  else
+    row[i] = scale;
+  for (int64_t j = 0; f->prior && j < t->columns; j++) {
+    row[t->columns] += row[j] * f->prior[j];
+    variance += row[j] * f->prior[j] * row[j] * f->prior[j];
   }
+  if (t->variances && !f->L.values) tableau_variances(t, to)[i] = scale * scale;
   if (t->variances) tableau_variances(t, to)[t->columns] = variance;
-  return row[t->columns];
+  if (f->prior) t->data_level = hypot(t->data_level, row[t->columns]);
 }
 
 /* Rows go in the order of their first nonzeros, so that the early reflections are short. In the dual form,
@@ -161,14 +160,7 @@ void face_load(face *f)
   for (int64_t i = 0; i < A->rows; i++)
     load_row(t, next[A->starts[i]]++, A, i, 1, b[i],
              A->triangles[i] ? data_squares[A->triangles[i]] : b[i] * b[i]);
-  for (int64_t i = 0; i < rows_l; i++) {
-    const int64_t to = next[L->values ? L->starts[i] : i]++;
-    if (L->values)
-      load_row(t, to, L, i, root, 0, 0);
-    else
-      load_unit_row(t, to, i, root);
-    if (f->prior) t->data_level = hypot(t->data_level, load_prior(t, to, f->prior));
-  }
+  for (int64_t i = 0; i < rows_l; i++) load_penalty_row(f, next[L->values ? L->starts[i] : i]++, i, root);
 
   for (int c = 0; c <= A->count; c++) t->data_level = hypot(t->data_level, sqrt(data_squares[c]));
   for (int64_t j = 0; j < n; j++) {

@@ -144,8 +144,8 @@ static PetscErrorCode assess(const projection_state *it, optimality *out)
   TRY(sum(it, SUMS, sums));
   if (sums[TERMS])
     sums[SIZE] = fmin(sums[SIZE], UNEVEN * UNEVEN * sums[TERMS] * exp(sums[LOGS] / sums[TERMS]));
-  const double alpha = it->pair->alpha, size = sqrt(sums[SIZE]) + sqrt(it->now.misfit);
-  const double floor = !p->even ? 0 : p->L ? p->lowest * fmin(1, alpha / p->balance) : alpha;
+  const double size = sqrt(sums[SIZE]) + sqrt(it->now.misfit);
+  const double floor = p->even ? eigenvalue_bound(&p->whole, it->pair->alpha) : 0;
   *out = (optimality){sqrt(sums[SCALED]), sqrt(sums[INSIDE]),
                       16 * DBL_EPSILON * it->norm * p->cancellation * size, sums[CHANGES]};
   if (sums[PLAIN_VIOLATION] > 0)

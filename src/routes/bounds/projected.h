@@ -8,6 +8,7 @@
 
 #include "parallel/groups.h"
 #include "routes/bounds/pair.h"
+#include "routes/stacked/stacked_matrix.h"
 
 typedef struct {
   group group;                /* all of one size; each has A and L whole */
@@ -16,15 +17,16 @@ typedef struct {
   block squares_a, squares_l; /* the diagonals of A^T A and of L^T L; the second has no values without L */
 
   double max_products, tol;
-  double lowest, balance; /* the eigenvalues of A^T A + alpha L^T L exceed lowest min(1, alpha / balance) */
-  bool even;              /* the rows and the columns are alike, so that this bounds the error */
-  double cancellation;    /* how far centring raises the rounding level of a product */
+  stacked_matrix whole;           /* on all processes, for its lowest eigenvalue */
+  bool even;                      /* the rows and the columns are alike, so that this bounds the error */
+  double cancellation;            /* how far centring raises the rounding level of a product */
   double least_alpha, most_alpha; /* beyond these, rounding errors hide a part of the gradient that matters */
 } projected;
 
 /* On each process. Not collective. */
 double projected_bytes(const bounded_sizes *sizes, ledger memory);
-/* A pair gets at most so many products. The result may be destroyed after a refusal or a stop too. */
+/* A pair gets at most so many products. *out is zeroed, but for the estimates that a checkpoint held. It may
+ * be destroyed after a refusal or a stop too. */
 PetscErrorCode projected_create(const equations *e, const demand *d, const bounded_sizes *sizes,
                                 double products, projected *out);
 PetscErrorCode projected_destroy(projected *p);

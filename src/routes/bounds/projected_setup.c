@@ -17,7 +17,7 @@ enum { PROBES = 16 };
 static double vector_bytes(const bounded_sizes *s)
 {
   const tikho_outline *o = &s->outline;
-  return sizeof(double) * (double)(18 * o->n + (3 + 2 * s->uneven_rows) * o->m + 2 * o->penalty_rows);
+  return sizeof(double) * (double)(16 * o->n + (2 + 2 * s->uneven_rows) * o->m + 2 * o->penalty_rows);
 }
 
 /* Of one group's copies of A and L while they are made. */
@@ -96,29 +96,16 @@ static PetscErrorCode limit_alpha(const equations *e, double balance, projected 
   return OK;
 }
 
-static PetscErrorCode find_lowest(const equations *e, const demand *d, projected *p)
-{
-  stacked_matrix s;
-  TRY(stacked_matrix_create(e, d, &s));
-  const PetscErrorCode outcome = find_lowest_eigenvalue(&s);
-  if (is_fault(outcome)) return outcome;
-  p->balance = s.known.balance;
-  p->lowest = outcome ? 0 : eigenvalue_bound(&s, p->balance);
-  TRY(stacked_matrix_destroy(&s));
-  return outcome;
-}
-
 PetscErrorCode projected_create(const equations *e, const demand *d, const bounded_sizes *sizes,
                                 double products, projected *p)
 {
-  const int64_t iterations = min64(max64(5000, 20 * e->A->columns->size), 20000);
+  const stacked_estimates resumed = p->whole.known;
+  *p = (projected){.tol = d->tol, .cancellation = 1};
+  p->even = !has_heavy_rows(&e->scales) && !e->scales.norms.values && !has_uneven_columns(&e->scales);
+  TRY(stacked_matrix_create(e, d, &p->whole));
+  if (resumed.lowest > 0) p->whole.known = resumed;
   /* A solve takes several faces, and each may need the iterations of a solve without bounds. */
-  *p = (projected){
-      .max_products =
-          fmin(floor(products), 10 * (double)(d->max_iterations ? d->max_iterations : iterations)),
-      .tol = d->tol,
-      .cancellation = 1,
-      .even = !has_heavy_rows(&e->scales) && !e->scales.norms.values && !has_uneven_columns(&e->scales)};
+  p->max_products = fmin(floor(products), 10 * (double)p->whole.max_iterations);
   TRY(group_create(matrix_comm(e->A), group_count(sizes, d->memory), &p->group));
   if (p->group.count > 1) {
     TRY(matrix_regroup(e->A, p->group.comm, &p->A));
@@ -129,13 +116,14 @@ PetscErrorCode projected_create(const equations *e, const demand *d, const bound
   }
   TRY(limit_alpha(e, sizes->balance, p));
   TRY(measure_columns(e, d, p));
-  return e->L && p->even ? find_lowest(e, d, p) : OK;
+  return e->L && p->even && !(resumed.lowest > 0) ? find_lowest_eigenvalue(&p->whole) : OK;
 }
 
 PetscErrorCode projected_destroy(projected *p)
 {
   TRY(tikho_matrix_destroy(&p->A));
   TRY(tikho_matrix_destroy(&p->L));
+  TRY(stacked_matrix_destroy(&p->whole));
   block_destroy(&p->caps);
   block_destroy(&p->squares_a);
   block_destroy(&p->squares_l);

@@ -21,21 +21,22 @@ static int64_t stride_for(int64_t columns)
   return ((columns / 8 + 1) | 1) * 8;
 }
 
-double tableau_bytes(double rows, double columns, bool stiff)
+double tableau_bytes(int64_t rows, int64_t columns, bool stiff)
 {
-  return sizeof(double) * (rows * ((columns + 8) * (1 + stiff) + fmin(PANEL, columns)) + 9 * columns);
+  const int64_t row = stride_for(columns) * (1 + stiff) + min64(PANEL, columns + 1);
+  return sizeof(double) * ((double)rows * (double)row + 11 * (double)columns);
 }
 
 PetscErrorCode tableau_create(int64_t rows, int64_t columns, bool stiff, tableau *t)
 {
-  const int64_t entries = rows * stride_for(columns), length = columns + 1;
+  const int64_t entries = rows * stride_for(columns), length = columns + 1, panel_rows = min64(PANEL, length);
   *t = (tableau){0};
-  NEW(t->values, (1 + stiff) * entries + PANEL * rows + 7 * length);
+  NEW(t->values, (1 + stiff) * entries + panel_rows * rows + 7 * length);
   NEW(t->unknowns, 5 * length);
   NEW(t->ends, length);
   t->variance_room = t->values + entries;
   t->reflectors = t->values + (1 + stiff) * entries;
-  t->norms = t->reflectors + PANEL * rows;
+  t->norms = t->reflectors + panel_rows * rows;
   t->levels = t->norms + length;
   t->units = t->levels + length;
   t->work = t->units + length;

@@ -36,7 +36,7 @@ typedef struct {
   int *work_indices; /* three */
 } tableau;
 
-double tableau_bytes(double rows, double columns, bool stiff);
+double tableau_bytes(int64_t rows, int64_t columns, bool stiff);
 /* With room for up to these sizes. A zeroed struct may be destroyed. */
 PetscErrorCode tableau_create(int64_t rows, int64_t columns, bool stiff, tableau *out);
 void tableau_destroy(tableau *t);

@@ -20,7 +20,8 @@ compression_kind orthogonal_compression(const tikho_outline *o, const demand *d)
   const bool wide = o->m < o->n;
   if (o->storage == TIKHO_MATRIX_FREE || longer < fmax(o->processes, 5. / 3) * shorter || (wide && o->penalty))
     return UNCOMPRESSED;
-  const bool roomy = bytes <= small && 6 * bytes <= o->processes * d->memory.budget;
+  const bool roomy = bytes <= small && 6 * bytes <= o->processes * d->memory.budget &&
+                     16 * (double)(o->m * o->targets) <= o->processes * ledger_spare(d->memory);
   return roomy && (wide || wants_left(d)) ? UNCOMPRESSED : TRIANGLE;
 }
 
@@ -146,7 +147,7 @@ static route_cost chain_cost(const sizes *s, compression_kind kind)
   if (kind != UNCOMPRESSED) spend_compression(&b, s, kind);
   if (s->o->penalty) spend_standard_form(&b, s, kind == UNCOMPRESSED ? s->m : k);
   spend_svd(&b, s, rows, k);
-  spend(&b, 2 * k * s->targets, k * s->targets, (refined ? 4 * s->longer : 4 * rows) * k * s->targets);
+  spend(&b, (k + rows) * s->targets, k * s->targets, (refined ? 4 * s->longer : 4 * rows) * k * s->targets);
   if (wants_left(s->d)) spend_vectors(&b, s, kind == UNCOMPRESSED ? s->m : k, k);
   if (s->d->vectors || s->d->uncertainty) spend_vectors(&b, s, kind == UNCOMPRESSED ? s->n : k, k);
   if (kind != UNCOMPRESSED && (s->m < s->n ? s->d->vectors || s->d->uncertainty : wants_left(s->d)))

@@ -318,6 +318,7 @@ static PetscErrorCode create(const route *how, const equations *e, const demand 
   r->fit.methods.checkpoint = checkpoint;
   r->outline = matrix_outline(e->A);
   r->outline.penalty = e->L;
+  r->outline.targets = e->B.width;
   r->state = r->planned = how == &gram_route ? TRY_GRAM : orthogonal_attempt(r);
   if (may_be_stiff(r)) {
     if (e->L || d->thorough || (has_heavy_rows(&e->scales) && has_uneven_columns(&e->scales))) r->state = TRY_PIVOTING;
