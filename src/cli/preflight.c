@@ -117,7 +117,10 @@ PetscErrorCode preflight_create(MPI_Comm comm, const request *r, preflight *out)
 PetscErrorCode preflight_accept(void *context, const input_outline *A)
 {
   preflight trial = *(const preflight *)context;
-  return plan_run(&trial, &(dataset){.outline = *A, .target_count = 1}, 0);
+  const PetscErrorCode outcome = plan_run(&trial, &(dataset){.outline = *A, .target_count = 1}, 0);
+  if (outcome != TIKHO_ERR_INPUT) return outcome;
+  return refuse("%s is %" PRId64 " x %" PRId64 ": %s", trial.request->operands[0], A->m, A->n,
+                tikho_message());
 }
 
 PetscErrorCode preflight_confirm(preflight *f, const loaded_problem *in)

@@ -118,3 +118,13 @@ def test_labels_that_look_alike_are_pointed_out(tikho: Tikho, other: str) -> Non
     assert not notes(*distinct)
     noted = notes(*distinct, other)
     assert "'São Paulo'" in noted and f"'{other}'" in noted
+
+
+@pytest.mark.parametrize("processes", [1, 4])
+def test_line_ends_in_the_labels_of_one_shard_bring_no_false_levels(tikho: Tikho, processes: int) -> None:
+    plain, broken = "a,1\n" * 30_000, '"b\nc,1\nd",4\n' * 30_000
+    for k, rows in enumerate([plain, "a,1\n" * 300 + broken]):
+        (tikho.directory / f"t{k}.csv").write_text("site,y\n" + rows)
+    run = tikho.solve("t?.csv", "--target", "y", "--categorical", "site", "--alpha", 0, processes=processes)
+    assert list(run.table("coefficients").name) == ["(intercept)", "site=b c,1 d"]
+    assert_allclose(run.table("coefficients").value, [1, 3], rtol=1e-10)

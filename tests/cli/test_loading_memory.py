@@ -182,6 +182,6 @@ def test_a_huge_index_is_refused_under_a_limit_on_address_space(meter: Meter, pr
 
     (meter.directory / "huge.svm").write_text("1 1:1 200000000:2\n2 2:1\n3 5:1\n")
     refusal = meter.refused("solve", "huge.svm", processes=processes, preexec_fn=limit)
-    assert "memory" in refusal
+    assert "huge.svm is 3 x 200000000" in refusal and "memory" in refusal
     shown = meter("solve", "few.npy", "few_b.npy", "--dry-run", processes=processes, preexec_fn=limit).stdout
     assert int(re.findall(r"(\d+) MiB is allowed", shown)[0]) < 1950  # the libraries are mapped already
