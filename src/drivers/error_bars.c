@@ -21,18 +21,14 @@ PetscErrorCode error_bars_create(core *c, const tikho_choice *choices, error_bar
   const int64_t count = p->targets;
   SCRATCH(tikho_point, points, count);
   for (int64_t t = 0; t < count; t++) points[t] = core_point(c, choices[t].point);
-  TRY(block_create(p->e.A->columns, count, &out->deviation));
-  TRY(block_create(p->e.A->columns, count, &out->resolution));
+  const bool exact = fit_offers(c->fit, DIRECT) && (c->fit->complete || points[0].rank != TIKHO_UNSET);
+  block *blocks[] = {&out->deviation, &out->resolution, &out->deviation_error, &out->resolution_error};
+  for (int i = 0; i < (exact ? 2 : 4); i++) TRY(block_create(p->e.A->columns, count, blocks[i]));
+  const demand d = core_demand(c);
   *converged = true;
-  if (fit_offers(c->fit, DIRECT) && (c->fit->complete || points[0].rank != TIKHO_UNSET)) {
-    TRY(c->fit->methods->uncertainty(c->fit, count, points, &out->deviation, &out->resolution));
-  } else {
-    const demand d = core_demand(c);
-    TRY(block_create(p->e.A->columns, count, &out->deviation_error));
-    TRY(block_create(p->e.A->columns, count, &out->resolution_error));
-    spread_estimate sampled = {out->deviation, out->resolution, out->deviation_error, out->resolution_error};
-    TRY(sampled_spread(&p->e, &d, count, points, &sampled, converged));
-  }
+  TRY(exact ? c->fit->methods->uncertainty(c->fit, count, points, &out->deviation, &out->resolution)
+            : sampled_spread(&p->e, &d, points, (block[]){out->deviation, out->resolution},
+                             (block[]){out->deviation_error, out->resolution_error}, converged));
   if (!*converged && c->plan.fallback && !c->plan.spec.options.max_iterations) c->remedy = FALLBACK;
   to_deviations(p, choices, &out->deviation, &out->deviation_error);
   return OK;

@@ -110,11 +110,6 @@ PetscErrorCode section_open(monitor *m, section *s)
   return monitor_read_sections(m, m->unread);
 }
 
-bool monitor_resumes(const monitor *m, const char *name, uint64_t key)
-{
-  return m && !m->split && m->unread && m->next.name == random_stream(0, name) && m->next.key == key;
-}
-
 void section_close(section *s)
 {
   if (s->restored) monitor_discard_sections(s->owner);

@@ -71,8 +71,6 @@ PetscErrorCode monitor_join(monitor *m, PetscErrorCode outcome);
 
 PetscErrorCode section_open(monitor *m, section *s);
 void section_close(section *s);
-/* Whether this is the section that a resumed run will restore next. Not collective. */
-bool monitor_resumes(const monitor *m, const char *name, uint64_t key);
 
 /* The work inside is now `count` of `total` equal parts, from part `first`. Not collective. */
 static inline void section_parts(section *s, int64_t first, int64_t count, int64_t total)

@@ -1,6 +1,7 @@
 #include "plan/footprint.h"
 
 #include "routes/bounds.h"
+#include "routes/stacked/stacked_matrix.h"
 #include "validate/folds.h"
 
 /* The vectors of one solution while it is formed and checked. */
@@ -83,14 +84,34 @@ static double bounds_bytes(const specification *s, const demand *d)
   return fmax(bounded_bytes(sizes, d), check);
 }
 
+/* Solves on the stacked matrix, after an iteration: the samples of error bars, or a refinement of solutions
+ * that plain LSQR cannot vouch for. Under equilibration a column takes three times the room. */
+static double stacked_solve_bytes(const specification *s, const demand *d)
+{
+  const tikho_outline *o = &s->outline;
+  const bool uneven = size_range_exceeds(&s->range, PLAIN_SPAN) && !d->truncation;
+  if (!d->uncertainty && !uneven) return 0;
+  const int64_t rows = o->penalty ? 2 * o->n : o->n;
+  const int64_t widest = stacked_width(o, rows, ledger_allowance(d->memory, FOR_WIDE_BLOCKS) / (1 + uneven));
+  const int64_t width = d->uncertainty ? widest : min64(widest, o->targets + s->options.ensemble);
+  return (double)((uneven ? 3 : 1) * width + 1) * stacked_column_bytes(o, rows);
+}
+
+/* The noise while it is drawn, or a batch of the members' solutions. */
+static double ensemble_bytes(const tikho_outline *o, const demand *d, int64_t members)
+{
+  return fmax(8 * (double)(members * o->m) / o->processes,
+              (double)min64(members, footprint_batch(o, d->memory)) * solution_bytes(o));
+}
+
 double footprint_of_drivers(const specification *s, const demand *d, const route_cost *fit_cost)
 {
   const double scoring = d->quantities & SET(CV)        ? fold_bytes(s, d, fit_cost)
                          : d->quantities & SET(HOLDOUT) ? prediction_bytes(&s->outline, d)
                          : d->quantities & SET(LOO)     ? leave_one_out_bytes(s, d)
                                                         : 0;
-  /* The data's own terms cover the check of one solution. */
-  const int64_t checked = min64(s->outline.targets, footprint_batch(&s->outline, d->memory));
-  return fmax(scoring, s->outline.bounds ? bounds_bytes(s, d)
-                                         : (double)(checked - 1) * solution_bytes(&s->outline) / 2);
+  const double further = (double)min64(s->outline.targets, footprint_batch(&s->outline, d->memory)) - 1;
+  const double solving = s->outline.bounds ? bounds_bytes(s, d) : further * solution_bytes(&s->outline);
+  const double stacked = fit_cost->iterations > 0 ? stacked_solve_bytes(s, d) : 0;
+  return fmax(fmax(scoring, solving), fmax(stacked, ensemble_bytes(&s->outline, d, s->options.ensemble)));
 }

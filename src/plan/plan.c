@@ -157,6 +157,18 @@ static candidate choose(const specification *s, const route *settled)
   return with_fallback(in_best_form(s, settled, true), &direct);
 }
 
+/* One bidiagonalisation serves every alpha only from a start of zero. For a single positive alpha, with no
+ * traces to estimate, a route that can use the start is the better one. */
+static candidate with_warm_start(const specification *s, candidate c)
+{
+  const demand *d = &c.plan.demand;
+  const tikho_axis *alphas = &s->grid.alpha;
+  if (!s->outline.start || c.plan.route != &lsqr_route || c.plan.rule || d->quantities & TRACES) return c;
+  if (d->points != 1 || alphas->count != 1 || alphas->values[0] == 0) return c;
+  const candidate warm = choose(s, &stacked_route);
+  return fits(&warm) ? because(warm, c.plan.shown.reason, "") : c;
+}
+
 bool plan_gives_up(const plan *p, const fit *f, bool final_goal)
 {
   if (!p->fallback) return false;
@@ -204,7 +216,7 @@ static PetscErrorCode refuse_size(const specification *s, const tikho_plan *p)
 
 PetscErrorCode plan_create(const specification *s, const route *settled, plan *out)
 {
-  const candidate c = choose(s, settled);
+  const candidate c = settled ? choose(s, settled) : with_warm_start(s, choose(s, NULL));
   if (c.lacks) return refuse_method(s, &c);
   *out = c.plan;
   out->shown.suggested_processes = suggest_processes(*s);

@@ -2,17 +2,11 @@
 
 #include "routes/stacked/equilibrated.h"
 
-/* A chosen column of X. */
-typedef struct {
-  double alpha;
-  int64_t column;
-} place;
-
 typedef struct {
   const stacked_matrix *S;
   const block *B;
   const selection *wanted;
-  const place *places;
+  const PetscInt *columns; /* the chosen ones, by ascending alpha */
   block *X;
   bool *converged;
 } refinement;
@@ -21,19 +15,19 @@ static PetscErrorCode prepare(void *context, subproblem *p, subproblem_vectors *
 {
   const refinement *r = context;
   const equations *e = r->S->e;
-  const place at = r->places[p->number];
-  p->alpha = at.alpha;
+  const int64_t column = r->columns[p->number];
+  p->alpha = r->wanted->points[column].alpha;
   p->tol = r->S->d->tol;
-  p->near_prior = e->prior.values && r->B == &e->B && r->wanted->targets[at.column] < e->prior_columns;
-  block_copy_columns(r->B, r->wanted->targets[at.column], 1, &v->b, 0);
-  block_copy_columns(r->X, at.column, 1, &v->x, 0);
+  p->near_prior = e->prior.values && r->B == &e->B && r->wanted->targets[column] < e->prior_columns;
+  block_copy_columns(r->B, r->wanted->targets[column], 1, &v->b, 0);
+  block_copy_columns(r->X, column, 1, &v->x, 0);
   return OK;
 }
 
 static PetscErrorCode finish(void *context, const subproblem *p, const subproblem_vectors *solved)
 {
   const refinement *r = context;
-  const int64_t column = r->places[p->number].column;
+  const int64_t column = r->columns[p->number];
   block_copy_columns(&solved->x, 0, 1, r->X, column);
   r->converged[column] = p->converged;
   return OK;
@@ -46,28 +40,22 @@ static PetscErrorCode checkpoint(void *context, store *file)
   return store_block(file, "solutions", r->X);
 }
 
-static int by_alpha(const void *left, const void *right)
-{
-  const place *a = left, *b = right;
-  if (a->alpha != b->alpha) return a->alpha < b->alpha ? -1 : 1;
-  return (a->column > b->column) - (a->column < b->column);
-}
-
-/* Subproblems at one alpha share passes, and the lowest eigenvalue at a small alpha serves the larger ones.
- */
+/* Subproblems at one alpha share passes, and the lowest eigenvalue at a small alpha serves larger ones. */
 PetscErrorCode refine_chosen(stacked_matrix *S, equilibrated *q, const block *B, const selection *wanted,
                              const bool *chosen, block *X, bool *converged)
 {
-  SCRATCH(place, places, wanted->count + 1);
-  refinement r = {S, B, wanted, places, X, converged};
-  subproblem_queue queue = {
-      0, 0, prepare, finish, &r, q ? "refinement" : "expansion", selection_key(wanted), checkpoint};
-  for (int64_t j = 0; j < wanted->count; j++) {
-    if (chosen[j]) places[queue.end++] = (place){wanted->points[j].alpha, j};
-    queue.key = random_bits(queue.key, chosen[j]);
+  SCRATCH(PetscInt, columns, wanted->count + 1);
+  SCRATCH(double, alphas, wanted->count + 1);
+  refinement r = {S, B, wanted, columns, X, converged};
+  const uint64_t key = hash_numbers(selection_key(wanted), 1, &S->d->tol);
+  subproblem_queue queue = {0, 0, prepare, finish, &r, q ? "refinement" : "expansion", key, checkpoint};
+  for (PetscInt j = 0; j < wanted->count; j++) {
+    if (!chosen[j]) continue;
+    alphas[queue.end] = wanted->points[j].alpha;
+    columns[queue.end++] = j;
+    queue.key = random_bits(queue.key, j);
   }
-  queue.key = hash_numbers(queue.key, 1, &S->d->tol);
-  qsort(places, (size_t)queue.end, sizeof *places, by_alpha);
+  TRY(PetscSortRealWithArrayInt((PetscInt)queue.end, alphas, columns));
   return q ? equilibrated_solve(q, &queue) : stacked_lsqr_solve(S, &queue);
 }
 

@@ -3,11 +3,9 @@
 
 #include "routes/route.h"
 
-typedef struct {
-  block variance, resolution;             /* as fit_methods.uncertainty defines them */
-  block variance_error, resolution_error; /* their standard errors */
-} spread_estimate;
+typedef enum { VARIANCE, RESOLUTION, SPREAD_KINDS } spread_kind; /* as fit_methods.uncertainty defines them */
 
-/* Fills a column of each block, on A's columns, for each point. Tikhonov points only. */
-PetscErrorCode sampled_spread(const equations *e, const demand *d, int64_t count, const tikho_point *points,
-                              spread_estimate *out, bool *converged);
+/* Sets the estimates of each kind and their standard errors, in blocks of zeros with a column for each point.
+ * Tikhonov points only. */
+PetscErrorCode sampled_spread(const equations *e, const demand *d, const tikho_point *points,
+                              block means[SPREAD_KINDS], block errors[SPREAD_KINDS], bool *converged);

@@ -4,31 +4,46 @@
 
 static const demand roomy = {.tol = 1e-6, .memory.budget = 1e9, .seed = 1};
 
-/* With room for the basis, without, and with few points that are carried along. */
+typedef enum { FROM_BASIS, SECOND_PASS, CARRIED, WAYS } way_to_x;
+
+static bool takes_products(fit *f, const equations *e, tikho_point point)
+{
+  const int64_t before = e->A->products;
+  solution_at(f, e, 0, point);
+  return e->A->products > before;
+}
+
+/* The products that a solution takes show which way it came. The iteration ends long before the Krylov space
+ * is full, so that only its stopping test holds the error down. */
 TEST(tol_holds_on_each_way_to_x)
 {
   enum { TARGETS = 3 };
-  const int64_t shapes[][2] = {{60, 25}, {20, 45}};
-  const tikho_point points[] = {at_alpha(1e-6), at_alpha(1e-2), at_alpha(1e-4), at_alpha(1), at_alpha(1e8)};
-  for (int run = 0; run < 6; run++) {
-    const int64_t m = shapes[run % 2][0], n = shapes[run % 2][1], count = run < 4 ? LENGTH(points) : 2;
-    const double *A = with_condition(m, n, 1e4, 1), *b = gaussian(TARGETS * m, 2), *truth = gaussian(n, 3);
+  const int64_t shapes[][2] = {{240, 200}, {180, 220}};
+  const tikho_point points[] = {at_alpha(1e-2), at_alpha(1), at_alpha(3e-2), at_alpha(0.1), at_alpha(1e8)};
+  for (int run = 0; run < 2 * WAYS; run++) {
+    const way_to_x way = run / 2;
+    const int64_t m = shapes[run % 2][0], n = shapes[run % 2][1], count = way == CARRIED ? 2 : LENGTH(points);
+    const double *A = with_condition(m, n, 30, 1), *b = gaussian(TARGETS * m, 2), *truth = gaussian(n, 3);
     const reference_svd svd = reference_decompose(m, n, A);
     equations e = equations_of(m, n, A, TARGETS, transposed(TARGETS, m, b));
     e.truth = block_of(e.A->columns, 1, truth);
-    const demand d = {.tol = run % 2 ? 1e-4 : 1e-8, .memory.budget = run / 2 == 1 ? 1e4 : 1e9};
+    const demand d = {.tol = run % 2 ? 1e-4 : 1e-7, .memory.budget = way == SECOND_PASS ? 1e4 : 1e9};
     fit *f = started_fit(&lsqr_route, &e, &d);
     reach(f, count, points);
+    CHECK(takes_products(f, &e, points[0]) == (way == SECOND_PASS), "run %d", run);
+    CHECK(takes_products(f, &e, at_alpha(0.5)) == (way != FROM_BASIS), "run %d", run);
     table t = evaluated(f, &e, NORMS | SET(ERROR), count, points);
+    double worst = 0;
     for (int64_t at = 0; at < TARGETS * count; at++) {
       const double *target = b + at / count * m, *x = reference_solution(&svd, target, points[at % count]);
       CHECK(t.values[CONVERGED][at] == 1, "run %d", run);
-      AT_MOST(relative_error(n, solution_at(f, &e, at / count, points[at % count]), x), d.tol);
+      worst = fmax(worst, relative_error(n, solution_at(f, &e, at / count, points[at % count]), x));
       NEAR(t.values[PENALTY][at] / squared_norm(n, x), 1, 2 * d.tol);
       NEAR(t.values[RESIDUAL][at] / squared_residual(m, n, A, x, target), 1, 2 * d.tol);
       const double distance = pow(relative_error(n, x, truth), 2) * squared_norm(n, truth);
       NEAR(t.values[ERROR][at] / distance, 1, 4 * d.tol);
     }
+    CHECK(worst <= d.tol && worst > d.tol / 20, "%g in run %d", worst, run);
     table_destroy(&t);
     MUST(fit_destroy(&f));
     release_equations(&e);

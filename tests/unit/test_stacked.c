@@ -254,15 +254,14 @@ TEST(too_few_iterations_are_reported)
 
 static void check_spread(example x, bool sampled)
 {
-  spread_estimate s;
-  block *blocks[] = {&s.variance, &s.resolution, &s.variance_error, &s.resolution_error};
-  for (int i = 0; i < 4; i++) MUST(block_create(x.e.A->columns, 2, blocks[i]));
+  block blocks[2 * SPREAD_KINDS];
+  for (int i = 0; i < 4; i++) MUST(block_create(x.e.A->columns, 2, &blocks[i]));
   bool converged;
-  MUST(sampled_spread(&x.e, &ordinary, 2, decades(2, 0.3, 0), &s, &converged));
+  MUST(sampled_spread(&x.e, &ordinary, decades(2, 0.3, 0), blocks, blocks + SPREAD_KINDS, &converged));
   assert_true(converged);
   for (int kind = 0; kind < 2; kind++) {
     const double *expected = exact_spread(&x, 0.3) + kind * x.n;
-    const double *estimate = whole_block(blocks[kind]), *error = whole_block(blocks[2 + kind]);
+    const double *estimate = whole_block(&blocks[kind]), *error = whole_block(&blocks[2 + kind]);
     double misses = 0;
     for (int64_t j = 0; j < x.n; j++) {
       NEAR(estimate[2 * j + 1], expected[j], 6 * error[2 * j + 1] + 1e-5);
@@ -270,7 +269,7 @@ static void check_spread(example x, bool sampled)
     }
     NEAR(misses, sampled, 0.5);
   }
-  for (int i = 0; i < 4; i++) block_destroy(blocks[i]);
+  for (int i = 0; i < 4; i++) block_destroy(&blocks[i]);
   release(&x);
 }
 

@@ -17,9 +17,8 @@ static PetscErrorCode apply(const matrix *self, const fused_step *step, const bl
 typedef struct {
   const char *phase;
   int64_t stop_after;
-  int64_t first, last; /* the counts of products at its first report, and at the first one after it */
-  double fraction;
-  bool inside;
+  int64_t first, last;  /* the counts of products at its first report, and at the first one after it */
+  bool inside, partway; /* the latter: it has reported a fraction between 0 and 1 */
 } watcher;
 
 static tikho_action watch(const tikho_progress *progress, void *context)
@@ -30,7 +29,7 @@ static tikho_action watch(const tikho_progress *progress, void *context)
   w->inside = !strcmp(progress->phase, w->phase);
   if (!w->inside) return TIKHO_CONTINUE;
   if (!w->first) w->first = products;
-  w->fraction = progress->fraction;
+  w->partway |= progress->fraction > 0 && progress->fraction < 1;
   return products - w->first >= w->stop_after ? TIKHO_STOP : TIKHO_CONTINUE;
 }
 
@@ -76,7 +75,7 @@ static void check_stop(const double *entries, request q)
   MUST(run(q, file, &whole, &r));
   const int64_t work = whole.last - whole.first, size = N * made_last(r)->columns;
   const double *unbroken = whole_array(made_last(r));
-  CHECK(work > 100 && r->choices[0].converged, "%d products", (int)work);
+  CHECK(work > 100 && whole.partway && r->choices[0].converged, "%d products", (int)work);
 
   int64_t to_finish[2];
   for (int midway = 0; midway < 2; midway++) {
@@ -84,8 +83,7 @@ static void check_stop(const double *entries, request q)
             resumed = {q.phase, .stop_after = INT64_MAX};
     file[0]++;
     assert_int_equal(run(q, file, &stopped, &r), TIKHO_STOPPED);
-    CHECK(!midway || (stopped.fraction > 0 && stopped.last - stopped.first < work), "at %g",
-          stopped.fraction);
+    AT_MOST(stopped.last - stopped.first, 3 * work / 4);
     MUST(run(q, file, &resumed, &r));
     AT_MOST(relative_error(size, whole_array(made_last(r)), unbroken), 1e-12);
     to_finish[midway] = products;
@@ -111,6 +109,22 @@ TEST(an_ensemble_resumes)
   check_stop(with_condition(M, N, 1e3, 1), (request){{0}, options, FIVE_ALPHAS, "ensemble"});
 }
 
+TEST(sampled_error_bars_resume)
+{
+  const tikho_options options = {"lsqr", .noise_std = 1, .uncertainty = true};
+  check_stop(with_condition(M, N, 10, 1), (request){{0}, options, ALPHAS(1e-2), "uncertainty"});
+}
+
+/* This rule keeps one bidiagonalisation beside a huge column, and the solutions are then refined, 8 at a
+ * time. */
+TEST(a_refinement_resumes)
+{
+  double *A = with_condition(M, N, 30, 1);
+  for (int i = 0; i < M; i++) A[i * N] *= 1e6;
+  const tikho_problem targets = {.B = dense_of(M, 96, gaussian(M * 96, 2))};
+  check_stop(A, (request){targets, {"lsqr", .rule = "reml"}, ALPHAS(1e-4, 1e-3), "expand"});
+}
+
 /* The values span twelve decades, and a batch takes two. */
 TEST(partial_keeps_its_finished_batches)
 {
@@ -118,4 +132,5 @@ TEST(partial_keeps_its_finished_batches)
              (request){{0}, {"partial", .tol = 1e-2}, {.rank = AXIS(28)}, "reduce"});
 }
 
-TESTS(CASE(the_second_pass_resumes), CASE(an_ensemble_resumes), CASE(partial_keeps_its_finished_batches))
+TESTS(CASE(the_second_pass_resumes), CASE(an_ensemble_resumes), CASE(sampled_error_bars_resume),
+      CASE(a_refinement_resumes), CASE(partial_keeps_its_finished_batches))

@@ -125,10 +125,16 @@ static PetscErrorCode second_pass(const expansion *s, const selection *wanted, i
 {
   SCRATCH(int64_t, place, s->B->width); /* of each target among the distinct ones, from 1 */
   SCRATCH(int64_t, distinct, s->B->width);
-  int64_t width = 0;
+  SCRATCH(int64_t, limits, wanted->count);
+  int64_t width = 0, longest = 1;
   for (int64_t i = 0; i < wanted->count; i++) {
-    if (!place[wanted->targets[i]]) place[wanted->targets[i]] = ++width;
-    distinct[place[wanted->targets[i]] - 1] = wanted->targets[i];
+    const int64_t target = wanted->targets[i];
+    if (!place[target]) place[target] = ++width;
+    distinct[place[target] - 1] = target;
+    const damped first =
+        damped_replay(golub_kahan_bidiagonal(s->g, target), wanted->points[i].alpha, s->stop);
+    limits[i] = has_converged(s, &first) ? 2 * first.steps + 20 : first.steps;
+    longest = max64(longest, first.steps);
   }
   golub_kahan *g = &set->own;
   EMPTY_BLOCK(start);
@@ -139,16 +145,12 @@ static PetscErrorCode second_pass(const expansion *s, const selection *wanted, i
   absorb(set, g, &g->V, 0, s->stop);
 
   OPEN_SECTION(kept, s->monitor, "second pass", selection_key(wanted), iterates_checkpoint, .state = set);
-  for (int64_t i = 0; i < wanted->count; i++) {
-    const damped first =
-        damped_replay(golub_kahan_bidiagonal(s->g, wanted->targets[i]), wanted->points[i].alpha, s->stop);
-    const int64_t limit = has_converged(s, &first) ? 2 * first.steps + 20 : first.steps;
-    while (g->steps < limit && !has_converged(s, &set->items[i].state)) {
+  for (int64_t i = 0; i < wanted->count; i++)
+    while (g->steps < limits[i] && !has_converged(s, &set->items[i].state)) {
       TRY(golub_kahan_step(g));
       absorb(set, g, &g->V, g->steps, s->stop);
-      TRY(monitor_step(s->monitor, g->steps, fmin(1, (double)g->steps / (double)s->g->steps)));
+      TRY(monitor_step(s->monitor, g->steps, fmin(1, (double)g->steps / (double)longest)));
     }
-  }
   return OK;
 }
 

@@ -134,16 +134,10 @@ PetscErrorCode golub_kahan_step(golub_kahan *g)
 
 PetscErrorCode golub_kahan_checkpoint(golub_kahan *g, store *s)
 {
-  if (g->L) {
-    TRY(store_shared(s, "columns", g->columns, (size_t)g->width * sizeof *g->columns));
-    TRY(store_block(s, "u", &g->U_L));
-    TRY(store_block(s, "t", &g->T));
-  } else {
-    TRY(store_shared(s, "steps", &g->steps, sizeof g->steps));
-    TRY(reserve(g));
-    TRY(store_shared(s, "couplings", g->entries, (size_t)((g->steps + 1) * g->width) * sizeof *g->entries));
-  }
-  for (int64_t j = 0; !g->L && j < g->width; j++) {
+  TRY(store_shared(s, "steps", &g->steps, sizeof g->steps));
+  TRY(reserve(g));
+  TRY(store_shared(s, "couplings", g->entries, (size_t)((g->steps + 1) * g->width) * sizeof *g->entries));
+  for (int64_t j = 0; j < g->width; j++) {
     const bidiagonal l = golub_kahan_bidiagonal(g, j);
     g->columns[j].latest = entry_at(l, l.steps);
     g->columns[j].u_scale = entry_at(l, l.steps).norm_u * (l.steps ? entry_at(l, l.steps - 1).norm_v : 1);

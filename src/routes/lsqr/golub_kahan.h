@@ -61,7 +61,7 @@ PetscErrorCode golub_kahan_allocate(golub_kahan *g, int64_t width);
 PetscErrorCode golub_kahan_start(const matrix *A, const block *truth, block *start, golub_kahan *out);
 /* One pass over A and L, and two reductions. A column that has exhausted its Krylov space gives zeros. */
 PetscErrorCode golub_kahan_step(golub_kahan *g);
-/* Reads into a struct of the same width. */
+/* Without L. Reads into a struct of the same width. */
 PetscErrorCode golub_kahan_checkpoint(golub_kahan *g, store *s);
 void golub_kahan_destroy(golub_kahan *g);
 
