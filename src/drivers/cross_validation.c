@@ -38,13 +38,6 @@ static PetscErrorCode workers_create(const core *c, const folds *f, workers *w)
   return OK;
 }
 
-static PetscErrorCode workers_destroy(workers *w)
-{
-  for (int i = 0; i < LENGTH(w->copies); i++) block_destroy(&w->copies[i]);
-  TRY(tikho_matrix_destroy(&w->A));
-  return group_destroy(&w->group);
-}
-
 /* Solutions that did not converge in a fold spoil the score of their point. */
 static PetscErrorCode spoil_unconverged(fit *f, const tikho_point *points, prediction_errors *e)
 {
@@ -156,6 +149,9 @@ PetscErrorCode cross_validate(const core *c, const folds *f, const tikho_point *
   workers w;
   PetscErrorCode outcome = workers_create(c, f, &w);
   while (!outcome && *done < f->count) outcome = score_round(c, &w, f->count, points, done, errors);
-  if (!is_fault(outcome)) TRY(workers_destroy(&w));
+  if (is_fault(outcome)) return outcome;
+  for (int i = 0; i < LENGTH(w.copies); i++) block_destroy(&w.copies[i]);
+  TRY(tikho_matrix_destroy(&w.A));
+  TRY(group_destroy(&w.group));
   return outcome;
 }

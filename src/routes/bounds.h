@@ -7,7 +7,7 @@ typedef struct {
   enum { BLOCK_PIVOTING, MONOTONE } mode;
   int setbacks;   /* rounds of block pivoting that had no fewer candidates */
   int64_t fewest; /* than this */
-  int64_t block;  /* how many unknowns to free */
+  int64_t block;  /* how many unknowns to free; 0 until the method starts */
 } active_set_strategy;
 
 /* A checkpoint holds this, with x. */

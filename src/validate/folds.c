@@ -76,5 +76,5 @@ PetscErrorCode folds_create(const inputs *in, int64_t count, bool shuffle, uint6
 void folds_destroy(folds *f)
 {
   block_destroy(&f->label);
-  *f = (folds){0};
+  f->count = 0;
 }

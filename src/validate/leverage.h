@@ -13,5 +13,5 @@ typedef struct {
   block own;
 } leverages;
 
-PetscErrorCode leverages_create(const problem *p, fit *f, const table *t, leverages *out);
+PetscErrorCode leverages_create(const problem *p, fit *f, const table *t, leverages *l);
 void leverages_destroy(leverages *l);

@@ -217,7 +217,7 @@ PetscErrorCode active_set_solve(void *context, const bounded_pair *pair)
   SCRATCH(bool, tried, n);
   active_set s = {f, pair, n, vectors, vectors + n, indices, indices + n, .tried = tried};
   s.strategy = &pair->outcome->strategy;
-  if (!pair->resumed) *s.strategy = (active_set_strategy){BLOCK_PIVOTING, .block = n, .fewest = n + 1};
+  if (!s.strategy->block) *s.strategy = (active_set_strategy){BLOCK_PIVOTING, .block = n, .fewest = n + 1};
   bool optimal = false;
   f->pair = pair;
   TRY(iterate(&s, &optimal));

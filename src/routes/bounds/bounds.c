@@ -52,7 +52,7 @@ double bounded_bytes(bounded_sizes sizes, const demand *d)
   sizes.reduced_rows = min64(o->m, o->n);
   const bounded_plan p = make_plan(&sizes, d->memory);
   return p.memory.held - d->memory.held +
-         fmax(p.iteration_first ? projected_bytes(&sizes, p.memory) : 0,
+         fmax(p.iteration_first ? projected_grouping(&sizes, p.memory).bytes : 0,
               p.iteration_first && p.products >= USUAL_PRODUCTS ? 0 : face_cost(&sizes).bytes);
 }
 

@@ -34,7 +34,7 @@ static inline bool is_heavy_alpha(const bounded_sizes *sizes, double alpha)
 route_cost face_cost(const bounded_sizes *sizes);
 /* For the given columns of B. It borrows the sizes. A zeroed face may be destroyed. */
 PetscErrorCode face_create(const equations *e, const block *B, const bounded_sizes *sizes, monitor *m,
-                           face *out);
+                           face *f);
 void face_destroy(face *f);
 /* Fills the tableau for the pair, with an empty basis. */
 void face_load(face *f);

@@ -38,11 +38,6 @@ typedef struct {
   double progress;
 } projection_state;
 
-static PetscErrorCode sum(const projection_state *it, int count, double *values)
-{
-  return sum_all(matrix_comm(it->p->A), count, values);
-}
-
 /* out = K x - keep A^T c, where image_a holds c before and A x - keep c after. Gives the local parts of the
  * squared norms of that and of L x. */
 static PetscErrorCode apply(projection_state *it, double *x, double keep, double *out, double squares[2])
@@ -63,12 +58,7 @@ static PetscErrorCode apply(projection_state *it, double *x, double keep, double
   return OK;
 }
 
-/* The multiplier that a capped row is due, by the residual of the last evaluation. */
-static double due_multiplier(const projection_state *it, int64_t i)
-{
-  return (1 - it->p->caps.values[i] * it->p->caps.values[i]) * it->image_a.values[i];
-}
-
+/* Leaves in image_a the multipliers that the capped rows are due. */
 static PetscErrorCode evaluate(projection_state *it, feasible_point *at)
 {
   const double *caps = it->p->caps.values, *b = it->pair->b, *y = it->multipliers;
@@ -76,8 +66,11 @@ static PetscErrorCode evaluate(projection_state *it, feasible_point *at)
   double squares[3] = {0};
   for (int64_t i = 0; i < rows; i++) it->image_a.values[i] = caps ? caps[i] * b[i] - y[i] : b[i];
   TRY(apply(it, at->x, 1, at->gradient, squares));
-  for (int64_t i = 0; caps && i < rows; i++) squares[2] += pow(due_multiplier(it, i) - y[i], 2);
-  TRY(sum(it, 3, squares));
+  for (int64_t i = 0; caps && i < rows; i++) {
+    it->image_a.values[i] *= 1 - caps[i] * caps[i];
+    squares[2] += pow(it->image_a.values[i] - y[i], 2);
+  }
+  TRY(sum_all(it->p->group.comm, 3, squares));
   *at = (feasible_point){at->x, at->gradient, squares[0], it->pair->alpha * squares[1], squares[2]};
   return OK;
 }
@@ -141,7 +134,7 @@ static PetscErrorCode assess(const projection_state *it, optimality *out)
     sums[TERMS] += counts;
     sums[CHANGES] += it->diagonal[j] > 0 && blocked == (it->scaling[j] > 0);
   }
-  TRY(sum(it, SUMS, sums));
+  TRY(sum_all(it->p->group.comm, SUMS, sums));
   if (sums[TERMS])
     sums[SIZE] = fmin(sums[SIZE], UNEVEN * UNEVEN * sums[TERMS] * exp(sums[LOGS] / sums[TERMS]));
   const double size = sqrt(sums[SIZE]) + sqrt(it->now.misfit);
@@ -196,19 +189,19 @@ static PetscErrorCode find_step(projection_state *it, double goal)
   for (int64_t j = 0; j < it->n; j++) it->step[j] = it->direction[j] = 0;
   for (int64_t j = 0; j < it->n; j++) it->remainder[j] = -it->now.gradient[j];
   move(it, 0, sums);
-  TRY(sum(it, 2, sums));
+  TRY(sum_all(it->p->group.comm, 2, sums));
   while (sums[0] > goal * goal && sums[1] <= MOST_UNDONE * gain &&
          (double)it->pair->outcome->iterations < it->p->max_products) {
     double squares[3];
     const double left = sums[0], length_squared = turn(it, keep);
     TRY(apply(it, it->direction, 0, it->curved, squares));
     squares[2] = length_squared;
-    TRY(sum(it, 3, squares));
+    TRY(sum_all(it->p->group.comm, 3, squares));
     const double curvature = squares[0] + it->pair->alpha * squares[1];
     if (!(curvature > DBL_EPSILON * DBL_EPSILON * squares[2])) break;
     it->norm = fmax(it->norm, curvature / squares[2]);
     move(it, left / curvature, sums);
-    TRY(sum(it, 2, sums));
+    TRY(sum_all(it->p->group.comm, 2, sums));
     gain += left * left / curvature;
     keep = sums[0] / left;
   }
@@ -230,7 +223,7 @@ static PetscErrorCode line_search(projection_state *it, double *fraction)
       slopes[0] += moved * it->now.gradient[j];
       slopes[1] += moved * it->next.gradient[j];
     }
-    TRY(sum(it, 2, slopes));
+    TRY(sum_all(it->p->group.comm, 2, slopes));
     if (slopes[0] == 0) break;
     if (slopes[0] < 0 && slopes[1] < -0.99 * slopes[0]) {
       accept_next(it);
@@ -239,14 +232,6 @@ static PetscErrorCode line_search(projection_state *it, double *fraction)
   }
   *fraction = 0;
   return OK;
-}
-
-static PetscErrorCode update_multipliers(projection_state *it)
-{
-  TRY(evaluate(it, &it->now));
-  for (int64_t i = 0; it->p->caps.values && i < it->p->A->rows->count; i++)
-    it->multipliers[i] = due_multiplier(it, i);
-  return evaluate(it, &it->now);
 }
 
 static PetscErrorCode iterate(projection_state *it, bool *converged)
@@ -268,7 +253,9 @@ static PetscErrorCode iterate(projection_state *it, bool *converged)
     if (s.violation <= enough) {
       stalls = change < least_change / 2 ? 0 : stalls + 1;
       if (!stalls) least_change = change;
-      TRY(update_multipliers(it));
+      TRY(evaluate(it, &it->now));
+      memcpy(it->multipliers, it->image_a.values, (size_t)it->image_a.rows->count * sizeof *it->multipliers);
+      TRY(evaluate(it, &it->now));
       continue;
     }
     /* After a step that the bounds cut short, freeing more unknowns would lead to a zigzag. */

@@ -23,12 +23,17 @@ typedef struct {
   double least_alpha, most_alpha; /* beyond these, rounding errors hide a part of the gradient that matters */
 } projected;
 
-/* On each process. Not collective. */
-double projected_bytes(const bounded_sizes *sizes, ledger memory);
-/* A pair gets at most so many products. *out is zeroed, but for the estimates that a checkpoint held. It may
+typedef struct {
+  int groups;
+  double bytes; /* on each process */
+} grouping;
+
+/* Not collective. */
+grouping projected_grouping(const bounded_sizes *sizes, ledger memory);
+/* A pair gets at most so many products. *p comes zeroed, but for the estimates that a checkpoint held. It may
  * be destroyed after a refusal or a stop too. */
 PetscErrorCode projected_create(const equations *e, const demand *d, const bounded_sizes *sizes,
-                                double products, projected *out);
+                                double products, projected *p);
 PetscErrorCode projected_destroy(projected *p);
 
 /* The context is a `projected`. Collective on its group. */

@@ -13,34 +13,22 @@ enum { PROBES = 16 };
 /* Where some rows are heavy, those this far above the median are capped with them. */
 #define CAPPED_SIZE 30.0
 
-/* Of the vectors of one group. */
-static double vector_bytes(const bounded_sizes *s)
-{
-  const tikho_outline *o = &s->outline;
-  return sizeof(double) * (double)(16 * o->n + (2 + 2 * s->uneven_rows) * o->m + 2 * o->penalty_rows);
-}
-
-/* Of one group's copies of A and L while they are made. */
-static double copy_bytes(const tikho_outline *o)
-{
-  return 2 * matrix_stored_bytes(o) + 24 * (double)(o->penalty_nonzeros + o->penalty_rows);
-}
-
-/* Centring would fill a copy of a sparse A. */
-static int group_count(const bounded_sizes *s, ledger memory)
+/* With several groups, each has its own vectors and copies of A and L. Centring would fill a copy of a sparse
+ * A. */
+grouping projected_grouping(const bounded_sizes *s, ledger memory)
 {
   const tikho_outline *o = &s->outline;
   const bool copyable = o->storage == TIKHO_DENSE || (o->storage == TIKHO_SPARSE && !o->intercept);
-  const double each = (copy_bytes(o) + vector_bytes(s)) / o->processes;
-  int count = copyable && !s->matrix_free_penalty ? (int)min64(s->pairs, o->processes) : 1;
-  while (count > 1 && (o->processes % count || each * count > ledger_allowance(memory, FOR_COPIES))) count--;
-  return count;
-}
-
-double projected_bytes(const bounded_sizes *s, ledger memory)
-{
-  const int groups = group_count(s, memory);
-  return (vector_bytes(s) + (groups > 1 ? copy_bytes(&s->outline) : 0)) * groups / s->outline.processes;
+  const double vectors =
+      sizeof(double) * (double)(16 * o->n + (2 + 2 * s->uneven_rows) * o->m + 2 * o->penalty_rows);
+  const double copies = 2 * matrix_stored_bytes(o) + 24 * (double)(o->penalty_nonzeros + o->penalty_rows);
+  for (int groups = (int)min64(s->pairs, o->processes); groups > 1 && copyable && !s->matrix_free_penalty;
+       groups--) {
+    const double bytes = (vectors + copies) * groups / o->processes;
+    if (o->processes % groups == 0 && bytes <= ledger_allowance(memory, FOR_COPIES))
+      return (grouping){groups, bytes};
+  }
+  return (grouping){1, vectors / o->processes};
 }
 
 /* Makes the caps, and the squared column norms of the capped A. */
@@ -106,7 +94,7 @@ PetscErrorCode projected_create(const equations *e, const demand *d, const bound
   if (resumed.lowest > 0) p->whole.known = resumed;
   /* A solve takes several faces, and each may need the iterations of a solve without bounds. */
   p->max_products = fmin(floor(products), 10 * (double)p->whole.max_iterations);
-  TRY(group_create(matrix_comm(e->A), group_count(sizes, d->memory), &p->group));
+  TRY(group_create(matrix_comm(e->A), projected_grouping(sizes, d->memory).groups, &p->group));
   if (p->group.count > 1) {
     TRY(matrix_regroup(e->A, p->group.comm, &p->A));
     if (e->L) TRY(matrix_regroup(e->L, p->group.comm, &p->L));

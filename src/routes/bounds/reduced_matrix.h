@@ -19,7 +19,7 @@ typedef struct {
 /* `sizes` has one for each row, or no values if all are alike. B may be NULL. With `whole`, every row stays.
  */
 PetscErrorCode reduced_matrix_create(const matrix *A, const block *sizes, bool whole, const block *B,
-                                     monitor *m, reduced_matrix *out);
+                                     monitor *m, reduced_matrix *s);
 /* How many rows that has, unless it is whole. */
 PetscErrorCode reduced_matrix_rows(const matrix *A, const block *sizes, int64_t *rows);
 /* Not collective. */

@@ -76,19 +76,15 @@ static void swap(double *a, double *b)
   *b = kept;
 }
 
-VECTORISED static void swap_runs(int64_t count, double *restrict a, double *restrict b)
-{
-#pragma omp simd
-  for (int64_t j = 0; j < count; j++) swap(a + j, b + j);
-}
-
 /* Both rows lie below the basis. */
-static void swap_rows(tableau *t, int64_t a, int64_t b)
+VECTORISED static void swap_rows(tableau *t, int64_t a, int64_t b)
 {
-  const int64_t k = t->rank, width = t->columns + 1 - k;
-  if (a == b) return;
-  swap_runs(width, tableau_row(t, a) + k, tableau_row(t, b) + k);
-  if (t->variances) swap_runs(width, tableau_variances(t, a) + k, tableau_variances(t, b) + k);
+  double *arrays[] = {t->values, t->variances};
+  for (int k = 0; a != b && k < LENGTH(arrays) && arrays[k]; k++) {
+    double *restrict first = arrays[k] + a * t->stride, *restrict second = arrays[k] + b * t->stride;
+#pragma omp simd
+    for (int64_t j = t->rank; j <= t->columns; j++) swap(first + j, second + j);
+  }
 }
 
 static void swap_columns(tableau *t, int64_t a, int64_t b)

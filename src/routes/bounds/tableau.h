@@ -38,7 +38,7 @@ typedef struct {
 
 double tableau_bytes(int64_t rows, int64_t columns, bool stiff);
 /* With room for up to these sizes. A zeroed struct may be destroyed. */
-PetscErrorCode tableau_create(int64_t rows, int64_t columns, bool stiff, tableau *out);
+PetscErrorCode tableau_create(int64_t rows, int64_t columns, bool stiff, tableau *t);
 void tableau_destroy(tableau *t);
 /* Empties the basis, and zeroes the rows. The caller then fills in those and the norms, and may lower the
  * ends. */
