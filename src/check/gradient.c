@@ -4,8 +4,7 @@
  *   |g_j| / d_j  <=  tol min(|D x|, d_j |x|)  +  the rounding errors of forming it.
  *
  * The first term in the minimum is unchanged by any scaling of the columns. But if one large column dominates
- * b, it allows a large error in the unknown of a small one. The second term measures x in the user's units.
- */
+ * b, it allows a large error in the unknown of a small one. The second term prevents that. */
 #include "check/gradient.h"
 
 #include <float.h>
@@ -19,22 +18,18 @@ enum { PLAIN_SIZE, SCALED_SIZE, LEVEL_SIZE, SIZES };
 enum { VIOLATION, ALONG_X, NOISE_ALONG_X, SUMS };
 typedef double solution_sizes[SIZES], gradient_sums[SUMS];
 
-static double level_of(const problem_norms *g, int64_t j, double alpha)
-{
-  const problem_norms uncentred = {g->levels, .penalty = g->penalty};
-  return stack_column_norm(&uncentred, j, alpha);
-}
-
 static PetscErrorCode measure_solutions(const candidates *c, const problem_norms *g, solution_sizes *sizes)
 {
   for (int64_t j = 0; j < c->X->rows->count; j++)
     for (int64_t t = 0; t < c->pairs.count; t++) {
       const double alpha = c->pairs.points[t].alpha, x = block_row(c->X, j)[t];
-      const double scaled = stack_column_norm(g, j, alpha) * x, level = level_of(g, j, alpha) * x;
-      const double prior = c->e->prior.values ? penalty_column_norm(g, j) * c->e->prior.values[j] : 0;
+      const double scaled = stack_norm(g, j, g->columns->values[j], alpha) * x;
+      const double level = stack_norm(g, j, g->levels->values[j], alpha) * x;
+      /* Only the penalty acts on the prior. */
+      const double prior = c->e->prior.values ? stack_norm(g, j, 0, alpha) * c->e->prior.values[j] : 0;
       sizes[t][PLAIN_SIZE] += x * x;
       sizes[t][SCALED_SIZE] += scaled * scaled;
-      sizes[t][LEVEL_SIZE] += level * level + alpha * prior * prior;
+      sizes[t][LEVEL_SIZE] += level * level + prior * prior;
     }
   TRY(sum_all(c->X->rows->comm, SIZES * c->pairs.count, (double *)sizes));
   for (int64_t t = 0; t < c->pairs.count; t++)
@@ -77,12 +72,11 @@ PetscErrorCode gradient_errors(const candidates *c, const problem_norms *g, cons
   const double unit = rounding_unit(c->e->A);
   for (int64_t j = 0; j < G->rows->count; j++)
     for (int64_t t = 0; t < count; t++) {
-      const double alpha = c->pairs.points[t].alpha, d = stack_column_norm(g, j, alpha),
-                   x = block_row(c->X, j)[t];
+      const double alpha = c->pairs.points[t].alpha, x = block_row(c->X, j)[t], level = g->levels->values[j];
+      const double d = stack_norm(g, j, g->columns->values[j], alpha);
       const double gradient = projected(c, j, t, block_row(G, j)[t]);
-      const double rounding =
-          unit * (level_of(g, j, alpha) * sizes[t][LEVEL_SIZE] + g->levels->values[j] * g->data[t]) +
-          (noise ? noise[t] * d : 0);
+      const double terms = stack_norm(g, j, level, alpha) * sizes[t][LEVEL_SIZE] + level * g->data[t];
+      const double rounding = unit * terms + (noise ? noise[t] * d : 0);
       sums[t][ALONG_X] += x * gradient;
       sums[t][NOISE_ALONG_X] += fabs(x) * rounding;
       if (fabs(gradient) <= rounding || d == 0) continue;

@@ -14,15 +14,10 @@ typedef struct {
   const double *data;   /* the norm of each pair's b */
 } problem_norms;
 
-static inline double penalty_column_norm(const problem_norms *g, int64_t j)
+/* The norm of column j of [A; sqrt(alpha) L], where that of A has the norm `a`. */
+static inline double stack_norm(const problem_norms *g, int64_t j, double a, double alpha)
 {
-  return g->penalty->values ? g->penalty->values[j] : 1;
-}
-
-/* The norm of column j of [A; sqrt(alpha) L]. */
-static inline double stack_column_norm(const problem_norms *g, int64_t j, double alpha)
-{
-  const double a = g->columns->values[j], l = penalty_column_norm(g, j);
+  const double l = g->penalty->values ? g->penalty->values[j] : 1;
   return sqrt(a * a + alpha * l * l);
 }
 

@@ -108,7 +108,7 @@ static void scale_unknowns(const candidates *c, const threshold *k, int64_t pair
                            block *b)
 {
   for (int64_t j = 0; j < b->rows->count; j++) {
-    const double d = stack_column_norm(&k->norms, j, alpha), x = block_row(c->X, j)[pair];
+    const double d = stack_norm(&k->norms, j, k->columns.values[j], alpha), x = block_row(c->X, j)[pair];
     const bool on_bound = c->lower && (x <= c->lower->values[j] || x >= c->upper->values[j]);
     const double factor = d == 0 || on_bound ? 0 : power > 0 ? d : 1 / d;
     for (int64_t t = 0; t < b->width; t++) block_row(b, j)[t] *= factor;
@@ -156,7 +156,7 @@ static PetscErrorCode remove_heavy_span(const candidates *c, const threshold *k,
   TRY(block_column_norms(&removed, noise + first));
   for (int64_t j = 0; j < G->rows->count; j++)
     if (k->columns.values[j] > 0)
-      share = fmax(share, k->columns.values[j] / stack_column_norm(&k->norms, j, alpha));
+      share = fmax(share, k->columns.values[j] / stack_norm(&k->norms, j, k->columns.values[j], alpha));
   TRY(reduce_all(G->rows->comm, MPI_MAX, 1, &share));
   for (int64_t t = first; t < first + count; t++) noise[t] *= error * share;
   return OK;

@@ -94,8 +94,7 @@ static double refine(eligible e, int64_t index)
   if (bend <= 0 || fabs(slope) > bend / 2) return 0;
   const double vertex = -slope / bend;
   if (!has_neighbours(&e, index, 2)) return vertex;
-  /* The parabola's vertex is off by a few percent in alpha; one Newton step on the cubic term corrects that.
-   */
+  /* The parabola's vertex is off by a few percent in alpha; a Newton step on the cubic corrects that. */
   const double third = (f[2 * h] - f[-2 * h]) / 2 - 2 * slope;
   return vertex + fmax(-0.25, fmin(0.25, third * (1.0 / 6 - vertex * vertex / 2) / bend));
 }

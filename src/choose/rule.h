@@ -15,8 +15,7 @@ typedef struct {
 
 typedef enum {
   LOWEST,     /* the lowest score */
-  LOWEST_DIP, /* the lowest local minimum: these scores also fall at the grid's ends, where that means nothing
-               */
+  LOWEST_DIP, /* the lowest local minimum: these scores also fall, spuriously, at the grid's ends */
   CORNER,     /* the same, and it must be negative */
   WITHIN_ONE  /* the smallest solution whose score is at most 1 */
 } preference;

@@ -1,8 +1,8 @@
 /* The rules' scores, and the table of rules. S is the deviation of a datum, where the user gives it. */
 #include "choose/rule.h"
 
-/* m |r|^2 / (m - dof)^2: leave-one-out with every leverage replaced by the mean (Golub, Heath and Wahba,
- * 1979). */
+/* m |r|^2 / (m - dof)^2: leave-one-out with the mean leverage for every row (Golub, Heath and Wahba, 1979).
+ */
 static double gcv_score(const curve *c, int64_t i)
 {
   const double freedom = c->values[FREEDOM][i];
@@ -25,8 +25,7 @@ static double mild_gcv_score(const curve *c, int64_t i)
   return robust(c, i, 0.3);
 }
 
-/* (|r|^2 + 2 S^2 dof) / m - S^2, whose mean is the mean squared error of the fitted values (Mallows, 1973).
- */
+/* (|r|^2 + 2 S^2 dof) / m - S^2, an unbiased estimate of the fit's mean squared error (Mallows, 1973). */
 static double upre_score(const curve *c, int64_t i)
 {
   return (c->values[RESIDUAL][i] + 2 * c->noise_variance * (c->values[DOF][i] + c->intercept)) / c->data -

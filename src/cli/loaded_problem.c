@@ -4,7 +4,7 @@
 #include "cli/values.h"
 #include "io/ambiguity.h"
 #include "io/buffer.h"
-#include "problem/named_penalties.h"
+#include "problem/penalty.h"
 
 /* An option that gives a value for each row or each column of A. */
 typedef struct {

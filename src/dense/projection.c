@@ -60,8 +60,8 @@ PetscErrorCode cholesky_qr(block *Q, monitor *m)
     const int64_t count = even_start(Q->rows->count, parts, step % parts + 1) - first;
     if (step < parts) gram_add(count, k, block_row(Q, first), G);
     if (step == parts) TRY(sum_all(Q->rows->comm, Q->width * k, G));
-    if (step == parts) TRY(gram_divide(count, k, G, Q->values));
-    if (step > parts) divide_by_triangle((int)count, k, G, k, block_row(Q, first));
+    if (step == parts) TRY(gram_factor(k, G));
+    if (step >= parts) divide_by_triangle((int)count, k, G, k, block_row(Q, first));
     if (parts > 1) TRY(poll_fraction(m, NAN));
   }
   return OK;

@@ -52,7 +52,7 @@ PetscErrorCode ensemble_create(core *c, const tikho_choice *choice, block *membe
   }
   *converged = true;
   for (int64_t j = 0; j < count; j++) *converged &= refits.converged[j];
-  problem_leave_bounded(c->problem, &refits.X);
+  problem_leave(c->problem, true, &refits.X);
   block_replace(members, &refits.X);
   TRY(block_create(members->rows, 1, deviation));
   sample_deviations(members, deviation);

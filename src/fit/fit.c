@@ -33,8 +33,8 @@ static PetscErrorCode fill_traces(const fit *f, const spectrum *s, patch part, t
 
 static PetscErrorCode fill_from_model(fit *f, const spectral_quantity *further, table *t)
 {
-  const quantity_set modelled =
-      SET(RESIDUAL) | SET(PENALTY) | SET(CHANGE) | SET(BEND) | TRACES | (further ? SET(further->which) : 0);
+  const quantity_set norms = SET(RESIDUAL) | SET(PENALTY) | SET(CHANGE) | SET(BEND);
+  const quantity_set modelled = norms | TRACES | (further ? SET(further->which) : 0);
   if (!(t->wanted & modelled)) return OK;
   const int64_t size = t->targets * t->point_count;
   for (int q = 0; q < QUANTITIES; q++)
@@ -48,7 +48,8 @@ static PetscErrorCode fill_from_model(fit *f, const spectral_quantity *further, 
     const patch part = s.targets >= targets->processes
                            ? (patch){row, targets->first, targets->first + targets->count, 0, points->size}
                            : (patch){row, 0, s.targets, points->first, points->first + points->count};
-    TRY(model_norms(&s, part, t));
+    for (quantity q = 0; q < QUANTITIES; q++)
+      if (t->values[q] && norms & SET(q)) TRY(model_squares(&s, part, NULL, q, t));
     if (t->wanted & TRACES) TRY(fill_traces(f, &s, part, t));
     if (further && t->values[further->which]) TRY(further->fill(further->context, &s, part, t));
   }

@@ -68,6 +68,19 @@ static double factor_of(quantity q, tikho_point point, filter f, double sigma)
   }
 }
 
+/* Under truncation alone, the solution changes by its last term. */
+static void last_terms(const spectrum *s, patch part, table *t)
+{
+  for (int64_t target = part.first_target; target < part.end_target; target++)
+    for (int64_t i = part.first_point; i < part.end_point; i++) {
+      const int64_t last = t->points[i].rank - 1;
+      if (t->points[i].rank == TIKHO_UNSET || t->points[i].alpha > 0) continue;
+      const double term =
+          last >= 0 && last < s->count ? s->beta[target * s->count + last] / s->sigma[last] : NAN;
+      table_row(t, CHANGE, part.row + target)[i] = term * term;
+    }
+}
+
 PetscErrorCode model_squares(const spectrum *s, patch part, const double *reference, quantity q, table *t)
 {
   const int64_t n = s->count;
@@ -84,28 +97,7 @@ PetscErrorCode model_squares(const spectrum *s, patch part, const double *refere
               q == RESIDUAL ? s->outside[target] : 0, table_row(t, q, part.row + target));
     }
   }
-  return OK;
-}
-
-/* Under truncation alone, the solution changes by its last term. */
-static void last_terms(const spectrum *s, patch part, table *t)
-{
-  for (int64_t target = part.first_target; target < part.end_target; target++)
-    for (int64_t i = part.first_point; i < part.end_point; i++) {
-      const int64_t last = t->points[i].rank - 1;
-      if (t->points[i].rank == TIKHO_UNSET || t->points[i].alpha > 0) continue;
-      const double term =
-          last >= 0 && last < s->count ? s->beta[target * s->count + last] / s->sigma[last] : NAN;
-      table_row(t, CHANGE, part.row + target)[i] = term * term;
-    }
-}
-
-PetscErrorCode model_norms(const spectrum *s, patch part, table *t)
-{
-  const quantity norms[] = {RESIDUAL, PENALTY, CHANGE, BEND};
-  for (int i = 0; i < LENGTH(norms); i++)
-    if (t->values[norms[i]]) TRY(model_squares(s, part, NULL, norms[i], t));
-  if (t->values[CHANGE]) last_terms(s, part, t);
+  if (q == CHANGE) last_terms(s, part, t);
   return OK;
 }
 
@@ -158,10 +150,6 @@ bool model_suffices(const spectrum *s, int64_t target, tikho_point point, double
   if (point.alpha <= remainder * remainder) return false;
   const double gain = remainder / (remainder * remainder + point.alpha);
   double square = 0;
-  for (int64_t i = 0; i < s->count; i++) {
-    const double x =
-        filter_at(point, i, s->sigma[i], s->sigma[0]).kept * s->beta[target * s->count + i] / s->sigma[i];
-    square += x * x;
-  }
+  for (int64_t i = 0; i < s->count; i++) square += pow(spectrum_coordinate(s, target, point, i), 2);
   return gain * sqrt(s->outside[target]) <= tol * sqrt(square);
 }

@@ -10,11 +10,8 @@ typedef struct {
   int64_t row, first_target, end_target, first_point, end_point;
 } patch;
 
-/* RESIDUAL, PENALTY, CHANGE and BEND, whichever the table has. */
-PetscErrorCode model_norms(const spectrum *s, patch part, table *t);
-
-/* One of those, without a reference. Any other q is the squared distance from each solution to the reference,
- * which has coordinates in V for each target of the patch. */
+/* Fills RESIDUAL, PENALTY, CHANGE or BEND, without a reference. Any other q is the squared distance from each
+ * solution to the reference, which has coordinates in V for each target of the patch. */
 PetscErrorCode model_squares(const spectrum *s, patch part, const double *reference, quantity q, table *t);
 
 /* One truth for all of a table's targets, or one for each. */

@@ -51,11 +51,8 @@ static inline filter filter_at(tikho_point point, int64_t index, double sigma, d
   return (filter){sigma * sigma * inverse, point.alpha * inverse};
 }
 
-/* The coordinates f beta / sigma of one solution in the basis V, for the spectrum's own target number. */
-static inline void spectrum_coordinates(const spectrum *s, int64_t target, tikho_point point,
-                                        double *coordinates)
+/* The coordinate f_i beta_i / sigma_i of a solution in the basis V. `target` is the spectrum's own. */
+static inline double spectrum_coordinate(const spectrum *s, int64_t target, tikho_point point, int64_t i)
 {
-  for (int64_t i = 0; i < s->count; i++)
-    coordinates[i] =
-        filter_at(point, i, s->sigma[i], s->sigma[0]).kept * s->beta[target * s->count + i] / s->sigma[i];
+  return filter_at(point, i, s->sigma[i], s->sigma[0]).kept * s->beta[target * s->count + i] / s->sigma[i];
 }

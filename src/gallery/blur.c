@@ -2,7 +2,7 @@
 #include "gallery/family.h"
 
 enum { WIDTH = 1, RADIUS, STORAGE };
-enum { AUTOMATIC, STORED, FREE_OF_STORAGE };
+enum { AUTOMATIC, STORED, MATRIX_FREE };
 #define MOST_STORED 1e8 /* entries, unless the user asks */
 
 static int64_t radius(const recipe *r)
@@ -42,7 +42,7 @@ static PetscErrorCode prepare(recipe *r)
   return OK;
 }
 
-/* The cells that a cell sees, as offsets from it. */
+/* The cells within the radius of one cell, as offsets from it. */
 typedef struct {
   int64_t low[3], high[3];
 } window;

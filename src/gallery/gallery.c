@@ -36,21 +36,17 @@ static PetscErrorCode build_dense(const layout *rows, const recipe *r, matrix **
   return matrix_from_block(&A, out);
 }
 
-/* Ranges of rows with equal shares of the work, found before any entry is made. */
-static PetscErrorCode balance_rows(const layout *even, const recipe *r, layout **out)
+/* The processes get equal shares of the work, before any entry is made. */
+static PetscErrorCode build_sparse(const layout *rows, const recipe *r, matrix **out)
 {
-  SCRATCH(int64_t, offsets, even->count + 1);
-  for (int64_t i = 0; i < even->count; i++)
-    offsets[i + 1] = offsets[i] + r->family->row_bound(r, even->first + i);
-  TRY(layout_balanced(even->comm, even->count, offsets, out));
-  if (!*out) *out = layout_share(even);
-  return OK;
-}
+  SCOPED(layout_destroy) layout *balanced = NULL;
+  SCRATCH(int64_t, offsets, rows->count + 1);
+  for (int64_t i = 0; i < rows->count; i++)
+    offsets[i + 1] = offsets[i] + r->family->row_bound(r, rows->first + i);
+  TRY(layout_balanced(rows->comm, rows->count, offsets, &balanced));
+  FREE(offsets);
+  if (balanced) rows = balanced;
 
-static PetscErrorCode build_sparse(const layout *even, const recipe *r, matrix **out)
-{
-  SCOPED(layout_destroy) layout *rows = NULL;
-  TRY(balance_rows(even, r, &rows));
   int64_t bound = 0;
   for (int64_t i = 0; i < rows->count; i++) bound += r->family->row_bound(r, rows->first + i);
   sparse_rows s;

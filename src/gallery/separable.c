@@ -51,14 +51,6 @@ static double *plane_at(const separable *s, const block *X, double *halo, int64_
   return halo + (s->radius + (local < 0 ? local : local - s->planes->count)) * size;
 }
 
-static PetscErrorCode fetch_halo(const separable *s, const block *X, int64_t size, double *halo)
-{
-  const int64_t *starts = s->planes->starts;
-  const ranges before = {starts, starts, 1, -s->radius, 0}, after = {starts + 1, starts + 1, 1, 0, s->radius};
-  TRY(fetch_ranges(s->planes, X->values, (size_t)size * sizeof *halo, before, halo));
-  return fetch_ranges(s->planes, X->values, (size_t)size * sizeof *halo, after, halo + s->radius * size);
-}
-
 /* Y = A X; or, with a step, U is updated from each plane of that product, and Y may be NULL. */
 static PetscErrorCode pass(const matrix *A, const block *X, block *Y, const fused_step *step, block *U)
 {
@@ -73,7 +65,10 @@ static PetscErrorCode pass(const matrix *A, const block *X, block *Y, const fuse
   TRY(PetscArrayzero(halo, padded_size));
   const double **around = s->pointers + radius;
   double *plane = halo + halo_size + radius * line, *row = halo + halo_size + plane_size + radius * width;
-  TRY(fetch_halo(s, X, size, halo));
+  const int64_t *starts = s->planes->starts;
+  const ranges before = {starts, starts, 1, -radius, 0}, after = {starts + 1, starts + 1, 1, 0, radius};
+  TRY(fetch_ranges(s->planes, X->values, (size_t)size * sizeof *halo, before, halo));
+  TRY(fetch_ranges(s->planes, X->values, (size_t)size * sizeof *halo, after, halo + radius * size));
 
   for (int64_t p = 0; p < s->planes->count; p++) {
     double *out = Y ? Y->values + p * size : passing;

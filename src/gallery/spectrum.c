@@ -79,7 +79,8 @@ static PetscErrorCode prepare(recipe *r)
   return OK;
 }
 
-/* A bijection of [0, m): a mixing bijection of the next power of two, repeated until it lands inside. */
+/* A bijection of [0, m): a mixing bijection of the next power of two, repeated until it lands inside
+ * (cycle walking: Black and Rogaway, 2002). */
 static int64_t shuffled(const recipe *r, int64_t index)
 {
   const int bits = ilogb((double)r->m) + 1;

@@ -1,7 +1,6 @@
 /* LAPACK reads a row-major array as its transpose, so upper and lower, and left and right, change places. */
 #include "linalg/lapack.h"
 
-#include "linalg/blas.h"
 #include "linalg/fortran.h"
 
 static const int one = 1, none = 0;
@@ -69,14 +68,11 @@ PetscErrorCode gram_rank(int n, double *G, double tolerance, int *rank)
   return OK;
 }
 
-PetscErrorCode gram_divide(int64_t rows, int n, double *G, double *A)
+PetscErrorCode gram_factor(int n, double *G)
 {
-  if (n == 0) return OK;
-  int info;
-  dpotrf_("L", &n, G, &n, &info, 1);
+  int info = 0;
+  if (n > 0) dpotrf_("L", &n, G, &n, &info, 1);
   ENSURE(info == 0, "dpotrf gave INFO = %d", info);
-  for (int64_t first = 0; first < rows; first += MOST_ROWS)
-    divide_by_triangle((int)min64(MOST_ROWS, rows - first), n, G, n, A + first * n);
   return OK;
 }
 

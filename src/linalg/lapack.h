@@ -21,8 +21,8 @@ void gram_add(int64_t rows, int n, const double *A, double *G);
 void gram_mirror(int n, double *G);
 /* The number of Cholesky pivots above `tolerance` times the largest. Overwrites the strict lower triangle. */
 PetscErrorCode gram_rank(int n, double *G, double tolerance, int *rank);
-/* A <- A R^-1, where R^T R is the positive definite G, which is overwritten. */
-PetscErrorCode gram_divide(int64_t rows, int n, double *G, double *A);
+/* Replaces the upper triangle of a positive definite G by its Cholesky factor R, with R^T R = G. */
+PetscErrorCode gram_factor(int n, double *G);
 
 /* ---- The SVD of an upper bidiagonal of order n, with diagonal d and superdiagonal e ---- */
 

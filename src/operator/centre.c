@@ -14,16 +14,6 @@ static int64_t group_of(const centred *c, int64_t row)
   return c->groups ? c->groups[row] : 0;
 }
 
-/* *shifts = C^T X */
-static PetscErrorCode find_shifts(const matrix *self, const block *X, double **shifts)
-{
-  const block *C = &((const centred *)self->data)->centres;
-  TRY(matrix_workspace(self, SUMS, C->width * X->width, shifts));
-  TRY(gemm(TRANSPOSED, PLAIN, C->width, X->width, X->rows->count, 1, C->values, C->width, X->values, X->width,
-           0, *shifts, X->width));
-  return sum_all(X->rows->comm, C->width * X->width, *shifts);
-}
-
 /* Z <- Z - C G^T diag(factors) Y. Only a single group may have factors, and NULL ones are ones. */
 static PetscErrorCode subtract_sums(const matrix *self, const double *factors, const block *Y, block *Z)
 {
@@ -42,15 +32,21 @@ static PetscErrorCode subtract_sums(const matrix *self, const double *factors, c
               Z->values, width);
 }
 
-/* With a single centre, C^T X joins the shift of a step. */
+/* Each group's rows are shifted by its row of C^T X. With a single centre, that joins the shift of a step. */
 static PetscErrorCode apply(const matrix *self, const fused_step *step, const block *X, block *Y, block *Z)
 {
   const centred *c = self->data;
   if (step && c->centres.width > 1) return matrix_step_unfused(self, step, X, Y, Z);
   fused_step inner = step ? *step : (fused_step){0};
   double *shifts = NULL;
-  if (X) TRY(find_shifts(self, X, &shifts));
-  if (X && inner.shift) add_multiple(X->width, 1, inner.shift, shifts);
+  if (X) {
+    const int64_t groups = c->centres.width, width = X->width;
+    TRY(matrix_workspace(self, SUMS, groups * width, &shifts));
+    TRY(gemm(TRANSPOSED, PLAIN, groups, width, X->rows->count, 1, c->centres.values, groups, X->values, width,
+             0, shifts, width));
+    TRY(sum_all(X->rows->comm, groups * width, shifts));
+    if (inner.shift) add_multiple(width, 1, inner.shift, shifts);
+  }
   inner.shift = shifts;
   TRY(matrix_step(self->inner, step ? &inner : NULL, X, Y, Z));
   if (Z) return subtract_sums(self, inner.row_scale, Y, Z);

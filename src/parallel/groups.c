@@ -2,14 +2,13 @@
 
 PetscErrorCode group_create(MPI_Comm parent, int64_t wanted, group *out)
 {
-  int process, processes, member;
+  int process, processes;
   TRY_MPI(MPI_Comm_rank(parent, &process));
   TRY_MPI(MPI_Comm_size(parent, &processes));
   *out = (group){.parent = parent, .count = (int)max64(1, min64(wanted, processes))};
   out->index = (int)((int64_t)process * out->count / processes);
   TRY_MPI(MPI_Comm_split(parent, out->index, process, &out->comm));
-  TRY_MPI(MPI_Comm_rank(out->comm, &member));
-  out->leader = member == 0;
+  out->leader = is_first_process(out->comm);
   return OK;
 }
 

@@ -20,21 +20,17 @@ static PetscErrorCode destroy(void)
   return PetscOptionsDestroy(&ours);
 }
 
-static PetscErrorCode create(void)
-{
-  if (ours) return OK;
-  TRY(PetscOptionsCreate(&ours));
-  return PetscRegisterFinalize(destroy);
-}
-
 PetscErrorCode petsc_options_set(int count, char **arguments)
 {
-  TRY(create());
+  if (!ours) {
+    TRY(PetscOptionsCreate(&ours));
+    TRY(PetscRegisterFinalize(destroy));
+  }
   return PetscOptionsInsertArgs(ours, count, (void *)arguments); /* PETSc's releases differ in const */
 }
 
 PetscErrorCode petsc_options_push(void)
 {
-  TRY(create());
+  if (!ours) TRY(petsc_options_set(0, NULL));
   return PetscOptionsPush(ours);
 }

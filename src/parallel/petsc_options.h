@@ -4,8 +4,7 @@
 
 #include "parallel/status.h"
 
-/* Gives our solvers these command-line arguments until PETSc is finalised. Without this call they see none.
- */
+/* Gives our solvers these command-line arguments until PETSc is finalised. Otherwise they see none. */
 PetscErrorCode petsc_options_set(int count, char **arguments);
 
 /* Makes ours the default database, until PetscOptionsPop. That also covers the objects that a solver makes

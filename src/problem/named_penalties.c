@@ -1,4 +1,4 @@
-#include "problem/named_penalties.h"
+#include "problem/penalty.h"
 
 static void write_identity(const int64_t shape[3], int64_t j, row_writer *w)
 {

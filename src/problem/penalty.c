@@ -2,7 +2,6 @@
 
 #include "matrix/probes.h"
 #include "operator/operator.h"
-#include "problem/named_penalties.h"
 
 #include <float.h>
 
@@ -69,18 +68,6 @@ static PetscErrorCode named_rows(const tikho_problem *p, const int64_t shape[3],
   return OK;
 }
 
-/* Appends the rows of `more`, and deals them out evenly in that order. */
-static PetscErrorCode append_rows(MPI_Comm comm, sparse_rows *rows, sparse_rows *more)
-{
-  COUNTED_LAYOUT(head, comm, rows->count);
-  COUNTED_LAYOUT(tail, comm, more->count);
-  EVEN_LAYOUT(all, comm, head->size + tail->size);
-  const int64_t first = min64(all->first, head->size), count = min64(all->count, head->size - first);
-  TRY(sparse_rows_fetch(comm, rows, first, count));
-  TRY(sparse_rows_fetch(comm, more, all->first - first, all->count - count));
-  return sparse_rows_append(rows, more);
-}
-
 /* Folds the Euclidean norm of some distributed values into *norm, without overflow. NaN if any is not
  * finite. */
 static PetscErrorCode add_norm(MPI_Comm comm, int64_t count, const double *values, double *norm)
@@ -105,14 +92,18 @@ static PetscErrorCode add_probed_norm(const tikho_penalty *term, double *norm)
   return add_norm(matrix_comm(term->L), block_local_size(&image), image.values, norm);
 }
 
-/* Appends the rows of a stored term, and folds the norm of any term into *norm. */
-static PetscErrorCode add_term(const tikho_penalty *term, MPI_Comm comm, sparse_rows *rows, double *norm)
+/* Appends the rows of a stored term, deals all out evenly in that order, and folds its norm into *norm. */
+static PetscErrorCode append_term(const tikho_penalty *term, MPI_Comm comm, sparse_rows *rows, double *norm)
 {
-  if (!matrix_has_entries(term->L)) return add_probed_norm(term, norm);
   SCOPED(sparse_rows_destroy) sparse_rows more = {0};
   TRY(agree(comm, sparse_rows_copy(term->L, term->weight, &more)));
   TRY(add_norm(comm, more.offsets[more.count], more.values, norm));
-  return append_rows(comm, rows, &more);
+  COUNTED_LAYOUT(head, comm, rows->count);
+  EVEN_LAYOUT(all, comm, head->size + term->L->rows->size);
+  const int64_t first = min64(all->first, head->size), count = min64(all->count, head->size - first);
+  TRY(sparse_rows_fetch(comm, rows, first, count));
+  TRY(sparse_rows_fetch(comm, &more, all->first - first, all->count - count));
+  return sparse_rows_append(rows, &more);
 }
 
 /* The named terms come first, then the stored ones, all in one sparse matrix that takes a single pass. The
@@ -135,8 +126,10 @@ PetscErrorCode penalty_create(const tikho_problem *p, const layout *columns, mat
   TRY(named_rows(p, shape, columns, &rows));
   TRY(add_norm(columns->comm, rows.offsets[rows.count], rows.values, &norm));
   for (const tikho_penalty *term = p->penalty; term < end; term++) {
-    all_named &= !term->L;
-    if (term->L) TRY(add_term(term, columns->comm, &rows, &norm));
+    if (!term->L) continue;
+    all_named = false;
+    TRY(matrix_has_entries(term->L) ? append_term(term, columns->comm, &rows, &norm)
+                                    : add_probed_norm(term, &norm));
   }
   if (!isfinite(norm)) return refuse("the penalty holds a value that is not finite");
   if (norm == 0) return refuse("the penalty is zero everywhere");

@@ -1,7 +1,20 @@
 /* The user's penalty terms, one below the other in a matrix L. */
 #pragma once
 
-#include "matrix/matrix.h"
+#include "matrix/sparse.h"
+
+/* A penalty that has a name is a function and a row in the table of named_penalties.c. */
+typedef struct {
+  tikho_entry entry;
+  int least_axis; /* the length that some axis of the shape must reach */
+  /* Writes the rows whose first unknown is number j. Unused axes of the shape are 1. */
+  void (*write_rows)(const int64_t shape[3], int64_t j, row_writer *w);
+} named_penalty;
+
+/* NULL for a name that is NULL or unknown. Not collective, like the next. */
+const named_penalty *penalty_named(const char *name);
+/* All the names, with commas between them. */
+const char *penalty_names(void);
 
 /* Checks the terms and the shape. The user's L is *scale times the result, whose columns have norms near 1
  * and follow the given layout. *L is NULL for a multiple of the identity. It may borrow the user's

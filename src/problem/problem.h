@@ -37,11 +37,10 @@ PetscErrorCode problem_set_targets(problem *p, int64_t noise_columns, uint64_t s
  * and all that the equations say of their columns. */
 PetscErrorCode problem_measure_columns(problem *p, const moments *m);
 
-/* In place, from the user's x to y, and back. Not collective. */
+/* In place, from the user's x to y, and back. If y `obeys_bounds` and the problem has any, rounding carries
+ * no unknown past a bound, and none away from one. Not collective. */
 void problem_enter(const problem *p, block *X);
-void problem_leave(const problem *p, block *Y);
-/* The same under any bounds: rounding carries no unknown past a bound, and none away from one. */
-void problem_leave_bounded(const problem *p, block *Y);
+void problem_leave(const problem *p, bool obeys_bounds, block *Y);
 
 /* In place, from the units of A's columns to those of the equations'. Not collective. */
 void problem_enter_columns(const problem *p, block *b);

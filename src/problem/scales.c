@@ -17,8 +17,7 @@ static inline int exponent_of(double value)
   return (int)(bits_of(value) >> 52) % EXPONENTS;
 }
 
-/* Divides the sizes by the lower median of the positive ones, found within a factor of 2. Gives their range.
- */
+/* Divides the sizes by the lower median of the positive ones, within a factor of 2. Gives their range. */
 static PetscErrorCode relate_to_median(block *sizes, double *lightest, double *heaviest)
 {
   double counts[EXPONENTS] = {0}, total = 0, below = 0;

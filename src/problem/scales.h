@@ -29,8 +29,7 @@ typedef struct {
 
 /* row_scale has the root of each local row's weight, or is NULL. Fills all that concerns the rows. */
 PetscErrorCode scales_measure_rows(const matrix *A, const moments *m, const double *row_scale, scales *out);
-/* Fills `occupied`, and uses up the sizes of the rows in m. A row of zeros is not empty once it is centred.
- */
+/* Fills `occupied`, and uses up the sizes of the rows in m. A centred row of zeros is not empty. */
 PetscErrorCode scales_find_empty_rows(moments *m, const double *row_scale, bool centred, scales *out);
 /* Counts a local row as empty from now on. The other processes pass -1. */
 PetscErrorCode scales_drop_row(scales *s, int64_t row);

@@ -15,32 +15,26 @@ void problem_enter(const problem *p, block *X)
   }
 }
 
-void problem_leave(const problem *p, block *Y)
-{
-  for (int64_t j = 0; j < Y->rows->count; j++) {
-    const double scale = unit(p, j), origin = problem_origin(p, j);
-    double *y = block_row(Y, j);
-    for (int64_t t = 0; t < Y->width; t++) y[t] = origin + scale * y[t];
-  }
-}
-
 void problem_enter_columns(const problem *p, block *b)
 {
   block_scale_rows(b, p->column_factors.values);
   block_scale(b, 1 / p->matrix_scale);
 }
 
-void problem_leave_bounded(const problem *p, block *Y)
+void problem_leave(const problem *p, bool obeys_bounds, block *Y)
 {
-  if (!p->in->lower.values) problem_leave(p, Y);
-  for (int64_t j = 0; p->in->lower.values && j < Y->rows->count; j++) {
+  const bool bounded = obeys_bounds && p->in->lower.values;
+  for (int64_t j = 0; j < Y->rows->count; j++) {
     const double scale = unit(p, j), origin = problem_origin(p, j);
-    const double lower = p->in->lower.values[j], upper = p->in->upper.values[j];
+    const double lower = bounded ? p->in->lower.values[j] : 0, upper = bounded ? p->in->upper.values[j] : 0;
     double *y = block_row(Y, j);
-    for (int64_t t = 0; t < Y->width; t++)
-      y[t] = y[t] <= (lower - origin) / scale   ? lower
+    for (int64_t t = 0; t < Y->width; t++) {
+      const double x = origin + scale * y[t];
+      y[t] = !bounded                           ? x
+             : y[t] <= (lower - origin) / scale ? lower
              : y[t] >= (upper - origin) / scale ? upper
-                                                : fmin(fmax(origin + scale * y[t], lower), upper);
+                                                : fmin(fmax(x, lower), upper);
+    }
   }
 }
 

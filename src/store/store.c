@@ -97,14 +97,12 @@ static PetscErrorCode transfer_common(const store *s, void *data, int64_t offset
 
 static PetscErrorCode store_new(MPI_Comm comm, const char *path, bool reading, store **out)
 {
-  store *s;
-  NEW(s, 1);
+  NEW(*out, 1);
+  store *s = *out;
   *s = (store){.comm = comm, .file = -1, .reading = reading, .position = sizeof(header)};
   TRY_MPI(MPI_Comm_rank(comm, &s->process));
   TRY_MPI(MPI_Comm_size(comm, &s->processes));
-  TRY(PetscStrallocpy(path, &s->path));
-  *out = s;
-  return OK;
+  return PetscStrallocpy(path, &s->path);
 }
 
 static PetscErrorCode open_file(store *s, const char *path, int flags)

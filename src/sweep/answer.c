@@ -94,7 +94,7 @@ PetscErrorCode answer_choices(sweep *w)
          *error = figures + 3 * count;
   TRY(exact_dof(w));
   TRY(equations_penalty_squares(&p->e, &w->x, penalty));
-  problem_leave_bounded(c->problem, &w->x);
+  problem_leave(c->problem, true, &w->x);
   TRY(find_residuals(w, &x, outcomes, residual));
   TRY(intercept_values(p, x.targets, &w->x, intercept));
   TRY(relative_errors(&p->in->truth, x.targets, &w->x, error));

@@ -30,7 +30,7 @@ static PetscErrorCode expand_for_errors(sweep *w, int64_t target, int64_t count,
   }
   SCOPED(section_close) section kept = {0};
   TRY(core_expand(w->core, &x, &kept));
-  problem_leave(w->core->problem, &x.X);
+  problem_leave(w->core->problem, false, &x.X);
   TRY(relative_errors(&w->core->problem->in->truth, x.targets, &x.X, found));
   for (int64_t j = 0; j < count; j++) errors[listed[j]] = found[j];
   return OK;
@@ -80,7 +80,7 @@ static PetscErrorCode extend_path(sweep *w, int64_t count)
     x.points[j] = w->grid.points[(w->path_done + j) % w->grid.count];
   }
   TRY(solve_within_bounds(w->core, &x, outcomes));
-  problem_leave_bounded(w->core->problem, &x.X);
+  problem_leave(w->core->problem, true, &x.X);
   TRY(relative_errors(&w->core->problem->in->truth, x.targets, &x.X, errors));
   for (int64_t j = 0; j < count; j++) {
     outcomes[j].converged = x.converged[j];

@@ -80,7 +80,7 @@ static PetscErrorCode recover_model(sweep *w)
   TRY(solve_within_bounds(w->core, &x, NULL));
   for (int64_t t = 0; t < x.count; t++)
     if (!x.converged[t]) w->findings[t] |= RECOVERY_UNCONVERGED;
-  problem_leave_bounded(w->core->problem, &x.X);
+  problem_leave(w->core->problem, true, &x.X);
   block_replace(&w->recovered, &x.X);
   return OK;
 }

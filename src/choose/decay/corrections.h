@@ -19,8 +19,7 @@ typedef struct {
   bool mixed_units;          /* the columns' sizes account for the small singular values */
 } outlier_test;
 
-/* Sets the filter to 1 down to the last coefficient that it would discard although noise cannot explain it.
- */
+/* Sets the filter to 1 down to the last coefficient that it discards but noise cannot explain. */
 void outliers_keep(const spectrum *s, const double *beta, outlier_test test, double *kept);
 
 /* An iteration finds only one of several equal singular values, repeats others, and has spurious ones without

@@ -14,6 +14,5 @@ typedef struct {
 PetscErrorCode decay_posterior(const spectrum *s, decay_context context, int64_t first, int64_t targets,
                                double *coordinates);
 
-/* Fills RISK, the squared distance from each solution to that mean, as a spectral_quantity on a
- * decay_context. */
+/* Fills RISK, the squared distance from each solution to that mean, given a decay_context. */
 PetscErrorCode decay_risk(const void *context, const spectrum *s, patch part, table *t);

@@ -4,8 +4,7 @@
  * sqrt(2 / pi), in units of the noise, whatever the others are. The alternative is a narrow Cauchy density
  * about the polynomial through the sizes before it. Under noise, the product of the ratios of these densities
  * reaches t with a chance below 1 / t. It restarts whenever it falls below 1 (Page, 1954), so the threshold
- * grows with the count. Ritz values sum many coefficients, and their steeper trend needs the higher degrees.
- */
+ * grows with the count. Ritz values sum many coefficients, and their steeper trend needs higher degrees. */
 static bool sizes_are_predictable(const spectrum *s, const double *beta, double noise)
 {
   enum { DEGREES = 4 };

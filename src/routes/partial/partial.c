@@ -151,7 +151,8 @@ static PetscErrorCode expand(fit *head, const selection *wanted, block *X, bool 
   for (int64_t i = 0; i < wanted->count; i++) {
     spectrum s;
     TRY(describe(head, wanted->targets[i], 1, &s));
-    spectrum_coordinates(&s, 0, wanted->points[i], coordinates + i * certain);
+    for (int64_t k = 0; k < s.count; k++)
+      coordinates[i * certain + k] = spectrum_coordinate(&s, 0, wanted->points[i], k);
     met[i] = converged(f, &s, 0, wanted->points[i]);
   }
   return gemm(PLAIN, TRANSPOSED, V->rows->count, wanted->count, certain, 1, V->values, V->width, coordinates,
