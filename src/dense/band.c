@@ -57,34 +57,20 @@ static PetscErrorCode eliminate(band *b, panel_kind kind, int64_t index)
   return panel_apply(p, p.across ? PLAIN : TRANSPOSED, kind == FIRST_QR ? &b->tall : &b->A, p.row + TILE);
 }
 
-PetscErrorCode band_step(band *b)
+/* The work that is left falls about as the square of the columns that are left. */
+PetscErrorCode band_reduce(band *b, monitor *m)
 {
-  const int64_t step = b->done++, index = step - panel_count(b, FIRST_QR);
-  if (index >= 0) {
-    TRY(eliminate(b, DOWN, index));
-    return index < panel_count(b, ACROSS) ? eliminate(b, ACROSS, index) : OK;
-  }
-  TRY(eliminate(b, FIRST_QR, step));
-  if (index == -1) {
-    TRY(redistribute(b->on.comm, cyclic_view(&b->tall), cyclic_view(&b->A)));
-    cyclic_keep_upper(&b->A);
+  const int64_t first_qr = panel_count(b, FIRST_QR), steps = first_qr + tiles(b);
+  for (int64_t index = -first_qr; index < tiles(b); index++) {
+    TRY(index < 0 ? eliminate(b, FIRST_QR, index + first_qr) : eliminate(b, DOWN, index));
+    if (index >= 0 && index < panel_count(b, ACROSS)) TRY(eliminate(b, ACROSS, index));
+    if (index == -1) {
+      TRY(redistribute(b->on.comm, cyclic_view(&b->tall), cyclic_view(&b->A)));
+      cyclic_keep_upper(&b->A);
+    }
+    TRY(poll_fraction(m, 1 - pow(1 - (double)++b->done / (double)steps, 2)));
   }
   return OK;
-}
-
-/* The flops of a QR from the given tile column on. */
-static double flops_from(const cyclic *A, int64_t index)
-{
-  const int64_t done = min64(A->n, max64(0, index) * TILE);
-  const double m = (double)(A->m - done), n = (double)(A->n - done);
-  return 2 * n * n * (m - n / 3);
-}
-
-double band_progress(const band *b)
-{
-  const double left =
-      flops_from(&b->tall, b->done) + 2 * flops_from(&b->A, b->done - panel_count(b, FIRST_QR));
-  return 1 - left / (flops_from(&b->tall, 0) + 2 * flops_from(&b->A, 0));
 }
 
 PetscErrorCode band_gather(const band *b, int64_t stride, double *entries)
@@ -107,7 +93,8 @@ static view as_columns(const cyclic *C, panel_kind kind)
 }
 
 /* Makes C = op(Q) from, for the panels of one kind. */
-static PetscErrorCode reflect(const band *b, panel_kind kind, orientation op, view from, cyclic *C)
+static PetscErrorCode reflect(const band *b, panel_kind kind, orientation op, view from, monitor *m,
+                              cyclic *C)
 {
   const int64_t count = panel_count(b, kind), vectors = from.columns.size;
   if (kind == ACROSS)
@@ -116,22 +103,24 @@ static PetscErrorCode reflect(const band *b, panel_kind kind, orientation op, vi
     TRY(cyclic_create(&b->on, kind == DOWN ? b->A.m : b->tall.m, vectors, C));
   TRY(redistribute(b->on.comm, from, as_columns(C, kind)));
   const orientation each = (kind == ACROSS) == (op == PLAIN) ? TRANSPOSED : PLAIN;
-  for (int64_t i = 0; i < count; i++)
+  for (int64_t i = 0; i < count; i++) {
     TRY(panel_apply(panel_at(b, kind, op == PLAIN ? count - 1 - i : i), each, C, 0));
+    TRY(poll_fraction(m, NAN));
+  }
   return OK;
 }
 
-PetscErrorCode band_apply(const band *b, side s, orientation op, view from, view to)
+PetscErrorCode band_apply(const band *b, side s, orientation op, view from, view to, monitor *m)
 {
   panel_kind kind = s == LEFT ? DOWN : ACROSS;
   SCOPED(cyclic_destroy) cyclic between = {0};
   SCOPED(cyclic_destroy) cyclic C = {0};
   if (s == LEFT && b->tall.values) {
-    TRY(reflect(b, op == PLAIN ? DOWN : FIRST_QR, op, from, &between));
+    TRY(reflect(b, op == PLAIN ? DOWN : FIRST_QR, op, from, m, &between));
     from = cyclic_view(&between);
     kind = op == PLAIN ? FIRST_QR : DOWN;
   }
-  TRY(reflect(b, kind, op, from, &C));
+  TRY(reflect(b, kind, op, from, m, &C));
   return redistribute(b->on.comm, as_columns(&C, kind), to);
 }
 

@@ -16,17 +16,14 @@ typedef struct {
 PetscErrorCode band_create(MPI_Comm comm, int64_t m, int64_t n, band *out);
 void band_destroy(band *b);
 
-/* Where the matrix goes, before the first step. */
+/* Where the matrix goes, before it is reduced. */
 view band_input(const band *b);
-/* Reduces one tile column. */
-PetscErrorCode band_step(band *b);
-/* The share of the flops that is done: exactly 1 at the end. */
-double band_progress(const band *b);
+PetscErrorCode band_reduce(band *b, monitor *m);
 
 /* Entry (i, j) of the band goes to entries[i * stride + j], on every process. */
 PetscErrorCode band_gather(const band *b, int64_t stride, double *entries);
 
 /* to <- op(Q) from, where both views have a column for each vector. */
-PetscErrorCode band_apply(const band *b, side s, orientation op, view from, view to);
+PetscErrorCode band_apply(const band *b, side s, orientation op, view from, view to, monitor *m);
 
 PetscErrorCode band_store(band *b, store *s);

@@ -2,7 +2,7 @@
  * kept as the tree of its merges: O(n log n) doubles, the same on every process. */
 #pragma once
 
-#include "dense/merge.h"
+#include "dense/blocks.h"
 
 typedef struct {
   int n, levels;
@@ -10,7 +10,7 @@ typedef struct {
   double *sigma;   /* in the order of the vectors, which is not sorted */
   double *leaves;  /* U^T and V of each leaf */
   double *doubles; /* of the merges, for each level and row */
-  merge_head *heads;
+  struct merge_head *heads;
   int *integers;
 } bidiagonal;
 

@@ -8,8 +8,9 @@ PetscErrorCode block_as_matrix(const block *F, matrix **out)
 PetscErrorCode polled_product(const matrix *A, orientation op, const block *X, monitor *m, block *Y)
 {
   const double flops = 2 * (double)A->rows->size * (double)A->columns->size / A->rows->processes;
-  const int64_t batch = max64(128, (int64_t)(POLL_FLOPS / (flops + 1)));
-  if (!m || X->width <= batch) return matrix_product(A, op, X, Y);
+  const int64_t batch = max64(128, min64(X->width / 8, (int64_t)(POLL_FLOPS / (flops + 1))));
+  if (!m || X->width <= batch || flops * (double)X->width <= 4 * POLL_FLOPS)
+    return matrix_product(A, op, X, Y);
   SCRATCH_BLOCK(all, op == PLAIN ? A->rows : A->columns, X->width);
   for (int64_t first = 0; first < X->width; first += batch) {
     EMPTY_BLOCK(part);

@@ -172,7 +172,7 @@ static PetscErrorCode hand_over(const chase *c, local_vectors X, int from, int t
   return OK;
 }
 
-PetscErrorCode chase_apply(const chase *c, side s, orientation op, int64_t total, local_vectors X)
+PetscErrorCode chase_apply(const chase *c, side s, orientation op, int64_t total, local_vectors X, monitor *m)
 {
   const bool travel = total <= CHASE_FEW;
   SCRATCH(double, spare, travel ? (c->n + CHASE_PADDING) * total : batch_size(c, 0) + 1);
@@ -194,6 +194,7 @@ PetscErrorCode chase_apply(const chase *c, side s, orientation op, int64_t total
       TRY_MPI(MPI_Bcast(reflectors, (int)size, MPI_DOUBLE, owner, c->comm));
     }
     if (!travel || owner == c->process) apply_batch(c, batch, reflectors, op, X);
+    TRY(poll_fraction(m, NAN));
   }
   return hand_over(c, X, holder, 0);
 }

@@ -1,6 +1,6 @@
-/* The second step of the SVD: bulge chasing takes the band to a bidiagonal (Lang, 1996; Bischof, Lang and Sun,
- * 2000), in O(n^2) flops on data that stays in cache. Its reflectors, n^2 doubles, are dealt out over the
- * processes. */
+/* The second step of the SVD: bulge chasing takes the band to a bidiagonal (Lang, 1996; Bischof, Lang and
+ * Sun, 2000), in O(n^2) flops on data that stays in cache. Its reflectors, n^2 doubles, are dealt out over
+ * the processes. */
 #pragma once
 
 #include "dense/band.h"
@@ -26,6 +26,7 @@ enum { CHASE_PADDING = CYCLIC_TILE };
 enum { CHASE_FEW = 4 };
 
 /* X <- op(Q) X, for each process's own vectors, of `total`. */
-PetscErrorCode chase_apply(const chase *c, side s, orientation op, int64_t total, local_vectors X);
+PetscErrorCode chase_apply(const chase *c, side s, orientation op, int64_t total, local_vectors X,
+                           monitor *m);
 
 PetscErrorCode chase_store(chase *c, store *s);

@@ -69,7 +69,6 @@ static PetscErrorCode settle_level(splitting *l, int64_t *found)
   EMPTY_BLOCK(projected);
   TRY(project_rest(l, &projected));
   TRY(svd_compute(&projected, NULL, l->monitor, &s));
-  block_destroy(&projected);
   *found = svd_count_above(&s, fmax(level_span * svd_largest(&s), TINIEST * l->sigma[0]));
   for (side each = LEFT; each <= RIGHT; each++) {
     EMPTY_BLOCK(rotated);

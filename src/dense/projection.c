@@ -73,8 +73,10 @@ PetscErrorCode orthonormalise_span(block *Y, monitor *m)
   double condition = INFINITY;
   for (int round = 0; Y->width && round < MOST_ROUNDS && condition > 2; round++) {
     SCOPED(svd_destroy) svd s = {0};
+    EMPTY_BLOCK(copy);
     EMPTY_BLOCK(rotated);
-    TRY(svd_compute(Y, NULL, m, &s));
+    TRY(block_duplicate(Y, &copy));
+    TRY(svd_compute(&copy, NULL, m, &s));
     TRY(svd_form(&s, RIGHT));
     TRY(block_product(Y, PLAIN, &s.vectors[RIGHT], &rotated));
     const double largest = svd_largest(&s);

@@ -62,14 +62,13 @@ PetscErrorCode rank_equilibrated(const block *A, const rounding_model *p, monito
   EMPTY_BLOCK(scaled);
   TRY(block_duplicate(A, &scaled));
   block_scale_columns(&scaled, scale);
-  TRY(svd_begin(&scaled, NULL, m, out));
-  block_destroy(&scaled);
-  TRY(svd_finish(out));
+  TRY(svd_compute(&scaled, NULL, m, out));
   return svd_truncate(out, numerical_rank(out, p, 1));
 }
 
 /* Projecting A on the range of its equilibrated form changes each column by its own rounding errors only. */
-PetscErrorCode rank_graded_svd(svd *range, const block *A, const rounding_model *p, const layout *columns, svd *out)
+PetscErrorCode rank_graded_svd(svd *range, const block *A, const rounding_model *p, const layout *columns,
+                               svd *out)
 {
   EMPTY_BLOCK(T);
   EMPTY_BLOCK(U);

@@ -67,12 +67,12 @@ static PetscErrorCode image_svd(const matrix *A, orientation op, const block *X,
   EMPTY_BLOCK(image);
   TRY(polled_product(A, op, X, m, &image));
   TRY(svd_compute(&image, NULL, m, out));
-  block_destroy(&image);
   return svd_form(out, LEFT);
 }
 
 /* With Q a basis of A times random vectors, and V one of A^T Q, this is the SVD of A V V^T. */
-static PetscErrorCode sketch(const matrix *A, int64_t size, uint64_t seed, monitor *m, svd *out, double *bound)
+static PetscErrorCode sketch(const matrix *A, int64_t size, uint64_t seed, monitor *m, svd *out,
+                             double *bound)
 {
   SCOPED(svd_destroy) svd columns = {0};
   SCOPED(svd_destroy) svd rows = {0};
@@ -91,8 +91,8 @@ static PetscErrorCode sketch(const matrix *A, int64_t size, uint64_t seed, monit
   return svd_from_triplets(&columns.vectors[LEFT], columns.sigma, &V, out);
 }
 
-PetscErrorCode sketch_try(const matrix *A, const rounding_model *p, int64_t most, uint64_t seed, monitor *m, svd *out,
-                          double *bound)
+PetscErrorCode sketch_try(const matrix *A, const rounding_model *p, int64_t most, uint64_t seed, monitor *m,
+                          svd *out, double *bound)
 {
   const int order = (int)min64(SAMPLE, most);
   int rank;

@@ -35,11 +35,9 @@ static PetscErrorCode factor_plain(const general_problem *g, block *L, const rou
     block_replace(L, &padded);
   }
   OPEN_SECTION(steps, g->monitor, .name = "penalty");
-  section_parts(&steps, 0, 1, 2);
-  TRY(svd_begin(L, g->A->columns, g->monitor, s));
-  block_destroy(L);
-  TRY(svd_finish(s));
-  section_parts(&steps, 1, 1, 2);
+  steps.share = 0.5;
+  TRY(svd_compute(L, g->A->columns, g->monitor, s));
+  next_stage(&steps, 1);
   TRY(svd_form(s, RIGHT));
   const int64_t rank = plain_rank(s, p);
   TRY(block_columns(&s->vectors[RIGHT], rank, n - rank, &out->null_space));
@@ -116,49 +114,44 @@ static PetscErrorCode product_levels(const general_problem *g, const block *X, b
 
 /* What A makes of the errors in W, over the rounding unit. They are those of L times its pseudoinverse, so a
  * row of A P bounds them, as does the same row of A, scaled, times the condition number. */
-static double leak(const penalty_split *split, double scaled_norm, double image_norm)
+static double leak(const penalty_split *split, double norm, double image_norm)
 {
-  return fmin(split->norm * image_norm, split->condition * scaled_norm);
+  return fmin(split->norm * image_norm, split->condition * norm);
 }
 
-static double scaled_norm(const general_problem *g, const double *values)
+/* The norm of the values, each divided by its scale if there are scales. */
+static double scaled_norm(int64_t count, const double *values, const double *scales)
 {
   double norm = 0;
-  for (int64_t j = 0; j < g->rounding->columns; j++)
-    norm = hypot(norm, values[j] / (g->scales ? g->scales[j] : 1));
-  return norm;
-}
-
-static double plain_norm(int64_t count, const double *values)
-{
-  double norm = 0;
-  for (int64_t j = 0; j < count; j++) norm = hypot(norm, values[j]);
+  for (int64_t j = 0; j < count; j++) norm = hypot(norm, values[j] / (scales ? scales[j] : 1));
   return norm;
 }
 
 /* The SVD of A W. Its values count if they pass A's own rounding errors and the leak. */
-static PetscErrorCode factor_image(const general_problem *g, const penalty_split *split, const block *image,
+static PetscErrorCode factor_image(const general_problem *g, const penalty_split *split, block *image,
                                    const standard_matrix *penalised, svd *out)
 {
   const int64_t n = g->rounding->columns;
   SCRATCH(double, norms, n);
   for (int64_t j = 0; j < n; j++) norms[j] = g->rounding->norms[j] / (g->scales ? g->scales[j] : 1);
   const rounding_model scaled = {g->rounding->rows, n, g->rounding->most, norms};
-  const double norm = plain_norm(n, norms), image_norm = plain_norm(penalised->A.width, penalised->rounding.norms);
+  const double norm = scaled_norm(n, norms, NULL),
+               image_norm = scaled_norm(penalised->A.width, penalised->rounding.norms, NULL);
   const double level = null_level(&scaled, norm) + 16 * DBL_EPSILON * leak(split, norm, image_norm);
   TRY(svd_compute(image, NULL, g->monitor, out));
   return svd_truncate(out, min64(scaled.most, svd_count_above(out, level)));
 }
 
 /* The same for a stiff A, row by row. */
-static PetscErrorCode factor_stiff_image(const general_problem *g, const penalty_split *split,
-                                         const block *image, const standard_matrix *penalised, svd *out)
+static PetscErrorCode factor_stiff_image(const general_problem *g, const penalty_split *split, block *image,
+                                         const standard_matrix *penalised, svd *out)
 {
   EMPTY_BLOCK(levels);
   TRY(product_levels(g, &split->null_space, &levels));
   for (int64_t i = 0; i < levels.rows->count; i++) {
-    const double row_leak = leak(split, scaled_norm(g, block_row(&g->rows->levels, i)),
-                                 plain_norm(penalised->levels.width, block_row(&penalised->levels, i)));
+    const double row_leak =
+        leak(split, scaled_norm(g->rounding->columns, block_row(&g->rows->levels, i), g->scales),
+             scaled_norm(penalised->A.width, block_row(&penalised->levels, i), NULL));
     for (int64_t j = 0; j < levels.width; j++) block_row(&levels, i)[j] += row_leak / 4;
   }
   row_grading rows = *g->rows;
@@ -219,11 +212,11 @@ PetscErrorCode standard_form_create(const general_problem *g, standard_form *for
   const matrix *A = g->A, *L = g->L;
   SCOPED(penalty_split_destroy) penalty_split split = {0};
   OPEN_SECTION(steps, g->monitor, .name = "standard form");
-  section_parts(&steps, 0, 4, 5);
+  steps.share = 0.8;
   TRY(split_penalty(g, form, &split));
-  section_parts(&steps, 4, 1, 5);
+  next_stage(&steps, 1);
   TRY(polled_product(A, PLAIN, &form->basis, g->monitor, &out->A));
-  section_parts(&steps, 5, 0, 5);
+  next_stage(&steps, 1);
   TRY(rounding_levels(g->rounding, &form->basis, out));
   if (g->rows) TRY(product_levels(g, &form->basis, &out->levels));
   TRY(find_free(g, &split, out, form));
@@ -242,7 +235,8 @@ PetscErrorCode standard_form_create(const general_problem *g, standard_form *for
 
 void standard_form_destroy(standard_form *form)
 {
-  block *all[] = {&form->basis, &form->dual, &form->free_basis, &form->free_dual, &form->free_image, &form->shared_basis};
+  block *all[] = {&form->basis,     &form->dual,       &form->free_basis,
+                  &form->free_dual, &form->free_image, &form->shared_basis};
   for (int i = 0; i < LENGTH(all); i++) block_destroy(all[i]);
 }
 

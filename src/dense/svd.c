@@ -37,39 +37,22 @@ static PetscErrorCode create_factors(svd *s)
   return band_create(s->modes->comm, max64(m, n), min64(m, n), &s->factors->band);
 }
 
-/* Made late, when the caller has released its own copy of the matrix. */
+/* Made late, when the matrix has been released. */
 static PetscErrorCode create_later_factors(factors *f)
 {
-  if (f->order) return OK;
   NEW(f->order, f->band.A.n);
   TRY(chase_create(f->band.on.comm, f->band.A.n, &f->chase));
   return bidiagonal_create(f->band.A.n, &f->tree);
 }
 
-PetscErrorCode svd_begin(const block *A, const layout *columns, monitor *m, svd *out)
-{
-  EVEN_LAYOUT(even, A->rows->comm, A->width);
-  TRY(create(A->rows, columns ? columns : even, min64(A->rows->size, A->width), out));
-  out->monitor = m;
-  if (svd_count(out) == 0) return OK;
-  TRY(create_factors(out));
-  const view entries = view_of_block(A);
-  return redistribute(even->comm, is_wide(out) ? view_transposed(entries) : entries,
-                      band_input(&out->factors->band));
-}
-
 /* The band takes about four fifths of the time. */
-PetscErrorCode svd_finish(svd *s)
+static PetscErrorCode factor(svd *s)
 {
   factors *f = s->factors;
-  if (!f) return OK;
   OPEN_SECTION(steps, s->monitor, .name = "svd");
-  section_parts(&steps, 0, 4, 5);
-  while (band_progress(&f->band) < 1) {
-    TRY(band_step(&f->band));
-    TRY(poll_fraction(s->monitor, band_progress(&f->band)));
-  }
-  section_parts(&steps, 4, 1, 5);
+  steps.share = 0.8;
+  TRY(band_reduce(&f->band, s->monitor));
+  next_stage(&steps, 1);
   const int n = (int)f->band.A.n;
   SCRATCH(double, d, n);
   SCRATCH(double, e, n);
@@ -81,10 +64,18 @@ PetscErrorCode svd_finish(svd *s)
   return OK;
 }
 
-PetscErrorCode svd_compute(const block *A, const layout *columns, monitor *m, svd *out)
+PetscErrorCode svd_compute(block *A, const layout *columns, monitor *m, svd *out)
 {
-  TRY(svd_begin(A, columns, m, out));
-  return svd_finish(out);
+  EVEN_LAYOUT(even, A->rows->comm, A->width);
+  TRY(create(A->rows, columns ? columns : even, min64(A->rows->size, A->width), out));
+  out->monitor = m;
+  if (svd_count(out) == 0) return OK;
+  TRY(create_factors(out));
+  const view entries = view_of_block(A);
+  TRY(redistribute(even->comm, is_wide(out) ? view_transposed(entries) : entries,
+                   band_input(&out->factors->band)));
+  block_destroy(A);
+  return factor(out);
 }
 
 PetscErrorCode svd_from_triplets(block *U, const double *sigma, block *V, svd *out)
@@ -161,7 +152,7 @@ static PetscErrorCode reorder(const factors *f, orientation op, local_vectors X)
 }
 
 /* to <- op(U) from or op(V) from. A view of coordinates may stop short of n rows. */
-static PetscErrorCode apply_factors(const factors *f, side s, orientation op, view from, view to)
+static PetscErrorCode apply_factors(const factors *f, side s, orientation op, view from, view to, monitor *m)
 {
   MPI_Comm comm = f->band.on.comm;
   const int64_t n = f->band.A.n, total = from.columns.size;
@@ -175,29 +166,31 @@ static PetscErrorCode apply_factors(const factors *f, side s, orientation op, vi
     TRY(redistribute(comm, from, whole));
     TRY(reorder(f, op, X));
     TRY(bidiagonal_apply(&f->tree, s, op, X));
-    TRY(chase_apply(&f->chase, s, op, total, X));
-    return band_apply(&f->band, s, op, whole, to);
+    TRY(chase_apply(&f->chase, s, op, total, X, m));
+    return band_apply(&f->band, s, op, whole, to, m);
   }
-  TRY(band_apply(&f->band, s, op, from, whole));
-  TRY(chase_apply(&f->chase, s, op, total, X));
+  TRY(band_apply(&f->band, s, op, from, whole, m));
+  TRY(chase_apply(&f->chase, s, op, total, X, m));
   TRY(bidiagonal_apply(&f->tree, s, op, X));
   TRY(reorder(f, op, X));
   return redistribute(comm, whole, to);
 }
 
-/* The same in batches of vectors, to bound the memory and the time between polls. NULL is the identity. */
+/* The same in batches of vectors, to bound the memory. NULL is the identity. Only many vectors take long. */
 static PetscErrorCode apply_in_batches(const svd *s, side which, orientation op, const block *from, block *to)
 {
   const int64_t total = from ? from->width : svd_count(s), batch = (int64_t)BATCH * s->modes->processes;
+  monitor *m = total < CYCLIC_TILE ? NULL : s->monitor;
+  OPEN_SECTION(vectors, m, .name = "singular vectors");
   SCRATCH_BLOCK(all, op == PLAIN ? s->space[which] : s->modes, total);
   for (int64_t first = 0; first < total; first += batch) {
     const int64_t count = min64(batch, total - first);
     EMPTY_BLOCK(part);
-    if (first) TRY(poll_fraction(s->monitor, (double)first / (double)total));
+    section_parts(&vectors, first, 0, total);
     TRY(from ? block_columns(from, first, count, &part) : block_identity(s->modes, first, count, &part));
     view image = view_of_block(&all); /* redistribution fills only its first `count` columns */
     image.values += first;
-    TRY(apply_factors(s->factors, is_wide(s) ? opposite(which) : which, op, view_of_block(&part), image));
+    TRY(apply_factors(s->factors, is_wide(s) ? opposite(which) : which, op, view_of_block(&part), image, m));
   }
   block_replace(to, &all);
   return OK;
@@ -237,7 +230,7 @@ PetscErrorCode svd_deflate(svd *s, side which, block *Y, block *C)
 
 static PetscErrorCode store_factors(factors *f, store *s)
 {
-  TRY(create_later_factors(f));
+  if (store_reading(s)) TRY(create_later_factors(f));
   TRY(band_store(&f->band, s));
   TRY(chase_store(&f->chase, s));
   TRY(store_shared(s, "factors.order", f->order, (size_t)f->band.A.n * sizeof *f->order));

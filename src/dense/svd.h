@@ -13,12 +13,8 @@ typedef struct {
   monitor *monitor; /* polled while it is computed, and while many vectors are formed; or NULL */
 } svd;
 
-/* Copies A, whose columns follow the layout, or are dealt out evenly if that is NULL. */
-PetscErrorCode svd_begin(const block *A, const layout *columns, monitor *m, svd *out);
-/* Factors the copy, so that the caller may first release A. */
-PetscErrorCode svd_finish(svd *s);
-/* Both of the above. */
-PetscErrorCode svd_compute(const block *A, const layout *columns, monitor *m, svd *out);
+/* Uses up A, which is released as early as it can be. V follows `columns`, or is dealt out evenly. */
+PetscErrorCode svd_compute(block *A, const layout *columns, monitor *m, svd *out);
 /* Replaces U by a basis that it takes over. Not collective. */
 void svd_set_left(svd *s, block *U);
 /* Takes over U and V, and copies sigma. */

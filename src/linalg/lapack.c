@@ -111,3 +111,25 @@ void order_descending(int count, const double *values, int *order)
   for (int i = 0; i < count; i++) order[i] = i;
   qsort_r(order, (size_t)count, sizeof *order, by_descending_value, (void *)values);
 }
+
+PetscErrorCode golub_kahan_dense(int64_t rows, int64_t columns, double *values, double *norms_u,
+                                 double *norms_v)
+{
+  ENSURE(rows * columns <= INT32_MAX, "a projected problem is too large for LAPACK");
+  const int m = (int)rows, n = (int)columns, length = 16 * (m + n);
+  int info;
+  SCRATCH(double, work, 2 * n + length);
+  dgebrd_(&m, &n, values, &m, norms_u, norms_v, work, work + n, work + 2 * n, &length, &info);
+  ENSURE(info == 0, "dgebrd gave INFO = %d", info);
+  return OK;
+}
+
+PetscErrorCode lower_bidiagonal_svd(int64_t order, double *diagonal, double *subdiagonal, double *b)
+{
+  const int n = (int)order;
+  int info;
+  SCRATCH(double, work, 4 * order);
+  dbdsqr_("L", &n, &none, &none, &one, diagonal, subdiagonal, NULL, &one, NULL, &one, b, &n, work, &info, 1);
+  ENSURE(info == 0, "dbdsqr gave INFO = %d", info);
+  return OK;
+}

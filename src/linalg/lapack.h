@@ -37,3 +37,11 @@ double secular_root(int count, int j, const double *poles, const double *row, do
 
 /* The indices of the values, from the largest. */
 void order_descending(int count, const double *values, int *order);
+
+/* The lower bidiagonal of A from b, as the upper one of [b, A] (Paige and Strakos, 2006). The array is
+ * column-major, no wider than tall, and is overwritten. norms_u gets |b| up to sign, then the subdiagonal;
+ * norms_v the diagonal. */
+PetscErrorCode golub_kahan_dense(int64_t rows, int64_t columns, double *values, double *norms_u,
+                                 double *norms_v);
+/* Turns the diagonal into the singular values, descending, and b into U^T b. Overwrites the subdiagonal. */
+PetscErrorCode lower_bidiagonal_svd(int64_t order, double *diagonal, double *subdiagonal, double *b);

@@ -41,18 +41,21 @@ static PetscErrorCode try_sketch(reduction *r)
   svd_fit *f = &r->fit;
   svd *s = &f->chain.svd;
   double bound;
-  TRY(sketch_try(f->e->A, &f->rounding, sketch_limit(&r->outline, &f->d), f->d.seed, f->d.monitor, s, &bound));
+  TRY(sketch_try(f->e->A, &f->rounding, sketch_limit(&r->outline, &f->d), f->d.seed, f->d.monitor, s,
+                 &bound));
   r->state = s->modes ? REDUCED : r->planned;
   if (!s->modes) return OK;
   TRY(svd_truncate(s, plain_rank(s, &f->rounding)));
   (void)snprintf(f->head.remark, sizeof f->head.remark,
-                 "stopped early at numerical rank %" PRId64 ": a sketch left out at most %.1e of the norm of A",
+                 "stopped early at numerical rank %" PRId64
+                 ": a sketch left out at most %.1e of the norm of A",
                  svd_count(s), bound > 0 ? bound / svd_largest(s) : 0);
   return OK;
 }
 
 /* ---- The Gram matrix costs x a relative error of eps sigma_1^2 / (sigma_n^2 + alpha), and eps sigma_1^2 /
- * (sigma_k^2 - sigma_k+1^2) at a truncation. The first must be negligible at alpha = 0, and so at any. ---- */
+ * (sigma_k^2 - sigma_k+1^2) at a truncation. The first must be negligible at alpha = 0, and so at any. ----
+ */
 
 static double tolerated_loss(const demand *d)
 {
@@ -101,9 +104,7 @@ static PetscErrorCode try_gram(reduction *r)
                        DBL_EPSILON / tolerated_loss(&f->d), f->d.monitor, &G));
   if (!G.values) return pass_over_gram(r, "a sample of A is too ill-conditioned");
   next_stage(&stages, 1);
-  TRY(svd_begin(&G, inner_columns(&f->chain), f->d.monitor, s));
-  block_destroy(&G);
-  TRY(svd_finish(s));
+  TRY(svd_compute(&G, inner_columns(&f->chain), f->d.monitor, s));
   for (int64_t i = 0; i < svd_count(s); i++) s->sigma[i] = sqrt(s->sigma[i]);
   r->state = REDUCED;
   return svd_truncate(s, rank);
@@ -117,12 +118,14 @@ static PetscErrorCode try_gram(reduction *r)
 static bool may_be_stiff(const reduction *r)
 {
   const scales *s = &r->fit.e->scales;
-  const bool light_rows = has_uneven_rows(s) && (s->uneven_weights || pivoting_is_cheap(r->outline.m, r->outline.n));
+  const bool light_rows =
+      has_uneven_rows(s) && (s->uneven_weights || pivoting_is_cheap(r->outline.m, r->outline.n));
   return (has_heavy_rows(s) || s->norms.values || light_rows || r->fit.d.thorough) &&
          has_room_for_pivoting(&r->outline, &r->fit.d);
 }
 
-/* Puts the standard form of A, or of its triangle if there is one, in the chain. An empty column takes the smallest scale, so that it hides no other. */
+/* Puts the standard form of A, or of its triangle if there is one, in the chain. An empty column takes the
+ * smallest scale, so that it hides no other. */
 static PetscErrorCode to_standard_form(svd_fit *f, const block *triangle, const row_grading *rows,
                                        standard_matrix *out)
 {
@@ -134,7 +137,8 @@ static PetscErrorCode to_standard_form(svd_fit *f, const block *triangle, const 
     double smallest, largest;
     TRY(positive_range(sizes->rows, sizes->values, &smallest, &largest));
     TRY(block_gather(sizes, 0, sizes->rows->size, whole));
-    for (int64_t j = 0; j < sizes->rows->size; j++) whole[j] = fmax(whole[j], fmax(smallest, TINIEST * largest));
+    for (int64_t j = 0; j < sizes->rows->size; j++)
+      whole[j] = fmax(whole[j], fmax(smallest, TINIEST * largest));
     g.scales = whole;
   }
   matrix *R = NULL;
@@ -147,15 +151,17 @@ static PetscErrorCode to_standard_form(svd_fit *f, const block *triangle, const 
 }
 
 /* Drops the null directions from the SVD of M, or of A itself if M is empty. If the columns differ so much in
- * scale that it has not resolved them, the rank is decided on unit columns, and the SVD is redone in levels. */
+ * scale that it has not resolved them, the rank is decided on unit columns, and the SVD is redone in levels.
+ */
 static PetscErrorCode settle_rank(reduction *r, block *M, const rounding_model *p)
 {
   svd_fit *f = &r->fit;
   svd *s = &f->chain.svd;
   const bool transposed = chain_transposes(&f->chain); /* then the triangle has mixed the columns */
   const bool stiff = may_be_stiff(r) && svd_count_above(s, svd_largest(s) / UNEVEN) < full_rank(&f->rounding);
-  const bool graded = !evenly_scaled(p) && !rank_resolved(s, p, min64(p->most, svd_count(s))) &&
-                      has_room_for_levels(&r->outline, &f->d, transposed ? UNCOMPRESSED : f->chain.compression);
+  const bool graded =
+      !evenly_scaled(p) && !rank_resolved(s, p, min64(p->most, svd_count(s))) &&
+      has_room_for_levels(&r->outline, &f->d, transposed ? UNCOMPRESSED : f->chain.compression);
   if (stiff || (graded && transposed)) r->state = stiff ? TRY_PIVOTING : TRY_WHOLE;
   if (!graded || stiff || transposed) return svd_truncate(s, plain_rank(s, p));
 
@@ -175,6 +181,7 @@ static PetscErrorCode try_orthogonal(reduction *r)
   const bool compressed = attempt == TRY_TRIANGLE;
   SCOPED(standard_matrix_destroy) standard_matrix standard = {0};
   EMPTY_BLOCK(M);
+  EMPTY_BLOCK(copy);
   EMPTY_BLOCK(data);
   OPEN_SECTION(stages, f->d.monitor, .name = "reduction");
   f->chain.compression = compressed ? TRIANGLE : UNCOMPRESSED;
@@ -190,12 +197,12 @@ static PetscErrorCode try_orthogonal(reduction *r)
   }
   const rounding_model *p = e->L ? &standard.rounding : &f->rounding;
   next_stage(&stages, 1);
-  TRY(svd_begin(&M, inner_columns(&f->chain), f->d.monitor, &f->chain.svd));
-  if (evenly_scaled(p) || chain_transposes(&f->chain) || (!compressed && !e->L)) block_destroy(&M);
-  TRY(svd_finish(&f->chain.svd));
+  /* The SVD may have to be redone, and only A itself is quick to make again. */
+  if (!evenly_scaled(p) && (e->L || chain_forgets(&f->chain, LEFT))) TRY(block_duplicate(&M, &copy));
+  TRY(svd_compute(&M, inner_columns(&f->chain), f->d.monitor, &f->chain.svd));
   next_stage(&stages, 1);
-  TRY(settle_rank(r, &M, p));
-  block_destroy(&M);
+  TRY(settle_rank(r, &copy, p));
+  block_destroy(&copy);
   if (r->state != attempt) return OK;
   if (data.values) TRY(svd_fit_project(f, &data));
   r->state = REDUCED;
@@ -226,14 +233,16 @@ static PetscErrorCode try_pivoting(reduction *r)
   EMPTY_BLOCK(levels);
   TRY(matrix_to_block(e->A, NULL, &M.A));
   TRY(find_levels(e, &M.A, &levels));
-  row_grading rows = {levels, e->scales.rows.values, f->d.thorough || pivoting_is_cheap(r->outline.m, r->outline.n)};
+  row_grading rows = {levels, e->scales.rows.values,
+                      f->d.thorough || pivoting_is_cheap(r->outline.m, r->outline.n)};
   if (e->L) {
     block_destroy(&M.A);
     TRY(to_standard_form(f, NULL, &rows, &M));
     block_destroy(&levels);
     rows.levels = M.levels;
   }
-  TRY(stiff_svd(&M.A, &rows, inner_columns(&f->chain), (e->L ? M.rounding : f->rounding).most, f->d.monitor, s));
+  TRY(stiff_svd(&M.A, &rows, inner_columns(&f->chain), (e->L ? M.rounding : f->rounding).most, f->d.monitor,
+                s));
   f->head.stiff = true;
   r->state = REDUCED;
   /* A heavy row that the null space of L fits was left as zeros. Orthogonality gives its tiny entries. */
@@ -246,7 +255,8 @@ static void publish(reduction *r)
 {
   const chain *c = &r->fit.chain;
   fit *head = &r->fit.head;
-  head->method = r->state == TRY_GRAM || (r->state == REDUCED && c->compression == GRAM_MATRIX) ? "gram" : "svd";
+  head->method =
+      r->state == TRY_GRAM || (r->state == REDUCED && c->compression == GRAM_MATRIX) ? "gram" : "svd";
   head->progress = r->state == REDUCED;
   head->sigma_max = r->state == REDUCED ? svd_largest(&c->svd) : 0;
   head->unpenalised = c->form.free_basis.width;
@@ -267,7 +277,8 @@ static PetscErrorCode advance(fit *head, const fit_goal *goal, bool *finished)
     svd_fit_clear(f);
     TRY(attempts[r->state](r));
   }
-  const char *why = r->state == REDUCED && f->chain.compression == GRAM_MATRIX ? gram_objection(f, goal) : NULL;
+  const char *why =
+      r->state == REDUCED && f->chain.compression == GRAM_MATRIX ? gram_objection(f, goal) : NULL;
   if (why) TRY(pass_over_gram(r, why));
   if (r->state == REDUCED && !f->projected) TRY(svd_fit_project(f, NULL));
   if (r->state == REDUCED && !f->projected) r->state = TRY_TRIANGLE; /* new targets need Q after all */
@@ -321,7 +332,8 @@ static PetscErrorCode create(const route *how, const equations *e, const demand 
   r->outline.targets = e->B.width;
   r->state = r->planned = how == &gram_route ? TRY_GRAM : orthogonal_attempt(r);
   if (may_be_stiff(r)) {
-    if (e->L || d->thorough || (has_heavy_rows(&e->scales) && has_uneven_columns(&e->scales))) r->state = TRY_PIVOTING;
+    if (e->L || d->thorough || (has_heavy_rows(&e->scales) && has_uneven_columns(&e->scales)))
+      r->state = TRY_PIVOTING;
   } else if (sketch_limit(&r->outline, d) && evenly_scaled(&r->fit.rounding)) {
     r->state = TRY_SKETCH;
   }

@@ -3,7 +3,7 @@
  * solution at each pole, and so, to many digits, at every alpha. */
 #include "routes/lsqr/quadrature.h"
 
-#include "linalg/core.h"
+#include "linalg/lapack.h"
 #include "routes/lsqr/damped.h"
 
 enum { LONG_BIDIAGONAL = 320, POLES = 64, MOST_TARGETS = 1024 };
@@ -70,7 +70,7 @@ static PetscErrorCode shorten(bidiagonal l, double noise, double *norms_u, doubl
       columns[(i + 1) * (k + 1) + j] += entry_at(l, j).norm_v * Q[i * k + j];
       columns[(i + 1) * (k + 1) + j + 1] = entry_at(l, j + 1).norm_u * Q[i * k + j];
     }
-  return core_reduce(k + 1, POLES + 2, columns, norms_u, norms_v);
+  return golub_kahan_dense(k + 1, POLES + 2, columns, norms_u, norms_v);
 }
 
 static int64_t node_count(int64_t steps)
@@ -94,7 +94,7 @@ PetscErrorCode quadrature_rule(bidiagonal l, double noise, double *sigma, double
   if (k < l.steps) TRY(shorten(l, noise, norms_u, sigma));
   sigma[k] = 0; /* a zero column makes B square, and gives the node at zero */
   for (int64_t j = 0; j <= k; j++) beta[j] = j ? 0 : norms_u[0];
-  TRY(core_spectrum(k + 1, sigma, norms_u + 1, beta));
+  TRY(lower_bidiagonal_svd(k + 1, sigma, norms_u + 1, beta));
   for (int64_t j = 0; j <= k; j++) {
     if (sigma[j] <= noise) sigma[j] = 0;
     beta[j] = fabs(beta[j]);
