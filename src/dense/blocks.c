@@ -1,10 +1,5 @@
 #include "dense/blocks.h"
 
-PetscErrorCode block_as_matrix(const block *F, matrix **out)
-{
-  return matrix_borrow_rows(F->rows->comm, F->rows->count, F->width, F->values, out);
-}
-
 PetscErrorCode polled_product(const matrix *A, orientation op, const block *X, monitor *m, block *Y)
 {
   const double flops = 2 * (double)A->rows->size * (double)A->columns->size / A->rows->processes;
@@ -24,25 +19,20 @@ PetscErrorCode polled_product(const matrix *A, orientation op, const block *X, m
   return OK;
 }
 
-PetscErrorCode block_polled_product(const block *F, orientation op, const block *X, monitor *m, block *Y)
+PetscErrorCode block_product(const block *F, orientation op, const block *X, monitor *m, block *Y)
 {
   matrix *A;
-  TRY(block_as_matrix(F, &A));
+  TRY(matrix_borrow_rows(F->rows->comm, F->rows->count, F->width, F->values, &A));
   const PetscErrorCode outcome = polled_product(A, op, X, m, Y);
   TRY(tikho_matrix_destroy(&A));
   return outcome;
 }
 
-PetscErrorCode block_product(const block *F, orientation op, const block *X, block *Y)
-{
-  return block_polled_product(F, op, X, NULL, Y);
-}
-
-PetscErrorCode block_add_product(double scale, const block *F, const block *X, block *Y)
+PetscErrorCode block_add_product(double scale, const block *F, const block *X, monitor *m, block *Y)
 {
   if (F->width == 0) return OK;
   EMPTY_BLOCK(product);
-  TRY(block_product(F, PLAIN, X, &product));
+  TRY(block_product(F, PLAIN, X, m, &product));
   block_add(scale, &product, Y);
   return OK;
 }
@@ -54,11 +44,11 @@ static PetscErrorCode magnitudes(const block *b, block *out)
   return OK;
 }
 
-PetscErrorCode block_product_levels(const block *F, orientation op, const block *X, block *Y)
+PetscErrorCode block_product_levels(const block *F, orientation op, const block *X, monitor *m, block *Y)
 {
   EMPTY_BLOCK(left);
   EMPTY_BLOCK(right);
   TRY(magnitudes(F, &left));
   TRY(magnitudes(X, &right));
-  return block_product(&left, op, &right, Y);
+  return block_product(&left, op, &right, m, Y);
 }

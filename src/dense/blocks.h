@@ -36,12 +36,9 @@ static inline void next_stage(section *s, double fraction)
 /* Makes Y = op(A) X. Under a monitor, a long product goes in batches of columns, with polls between them. */
 PetscErrorCode polled_product(const matrix *A, orientation op, const block *X, monitor *m, block *Y);
 
-/* A matrix that borrows the block's values. */
-PetscErrorCode block_as_matrix(const block *F, matrix **out);
-/* Makes Y = op(F) X. Whichever of X and Y meets F's columns is dealt out evenly. */
-PetscErrorCode block_product(const block *F, orientation op, const block *X, block *Y);
-PetscErrorCode block_polled_product(const block *F, orientation op, const block *X, monitor *m, block *Y);
+/* The same for a block F. Whichever of X and Y meets F's columns is dealt out evenly. */
+PetscErrorCode block_product(const block *F, orientation op, const block *X, monitor *m, block *Y);
 /* Y <- Y + scale F X */
-PetscErrorCode block_add_product(double scale, const block *F, const block *X, block *Y);
+PetscErrorCode block_add_product(double scale, const block *F, const block *X, monitor *m, block *Y);
 /* Makes Y = |op(F)| |X|: the size of the terms in each entry of the product. */
-PetscErrorCode block_product_levels(const block *F, orientation op, const block *X, block *Y);
+PetscErrorCode block_product_levels(const block *F, orientation op, const block *X, monitor *m, block *Y);

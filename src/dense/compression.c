@@ -154,8 +154,8 @@ static PetscErrorCode merge_triangles(compression *c, monitor *m)
   return OK;
 }
 
-PetscErrorCode compress_to_triangle(const matrix *A, const block *B, const double *occupied, monitor *m, block *R,
-                                    block *data, double *outside)
+PetscErrorCode compress_to_triangle(const matrix *A, const block *B, const double *occupied, monitor *m,
+                                    block *R, block *data, double *outside)
 {
   SCOPED(compression_destroy) compression c = {.outside = outside};
   TRY(row_reader_create(A, B, occupied, &c.reader));
@@ -193,8 +193,8 @@ static void add_sparse_row(void *context, int64_t row, int64_t count, const int6
 /* A very sparse A is summed from its nonzeros alone. Otherwise the sample is twice as many rows as columns.
  * They raise the condition number about 35-fold, and pivots understate it by more. Rows in a special order
  * can mislead, which costs time and no accuracy. */
-PetscErrorCode compress_to_gram(const matrix *A, const double *occupied, int64_t rank, double tolerance, monitor *m,
-                                block *G)
+PetscErrorCode compress_to_gram(const matrix *A, const double *occupied, int64_t rank, double tolerance,
+                                monitor *m, block *G)
 {
   SCOPED(compression_destroy) compression c = {0};
   TRY(row_reader_create(A, NULL, occupied, &c.reader));

@@ -8,12 +8,12 @@
 /* Checkpoints hold these values. */
 typedef enum { UNCOMPRESSED, TRIANGLE, GRAM_MATRIX } compression_kind;
 
-/* Makes R, dealt out evenly. For a tall A, also makes Q^T B and sets `outside` to the squares of the rest of B.
- * `occupied` is as for a row reader. */
-PetscErrorCode compress_to_triangle(const matrix *A, const block *B, const double *occupied, monitor *m, block *R,
-                                    block *data, double *outside);
+/* Makes R, dealt out evenly. For a tall A, also makes Q^T B and sets `outside` to the squares of the rest of
+ * B. `occupied` is as for a row reader. */
+PetscErrorCode compress_to_triangle(const matrix *A, const block *B, const double *occupied, monitor *m,
+                                    block *R, block *data, double *outside);
 
-/* Makes G likewise, unless a sample shows that it will not have `rank` eigenvalues above `tolerance` times its
- * largest. */
-PetscErrorCode compress_to_gram(const matrix *A, const double *occupied, int64_t rank, double tolerance, monitor *m,
-                                block *G);
+/* Makes G likewise, unless a sample shows that it will not have `rank` eigenvalues above `tolerance` times
+ * its largest. */
+PetscErrorCode compress_to_gram(const matrix *A, const double *occupied, int64_t rank, double tolerance,
+                                monitor *m, block *G);

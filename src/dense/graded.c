@@ -35,16 +35,16 @@ static PetscErrorCode polish(side s, splitting *l)
   EMPTY_BLOCK(images);
   TRY(block_columns(&l->settled[s], 0, l->count, &own));
   TRY(block_columns(&l->settled[opposite(s)], 0, l->count, &other));
-  TRY(block_polled_product(l->T, s == RIGHT ? TRANSPOSED : PLAIN, &other, l->monitor, &images));
+  TRY(block_product(l->T, s == RIGHT ? TRANSPOSED : PLAIN, &other, l->monitor, &images));
   double before = INFINITY;
   for (int round = 0; round < MOST_POLISHES; round++) {
     EMPTY_BLOCK(leaks);
     double square = 0;
-    TRY(block_product(&images, TRANSPOSED, &l->rest[s], &leaks));
+    TRY(block_product(&images, TRANSPOSED, &l->rest[s], l->monitor, &leaks));
     for (int64_t i = 0; i < block_local_size(&leaks); i++) square += leaks.values[i] * leaks.values[i];
     TRY(sum_all(l->T->rows->comm, 1, &square));
     block_divide_rows(&leaks, l->sigma);
-    TRY(block_add_product(-1, &own, &leaks, &l->rest[s]));
+    TRY(block_add_product(-1, &own, &leaks, l->monitor, &l->rest[s]));
     if (square >= 1e-6 * before) break;
     before = square;
   }
@@ -54,12 +54,12 @@ static PetscErrorCode polish(side s, splitting *l)
 /* Makes U^T T V for the bases of the rest. At the first level, U is the identity. */
 static PetscErrorCode project_rest(splitting *l, block *out)
 {
-  if (!l->count) return block_polled_product(l->T, PLAIN, &l->rest[RIGHT], l->monitor, out);
+  if (!l->count) return block_product(l->T, PLAIN, &l->rest[RIGHT], l->monitor, out);
   EMPTY_BLOCK(images);
   TRY(polish(RIGHT, l));
   if (l->stiff) TRY(polish(LEFT, l));
-  TRY(block_polled_product(l->T, PLAIN, &l->rest[RIGHT], l->monitor, &images));
-  return block_polled_product(&l->rest[LEFT], TRANSPOSED, &images, l->monitor, out);
+  TRY(block_product(l->T, PLAIN, &l->rest[RIGHT], l->monitor, &images));
+  return block_product(&l->rest[LEFT], TRANSPOSED, &images, l->monitor, out);
 }
 
 /* Settles the values near the largest of the rest, unless that is nothing at all. */
@@ -73,7 +73,7 @@ static PetscErrorCode settle_level(splitting *l, int64_t *found)
   for (side each = LEFT; each <= RIGHT; each++) {
     EMPTY_BLOCK(rotated);
     TRY(svd_form(&s, each));
-    TRY(block_polled_product(&l->rest[each], PLAIN, &s.vectors[each], l->monitor, &rotated));
+    TRY(block_product(&l->rest[each], PLAIN, &s.vectors[each], l->monitor, &rotated));
     block_destroy(&s.vectors[each]);
     block_copy_columns(&rotated, 0, *found, &l->settled[each], l->count);
     block_destroy(&l->rest[each]);
@@ -105,6 +105,6 @@ PetscErrorCode graded_svd(const block *T, const block *levels, bool stiff, const
   block_destroy(&l.settled[RIGHT]);
   TRY(svd_from_triplets(&l.settled[LEFT], l.sigma, &V, out));
   TRY(svd_truncate(out, l.count));
-  if (stiff) TRY(orthonormalise_backwards(&out->vectors[LEFT]));
-  return orthonormalise_backwards(&out->vectors[RIGHT]);
+  if (stiff) TRY(orthonormalise_backwards(&out->vectors[LEFT], m));
+  return orthonormalise_backwards(&out->vectors[RIGHT], m);
 }

@@ -19,5 +19,5 @@ PetscErrorCode graded_svd(const block *T, const block *levels, bool stiff, const
 
 /* Makes at most `most` triplets of a stiff matrix: one whose rows differ widely in size, as its columns may
  * too. The tiny entries of U that meet a heavy row have their own digits. */
-PetscErrorCode stiff_svd(const block *A, const row_grading *g, const layout *columns, int64_t most, monitor *m,
-                         svd *out);
+PetscErrorCode stiff_svd(const block *A, const row_grading *g, const layout *columns, int64_t most,
+                         monitor *m, svd *out);

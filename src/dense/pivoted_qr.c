@@ -191,7 +191,8 @@ static void divide_columns(pivoted_qr *q, double *scales)
   block_scale_columns(&q->levels, scales);
 }
 
-PetscErrorCode pivoted_qr_create(const block *A, const row_grading *g, int64_t most, monitor *m, pivoted_qr *out)
+PetscErrorCode pivoted_qr_create(const block *A, const row_grading *g, int64_t most, monitor *m,
+                                 pivoted_qr *out)
 {
   *out = (pivoted_qr){0};
   TRY(block_duplicate(A, &out->M));

@@ -23,7 +23,8 @@ typedef struct {
 } pivoted_qr;
 
 /* Takes at most `most` steps. */
-PetscErrorCode pivoted_qr_create(const block *A, const row_grading *g, int64_t most, monitor *m, pivoted_qr *out);
+PetscErrorCode pivoted_qr_create(const block *A, const row_grading *g, int64_t most, monitor *m,
+                                 pivoted_qr *out);
 void pivoted_qr_destroy(pivoted_qr *q);
 
 /* Sets the rows of b to zero that are not among the rest. Not collective. */

@@ -30,12 +30,12 @@ PetscErrorCode project_out(const block *Q, block *Y, block *coefficients)
 
 /* Q <- Q (I - E), where E is the lower triangle of Q^T Q - I with half its diagonal. This is Newton's method
  * for the triangular factor, so a round squares the error. */
-PetscErrorCode orthonormalise_backwards(block *Q)
+PetscErrorCode orthonormalise_backwards(block *Q, monitor *m)
 {
   double error = 1;
   for (int round = 0; round < MOST_ROUNDS && error > 1e-10; round++) {
     EMPTY_BLOCK(E);
-    TRY(block_product(Q, TRANSPOSED, Q, &E));
+    TRY(block_product(Q, TRANSPOSED, Q, m, &E));
     error = 0;
     for (int64_t i = 0; i < E.rows->count; i++) {
       const int64_t diagonal = E.rows->first + i;
@@ -45,7 +45,7 @@ PetscErrorCode orthonormalise_backwards(block *Q)
       for (int64_t j = diagonal + 1; j < E.width; j++) row[j] = 0;
     }
     TRY(reduce_all(E.rows->comm, MPI_MAX, 1, &error));
-    TRY(block_add_product(-1, Q, &E, Q));
+    TRY(block_add_product(-1, Q, &E, m, Q));
   }
   return OK;
 }
@@ -78,7 +78,7 @@ PetscErrorCode orthonormalise_span(block *Y, monitor *m)
     TRY(block_duplicate(Y, &copy));
     TRY(svd_compute(&copy, NULL, m, &s));
     TRY(svd_form(&s, RIGHT));
-    TRY(block_product(Y, PLAIN, &s.vectors[RIGHT], &rotated));
+    TRY(block_product(Y, PLAIN, &s.vectors[RIGHT], m, &rotated));
     const double largest = svd_largest(&s);
     for (int64_t j = 0; j < Y->width; j++) s.sigma[j] = 1 / fmax(s.sigma[j], DBL_EPSILON * largest);
     condition = largest * s.sigma[Y->width - 1];

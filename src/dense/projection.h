@@ -1,6 +1,5 @@
 /* Projections and orthonormal bases that keep the digits of tiny entries. Where a matrix is graded, such an
- * entry meets a huge row or column, and an error of one rounding unit in it would be as large as the result.
- */
+ * entry meets a huge row or column, and one rounding unit in it would be as large as the result. */
 #pragma once
 
 #include "dense/blocks.h"
@@ -9,7 +8,7 @@
 PetscErrorCode project_out(const block *Q, block *Y, block *coefficients);
 
 /* Makes nearly orthonormal columns orthonormal. Each is corrected by those after it. */
-PetscErrorCode orthonormalise_backwards(block *Q);
+PetscErrorCode orthonormalise_backwards(block *Q, monitor *m);
 
 /* The same by Cholesky QR, in which each is corrected by those before it. */
 PetscErrorCode cholesky_qr(block *Q, monitor *m);

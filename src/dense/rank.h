@@ -6,7 +6,7 @@
 /* What sets the rounding errors of a matrix. Its size is that before any compression. */
 typedef struct {
   int64_t rows, columns;
-  int64_t most;        /* the largest rank that it can have */
+  int64_t most;  /* the largest rank that it can have */
   double *norms; /* of all columns: each is known to rounding errors of that size */
 } rounding_model;
 

@@ -18,10 +18,10 @@ PetscErrorCode row_reader_create(const matrix *A, const block *B, const double *
   const layout *along = wide ? A->columns : A->rows;
   const int64_t share = layout_largest_share(along);
   *out = (row_reader){.A = A,
-                .B = wide ? NULL : B,
-                .occupied = occupied,
-                .wide = wide,
-                .width = min64(A->rows->size, A->columns->size)};
+                      .B = wide ? NULL : B,
+                      .occupied = occupied,
+                      .wide = wide,
+                      .width = min64(A->rows->size, A->columns->size)};
   const int64_t height = slab_height(share, out->width, wide);
   out->slabs = (share + height - 1) / height;
   out->pieces = out->slabs * ((height + PIECE_HEIGHT - 1) / PIECE_HEIGHT);

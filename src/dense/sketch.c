@@ -87,7 +87,7 @@ static PetscErrorCode sketch(const matrix *A, int64_t size, uint64_t seed, monit
   TRY(image_svd(A, PLAIN, basis, m, &columns));
   TRY(svd_form(&columns, RIGHT));
   EMPTY_BLOCK(V);
-  TRY(block_product(basis, PLAIN, &columns.vectors[RIGHT], &V));
+  TRY(block_product(basis, PLAIN, &columns.vectors[RIGHT], m, &V));
   return svd_from_triplets(&columns.vectors[LEFT], columns.sigma, &V, out);
 }
 

@@ -7,8 +7,8 @@
 /* Looks for a basis of at most `most` vectors outside which A is no more than rounding errors. If there is
  * one, makes the SVD on it, and bounds the Frobenius norm of the rest. If not, leaves *out empty, usually
  * after a glance at a sample. A must have rows to give. */
-PetscErrorCode sketch_try(const matrix *A, const rounding_model *p, int64_t most, uint64_t seed, monitor *m, svd *out,
-                          double *bound);
+PetscErrorCode sketch_try(const matrix *A, const rounding_model *p, int64_t most, uint64_t seed, monitor *m,
+                          svd *out, double *bound);
 
 /* The root mean square of the norms of the columns. */
 PetscErrorCode mean_column_norm(const block *X, double *out);

@@ -109,7 +109,7 @@ static PetscErrorCode product_levels(const general_problem *g, const block *X, b
   EMPTY_BLOCK(even);
   EVEN_LAYOUT(columns, X->rows->comm, X->rows->size);
   TRY(block_move(X, columns, &even));
-  return block_product_levels(&g->rows->levels, PLAIN, &even, out);
+  return block_product_levels(&g->rows->levels, PLAIN, &even, g->monitor, out);
 }
 
 /* What A makes of the errors in W, over the rounding unit. They are those of L times its pseudoinverse, so a
@@ -171,13 +171,13 @@ static PetscErrorCode find_free(const general_problem *g, const penalty_split *s
   TRY((g->rows ? factor_stiff_image : factor_image)(g, split, &image, penalised, &s));
   form->shared_null = svd_count(&s) < W->width;
   for (side which = LEFT; which <= RIGHT; which++) TRY(svd_form(&s, which));
-  TRY(block_product(W, PLAIN, &s.vectors[RIGHT], &form->free_basis));
+  TRY(block_product(W, PLAIN, &s.vectors[RIGHT], g->monitor, &form->free_basis));
   for (int64_t j = 0; j < svd_count(&s); j++) s.sigma[j] = 1 / s.sigma[j];
   block_scale_columns(&form->free_basis, s.sigma);
   block_replace(&form->free_image, &s.vectors[LEFT]);
   TRY(matrix_product(g->A, TRANSPOSED, &form->free_image, &form->free_dual));
   TRY(orthogonal_complement(&s.vectors[RIGHT], g->monitor, &unseen));
-  return block_product(W, PLAIN, &unseen, &form->shared_basis);
+  return block_product(W, PLAIN, &unseen, g->monitor, &form->shared_basis);
 }
 
 /* Takes the range of A F out of A P. */
@@ -186,13 +186,13 @@ static PetscErrorCode deflate_free(const general_problem *g, standard_form *form
   const block *Q = &form->free_image;
   EMPTY_BLOCK(overlap);
   TRY((g->rows ? project_out : block_deflate)(Q, &out->A, &overlap));
-  TRY(block_add_product(-1, &form->free_basis, &overlap, &form->basis));
+  TRY(block_add_product(-1, &form->free_basis, &overlap, g->monitor, &form->basis));
   if (!g->rows) return OK;
 
   EMPTY_BLOCK(overlap_levels);
   EMPTY_BLOCK(removed);
-  TRY(block_product_levels(Q, TRANSPOSED, &out->levels, &overlap_levels));
-  TRY(block_product_levels(Q, PLAIN, &overlap_levels, &removed));
+  TRY(block_product_levels(Q, TRANSPOSED, &out->levels, g->monitor, &overlap_levels));
+  TRY(block_product_levels(Q, PLAIN, &overlap_levels, g->monitor, &removed));
   block_add(1, &removed, &out->levels);
   return OK;
 }

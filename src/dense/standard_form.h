@@ -16,7 +16,7 @@
 typedef struct {
   block basis, dual;           /* Z, and L^T L P: dual^T basis = I */
   block free_basis, free_dual; /* F, and A^T A F */
-  block free_image; /* A F */
+  block free_image;            /* A F */
   block shared_basis;          /* orthonormal, of the directions that were dropped */
   bool shared_null;
 } standard_form;

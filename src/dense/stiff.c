@@ -24,8 +24,8 @@ static PetscErrorCode range_of_rest(const pivoted_qr *q, int64_t most, monitor *
   return OK;
 }
 
-PetscErrorCode stiff_svd(const block *A, const row_grading *g, const layout *columns, int64_t most, monitor *m,
-                         svd *out)
+PetscErrorCode stiff_svd(const block *A, const row_grading *g, const layout *columns, int64_t most,
+                         monitor *m, svd *out)
 {
   SCOPED(pivoted_qr_destroy) pivoted_qr q = {0};
   EMPTY_BLOCK(range);
@@ -40,15 +40,15 @@ PetscErrorCode stiff_svd(const block *A, const row_grading *g, const layout *col
   TRY(range_of_rest(&q, most - q.steps, m, &range));
   TRY(pivoted_qr_basis(&q, &range, range.width, &Q));
   block_destroy(&range);
-  TRY(block_polled_product(&Q, TRANSPOSED, &q.M, m, &T));
-  TRY(block_product_levels(&Q, TRANSPOSED, &q.levels, &levels));
+  TRY(block_product(&Q, TRANSPOSED, &q.M, m, &T));
+  TRY(block_product_levels(&Q, TRANSPOSED, &q.levels, m, &levels));
   TRY(pivoted_qr_apply(&q, m, &Q));
   pivoted_qr_destroy(&q);
 
   section_parts(&steps, 1, 3, 4);
   TRY(graded_svd(&T, &levels, true, columns, m, out));
   EMPTY_BLOCK(U);
-  TRY(block_product(&Q, PLAIN, &out->vectors[LEFT], &U));
+  TRY(block_product(&Q, PLAIN, &out->vectors[LEFT], m, &U));
   svd_set_left(out, &U);
   return OK;
 }

@@ -206,7 +206,7 @@ static PetscErrorCode apply(svd *s, side which, orientation op, const block *fro
 {
   if (s->factors && from->width <= svd_count(s)) return apply_in_batches(s, which, op, from, to);
   TRY(svd_form(s, which));
-  return block_polled_product(&s->vectors[which], op, from, s->monitor, to);
+  return block_product(&s->vectors[which], op, from, s->monitor, to);
 }
 
 PetscErrorCode svd_lift(svd *s, side which, const block *C, block *Y)

@@ -30,13 +30,13 @@ static PetscErrorCode polish_by_columns(const problem *p, fit *f, block *U)
   block_scale_rows(&weighted, p->root_weights.values);
   TRY(matrix_product(p->in->A, TRANSPOSED, &weighted, &images));
   problem_enter_columns(p, &images);
-  TRY(block_product(V, TRANSPOSED, &images, &leaks));
+  TRY(block_product(V, TRANSPOSED, &images, NULL, &leaks));
   for (int64_t i = 0; i < leaks.rows->count; i++) {
     const double sigma = model.sigma[leaks.rows->first + i];
     for (int64_t j = 0; j < leaks.width; j++)
       block_row(&leaks, i)[j] *= sigma > UNEVEN * model.sigma[j] ? 1 / sigma : 0;
   }
-  TRY(block_add_product(-1, &modes, &leaks, &modes));
+  TRY(block_add_product(-1, &modes, &leaks, NULL, &modes));
   block_copy_columns(&modes, 0, model.count, U, 0);
   return OK;
 }

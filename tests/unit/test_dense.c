@@ -6,7 +6,7 @@
 #include <float.h>
 
 static const demand roomy = {.tol = 1e-6, .memory.budget = 1e12};
-static const demand cramped = {.tol = 1e-6, .memory.budget = 1}; /* condenses whatever is long */
+static const demand cramped = {.tol = 1e-6, .memory.budget = 1}; /* compresses whatever is long */
 
 static void check_orthonormal(const block *vectors, double tolerance)
 {
@@ -467,6 +467,57 @@ TEST(a_finished_reduction_resumes_without_work)
   }
 }
 
+/* A clock by which every poll is due. */
+double MPI_Wtime(void)
+{
+  static double now;
+  return ++now;
+}
+
+static tikho_action stop_at_zero(const tikho_progress *progress, void *calls_left)
+{
+  CHECK(!(progress->fraction < 0 || progress->fraction > 1 + 1e-12), "%g", progress->fraction);
+  return --*(int *)calls_left ? TIKHO_CONTINUE : TIKHO_STOP;
+}
+
+static PetscErrorCode reduce_and_form(fit *f, const block **U)
+{
+  for (bool finished = false; !finished;) TRY(f->methods->advance(f, &(fit_goal){0}, &finished));
+  return f->methods->left_vectors(f, U);
+}
+
+TEST(a_stop_at_any_poll_leaves_a_fit_that_can_finish)
+{
+  const int64_t shapes[][2] = {{200, 40}, {40, 200}, {45, 40}};
+  enum { PLAIN_SVD, GRAM, GRADED, PENALISED, PIVOTED, VARIANTS };
+  for (int c = 0; c < VARIANTS * LENGTH(shapes); c++) {
+    const int64_t m = shapes[c / VARIANTS][0], n = shapes[c / VARIANTS][1], variant = c % VARIANTS;
+    double *A = of_rank(m, n, min64(m, n), c), *unbroken = NULL;
+    for (int64_t i = 0; variant == GRADED && i < m; i++) A[i * n] *= 1e9;
+    equations e = equations_of(m, n, A, 1, gaussian(m, 5));
+    if (variant == PENALISED) e.L = matrix_of(n - 2, n, second_differences(n));
+    int stops = 0, calls_left;
+    monitor watcher = {.comm = WORLD, .callback = stop_at_zero, .callback_context = &calls_left};
+    demand d = variant == PIVOTED ? roomy : cramped;
+    d.thorough = variant == PIVOTED;
+    d.monitor = &watcher;
+    for (int call = 0; call == 0 || calls_left <= 0; call += 1 + call / 4) {
+      fit *f;
+      const block *U;
+      calls_left = call;
+      MUST((variant == GRAM ? &gram_route : &svd_route)->create(&e, &d, &f));
+      stops += reduce_and_form(f, &U) == TIKHO_STOPPED;
+      MUST(reduce_and_form(f, &U));
+      if (call == 0) unbroken = whole_block(U);
+      AT_MOST(relative_error(m * U->width, whole_block(U), unbroken), 0);
+      MUST(fit_destroy(&f));
+    }
+    CHECK(stops >= 5, "case %d stopped %d times", c, stops);
+    MUST(tikho_matrix_destroy(&e.L));
+    release_equations(&e);
+  }
+}
+
 /* The leading triplets of 8 A, with the first value times `distortion`. */
 static demand with_saved_triplets(const reference_svd *svd, int64_t count, double distortion)
 {
@@ -523,4 +574,5 @@ TESTS(CASE(every_shape_and_rank_agrees_with_lapack), CASE(badly_scaled_columns_g
       CASE(a_sketch_stops_early_only_at_the_numerical_rank), CASE(any_penalty_matches_the_stacked_system),
       CASE(x_has_no_part_in_a_null_space_shared_with_the_penalty),
       CASE(null_directions_keep_the_variance_of_the_prior), CASE(a_finished_reduction_resumes_without_work),
+      CASE(a_stop_at_any_poll_leaves_a_fit_that_can_finish),
       CASE(saved_triplets_are_checked_and_may_be_partial))

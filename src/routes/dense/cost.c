@@ -16,8 +16,8 @@ static bool wants_left(const demand *d)
  * passes over A, which only a large matrix is worth. */
 compression_kind orthogonal_compression(const tikho_outline *o, const demand *d)
 {
-  const double shorter = (double)min64(o->m, o->n), longer = (double)max64(o->m, o->n),
-               bytes = 8 * shorter * longer;
+  const double shorter = (double)min64(o->m, o->n), longer = (double)max64(o->m, o->n);
+  const double bytes = 8 * shorter * longer;
   const bool wide = o->m < o->n;
   if (o->storage == TIKHO_MATRIX_FREE || longer < fmax(o->processes, 5. / 3) * shorter ||
       (wide && o->penalty))

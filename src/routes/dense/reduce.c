@@ -132,7 +132,7 @@ static PetscErrorCode to_standard_form(svd_fit *f, const block *triangle, const 
   const equations *e = f->e;
   const block *sizes = &e->scales.columns;
   SCRATCH(double, whole, f->rounding.columns);
-  general_problem g = {e->A, e->L, &f->rounding, .rows = rows, .monitor = f->d.monitor};
+  general_problem g = {.L = e->L, .rounding = &f->rounding, .rows = rows, .monitor = f->d.monitor};
   if (has_uneven_columns(&e->scales) || (f->d.thorough && sizes->values)) {
     double smallest, largest;
     TRY(positive_range(sizes->rows, sizes->values, &smallest, &largest));
@@ -142,17 +142,17 @@ static PetscErrorCode to_standard_form(svd_fit *f, const block *triangle, const 
     g.scales = whole;
   }
   matrix *R = NULL;
-  if (triangle) TRY(block_as_matrix(triangle, &R));
-  if (triangle) g.A = R;
+  if (triangle)
+    TRY(matrix_borrow_rows(f->head.comm, triangle->rows->count, triangle->width, triangle->values, &R));
+  g.A = triangle ? R : e->A;
   f->chain.penalised = true;
   const PetscErrorCode outcome = standard_form_create(&g, &f->chain.form, out);
   TRY(tikho_matrix_destroy(&R));
   return outcome;
 }
 
-/* Drops the null directions from the SVD of M, or of A itself if M is empty. If the columns differ so much in
- * scale that it has not resolved them, the rank is decided on unit columns, and the SVD is redone in levels.
- */
+/* Drops the null directions from the SVD of M, or of A itself if M is empty. If it has not resolved columns
+ * of very different scales, the rank is decided on unit columns, and the SVD is redone in levels. */
 static PetscErrorCode settle_rank(reduction *r, block *M, const rounding_model *p)
 {
   svd_fit *f = &r->fit;

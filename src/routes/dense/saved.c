@@ -50,7 +50,8 @@ static PetscErrorCode check_side(svd_fit *f, side s)
   double skew, error;
   block_add(-1, &g, &back);
   TRY(mean_column_norm(&back, &skew));
-  for (int64_t i = 0; i < block_local_size(&g); i++) g.values[i] *= triplets->sigma[g.rows->first + i / PROBES];
+  for (int64_t i = 0; i < block_local_size(&g); i++)
+    g.values[i] *= triplets->sigma[g.rows->first + i / PROBES];
   TRY(svd_lift(triplets, opposite(s), &g, &expected));
   block_add(-1, &expected, &image);
   TRY(mean_column_norm(&image, &error));
@@ -82,7 +83,8 @@ static PetscErrorCode adopt(svd_fit *f)
   f->head.sigma_max = svd_largest(s);
   f->head.complete = f->remainder <= 2 * sqrt((double)missing) * null_level(p, svd_largest(s));
   if (!f->head.complete)
-    (void)snprintf(f->head.remark, sizeof f->head.remark, "only %" PRId64 " triplets were saved", svd_count(s));
+    (void)snprintf(f->head.remark, sizeof f->head.remark, "only %" PRId64 " triplets were saved",
+                   svd_count(s));
   return OK;
 }
 

@@ -24,7 +24,7 @@ static PetscErrorCode project_gradient(svd_fit *f, const block *G, block *C, blo
 {
   TRY(chain_project(&f->chain, G, C));
   block_divide_rows(C, f->chain.svd.sigma);
-  return f->e->L ? block_product(&f->chain.form.free_basis, TRANSPOSED, G, free) : OK;
+  return f->e->L ? block_product(&f->chain.form.free_basis, TRANSPOSED, G, NULL, free) : OK;
 }
 
 /* The corrected semi-normal equations (Bjorck, 1987) need no Q: beta = Sigma^-1 V^T A^T B, less the same of
@@ -43,7 +43,7 @@ static PetscErrorCode project_seminormal(svd_fit *f, block *B, bool *accurate)
   TRY(block_duplicate(&f->beta, &C));
   block_divide_rows(&C, f->chain.svd.sigma);
   TRY(chain_lift(&f->chain, &C, &X));
-  TRY(block_add_product(1, &f->chain.form.free_basis, &f->free_data, &X));
+  TRY(block_add_product(1, &f->chain.form.free_basis, &f->free_data, NULL, &X));
 
   block_destroy(&gradient);
   block_destroy(&C);
@@ -56,14 +56,15 @@ static PetscErrorCode project_seminormal(svd_fit *f, block *B, bool *accurate)
   if (f->e->L) TRY(block_dots(&free, &free, free_inside));
   for (int64_t t = 0; t < B->width; t++) {
     f->outside[t] = fmax(0, f->outside[t] - inside[t] - free_inside[t]);
-    if (f->chain.compression == TRIANGLE && !(inside[t] + free_inside[t] <= pow(small_correction, 2) * whole[t]))
+    if (f->chain.compression == TRIANGLE &&
+        !(inside[t] + free_inside[t] <= pow(small_correction, 2) * whole[t]))
       *accurate = false;
   }
   return broadcast_bytes(f->head.comm, accurate, sizeof *accurate);
 }
 
-/* B has the rows of the matrix that the last two stages were given, and is overwritten. In a stiff problem its
- * heavy rows cancel, and would leave their rounding errors in what lies outside. */
+/* B has the rows of the matrix that the last two stages were given, and is overwritten. In a stiff problem
+ * its heavy rows cancel, and would leave their rounding errors in what lies outside. */
 static PetscErrorCode project_orthogonal(svd_fit *f, block *B, int64_t spanned)
 {
   chain *c = &f->chain;
@@ -88,13 +89,13 @@ static PetscErrorCode split_prior(svd_fit *f)
   EMPTY_BLOCK(shared);
   block_destroy(&f->prior_rest);
   TRY(f->e->L ? svd_form(&f->chain.svd, RIGHT) : svd_fit_vectors(f, RIGHT, &V));
-  TRY(f->e->L ? block_product(&form->dual, TRANSPOSED, prior, &rest) : block_duplicate(prior, &rest));
+  TRY(f->e->L ? block_product(&form->dual, TRANSPOSED, prior, NULL, &rest) : block_duplicate(prior, &rest));
   TRY(project_out(V, &rest, &f->prior_coordinates));
   if (V->width == V->rows->size) block_scale(&rest, 0);
   if (!f->e->L) return block_duplicate(&rest, &f->prior_rest);
-  TRY(block_product(&form->basis, PLAIN, &rest, &f->prior_rest));
-  TRY(block_product(&form->shared_basis, TRANSPOSED, prior, &shared));
-  return block_add_product(1, &form->shared_basis, &shared, &f->prior_rest);
+  TRY(block_product(&form->basis, PLAIN, &rest, NULL, &f->prior_rest));
+  TRY(block_product(&form->shared_basis, TRANSPOSED, prior, NULL, &shared));
+  return block_add_product(1, &form->shared_basis, &shared, NULL, &f->prior_rest);
 }
 
 /* Data on empty rows go straight to `outside`, since a huge one would otherwise leak into beta. */
@@ -117,7 +118,8 @@ PetscErrorCode svd_fit_project(svd_fit *f, const block *compressed)
 
   SCRATCH(double, squares, targets);
   for (int64_t i = 0; i < e->B.rows->count; i++)
-    for (int64_t t = 0; is_empty_row(&e->scales, i) && t < targets; t++) squares[t] += pow(block_row(&e->B, i)[t], 2);
+    for (int64_t t = 0; is_empty_row(&e->scales, i) && t < targets; t++)
+      squares[t] += pow(block_row(&e->B, i)[t], 2);
   TRY(sum_all(f->head.comm, targets, squares));
   add_multiple(targets, 1, squares, f->outside);
   if (e->prior.values) TRY(split_prior(f));
@@ -145,7 +147,7 @@ static PetscErrorCode misfit_of(svd_fit *f, const selection *wanted, block *X, b
   TRY(matrix_product(c->A, PLAIN, X, &product));
   block_add(-1, &B, &product);
   if (f->e->L) TRY(project_out(&c->form.free_image, &product, &free));
-  TRY(block_add_product(-1, &c->form.free_basis, &free, X));
+  TRY(block_add_product(-1, &c->form.free_basis, &free, NULL, X));
   return svd_project(&c->svd, chain_inner_side(c, LEFT), &product, misfit);
 }
 
@@ -215,7 +217,8 @@ PetscErrorCode svd_fit_solve(svd_fit *f, const selection *wanted, block *X)
   block_scale(&change, -1);
   /* C counts from the prior, so the first correction adds (1 - f) of its coordinates, and nothing cancels. */
   for (int64_t t = 0; e->prior.values && t < wanted->count; t++) {
-    for (int64_t i = 0; i < C.rows->count; i++) block_row(&C, i)[t] = -prior_coordinate(f, wanted->targets[t], i);
+    for (int64_t i = 0; i < C.rows->count; i++)
+      block_row(&C, i)[t] = -prior_coordinate(f, wanted->targets[t], i);
     if (wanted->targets[t] < e->prior_columns) block_copy_columns(&f->prior_rest, 0, 1, X, t);
   }
   for (double error = 1;;) {
@@ -229,7 +232,7 @@ PetscErrorCode svd_fit_solve(svd_fit *f, const selection *wanted, block *X)
     TRY(misfit_of(f, wanted, X, &change));
   }
   if (e->L) TRY(block_pick_columns(&f->free_data, wanted->count, wanted->targets, &free));
-  TRY(block_add_product(1, &c->form.free_basis, &free, X));
+  TRY(block_add_product(1, &c->form.free_basis, &free, NULL, X));
   if (!f->head.stiff) return OK;
 
   /* Even an accurate U lets a rounding unit of a heavy datum into the modes of like singular value. The

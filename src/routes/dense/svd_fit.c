@@ -14,8 +14,11 @@ static PetscErrorCode describe(fit *head, int64_t first, int64_t count, spectrum
     for (int64_t t = 0; t < targets; t++)
       f->described[t * modes->size + modes->first + i] =
           block_row(&f->beta, i)[first + t] - sigma[modes->first + i] * prior_coordinate(f, first + t, i);
-  *out = (spectrum){
-      .count = modes->size, .targets = targets, .sigma = sigma, .beta = f->described, .outside = f->outside + first};
+  *out = (spectrum){.count = modes->size,
+                    .targets = targets,
+                    .sigma = sigma,
+                    .beta = f->described,
+                    .outside = f->outside + first};
   return sum_all(head->comm, targets * modes->size, f->described);
 }
 
@@ -122,19 +125,20 @@ PetscErrorCode svd_fit_create(const route *r, const equations *e, const demand *
   const int64_t n = e->A->columns->size;
   svd_fit *f;
   TRY(PetscCalloc(size, &f));
-  *f = (svd_fit){.head = fit_unstarted(r, &f->methods, e),
-                 .methods = {.describe = describe,
-                             .evaluate = evaluate,
-                             .expand = expand,
-                             .left_vectors = left_vectors,
-                             .right_vectors = right_vectors,
-                             .uncertainty = svd_fit_uncertainty,
-                             .retarget = retarget,
-                             .destroy = destroy},
-                 .e = e,
-                 .d = *d,
-                 .rounding = {.rows = e->data, .columns = n, .most = max64(0, min64(equations_freedom(e), n))},
-                 .chain.A = e->A};
+  *f =
+      (svd_fit){.head = fit_unstarted(r, &f->methods, e),
+                .methods = {.describe = describe,
+                            .evaluate = evaluate,
+                            .expand = expand,
+                            .left_vectors = left_vectors,
+                            .right_vectors = right_vectors,
+                            .uncertainty = svd_fit_uncertainty,
+                            .retarget = retarget,
+                            .destroy = destroy},
+                .e = e,
+                .d = *d,
+                .rounding = {.rows = e->data, .columns = n, .most = max64(0, min64(equations_freedom(e), n))},
+                .chain.A = e->A};
   *out = &f->head;
   f->head.complete = true;
   f->head.progress = 0;

@@ -30,8 +30,9 @@ void svd_fit_clear(svd_fit *f);
 /* The fit of the demand's saved triplets. */
 PetscErrorCode saved_fit_create(const route *r, const equations *e, const demand *d, fit **out);
 
-/* Projects B on the finished chain. A tall triangle has forgotten its Q: give it Q^T B with the squares of the
- * rest in `outside`, or else NULL, and then `projected` stays false if A is too ill-conditioned to do without. */
+/* Projects B on the finished chain. A tall triangle has forgotten its Q: give it Q^T B with the squares of
+ * the rest in `outside`, or else NULL, and then `projected` stays false if A is too ill-conditioned to do
+ * without. */
 PetscErrorCode svd_fit_project(svd_fit *f, const block *compressed);
 PetscErrorCode svd_fit_solve(svd_fit *f, const selection *wanted, block *X);
 PetscErrorCode svd_fit_vectors(svd_fit *f, side s, const block **out);

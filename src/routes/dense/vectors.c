@@ -21,7 +21,7 @@ static PetscErrorCode kept_vectors(svd_fit *f, side s, const block **out)
   *out = c->penalised ? &f->vectors[s] : own;
   if ((*out)->values) return OK;
   if (s == LEFT) return join(own, &c->form.free_image, &f->vectors[s]);
-  return block_polled_product(&c->form.basis, PLAIN, own, f->d.monitor, &f->vectors[s]);
+  return block_product(&c->form.basis, PLAIN, own, f->d.monitor, &f->vectors[s]);
 }
 
 /* The product A v / sigma is out by eps sigma_1 / sigma, as any computed singular vector is, but unlike those
@@ -31,7 +31,8 @@ static PetscErrorCode orthonormalise(const svd_fit *f, side s, block *U)
 {
   const int64_t count = svd_count(&f->chain.svd), rows = U->rows->count, k = U->width;
   double leverage = 0;
-  for (int64_t i = 0; i < rows; i++) leverage = fmax(leverage, dot_product(k, block_row(U, i), block_row(U, i)));
+  for (int64_t i = 0; i < rows; i++)
+    leverage = fmax(leverage, dot_product(k, block_row(U, i), block_row(U, i)));
   TRY(reduce_all(f->head.comm, MPI_MAX, 1, &leverage));
   const double loss = count ? rounding_loss(f, 1 / f->chain.svd.sigma[count - 1]) : 0;
   if (!f->d.vectors && !f->e->L && leverage <= 0.5 && loss <= 1e-9) return OK;
@@ -92,7 +93,7 @@ static PetscErrorCode unseen_shares(svd_fit *f, const block *X, double *shares)
   EMPTY_BLOCK(rest); /* the rows of Z are too uneven for a difference of their norms */
   TRY(block_transpose(&f->chain.svd.vectors[RIGHT], f->chain.svd.modes, &Vt));
   TRY(block_duplicate(&f->chain.form.basis, &rest));
-  TRY(block_add_product(-1, X, &Vt, &rest));
+  TRY(block_add_product(-1, X, &Vt, f->d.monitor, &rest));
   for (int64_t i = 0; i < X->rows->count; i++) shares[i] = row_dot(&rest, &rest, i);
   return OK;
 }
@@ -123,14 +124,14 @@ static PetscErrorCode weigh_rows(const block *X, const block *Y, const double *w
 /* With X the right vectors and Y their duals, K^+ = X diag(f / sigma^2) X^T and K^+ A^T A = X diag(f) Y^T,
  * and both have a further term for the null space of L. The first has one for that of A too. */
 PetscErrorCode svd_fit_uncertainty(fit *head, int64_t count, const tikho_point *points, block *variance,
-                                block *resolution)
+                                   block *resolution)
 {
   svd_fit *f = (svd_fit *)head;
   const standard_form *form = &f->chain.form;
   const block *X;
   EMPTY_BLOCK(duals);
   TRY(svd_fit_vectors(f, RIGHT, &X));
-  if (f->e->L) TRY(block_polled_product(&form->dual, PLAIN, &f->chain.svd.vectors[RIGHT], f->d.monitor, &duals));
+  if (f->e->L) TRY(block_product(&form->dual, PLAIN, &f->chain.svd.vectors[RIGHT], f->d.monitor, &duals));
   SCRATCH(double, weights, X->width *count + 1);
   for (int64_t k = 0; k < X->width * count; k++) weights[k] = filter_of(f, points[k % count], k / count).kept;
   TRY(weigh_rows(X, f->e->L ? &duals : X, weights, resolution));
