@@ -1,6 +1,6 @@
 #include "routes/refine.h"
 
-#include "routes/stacked/equilibrated.h"
+#include "routes/stacked/equilibration.h"
 
 typedef struct {
   const stacked_matrix *S;
@@ -24,7 +24,7 @@ static PetscErrorCode prepare(void *context, subproblem *p, subproblem_vectors *
   return OK;
 }
 
-static PetscErrorCode finish(void *context, const subproblem *p, const subproblem_vectors *solved)
+static PetscErrorCode finish(void *context, const subproblem *p, subproblem_vectors *solved)
 {
   const refinement *r = context;
   const int64_t column = r->columns[p->number];
@@ -41,14 +41,14 @@ static PetscErrorCode checkpoint(void *context, store *file)
 }
 
 /* Subproblems at one alpha share passes, and the lowest eigenvalue at a small alpha serves larger ones. */
-PetscErrorCode refine_chosen(stacked_matrix *S, equilibrated *q, const block *B, const selection *wanted,
+PetscErrorCode refine_chosen(stacked_matrix *S, equilibration *q, const block *B, const selection *wanted,
                              const bool *chosen, block *X, bool *converged)
 {
   SCRATCH(PetscInt, columns, wanted->count + 1);
   SCRATCH(double, alphas, wanted->count + 1);
   refinement r = {S, B, wanted, columns, X, converged};
   const uint64_t key = hash_numbers(selection_key(wanted), 1, &S->d->tol);
-  subproblem_queue queue = {0, 0, prepare, finish, &r, q ? "refinement" : "expansion", key, checkpoint};
+  subproblem_queue queue = {0, 0, prepare, finish, &r, "columns", key};
   for (PetscInt j = 0; j < wanted->count; j++) {
     if (!chosen[j]) continue;
     alphas[queue.end] = wanted->points[j].alpha;
@@ -56,6 +56,7 @@ PetscErrorCode refine_chosen(stacked_matrix *S, equilibrated *q, const block *B,
     queue.key = random_bits(queue.key, j);
   }
   TRY(PetscSortRealWithArrayInt((PetscInt)queue.end, alphas, columns));
+  OPEN_SECTION(kept, S->d->monitor, q ? "refinement" : "expansion", queue.key, checkpoint, .state = &r);
   return q ? equilibrated_solve(q, &queue) : stacked_lsqr_solve(S, &queue);
 }
 
@@ -63,11 +64,11 @@ PetscErrorCode refine_solutions(const equations *e, const demand *d, const block
                                 const bool *chosen, block *X, bool *converged)
 {
   stacked_matrix S;
-  equilibrated q = {.S = &S};
+  equilibration q = {.plain = &S};
   TRY(stacked_matrix_create(e, d, &S));
   const PetscErrorCode outcome = refine_chosen(&S, &q, B, wanted, chosen, X, converged);
   if (is_fault(outcome)) return outcome;
-  TRY(equilibration_destroy(&q.scaled));
+  TRY(equilibration_destroy(&q));
   TRY(stacked_matrix_destroy(&S));
   return outcome;
 }

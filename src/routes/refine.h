@@ -4,7 +4,7 @@
 #include "routes/route.h"
 
 typedef struct stacked_matrix stacked_matrix;
-typedef struct equilibrated equilibrated;
+typedef struct equilibration equilibration;
 
 /* Each `chosen` column j of X is the start for Tikhonov point j and its target, a column of B, and becomes
  * the solution. Where the solution is not unique, the iteration starts from zero, and finds the one of least
@@ -13,7 +13,7 @@ PetscErrorCode refine_solutions(const equations *e, const demand *d, const block
                                 const bool *chosen, block *X, bool *converged);
 
 /* The same with a solver at hand. Without one, LSQR runs on S as it is, and keeps every start. */
-PetscErrorCode refine_chosen(stacked_matrix *S, equilibrated *q, const block *B, const selection *wanted,
+PetscErrorCode refine_chosen(stacked_matrix *S, equilibration *q, const block *B, const selection *wanted,
                              const bool *chosen, block *X, bool *converged);
 
 /* For a fit that can vouch only for a range of alphas. The first refines the solutions outside it, of the

@@ -5,7 +5,7 @@
 
 #include "routes/size_range.h"
 #include "routes/stacked/eigenvalue_search.h"
-#include "routes/stacked/equilibrated.h"
+#include "routes/stacked/equilibration.h"
 
 enum { SAMPLES = 128 };                /* of each kind: a deviation then has a standard error of about 6% */
 static const double sample_tol = 1e-2; /* far below that */
@@ -13,7 +13,7 @@ static const double sample_tol = 1e-2; /* far below that */
 /* Subproblems are numbered by alpha, then by kind, and then by sample. */
 typedef struct {
   stacked_matrix S;
-  equilibrated solver; /* has S only if the sizes differ too much for plain LSQR */
+  equilibration solver; /* has a matrix only if the sizes differ too much for plain LSQR */
   const tikho_point *points;
   const int64_t *columns; /* for each distinct alpha, its first point */
   block *sums, *squares;  /* of the samples of each kind, in those columns */
@@ -37,8 +37,8 @@ static void fill_probe(const sampler *s, const subproblem *p, int64_t offset, bl
  * Otherwise the large columns' parts would drown the resolution of the others. */
 static double column_size(const sampler *s, double alpha, int64_t j)
 {
-  const column_norms *n = s->solver.scaled.norms;
-  const double size = n ? hypot(n[j].light, sqrt(alpha) * n[j].penalty) : 1;
+  const equilibration *q = &s->solver;
+  const double size = q->plain ? hypot(q->light.values[j], sqrt(alpha) * q->penalty.values[j]) : 1;
   return size > 0 ? size : 1;
 }
 
@@ -52,7 +52,7 @@ static PetscErrorCode prepare(void *context, subproblem *p, subproblem_vectors *
     fill_probe(s, p, 0, &v->b);
     fill_probe(s, p, v->b.rows->size, &v->d);
     block_scale(&v->d, quotient(1, sqrt(p->alpha)));
-    if (s->solver.S) { /* this bounds the error of each x_j by tol times its deviation */
+    if (s->solver.plain) { /* this bounds the error of each x_j by tol times its deviation */
       p->measure = ERROR_IN_RESIDUAL;
       p->tol /= sqrt((double)probe_length(s, kind));
     }
@@ -65,7 +65,7 @@ static PetscErrorCode prepare(void *context, subproblem *p, subproblem_vectors *
   return matrix_multiply(s->S.A, &z, &v->b);
 }
 
-static PetscErrorCode finish(void *context, const subproblem *p, const subproblem_vectors *solved)
+static PetscErrorCode finish(void *context, const subproblem *p, subproblem_vectors *solved)
 {
   sampler *s = context;
   const spread_kind kind = p->number / SAMPLES % SPREAD_KINDS;
@@ -109,7 +109,7 @@ PetscErrorCode sampled_spread(const equations *e, const demand *d, const tikho_p
   SCRATCH(int64_t, columns, means->width);
   SCRATCH(int64_t, first, means->width); /* for each point, the first with its alpha */
   sampler s = {.points = points, .columns = columns, .sums = means, .squares = errors, .converged = true};
-  subproblem_queue queue = {0, 0, prepare, finish, &s, "samples", .checkpoint = checkpoint};
+  subproblem_queue queue = {0, 0, prepare, finish, &s, .name = "samples"};
   size_range range;
   TRY(size_range_of(e, &range));
   for (int64_t t = 0, distinct = 0; t < means->width; t++) {
@@ -117,16 +117,18 @@ PetscErrorCode sampled_spread(const equations *e, const demand *d, const tikho_p
     if (first[t] == t) columns[distinct++] = t;
     queue.end = distinct * SPREAD_KINDS * SAMPLES;
     queue.key = hash_numbers(queue.key, 1, &points[t].alpha);
-    if ((e->L ? 0 : points[t].alpha) < size_range_least_alpha(&range, PLAIN_SPAN)) s.solver.S = &s.S;
+    if ((e->L ? 0 : points[t].alpha) < size_range_least_alpha(&range, PLAIN_SPAN)) s.solver.plain = &s.S;
   }
+  OPEN_SECTION(kept, d->monitor, "spread", queue.key, checkpoint, .state = &s);
   TRY(stacked_matrix_create(e, d, &s.S));
-  PetscErrorCode outcome = s.solver.S ? equilibrated_solve(&s.solver, &queue) : find_lowest_eigenvalue(&s.S);
-  if (!outcome && !s.solver.S) outcome = stacked_lsqr_solve(&s.S, &queue);
+  PetscErrorCode outcome = s.solver.plain ? equilibrated_solve(&s.solver, &queue)
+                                          : find_lowest_eigenvalue(&s.S, "lowest eigenvalue", 0);
+  if (!outcome && !s.solver.plain) outcome = stacked_lsqr_solve(&s.S, &queue);
   if (is_fault(outcome)) return outcome;
   for (int64_t t = means->width - 1; t >= 0; t--)
     for (spread_kind kind = 0; kind < SPREAD_KINDS; kind++) summarise(&s, kind, first[t], t);
   *converged = s.converged;
-  TRY(equilibration_destroy(&s.solver.scaled));
+  TRY(equilibration_destroy(&s.solver));
   TRY(stacked_matrix_destroy(&s.S));
   return outcome;
 }

@@ -350,7 +350,6 @@ static int64_t check_start(const route *r, example *x, double alpha, const doubl
   demand d = ordinary;
   d.points = 1;
   d.start = &first;
-  x->e.targets = 2;
   fit *f = started_fit(r, &x->e, &d);
   const tikho_point point = at_alpha(alpha);
   reach(f, 1, &point);
@@ -398,9 +397,116 @@ TEST(no_start_changes_the_answer)
   }
 }
 
-TESTS(CASE(a_good_start_saves_passes), CASE(no_start_changes_the_answer),
-      CASE(uneven_columns_are_found_from_products_alone), CASE(refinement_mends_a_start_that_is_far_off),
-      CASE(an_equilibrated_fit_resumes_to_the_same_bits), CASE(a_shape_saves_passes_and_keeps_the_tolerance),
+/* Counts the steps with A, and asks for a stop from one of them on. Every poll reaches the callback. */
+static struct {
+  monitor m;
+  matrix_kind kind;
+  fit *f;
+  int64_t steps, stop_from;
+} watch;
+
+static PetscErrorCode counted_step(const matrix *A, const fused_step *step, const block *V, block *U,
+                                   block *Z)
+{
+  watch.steps++;
+  watch.m.due = 0;
+  return watch.kind.step(A, step, V, U, Z);
+}
+
+static tikho_action stop_when_due(const tikho_progress *progress, void *context)
+{
+  (void)context;
+  CHECK(!(progress->fraction < 0 || progress->fraction > 1), "%g", progress->fraction);
+  return watch.steps >= watch.stop_from ? TIKHO_STOP : TIKHO_CONTINUE;
+}
+
+static PetscErrorCode save_fit(void *context, bool stopping)
+{
+  (void)context, (void)stopping;
+  store *file;
+  MUST(store_create(WORLD, scratch_path("stopped"), 1, &file));
+  MUST(watch.f->methods->checkpoint(watch.f, file));
+  MUST(monitor_write_sections(&watch.m, file));
+  MUST(store_commit(file));
+  return store_destroy(&file);
+}
+
+/* Sweeps two alphas, and expands a third. */
+static PetscErrorCode sweep_and_expand(block *X)
+{
+  const tikho_point points[] = {at_alpha(1e-2), at_alpha(1e-5), at_alpha(1e-3)};
+  for (bool finished = false; !finished;) {
+    TRY(watch.f->methods->advance(watch.f, &(fit_goal){.count = 2, .points = points}, &finished));
+    TRY(monitor_pause(&watch.m, watch.f->iterations, watch.f->progress));
+  }
+  const selection wanted = {2, (int64_t[]){0, 1}, (tikho_point[]){points[2], points[2]}};
+  bool converged[2];
+  TRY(watch.f->methods->expand(watch.f, &wanted, X, converged));
+  assert_true(converged[0] && converged[1]);
+  return OK;
+}
+
+/* Returns the solutions. After a stop, a new fit goes on from the checkpoint. */
+static double *interrupted(const route *r, const example *x, int64_t stop_from)
+{
+  demand d = ordinary;
+  d.quantities = SET(CHANGE);
+  d.monitor = &watch.m;
+  watch.m = (monitor){WORLD, stop_when_due, .save = save_fit};
+  watch.steps = 0;
+  watch.stop_from = stop_from;
+  block X;
+  MUST(block_create(x->e.A->columns, 2, &X));
+  MUST(r->create(&x->e, &d, &watch.f));
+  if (stop_from < INT64_MAX) {
+    assert_int_equal(sweep_and_expand(&X), TIKHO_STOPPED);
+    AT_MOST((double)(watch.steps - stop_from), 45);
+    watch.stop_from = INT64_MAX;
+    store *file;
+    MUST(fit_destroy(&watch.f));
+    MUST(r->create(&x->e, &d, &watch.f));
+    MUST(store_open(WORLD, scratch_path("stopped"), &file));
+    MUST(watch.f->methods->checkpoint(watch.f, file));
+    MUST(monitor_read_sections(&watch.m, file));
+  }
+  MUST(sweep_and_expand(&X));
+  assert_null(watch.m.unread);
+  double *solutions = whole_block(&X);
+  block_destroy(&X);
+  MUST(fit_destroy(&watch.f));
+  return solutions;
+}
+
+/* A solve takes over 100 steps here, and only the norms are measured again. The second route has a heavy row,
+ * and so several rounds. */
+TEST(a_stop_at_any_step_is_prompt_and_keeps_the_work)
+{
+  const int64_t m = 150, n = 120;
+  for (int i = 0; i < LENGTH(both_routes); i++) {
+    double *A = with_condition(m, n, 100, 2), *sizes = doubles(m);
+    for (int64_t row = 0; row < m; row++) sizes[row] = i && row == 3 ? 1e5 : 1;
+    for (int64_t k = 0; k < m * n; k++) A[k] *= sizes[k / n];
+    example x = example_of(m, n, A, "diff1");
+    if (i) x.e.scales = (scales){block_of(x.e.A->rows, 1, sizes), .heaviest = 1e5, .lightest = 1};
+    watch.kind = x.e.A->kind;
+    x.e.A->kind.step = counted_step;
+
+    const double *unbroken = interrupted(both_routes[i], &x, INT64_MAX);
+    AT_MOST(relative_error(n, transposed(n, 2, unbroken) + n, exact(&x, 1e-3)), ordinary.tol);
+    const int64_t steps = watch.steps;
+    for (int64_t stop = 3; stop < steps - 2 * POLL_STEPS; stop += steps / 13) {
+      AT_MOST(relative_error(2 * n, interrupted(both_routes[i], &x, stop), unbroken), 0);
+      AT_MOST((double)(watch.steps - steps), i ? 45 : 20);
+    }
+    block_destroy(&x.e.scales.rows);
+    release(&x);
+  }
+}
+
+TESTS(CASE(a_stop_at_any_step_is_prompt_and_keeps_the_work), CASE(a_good_start_saves_passes),
+      CASE(no_start_changes_the_answer), CASE(uneven_columns_are_found_from_products_alone),
+      CASE(refinement_mends_a_start_that_is_far_off), CASE(an_equilibrated_fit_resumes_to_the_same_bits),
+      CASE(a_shape_saves_passes_and_keeps_the_tolerance),
       CASE(the_tolerance_holds_at_every_alpha_in_any_memory), CASE(a_hidden_small_eigenvalue_is_not_missed),
       CASE(a_shared_null_vector_gives_the_least_norm), CASE(traces_and_slopes_match_the_exact_ones),
       CASE(a_fit_resumed_after_every_advance_gives_the_same_bits), CASE(too_few_iterations_are_reported),

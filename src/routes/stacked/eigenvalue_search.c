@@ -3,73 +3,62 @@
 /* The start has a standard normal part along each eigenvector, so this is also the chance of missing one. */
 static const double vanished = 1e-4;
 
-void eigenvalue_search_destroy(eigenvalue_search *s)
-{
-  stacked_lsqr_destroy(&s->lsqr);
-  block_destroy(&s->null_vector);
-}
-
 static PetscErrorCode prepare(void *context, subproblem *p, subproblem_vectors *v)
 {
-  const eigenvalue_search *s = context;
-  p->alpha = s->lsqr.S->known.balance;
+  const stacked_matrix *S = context;
+  p->alpha = S->known.balance;
   p->negligible = vanished;
   p->rounding = NULL_LEVEL;
   p->max_iterations = 4 * min64(p->max_iterations, INT64_MAX / 4);
-  random_fill(&v->x, random_normal, random_stream(s->lsqr.S->d->seed, "survey"), 0);
-  if (p->number) block_add(-1, &s->null_vector, &v->x);
+  random_fill(&v->x, random_normal, random_stream(S->d->seed, "survey"), 0);
+  if (p->number) block_add(-1, &S->null_vector, &v->x);
   return OK;
 }
 
-static PetscErrorCode finish(void *context, const subproblem *p, const subproblem_vectors *solved)
+static PetscErrorCode finish(void *context, const subproblem *p, subproblem_vectors *solved)
 {
-  eigenvalue_search *s = context;
-  stacked_matrix *S = s->lsqr.S;
+  stacked_matrix *S = context;
   if (p->x_norm < vanished) {
     S->known.lowest = isfinite(p->least_quotient) ? p->least_quotient : 0;
     S->known.definite = !S->known.shared_null;
   } else if (p->converged && p->number == 0) {
     S->known.shared_null = true;
-    s->solves++;
-    TRY(block_duplicate(&solved->x, &s->null_vector));
+    block_replace(&S->null_vector, &solved->x);
   }
   return OK;
 }
 
-PetscErrorCode eigenvalue_search_advance(eigenvalue_search *s, int64_t passes)
+PetscErrorCode eigenvalue_search_advance(stacked_lsqr *l, int64_t passes)
 {
-  const subproblem_queue queue = {0, s->solves, prepare, finish, .context = s};
-  if (s->solves) return stacked_lsqr_advance(&s->lsqr, &queue, passes);
-  TRY(stacked_matrix_measure(s->lsqr.S));
-  s->solves = 1;
-  return OK;
+  const subproblem_queue queue = {0, 1 + l->S->known.shared_null, prepare, finish, .context = l->S};
+  return l->S->known.balance > 0 ? stacked_lsqr_advance(l, &queue, passes) : stacked_matrix_measure(l->S);
 }
 
-PetscErrorCode eigenvalue_search_checkpoint(void *search, store *file)
+bool eigenvalue_search_done(const stacked_lsqr *l)
 {
-  eigenvalue_search *s = search;
-  TRY(stacked_matrix_checkpoint(s->lsqr.S, file));
-  TRY(store_shared(file, "surveys", &s->solves, sizeof s->solves));
-  TRY(stacked_lsqr_checkpoint(&s->lsqr, file));
-  if (s->solves < 2) return OK;
-  if (store_reading(file)) TRY(block_create(s->lsqr.S->A->columns, 1, &s->null_vector));
-  return store_version(file) == 1 && s->lsqr.started == 2 ? OK
-                                                          : store_block(file, "null part", &s->null_vector);
+  return l->S->known.definite || l->finished == 1 + l->S->known.shared_null;
 }
 
-PetscErrorCode eigenvalue_search_finish(eigenvalue_search *s, const char *name, uint64_t key)
+/* Format 1 counts the solves, and drops the null vector once the second has started. */
+PetscErrorCode eigenvalue_search_checkpoint(void *lsqr, store *file)
 {
-  const stacked_matrix *S = s->lsqr.S;
-  OPEN_SECTION(searching, S->d->monitor, name, key, eigenvalue_search_checkpoint, .state = s);
-  while (!eigenvalue_search_done(s)) {
-    TRY(eigenvalue_search_advance(s, 1));
+  stacked_lsqr *l = lsqr;
+  const bool first_format = store_version(file) == 1;
+  TRY(stacked_matrix_checkpoint(l->S, file));
+  if (first_format) TRY(store_shared(file, "surveys", &(int64_t){0}, sizeof(int64_t)));
+  TRY(stacked_lsqr_checkpoint(l, file));
+  if (!l->S->known.shared_null) return OK;
+  if (!l->S->null_vector.values) TRY(block_create(l->S->A->columns, 1, &l->S->null_vector));
+  return first_format && l->started == 2 ? OK : store_block(file, "null part", &l->S->null_vector);
+}
+
+PetscErrorCode find_lowest_eigenvalue(stacked_matrix *S, const char *name, uint64_t key)
+{
+  SCOPED(stacked_lsqr_destroy) stacked_lsqr l = {.S = S};
+  OPEN_SECTION(searching, S->d->monitor, name, key, eigenvalue_search_checkpoint, .state = &l);
+  while (!eigenvalue_search_done(&l)) {
+    TRY(eigenvalue_search_advance(&l, 1));
     TRY(monitor_step(S->d->monitor, S->passes, NAN));
   }
   return OK;
-}
-
-PetscErrorCode find_lowest_eigenvalue(stacked_matrix *S)
-{
-  SCOPED(eigenvalue_search_destroy) eigenvalue_search s = {.lsqr.S = S};
-  return eigenvalue_search_finish(&s, "lowest eigenvalue", 0);
 }

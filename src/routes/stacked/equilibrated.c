@@ -4,7 +4,7 @@
  * t + (1 - s^2) r, where r is its residual. Repeating that update is the method of multipliers, or deferred
  * correction (Van Loan, 1985); it gains a factor of about cap^2 in each round. It stalls if the heavy rows
  * contradict or nearly repeat each other. A higher cap is then tried, and at last none. */
-#include "routes/stacked/equilibrated.h"
+#include "routes/stacked/equilibration.h"
 
 #include <float.h>
 
@@ -38,7 +38,7 @@ typedef struct {
 
 /* The subproblems that share passes. */
 typedef struct {
-  equilibrated *q;
+  equilibration *q;
   const subproblem_queue *queue;
   struct {
     int64_t first, count;
@@ -49,21 +49,23 @@ typedef struct {
   outer_iteration members[MAX_STACKED_WIDTH], *running[MAX_STACKED_WIDTH];
   double alpha, lowest;
   common_scale common;
+  bool singular;
 } batch;
 
-static bool is_singular(const batch *all)
+/* That of an empty row is 0: its datum, however large, has no say. */
+static double row_factor(const equilibration *q, int64_t i)
 {
-  return all->at.attempt == COMMON_SCALE;
+  return is_empty_row(&q->plain->e->scales, i) ? 0 : q->row_factors.values ? q->row_factors.values[i] : 1;
 }
 
-static PetscErrorCode norms_of(const equilibration *scaled, const block *y, double norms[NORMS])
+static PetscErrorCode norms_of(const equilibration *q, const block *y, double norms[NORMS])
 {
   memset(norms, 0, NORMS * sizeof *norms);
   for (int64_t j = 0; j < y->rows->count; j++) {
-    const double x = quotient(y->values[j], scaled->scales.values[j]);
+    const double x = quotient(y->values[j], q->scales.values[j]);
     norms[SCALED] += y->values[j] * y->values[j];
     norms[PLAIN_NORM] += x * x;
-    norms[BY_A] += pow(scaled->norms[j].light * x, 2);
+    norms[BY_A] += pow(q->light.values[j] * x, 2);
   }
   TRY(sum_all(y->rows->comm, NORMS, norms));
   for (int k = 0; k < NORMS; k++) norms[k] = sqrt(norms[k]);
@@ -75,18 +77,17 @@ static PetscErrorCode norms_of(const equilibration *scaled, const block *y, doub
 static PetscErrorCode prepare_round(void *context, subproblem *p, subproblem_vectors *v)
 {
   const batch *all = context;
-  const equilibration *scaled = &all->q->scaled;
   const outer_iteration *o = all->running[p->number];
   p->alpha = 1;
   p->tol = o->tol;
   p->measure = o->given.measure;
-  p->rounding = DBL_EPSILON * scaled->share_of_a *
-                (is_singular(all)         ? 16
+  p->rounding = DBL_EPSILON * all->q->share_of_a *
+                (all->singular            ? 16
                  : o->state == CORRECTING ? DBL_EPSILON
                                           : 1);
   if (o->state == CORRECTING) {
-    TRY(matrix_multiply(scaled->S.A, &o->y, &v->b));
-    TRY(matrix_multiply(scaled->S.L, &o->y, &v->d));
+    TRY(matrix_multiply(all->q->S.A, &o->y, &v->b));
+    TRY(matrix_multiply(all->q->S.L, &o->y, &v->d));
     block_scale(&v->b, -1);
     block_scale(&v->d, -1);
   } else {
@@ -97,7 +98,7 @@ static PetscErrorCode prepare_round(void *context, subproblem *p, subproblem_vec
   return OK;
 }
 
-static PetscErrorCode finish_round(void *context, const subproblem *p, const subproblem_vectors *solved)
+static PetscErrorCode finish_round(void *context, const subproblem *p, subproblem_vectors *solved)
 {
   batch *all = context;
   outer_iteration *o = all->running[p->number];
@@ -105,18 +106,18 @@ static PetscErrorCode finish_round(void *context, const subproblem *p, const sub
   o->round = *p;
   if (o->state == SOLVING) block_fill(&o->y, 0);
   block_add(1, &solved->x, &o->y);
-  return norms_of(&all->q->scaled, &solved->x, o->change);
+  return norms_of(all->q, &solved->x, o->change);
 }
 
 /* Makes the residual, and updates the multipliers. The defect is the largest change in a right-hand side. */
-static PetscErrorCode update_multipliers(const equilibration *scaled, outer_iteration *o, block *residual,
+static PetscErrorCode update_multipliers(const equilibration *q, outer_iteration *o, block *residual,
                                          double *defect)
 {
-  TRY(matrix_product(scaled->S.A, PLAIN, &o->y, residual));
+  TRY(matrix_product(q->S.A, PLAIN, &o->y, residual));
   double *r = residual->values, *side = o->side.values;
   *defect = 0;
   for (int64_t i = 0; i < o->side.rows->count; i++) {
-    const double s = equilibration_row_factor(scaled, i);
+    const double s = row_factor(q, i);
     r[i] = side[i] - r[i];
     const double next = s * o->v.b.values[i] + (1 - s * s) * r[i];
     *defect = fmax(*defect, fabs(next - side[i]));
@@ -129,11 +130,10 @@ static PetscErrorCode update_multipliers(const equilibration *scaled, outer_iter
 /* ---- Convergence ---- */
 
 /* The relative error of y, over tol, that puts x within tol in every norm. */
-static double tightening(const equilibration *scaled, const subproblem *p, const double norms[NORMS])
+static double tightening(const equilibration *q, const subproblem *p, const double norms[NORMS])
 {
   if (p->measure != ERROR_IN_X || norms[SCALED] == 0) return 1;
-  return fmin(1, fmin(scaled->least_scale * norms[PLAIN_NORM], norms[BY_A] / scaled->share_of_a) /
-                     norms[SCALED]);
+  return fmin(1, fmin(q->least_scale * norms[PLAIN_NORM], norms[BY_A] / q->share_of_a) / norms[SCALED]);
 }
 
 /* The error of y that the gradient or the residual shows, and what rounding in the products adds to that
@@ -163,8 +163,8 @@ static bool change_is_small(const batch *all, const outer_iteration *o, const do
  * singular, it stops at the rounding level of the residual, and may not have seen all the error. */
 static void judge_correction(const batch *all, outer_iteration *o, const double norms[NORMS])
 {
-  const double allowed = attainable(all, o) * tightening(&all->q->scaled, &o->given, norms) * norms[SCALED];
-  const bool blind = is_singular(all) && o->round.gradient / all->lowest > allowed;
+  const double allowed = attainable(all, o) * tightening(all->q, &o->given, norms) * norms[SCALED];
+  const bool blind = all->singular && o->round.gradient / all->lowest > allowed;
   o->given.converged = o->round.converged && !blind && change_is_small(all, o, norms);
   if (o->given.converged || !o->round.converged || ++o->corrections == MAX_CORRECTIONS) o->state = CLOSED;
 }
@@ -172,12 +172,11 @@ static void judge_correction(const batch *all, outer_iteration *o, const double 
 /* Sets the next state, and the tolerance of the next round. */
 static void judge_solve(const batch *all, outer_iteration *o, double defect, const double norms[NORMS])
 {
-  const equilibration *scaled = &all->q->scaled;
   const subproblem *round = &o->round;
   const bool of_x = round->measure != ERROR_IN_RESIDUAL;
-  const double tighter = tightening(scaled, &o->given, norms), tol = attainable(all, o);
-  const double precision = of_x ? fmin(1e-11, 64 * DBL_EPSILON * fmax(1, scaled->cancelled)) : 1e-8;
-  const bool met = defect <= precision * (scaled->row_cap * round->x_norm + round->residual);
+  const double tighter = tightening(all->q, &o->given, norms), tol = attainable(all, o);
+  const double precision = of_x ? fmin(1e-11, 64 * DBL_EPSILON * fmax(1, all->q->cancelled)) : 1e-8;
+  const bool met = defect <= precision * (all->q->row_cap * round->x_norm + round->residual);
   /* The first two rounds are too rough for their defects to show a rate. */
   const bool stalled = !met && o->rounds > 2 && defect > o->defect / 2;
   const bool at_rounding = round->error > o->tol;
@@ -192,23 +191,20 @@ static void judge_solve(const batch *all, outer_iteration *o, double defect, con
     o->tol = met ? fmin(o->tol, aim / 4) : 1e-4 * o->tol;
     return;
   }
-  const bool coarse = wide && scaled->row_cap > 0; /* rounding is then at the level of the cap */
-  o->given.converged = !coarse && scaled_error(all, round, scaled->cancelled) <= tol * tighter;
+  const bool coarse = wide && all->q->row_cap > 0; /* rounding is then at the level of the cap */
+  o->given.converged = !coarse && scaled_error(all, round, all->q->cancelled) <= tol * tighter;
   const bool correctable =
-      DBL_EPSILON * scaled->cancelled <= tol && scaled_error(all, round, scaled->share_of_a) <= tol;
+      DBL_EPSILON * all->q->cancelled <= tol && scaled_error(all, round, all->q->share_of_a) <= tol;
   o->state = !o->given.converged && correctable ? CORRECTING : CLOSED;
   o->tol = 1e-2 * tighter;
 }
 
 /* ---- The outer iteration ---- */
 
-static void open_rounds(const equilibration *scaled, outer_iteration *o)
+static void open_rounds(const equilibration *q, outer_iteration *o)
 {
-  for (int64_t i = 0; i < o->side.rows->count; i++)
-    o->side.values[i] = equilibration_row_factor(scaled, i) * o->v.b.values[i];
-  o->tol = o->given.measure == ERROR_IN_RESIDUAL ? o->given.tol
-           : scaled->row_cap > 0                 ? 1e-2
-                                                 : o->given.tol / 10;
+  for (int64_t i = 0; i < o->side.rows->count; i++) o->side.values[i] = row_factor(q, i) * o->v.b.values[i];
+  o->tol = o->given.measure == ERROR_IN_RESIDUAL ? o->given.tol : q->row_cap > 0 ? 1e-2 : o->given.tol / 10;
   o->state = SOLVING;
   o->rounds = o->corrections = 0;
 }
@@ -216,14 +212,13 @@ static void open_rounds(const equilibration *scaled, outer_iteration *o)
 /* With L = I, an empty column of A must start from zero: no norm of the error would show its unknown. */
 static PetscErrorCode start_attempt(const batch *all, outer_iteration *o)
 {
-  const equilibration *scaled = &all->q->scaled;
   for (int64_t j = 0; j < o->y.rows->count; j++) {
-    const bool usable = !is_singular(all) && isfinite(o->v.x.values[j]) &&
-                        (all->q->S->e->L || o->moves_prior || scaled->norms[j].light > 0);
-    o->y.values[j] = usable ? scaled->scales.values[j] * o->v.x.values[j] : 0;
+    const bool usable = !all->singular && isfinite(o->v.x.values[j]) &&
+                        (all->q->plain->e->L || o->moves_prior || all->q->light.values[j] > 0);
+    o->y.values[j] = usable ? all->q->scales.values[j] * o->v.x.values[j] : 0;
   }
   o->restarts = 0;
-  open_rounds(scaled, o);
+  open_rounds(all->q, o);
   return block_column_norms(&o->y, &o->y_norm);
 }
 
@@ -232,29 +227,27 @@ static PetscErrorCode start_attempt(const batch *all, outer_iteration *o)
  * those, so a restart from y - y / W removes the rest, and the change in y shows the error. */
 static PetscErrorCode restart(const batch *all, outer_iteration *o, const double norms[NORMS])
 {
-  const equilibration *scaled = &all->q->scaled;
-  const double *D = scaled->scales.values,
+  const double *D = all->q->scales.values,
                common = hypot(all->common.high, sqrt(all->alpha - all->common.alpha));
   block_add(-1, &o->y, &o->earlier);
-  TRY(norms_of(scaled, &o->earlier, o->change));
+  TRY(norms_of(all->q, &o->earlier, o->change));
   o->given.converged = o->restarts && change_is_small(all, o, norms);
   if (o->given.converged || o->restarts++ == MAX_RESTARTS) return OK;
   block_copy_columns(&o->y, 0, 1, &o->earlier, 0);
   for (int64_t j = 0; j < o->y.rows->count; j++)
     o->y.values[j] *= D[j] > common ? 1 - pow(common / D[j], 2) : 0;
   o->y_norm = 0;
-  open_rounds(scaled, o);
+  open_rounds(all->q, o);
   return OK;
 }
 
 /* A later attempt that fails leaves the first one's iterate. */
 static PetscErrorCode end_round(const batch *all, outer_iteration *o)
 {
-  const equilibration *scaled = &all->q->scaled;
   double defect, norms[NORMS];
   EMPTY_BLOCK(residual);
-  TRY(update_multipliers(scaled, o, &residual, &defect));
-  TRY(norms_of(scaled, &o->y, norms));
+  TRY(update_multipliers(all->q, o, &residual, &defect));
+  TRY(norms_of(all->q, &o->y, norms));
   if (o->state == CORRECTING)
     judge_correction(all, o, norms);
   else
@@ -262,7 +255,7 @@ static PetscErrorCode end_round(const batch *all, outer_iteration *o)
   if (o->state != CLOSED || (o->tried && !o->given.converged)) return OK;
 
   o->tried = true;
-  const double *D = scaled->scales.values, *prior = all->q->S->e->prior.values;
+  const double *D = all->q->scales.values, *prior = all->q->plain->e->prior.values;
   for (int64_t j = 0; j < o->y.rows->count; j++)
     o->v.x.values[j] = D[j] > 0 ? o->y.values[j] / D[j] : o->given.near_prior ? prior[j] : 0;
   block_replace(&o->v.residual, &residual);
@@ -280,21 +273,21 @@ static int64_t list_running(batch *all)
 /* Runs the members that have not converged. In a resumed attempt, they are running already. */
 static PetscErrorCode iterate(batch *all, common_scale common, double lowest)
 {
-  equilibration *scaled = &all->q->scaled;
   all->lowest = lowest;
   all->common = common;
-  TRY(equilibration_set(scaled, all->alpha, caps[all->at.cap], common));
-  scaled->S.known.lowest = lowest;
-  if (lowest > 0 && !is_singular(all)) scaled->S.known.uncentred = 0; /* noise has no null vector to excite */
+  all->singular = all->at.attempt == COMMON_SCALE;
+  TRY(equilibration_set(all->q, all->alpha, caps[all->at.cap], common));
+  all->q->S.known.lowest = lowest;
+  if (lowest > 0 && !all->singular) all->q->S.known.uncentred = 0; /* noise has no null vector to excite */
   const bool resumed = list_running(all);
   for (outer_iteration *o = all->members; !resumed && o < all->members + all->at.count; o++) {
-    const bool leaves_range = common.alpha < all->alpha && is_singular(all) && o->moves_prior;
+    const bool leaves_range = common.alpha < all->alpha && all->singular && o->moves_prior;
     const bool loses_prior = common.high > 0 && o->given.near_prior;
     if (!o->given.converged && (lowest > 0 || !o->tried) && !leaves_range && !loses_prior)
       TRY(start_attempt(all, o));
   }
   for (int64_t count; (count = list_running(all));) {
-    TRY(stacked_lsqr_solve(&scaled->S,
+    TRY(stacked_lsqr_solve(&all->q->S,
                            &(subproblem_queue){0, count, prepare_round, finish_round, all, .name = "round"}));
     for (int64_t i = 0; i < count; i++) TRY(end_round(all, all->running[i]));
   }
@@ -305,20 +298,20 @@ static PetscErrorCode iterate(batch *all, common_scale common, double lowest)
  * too small to settle its part along them. */
 static PetscErrorCode make_attempt(batch *all)
 {
-  equilibrated *q = all->q;
+  equilibration *q = all->q;
   const double cap = caps[all->at.cap];
-  const bool hopeless = all->alpha < q->known.too_slow && !q->S->d->max_iterations;
-  const bool retry = all->at.cap > 0 && q->scaled.row_factors.values && !q->S->d->max_iterations;
-  q->scaled.S.max_iterations = retry || hopeless ? RETRY_LIMIT : q->S->max_iterations;
+  const bool hopeless = all->alpha < q->known.too_slow && !q->plain->d->max_iterations;
+  const bool retry = all->at.cap > 0 && q->row_factors.values && !q->plain->d->max_iterations;
+  q->S.max_iterations = retry || hopeless ? RETRY_LIMIT : q->plain->max_iterations;
   if (all->at.attempt == WITHOUT_BOUND) return iterate(all, (common_scale){0}, 0);
   if (hopeless) return OK;
 
   conditioning c;
-  TRY(conditioning_find(&q->known.conditioning, &q->scaled, all->alpha, cap, &c));
+  TRY(find_conditioning(q, all->alpha, cap, &c));
   all->at.out_of_iterations |= !c.singular && c.lowest == 0;
   if (all->at.attempt == OWN_SCALES) return c.singular ? OK : iterate(all, (common_scale){0}, c.lowest);
-  if (!q->S->e->L && all->alpha > 0 && (c.singular || (c.lowest > 0 && c.lowest < low_eigenvalue)))
-    TRY(conditioning_find(&q->known.conditioning, &q->scaled, 0, cap, &c));
+  if (!q->plain->e->L && all->alpha > 0 && (c.singular || (c.lowest > 0 && c.lowest < low_eigenvalue)))
+    TRY(find_conditioning(q, 0, cap, &c));
   return c.common_lowest > 0 ? iterate(all, c.common, c.common_lowest) : OK;
 }
 
@@ -331,24 +324,20 @@ static bool all_converged(const batch *all)
   return true;
 }
 
-static void member_destroy(outer_iteration *o)
-{
-  subproblem_vectors_destroy(&o->v);
-  block *blocks[] = {&o->y, &o->side, &o->earlier};
-  for (int i = 0; i < LENGTH(blocks); i++) block_destroy(blocks[i]);
-  *o = (outer_iteration){0};
-}
-
 static void batch_destroy(batch *all)
 {
-  for (int i = 0; i < LENGTH(all->members); i++) member_destroy(&all->members[i]);
+  for (outer_iteration *o = all->members; o < all->members + MAX_STACKED_WIDTH; o++) {
+    block *blocks[] = {&o->y, &o->side, &o->earlier};
+    for (int i = 0; i < LENGTH(blocks); i++) block_destroy(blocks[i]);
+    subproblem_vectors_destroy(&o->v);
+  }
 }
 
 /* Takes subproblems from the queue while they have one alpha. */
 static PetscErrorCode fill_batch(batch *all)
 {
-  const stacked_matrix *S = all->q->S;
-  for (; all->at.count < min64(equilibrated_width(S), all->queue->end - all->at.first); all->at.count++) {
+  const stacked_matrix *S = all->q->plain;
+  for (; all->at.count < min64(all->q->S.max_width, all->queue->end - all->at.first); all->at.count++) {
     outer_iteration *o = &all->members[all->at.count];
     double norm;
     TRY(subproblem_create(S, all->queue, all->at.first + all->at.count, &o->given, &o->v));
@@ -361,20 +350,20 @@ static PetscErrorCode fill_batch(batch *all)
     TRY(block_create(S->A->columns, 1, &o->y));
     TRY(block_create(S->A->columns, 1, &o->earlier));
   }
-  all->at.cap = all->q->scaled.can_meet_heavy_rows ? 0 : LENGTH(caps) - 1;
+  all->at.cap = all->q->can_meet_heavy_rows ? 0 : LENGTH(caps) - 1;
   return OK;
 }
 
 static PetscErrorCode solve_batch(batch *all)
 {
-  equilibrated *q = all->q;
+  equilibration *q = all->q;
   if (!all->at.count) TRY(fill_batch(all));
   all->alpha = all->members[0].given.alpha;
   for (; all->at.cap < LENGTH(caps); all->at.cap++) {
     for (; all->at.attempt < ATTEMPTS && !all_converged(all); all->at.attempt++) TRY(make_attempt(all));
     all->at.attempt = OWN_SCALES;
   }
-  if (all->at.out_of_iterations && !all_converged(all) && all->alpha <= q->scaled.balance)
+  if (all->at.out_of_iterations && !all_converged(all) && all->alpha <= q->balance)
     q->known.too_slow = fmax(q->known.too_slow, all->alpha);
   for (outer_iteration *o = all->members; o < all->members + all->at.count; o++)
     TRY(all->queue->finish(all->queue->context, &o->given, &o->v));
@@ -386,8 +375,7 @@ static PetscErrorCode solve_batch(batch *all)
 static PetscErrorCode checkpoint(void *state, store *file)
 {
   batch *all = state;
-  const stacked_matrix *S = all->q->S;
-  if (all->queue->checkpoint) TRY(all->queue->checkpoint(all->queue->context, file));
+  const stacked_matrix *S = all->q->plain;
   TRY(store_shared(file, "equilibrated", &all->q->known, sizeof all->q->known));
   TRY(store_shared(file, "batch", &all->at, sizeof all->at));
   for (outer_iteration *o = all->members; o < all->members + all->at.count; o++) {
@@ -401,31 +389,17 @@ static PetscErrorCode checkpoint(void *state, store *file)
   return OK;
 }
 
-PetscErrorCode equilibrated_measure(equilibrated *q)
-{
-  if (q->scaled.balance > 0) return OK;
-  TRY(equilibration_destroy(&q->scaled)); /* a stop may have left half of one */
-  return equilibration_create(q->S, &q->scaled);
-}
-
-PetscErrorCode equilibrated_solve(equilibrated *q, const subproblem_queue *queue)
+PetscErrorCode equilibrated_solve(equilibration *q, const subproblem_queue *queue)
 {
   if (queue->first >= queue->end) return OK;
-  TRY(equilibrated_measure(q));
-  q->scaled.S.passes = q->S->passes;
+  TRY(equilibration_measure(q));
+  q->S.passes = q->plain->passes;
   SCOPED(batch_destroy) batch all = {q, queue, .at.first = queue->first};
-  OPEN_SECTION(solving, q->S->d->monitor, queue->name, queue->key, checkpoint, .state = &all);
+  OPEN_SECTION(solving, q->plain->d->monitor, queue->name, queue->key, checkpoint, .state = &all);
   while (all.at.first < queue->end) {
     section_parts(&solving, all.at.first - queue->first, 0, queue->end - queue->first);
     TRY(solve_batch(&all));
   }
-  q->S->passes = q->scaled.S.passes;
+  q->plain->passes = q->S.passes;
   return OK;
-}
-
-/* The outer iteration takes about as much memory as a column of LSQR. */
-int64_t equilibrated_width(const stacked_matrix *S)
-{
-  const tikho_outline o = matrix_outline(S->A);
-  return stacked_width(&o, S->L->rows->size, ledger_allowance(S->d->memory, FOR_WIDE_BLOCKS) / 2);
 }

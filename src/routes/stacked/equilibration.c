@@ -5,8 +5,6 @@
 
 #include <float.h>
 
-enum { ROW_PROBES = 8 };
-
 /* Scales each heavy row to the size of the median row. */
 static void flatten_rows(equilibration *q)
 {
@@ -14,29 +12,30 @@ static void flatten_rows(equilibration *q)
   for (int64_t i = 0; i < sizes->rows->count; i++) q->row_factors.values[i] = 1 / fmax(1, sizes->values[i]);
 }
 
-static double probed_norm(const equilibration *q, int64_t j, int term)
+/* Makes the norms of the columns of A (term 0) or of L (term 1), as they were last measured. */
+static PetscErrorCode measured_norms(const equilibration *q, int term, block *norms)
 {
-  return sqrt(block_row(&q->S.diagonals, j)[term]);
+  TRY(block_columns(&q->S.diagonals, term, 1, norms));
+  for (int64_t j = 0; j < norms->rows->count; j++) norms->values[j] = sqrt(norms->values[j]);
+  return OK;
 }
 
 static PetscErrorCode measure_columns(equilibration *q)
 {
   const equations *e = q->plain->e;
-  const int64_t count = e->A->columns->count;
-  const double *known = e->A->storage == TIKHO_MATRIX_FREE ? NULL : e->scales.columns.values;
-  const bool heavy = q->row_factors.values;
-  NEW(q->norms, count + 1);
+  const bool known = e->A->storage != TIKHO_MATRIX_FREE && e->scales.columns.values,
+             heavy = q->row_factors.values;
   TRY(stacked_matrix_measure(&q->S));
-  for (int64_t j = 0; j < count; j++)
-    q->norms[j] = (column_norms){.whole = probed_norm(q, j, 0), .penalty = probed_norm(q, j, 1)};
+  TRY(measured_norms(q, 0, &q->whole));
+  TRY(measured_norms(q, 1, &q->penalty));
   if (heavy) flatten_rows(q);
   if (heavy && !known) TRY(stacked_matrix_measure(&q->S));
-  for (int64_t j = 0; j < count; j++) {
-    column_norms *n = &q->norms[j];
+  TRY(known ? block_duplicate(&e->scales.columns, &q->light) : measured_norms(q, 0, &q->light));
+  for (int64_t j = 0; j < q->light.rows->count; j++) {
+    double *light = &q->light.values[j], *whole = &q->whole.values[j];
     /* What probes find in a column that centring has emptied is rounding. */
-    const bool emptied = e->centred && !heavy && n->whole <= 16 * DBL_EPSILON * e->column_norms.values[j];
-    n->light = known ? known[j] : emptied ? 0 : probed_norm(q, j, 0);
-    n->whole = heavy && n->light > 0 ? fmax(n->whole, n->light) : n->light;
+    if (!known && e->centred && !heavy && *whole <= 16 * DBL_EPSILON * e->column_norms.values[j]) *light = 0;
+    *whole = heavy && *light > 0 ? fmax(*whole, *light) : *light;
   }
   return OK;
 }
@@ -49,18 +48,20 @@ static PetscErrorCode find_balance(equilibration *q)
   TRY(size_range_of(q->plain->e, &range));
   if (size_range_has_gap(&range)) {
     for (int64_t j = 0; j < q->scales.rows->count; j++)
-      q->a_factors.values[j] = q->norms[j].light > 0 ? fmin(1, range.bulk / q->norms[j].light) : 0;
+      q->a_factors.values[j] = q->light.values[j] > 0 ? fmin(1, range.bulk / q->light.values[j]) : 0;
     TRY(squared_spectral_norm(&q->S, q->equations.A, random_stream(q->plain->d->seed, "bulk"), &norm_a));
   }
   q->balance = norm_a > 0 ? norm_a / q->S.known.norm_l : 1;
   return OK;
 }
 
-PetscErrorCode equilibration_create(const stacked_matrix *plain, equilibration *out)
+PetscErrorCode equilibration_measure(equilibration *q)
 {
+  const stacked_matrix *plain = q->plain;
   const equations *e = plain->e;
-  equilibration *q = out;
-  *q = (equilibration){.plain = plain};
+  const tikho_outline o = matrix_outline(e->A);
+  if (q->balance > 0) return OK;
+  TRY(equilibration_destroy(q)); /* what a stop may have left */
   if (has_heavy_rows(&e->scales)) {
     double heavy = 0;
     for (int64_t i = 0; i < e->A->rows->count; i++) heavy += e->scales.rows.values[i] > UNEVEN;
@@ -79,26 +80,21 @@ PetscErrorCode equilibration_create(const stacked_matrix *plain, equilibration *
   TRY(operator_scale_varying(&q->equations.L, NULL, q->l_factors.values));
   TRY(stacked_matrix_create(&q->equations, plain->d, &q->S));
   q->S.passes = plain->passes;
+  /* The outer iteration takes about as much memory as a column of LSQR. */
+  q->S.max_width =
+      stacked_width(&o, plain->L->rows->size, ledger_allowance(plain->d->memory, FOR_WIDE_BLOCKS) / 2);
   TRY(measure_columns(q));
   return find_balance(q);
 }
 
 PetscErrorCode equilibration_destroy(equilibration *q)
 {
-  block *blocks[] = {&q->row_factors, &q->a_factors, &q->l_factors, &q->scales};
+  block *blocks[] = {&q->light,     &q->whole,     &q->penalty, &q->row_factors,
+                     &q->a_factors, &q->l_factors, &q->scales};
   for (int i = 0; i < LENGTH(blocks); i++) block_destroy(blocks[i]);
-  FREE(q->norms);
   TRY(stacked_matrix_destroy(&q->S));
   TRY(tikho_matrix_destroy(&q->equations.A));
   return tikho_matrix_destroy(&q->equations.L);
-}
-
-static double scale_of(double in_a, double in_l, double alpha, common_scale common)
-{
-  const double norm = hypot(in_a, sqrt(common.alpha) * in_l);
-  return norm > 0 && norm >= common.low && norm <= common.high
-             ? hypot(common.high, sqrt(alpha - common.alpha))
-             : hypot(in_a, sqrt(alpha) * in_l);
 }
 
 static PetscErrorCode scale_columns(equilibration *q, double alpha, bool capped, common_scale common)
@@ -106,8 +102,12 @@ static PetscErrorCode scale_columns(equilibration *q, double alpha, bool capped,
   const equations *e = q->plain->e;
   double largest[] = {-INFINITY, 0, 0}; /* of minus the scale, and of the scaled norms in A */
   for (int64_t j = 0; j < q->scales.rows->count; j++) {
-    const double in_a = capped ? q->norms[j].light : q->norms[j].whole;
-    const double scale = q->scales.values[j] = scale_of(in_a, q->norms[j].penalty, alpha, common);
+    const double in_a = capped ? q->light.values[j] : q->whole.values[j];
+    const double in_l = q->penalty.values[j], norm = hypot(in_a, sqrt(common.alpha) * in_l);
+    const double scale = norm > 0 && norm >= common.low && norm <= common.high
+                             ? hypot(common.high, sqrt(alpha - common.alpha))
+                             : hypot(in_a, sqrt(alpha) * in_l);
+    q->scales.values[j] = scale;
     q->a_factors.values[j] = in_a > 0 ? 1 / scale : 0;
     q->l_factors.values[j] = scale > 0 ? sqrt(alpha) / scale : 0;
     if (in_a > 0 || (e->L && scale > 0)) largest[0] = fmax(largest[0], -scale);
@@ -141,8 +141,7 @@ static PetscErrorCode cap_rows(equilibration *q, double cap)
 
   EMPTY_BLOCK(squares);
   block_fill(&q->row_factors, 1);
-  TRY(probe_squares(A, PLAIN, NULL, (probe_set){stream, near_sign, .count = ROW_PROBES}, ROW_PROBES,
-                    &squares));
+  TRY(probe_squares(A, PLAIN, NULL, (probe_set){stream, near_sign, .count = 8}, q->S.max_width, &squares));
   for (int64_t i = 0; i < A->rows->count; i++)
     q->row_factors.values[i] = fmin(1, q->row_cap / sqrt(squares.values[i]));
   return OK;
@@ -172,6 +171,6 @@ PetscErrorCode equilibration_set(equilibration *q, double alpha, double cap, com
   q->row_cap = 0;
   if (capped) TRY(cap_rows(q, cap));
   if (capped && q->plain->e->centre.values) TRY(add_cancellation(q));
-  equilibration_forget(q);
+  q->S.known = (stacked_estimates){.norm_a = 1, .balance = 1, .uncentred = q->cancelled};
   return OK;
 }

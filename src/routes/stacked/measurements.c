@@ -31,16 +31,16 @@ void measurements_destroy(measurements *m)
 }
 
 /* The measurements at an alpha, allowing for a grid that was computed again; NULL if it was never a goal. */
-static const measurement *find_alpha(const measurements *m, double alpha)
+static measurement *find_alpha(const measurements *m, double alpha)
 {
   for (int64_t i = 0; i < m->alpha_count; i++)
     if (fabs(m->alphas[i] - alpha) <= 1e-12 * alpha) return m->items + i * m->sides;
   return NULL;
 }
 
-const measurement *measurements_find(const measurements *m, double alpha, int64_t target)
+measurement *measurements_find(const measurements *m, double alpha, int64_t target)
 {
-  const measurement *all = target < m->S->e->targets ? find_alpha(m, alpha) : NULL;
+  measurement *all = target < m->S->e->targets ? find_alpha(m, alpha) : NULL;
   return all && all[target].solved ? &all[target] : NULL;
 }
 
@@ -74,7 +74,7 @@ void measurements_side(const measurements *m, int64_t side, block *b)
   block_copy_columns(probe < 0 ? &m->S->e->B : &m->probes, probe < 0 ? side : probe, 1, b, 0);
 }
 
-PetscErrorCode measurements_take(measurements *m, const subproblem *p, const subproblem_vectors *solved)
+PetscErrorCode measurements_take(measurements *m, const subproblem *p, subproblem_vectors *solved)
 {
   const equations *e = m->S->e;
   const double *known_residual = solved->residual.values;
@@ -96,7 +96,8 @@ PetscErrorCode measurements_take(measurements *m, const subproblem *p, const sub
   for (int64_t j = 0; e->truth.width && j < x.rows->count; j++)
     sums[3] += pow(x.values[j] - block_row(&e->truth, j)[min64(p->number % m->sides, e->truth.width - 1)], 2);
   TRY(sum_all(x.rows->comm, LENGTH(sums), sums));
-  m->items[p->number] = (measurement){sums[0], sums[1], sums[2], sums[3], true, .converged = p->converged};
+  m->items[p->number] =
+      (measurement){sums[0], sums[1], sums[2], sums[3], true, p->converged, .change = NAN, NAN};
   return OK;
 }
 
@@ -114,31 +115,34 @@ static void sum_traces(const measurements *m, const measurement *all, double alp
 
 void measurements_evaluate(const measurements *m, table *t)
 {
-  const quantity_set known = SET(RESIDUAL) | SET(PENALTY) | SET(CONVERGED) |
+  const quantity_set known = SET(RESIDUAL) | SET(PENALTY) | SET(CHANGE) | SET(BEND) |
                              (m->S->e->truth.width ? SET(ERROR) : 0) |
-                             (m->probes.width ? SET(DOF) | SET(DOF_SQUARE) | SET(FREEDOM) : 0);
-  for (int64_t p = 0; p < t->point_count; p++) {
-    const measurement *all = find_alpha(m, t->points[p].alpha);
-    double values[QUANTITIES] = {0};
-    if (all) sum_traces(m, all, t->points[p].alpha, values);
+                             (m->probes.width ? TRACES & ~SET(LOG_DET) : 0);
+  for (int64_t p = 0; p < t->point_count; p++)
     for (int64_t row = 0; row < t->targets; row++) {
-      const measurement *own = all ? &all[t->first_target + row] : NULL;
-      if (t->values[CONVERGED]) table_row(t, CONVERGED, row)[p] = 0;
-      if (!own || !own->solved) continue;
-      values[RESIDUAL] = own->residual;
-      values[PENALTY] = own->penalty;
-      values[CONVERGED] = own->converged;
-      values[ERROR] = own->error;
+      const measurement *own = measurements_find(m, t->points[p].alpha, t->first_target + row);
+      if (t->values[CONVERGED]) table_row(t, CONVERGED, row)[p] = own && own->converged;
+      if (!own) continue;
+      double values[QUANTITIES] = {[RESIDUAL] = own->residual,
+                                   [PENALTY] = own->penalty,
+                                   [ERROR] = own->error,
+                                   [CHANGE] = own->change,
+                                   [BEND] = own->bend};
+      sum_traces(m, own - t->first_target - row, t->points[p].alpha, values);
       for (quantity q = 0; q < QUANTITIES; q++)
         if (t->values[q] && known & SET(q)) table_row(t, q, row)[p] = values[q];
     }
-  }
 }
 
+/* Format 1 ends each measurement before its derivatives. */
 PetscErrorCode measurements_checkpoint(measurements *m, store *file)
 {
   TRY(store_shared(file, "alpha count", &m->alpha_count, sizeof m->alpha_count));
   TRY(reserve(m, m->alpha_count));
   TRY(store_shared(file, "alphas", m->alphas, (size_t)m->alpha_count * sizeof *m->alphas));
-  return store_shared(file, "records", m->items, (size_t)subproblem_count(m) * sizeof *m->items);
+  const size_t size = store_version(file) == 1 ? offsetof(measurement, change) : sizeof *m->items;
+  TRY(store_shared(file, "records", m->items, (size_t)subproblem_count(m) * size));
+  for (int64_t i = subproblem_count(m) - 1; i > 0; i--)
+    memmove(m->items + i, (char *)m->items + (size_t)i * size, size);
+  return OK;
 }

@@ -8,7 +8,8 @@
 typedef struct {
   double residual, penalty, fitted, error; /* the squares of |A x - b|, |L x|, |A x| and |x - truth| */
   bool solved, converged;
-  bool kept; /* the fit still has x */
+  bool kept;           /* the fit still has x */
+  double change, bend; /* the quantities CHANGE and BEND, or NaN */
 } measurement;
 
 typedef struct {
@@ -29,10 +30,10 @@ PetscErrorCode measurements_checkpoint(measurements *m, store *file);
 PetscErrorCode measurements_enqueue(measurements *m, const fit_goal *goal);
 /* Copies a right-hand side. */
 void measurements_side(const measurements *m, int64_t side, block *b);
-PetscErrorCode measurements_take(measurements *m, const subproblem *p, const subproblem_vectors *solved);
+PetscErrorCode measurements_take(measurements *m, const subproblem *p, subproblem_vectors *solved);
 
 /* NULL unless the target has been solved at this alpha. */
-const measurement *measurements_find(const measurements *m, double alpha, int64_t target);
+measurement *measurements_find(const measurements *m, double alpha, int64_t target);
 /* Fills all that the measurements tell. */
 void measurements_evaluate(const measurements *m, table *t);
 

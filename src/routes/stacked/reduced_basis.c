@@ -25,8 +25,7 @@ PetscErrorCode reduced_basis_add(reduced_basis *v, const stacked_matrix *S, cons
                                  double negligible, int64_t capacity, bool *held)
 {
   double whole, rest, coefficient;
-  EMPTY_BLOCK(fresh);
-  TRY(block_duplicate(x, &fresh));
+  COPIED_BLOCK(fresh, x);
   for (int round = 0; round < 2; round++) /* Gram-Schmidt needs a second round to reach orthogonality */
     for (int64_t k = 0; k < v->size; k++) TRY(block_deflate_using(&v->vectors[k], &fresh, &coefficient));
   TRY(block_dots(x, x, &whole));
@@ -79,15 +78,15 @@ static void roughen(const reduced_basis *v, const double *y, double *out)
 }
 
 /* dx/dalpha = -K^-1 L^T L x */
-derivatives reduced_basis_derivatives(const reduced_basis *v, double alpha)
+void reduced_basis_derivatives(const reduced_basis *v, double alpha, double *change, double *bend)
 {
   double y[MAX_BASIS], slope[MAX_BASIS] = {0}, rough_slope[MAX_BASIS] = {0};
   solve(v, alpha, v->right, y);
   roughen(v, y, slope);
   solve(v, alpha, slope, slope);
   roughen(v, slope, rough_slope);
-  return (derivatives){alpha * alpha * dot_product(v->size, slope, rough_slope),
-                       alpha * dot_product(v->size, y, rough_slope)};
+  *change = alpha * alpha * dot_product(v->size, slope, rough_slope);
+  *bend = alpha * dot_product(v->size, y, rough_slope);
 }
 
 PetscErrorCode reduced_basis_checkpoint(reduced_basis *v, const layout *columns, store *file)

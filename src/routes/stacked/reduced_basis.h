@@ -14,10 +14,6 @@ typedef struct {
   block vectors[MAX_BASIS];
 } reduced_basis;
 
-typedef struct {
-  double change, bend; /* the quantities CHANGE and BEND */
-} derivatives;
-
 void reduced_basis_destroy(reduced_basis *v);
 
 /* Takes in the part of x outside the span, unless it is below `negligible` times |x| or the size has reached
@@ -27,6 +23,6 @@ PetscErrorCode reduced_basis_add(reduced_basis *v, const stacked_matrix *S, cons
 
 /* The first adds the minimiser within the span to x, and the second differentiates it. Not collective. */
 void reduced_basis_solve(const reduced_basis *v, double alpha, block *x);
-derivatives reduced_basis_derivatives(const reduced_basis *v, double alpha);
+void reduced_basis_derivatives(const reduced_basis *v, double alpha, double *change, double *bend);
 
 PetscErrorCode reduced_basis_checkpoint(reduced_basis *v, const layout *columns, store *file);

@@ -5,7 +5,7 @@
 #include "routes/refine.h"
 #include "routes/size_range.h"
 #include "routes/stacked/eigenvalue_search.h"
-#include "routes/stacked/equilibrated.h"
+#include "routes/stacked/equilibration.h"
 #include "routes/stacked/measurements.h"
 #include "routes/stacked/reduced_basis.h"
 
@@ -17,19 +17,17 @@ typedef struct {
   demand d;
   stacked_matrix S;
   measurements found;
-  int64_t finished;     /* subproblems */
   int64_t capacity;     /* of each basis */
   reduced_basis *bases; /* for each right-hand side; NULL without capacity */
 
   /* Without equilibration. */
-  eigenvalue_search search;
-  stacked_lsqr lsqr;
+  stacked_lsqr search, lsqr;
   size_range range;
 
   /* With it. */
-  equilibrated solver;
-  block latest;             /* the targets' solutions at the latest alpha, so that it is not solved twice */
-  derivatives *derivatives; /* for each subproblem */
+  equilibration scaled;
+  int64_t finished; /* subproblems */
+  block latest;     /* the targets' solutions at the latest alpha, so that it is not solved twice */
 } stacked_fit;
 
 static bool equilibrates(const stacked_fit *f)
@@ -97,7 +95,7 @@ static PetscErrorCode prepare(void *context, subproblem *p, subproblem_vectors *
   return OK;
 }
 
-static PetscErrorCode finish(void *context, const subproblem *p, const subproblem_vectors *solved)
+static PetscErrorCode finish(void *context, const subproblem *p, subproblem_vectors *solved)
 {
   stacked_fit *f = context;
   const int64_t sides = f->found.sides, side = p->number % sides;
@@ -105,7 +103,6 @@ static PetscErrorCode finish(void *context, const subproblem *p, const subproble
   TRY(measurements_take(&f->found, p, solved));
   if (!equilibrates(f))
     return f->bases && p->alpha > 0 ? add_to_basis(f, side, &solved->x, p->tol, &m->kept) : OK;
-  f->derivatives[p->number] = (derivatives){NAN, NAN};
   if (side >= f->latest.width) return OK;
   block_copy_columns(&solved->x, 0, 1, &f->latest, side);
   m->kept = true;
@@ -125,36 +122,36 @@ static PetscErrorCode prepare_derivative(void *context, subproblem *p, subproble
   return matrix_multiply(f->S.L, &x, &v->d);
 }
 
-static PetscErrorCode finish_derivative(void *context, const subproblem *p, const subproblem_vectors *solved)
+static PetscErrorCode finish_derivative(void *context, const subproblem *p, subproblem_vectors *solved)
 {
   stacked_fit *f = context;
   if (!p->converged) return OK;
   EMPTY_BLOCK(rough);
   TRY(matrix_product(f->S.L, PLAIN, &solved->x, &rough));
-  TRY(block_dots(&rough, &rough, &f->derivatives[p->number].change));
-  return block_dots(&solved->d, &rough, &f->derivatives[p->number].bend);
+  TRY(block_dots(&rough, &rough, &f->found.items[p->number].change));
+  return block_dots(&solved->d, &rough, &f->found.items[p->number].bend);
 }
 
-static PetscErrorCode reserve_derivatives(stacked_fit *f)
-{
-  return PetscRealloc((size_t)(subproblem_count(&f->found) + 1) * sizeof *f->derivatives, &f->derivatives);
-}
-
-/* Solves the next subproblems that can share their passes. They have one alpha. */
+/* Solves the next subproblems that can share their passes, and then their derivatives. They have one alpha.
+ */
 static PetscErrorCode solve_equilibrated(stacked_fit *f)
 {
-  const int64_t first = f->finished, base = first - first % f->found.sides;
-  const int64_t end = min64(base + f->found.sides, first + equilibrated_width(&f->S));
-  const uint64_t key = hash_numbers((uint64_t)first, 1, &f->found.alphas[first / f->found.sides]);
-  const subproblem_queue solutions = {first, end, prepare, finish, f, "sweep", .key = key};
-  const subproblem_queue slopes = {
-      first,     min64(end, base + f->latest.width), prepare_derivative, finish_derivative, f, "derivatives",
-      .key = key};
-  OPEN_SECTION(sweep, f->d.monitor, .name = "progress");
-  section_parts(&sweep, first, end - first, subproblem_count(&f->found));
-  TRY(reserve_derivatives(f));
-  if (!f->found.items[end - 1].solved) TRY(equilibrated_solve(&f->solver, &solutions));
-  if (f->d.quantities & (SET(CHANGE) | SET(BEND))) TRY(equilibrated_solve(&f->solver, &slopes));
+  TRY(equilibration_measure(&f->scaled));
+  const int64_t index = f->finished / f->found.sides, base = index * f->found.sides;
+  const int64_t end = min64(base + f->found.sides, f->finished + f->scaled.S.max_width);
+  const uint64_t key = random_bits(bits_of(f->found.alphas[index]), f->finished);
+  OPEN_SECTION(sweep, f->d.monitor, .name = "sweep");
+  section_parts(&sweep, f->finished, end - f->finished, subproblem_count(&f->found));
+  subproblem_queue queue = {f->finished, end, prepare, finish, f, "subproblems", key};
+  if (!f->found.items[end - 1].solved) TRY(equilibrated_solve(&f->scaled, &queue));
+  queue = (subproblem_queue){f->finished,
+                             min64(end, base + f->latest.width),
+                             prepare_derivative,
+                             finish_derivative,
+                             f,
+                             "derivatives",
+                             key};
+  if (f->d.quantities & (SET(CHANGE) | SET(BEND))) TRY(equilibrated_solve(&f->scaled, &queue));
   f->finished = end;
   return OK;
 }
@@ -174,22 +171,15 @@ static bool is_measured(const stacked_fit *f)
 
 static PetscErrorCode measure(stacked_fit *f)
 {
-  TRY(equilibrates(f) ? equilibrated_measure(&f->solver)
+  TRY(equilibrates(f) ? equilibration_measure(&f->scaled)
                       : eigenvalue_search_advance(&f->search, short_while(f)));
-  f->head.sigma_max = sqrt(10 * (equilibrates(f) ? f->solver.scaled.balance : f->S.known.balance));
+  f->head.sigma_max = sqrt(10 * (equilibrates(f) ? f->scaled.balance : f->S.known.balance));
   return is_measured(f) ? take_start(f) : OK;
 }
 
-static void report(stacked_fit *f, const fit_goal *goal)
+static int64_t waiting(const stacked_fit *f)
 {
-  const double done = equilibrates(f) ? (double)f->finished : stacked_lsqr_progress(&f->lsqr);
-  const double left = is_measured(f) ? (double)subproblem_count(&f->found) - done : INFINITY;
-  f->head.progress = goal->count ? fmax(0, 1 - left / (double)(goal->count * f->found.sides)) : NAN;
-  f->head.error = NAN;
-  for (const lsqr_column *c = f->lsqr.columns; c < f->lsqr.columns + MAX_STACKED_WIDTH; c++)
-    if (c->active) f->head.error = fmax(f->head.error, c->p.error);
-  f->head.iterations = f->S.passes;
-  f->head.shared_null = f->S.known.shared_null || f->solver.known.conditioning.shared_null;
+  return subproblem_count(&f->found) - f->finished - f->lsqr.finished;
 }
 
 /* A goal's alphas join the queue only once it is empty. */
@@ -197,19 +187,19 @@ static PetscErrorCode advance(fit *head, const fit_goal *goal, bool *finished)
 {
   stacked_fit *f = (stacked_fit *)head;
   f->S.passes = head->iterations; /* expansions do not count */
-  if (f->finished == subproblem_count(&f->found)) TRY(measurements_enqueue(&f->found, goal));
+  if (!waiting(f)) TRY(measurements_enqueue(&f->found, goal));
   const subproblem_queue queue = {0, subproblem_count(&f->found), prepare, finish, .context = f};
-  if (!is_measured(f)) {
+  if (!is_measured(f))
     TRY(measure(f));
-  } else if (!equilibrates(f)) {
-    TRY(stacked_lsqr_advance(&f->lsqr, &queue, short_while(f)));
-    f->finished = f->lsqr.finished;
-  } else if (f->finished < queue.end) {
-    TRY(solve_equilibrated(f));
-  }
-  if (f->finished == queue.end) TRY(measurements_enqueue(&f->found, goal));
-  *finished = is_measured(f) && f->finished == subproblem_count(&f->found);
-  report(f, goal);
+  else if (waiting(f))
+    TRY(equilibrates(f) ? solve_equilibrated(f) : stacked_lsqr_advance(&f->lsqr, &queue, short_while(f)));
+  if (!waiting(f)) TRY(measurements_enqueue(&f->found, goal));
+  *finished = is_measured(f) && !waiting(f);
+
+  const double left = (double)waiting(f) - stacked_lsqr_progress(&f->lsqr, &head->error);
+  head->progress = goal->count ? fmax(0, 1 - left / (double)(goal->count * f->found.sides)) : NAN;
+  head->iterations = f->S.passes;
+  head->shared_null = f->S.known.shared_null || f->scaled.known.shared_null;
   return OK;
 }
 
@@ -225,18 +215,15 @@ static double least_trusted_alpha(const stacked_fit *f)
 static PetscErrorCode evaluate(fit *head, table *t)
 {
   const stacked_fit *f = (stacked_fit *)head;
-  measurements_evaluate(&f->found, t);
-  if (!equilibrates(f)) distrust_below(least_trusted_alpha(f), t);
-  for (int64_t row = 0; row < t->targets; row++)
-    for (int64_t p = 0; p < t->point_count; p++) {
-      const measurement *m = measurements_find(&f->found, t->points[p].alpha, t->first_target + row);
-      if (!m || (!equilibrates(f) && (!m->kept || f->found.alpha_count < 3))) continue;
-      const derivatives found =
-          equilibrates(f) ? f->derivatives[m - f->found.items]
-                          : reduced_basis_derivatives(&f->bases[t->first_target + row], t->points[p].alpha);
-      if (t->values[CHANGE]) table_row(t, CHANGE, row)[p] = found.change;
-      if (t->values[BEND]) table_row(t, BEND, row)[p] = found.bend;
+  for (int64_t target = t->first_target; !equilibrates(f) && target < t->first_target + t->targets; target++)
+    for (const tikho_point *p = t->points; p < t->points + t->point_count; p++) {
+      measurement *m = measurements_find(&f->found, p->alpha, target);
+      if (m) m->change = m->bend = NAN;
+      if (m && m->kept && f->found.alpha_count >= 3)
+        reduced_basis_derivatives(&f->bases[target], p->alpha, &m->change, &m->bend);
     }
+  measurements_evaluate(&f->found, t);
+  distrust_below(least_trusted_alpha(f), t);
   return OK;
 }
 
@@ -263,7 +250,7 @@ static PetscErrorCode expand(fit *head, const selection *wanted, block *X, bool 
     if (alpha > 0 && alpha < lost) least = fmax(least, lost);
   }
   f->S.passes = head->iterations;
-  TRY(refine_chosen(&f->S, equilibrates(f) ? &f->solver : NULL, &e->B, wanted, open, X, converged));
+  TRY(refine_chosen(&f->S, equilibrates(f) ? &f->scaled : NULL, &e->B, wanted, open, X, converged));
   /* Rounding at the level of sqrt(alpha) L must stay within tol of A, which alone sets x along L's null
    * space. */
   const double most = f->S.known.balance * pow(trusted_span(f->d.tol), 2);
@@ -284,19 +271,16 @@ static PetscErrorCode checkpoint(fit *head, store *file)
   if (store_reading(file) && f->capacity) NEW(f->bases, f->found.sides);
   for (int64_t side = 0; f->bases && side < f->found.sides; side++)
     TRY(reduced_basis_checkpoint(&f->bases[side], f->S.A->columns, file));
-  int64_t counts[] = {store_reading(file) ? f->S.passes : head->iterations,
-                      max64(f->finished, f->lsqr.finished)};
-  if (store_version(file) > 1) TRY(store_shared(file, "counts", counts, sizeof counts));
-  head->iterations = counts[0];
-  f->finished = counts[1];
+  if (store_version(file) == 1)
+    head->iterations = f->S.passes;
+  else
+    TRY(store_shared(file, "iterations", &head->iterations, sizeof head->iterations));
   if (equilibrates(f)) {
-    TRY(reserve_derivatives(f));
-    TRY(store_shared(file, "derivatives", f->derivatives,
-                     (size_t)subproblem_count(&f->found) * sizeof *f->derivatives));
-    TRY(store_shared(file, "equilibrated", &f->solver.known, sizeof f->solver.known));
+    TRY(store_shared(file, "finished", &f->finished, sizeof f->finished));
+    TRY(store_shared(file, "equilibration", &f->scaled.known, sizeof f->scaled.known));
     TRY(store_block(file, "latest", &f->latest));
   }
-  head->shared_null = f->S.known.shared_null || f->solver.known.conditioning.shared_null;
+  head->shared_null = f->S.known.shared_null || f->scaled.known.shared_null;
   return OK;
 }
 
@@ -304,13 +288,12 @@ static PetscErrorCode destroy(fit *head)
 {
   stacked_fit *f = (stacked_fit *)head;
   for (int64_t side = 0; f->bases && side < f->found.sides; side++) reduced_basis_destroy(&f->bases[side]);
-  eigenvalue_search_destroy(&f->search);
+  stacked_lsqr_destroy(&f->search);
   stacked_lsqr_destroy(&f->lsqr);
   measurements_destroy(&f->found);
   block_destroy(&f->latest);
-  TRY(equilibration_destroy(&f->solver.scaled));
+  TRY(equilibration_destroy(&f->scaled));
   TRY(stacked_matrix_destroy(&f->S));
-  FREE(f->derivatives);
   FREE(f->bases);
   FREE(f);
   return OK;
@@ -326,8 +309,8 @@ static PetscErrorCode create(const route *r, const equations *e, const demand *d
   stacked_fit *f;
   NEW(f, 1);
   *out = &f->head;
-  *f = (stacked_fit){fit_unstarted(r, &methods, e), *d, .search.lsqr.S = &f->S, .lsqr.S = &f->S,
-                     .solver.S = &f->S};
+  *f = (stacked_fit){fit_unstarted(r, &methods, e), *d, .search.S = &f->S, .lsqr.S = &f->S,
+                     .scaled.plain = &f->S};
   TRY(stacked_matrix_create(e, &f->d, &f->S));
   TRY(measurements_create(&f->S, &f->found));
   tikho_outline o = matrix_outline(e->A);
@@ -347,52 +330,40 @@ static PetscErrorCode create_equilibrated(const equations *e, const demand *d, f
   return create(&equilibrated_route, e, d, out);
 }
 
-/* ---- Costs. An outline does not describe L, so they take first differences on an image ---- */
-
-/* `kept` and `working` are the route's own bytes, beyond the probes and the measurements. */
-static route_cost cost(const tikho_outline *o, const demand *d, double kept, double working, double passes,
-                       int64_t width)
+/* Where an outline does not describe L, this takes first differences on an image. A plain subproblem takes
+ * 500 iterations until its basis is half full; an equilibrated alpha takes 200, and as many for its lowest
+ * eigenvalue. An expansion needs the working vectors again, so they count as kept. */
+static route_cost cost(const tikho_outline *o, const demand *d, bool scaled)
 {
-  const tikho_outline penalty = {
-      .m = 2 * o->n, .n = o->n, .nonzeros = 4 * o->n, .storage = TIKHO_SPARSE, .processes = o->processes};
-  const double probes = (double)trace_probe_count(o->m, d);
-  kept += sizeof(double) * (double)o->m * probes / o->processes +
-          ((double)o->targets + probes) * (double)d->points * (sizeof(measurement) + sizeof(derivatives));
-  return (route_cost){.bytes = kept + working,
-                      .kept = kept + working,
-                      .seconds =
-                          passes * (machine_pass_seconds(o, width) + machine_pass_seconds(&penalty, width)),
-                      .grid_rows = o->processes,
-                      .grid_columns = 1,
-                      .iterations = passes};
+  const int64_t rows = !o->penalty ? o->n : o->penalty_rows ? o->penalty_rows : 2 * o->n;
+  const tikho_outline L = {rows, o->n, .nonzeros = 2 * rows, TIKHO_SPARSE, o->processes};
+  const int64_t probes = trace_probe_count(o->m, d), sides = o->targets + probes,
+                points = max64(1, d->points);
+  const double allowance = ledger_allowance(d->memory, FOR_WIDE_BLOCKS) / (1 + scaled);
+  const int64_t width = min64(stacked_width(o, rows, allowance), scaled ? sides : sides * points);
+  const int64_t capacity = basis_capacity(o, d, scaled, sides);
+  const double n = (double)o->n, count = (double)(sides * points), vector = 8 * n / o->processes;
+  const double long_ones = capacity == MAX_BASIS ? (double)sides * MAX_BASIS / 2 : count;
+  const double passes =
+      scaled ? fmin(200, 10 * n) * (double)(min64(points, 60) * (1 + (sides + width - 1) / width))
+             : fmin(500, 10 * n) * (1 + long_ones / (double)width) + 3 * count;
+  const double transform = fmin(ledger_allowance(d->memory, FOR_PRECONDITIONER), 16 * n + 4 * vector);
+  const double columns = (double)(scaled ? 3 * width + 3 : width + 2);
+  const double bytes = columns * stacked_column_bytes(o, rows) + (double)sides * basis_bytes(o, capacity) +
+                       8 * (double)(o->m * probes) / o->processes + count * sizeof(measurement) +
+                       (scaled ? (double)o->targets * vector : 10 * vector + transform);
+  const double seconds = passes * (machine_pass_seconds(o, width) + machine_pass_seconds(&L, width));
+  return (route_cost){bytes, bytes, seconds, o->processes, 1, passes};
 }
 
-/* A subproblem takes 500 iterations, until its basis is half full. */
 static route_cost plain_cost(const tikho_outline *o, const demand *d)
 {
-  const double n = (double)o->n;
-  const int64_t sides = o->targets + trace_probe_count(o->m, d), count = sides * max64(1, d->points);
-  const int64_t width =
-      min64(stacked_width(o, 2 * o->n, ledger_allowance(d->memory, FOR_WIDE_BLOCKS)), count);
-  const int64_t capacity = basis_capacity(o, d, false, sides);
-  const double long_ones = (double)(capacity == MAX_BASIS ? sides * MAX_BASIS / 2 : count);
-  const double transform =
-      fmin(ledger_allowance(d->memory, FOR_PRECONDITIONER), 16 * n + 32 * n / o->processes);
-  return cost(o, d, (double)sides * basis_bytes(o, capacity) + 80 * n / o->processes + transform,
-              (double)(width + 2) * stacked_column_bytes(o, 2 * o->n),
-              fmin(500, 10 * n) * (1 + long_ones / (double)width) + 3 * (double)count, width);
+  return cost(o, d, false);
 }
 
-/* Each alpha takes 200 iterations, and as many for its lowest eigenvalue. */
 static route_cost equilibrated_cost(const tikho_outline *o, const demand *d)
 {
-  const double n = (double)o->n, alphas = fmin(fmax(1, (double)d->points), 60);
-  const int64_t sides = o->targets + trace_probe_count(o->m, d);
-  const int64_t width =
-      min64(stacked_width(o, 2 * o->n, ledger_allowance(d->memory, FOR_WIDE_BLOCKS) / 2), sides);
-  return cost(o, d, (double)o->targets * (basis_bytes(o, o->start) + 8 * n / o->processes),
-              (double)(3 * width + 3) * stacked_column_bytes(o, 2 * o->n),
-              fmin(200, 10 * n) * alphas * (1 + ceil((double)sides / (double)width)), width);
+  return cost(o, d, true);
 }
 
 const route stacked_route = {"stacked", "lsqr", PENALTY_MATRIX | WARM_START, plain_cost, create_plain};

@@ -110,15 +110,6 @@ static void test_convergence(const stacked_matrix *S, lsqr_column *c, const golu
   c->active = !p->converged && isfinite(gradient) && c->recurrence.steps < p->max_iterations;
 }
 
-static PetscErrorCode finish_column(stacked_lsqr *l, const subproblem_queue *queue, int64_t j)
-{
-  SCOPED(subproblem_vectors_destroy) subproblem_vectors solved = {0};
-  TRY(block_columns(&l->X, j, 1, &solved.x));
-  l->g.columns[j] = (golub_kahan_column){0};
-  l->finished++;
-  return queue->finish(queue->context, &l->columns[j].p, &solved);
-}
-
 /* w <- v - carry w, then the next v, and then x <- x + stride w. */
 static PetscErrorCode step(stacked_lsqr *l, const subproblem_queue *queue)
 {
@@ -145,7 +136,12 @@ static PetscErrorCode step(stacked_lsqr *l, const subproblem_queue *queue)
     if (!l->columns[j].active) continue;
     l->columns[j].p.x_norm = sqrt(squares[j]);
     test_convergence(l->S, &l->columns[j], &l->g.columns[j]);
-    if (!l->columns[j].active) TRY(finish_column(l, queue, j));
+    if (l->columns[j].active) continue;
+    SCOPED(subproblem_vectors_destroy) subproblem_vectors solved = {0};
+    TRY(block_columns(&l->X, j, 1, &solved.x));
+    TRY(queue->finish(queue->context, &l->columns[j].p, &solved));
+    l->g.columns[j] = (golub_kahan_column){0};
+    l->finished++;
   }
   return OK;
 }
@@ -167,11 +163,15 @@ PetscErrorCode stacked_lsqr_advance(stacked_lsqr *l, const subproblem_queue *que
   return OK;
 }
 
-double stacked_lsqr_progress(const stacked_lsqr *l)
+double stacked_lsqr_progress(const stacked_lsqr *l, double *error)
 {
-  double done = (double)l->finished;
-  for (const lsqr_column *c = l->columns; c < l->columns + WIDEST; c++)
-    if (c->active) done += log(c->p.error) / log(c->p.tol);
+  double done = 0;
+  *error = NAN;
+  for (const lsqr_column *c = l->columns; c < l->columns + WIDEST; c++) {
+    if (!c->active) continue;
+    done += log(c->p.error) / log(c->p.tol);
+    *error = fmax(*error, c->p.error);
+  }
   return done;
 }
 
@@ -198,30 +198,22 @@ static PetscErrorCode read_first_format(stacked_lsqr *l, store *file)
   for (int64_t j = 0; j < l->g.width; j++) {
     const struct first_column c = old.columns[j];
     if (!c.active) continue;
-    const subproblem p = {c.number,
-                          c.alpha,
-                          c.tol,
-                          c.by_residual ? ERROR_IN_RESIDUAL : ERROR_IN_X,
-                          false,
-                          c.negligible,
-                          c.rounding,
-                          c.max_iterations,
-                          .error = c.error,
-                          .residual = c.phi_bar,
-                          .least_quotient = c.least_quotient};
-    const damped recurrence = {.steps = c.passes - 1,
-                               .gradient = c.rho_bar * c.phi_bar,
-                               .carry = c.carry,
-                               .open_pivot = c.rho_bar * c.rho_bar};
-    l->columns[j] = (lsqr_column){p, true, recurrence, c.norm};
+    const error_measure measure = c.by_residual ? ERROR_IN_RESIDUAL : ERROR_IN_X;
+    l->columns[j] = (lsqr_column){
+        {c.number, c.alpha, c.tol, measure, .negligible = c.negligible, c.rounding, c.max_iterations,
+         .error = c.error, .residual = c.phi_bar, .least_quotient = c.least_quotient},
+        true,
+        {0, c.passes - 1, c.rho_bar * c.phi_bar, .carry = c.carry, c.rho_bar * c.rho_bar},
+        c.norm};
     l->g.columns[j] =
         (golub_kahan_column){{.norm_v = c.norm_v}, c.u_scale, .alpha = c.alpha, c.preconditioner};
   }
   return OK;
 }
 
-PetscErrorCode stacked_lsqr_checkpoint(stacked_lsqr *l, store *file)
+PetscErrorCode stacked_lsqr_checkpoint(void *lsqr, store *file)
 {
+  stacked_lsqr *l = lsqr;
   int64_t width = l->g.width;
   TRY(store_shared(file, "lane count", &width, sizeof width));
   if (store_reading(file) && width) TRY(allocate(l, width));
@@ -238,28 +230,16 @@ PetscErrorCode stacked_lsqr_checkpoint(stacked_lsqr *l, store *file)
   return OK;
 }
 
-typedef struct {
-  stacked_lsqr *lsqr;
-  const subproblem_queue *queue;
-} queue_state;
-
-static PetscErrorCode checkpoint_queue(void *state, store *file)
-{
-  const queue_state *s = state;
-  if (s->queue->checkpoint) TRY(s->queue->checkpoint(s->queue->context, file));
-  return stacked_lsqr_checkpoint(s->lsqr, file);
-}
-
 PetscErrorCode stacked_lsqr_solve(stacked_matrix *S, const subproblem_queue *queue)
 {
   const int64_t count = queue->end - queue->first;
   SCOPED(stacked_lsqr_destroy) stacked_lsqr l = {.S = S};
-  queue_state state = {&l, queue};
-  OPEN_SECTION(solving, S->d->monitor, queue->name, queue->key, queue->name ? checkpoint_queue : NULL,
-               .state = &state);
+  OPEN_SECTION(solving, S->d->monitor, queue->name, queue->key, queue->name ? stacked_lsqr_checkpoint : NULL,
+               .state = &l);
   while (l.finished < count) {
     TRY(stacked_lsqr_advance(&l, queue, 1));
-    TRY(monitor_step(S->d->monitor, S->passes, stacked_lsqr_progress(&l) / (double)count));
+    const double done = (double)l.finished + stacked_lsqr_progress(&l, &(double){0});
+    TRY(monitor_step(S->d->monitor, S->passes, done / (double)count));
   }
   return OK;
 }

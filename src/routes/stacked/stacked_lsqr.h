@@ -43,13 +43,12 @@ typedef struct {
   int64_t first, end; /* the numbers of the subproblems */
   /* Sets alpha, tol, the right-hand side and the start. The vectors come as zeros. It may be called again. */
   PetscErrorCode (*prepare)(void *context, subproblem *p, subproblem_vectors *v);
-  PetscErrorCode (*finish)(void *context, const subproblem *p, const subproblem_vectors *solved);
+  PetscErrorCode (*finish)(void *context, const subproblem *p, subproblem_vectors *solved);
   void *context;
-  /* The monitor's section for solving them all. Its checkpoint has the same context, and stores all that
-   * `finish` has changed, unless an outer section does. Without a name, LSQR saves nothing. */
+  /* Of the monitor's section. An outer section saves what `finish` changes. Without a name, LSQR saves
+   * nothing. */
   const char *name;
   uint64_t key;
-  PetscErrorCode (*checkpoint)(void *context, store *file);
 } subproblem_queue;
 
 /* Takes a subproblem from the queue, and makes its vectors. */
@@ -76,10 +75,11 @@ typedef struct {
 
 /* Makes at most `passes` passes. The queue's end may move on once all its subproblems have finished. */
 PetscErrorCode stacked_lsqr_advance(stacked_lsqr *l, const subproblem_queue *queue, int64_t passes);
-PetscErrorCode stacked_lsqr_checkpoint(stacked_lsqr *l, store *file);
+PetscErrorCode stacked_lsqr_checkpoint(void *lsqr, store *file);
 void stacked_lsqr_destroy(stacked_lsqr *l);
-/* The subproblems that are done, with a fraction for each that is under way. Not collective. */
-double stacked_lsqr_progress(const stacked_lsqr *l);
+/* Of the subproblems under way: the sum of the fractions done, and the largest error or NaN. Not collective.
+ */
+double stacked_lsqr_progress(const stacked_lsqr *l, double *error);
 
 /* Solves a whole queue, under the monitor. */
 PetscErrorCode stacked_lsqr_solve(stacked_matrix *S, const subproblem_queue *queue);

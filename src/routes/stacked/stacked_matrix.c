@@ -30,6 +30,7 @@ PetscErrorCode stacked_matrix_create(const equations *e, const demand *d, stacke
 
 PetscErrorCode stacked_matrix_destroy(stacked_matrix *S)
 {
+  block_destroy(&S->null_vector);
   block_destroy(&S->diagonals);
   block_destroy(&S->symbols);
   cosine_destroy(&S->transform);
@@ -86,8 +87,6 @@ PetscErrorCode stacked_matrix_measure(stacked_matrix *S)
   TRY(squared_spectral_norm(S, S->A, stream, &S->known.norm_a));
   TRY(squared_spectral_norm(S, S->L, stream, &S->known.norm_l));
   TRY(equations_largest_column(e, &S->known.uncentred));
-  S->known.balance = S->known.norm_a > 0 ? S->known.norm_a / S->known.norm_l : 1;
-  S->known.definite = !e->L;
   S->known.image =
       cosine_bytes(e->shape, S->A->rows->processes) <= ledger_allowance(S->d->memory, FOR_PRECONDITIONER);
   if (S->known.image) TRY(make_transform(S));
@@ -100,6 +99,8 @@ PetscErrorCode stacked_matrix_measure(stacked_matrix *S)
     TRY(level_if_alike(&diagonal));
     block_copy_columns(&diagonal, 0, 1, &S->diagonals, term);
   }
+  S->known.balance = S->known.norm_a > 0 ? S->known.norm_a / S->known.norm_l : 1;
+  S->known.definite = !e->L;
   return OK;
 }
 

@@ -24,7 +24,8 @@ typedef struct stacked_matrix {
   int64_t passes; /* that LSQR has made over it */
 
   stacked_estimates known;
-  block diagonals; /* of A^T A and L^T L, or their means where they vary little */
+  block null_vector; /* a random one, if they share any */
+  block diagonals;   /* of A^T A and L^T L, or their means where they vary little */
   cosine transform;
   block symbols; /* the same diagonals in the cosine basis */
 } stacked_matrix;
@@ -32,7 +33,7 @@ typedef struct stacked_matrix {
 /* Borrows both arguments, and measures nothing. */
 PetscErrorCode stacked_matrix_create(const equations *e, const demand *d, stacked_matrix *out);
 PetscErrorCode stacked_matrix_destroy(stacked_matrix *S);
-/* Finds the norms, the balance and the diagonals. */
+/* Finds the norms and the diagonals, and last of all the balance. */
 PetscErrorCode stacked_matrix_measure(stacked_matrix *S);
 PetscErrorCode stacked_matrix_checkpoint(stacked_matrix *S, store *file);
 
