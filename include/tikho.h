@@ -177,6 +177,7 @@ typedef struct {
   bool intercept, standardize, penalty /* other than the identity */, bounds, holdout, svd;
   bool folds, start;                      /* the problem has labels of folds; a first guess */
   int64_t penalty_rows, penalty_nonzeros; /* of all its terms; 0 if not known */
+  int64_t shape[3];                       /* as in the problem */
 } tikho_outline;
 
 typedef struct {

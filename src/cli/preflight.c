@@ -1,6 +1,7 @@
 /* The plan and the memory of a run, from headers alone: a job should fail in its first seconds or not at all.
  */
 #include "cli/loaded_problem.h"
+#include "problem/named_penalties.h"
 
 enum {
   BATCH_VALUES = 1 << 22, /* of the solutions that a process forms at once, if there is the memory */
@@ -88,8 +89,14 @@ static PetscErrorCode measure_and_plan(preflight *f, loaded_problem *in)
                                .start = r->start != NULL,
                                .penalty_rows = in->penalty_rows,
                                .penalty_nonzeros = in->penalty_nonzeros};
-  for (int i = 0; i < r->penalty.count; i++)
-    f->outline.penalty |= strcmp(r->penalty.terms[i].name, "identity") != 0;
+  const int64_t *shape = memcpy(f->outline.shape, in->problem.shape, sizeof f->outline.shape);
+  for (int i = 0; i < r->penalty.count; i++) {
+    const named_penalty *named = penalty_named(r->penalty.terms[i].name);
+    const int64_t rows = named ? in->data.outline.n * (1 + (shape[1] > 1) + (shape[2] > 1)) : 0; /* at most */
+    f->outline.penalty |= named != penalty_named("identity");
+    f->outline.penalty_rows += rows;
+    f->outline.penalty_nonzeros += named ? named->least_axis * rows : 0;
+  }
   if (!in->data.outline.m) return plan_in_miniature(f->comm, r, f->outline);
   TRY(plan_run(f, &in->data, footprint_on(files->held, files->processes)));
   TRY(budget_check((load_budget){.limit = files->limit}, files->largest, files->peak, files->processes));

@@ -90,7 +90,7 @@ double plan_required_alpha(const size_range *range)
 }
 
 /* Whether the sweep is sure to need an alpha at which the sizes differ too much for plain lsqr. With a
- * general L, that route's survey alone would. */
+ * general L, that route's search for the lowest eigenvalue alone would. */
 static bool needs_equilibration(const specification *s)
 {
   const double least = size_range_least_alpha(&s->range, PLAIN_SPAN);

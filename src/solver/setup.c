@@ -107,6 +107,7 @@ PetscErrorCode solver_plan(const solver *s, const tikho_grid *wanted, const rout
   outline.svd = s->given.U;
   outline.folds = in->folds.values;
   outline.start = in->start.values;
+  memcpy(outline.shape, in->shape, sizeof outline.shape);
 
   specification spec;
   TRY(specification_create(s->comm, &outline, &s->options, wanted, &spec));

@@ -1,4 +1,4 @@
-"""Bounds, leave-one-out and folds stay within --memory, and --dry-run tells their peak."""
+"""Bounds, leave-one-out, folds and a penalty matrix stay within --memory, and --dry-run tells their peak."""
 
 from __future__ import annotations
 
@@ -34,6 +34,7 @@ def peak_of(meter: Meter, *arguments: object) -> float:
     [
         ("wide", "--alpha 10 --lower 0", 90),  # the active set, and then the iteration
         ("long", "--alpha 1 --lower 0", 170),
+        ("long", "--alpha 1 --penalty diff1 --shape 800x500", 170),
         ("many", "--alpha 1 --lower 0", 220),
         ("tall", "--select loo", 170),
         ("many", "--select loo --alpha 1:10:5", 220),

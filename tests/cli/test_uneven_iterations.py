@@ -1,5 +1,7 @@
 """Columns and rows of very different sizes under lsqr. The right values come from the oracle."""
 
+import re
+
 import numpy as np
 import pytest
 from cases import draw
@@ -7,6 +9,7 @@ from conftest import Tikho
 from differential import try_case
 from numpy.testing import assert_allclose
 from oracle import exact
+from scipy import sparse
 from test_uneven import pinning, regression, solution
 
 LSQR = ["--method", "lsqr"]
@@ -16,6 +19,16 @@ def assert_accurate(x, right, A):
     """In the plain norm, and with each unknown weighted by its column."""
     for scale in (1, np.linalg.norm(A, axis=0)):
         assert np.linalg.norm(scale * (x - right)) <= 1e-6 * np.linalg.norm(scale * right)
+
+
+def least_memory(tikho: Tikho, *arguments: object) -> int:
+    """In MiB. The need that a refusal names can grow with the budget."""
+    memory = 1
+    while True:
+        refusal = tikho.finish("solve", *arguments, "--dry-run", "--memory", f"{memory}M").stderr
+        if not (needs := re.search(r"needs about (\d+) MiB", refusal)):
+            return memory
+        memory = max(memory + 1, int(needs[1]))
 
 
 @pytest.mark.parametrize(("m", "n", "size"), [(10, 3, 1e-16), (20, 10, 1e-5), (60, 50, 1e-8)])
@@ -90,10 +103,16 @@ def test_error_bars_beside_a_large_column_and_a_pinned_row(tikho: Tikho):
 
 def test_a_search_that_needs_equilibration_asks_for_its_memory(tikho: Tikho):
     """The memory holds one bidiagonalisation, which could not reach the other columns."""
-    A, b = regression(7, m=25)
-    A[:, 0] *= 1e15
-    options = [*tikho.save(A=A, B=np.c_[b, b[::-1]]), "--intercept", "--select", "gcv", *LSQR]
-    assert "memory" in tikho.refused("solve", *options, "--memory", "81K")
+    rng, n = np.random.default_rng(7), 60000
+    even = sparse.diags(1 + rng.random(n)).tocsr()
+    uneven = even @ sparse.diags(np.r_[1e15, np.ones(n - 1)])
+    for name, A in {"even": even, "uneven": uneven}.items():
+        sparse.save_npz(tikho.directory / f"{name}.npz", A)
+    options = [*tikho.save(b=rng.normal(size=n)), "--select", "discrepancy", "--noise-std", 0.5, *LSQR]
+    memory = f"{least_memory(tikho, 'even.npz', *options)}M"
+    tikho("solve", "even.npz", *options, "--memory", memory)
+    assert "the method lsqr needs" in tikho.refused("solve", "uneven.npz", *options, "--memory", memory)
+    tikho("solve", "uneven.npz", *options)
 
 
 @pytest.mark.parametrize("seed", [2070, 10227, 10673, 11021])

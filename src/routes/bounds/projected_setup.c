@@ -104,7 +104,8 @@ PetscErrorCode projected_create(const equations *e, const demand *d, const bound
   }
   TRY(limit_alpha(e, sizes->balance, p));
   TRY(measure_columns(e, d, p));
-  return e->L && p->even && !(resumed.lowest > 0) ? find_lowest_eigenvalue(&p->whole) : OK;
+  return e->L && p->even && !(resumed.lowest > 0) ? find_lowest_eigenvalue(&p->whole, "lowest eigenvalue", 0)
+                                                  : OK;
 }
 
 PetscErrorCode projected_destroy(projected *p)

@@ -330,28 +330,44 @@ static PetscErrorCode create_equilibrated(const equations *e, const demand *d, f
   return create(&equilibrated_route, e, d, out);
 }
 
-/* Where an outline does not describe L, this takes first differences on an image. A plain subproblem takes
- * 500 iterations until its basis is half full; an equilibrated alpha takes 200, and as many for its lowest
- * eigenvalue. An expansion needs the working vectors again, so they count as kept. */
+/* The doubles of LSQR on `width` columns, or of the probes before it, on `widest`. The sparse kernels keep
+ * the room of their widest product, and A is probed unless its column norms serve. */
+static double working_doubles(const tikho_outline *o, const tikho_outline *L, bool scaled, bool image,
+                              double width, double widest)
+{
+  const double m = (double)o->m, n = (double)o->n, p = (double)L->m;
+  const bool probes_a = scaled || image || o->intercept || o->storage == TIKHO_MATRIX_FREE;
+  const double kernels = 2 * n * ((probes_a ? widest : width) + (o->penalty ? widest : 0));
+  const double outer = scaled ? width * (5 * n + 3 * m + p) + 10 * n : 0;
+  return 3 * n + kernels + fmax(widest * (n + fmax(m, p)), (width + 1) * (6 * n + m + p) + outer);
+}
+
+/* A plain subproblem is taken to need 500 iterations until its basis is half full; an equilibrated alpha 200,
+ * and as many for its lowest eigenvalue. An expansion needs the working vectors again, so all count as kept.
+ */
 static route_cost cost(const tikho_outline *o, const demand *d, bool scaled)
 {
   const int64_t rows = !o->penalty ? o->n : o->penalty_rows ? o->penalty_rows : 2 * o->n;
-  const tikho_outline L = {rows, o->n, .nonzeros = 2 * rows, TIKHO_SPARSE, o->processes};
-  const int64_t probes = trace_probe_count(o->m, d), sides = o->targets + probes,
-                points = max64(1, d->points);
-  const double allowance = ledger_allowance(d->memory, FOR_WIDE_BLOCKS) / (1 + scaled);
-  const int64_t width = min64(stacked_width(o, rows, allowance), scaled ? sides : sides * points);
+  const tikho_outline L = {rows, o->n, .nonzeros = max64(o->penalty_nonzeros, 2 * rows), TIKHO_SPARSE,
+                           o->processes};
+  const int64_t probes = trace_probe_count(o->m, d), points = max64(1, d->points);
+  const int64_t sides = o->targets + probes, count = sides * points;
+  const int64_t widest = stacked_width(o, rows, ledger_allowance(d->memory, FOR_WIDE_BLOCKS) / (1 + scaled));
+  int64_t width = widest;
+  while (width / 2 >= (scaled ? sides : count)) width /= 2;
   const int64_t capacity = basis_capacity(o, d, scaled, sides);
-  const double n = (double)o->n, count = (double)(sides * points), vector = 8 * n / o->processes;
-  const double long_ones = capacity == MAX_BASIS ? (double)sides * MAX_BASIS / 2 : count;
+  const double transform = cosine_bytes(o->shape, o->processes);
+  const bool image = !scaled && transform <= ledger_allowance(d->memory, FOR_PRECONDITIONER);
+  const double doubles = working_doubles(o, &L, scaled, image, (double)width, (double)widest) +
+                         (double)(o->m * probes + scaled * o->n * o->targets);
+  const double bytes = (sizeof(double) * doubles + o->penalty * matrix_stored_bytes(&L)) / o->processes +
+                       (image ? transform : 0) + (double)sides * basis_bytes(o, capacity) +
+                       (double)count * sizeof(measurement);
+
+  const int64_t slow = scaled ? min64(points, 60) * (width + sides)
+                              : width + (capacity == MAX_BASIS ? sides * MAX_BASIS / 2 : count);
   const double passes =
-      scaled ? fmin(200, 10 * n) * (double)(min64(points, 60) * (1 + (sides + width - 1) / width))
-             : fmin(500, 10 * n) * (1 + long_ones / (double)width) + 3 * count;
-  const double transform = fmin(ledger_allowance(d->memory, FOR_PRECONDITIONER), 16 * n + 4 * vector);
-  const double columns = (double)(scaled ? 3 * width + 3 : width + 2);
-  const double bytes = columns * stacked_column_bytes(o, rows) + (double)sides * basis_bytes(o, capacity) +
-                       8 * (double)(o->m * probes) / o->processes + count * sizeof(measurement) +
-                       (scaled ? (double)o->targets * vector : 10 * vector + transform);
+      (double)min64(scaled ? 200 : 500, 10 * o->n) * (double)slow / (double)width + 3 * (double)count;
   const double seconds = passes * (machine_pass_seconds(o, width) + machine_pass_seconds(&L, width));
   return (route_cost){bytes, bytes, seconds, o->processes, 1, passes};
 }

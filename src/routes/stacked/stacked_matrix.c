@@ -5,16 +5,12 @@
 /* The cosine basis must lower the mean logarithm of K's diagonal by this much, to pay for its transforms. */
 static const double least_gain = 0.1;
 
-/* Six vectors of unknowns, two more in the kernels of a product, and one vector on the rows. */
-double stacked_column_bytes(const tikho_outline *o, int64_t penalty_rows)
-{
-  return sizeof(double) * (8 * (double)o->n + (double)o->m + (double)penalty_rows) / o->processes;
-}
-
+/* A column has six vectors of unknowns, two more in the kernels of each term, and one on the rows. */
 int64_t stacked_width(const tikho_outline *o, int64_t penalty_rows, double bytes)
 {
+  const double each = sizeof(double) * (double)(10 * o->n + o->m + penalty_rows) / o->processes;
   int64_t width = MAX_STACKED_WIDTH;
-  while (width > 1 && (double)width * stacked_column_bytes(o, penalty_rows) > bytes) width /= 2;
+  while (width > 1 && (double)width * each > bytes) width /= 2;
   return width;
 }
 

@@ -46,8 +46,7 @@ PetscErrorCode best_preconditioner(const stacked_matrix *S, double alpha, precon
 PetscErrorCode divide_by_symbols(const void *context, double alpha, const block *T, int64_t j, block *V,
                                  double *product);
 
-/* On each process: the memory of one column of LSQR, and how many columns fit in `bytes`. Not collective. */
-double stacked_column_bytes(const tikho_outline *o, int64_t penalty_rows);
+/* How many columns of LSQR fit in `bytes` on each process. Not collective. */
 int64_t stacked_width(const tikho_outline *o, int64_t penalty_rows, double bytes);
 
 /* A lower bound on the nonzero eigenvalues of K, since K(alpha) >= min(1, alpha / balance) K(balance). An x
