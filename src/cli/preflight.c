@@ -1,7 +1,7 @@
 /* The plan and the memory of a run, from headers alone: a job should fail in its first seconds or not at all.
  */
 #include "cli/loaded_problem.h"
-#include "problem/named_penalties.h"
+#include "problem/penalty.h"
 
 enum {
   BATCH_VALUES = 1 << 22, /* of the solutions that a process forms at once, if there is the memory */

@@ -85,16 +85,14 @@ static double bounds_bytes(const specification *s, const demand *d)
 }
 
 /* Solves on the stacked matrix, after an iteration: the samples of error bars, or a refinement of solutions
- * that plain LSQR cannot vouch for. Under equilibration a column takes three times the room. */
+ * that plain LSQR cannot vouch for. */
 static double stacked_solve_bytes(const specification *s, const demand *d)
 {
   const tikho_outline *o = &s->outline;
   const bool uneven = size_range_exceeds(&s->range, PLAIN_SPAN) && !d->truncation;
   if (!d->uncertainty && !uneven) return 0;
-  const int64_t rows = o->penalty ? 2 * o->n : o->n;
-  const int64_t widest = stacked_width(o, rows, ledger_allowance(d->memory, FOR_WIDE_BLOCKS) / (1 + uneven));
-  const int64_t width = d->uncertainty ? widest : min64(widest, o->targets + s->options.ensemble);
-  return (double)((uneven ? 3 : 1) * width + 1) * stacked_column_bytes(o, rows);
+  const int64_t count = d->uncertainty ? MAX_STACKED_WIDTH : o->targets + s->options.ensemble;
+  return stacked_cost_of(o, d->memory, uneven, count).bytes;
 }
 
 /* The noise while it is drawn, or a batch of the members' solutions. */

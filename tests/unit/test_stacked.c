@@ -397,7 +397,7 @@ TEST(no_start_changes_the_answer)
   }
 }
 
-/* Counts the steps with A, and asks for a stop from one of them on. Every poll reaches the callback. */
+/* Counts the passes over A, and asks for a stop from one of them on. Every poll reaches the callback. */
 static struct {
   monitor m;
   matrix_kind kind;
@@ -410,7 +410,7 @@ static PetscErrorCode counted_step(const matrix *A, const fused_step *step, cons
 {
   watch.steps++;
   watch.m.due = 0;
-  return watch.kind.step(A, step, V, U, Z);
+  return watch.kind.apply(A, step, V, U, Z);
 }
 
 static tikho_action stop_when_due(const tikho_progress *progress, void *context)
@@ -489,7 +489,7 @@ TEST(a_stop_at_any_step_is_prompt_and_keeps_the_work)
     example x = example_of(m, n, A, "diff1");
     if (i) x.e.scales = (scales){block_of(x.e.A->rows, 1, sizes), .heaviest = 1e5, .lightest = 1};
     watch.kind = x.e.A->kind;
-    x.e.A->kind.step = counted_step;
+    x.e.A->kind.apply = counted_step;
 
     const double *unbroken = interrupted(both_routes[i], &x, INT64_MAX);
     AT_MOST(relative_error(n, transposed(n, 2, unbroken) + n, exact(&x, 1e-3)), ordinary.tol);

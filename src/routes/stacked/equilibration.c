@@ -59,7 +59,6 @@ PetscErrorCode equilibration_measure(equilibration *q)
 {
   const stacked_matrix *plain = q->plain;
   const equations *e = plain->e;
-  const tikho_outline o = matrix_outline(e->A);
   if (q->balance > 0) return OK;
   TRY(equilibration_destroy(q)); /* what a stop may have left */
   if (has_heavy_rows(&e->scales)) {
@@ -80,9 +79,7 @@ PetscErrorCode equilibration_measure(equilibration *q)
   TRY(operator_scale_varying(&q->equations.L, NULL, q->l_factors.values));
   TRY(stacked_matrix_create(&q->equations, plain->d, &q->S));
   q->S.passes = plain->passes;
-  /* The outer iteration takes about as much memory as a column of LSQR. */
-  q->S.max_width =
-      stacked_width(&o, plain->L->rows->size, ledger_allowance(plain->d->memory, FOR_WIDE_BLOCKS) / 2);
+  q->S.max_width = stacked_cost_of(&plain->outline, plain->d->memory, true, MAX_STACKED_WIDTH).width;
   TRY(measure_columns(q));
   return find_balance(q);
 }

@@ -1,7 +1,6 @@
 /* The iterative routes for a general L, and for columns or rows of very different sizes. No Krylov space
  * serves every alpha, so each pair of alpha and right-hand side is a subproblem of its own. The two routes
  * differ in how they solve one: as it is, starting from the solutions before it, or with equilibration. */
-#include "routes/machine.h"
 #include "routes/refine.h"
 #include "routes/size_range.h"
 #include "routes/stacked/eigenvalue_search.h"
@@ -159,8 +158,7 @@ static PetscErrorCode solve_equilibrated(stacked_fit *f)
 /* The passes for one advance: half a second's worth at most, and few at first. */
 static int64_t short_while(const stacked_fit *f)
 {
-  const tikho_outline a = matrix_outline(f->S.A), l = matrix_outline(f->S.L);
-  const double seconds = machine_pass_seconds(&a, f->S.max_width) + machine_pass_seconds(&l, f->S.max_width);
+  const double seconds = stacked_cost_of(&f->S.outline, f->d.memory, false, MAX_STACKED_WIDTH).seconds;
   return 1 + (int64_t)fmin(0.5 / seconds, 20 + (double)f->head.iterations / 20);
 }
 
@@ -313,9 +311,7 @@ static PetscErrorCode create(const route *r, const equations *e, const demand *d
                      .scaled.plain = &f->S};
   TRY(stacked_matrix_create(e, &f->d, &f->S));
   TRY(measurements_create(&f->S, &f->found));
-  tikho_outline o = matrix_outline(e->A);
-  o.start = d->start && d->start->values;
-  f->capacity = basis_capacity(&o, d, equilibrates(f), f->found.sides);
+  f->capacity = basis_capacity(&f->S.outline, d, equilibrates(f), f->found.sides);
   if (f->capacity) NEW(f->bases, f->found.sides);
   return equilibrates(f) ? block_create(e->A->columns, e->targets, &f->latest) : size_range_of(e, &f->range);
 }
@@ -330,46 +326,24 @@ static PetscErrorCode create_equilibrated(const equations *e, const demand *d, f
   return create(&equilibrated_route, e, d, out);
 }
 
-/* The doubles of LSQR on `width` columns, or of the probes before it, on `widest`. The sparse kernels keep
- * the room of their widest product, and A is probed unless its column norms serve. */
-static double working_doubles(const tikho_outline *o, const tikho_outline *L, bool scaled, bool image,
-                              double width, double widest)
-{
-  const double m = (double)o->m, n = (double)o->n, p = (double)L->m;
-  const bool probes_a = scaled || image || o->intercept || o->storage == TIKHO_MATRIX_FREE;
-  const double kernels = 2 * n * ((probes_a ? widest : width) + (o->penalty ? widest : 0));
-  const double outer = scaled ? width * (5 * n + 3 * m + p) + 10 * n : 0;
-  return 3 * n + kernels + fmax(widest * (n + fmax(m, p)), (width + 1) * (6 * n + m + p) + outer);
-}
-
 /* A plain subproblem is taken to need 500 iterations until its basis is half full; an equilibrated alpha 200,
- * and as many for its lowest eigenvalue. An expansion needs the working vectors again, so all count as kept.
- */
+ * and as many for its lowest eigenvalue. An expansion needs all the vectors again, so all count as kept. */
 static route_cost cost(const tikho_outline *o, const demand *d, bool scaled)
 {
-  const int64_t rows = !o->penalty ? o->n : o->penalty_rows ? o->penalty_rows : 2 * o->n;
-  const tikho_outline L = {rows, o->n, .nonzeros = max64(o->penalty_nonzeros, 2 * rows), TIKHO_SPARSE,
-                           o->processes};
   const int64_t probes = trace_probe_count(o->m, d), points = max64(1, d->points);
   const int64_t sides = o->targets + probes, count = sides * points;
-  const int64_t widest = stacked_width(o, rows, ledger_allowance(d->memory, FOR_WIDE_BLOCKS) / (1 + scaled));
-  int64_t width = widest;
-  while (width / 2 >= (scaled ? sides : count)) width /= 2;
   const int64_t capacity = basis_capacity(o, d, scaled, sides);
-  const double transform = cosine_bytes(o->shape, o->processes);
-  const bool image = !scaled && transform <= ledger_allowance(d->memory, FOR_PRECONDITIONER);
-  const double doubles = working_doubles(o, &L, scaled, image, (double)width, (double)widest) +
-                         (double)(o->m * probes + scaled * o->n * o->targets);
-  const double bytes = (sizeof(double) * doubles + o->penalty * matrix_stored_bytes(&L)) / o->processes +
-                       (image ? transform : 0) + (double)sides * basis_bytes(o, capacity) +
+  const stacked_cost c = stacked_cost_of(o, d->memory, scaled, scaled ? sides : count);
+  const int64_t stored =
+      8 * (o->m * probes + scaled * o->n * o->targets + o->penalty_rows) + 12 * o->penalty_nonzeros;
+  const double bytes = c.bytes + (double)stored / o->processes + (double)sides * basis_bytes(o, capacity) +
                        (double)count * sizeof(measurement);
 
-  const int64_t slow = scaled ? min64(points, 60) * (width + sides)
-                              : width + (capacity == MAX_BASIS ? sides * MAX_BASIS / 2 : count);
+  const int64_t slow = scaled ? min64(points, 60) * (c.width + sides)
+                              : c.width + (capacity == MAX_BASIS ? sides * MAX_BASIS / 2 : count);
   const double passes =
-      (double)min64(scaled ? 200 : 500, 10 * o->n) * (double)slow / (double)width + 3 * (double)count;
-  const double seconds = passes * (machine_pass_seconds(o, width) + machine_pass_seconds(&L, width));
-  return (route_cost){bytes, bytes, seconds, o->processes, 1, passes};
+      (double)(min64(scaled ? 200 : 500, 10 * o->n) * slow) / (double)c.width + 3 * (double)count;
+  return (route_cost){bytes, bytes, passes * c.seconds, o->processes, 1, passes};
 }
 
 static route_cost plain_cost(const tikho_outline *o, const demand *d)

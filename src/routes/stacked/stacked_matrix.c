@@ -1,26 +1,49 @@
 #include "routes/stacked/stacked_matrix.h"
 
 #include "operator/operator.h"
+#include "routes/machine.h"
 
 /* The cosine basis must lower the mean logarithm of K's diagonal by this much, to pay for its transforms. */
 static const double least_gain = 0.1;
 
-/* A column has six vectors of unknowns, two more in the kernels of each term, and one on the rows. */
-int64_t stacked_width(const tikho_outline *o, int64_t penalty_rows, double bytes)
+/* A column of LSQR has six vectors of unknowns and one on the rows, and its outer iteration about as many.
+ * The probes before it take the widest block that is allowed. A sparse kernel keeps two vectors for each
+ * column of its widest product. If the outline does not describe L, this takes differences on an image. */
+stacked_cost stacked_cost_of(const tikho_outline *o, ledger memory, bool scaled, int64_t count)
 {
-  const double each = sizeof(double) * (double)(10 * o->n + o->m + penalty_rows) / o->processes;
-  int64_t width = MAX_STACKED_WIDTH;
-  while (width > 1 && (double)width * each > bytes) width /= 2;
-  return width;
+  const int64_t rows = !o->penalty ? o->n : o->penalty_rows ? o->penalty_rows : 2 * o->n;
+  const double unit = (double)sizeof(double) / o->processes, transform = cosine_bytes(o->shape, o->processes);
+  const double m = unit * (double)o->m, n = unit * (double)o->n,
+               p = unit * (double)rows; /* bytes of a vector */
+  const double column = 6 * n + m + p, outer = scaled ? 5 * n + 3 * m + p : 0;
+  int widest = MAX_STACKED_WIDTH;
+  while (widest > 1 && widest * (column + outer + 4 * n) > ledger_allowance(memory, FOR_WIDE_BLOCKS))
+    widest /= 2;
+  stacked_cost c = {widest, .image = !scaled && transform <= ledger_allowance(memory, FOR_PRECONDITIONER)};
+  while (c.width / 2 >= max64(1, count)) c.width /= 2;
+
+  const bool probes_a = scaled || c.image || o->intercept || o->storage == TIKHO_MATRIX_FREE;
+  c.bytes = (scaled ? 13 : 3) * n + (c.image ? transform : 0);
+  c.bytes += 2 * n * ((probes_a ? widest : c.width) + o->penalty * widest);
+  c.bytes += fmax(widest * (n + fmax(m, p)), column + c.width * (column + outer));
+  const tikho_outline L = {rows, o->n, .nonzeros = max64(o->penalty_nonzeros, 2 * rows), TIKHO_SPARSE,
+                           o->processes};
+  c.seconds = machine_pass_seconds(o, c.width) + machine_pass_seconds(&L, c.width);
+  return c;
 }
 
 PetscErrorCode stacked_matrix_create(const equations *e, const demand *d, stacked_matrix *out)
 {
-  const tikho_outline o = matrix_outline(e->A);
-  *out = (stacked_matrix){e, d, e->A, .L = e->L ? matrix_share(e->L) : NULL};
+  *out = (stacked_matrix){e, d, e->A, e->L ? matrix_share(e->L) : NULL, .outline = matrix_outline(e->A)};
   if (!e->L) TRY(operator_identity(e->A->columns, &out->L));
-  out->max_iterations = d->max_iterations ? d->max_iterations : min64(max64(5000, 20 * o.n), 20000);
-  out->max_width = stacked_width(&o, out->L->rows->size, ledger_allowance(d->memory, FOR_WIDE_BLOCKS));
+  tikho_outline *o = &out->outline;
+  o->penalty = e->L;
+  o->penalty_rows = out->L->rows->size;
+  o->penalty_nonzeros = out->L->nonzeros;
+  o->start = d->start && d->start->values;
+  memcpy(o->shape, e->shape, sizeof o->shape);
+  out->max_iterations = d->max_iterations ? d->max_iterations : min64(max64(5000, 20 * o->n), 20000);
+  out->max_width = stacked_cost_of(o, d->memory, false, MAX_STACKED_WIDTH).width;
   return block_create(e->A->columns, 2, &out->diagonals);
 }
 
@@ -83,8 +106,7 @@ PetscErrorCode stacked_matrix_measure(stacked_matrix *S)
   TRY(squared_spectral_norm(S, S->A, stream, &S->known.norm_a));
   TRY(squared_spectral_norm(S, S->L, stream, &S->known.norm_l));
   TRY(equations_largest_column(e, &S->known.uncentred));
-  S->known.image =
-      cosine_bytes(e->shape, S->A->rows->processes) <= ledger_allowance(S->d->memory, FOR_PRECONDITIONER);
+  S->known.image = stacked_cost_of(&S->outline, S->d->memory, false, 1).image;
   if (S->known.image) TRY(make_transform(S));
 
   for (int term = 0; term < 2; term++) {

@@ -20,6 +20,7 @@ typedef struct stacked_matrix {
   const equations *e;
   const demand *d;
   matrix *A, *L; /* L is an identity matrix if the equations have none */
+  tikho_outline outline;
   int64_t max_iterations, max_width;
   int64_t passes; /* that LSQR has made over it */
 
@@ -46,8 +47,14 @@ PetscErrorCode best_preconditioner(const stacked_matrix *S, double alpha, precon
 PetscErrorCode divide_by_symbols(const void *context, double alpha, const block *T, int64_t j, block *V,
                                  double *product);
 
-/* How many columns of LSQR fit in `bytes` on each process. Not collective. */
-int64_t stacked_width(const tikho_outline *o, int64_t penalty_rows, double bytes);
+/* Of solving `count` subproblems side by side, with or without equilibration. */
+typedef struct {
+  int width;             /* how many of them the memory allows */
+  bool image;            /* it allows a cosine transform */
+  double bytes, seconds; /* on each process, and for one pass */
+} stacked_cost;
+/* Not collective. */
+stacked_cost stacked_cost_of(const tikho_outline *o, ledger memory, bool scaled, int64_t count);
 
 /* A lower bound on the nonzero eigenvalues of K, since K(alpha) >= min(1, alpha / balance) K(balance). An x
  * whose gradient is g is therefore within |g| / bound of the solution. */
