@@ -23,9 +23,3 @@ static inline double machine_pass_seconds(const tikho_outline *o, int64_t width)
   return machine.latency * (1 + log2(o->processes)) +
          (bytes + 40 * (m + n) * vectors) / machine.bandwidth / o->processes;
 }
-
-/* How many passes make one advance of a fit: half a second's worth, or one more than `most`. */
-static inline int64_t machine_passes_at_once(double pass_seconds, int64_t most)
-{
-  return 1 + (int64_t)fmin(0.5 / pass_seconds, (double)most);
-}

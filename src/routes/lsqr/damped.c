@@ -67,11 +67,6 @@ static double least_gradient(const damped *d)
   return fabs(d->gradient) / sqrt(d->x.ww);
 }
 
-static double error_bound(const damped *d)
-{
-  return least_gradient(d) / (d->alpha * sqrt(d->x.xx));
-}
-
 /* The norm of a change to A that would make x exact, over the norm that we accept. Least squares has no other
  * test. Its error is up to the condition number times as large, so it asks for tol^2. */
 static double backward_ratio(const damped *d, const stopping *stop)
@@ -90,8 +85,8 @@ bool stopping_is_strict(const stopping *stop, double alpha)
 double damped_error(const damped *d, const stopping *stop)
 {
   if (d->gradient == 0) return 0;
-  if (stopping_is_strict(stop, d->alpha)) return error_bound(d);
-  return fmin(error_bound(d), stop->tol * backward_ratio(d, stop));
+  const double bound = least_gradient(d) / (d->alpha * sqrt(d->x.xx));
+  return stopping_is_strict(stop, d->alpha) ? bound : fmin(bound, stop->tol * backward_ratio(d, stop));
 }
 
 /* For a probe, the objective estimates m - dof from above, and `explained` estimates dof from below. */

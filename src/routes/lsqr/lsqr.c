@@ -67,14 +67,10 @@ static PetscErrorCode start(lsqr *f)
   const equations *e = f->e;
   const int64_t probes = probe_count(e->A->rows->size, e->A->columns->size, &f->d);
   SCRATCH_BLOCK(vectors, e->A->rows, e->B.width + probes);
+  const probe_set signs = {random_stream(f->d.seed, "probes"), random_sign, probes, .interleaved = true};
+  if (probes) probes_fill(signs, -e->B.width, 0, &vectors); /* after the targets */
+  if (probes) TRY(equations_project(e, &vectors));
   block_copy_columns(&e->B, 0, e->B.width, &vectors, 0);
-  if (probes) {
-    SCRATCH_BLOCK(Z, e->A->rows, probes);
-    probes_fill((probe_set){random_stream(f->d.seed, "probes"), random_sign, probes, .interleaved = true}, 0,
-                0, &Z);
-    TRY(equations_project(e, &Z));
-    block_copy_columns(&Z, 0, probes, &vectors, e->B.width);
-  }
   TRY(golub_kahan_start(e->A, e->truth.width ? &e->truth : NULL, &vectors, &f->g));
   return expansion_record(&f->expansion);
 }
@@ -98,20 +94,6 @@ static PetscErrorCode warm_up(lsqr *f)
   return OK;
 }
 
-/* Lists the alphas that must be watched. Where stopping is strict, the bound falls as alpha grows. */
-static int64_t hardest_alphas(const stopping *stop, const fit_goal *goal, double *alphas)
-{
-  int64_t count = 0;
-  double smallest = INFINITY;
-  for (int64_t i = 0; i < goal->count; i++)
-    if (stopping_is_strict(stop, goal->points[i].alpha))
-      smallest = fmin(smallest, goal->points[i].alpha);
-    else
-      alphas[count++] = goal->points[i].alpha;
-  if (smallest < INFINITY) alphas[count++] = smallest;
-  return count;
-}
-
 /* Brings `each` iterates of every column up to date, and gives the largest error. */
 static double worst_error(const lsqr *f, int64_t each, damped *watched)
 {
@@ -126,10 +108,18 @@ static double worst_error(const lsqr *f, int64_t each, damped *watched)
   return worst;
 }
 
+/* Where stopping is strict, the bound falls as alpha grows, so only the smallest such alpha is watched. */
 static PetscErrorCode iterate_towards(lsqr *f, const fit_goal *goal, bool *finished)
 {
   SCRATCH(double, alphas, goal->count);
-  const int64_t each = hardest_alphas(&f->stop, goal, alphas);
+  int64_t each = 0;
+  double smallest = INFINITY;
+  for (const tikho_point *p = goal->points; p < goal->points + goal->count; p++)
+    if (stopping_is_strict(&f->stop, p->alpha))
+      smallest = fmin(smallest, p->alpha);
+    else
+      alphas[each++] = p->alpha;
+  if (smallest < INFINITY) alphas[each++] = smallest;
   SCRATCH(damped, watched, each * f->g.width);
   for (int64_t i = 0; i < each * f->g.width; i++)
     watched[i] = damped_start(f->g.entries[i / each], alphas[i % each]);
@@ -137,15 +127,15 @@ static PetscErrorCode iterate_towards(lsqr *f, const fit_goal *goal, bool *finis
   if (f->review <= f->g.steps) f->review = f->g.steps + f->g.steps / 2 + WARM_UP;
   const int64_t limit = goal->final ? iteration_limit(&f->d) : min64(iteration_limit(&f->d), f->review);
   const tikho_outline outline = matrix_outline(f->e->A);
-  const int64_t pause = f->g.steps + machine_passes_at_once(machine_pass_seconds(&outline, f->g.width),
-                                                            f->g.steps / 4 + WARM_UP);
+  const double half_second = 0.5 / machine_pass_seconds(&outline, f->g.width);
+  const int64_t pause = f->g.steps + 1 + min64((int64_t)half_second, f->g.steps / 4 + WARM_UP);
   for (;;) {
     f->head.error = worst_error(f, each, watched);
     f->head.progress = fmin(1, fmax(0, log(f->head.error) / log(f->stop.tol)));
     *finished = f->head.error <= f->stop.tol || f->g.steps >= limit;
     if (*finished || f->g.steps == pause) return OK;
-    TRY(step(f));
     if (f->g.steps % POLL_STEPS == 0) TRY(monitor_poll(f->d.monitor, f->g.steps, f->head.progress));
+    TRY(step(f));
   }
 }
 

@@ -3,14 +3,12 @@
 #include "operator/operator.h"
 #include "parallel/random.h"
 #include "routes/lsqr/quadrature.h"
-#include "routes/partial/lanczos.h"
 #include "routes/size_range.h"
 
 enum {
   BOUND_STRIDE = 8, /* steps between two bounds on the remainder */
   BOUND_LIMIT = 160,
   BATCH_LIMIT = 256, /* triplets; bounds the work that a stop can lose */
-  PATIENCE = 20,     /* products for each vector of a Lanczos basis, before a larger one is tried */
   ROOM_LIMIT = 1536,
 };
 static const double tie = 1e-9;         /* values this close may come in either order */
@@ -27,16 +25,11 @@ int64_t deflation_certain(const deflation *s)
   return count;
 }
 
-static double lanczos_tolerance(const deflation *s)
-{
-  return fmax(1e-14, fmin(1e-3 * s->d.tol, 1e-9));
-}
-
 /* Rayleigh-Ritz sorts out the vectors that were found. Those that were not leak in by residual over gap. */
 bool deflation_resolves(const deflation *s, int64_t rank)
 {
   const double ratio = rank ? s->state.remainder / s->found.sigma[rank - 1] : 0;
-  return lanczos_tolerance(s) <= fmax(s->d.tol, 1e-11) * (1 - ratio * ratio);
+  return s->residual_tol <= fmax(s->d.tol, 1e-11) * (1 - ratio * ratio);
 }
 
 /* After k Lanczos steps from a random vector, the largest Ritz value falls short of the largest eigenvalue by
@@ -83,7 +76,8 @@ static PetscErrorCode bound_remainder(deflation *s, int64_t count, double cutoff
  * null. Where they are not, it may be well determined, and only the dense route can find it. */
 PetscErrorCode deflation_create(const equations *e, const demand *d, deflation *out)
 {
-  *out = (deflation){.e = e, .d = *d, .rest = matrix_share(e->A)};
+  *out = (deflation){
+      .e = e, .d = *d, .residual_tol = fmax(1e-14, fmin(1e-3 * d->tol, 1e-9)), .rest = matrix_share(e->A)};
   size_range range;
   TRY(size_range_of(e, &range));
   out->state = (deflation_state){INFINITY, .largest = range.largest, .room = FIRST_ROOM, .status = BOUNDING};
@@ -126,26 +120,15 @@ static bool has_memory_for(const deflation *s, int64_t count)
   return deflation_bytes(&o, &s->d, count, s->state.room) <= ledger_spare(s->d.memory);
 }
 
-/* Appends Lanczos vectors to V. If they converge slowly, the next batch has twice as much room. */
+/* Appends Lanczos vectors to V. */
 static PetscErrorCode find_vectors(deflation *s, int64_t wanted, double floor)
 {
   deflation_state *state = &s->state;
-  const int64_t basis = basis_size(wanted, state->room), patience = state->products + PATIENCE * basis;
-  lanczos l = {.A = s->rest,
-               .wanted = wanted,
-               .basis = basis,
-               .most = has_memory_for(s, s->found.count + basis) ? basis : wanted,
-               .floor = fmax(floor, window * state->estimate),
-               .tol = lanczos_tolerance(s),
-               .stream = random_bits(random_stream(s->d.seed, "stage"), state->batches),
-               .monitor = s->d.monitor,
-               .products = state->products,
-               .max_products = s->d.max_iterations ? min64(patience, s->d.max_iterations) : patience};
-  TRY(lanczos_run(&l));
-  SCOPED(block_destroy) block more = l.vectors;
-  state->batches++;
-  state->products = l.products;
-  if (l.products >= patience) state->room = 2 * (basis - wanted);
+  const int64_t basis = basis_size(wanted, state->room);
+  const batch_sizes sizes = {wanted, basis, has_memory_for(s, s->found.count + basis) ? basis : wanted};
+  EMPTY_BLOCK(more);
+  double top;
+  TRY(lanczos_vectors(s, sizes, fmax(floor, window * state->estimate), &top, &more));
   if (!more.width) return OK;
 
   block *V = &s->found.V;
@@ -154,7 +137,7 @@ static PetscErrorCode find_vectors(deflation *s, int64_t wanted, double floor)
   block_copy_columns(V, 0, V->width, &both, 0);
   block_copy_columns(&more, 0, more.width, &both, V->width);
   block_replace(V, &both);
-  state->remainder = fmin(state->remainder, l.top);
+  state->remainder = fmin(state->remainder, top);
   state->status = RAYLEIGH_RITZ;
   return OK;
 }

@@ -34,6 +34,7 @@ typedef struct {
   demand d;
   /* Among columns or rows of very different sizes, the least singular value that products resolve; else 0. */
   double resolved;
+  double residual_tol; /* of a Lanczos vector, relative to its value */
   triplets found;
   matrix *rest; /* A with those deflated */
   deflation_state state;
@@ -50,6 +51,16 @@ bool deflation_resolves(const deflation *s, int64_t rank);
 
 /* The peak for each process, on the way to so many triplets. */
 double deflation_bytes(const tikho_outline *o, const demand *d, int64_t count, int64_t room);
+
+/* ---- lanczos.c ---- */
+
+typedef struct {
+  int64_t wanted, basis, most; /* vectors to find, to hold meanwhile, and to return if more converge */
+} batch_sizes;
+
+/* Makes the vectors that converge, largest first, and gives the first one's singular value. No later one is
+ * under the floor. If they converge slowly there may be none, and the next batch has twice as much room. */
+PetscErrorCode lanczos_vectors(deflation *s, batch_sizes sizes, double floor, double *top, block *out);
 
 /* ---- triplets.c ---- */
 

@@ -121,10 +121,10 @@ static PetscErrorCode fill_errors(partial *f, const spectrum *s, table *t)
 {
   const block *truth = &f->leading.e->truth, *V = NULL;
   const int64_t width = truth->width > 1 ? t->targets : 1;
-  SCRATCH_BLOCK(rest, truth->rows, width);
+  EMPTY_BLOCK(rest);
   SCRATCH(double, inside, s->count *width + 1);
   SCRATCH(double, beyond, width);
-  block_copy_columns(truth, truth->width > 1 ? t->first_target : 0, width, &rest, 0);
+  TRY(block_columns(truth, truth->width > 1 ? t->first_target : 0, width, &rest));
   TRY(right_vectors(&f->head, &V));
   TRY(block_deflate_using(V, &rest, inside));
   TRY(block_dots(&rest, &rest, beyond));
