@@ -143,8 +143,9 @@ static PetscErrorCode begin_round(solver *s)
   block_replace(&s->in.start, &s->sweep.x);
   s->round = s->sweep.round;
   TRY(solver_remake_equations(s));
+  const bool may_start_warm = old.route == &lsqr_route && !old.rule;
   plan next;
-  TRY(solver_plan(s, &old.spec.grid, old.route, &next));
+  TRY(solver_plan(s, &old.spec.grid, may_start_warm ? NULL : old.route, &next));
   memcpy(next.shown.reason, old.shown.reason, sizeof next.shown.reason);
   return solver_restart(s, &next);
 }

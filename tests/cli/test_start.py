@@ -89,3 +89,12 @@ def test_a_start_of_the_wrong_shape_is_refused(tikho: Tikho, shape: tuple[int, .
     message = tikho.refused("solve", *LSQR, "--alpha", ALPHA, "--start", "start.npy")
     assert "start" in message
     assert words in message
+
+
+def test_each_round_of_a_loss_starts_from_the_last(tikho: Tikho) -> None:
+    A, b = problem()
+    tikho.save(A=A, b=b)
+    options = ("--alpha", 1, "--loss", "huber")
+    run = tikho.solve(*LSQR, *options)
+    assert run.summary["iterations"] < 0.5 * tikho.solve(*LSQR, "--alpha", 1).summary["iterations"]
+    assert_solves(run, tikho.solve("A.npy", "b.npy", "--method", "svd", *options).x[:, None])
