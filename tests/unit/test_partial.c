@@ -119,7 +119,55 @@ TEST(a_resumed_search_equals_an_unbroken_one)
   release_equations(&e);
 }
 
-TESTS(CASE(slow_decay_tall_and_wide), CASE(every_copy_of_a_repeated_value_is_found),
-      CASE(graded_values_keep_the_accuracy_of_a_product), CASE(a_gap_of_nine_decades_is_crossed),
-      CASE(a_truncation_inside_a_tight_cluster_is_resolved), CASE(a_low_rank_is_complete),
-      CASE(a_cutoff_is_reached_and_limits_are_kept), CASE(a_resumed_search_equals_an_unbroken_one))
+/* Each product makes the next poll of this monitor due. */
+static monitor eager;
+
+static PetscErrorCode apply(const matrix *self, const fused_step *step, const block *X, block *Y, block *Z)
+{
+  eager.due = 0;
+  return matrix_step(self->inner, step, X, Y, Z);
+}
+
+static tikho_action count_down(const tikho_progress *progress, void *calls)
+{
+  (void)progress;
+  return --*(int *)calls == 0 ? TIKHO_STOP : TIKHO_CONTINUE;
+}
+
+/* The polls are in the Lanczos iteration, the Rayleigh-Ritz step and the bound on the remainder. */
+TEST(a_stop_at_any_poll_leaves_the_same_bits)
+{
+  static const matrix_kind kind = {.apply = apply};
+  const tikho_point point = at_rank(10);
+  equations e = equations_of(M, N, with_condition(M, N, 1e40, 1), 1, gaussian(M, 2));
+  MUST(matrix_wrap(&kind, NULL, &e.A));
+  fit *unbroken = started_fit(&partial_route, &e, &roomy);
+  reach(unbroken, 1, &point);
+  demand watched = roomy;
+  watched.monitor = &eager;
+  int stops = 0;
+  for (PetscErrorCode outcome = TIKHO_STOPPED; outcome; stops++) {
+    int calls = -1;
+    eager = (monitor){WORLD, count_down, .callback_context = &calls};
+    fit *f = started_fit(&partial_route, &e, &watched);
+    calls = stops + 1;
+    outcome = OK;
+    for (bool finished = false; !outcome && !finished;)
+      outcome = f->methods->advance(f, &(fit_goal){1, &point, .final = true}, &finished);
+    CHECK(!outcome || outcome == TIKHO_STOPPED, "%s", tikho_message());
+    f = resumed_fit(f, &partial_route, &e, &roomy);
+    reach(f, 1, &point);
+    assert_int_equal(f->iterations, unbroken->iterations);
+    AT_MOST(relative_error(N, solution_at(f, &e, 0, point), solution_at(unbroken, &e, 0, point)), 0);
+    MUST(fit_destroy(&f));
+  }
+  CHECK(stops > unbroken->iterations / 8, "%d stops", stops);
+  MUST(fit_destroy(&unbroken));
+  release_equations(&e);
+}
+
+TESTS(CASE(a_stop_at_any_poll_leaves_the_same_bits), CASE(slow_decay_tall_and_wide),
+      CASE(every_copy_of_a_repeated_value_is_found), CASE(graded_values_keep_the_accuracy_of_a_product),
+      CASE(a_gap_of_nine_decades_is_crossed), CASE(a_truncation_inside_a_tight_cluster_is_resolved),
+      CASE(a_low_rank_is_complete), CASE(a_cutoff_is_reached_and_limits_are_kept),
+      CASE(a_resumed_search_equals_an_unbroken_one))

@@ -83,12 +83,12 @@ static void check_stop(const double *entries, request q)
             resumed = {q.phase, .stop_after = INT64_MAX};
     file[0]++;
     assert_int_equal(run(q, file, &stopped, &r), TIKHO_STOPPED);
-    AT_MOST(stopped.last - stopped.first, 3 * work / 4);
+    AT_MOST(stopped.last - stopped.first, 0.75 * work);
     MUST(run(q, file, &resumed, &r));
     AT_MOST(relative_error(size, whole_array(made_last(r)), unbroken), 1e-12);
     to_finish[midway] = products;
   }
-  AT_MOST(to_finish[1], to_finish[0] - work / 8);
+  AT_MOST(to_finish[1], to_finish[0] - 0.125 * work);
   release_matrices();
   MUST(tikho_matrix_destroy(&A));
 }

@@ -12,14 +12,14 @@ static growth grow(growth g, double stride, double carry)
                   .ww = 1 + carry * carry * g.ww};
 }
 
-damped damped_start(bidiagonal_entry c, double alpha)
+damped damped_start(bidiagonal_entry first, double alpha)
 {
   return (damped){.alpha = alpha,
-                  .gradient = c.norm_u * c.norm_v,
-                  .open_pivot = c.norm_v * c.norm_v + alpha,
+                  .gradient = first.norm_u * first.norm_v,
+                  .open_pivot = first.norm_v * first.norm_v + alpha,
                   .x.ww = 1,
-                  .w_truth = c.truth,
-                  .dual_gradient = c.norm_u,
+                  .w_truth = first.truth,
+                  .dual_gradient = first.norm_u,
                   .dual_pivot = 1,
                   .r.ww = 1};
 }
