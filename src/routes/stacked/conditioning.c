@@ -133,10 +133,9 @@ static PetscErrorCode try_common_scale(equilibration *q, const block *own_scales
   rank_test t = {q, c, own_scales,
                  .passed = c->common_lowest > least && (q->S.known.shared_null || !partial)};
   if (t.passed && partial) TRY(spares_larger(q, c->common.high, &t.passed));
+  const subproblem_queue queue = {0, 1, prepare_rank_test, finish_rank_test, .context = &t};
   if (t.passed && !safe) TRY(equilibration_set(q, c->alpha, c->cap, c->common)); /* without the findings */
-  if (t.passed && !safe)
-    TRY(stacked_lsqr_solve(&q->S,
-                           &(subproblem_queue){0, 1, prepare_rank_test, finish_rank_test, .context = &t}));
+  if (t.passed && !safe) TRY(stacked_lsqr_solve(&q->S, &queue));
   if (!t.passed) c->common_lowest = 0;
   return OK;
 }

@@ -8,33 +8,25 @@
 
 enum { LONGEST_AXIS = 2048 };
 
-static cosine with_axes(const int64_t shape[3])
+/* A transform with its sizes alone. */
+static cosine with_sizes(const int64_t shape[3], int processes)
 {
   cosine c = {0};
   for (int a = 0; a < 3; a++)
     if (shape[a] > 1) c.length[c.axes++] = shape[a];
+  c.plane = c.length[1] * max64(1, c.length[2]);
+  c.share = max64((c.length[0] + processes - 1) / processes * c.plane,
+                  (c.plane + processes - 1) / processes * c.length[0]);
   return c;
-}
-
-static int64_t plane_size(const cosine *c)
-{
-  return c->length[1] * max64(1, c->length[2]);
-}
-
-/* The most cells that a process holds, in planes or in lines. */
-static int64_t largest_share(const cosine *c, int processes)
-{
-  return max64((c->length[0] + processes - 1) / processes * plane_size(c),
-               (plane_size(c) + processes - 1) / processes * c->length[0]);
 }
 
 double cosine_bytes(const int64_t shape[3], int processes)
 {
-  const cosine c = with_axes(shape);
-  if (c.axes < 2 || max64(shape[0], max64(shape[1], shape[2])) > LONGEST_AXIS) return INFINITY;
-  int64_t values = 4 * largest_share(&c, processes);
+  if (max64(shape[0], max64(shape[1], shape[2])) > LONGEST_AXIS) return INFINITY;
+  const cosine c = with_sizes(shape, processes);
+  int64_t values = 4 * c.share;
   for (int a = 0; a < c.axes; a++) values += c.length[a] * c.length[a];
-  return sizeof(double) * (double)values;
+  return c.axes < 2 ? INFINITY : sizeof(double) * (double)values;
 }
 
 static void fill_basis(int64_t length, double *basis)
@@ -47,18 +39,16 @@ static void fill_basis(int64_t length, double *basis)
 
 PetscErrorCode cosine_create(const layout *unknowns, const int64_t shape[3], cosine *out)
 {
-  MPI_Comm comm = unknowns->comm;
-  *out = with_axes(shape);
-  TRY(layout_even(comm, out->length[0], &out->planes));
-  TRY(layout_even(comm, plane_size(out), &out->lines));
-  TRY(layout_from_count(comm, out->planes->count * plane_size(out), &out->cells));
+  *out = with_sizes(shape, unknowns->processes);
+  TRY(layout_even(unknowns->comm, out->length[0], &out->planes));
+  TRY(layout_even(unknowns->comm, out->plane, &out->lines));
+  TRY(layout_from_count(unknowns->comm, out->planes->count * out->plane, &out->cells));
   for (int a = 0; a < out->axes; a++) {
     NEW(out->basis[a], out->length[a] * out->length[a]);
     fill_basis(out->length[a], out->basis[a]);
   }
   out->count = out->lines->count * out->length[0];
-  for (int i = 0; i < 2; i++)
-    NEW(out->work[i], max64(unknowns->count, largest_share(out, unknowns->processes)));
+  for (int i = 0; i < 2; i++) NEW(out->work[i], max64(unknowns->count, out->share));
   return OK;
 }
 
@@ -80,7 +70,8 @@ static view by_lines(const cosine *c, double *values)
 static view by_planes(const cosine *c, double *values)
 {
   view v = view_transposed(view_of_block(&(block){c->planes, c->lines->size, values}));
-  v.rows.stride = c->planes->count, v.columns.stride = 1;
+  v.rows.stride = c->planes->count;
+  v.columns.stride = 1;
   return v;
 }
 

@@ -7,6 +7,7 @@
 typedef struct {
   int axes; /* those longer than 1; none in a zeroed struct */
   int64_t length[3];
+  int64_t plane, share;   /* the cells in a plane, and the most that a process holds in planes or in lines */
   double *basis[3];       /* for each axis, a row for each frequency */
   layout *planes, *cells; /* the first axis, and the unknowns in each process's planes */
   layout *lines;          /* the places in a plane, from each of which a line runs along the first axis */

@@ -81,11 +81,9 @@ static PetscErrorCode prepare_round(void *context, subproblem *p, subproblem_vec
   p->alpha = 1;
   p->tol = o->tol;
   p->measure = o->given.measure;
-  p->rounding = DBL_EPSILON * all->q->share_of_a *
-                (all->singular            ? 16
-                 : o->state == CORRECTING ? DBL_EPSILON
-                                          : 1);
+  p->rounding = DBL_EPSILON * all->q->share_of_a * (all->singular ? 16 : 1);
   if (o->state == CORRECTING) {
+    if (!all->singular) p->rounding *= DBL_EPSILON;
     TRY(matrix_multiply(all->q->S.A, &o->y, &v->b));
     TRY(matrix_multiply(all->q->S.L, &o->y, &v->d));
     block_scale(&v->b, -1);
@@ -213,9 +211,9 @@ static void open_rounds(const equilibration *q, outer_iteration *o)
 static PetscErrorCode start_attempt(const batch *all, outer_iteration *o)
 {
   for (int64_t j = 0; j < o->y.rows->count; j++) {
-    const bool usable = !all->singular && isfinite(o->v.x.values[j]) &&
-                        (all->q->plain->e->L || o->moves_prior || all->q->light.values[j] > 0);
-    o->y.values[j] = usable ? all->q->scales.values[j] * o->v.x.values[j] : 0;
+    const bool shows = all->q->plain->e->L || o->moves_prior || all->q->light.values[j] > 0;
+    const double x = o->v.x.values[j];
+    o->y.values[j] = shows && !all->singular && isfinite(x) ? all->q->scales.values[j] * x : 0;
   }
   o->restarts = 0;
   open_rounds(all->q, o);
@@ -327,9 +325,8 @@ static bool all_converged(const batch *all)
 static void batch_destroy(batch *all)
 {
   for (outer_iteration *o = all->members; o < all->members + MAX_STACKED_WIDTH; o++) {
-    block *blocks[] = {&o->y, &o->side, &o->earlier};
+    block *blocks[] = {&o->v.b, &o->v.d, &o->v.x, &o->v.residual, &o->y, &o->side, &o->earlier};
     for (int i = 0; i < LENGTH(blocks); i++) block_destroy(blocks[i]);
-    subproblem_vectors_destroy(&o->v);
   }
 }
 
@@ -379,12 +376,10 @@ static PetscErrorCode checkpoint(void *state, store *file)
   TRY(store_shared(file, "equilibrated", &all->q->known, sizeof all->q->known));
   TRY(store_shared(file, "batch", &all->at, sizeof all->at));
   for (outer_iteration *o = all->members; o < all->members + all->at.count; o++) {
-    block *on_rows[] = {&o->v.b, &o->v.residual, &o->side}, *on_columns[] = {&o->v.x, &o->y, &o->earlier};
+    block *blocks[] = {&o->v.d, &o->v.b, &o->v.residual, &o->side, &o->v.x, &o->y, &o->earlier};
+    const layout *m = S->A->rows, *n = S->A->columns, *layouts[] = {S->L->rows, m, m, m, n, n, n};
     TRY(store_shared(file, "outer iteration", o, offsetof(outer_iteration, v)));
-    TRY(store_new_block(file, "d", S->L->rows, &o->v.d));
-    for (int i = 0; i < LENGTH(on_rows); i++) TRY(store_new_block(file, "on rows", S->A->rows, on_rows[i]));
-    for (int i = 0; i < LENGTH(on_columns); i++)
-      TRY(store_new_block(file, "on columns", S->A->columns, on_columns[i]));
+    for (int i = 0; i < LENGTH(blocks); i++) TRY(store_new_block(file, "vector", layouts[i], blocks[i]));
   }
   return OK;
 }

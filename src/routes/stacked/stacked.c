@@ -38,9 +38,8 @@ static bool equilibrates(const stacked_fit *f)
 
 static double basis_bytes(const tikho_outline *o, int64_t capacity)
 {
-  return capacity
-             ? sizeof(reduced_basis) + sizeof(double) * (double)capacity * ceil((double)o->n / o->processes)
-             : 0;
+  const double vector = sizeof(double) * ceil((double)o->n / o->processes);
+  return capacity ? sizeof(reduced_basis) + (double)capacity * vector : 0;
 }
 
 /* Under equilibration a basis holds only the user's start: its Gram matrices would lose small columns. */
@@ -131,35 +130,23 @@ static PetscErrorCode finish_derivative(void *context, const subproblem *p, subp
   return block_dots(&solved->d, &rough, &f->found.items[p->number].bend);
 }
 
-/* Solves the next subproblems that can share their passes, and then their derivatives. They have one alpha.
- */
+/* Solves the next subproblems that can share passes, and then their derivatives. They have one alpha. */
 static PetscErrorCode solve_equilibrated(stacked_fit *f)
 {
   TRY(equilibration_measure(&f->scaled));
-  const int64_t index = f->finished / f->found.sides, base = index * f->found.sides;
-  const int64_t end = min64(base + f->found.sides, f->finished + f->scaled.S.max_width);
-  const uint64_t key = random_bits(bits_of(f->found.alphas[index]), f->finished);
+  const int64_t first = f->finished, index = first / f->found.sides, base = index * f->found.sides;
+  const int64_t end = min64(base + f->found.sides, first + f->scaled.S.max_width);
+  const int64_t z_end =
+      f->d.quantities & (SET(CHANGE) | SET(BEND)) ? min64(end, base + f->latest.width) : first;
+  const uint64_t key = random_bits(bits_of(f->found.alphas[index]), first);
+  const subproblem_queue x = {first, end, prepare, finish, f, "subproblems", key};
+  const subproblem_queue z = {first, z_end, prepare_derivative, finish_derivative, f, "derivatives", key};
   OPEN_SECTION(sweep, f->d.monitor, .name = "sweep");
-  section_parts(&sweep, f->finished, end - f->finished, subproblem_count(&f->found));
-  subproblem_queue queue = {f->finished, end, prepare, finish, f, "subproblems", key};
-  if (!f->found.items[end - 1].solved) TRY(equilibrated_solve(&f->scaled, &queue));
-  queue = (subproblem_queue){f->finished,
-                             min64(end, base + f->latest.width),
-                             prepare_derivative,
-                             finish_derivative,
-                             f,
-                             "derivatives",
-                             key};
-  if (f->d.quantities & (SET(CHANGE) | SET(BEND))) TRY(equilibrated_solve(&f->scaled, &queue));
+  section_parts(&sweep, first, end - first, subproblem_count(&f->found));
+  if (!f->found.items[end - 1].solved) TRY(equilibrated_solve(&f->scaled, &x));
+  TRY(equilibrated_solve(&f->scaled, &z));
   f->finished = end;
   return OK;
-}
-
-/* The passes for one advance: half a second's worth at most, and few at first. */
-static int64_t short_while(const stacked_fit *f)
-{
-  const double seconds = stacked_cost_of(&f->S.outline, f->d.memory, false, MAX_STACKED_WIDTH).seconds;
-  return 1 + (int64_t)fmin(0.5 / seconds, 20 + (double)f->head.iterations / 20);
 }
 
 static bool is_measured(const stacked_fit *f)
@@ -167,10 +154,9 @@ static bool is_measured(const stacked_fit *f)
   return equilibrates(f) ? f->head.sigma_max > 0 : eigenvalue_search_done(&f->search);
 }
 
-static PetscErrorCode measure(stacked_fit *f)
+static PetscErrorCode measure(stacked_fit *f, int64_t passes)
 {
-  TRY(equilibrates(f) ? equilibration_measure(&f->scaled)
-                      : eigenvalue_search_advance(&f->search, short_while(f)));
+  TRY(equilibrates(f) ? equilibration_measure(&f->scaled) : eigenvalue_search_advance(&f->search, passes));
   f->head.sigma_max = sqrt(10 * (equilibrates(f) ? f->scaled.balance : f->S.known.balance));
   return is_measured(f) ? take_start(f) : OK;
 }
@@ -180,17 +166,19 @@ static int64_t waiting(const stacked_fit *f)
   return subproblem_count(&f->found) - f->finished - f->lsqr.finished;
 }
 
-/* A goal's alphas join the queue only once it is empty. */
+/* Takes half a second's passes at most, and few at first. A goal's alphas join the queue once it is empty. */
 static PetscErrorCode advance(fit *head, const fit_goal *goal, bool *finished)
 {
   stacked_fit *f = (stacked_fit *)head;
+  const double seconds = stacked_cost_of(&f->S.outline, f->d.memory, false, MAX_STACKED_WIDTH).seconds;
+  const int64_t passes = 1 + (int64_t)fmin(0.5 / seconds, 20 + (double)head->iterations / 20);
   f->S.passes = head->iterations; /* expansions do not count */
   if (!waiting(f)) TRY(measurements_enqueue(&f->found, goal));
   const subproblem_queue queue = {0, subproblem_count(&f->found), prepare, finish, .context = f};
   if (!is_measured(f))
-    TRY(measure(f));
+    TRY(measure(f, passes));
   else if (waiting(f))
-    TRY(equilibrates(f) ? solve_equilibrated(f) : stacked_lsqr_advance(&f->lsqr, &queue, short_while(f)));
+    TRY(equilibrates(f) ? solve_equilibrated(f) : stacked_lsqr_advance(&f->lsqr, &queue, passes));
   if (!waiting(f)) TRY(measurements_enqueue(&f->found, goal));
   *finished = is_measured(f) && !waiting(f);
 
@@ -334,15 +322,14 @@ static route_cost cost(const tikho_outline *o, const demand *d, bool scaled)
   const int64_t sides = o->targets + probes, count = sides * points;
   const int64_t capacity = basis_capacity(o, d, scaled, sides);
   const stacked_cost c = stacked_cost_of(o, d->memory, scaled, scaled ? sides : count);
-  const int64_t stored =
-      8 * (o->m * probes + scaled * o->n * o->targets + o->penalty_rows) + 12 * o->penalty_nonzeros;
-  const double bytes = c.bytes + (double)stored / o->processes + (double)sides * basis_bytes(o, capacity) +
-                       (double)count * sizeof(measurement);
-
+  const double stored = (double)o->m * (double)probes + scaled * (double)o->n * (double)o->targets +
+                        (double)o->penalty_rows + 1.5 * (double)o->penalty_nonzeros; /* doubles */
+  const double bytes = c.bytes + sizeof(double) * stored / o->processes +
+                       (double)sides * basis_bytes(o, capacity) + (double)count * sizeof(measurement);
   const int64_t slow = scaled ? min64(points, 60) * (c.width + sides)
                               : c.width + (capacity == MAX_BASIS ? sides * MAX_BASIS / 2 : count);
   const double passes =
-      (double)(min64(scaled ? 200 : 500, 10 * o->n) * slow) / (double)c.width + 3 * (double)count;
+      fmin(scaled ? 200 : 500, 10 * (double)o->n) * (double)slow / c.width + 3 * (double)count;
   return (route_cost){bytes, bytes, passes * c.seconds, o->processes, 1, passes};
 }
 

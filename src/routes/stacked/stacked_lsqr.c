@@ -14,9 +14,9 @@ PetscErrorCode subproblem_create(const stacked_matrix *S, const subproblem_queue
   return queue->prepare(queue->context, p, v);
 }
 
-void subproblem_vectors_destroy(subproblem_vectors *v)
+static void subproblem_vectors_destroy(subproblem_vectors *v)
 {
-  block *blocks[] = {&v->b, &v->d, &v->x, &v->residual};
+  block *blocks[] = {&v->b, &v->d, &v->x};
   for (int i = 0; i < LENGTH(blocks); i++) block_destroy(blocks[i]);
 }
 

@@ -54,7 +54,6 @@ typedef struct {
 /* Takes a subproblem from the queue, and makes its vectors. */
 PetscErrorCode subproblem_create(const stacked_matrix *S, const subproblem_queue *queue, int64_t number,
                                  subproblem *p, subproblem_vectors *v);
-void subproblem_vectors_destroy(subproblem_vectors *v);
 
 /* A zeroed column is idle. */
 typedef struct {
