@@ -19,8 +19,8 @@ PetscErrorCode require_same_inputs(const folder *f);
  * the user is then told to be unknown. */
 PetscErrorCode confirm_finished(const folder *f, const char *unchecked);
 
-/* Refuses a finished run of that release whose x does not give its residual on this problem. Otherwise names
- * the inputs that could have changed unseen, or gives NULL. */
-PetscErrorCode old_run_compare(const request *r, const folder *f, loaded_problem *in, const char **unchecked);
+/* Refuses a finished run of that release whose x does not give its residuals and norms on this problem, or
+ * breaks its bounds. Otherwise names the inputs that could have changed unseen, or gives NULL. */
+PetscErrorCode old_run_compare(const folder *f, loaded_problem *loaded, const char **unchecked);
 
 void say_how_to_resume(const request *r, const folder *f);

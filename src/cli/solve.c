@@ -163,7 +163,7 @@ static PetscErrorCode revisit(job *j)
     watch_show(&j->watch, "read", 0, NAN);
     TRY(problem_load(&j->preflight, READ_VALUES, &j->loaded));
     TRY(record_inputs(r, &j->loaded, &j->results));
-    if (!j->results.earlier_inputs) TRY(old_run_compare(r, &j->results, &j->loaded, &unchecked));
+    if (!j->results.earlier_inputs) TRY(old_run_compare(&j->results, &j->loaded, &unchecked));
     watch_clear(&j->watch);
   }
   if (r->save_svd) {

@@ -118,10 +118,18 @@ def test_run_without_a_hash_is_judged_by_its_results(tikho: Tikho) -> None:
     remove_input_hash(tikho.directory / "run")
     done = tikho(*command, processes=3)
     assert "already finished" in done.stdout and "cannot be told" in done.stderr
-    for name in "A", "b":
+    causes = {
+        "A": "A or b",
+        "b": "A or b",
+        "w": "weights",
+        "L": "penalty",
+        "prior": "prior",
+        "lower": "bounds",
+    }
+    for name, cause in causes.items():
         path = tikho.directory / f"{name}.npy"
-        before = change_last_value(path, 1e-5)
-        assert "A or b has changed" in tikho.refused(*command)
+        before = change_last_value(path, 100 if name == "lower" else 1e-5)
+        assert cause in tikho.refused(*command)
         path.write_bytes(before)
 
 
