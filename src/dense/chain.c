@@ -1,16 +1,29 @@
 #include "dense/chain.h"
 
-/* Under transposition, V = A^T U Sigma^-1, and U is what the SVD stage has on its right. */
-PetscErrorCode chain_lift(chain *c, const block *C, block *X)
+/* X <- X + A^T Y, in batches of columns, so as not to hold a second X. */
+static PetscErrorCode add_transposed_product(const chain *c, const block *Y, block *X)
 {
-  if (!chain_transposes(c) && !c->penalised) return svd_lift(&c->svd, RIGHT, C, X);
-  EMPTY_BLOCK(scaled);
+  for (int64_t first = 0, batch = lift_batch(Y->width); first < Y->width; first += batch) {
+    EMPTY_BLOCK(part);
+    EMPTY_BLOCK(image);
+    TRY(block_columns(Y, first, min64(batch, Y->width - first), &part));
+    TRY(polled_product(c->A, TRANSPOSED, &part, c->svd.monitor, &image));
+    for (int64_t i = 0; i < X->rows->count; i++)
+      add_multiple(image.width, 1, block_row(&image, i), block_row(X, i) + first);
+  }
+  return OK;
+}
+
+/* Under transposition, V = A^T U Sigma^-1, and U is what the SVD stage has on its right. */
+PetscErrorCode chain_lift(chain *c, block *C, block *X)
+{
   EMPTY_BLOCK(inner);
-  TRY(block_duplicate(C, &scaled));
-  if (!c->penalised) block_divide_rows(&scaled, c->svd.sigma);
-  TRY(svd_lift(&c->svd, RIGHT, &scaled, &inner));
-  if (c->penalised) return block_product(&c->form.basis, PLAIN, &inner, c->svd.monitor, X);
-  return polled_product(c->A, TRANSPOSED, &inner, c->svd.monitor, X);
+  if (chain_transposes(c)) block_divide_rows(C, c->svd.sigma);
+  TRY(svd_lift(&c->svd, RIGHT, C, &inner));
+  if (c->penalised) return block_add_product(1, &c->form.basis, &inner, c->svd.monitor, X);
+  if (chain_transposes(c)) return add_transposed_product(c, &inner, X);
+  block_add(1, &inner, X);
+  return OK;
 }
 
 PetscErrorCode chain_project(chain *c, const block *X, block *C)

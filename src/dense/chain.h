@@ -20,9 +20,16 @@ typedef struct {
   svd svd;
 } chain;
 
-/* Make X = V C, and without transposition C = V^T X. Under a general L, V stands for Z V. */
-PetscErrorCode chain_lift(chain *c, const block *C, block *X);
+/* X <- X + V C, which overwrites C. Under a general L, V stands for Z V. */
+PetscErrorCode chain_lift(chain *c, block *C, block *X);
+/* Makes C = V^T X, for a chain that does not transpose. */
 PetscErrorCode chain_project(chain *c, const block *X, block *C);
+
+/* How many of so many vectors are lifted through a transposition at a time. */
+static inline int64_t lift_batch(int64_t vectors)
+{
+  return min64(vectors, max64(128, vectors / 8));
+}
 
 static inline bool chain_transposes(const chain *c)
 {

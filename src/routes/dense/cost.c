@@ -1,5 +1,6 @@
 #include "routes/dense/cost.h"
 
+#include "dense/chain.h"
 #include "linalg/scalapack.h"
 #include "routes/machine.h"
 
@@ -139,6 +140,8 @@ static route_cost chain_cost(const tikho_outline *o, const demand *d, compressio
     const double pieces = P * height * (k + carried + (m < n ? 64 * P : 0));
     spend(&b, P * k * (k + carried + fmin(height, PIECE_HEIGHT)) + fmax(pieces, k * k), 0,
           longer * k * (kind == GRAM_MATRIX ? 0.7 * k + 4 * targets : 1.4 * k + 3 * carried));
+    if (m < n)
+      b.held = fmax(0, pieces - 2 * k * k); /* freed, but a gap in the heap that no long array fits */
     b.serial_flops = kind == GRAM_MATRIX ? 0 : k * k * k * log2(P) / 2;
   }
   if (o->penalty) spend_standard_form(&b, o, rows);
@@ -149,6 +152,8 @@ static route_cost chain_cost(const tikho_outline *o, const demand *d, compressio
   if (o->penalty && wants_left(d)) spend(&b, 0, rows * k, 0);
   for (int i = 0; o->penalty && right && i < 2; i++) spend_product(&b, n, k); /* Z V, and its dual */
   if (kind && (m < n ? right : wants_left(d))) spend_product(&b, longer, k);
+  spend(&b, n * (kind && m < n ? (double)lift_batch(o->targets) : targets), 0,
+        0); /* solutions, as they are lifted */
   return total(o, &b, fmax(rows, columns), k);
 }
 

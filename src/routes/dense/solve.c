@@ -33,7 +33,7 @@ static PetscErrorCode project_seminormal(svd_fit *f, block *B, bool *accurate)
 {
   EMPTY_BLOCK(gradient);
   EMPTY_BLOCK(C);
-  EMPTY_BLOCK(X);
+  SCRATCH_BLOCK(X, f->e->A->columns, B->width);
   EMPTY_BLOCK(free);
   SCRATCH(double, whole, 3 * B->width);
   double *inside = whole + B->width, *free_inside = inside + B->width;
@@ -168,16 +168,6 @@ static double correct(const svd_fit *f, const selection *wanted, const block *C,
   return gain;
 }
 
-/* Applies the correction to both C and X = V C. */
-static PetscErrorCode add_correction(svd_fit *f, const block *change, block *C, block *X)
-{
-  EMPTY_BLOCK(lifted);
-  TRY(chain_lift(&f->chain, change, &lifted));
-  block_add(1, change, C);
-  block_add(1, &lifted, X);
-  return OK;
-}
-
 /* V leaks a rounding unit of the largest entries of x into the null space of A, where no residual sees it and
  * where it can swamp the entries that standardising has made small. A^T U Sigma^-1 C is the same x, and stays
  * out of that space entry by entry. It is trusted where it agrees with x as a whole, which shows that little
@@ -224,7 +214,8 @@ PetscErrorCode svd_fit_solve(svd_fit *f, const selection *wanted, block *X)
   for (double error = 1;;) {
     const double most = error < 1 ? 2 * error / (DBL_EPSILON * svd_largest(&c->svd)) : INFINITY;
     double gain = correct(f, wanted, &C, most, &change);
-    TRY(add_correction(f, &change, &C, X));
+    block_add(1, &change, &C);
+    TRY(chain_lift(c, &change, X));
     if (c->compression != GRAM_MATRIX && !chain_transposes(c)) break;
     TRY(reduce_all(f->head.comm, MPI_MAX, 1, &gain));
     error *= fmin(rounding_loss(f, gain), 0.1);
@@ -240,7 +231,8 @@ PetscErrorCode svd_fit_solve(svd_fit *f, const selection *wanted, block *X)
   for (int round = 0; round < 2; round++) {
     TRY(misfit_of(f, wanted, X, &change));
     correct(f, wanted, &C, INFINITY, &change);
-    TRY(add_correction(f, &change, &C, X));
+    block_add(1, &change, &C);
+    TRY(chain_lift(c, &change, X));
   }
   const bool has_null_space = svd_count(&c->svd) < X->rows->size;
   return has_null_space && e->standardised && !e->L && !e->prior.values ? clear_null_space(f, &C, X) : OK;
