@@ -112,6 +112,6 @@ double footprint_of_drivers(const specification *s, const demand *d, const route
   const int64_t checked = min64(s->outline.targets, footprint_batch(&s->outline, d->memory));
   const double solving =
       s->outline.bounds ? bounds_bytes(s, d) : (double)(checked - 1) * solution_bytes(&s->outline) / 2;
-  const double stacked = fit_cost->iterations > 0 ? stacked_solve_bytes(s, d) : 0;
+  const double stacked = fit_cost->iterations > 0 ? stacked_solve_bytes(s, d) - fit_cost->reusable : 0;
   return fmax(fmax(scoring, solving), fmax(stacked, ensemble_bytes(&s->outline, d, s->options.ensemble)));
 }

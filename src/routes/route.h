@@ -39,6 +39,7 @@ typedef struct {
   double seconds; /* by the model of machine.h */
   int grid_rows, grid_columns;
   double iterations; /* the guess on which the seconds rest; 0 for a direct route */
+  double reusable;   /* the part of `kept` that is held only during an expansion */
 } route_cost;
 
 typedef struct {

@@ -315,7 +315,7 @@ static PetscErrorCode create_equilibrated(const equations *e, const demand *d, f
 }
 
 /* A plain subproblem is taken to need 500 iterations until its basis is half full; an equilibrated alpha 200,
- * and as many for its lowest eigenvalue. An expansion needs all the vectors again, so all count as kept. */
+ * and as many for its lowest eigenvalue. */
 static route_cost cost(const tikho_outline *o, const demand *d, bool scaled)
 {
   const int64_t probes = trace_probe_count(o->m, d), points = max64(1, d->points);
@@ -330,7 +330,7 @@ static route_cost cost(const tikho_outline *o, const demand *d, bool scaled)
                               : c.width + (capacity == MAX_BASIS ? sides * MAX_BASIS / 2 : count);
   const double passes =
       fmin(scaled ? 200 : 500, 10 * (double)o->n) * (double)slow / c.width + 3 * (double)count;
-  return (route_cost){bytes, bytes, passes * c.seconds, o->processes, 1, passes};
+  return (route_cost){bytes, bytes, passes * c.seconds, o->processes, 1, passes, c.reusable};
 }
 
 static route_cost plain_cost(const tikho_outline *o, const demand *d)

@@ -23,9 +23,9 @@ stacked_cost stacked_cost_of(const tikho_outline *o, ledger memory, bool scaled,
   while (c.width / 2 >= max64(1, count)) c.width /= 2;
 
   const bool probes_a = scaled || c.image || o->intercept || o->storage == TIKHO_MATRIX_FREE;
-  c.bytes = (scaled ? 13 : 3) * n + (c.image ? transform : 0);
+  c.reusable = fmax(widest * (n + fmax(m, p)), column + c.width * (column + outer));
+  c.bytes = c.reusable + (scaled ? 13 : 3) * n + (c.image ? transform : 0);
   c.bytes += 2 * n * ((probes_a ? widest : c.width) + o->penalty * widest);
-  c.bytes += fmax(widest * (n + fmax(m, p)), column + c.width * (column + outer));
   const tikho_outline L = {rows, o->n, .nonzeros = max64(o->penalty_nonzeros, 2 * rows), TIKHO_SPARSE,
                            o->processes};
   c.seconds = machine_pass_seconds(o, c.width) + machine_pass_seconds(&L, c.width);

@@ -52,6 +52,7 @@ typedef struct {
   int width;             /* how many of them the memory allows */
   bool image;            /* it allows a cosine transform */
   double bytes, seconds; /* on each process, and for one pass */
+  double reusable;       /* the bytes that the end of a solve frees */
 } stacked_cost;
 /* Not collective. */
 stacked_cost stacked_cost_of(const tikho_outline *o, ledger memory, bool scaled, int64_t count);
