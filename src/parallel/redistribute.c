@@ -70,22 +70,20 @@ typedef struct {
   int64_t row, column;
 } overlap;
 
-static void overlap_destroy(overlap *o)
+static overlap overlap_of(const view *ours, int us, const view *theirs, int them, int64_t *room)
 {
-  free_scratch(&o->row_offsets);
+  if (!takes_part(ours, us) || !takes_part(theirs, them)) return (overlap){0};
+  const int64_t columns = shared_indices(&ours->columns, us, &theirs->columns, them, room);
+  const int64_t rows = columns ? shared_indices(&ours->rows, us, &theirs->rows, them, room + columns) : 0;
+  return (overlap){rows, columns, .row_offsets = room + columns, .column_offsets = room};
 }
 
-static PetscErrorCode overlap_create(const view *ours, int us, const view *theirs, int them, overlap *o)
+/* The rows and the columns that a process holds, together. */
+static int64_t own_indices(const view *v, int process)
 {
-  if (!takes_part(ours, us) || !takes_part(theirs, them)) return OK;
-  o->columns = shared_indices(&ours->columns, us, &theirs->columns, them, NULL);
-  o->rows = o->columns ? shared_indices(&ours->rows, us, &theirs->rows, them, NULL) : 0;
-  if (!o->rows) return OK;
-  NEW(o->row_offsets, o->rows + o->columns);
-  o->column_offsets = o->row_offsets + o->rows;
-  shared_indices(&ours->rows, us, &theirs->rows, them, o->row_offsets);
-  shared_indices(&ours->columns, us, &theirs->columns, them, o->column_offsets);
-  return OK;
+  if (!takes_part(v, process)) return 0;
+  return shared_indices(&v->rows, process, &v->rows, process, NULL) +
+         shared_indices(&v->columns, process, &v->columns, process, NULL);
 }
 
 /* Packs or unpacks the next message, in tiles that stay in cache whichever way the view is stored. */
@@ -108,20 +106,19 @@ static int transfer(overlap *o, double *values, double *message, bool pack)
   return length;
 }
 
-PetscErrorCode redistribute(MPI_Comm comm, view from, view to)
+PetscErrorCode redistribute_using(MPI_Comm comm, view from, view to, transfer_room *room)
 {
   int process, processes;
   TRY_MPI(MPI_Comm_rank(comm, &process));
   TRY_MPI(MPI_Comm_size(comm, &processes));
-  SCOPED(free_scratch) double *outgoing = NULL;
-  TRY(PetscMalloc1(2 * MESSAGE, &outgoing));
+  const int64_t sent = own_indices(&from, process), indices = sent + own_indices(&to, process);
+  if (!room->messages) TRY(PetscMalloc2(2 * MESSAGE, &room->messages, indices + 1, &room->offsets));
+  double *outgoing = room->messages;
   for (int shift = 0; shift < processes; shift++) {
     const int receiver = (process + shift) % processes, sender = (process - shift + processes) % processes;
     double *incoming = shift ? outgoing + MESSAGE : outgoing;
-    SCOPED(overlap_destroy) overlap out = {0};
-    SCOPED(overlap_destroy) overlap in = {0};
-    TRY(overlap_create(&from, process, &to, receiver, &out));
-    TRY(overlap_create(&to, process, &from, sender, &in));
+    overlap out = overlap_of(&from, process, &to, receiver, room->offsets);
+    overlap in = overlap_of(&to, process, &from, sender, room->offsets + sent);
     while (out.row < out.rows || in.row < in.rows) {
       const int length = transfer(&out, from.values, outgoing, true);
       if (shift)
@@ -132,4 +129,15 @@ PetscErrorCode redistribute(MPI_Comm comm, view from, view to)
     }
   }
   return OK;
+}
+
+void transfer_room_destroy(transfer_room *room)
+{
+  (void)PetscFree2(room->messages, room->offsets);
+}
+
+PetscErrorCode redistribute(MPI_Comm comm, view from, view to)
+{
+  SCOPED(transfer_room_destroy) transfer_room room = {0};
+  return redistribute_using(comm, from, to, &room);
 }

@@ -25,3 +25,11 @@ view view_transposed(view v);
 
 /* Copies the leading rows and columns that both views have, and leaves the rest of `to` alone. */
 PetscErrorCode redistribute(MPI_Comm comm, view from, view to);
+
+/* The same for an iteration. The room starts zeroed, and serves one pair of views in either direction. */
+typedef struct {
+  double *messages;
+  int64_t *offsets;
+} transfer_room;
+PetscErrorCode redistribute_using(MPI_Comm comm, view from, view to, transfer_room *room);
+void transfer_room_destroy(transfer_room *room);

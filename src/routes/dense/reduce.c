@@ -337,6 +337,8 @@ static PetscErrorCode create(const route *how, const equations *e, const demand 
   } else if (sketch_limit(&r->outline, d) && evenly_scaled(&r->fit.rounding)) {
     r->state = TRY_SKETCH;
   }
+  if (d->thorough && !may_be_stiff(r))
+    snprintf(r->fit.head.remark, sizeof r->fit.head.remark, "there was no memory for that");
   return OK;
 }
 

@@ -4,7 +4,6 @@
 
 #include "linalg/blas.h"
 #include "parallel/ranges.h"
-#include "parallel/redistribute.h"
 
 enum { LONGEST_AXIS = 2048 };
 
@@ -47,6 +46,7 @@ PetscErrorCode cosine_create(const layout *unknowns, const int64_t shape[3], cos
     NEW(out->basis[a], out->length[a] * out->length[a]);
     fill_basis(out->length[a], out->basis[a]);
   }
+  NEW(out->room, 1);
   out->count = out->lines->count * out->length[0];
   for (int i = 0; i < 2; i++) NEW(out->work[i], max64(unknowns->count, out->share));
   return OK;
@@ -56,6 +56,8 @@ void cosine_destroy(cosine *c)
 {
   for (int a = 0; a < c->axes; a++) free_scratch(&c->basis[a]);
   for (int i = 0; i < 2; i++) free_scratch(&c->work[i]);
+  if (c->room) transfer_room_destroy(c->room);
+  free_scratch(&c->room);
   layout_destroy(&c->planes);
   layout_destroy(&c->cells);
   layout_destroy(&c->lines);
@@ -90,7 +92,7 @@ PetscErrorCode cosine_forward(const cosine *c, const block *X, int64_t j)
     const int64_t n = c->length[a], rest = c->cells->count / n;
     TRY(gemm(PLAIN, TRANSPOSED, n, rest, n, 1, c->basis[a], n, c->work[now], n, 0, c->work[!now], rest));
   }
-  TRY(redistribute(c->cells->comm, by_planes(c, c->work[now]), by_lines(c, c->work[!now])));
+  TRY(redistribute_using(c->cells->comm, by_planes(c, c->work[now]), by_lines(c, c->work[!now]), c->room));
   const int64_t n = c->length[0];
   return gemm(PLAIN, TRANSPOSED, c->lines->count, n, n, 1, c->work[1], n, c->basis[0], n, 0, c->work[0], n);
 }
@@ -101,7 +103,7 @@ PetscErrorCode cosine_backward(const cosine *c, block *X, int64_t j)
   int now = 0;
   TRY(gemm(PLAIN, PLAIN, c->lines->count, first, first, 1, c->work[now], first, c->basis[0], first, 0,
            c->work[!now], first));
-  TRY(redistribute(c->cells->comm, by_lines(c, c->work[!now]), by_planes(c, c->work[now])));
+  TRY(redistribute_using(c->cells->comm, by_lines(c, c->work[!now]), by_planes(c, c->work[now]), c->room));
   for (int a = 1; a < c->axes; a++, now = !now) {
     const int64_t n = c->length[a], rest = c->cells->count / n;
     TRY(gemm(TRANSPOSED, PLAIN, rest, n, n, 1, c->work[now], rest, c->basis[a], n, 0, c->work[!now], n));

@@ -2,7 +2,7 @@
  * nearly so any operator that acts alike everywhere: second differences, a blur, A^T A in tomography. */
 #pragma once
 
-#include "parallel/block.h"
+#include "parallel/redistribute.h"
 
 typedef struct {
   int axes; /* those longer than 1; none in a zeroed struct */
@@ -13,6 +13,7 @@ typedef struct {
   layout *lines;          /* the places in a plane, from each of which a line runs along the first axis */
   int64_t count;          /* of the local coefficients, which lie in work[0] */
   double *work[2];
+  transfer_room *room;
 } cosine;
 
 /* What each process needs for a transform and two sets of coefficients. INFINITY without two axes, or with
