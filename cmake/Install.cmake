@@ -16,7 +16,7 @@ install(EXPORT tikho NAMESPACE tikho:: FILE tikho-config.cmake DESTINATION ${pac
 install(FILES ${PROJECT_BINARY_DIR}/tikho-config-version.cmake DESTINATION ${package_folder})
 install(FILES ${PROJECT_BINARY_DIR}/tikho.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 install(FILES ${PROJECT_BINARY_DIR}/tikho.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
-install(FILES include/tikho.h TYPE INCLUDE)
+install(FILES include/tikho.h include/tikho_plain.h TYPE INCLUDE)
 install(FILES README.md LICENSE TYPE DOC)
 install(DIRECTORY docs examples jobs TYPE DOC USE_SOURCE_PERMISSIONS)
 install(FILES bench/scaling.py DESTINATION ${CMAKE_INSTALL_DOCDIR}/bench)

@@ -1,6 +1,7 @@
 /* PETSc keeps one inner communicator for each of the caller's, and frees it with the last object on it. The
  * caller's PETSc objects send on that one, so ours is a further duplicate, cached on it as an attribute. */
 #include "matrix/matrix.h"
+#include "parallel/start.h"
 
 static int free_duplicate(MPI_Comm inner, int key, void *attribute, void *context)
 {
@@ -13,6 +14,7 @@ static int free_duplicate(MPI_Comm inner, int key, void *attribute, void *contex
 PetscErrorCode communicator_duplicate(MPI_Comm callers, communicator *out)
 {
   static int key = MPI_KEYVAL_INVALID;
+  TRY(start_libraries());
   if (callers == MPI_COMM_NULL) return refuse("the communicator is MPI_COMM_NULL");
   if (key == MPI_KEYVAL_INVALID)
     TRY_MPI(MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, free_duplicate, &key, NULL));
@@ -27,6 +29,21 @@ PetscErrorCode communicator_duplicate(MPI_Comm callers, communicator *out)
   }
   out->comm = *duplicate;
   return OK;
+}
+
+PetscErrorCode communicator_of_handle(tikho_comm callers, communicator *out)
+{
+  TRY(start_libraries());
+  MPI_Comm comm = MPI_Comm_f2c(callers);
+  return comm ? communicator_duplicate(comm, out) : refuse("%d is not the handle of a communicator", callers);
+}
+
+PetscErrorCode matrix_check_sizes(MPI_Comm comm, int64_t local_rows, int64_t columns)
+{
+  double extremes[] = {(double)columns, -(double)columns, -(double)min64(local_rows, columns)};
+  TRY(reduce_all(comm, MPI_MAX, LENGTH(extremes), extremes));
+  if (extremes[0] != -extremes[1]) return refuse("the processes disagree on the number of columns");
+  return extremes[2] > 0 ? refuse("a matrix needs sizes that are not negative") : OK;
 }
 
 PetscErrorCode matrix_keep_communicator(PetscErrorCode outcome, communicator own, matrix **out)

@@ -90,6 +90,9 @@ typedef struct {
   PetscContainer holder;
 } communicator;
 PetscErrorCode communicator_duplicate(MPI_Comm callers, communicator *out);
+PetscErrorCode communicator_of_handle(tikho_comm callers, communicator *out);
+/* Refuses a caller's sizes that are negative, or columns that differ between processes. */
+PetscErrorCode matrix_check_sizes(MPI_Comm comm, int64_t local_rows, int64_t columns);
 /* Ends a public constructor. The new matrix takes over the holder, which a refusal releases instead. */
 PetscErrorCode matrix_keep_communicator(PetscErrorCode outcome, communicator own, matrix **out);
 
@@ -148,6 +151,8 @@ PetscErrorCode matrix_digest(const matrix *A, uint64_t *digest);
 /* One row's term in that hash. `row` is global, and the rest is as for a row_visitor. Not collective. */
 uint64_t row_digest(int64_t row, int64_t count, const int64_t *columns, const double *values);
 
+/* tikho_matrix_from_petsc on any communicator that has the Mat's processes in their order. */
+PetscErrorCode matrix_from_petsc(MPI_Comm callers, Mat A, matrix **out);
 /* The product A x as a PETSc shell, whose context is A. It borrows A. */
 PetscErrorCode matrix_as_shell(const matrix *A, Mat *out);
 

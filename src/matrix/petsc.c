@@ -1,6 +1,5 @@
 /* Between our matrices and PETSc's. */
 #include "matrix/sparse.h"
-#include "parallel/ranges.h"
 
 /* ---- A Mat that we know by its products ---- */
 
@@ -117,12 +116,16 @@ static PetscErrorCode convert(MPI_Comm comm, Mat A, matrix **out)
   return dense ? copy_dense(A, rows, columns->size, out) : borrow(A, rows, columns, out);
 }
 
+PetscErrorCode matrix_from_petsc(MPI_Comm callers, Mat A, matrix **out)
+{
+  communicator own;
+  TRY(communicator_duplicate(callers, &own));
+  return matrix_keep_communicator(convert(own.comm, A, out), own, out);
+}
+
 PetscErrorCode tikho_matrix_from_petsc(Mat A, matrix **out)
 {
-  if (!A) return refuse("the Mat is NULL");
-  communicator own;
-  TRY(communicator_duplicate(PetscObjectComm((PetscObject)A), &own));
-  return matrix_keep_communicator(convert(own.comm, A, out), own, out);
+  return A ? matrix_from_petsc(PetscObjectComm((PetscObject)A), A, out) : refuse("the Mat is NULL");
 }
 
 PetscErrorCode tikho_matrix_from_vec(Vec v, matrix **out)
@@ -138,37 +141,6 @@ PetscErrorCode tikho_matrix_from_vec(Vec v, matrix **out)
   COPIED_BLOCK(copy, (&(block){rows, 1, (double *)values}));
   TRY(VecRestoreArrayRead(v, &values));
   return matrix_keep_communicator(matrix_from_block(&copy, out), own, out);
-}
-
-static PetscErrorCode copy_column(MPI_Comm comm, const tikho_array *array, int64_t column, Vec v)
-{
-  if (column < 0 || column >= array->columns)
-    return refuse("there is no column %" PRId64 " in an array of %" PRId64, column, array->columns);
-  PetscInt size, first, end;
-  TRY(VecGetSize(v, &size));
-  TRY(VecGetOwnershipRange(v, &first, &end));
-  if (size != array->rows)
-    return refuse("the Vec has length %" PRId64 ", and the array has %" PRId64 " rows", (int64_t)size,
-                  array->rows);
-  COUNTED_LAYOUT(rows, comm, array->count);
-  if (rows->size != array->rows) return refuse("the Vec is not on the processes that hold the array");
-
-  SCRATCH_BLOCK(own, rows, 1);
-  block_copy_columns(&(block){rows, array->columns, (double *)array->values}, column, 1, &own, 0);
-  double *values;
-  TRY(VecGetArrayWrite(v, &values));
-  TRY(fetch_range(rows, own.values, sizeof *values, first, end - first, values));
-  return VecRestoreArrayWrite(v, &values);
-}
-
-PetscErrorCode tikho_array_to_vec(const tikho_array *array, int64_t column, Vec v)
-{
-  if (!array || !v) return refuse("the array or the Vec is NULL");
-  communicator own;
-  TRY(communicator_duplicate(PetscObjectComm((PetscObject)v), &own));
-  const PetscErrorCode outcome = copy_column(own.comm, array, column, v);
-  if (!is_fault(outcome)) TRY(PetscContainerDestroy(&own.holder));
-  return outcome;
 }
 
 /* ---- Our matrix as a Mat ---- */

@@ -1,5 +1,6 @@
 #include "plan/plan.h"
 
+#include "parallel/start.h"
 #include "plan/footprint.h"
 #include "plan/methods.h"
 
@@ -228,6 +229,7 @@ PetscErrorCode tikho_make_plan(MPI_Comm comm, const tikho_outline *outline, cons
 {
   specification s;
   plan p = {0};
+  TRY(start_libraries());
   PetscErrorCode outcome = specification_create(comm, outline, options, wanted, &s);
   if (!outcome) outcome = plan_create(&s, NULL, &p);
   *out = p.shown;

@@ -68,9 +68,10 @@ static PetscErrorCode check_rule(const specification *s)
                         "name a rule, or a single point")
                : OK;
   if (named->needs_noise && o->noise_std == 0)
-    return refuse("the rule %s needs the noise level; give --noise-std or --sigma, or use gcv", named->name);
+    return refuse("the rule %s needs the noise level; give the deviation of the data, or use gcv",
+                  named->name);
   if (named->source == HOLDOUT && !s->outline.holdout)
-    return refuse("the rule holdout needs a held-out set; give --holdout, or use cv");
+    return refuse("the rule holdout needs a held-out set; give one, or use cv");
   if (!rule_defined(named, axes))
     return refuse("the rule %s is not defined for %s; use gcv", named->name,
                   axes == STEPS_AXIS  ? "gradient steps"

@@ -62,7 +62,7 @@ static void warn_of_choices(sweep *w)
   if ((w->options->uncertainty || w->options->ensemble) && isnan(w->choices[0].noise_std))
     warn(w, "noise_unknown",
          "there are no error bars, since the fit leaves no residual to estimate the noise from; give "
-         "--noise-std");
+         "the noise level");
   if (c->failed_check > 0)
     warn(w, "failed_check",
          "a solution was tested against A and b, and its relative error is at least %.1g. %s",
@@ -81,7 +81,7 @@ static void warn_of_choices(sweep *w)
       {count_findings(w, X_UNCONVERGED), "not_converged",
        c->failed_check > 0 ? "the solution is not right to the tolerance, so do not rely on it"
        : c->plan.demand.saved.U
-           ? "the solution needs more singular triplets than were saved; truncate with --rank, or save more"
+           ? "the solution needs more singular triplets than were saved; truncate to a rank, or save more"
            : "the solution did not converge" ITERATE_MORE},
       {unsettled, "unsettled",
        "the search stopped at its limit while less regularisation still looked better; allow more iterations "
@@ -103,7 +103,7 @@ static void warn_of_choices(sweep *w)
        "the rule has no minimum inside this grid" TOOK_LEAST "widen the grid, or use the default rule"},
       {exact, "interpolates",
        "the rule found no noise in the data, so they are fitted almost exactly; if they are noisy, give "
-       "--noise-std"},
+       "the noise level"},
   };
   for (int i = 0; i < LENGTH(rows); i++)
     if (rows[i].count && targets == 1)
