@@ -12,6 +12,6 @@ PetscErrorCode command_predict(MPI_Comm comm, const request *r);
 PetscErrorCode command_generate(MPI_Comm comm, const request *r);
 PetscErrorCode command_bench(MPI_Comm comm, const request *r);
 
-/* Answers --help, --version or --man, if the arguments ask for one, and says whether they did. Needs no
- * MPI. */
+/* Answers --help, --version, --man or --markdown, if the arguments ask for one, and says whether they did.
+ * Needs no MPI. */
 bool help_answer(int argc, char **argv, bool print);

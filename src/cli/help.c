@@ -1,4 +1,4 @@
-/* --help and the manual page are one text, made from the tables and set in two styles. */
+/* --help, the manual page and docs/options.md are one text, made from the tables and set in three styles. */
 #include "cli/commands.h"
 
 #include "cli/option_table.h"
@@ -69,6 +69,19 @@ static void roff_item(const char *term, const char *text)
   roff_line("\\&", text);
 }
 
+static void markdown_heading(const char *title)
+{
+  printf("\n## %s\n\n| option | meaning |\n|---|---|\n", title);
+}
+
+/* A bar would end the cell, even between backquotes. */
+static void markdown_item(const char *term, const char *text)
+{
+  fputs("| `", stdout);
+  for (; *term; term++) printf(*term == '|' ? "\\%c" : "%c", *term);
+  printf("` | %s |\n", text);
+}
+
 /* Here and below, COMMANDS stands for all of them. */
 static void show_usage(const style *s, command wanted)
 {
@@ -127,7 +140,16 @@ static void show_help(const style *s, command wanted)
   for (int i = 0; i < LENGTH(STATUSES); i++) s->item(STATUSES[i].name, STATUSES[i].summary);
 }
 
-static const style PLAIN_TEXT = {plain_heading, plain_item}, ROFF = {roff_heading, roff_item};
+static const style PLAIN_TEXT = {plain_heading, plain_item}, ROFF = {roff_heading, roff_item},
+                   MARKDOWN = {markdown_heading, markdown_item};
+
+static void print_options_page(void)
+{
+  puts("# Options\n\n<!-- `tikho --markdown` writes this page from src/cli/option_table.c. -->\n\n"
+       "These are the options of [the program](command-line.md), with each default in brackets.\n"
+       "[Python](python.md#options) takes those of `tikho solve` as keywords, with underscores for dashes.");
+  show_options(&MARKDOWN, COMMANDS);
+}
 
 static void print_version(void)
 {
@@ -154,7 +176,9 @@ bool help_answer(int argc, char **argv, bool print)
       printf(".TH TIKHO 1 \"\" \"tikho %s\"\n.SH NAME\ntikho \\- %s\n", TIKHO_VERSION, PURPOSE);
       show_help(&ROFF, COMMANDS);
     }
-    if (help || version || manual) return true;
+    const bool page = !strcmp(argv[i], "--markdown");
+    if (print && page) print_options_page();
+    if (help || version || manual || page) return true;
   }
   return false;
 }

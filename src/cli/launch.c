@@ -1,41 +1,20 @@
 #include "cli/launch.h"
 
+#include "io/budget.h"
+#include "parallel/memory.h"
+#include "parallel/start.h"
+
 #include <sched.h>
 #include <unistd.h>
 
 /* NULL unless the BLAS is OpenBLAS. */
 void openblas_set_num_threads(int threads) __attribute__((weak));
-
-typedef struct {
-  const char *size, *process; /* environment variables */
-} launcher;
-
-/* The innermost comes first: mpirun may itself run inside a step of Slurm's. */
-static const launcher LAUNCHERS[] = {
-    {"OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK"},
-    {"PMI_SIZE", "PMI_RANK"},
-    {"SLURM_STEP_NUM_TASKS", "SLURM_PROCID"},
-};
+int openblas_get_num_threads(void) __attribute__((weak));
 
 static long environment_number(const char *name)
 {
   const char *text = getenv(name);
   return text ? strtol(text, NULL, 10) : 0;
-}
-
-static const launcher *find_launcher(void)
-{
-  for (int i = 0; i < LENGTH(LAUNCHERS); i++)
-    if (getenv(LAUNCHERS[i].size)) return &LAUNCHERS[i];
-  return NULL;
-}
-
-/* A lone process of Open MPI 4 would start a daemon, which only spawning needs. Without one, all such
- * processes would make and remove the same session directory, and those that start together would fail. */
-void launch_prepare(void)
-{
-  setenv("OMPI_MCA_ess_singleton_isolated", "1", 0);
-  if (!find_launcher()) setenv("OMPI_MCA_orte_create_session_dirs", "0", 0);
 }
 
 bool launch_is_first(void)
@@ -66,7 +45,7 @@ PetscErrorCode launch_check(MPI_Comm world)
       environment_number(l->size), l->size);
 }
 
-PetscErrorCode launch_share_cpus(MPI_Comm world)
+PetscErrorCode launch_share_cpus(MPI_Comm world, int *count)
 {
   MPI_Comm node;
   int neighbours;
@@ -81,6 +60,26 @@ PetscErrorCode launch_share_cpus(MPI_Comm world)
   int64_t threads = environment_number("OPENBLAS_NUM_THREADS");
   if (threads < 1) threads = environment_number("OMP_NUM_THREADS");
   if (threads < 1) threads = max64(1, min64(CPU_COUNT(&own), CPU_COUNT(&all) / neighbours));
-  if (openblas_set_num_threads) openblas_set_num_threads((int)threads);
+  *count = (int)threads;
+  return OK;
+}
+
+int blas_threads(void)
+{
+  return openblas_get_num_threads ? openblas_get_num_threads() : 1;
+}
+
+void set_blas_threads(int count)
+{
+  if (openblas_set_num_threads) openblas_set_num_threads(count);
+}
+
+PetscErrorCode launch_default_memory(MPI_Comm comm, double *bytes)
+{
+  const double buffers = 16 * MEBIBYTE; /* of fixed sizes, which no budget counts */
+  double unmapped;
+  TRY(memory_budget(comm, bytes));
+  TRY(memory_unmapped(comm, &unmapped));
+  *bytes = fmax(1, fmin(*bytes, unmapped - buffers));
   return OK;
 }

@@ -11,9 +11,10 @@ loader loader_create(MPI_Comm comm, const request *r, read_depth depth)
 {
   /* Large arrays must grow by remapping, and not by a copy that doubles them. SuperLU_DIST, which PETSc may
    * link, switches that off for the whole process. */
-  mallopt(M_MMAP_MAX, 1 << 16);
-  malloc_trim(0);
+  if (!r->host) mallopt(M_MMAP_MAX, 1 << 16);
+  if (!r->host) malloc_trim(0);
   loader l = {.comm = comm,
+              .host = r->host,
               .processes = (int)r->processes,
               .depth = depth,
               .conventions = r->conventions,
@@ -74,12 +75,33 @@ static PetscErrorCode count_input(loader *l, const char *name, const input_outli
   return loader_reserve(l, name, peak, found->kept);
 }
 
+static matrix *find_in_host(const host *h, const char *name)
+{
+  for (int i = 0; h && i < h->input_count; i++)
+    if (!strcmp(name, h->inputs[i].name)) return h->inputs[i].matrix;
+  return NULL;
+}
+
+/* An array that is too large to count against the memory, such as a memory map, is taken for streamed. */
+static void share_input(matrix *M, input_options options, matrix **A, input_outline *outline)
+{
+  const bool dense = storage_is_dense(M->storage);
+  if (dense) M->storage = options.stream ? TIKHO_STREAMED : TIKHO_DENSE;
+  *outline = outline_of_matrix(M->rows->size, M->columns->size, M->storage, M->nonzeros);
+  outline->streamable = dense;
+  if (options.depth == READ_VALUES) *A = matrix_share(M);
+}
+
 PetscErrorCode read_matrix(loader *l, const char *name, input_options options, bool holds_data, matrix **A,
                            input_outline *outline)
 {
   options = loader_options(l, options);
   if (!holds_data) options.conventions.missing = (missing_codes){0};
-  TRY(input_read(l->comm, name, options, A, outline));
+  matrix *given = find_in_host(l->host, name);
+  if (given)
+    share_input(given, options, A, outline);
+  else
+    TRY(input_read(l->comm, name, options, A, outline));
   for (const char *line = outline->notes; *line; line = strchr(line, '\n') + 1)
     TRY(append_text(&l->notes, "%s: %.*s\n", name, (int)strcspn(line, "\n"), line));
   return count_input(l, name, outline);

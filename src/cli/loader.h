@@ -6,6 +6,7 @@
 
 typedef struct {
   MPI_Comm comm;
+  const host *host; /* or NULL */
   int processes;    /* that share the memory; in a dry run, not those of comm */
   read_depth depth; /* short of READ_VALUES, nothing below gives a matrix or a block */
   conventions conventions;

@@ -4,25 +4,13 @@
 #include "cli/loader.h"
 #include "cli/option_table.h"
 #include "cli/watch.h"
-#include "parallel/memory.h"
 #include "parallel/petsc_options.h"
+#include "parallel/start.h"
 
 #include <signal.h>
 #include <slepcsys.h>
 
 enum { EXIT_DONE, EXIT_FAULT, EXIT_BAD_INPUT, EXIT_UNCONVERGED, EXIT_STOPPED = 75 };
-
-/* Taken before anything is loaded, and on all processes, since a group cannot tell how many share its node.
- */
-static PetscErrorCode default_memory(MPI_Comm comm, double *bytes)
-{
-  const double buffers = 16 * MEBIBYTE; /* of fixed sizes, which no budget counts */
-  double unmapped;
-  TRY(memory_budget(comm, bytes));
-  TRY(memory_unmapped(comm, &unmapped));
-  *bytes = fmax(1, fmin(*bytes, unmapped - buffers));
-  return OK;
-}
 
 static PetscErrorCode command_info(MPI_Comm comm, const request *r)
 {
@@ -42,8 +30,10 @@ static PetscErrorCode run_command(MPI_Comm comm, int argc, char **argv)
   SCOPED(request_destroy) request r = {0};
   TRY(request_parse(argc, argv, &r));
   TRY(launch_check(comm));
-  TRY(launch_share_cpus(comm));
-  if (r.solver.memory == 0) TRY(default_memory(comm, &r.solver.memory));
+  int threads;
+  TRY(launch_share_cpus(comm, &threads));
+  set_blas_threads(threads);
+  if (r.solver.memory == 0) TRY(launch_default_memory(comm, &r.solver.memory));
   return commands[r.command](comm, &r);
 }
 
@@ -59,12 +49,12 @@ static int conclude(MPI_Comm comm, PetscErrorCode outcome)
 
 /* PETSc gets argv from the `--` on, with the program's name in its place. Our own solvers see those options,
  * and no others. */
-static PetscErrorCode start_libraries(int argc, char **argv, int own)
+static PetscErrorCode start_petsc(int argc, char **argv, int own)
 {
   int count = own < argc ? argc - own : 1;
   char **arguments = own < argc ? argv + own : argv;
   arguments[0] = argv[0];
-  launch_prepare();
+  prepare_for_mpi();
   /* PETSc's handler would answer a hangup under nohup, or a closed pipe, with a traceback. */
   TRY(PetscOptionsSetValue(NULL, "-no_signal_handler", NULL));
   TRY(SlepcInitialize(&count, &arguments, NULL, NULL));
@@ -81,7 +71,7 @@ int main(int argc, char **argv)
   if (named == SOLVE || named == BENCH) watch_signals();
   signal(SIGXFSZ, SIG_IGN); /* so that a limit on file sizes fails a write, as a full disk does */
   setlinebuf(stderr);       /* so that a line of progress leaves in one write */
-  if (start_libraries(argc, argv, own)) return EXIT_FAULT;
+  if (start_petsc(argc, argv, own)) return EXIT_FAULT;
 
   const int status = conclude(PETSC_COMM_WORLD, run_command(PETSC_COMM_WORLD, own, argv));
   fflush(stdout); /* mpirun ends the job as soon as one process exits with a status */

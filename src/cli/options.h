@@ -16,10 +16,24 @@ typedef struct {
   } terms[MAX_PENALTIES];
 } penalty_list;
 
+/* A matrix in memory, which a name stands for in place of a file. */
+typedef struct {
+  const char *name;
+  matrix *matrix;
+} host_input;
+
+/* Another program, such as Python, in whose process a request runs. */
+typedef struct {
+  int input_count;
+  const host_input *inputs;
+  tikho_monitor monitor; /* may stop the run; its context is NULL */
+} host;
+
 /* What the user asked for. Zero stands for an option that was not given, unless a default is noted.
  * A shallow copy with other strings or seeds in it is a valid request while the original lives. */
 typedef struct {
   command command;
+  const host *host;     /* NULL in the program */
   char *line;           /* the whole command, quoted for a shell */
   uint64_t given;       /* a bit for each row of the table of options */
   uint64_t fingerprint; /* a hash of the operands and of the options that bear on the results */

@@ -132,6 +132,6 @@ PetscErrorCode preflight_accept(void *context, const input_outline *A)
 
 PetscErrorCode preflight_confirm(preflight *f, const loaded_problem *in)
 {
-  loading_is_over();
+  if (!f->request->host) loading_is_over();
   return plan_run(f, &in->data, footprint_on(in->files.held, in->files.processes));
 }

@@ -38,6 +38,7 @@ void watch_start(MPI_Comm comm, const request *r, watch *w)
   const bool terminal = launch_has_terminal();
   *w = (watch){.show = process == 0 && !r->quiet,
                .terminal = terminal,
+               .host = r->host,
                .period = process == 0 ? r->checkpoint_period : INFINITY, /* one clock decides */
                .start = now,
                .saved = now,
@@ -93,7 +94,7 @@ tikho_action watch_monitor(const tikho_progress *progress, void *context)
     watch_show(w, "path", progress->iterations, w->done + w->share * fmax(0, progress->fraction));
   else
     watch_show(w, progress->phase, progress->iterations, progress->fraction);
-  if (signalled) return TIKHO_STOP;
+  if (signalled || (w->host && w->host->monitor(progress, NULL) == TIKHO_STOP)) return TIKHO_STOP;
   const double now = MPI_Wtime();
   if (w->saving) w->saved = now; /* the time spent saving does not count towards the next checkpoint */
   w->saving = now - w->saved >= w->period;

@@ -5,7 +5,8 @@
 
 typedef struct {
   bool show, terminal, drawn, saving;
-  double period; /* between checkpoints */
+  const host *host; /* or NULL */
+  double period;    /* between checkpoints */
   double start, saved, next_show;
   double done, share; /* the part of the path that the library is forming; no share outside the path */
   const char *phase;

@@ -13,7 +13,7 @@ typedef struct {
   const char *missing; /* the codes of --missing, or NULL */
   const tikho_problem *problem;
   const tikho_result *result;
-  tikho_solver *solver; /* that gave the result; the page asks it for the paths of named coefficients */
+  tikho_solver *solver; /* for the page's paths of named coefficients; or NULL */
   int64_t batch;        /* the most solutions that there is memory to ask it for at once */
 
   const dataset *table; /* feature and target names; NULL unless the input was a table or svmlight */
@@ -43,9 +43,10 @@ PetscErrorCode report_arrays(const run *r, const char *format, folder *f);
 /* targets.csv, sweep.csv, spectrum.csv and coefficients.csv. Collective. */
 PetscErrorCode report_tables(const run *r, folder *f);
 
-enum { PATH_POINTS = 40, LONGEST_NAME = 200 }; /* on the page: solutions on a path, and bytes of a name */
+/* On the page: solutions on a path, bytes of a name, and targets whose choices are listed. */
+enum { PATH_POINTS = 40, LONGEST_NAME = 200, PAGE_TARGETS = 20 };
 /* Writes report.html: one self-contained page, under 2 MB for a run of any size. Collective. */
-PetscErrorCode report_page(const char *path, const run *r);
+PetscErrorCode report_page(const char *path, const run *r, json_t *summary);
 /* Adds the first target's x as "coefficients", "images" or "lines", and its "residual". Collective. */
 PetscErrorCode page_add_solution(const run *r, json_t *page);
 /* Pages are one template. This one calls the named function of its scripts on the data. Not collective. */

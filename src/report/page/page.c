@@ -1,7 +1,7 @@
 /* report.html: a template whose scripts draw every plot from the JSON, of bounded size, that is put in it. */
 #include "report/report.h"
 
-enum { LONGEST_TEXT = 4000, LISTED_TARGETS = 20, LINE_POINTS = 400, MAP_SIDE = 48 };
+enum { LONGEST_TEXT = 4000, LINE_POINTS = 400, MAP_SIDE = 48 };
 
 extern const char page_template[]; /* page.html with its style and scripts, from cmake/Page.cmake */
 
@@ -136,16 +136,19 @@ static json_t *spectrum(const tikho_result *result)
 }
 
 /* What summary.json says, with its texts cut short, and what the plots need beyond that. */
-static PetscErrorCode finish_page(const char *path, const run *r, json_t *page)
+static PetscErrorCode finish_page(const char *path, const run *r, json_t *summary, json_t *page)
 {
   const tikho_result *result = r->result;
-  json_object_update_new(page, report_result(r, LISTED_TARGETS));
-  json_t *choices = json_object_get(page, "solutions");
-  for (size_t t = 0; t < json_array_size(choices); t++)
-    json_object_set_new(json_array_get(choices, t), "name",
-                        json_excerpt(run_target_name(r, (int64_t)t), LONGEST_NAME));
-  json_object_set(page, "choices", choices);
+  json_t *solutions = json_object_get(summary, "solutions"), *choices = json_array();
+  for (size_t t = 0; t < json_array_size(solutions) && t < PAGE_TARGETS; t++) {
+    json_t *choice = json_copy(json_array_get(solutions, t));
+    json_object_set_new(choice, "name", json_excerpt(run_target_name(r, (int64_t)t), LONGEST_NAME));
+    json_array_append_new(choices, choice);
+  }
+  json_object_update(page, summary);
   json_object_del(page, "solutions");
+  json_object_del(page, "table");
+  json_object_set_new(page, "choices", choices);
   json_object_set_new(page, "title", json_excerpt(r->title, LONGEST_NAME));
   json_object_set_new(page, "command", json_excerpt(r->command, LONGEST_TEXT));
   json_object_set_new(page, "notes", json_excerpt(r->notes, LONGEST_TEXT));
@@ -159,9 +162,9 @@ static PetscErrorCode finish_page(const char *path, const run *r, json_t *page)
   return page_write(path, "showRun", page);
 }
 
-PetscErrorCode report_page(const char *path, const run *r)
+PetscErrorCode report_page(const char *path, const run *r, json_t *summary)
 {
   json_auto_t *page = json_object();
   TRY(page_add_solution(r, page));
-  return agree(r->comm, is_first_process(r->comm) ? finish_page(path, r, page) : OK);
+  return agree(r->comm, is_first_process(r->comm) ? finish_page(path, r, summary, page) : OK);
 }

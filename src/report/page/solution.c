@@ -219,7 +219,7 @@ static PetscErrorCode add_coefficients(const run *r, json_t *page)
                                            result->x_std.columns ? json_finite(deviations[i]) : NULL, "truth",
                                            r->truth.columns ? json_finite(truth[i]) : NULL));
   /* After a direct route the paths are almost free; after an iteration they could cost a second run. */
-  return result->iterations ? OK : add_paths(r, min64(count, PATHS), features, coefficients);
+  return result->iterations || !r->solver ? OK : add_paths(r, min64(count, PATHS), features, coefficients);
 }
 
 PetscErrorCode page_add_solution(const run *r, json_t *page)
