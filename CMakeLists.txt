@@ -4,6 +4,7 @@ project(tikho VERSION 0.1.0 DESCRIPTION "Regularised least squares across MPI pr
 option(TIKHO_HDF5 "Read and write HDF5 files, if the library is found" ON)
 option(TIKHO_MATIO "Read MATLAB files, if matio is found" ON)
 option(TIKHO_NETCDF "Read classic netCDF files, if the library is found" ON)
+option(TIKHO_FORTRAN "Build the Fortran module, if a compiler is found" ON)
 option(TIKHO_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(TIKHO_FUZZ "Build the libFuzzer targets of tests/fuzz, with Clang and the sanitizers" OFF)
 
@@ -17,12 +18,21 @@ if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
 endif()
 
+include(CheckLanguage)
+if(TIKHO_FORTRAN)
+  check_language(Fortran)
+  if(CMAKE_Fortran_COMPILER)
+    enable_language(Fortran)
+  endif()
+endif()
+
 include(GNUInstallDirs)
 include(cmake/Dependencies.cmake)
 include(cmake/Scalars.cmake)
 include(cmake/Page.cmake)
 
-add_compile_options(-Wall -Wextra -Wshadow -fopenmp-simd -fno-math-errno -ffp-contract=fast)
+add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:-Wall;-Wextra;-Wshadow;-fopenmp-simd;-fno-math-errno;-ffp-contract=fast>"
+                    "$<$<COMPILE_LANG_AND_ID:Fortran,GNU>:-Wall;-Wextra;-std=f2018>")
 if(TIKHO_SANITIZE OR TIKHO_FUZZ)
   add_compile_options(-g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=address,undefined)
@@ -53,7 +63,7 @@ embed_page(tikho_tools)
 # The library names the very PETSc and MPI that it was built on, since it works with no other.
 add_library(tikho_library SHARED $<TARGET_OBJECTS:tikho_core>)
 set_target_properties(tikho_library PROPERTIES OUTPUT_NAME tikho EXPORT_NAME tikho LINKER_LANGUAGE C
-                      VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+                      SOVERSION 2) # it rises when a public struct changes, so that an older program cannot load it
 target_include_directories(tikho_library INTERFACE $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>
                                                    ${numerics_includes})
 target_link_libraries(tikho_library PUBLIC ${numerics_libraries})
@@ -68,6 +78,8 @@ add_custom_command(OUTPUT tikho.1 COMMAND tikho_program --man > tikho.1 DEPENDS 
 add_custom_target(manual ALL DEPENDS tikho.1)
 
 include(cmake/Install.cmake)
+add_subdirectory(python)
+add_subdirectory(fortran)
 add_subdirectory(bench)
 
 option(BUILD_TESTING "Build the tests; the default is whether cmocka is found" ${CMOCKA_FOUND})

@@ -6,6 +6,7 @@ channels:
 dependencies:
   - c-compiler
   - cxx-compiler
+  - fortran-compiler
   - cmake>=3.25
   - make
   - pkg-config
@@ -21,6 +22,11 @@ dependencies:
   - libnetcdf
   - jansson
   - fast_float
+  # Python
+  - pip
+  - cffi
+  - mpi4py
+  - petsc4py
   # Tests and benchmarks
   - cmocka
   - pytest

@@ -28,11 +28,19 @@ foreach(source IN LISTS unit_tests)
   endforeach()
 endforeach()
 
+if(TARGET tikho_fortran)
+  add_executable(test_module fortran/test_module.f90 fortran/layout.c)
+  target_include_directories(test_module PRIVATE ../include)
+  target_link_libraries(test_module PRIVATE tikho_fortran)
+  add_test(NAME fortran COMMAND test_module)
+  set_tests_properties(fortran PROPERTIES TIMEOUT 60 ENVIRONMENT "${mpi_environment}")
+endif()
+
 add_executable(convert_files cli/convert_files.c)
 target_link_libraries(convert_files PRIVATE test_support)
 
 function(has_test_modules result python)
-  execute_process(COMMAND ${python} -c "import h5py, numpy, pandas, pytest, scipy, sklearn"
+  execute_process(COMMAND ${python} -c "import cffi, h5py, numpy, pandas, pytest, scipy, sklearn"
                   RESULT_VARIABLE failed OUTPUT_QUIET ERROR_QUIET)
   if(failed)
     set(${result} FALSE PARENT_SCOPE)
@@ -41,14 +49,17 @@ endfunction()
 
 find_program(TIKHO_PYTHON python3 VALIDATOR has_test_modules)
 if(NOT TIKHO_PYTHON)
-  message(WARNING "The program's tests need Python with pytest, NumPy, SciPy, scikit-learn, pandas and h5py")
+  message(WARNING "The program's tests need Python with pytest, NumPy, SciPy, scikit-learn, pandas, h5py and cffi")
 else()
   set(program_environment ${mpi_environment} PYTHONDONTWRITEBYTECODE=1
-      TIKHO_PROGRAM=$<TARGET_FILE:tikho_program> TIKHO_MPIEXEC=${MPIEXEC_EXECUTABLE})
-  file(GLOB program_tests CONFIGURE_DEPENDS cli/test_*.py)
+      TIKHO_PROGRAM=$<TARGET_FILE:tikho_program> TIKHO_MPIEXEC=${MPIEXEC_EXECUTABLE}
+      PYTHONPATH=${PROJECT_BINARY_DIR}/python PETSC_DIR=${SLEPC_PETSc_PREFIX}) # Debian finds petsc4py by the last
+  file(GLOB program_tests CONFIGURE_DEPENDS cli/test_*.py python/test_*.py)
+  if(TIKHO_SANITIZE OR TIKHO_FUZZ) # Python cannot load a library that was built with the sanitizers
+    list(FILTER program_tests EXCLUDE REGEX "/python/test_[a-z_]*\\.py$|/test_manual\\.py$")
+  endif()
   foreach(source IN LISTS program_tests)
-    cmake_path(GET source STEM module)
-    string(REPLACE test_ cli. name ${module})
+    string(REGEX REPLACE ".*/([a-z]+)/test_([a-z_]+)\\.py$" "\\1.\\2" name ${source})
     add_test(NAME ${name} COMMAND ${TIKHO_PYTHON} -m pytest -q ${source})
     set_tests_properties(${name} PROPERTIES TIMEOUT 600 PROCESSORS 2 ENVIRONMENT "${program_environment}")
   endforeach()

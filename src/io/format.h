@@ -53,8 +53,6 @@ void input_set_destroy(input_set *set);
 /* As file_format.read, and refuses an empty matrix. */
 PetscErrorCode input_set_read(const input_set *set, input_outline *outline, local_rows *rows);
 
-/* The outline of a matrix that takes no more memory to load than to keep. Not collective. */
-input_outline outline_of_matrix(int64_t m, int64_t n, tikho_storage storage, int64_t nonzeros);
 /* Adds a line to the notes, if it fits. Not collective. */
 void outline_note(input_outline *outline, const char *format, ...) __attribute__((format(printf, 2, 3)));
 

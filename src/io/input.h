@@ -35,6 +35,8 @@ typedef struct {
   char notes[512]; /* lines on what the reader chose or did */
 } input_outline;
 
+/* The outline of a matrix that takes no more memory to load than to keep. Not collective. */
+input_outline outline_of_matrix(int64_t m, int64_t n, tikho_storage storage, int64_t nonzeros);
 /* The most memory that loading takes on the busiest of so many processes. Not collective. */
 footprint input_peak(const input_outline *o, int processes);
 

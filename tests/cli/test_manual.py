@@ -8,6 +8,7 @@ The language of a fenced block says what is done with it. A page's blocks run in
     text      right after a python block, is what that prints
     bash      cannot run here: it installs, needs Slurm or the reader's files, or takes minutes
     c         if it starts with "/* From PATH */", is an excerpt of that file
+    fortran   the same, with "! From PATH"
 
 The options of every command are checked against --help, whether it runs or not.
 """
@@ -141,15 +142,15 @@ def test_no_command_is_outside_a_shell_block(page: Path) -> None:
 
 
 @each_page
-def test_c_excerpts_are_in_their_files(page: Path) -> None:
+def test_excerpts_are_in_their_files(page: Path) -> None:
     """tests/system/install.sh compiles and runs the files of examples/."""
     for block in blocks(page):
-        source = re.match(r"/\* From (\S+) \*/\n", block.text)
+        source = re.match(r"(?:/\*|!) From (\S+)(?: \*/)?\n", block.text)
         if source:
             excerpt = block.text[source.end() :]
             assert " ".join(excerpt.split()) in " ".join((ROOT / source[1]).read_text().split()), excerpt
-        elif page.name == "api.md":
-            assert block.language != "c", f"not an excerpt of an example:\n{block.text}"
+        elif page.name in ("api.md", "fortran.md"):
+            assert block.language not in ("c", "fortran"), f"not an excerpt of an example:\n{block.text}"
 
 
 # ---- Agreement with the program ----
@@ -181,10 +182,20 @@ def test_options_named_in_sentences_exist(page: Path) -> None:
     assert set(OPTION.findall(" ".join(spans))) <= options_of() | of_slurm
 
 
-def test_every_option_has_a_row_in_the_reference() -> None:
-    first_cells = re.findall(r"^\| (.*?) \|", prose(ROOT / "docs/command-line.md"), re.MULTILINE)
-    assert len(options_of()) > 50
-    assert options_of() - set(OPTION.findall(" ".join(first_cells))) == {"--help"}
+def test_the_page_of_options_is_the_programs() -> None:
+    """After a change to the options: build/tikho --markdown > docs/options.md"""
+    page = (ROOT / "docs/options.md").read_text()
+    assert page == subprocess.check_output(Tikho.command("--markdown"), text=True, timeout=TIMEOUT)
+    assert {"--help", *re.findall(r"^\| `(--[a-z-]+)", page, re.MULTILINE)} == options_of()
+
+
+def test_the_library_names_no_option_of_the_program() -> None:
+    """Its messages reach C, Fortran and Python too."""
+    folders = re.search(r"add_layers\(tikho_core (.*)\)", (ROOT / "CMakeLists.txt").read_text())[1].split()
+    sources = [path for folder in folders for path in (ROOT / "src" / folder).rglob("*.[ch]")]
+    strings = [text for path in sources for text in re.findall(r'"(?:[^"\\\n]|\\.)*"', path.read_text())]
+    assert len(strings) > 500
+    assert [text for text in strings if OPTION.search(text)] == []
 
 
 @pytest.mark.parametrize(

@@ -86,7 +86,7 @@ def test_copies_started_by_a_foreign_launcher_are_noticed(tikho: Tikho) -> None:
 def test_help_manual_and_docs_have_the_same_options(tikho: Tikho) -> None:
     options = set(re.findall(r"^  (--[a-z-]+)", tikho("--help").stdout, re.MULTILINE))
     manual = tikho("--man").stdout.replace("\\-", "-")
-    docs = (Path(__file__).parents[2] / "docs/command-line.md").read_text()
+    docs = (Path(__file__).parents[2] / "docs/options.md").read_text()
     assert len(options) > 50
     assert options == set(re.findall(r"^\.B (--[a-z-]+)", manual, re.MULTILINE))
     assert options <= set(re.findall(r"--[a-z-]+", docs))

@@ -13,8 +13,11 @@ examples=$work/moved/share/doc/tikho/examples
 
 echo "The library exports what its header declares, and needs no file-format library"
 diff <(nm -D --defined-only --format=just-symbols "$library" | sort) \
-  <(sed -n 's/^TIKHO_API [^(]*\(tikho_[a-z_]*\)(.*/\1/p' moved/include/tikho.h | sort)
+  <(sed -n 's/^TIKHO_API [^(]*\(tikho_[a-z_]*\)(.*/\1/p' moved/include/tikho*.h | sort)
 if readelf -d "$library" | grep -E 'NEEDED.*(hdf5|matio|zip|jansson)'; then exit 1; fi
+
+echo "The plain header needs no other package's, in C and in C++"
+for language in c c++; do "${CC:-cc}" -fsyntax-only -Wall -Wextra -Werror -x $language moved/include/tikho_plain.h; done
 
 echo "The program and its manual page"
 "$mpiexec" -n 2 moved/bin/tikho solve --problem tomo --size 16 --quiet --out run
@@ -31,6 +34,8 @@ cmake --build examples >/dev/null
 recovers_the_truth 3 examples/shell_matrix
 recovers_the_truth 4 examples/scalapack_caller
 recovers_the_truth 2 examples/gauss_newton
+recovers_the_truth 1 examples/plain_arrays
+if [[ -e moved/include/tikho.mod ]]; then recovers_the_truth 3 examples/deblur; fi
 
 echo "An example, through pkg-config"
 read -ra flags < <(PKG_CONFIG_PATH=${library%/*}/pkgconfig pkg-config --cflags --libs tikho)

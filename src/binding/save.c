@@ -1,0 +1,100 @@
+/* A run's folder and its report, from a result that the host has kept. */
+#include "binding/binding.h"
+#include "binding/process.h"
+#include "io/output.h"
+#include "report/report.h"
+
+/* What the report needs beyond the result. Holds pointers into itself: do not copy it. */
+typedef struct {
+  communicator own;
+  json_t *summary;
+  tikho_problem problem;
+  dataset names;
+  run run;
+  folder folder;
+} kept_run;
+
+static const char *text_at(const json_t *object, const char *key)
+{
+  return json_string_value(json_object_get(object, key));
+}
+
+static PetscErrorCode kept_run_create(tikho_comm comm, const tikho_run *given, kept_run *k)
+{
+  TRY(communicator_of_handle(comm, &k->own));
+  json_error_t error;
+  k->summary = json_loads(given->summary, 0, &error);
+  if (!k->summary) return refuse("the summary is not JSON: %s", error.text);
+  k->problem.intercept = json_is_true(json_object_get(k->summary, "intercept"));
+  k->names = (dataset){.column_names = given->column_names, .target_names = given->target_names};
+  k->run = (run){.comm = k->own.comm,
+                 .command = text_at(k->summary, "command"),
+                 .title = given->title,
+                 .notes = text_at(k->summary, "notes"),
+                 .problem = &k->problem,
+                 .result = given->result,
+                 .table = &k->names,
+                 .truth = given->truth};
+  for (int axis = 0; axis < LENGTH(k->problem.shape); axis++)
+    k->problem.shape[axis] =
+        json_integer_value(json_array_get(json_object_get(k->summary, "shape"), (size_t)axis));
+  return OK;
+}
+
+/* Passes the outcome on. */
+static PetscErrorCode kept_run_destroy(kept_run *k, PetscErrorCode outcome)
+{
+  folder_release(&k->folder);
+  json_decref(k->summary);
+  if (!is_fault(outcome)) TRY(PetscContainerDestroy(&k->own.holder));
+  return outcome;
+}
+
+static PetscErrorCode write_text(const char *path, const char *text)
+{
+  writer w;
+  TRY(writer_open(PETSC_COMM_SELF, path, "w", &w));
+  fputs(text, w.file);
+  return writer_close(&w);
+}
+
+static PetscErrorCode write_files(kept_run *k, const tikho_array *path, const char *report,
+                                  const char *format)
+{
+  MPI_Comm comm = k->own.comm;
+  folder *f = &k->folder;
+  TRY(report_arrays(&k->run, format, f));
+  TRY(report_tables(&k->run, f));
+  if (path->columns) TRY(output_npy_rows(comm, folder_stage(f, "path.npy"), path->columns, 0, path));
+  const char *page = folder_stage(f, "report.html");
+  if (!report) return report_page(page, &k->run, k->summary);
+  return agree(comm, is_first_process(comm) ? write_text(page, report) : OK);
+}
+
+static PetscErrorCode claim(kept_run *k, const char *path, bool overwrite)
+{
+  TRY(folder_claim(k->own.comm, path, &RUN_FOLDER, 0, &k->folder));
+  if (overwrite) return OK;
+  if (k->folder.interrupted) return refuse("%s holds a checkpoint; --overwrite replaces it", path);
+  return folder_require_unfinished(&k->folder);
+}
+
+PetscErrorCode tikho_binding_save(tikho_comm comm, const tikho_run *given, const char *report,
+                                  const char *path, const char *format, bool overwrite)
+{
+  IN_C_LOCALE;
+  kept_run k = {0};
+  PetscErrorCode outcome = kept_run_create(comm, given, &k);
+  if (!outcome) outcome = claim(&k, path, overwrite);
+  if (!outcome) outcome = write_files(&k, &given->path, report, format);
+  if (!outcome) outcome = folder_commit(&k.folder, json_incref(k.summary));
+  return kept_run_destroy(&k, outcome);
+}
+
+PetscErrorCode tikho_binding_report(tikho_comm comm, const tikho_run *given, const char *path)
+{
+  IN_C_LOCALE;
+  kept_run k = {0};
+  const PetscErrorCode outcome = kept_run_create(comm, given, &k);
+  return kept_run_destroy(&k, outcome ? outcome : report_page(path, &k.run, k.summary));
+}
