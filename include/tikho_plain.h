@@ -4,7 +4,8 @@
  *
  * for a whole grid of alpha and truncation ranks from one reduction of A. Alpha is never squared.
  *
- * This header needs neither PETSc's nor MPI's, so any language can call it. tikho.h adds the calls on their types.
+ * This header needs neither PETSc's nor MPI's, so any language can call it. tikho.h adds calls on their
+ * types.
  *
  * Every function is collective unless it says otherwise, and none changes the caller's data, prints or exits.
  * Call them from one thread at a time. Bad input returns TIKHO_ERR_INPUT on every process, with its cause in
@@ -44,7 +45,7 @@ typedef int tikho_comm;
 TIKHO_API tikho_comm tikho_comm_world(void);
 TIKHO_API tikho_comm tikho_comm_self(void);
 
-/* ---- Matrices and vectors. Each process gives consecutive rows, perhaps none; a vector is one column ---- */
+/* ---- Matrices. Each process gives consecutive rows, perhaps none. A vector is one column ---- */
 
 typedef struct tikho_matrix tikho_matrix;
 
@@ -67,8 +68,8 @@ TIKHO_API tikho_status tikho_matrix_from_dense(tikho_comm comm, int64_t local_ro
                                                tikho_type type, const void *values, int64_t row_stride,
                                                int64_t column_stride, tikho_matrix **out);
 
-/* Compressed sparse rows. Row i has the entries from offsets[i] up to offsets[i + 1], in any order; repeats are
- * summed. Offsets and indices count from `base`, which is 0 or 1. */
+/* Compressed sparse rows. Row i has the entries from offsets[i] up to offsets[i + 1], in any order; repeats
+ * are summed. Offsets and indices count from `base`, which is 0 or 1. */
 typedef struct {
   tikho_type index_type, value_type;
   int base;
@@ -101,8 +102,8 @@ typedef struct {
 } tikho_array;
 
 /* Copies rows [first, first + count) of a result, row-major. Each process may ask for any. */
-TIKHO_API tikho_status tikho_array_fetch(tikho_comm comm, const tikho_array *array, int64_t first, int64_t count,
-                                         double *values);
+TIKHO_API tikho_status tikho_array_fetch(tikho_comm comm, const tikho_array *array, int64_t first,
+                                         int64_t count, double *values);
 
 /* ---- The problem ---- */
 
@@ -130,7 +131,7 @@ typedef struct {
   const tikho_matrix *truth;                 /* n x 1 or n x targets: errors are reported against it */
   const tikho_matrix *model;                 /* n values: the result shows how they would be recovered */
   const tikho_matrix *U, *sigma, *V;         /* what tikho_svd gave for this A, to skip the reduction */
-  const tikho_matrix *start; /* a first guess: n x 1, n x targets or a constant */
+  const tikho_matrix *start;                 /* a first guess: n x 1, n x targets or a constant */
 } tikho_problem;
 
 /* ---- Grids ---- */
@@ -218,7 +219,7 @@ typedef struct {
   bool intercept, standardize, penalty /* other than the identity */, bounds, holdout, svd;
   bool folds, start;                      /* the problem has labels of folds; a first guess */
   int64_t penalty_rows, penalty_nonzeros; /* of all its terms; 0 if not known */
-  int64_t shape[3]; /* as in the problem */
+  int64_t shape[3];                       /* as in the problem */
 } tikho_outline;
 
 typedef struct {
@@ -307,11 +308,10 @@ typedef struct tikho_solver tikho_solver;
 
 /* Checks the problem. options may be NULL. */
 TIKHO_API tikho_status tikho_create(const tikho_problem *problem, const tikho_options *options,
-                                      tikho_solver **out);
+                                    tikho_solver **out);
 /* Reduces A, unless an earlier sweep has; evaluates the grid, which may be NULL; chooses, and expands.
  * If a referenced Mat or borrowed rows have changed, it starts again from their new values. */
-TIKHO_API tikho_status tikho_sweep(tikho_solver *solver, const tikho_grid *grid,
-                                     const tikho_result **result);
+TIKHO_API tikho_status tikho_sweep(tikho_solver *solver, const tikho_grid *grid, const tikho_result **result);
 /* Replaces A, or B, or both; NULL keeps one. With the same A, a finished reduction serves the new targets,
  * of which there may be any number. A new A has the shape of the old, and the last x becomes the start.
  * The last result ends here. After a refusal the solver still borrows the old matrices. */
@@ -320,7 +320,7 @@ TIKHO_API tikho_status tikho_update(tikho_solver *solver, const tikho_matrix *A,
  * Each is checked: a point of the sweep that falls short is marked so in the result, and any other is
  * refused. This and tikho_svd are refused if a matrix has changed since that sweep. */
 TIKHO_API tikho_status tikho_solutions(tikho_solver *solver, int64_t count, const int64_t *targets,
-                                         const tikho_point *points, tikho_array *x);
+                                       const tikho_point *points, tikho_array *x);
 /* After a sweep on a dense or partial route: the triplets of the weighted, centred and scaled A.
  * sigma is one column. Owned by the solver. */
 TIKHO_API tikho_status tikho_svd(tikho_solver *solver, tikho_array *U, tikho_array *sigma, tikho_array *V);

@@ -71,17 +71,21 @@ static PetscErrorCode destroy(void *data)
   return PetscFree(data);
 }
 
-static PetscErrorCode create(MPI_Comm comm, int64_t local_rows, int64_t n, int64_t local_columns, callbacks given,
-                             matrix **out)
+static PetscErrorCode create(MPI_Comm comm, int64_t local_rows, int64_t n, int64_t local_columns,
+                             callbacks given, matrix **out)
 {
   static const matrix_kind kind = {.apply = apply, .destroy = destroy};
   TRY(matrix_check_sizes(comm, local_rows, n));
-  TRY(agree(comm, given.multiply && given.multiply_transposed ? OK : refuse("a matrix needs both of its products")));
+  TRY(agree(comm, given.multiply && given.multiply_transposed
+                      ? OK
+                      : refuse("a matrix needs both of its products")));
   COUNTED_LAYOUT(rows, comm, local_rows);
   COUNTED_LAYOUT(columns, comm, max64(0, local_columns));
   const bool divided = given.whole ? columns->size == 0 : local_columns >= 0 && columns->size == n;
-  TRY(agree(comm, divided ? OK
-                          : refuse("the processes' local columns must add up to %" PRId64 ", or all be TIKHO_UNSET", n)));
+  TRY(agree(
+      comm,
+      divided ? OK
+              : refuse("the processes' local columns must add up to %" PRId64 ", or all be TIKHO_UNSET", n)));
   callbacks *c;
   NEW(c, 1);
   *c = given;
@@ -91,8 +95,8 @@ static PetscErrorCode create(MPI_Comm comm, int64_t local_rows, int64_t n, int64
 }
 
 PetscErrorCode tikho_matrix_from_products(tikho_comm comm, int64_t local_rows, int64_t columns,
-                                          int64_t local_columns, tikho_product forward, tikho_product transposed,
-                                          void *context, matrix **out)
+                                          int64_t local_columns, tikho_product forward,
+                                          tikho_product transposed, void *context, matrix **out)
 {
   const callbacks given = {forward, transposed, context, .whole = local_columns == TIKHO_UNSET};
   communicator own;

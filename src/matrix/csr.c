@@ -24,9 +24,11 @@ static PetscErrorCode copy_rows(const tikho_csr *csr, const layout *rows, int64_
   if (!rows->count) return sparse_rows_create(0, 0, out);
   if (!csr || !csr->offsets || !is_known_type(csr->value_type) || (csr->base != 0 && csr->base != 1) ||
       (csr->index_type != TIKHO_INT32 && csr->index_type != TIKHO_INT64))
-    return refuse("a sparse matrix needs offsets, signed indices of 32 or 64 bits, a type, and a base of 0 or 1");
+    return refuse(
+        "a sparse matrix needs offsets, signed indices of 32 or 64 bits, a type, and a base of 0 or 1");
   TRY(check_offsets(csr, rows));
-  const int64_t start = index_at(csr, csr->offsets, 0), entries = index_at(csr, csr->offsets, rows->count) - start;
+  const int64_t start = index_at(csr, csr->offsets, 0),
+                entries = index_at(csr, csr->offsets, rows->count) - start;
   if (entries && (!csr->indices || !csr->values)) return refuse("a sparse matrix needs indices and values");
 
   TRY(sparse_rows_create(rows->count, entries, out));
@@ -48,15 +50,16 @@ static PetscErrorCode copy_rows(const tikho_csr *csr, const layout *rows, int64_
 static PetscErrorCode create(MPI_Comm comm, int64_t local_rows, int64_t n, const tikho_csr *csr, matrix **out)
 {
   TRY(matrix_check_sizes(comm, local_rows, n));
-  if (n > SPARSE_MAX_COLUMNS) return refuse("a sparse matrix can have at most %d columns", SPARSE_MAX_COLUMNS);
+  if (n > SPARSE_MAX_COLUMNS)
+    return refuse("a sparse matrix can have at most %d columns", SPARSE_MAX_COLUMNS);
   COUNTED_LAYOUT(rows, comm, local_rows);
   SCOPED(sparse_rows_destroy) sparse_rows copy = {0};
   TRY(agree(comm, copy_rows(csr, rows, n, &copy)));
   return matrix_from_sparse_rows(comm, &copy, NULL, n, true, out);
 }
 
-PetscErrorCode tikho_matrix_from_csr(tikho_comm comm, int64_t local_rows, int64_t columns, const tikho_csr *csr,
-                                     matrix **out)
+PetscErrorCode tikho_matrix_from_csr(tikho_comm comm, int64_t local_rows, int64_t columns,
+                                     const tikho_csr *csr, matrix **out)
 {
   communicator own;
   TRY(communicator_of_handle(comm, &own));

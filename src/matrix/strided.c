@@ -1,7 +1,7 @@
 #include "matrix/strided.h"
 
-/* Where rows are not contiguous, a few columns are read side by side, so that each cache line of the source and
- * of the rows is fetched once. */
+/* Where rows are not contiguous, a few columns are read side by side, so that each cache line of the source
+ * and of the rows is fetched once. */
 enum { TILE = 8 };
 
 #define DEFINE_READER(name, type)                                                                      \

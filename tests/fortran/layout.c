@@ -8,13 +8,20 @@ void c_layouts(size_t *out)
 {
 #define LAYOUT(type, last) sizeof(type), offsetof(type, last)
   const size_t layouts[] = {
-      LAYOUT(tikho_csr, values),        LAYOUT(tikho_array, values),
-      LAYOUT(tikho_penalty, weight),    LAYOUT(tikho_problem, start),
-      LAYOUT(tikho_point, steps),       LAYOUT(tikho_grid, steps.automatic),
-      LAYOUT(tikho_progress, fraction), LAYOUT(tikho_options, keep_svd),
-      LAYOUT(tikho_options, loss),      LAYOUT(tikho_plan, suggested_processes),
-      LAYOUT(tikho_pick, point),        LAYOUT(tikho_choice, picks),
-      LAYOUT(tikho_column, values),     LAYOUT(tikho_warning, text),
+      LAYOUT(tikho_csr, values),
+      LAYOUT(tikho_array, values),
+      LAYOUT(tikho_penalty, weight),
+      LAYOUT(tikho_problem, start),
+      LAYOUT(tikho_point, steps),
+      LAYOUT(tikho_grid, steps.automatic),
+      LAYOUT(tikho_progress, fraction),
+      LAYOUT(tikho_options, keep_svd),
+      LAYOUT(tikho_options, loss),
+      LAYOUT(tikho_plan, suggested_processes),
+      LAYOUT(tikho_pick, point),
+      LAYOUT(tikho_choice, picks),
+      LAYOUT(tikho_column, values),
+      LAYOUT(tikho_warning, text),
       LAYOUT(tikho_result, seconds.expand),
   };
   for (size_t i = 0; i < sizeof layouts / sizeof *layouts; i++) out[i] = layouts[i];

@@ -180,7 +180,8 @@ TEST(a_callback_that_fails_on_one_process_at_any_time_is_a_refusal_on_all)
   matrix *zero;
   MUST(tikho_matrix_from_constant(WORLD, 0, &zero));
   const tikho_penalty smooth = {"diff1", NULL, 1};
-  const tikho_grid one = {.alpha = {1, (double[]){100}}}, ranks = {.rank = {2, (double[]){2, 3}}};
+  const tikho_grid one = {.alpha = {.count = 1, .values = (double[]){100}}},
+                   ranks = {.rank = {.count = 2, .values = (double[]){2, 3}}};
   const struct {
     tikho_problem problem;
     tikho_options options;
