@@ -77,9 +77,8 @@ class Sparse:
         self.offsets = np.ascontiguousarray(csr.indptr[rows.start : rows.stop + 1], index_type)
         self.indices = np.ascontiguousarray(csr.indices, index_type)
         self.values = np.ascontiguousarray(real_array(given.name, csr.data))
-        if len(self.offsets) <= rows.stop - rows.start or self.offsets[-1] > min(
-            map(len, (csr.indices, csr.data))
-        ):
+        stored = min(len(self.indices), len(self.values))
+        if len(csr.indptr) != self.shape[0] + 1 or self.offsets[-1] > stored:
             raise ValueError(f"{given.name} is damaged: its indptr does not match its other arrays")
 
     def create(self, comm: int, out: Any) -> int:

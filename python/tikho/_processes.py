@@ -24,6 +24,11 @@ def check_communicator(comm: Any) -> None:
         raise ValueError("comm must be an intracommunicator that this process belongs to")
 
 
+def is_fault(status: int) -> bool:
+    """Unlike a refusal or a stop, it may have reached this process alone."""
+    return status not in (0, library().TIKHO_ERR_INPUT, library().TIKHO_STOPPED)
+
+
 def portable(error: BaseException) -> BaseException:
     """The error, or its text if it would not survive the journey to another process."""
     try:
@@ -77,16 +82,14 @@ class Processes:
 
     def check(self, status: int, callbacks: Callbacks | None = None) -> None:
         """Turns the status of a call into an exception."""
-        c = library()
-        if status in (c.TIKHO_ERR_INPUT, c.TIKHO_STOPPED):
-            message = with_keywords(text(c.tikho_message()))
+        if not status:
+            return
+        if not is_fault(status):
+            message = with_keywords(text(library().tikho_message()))
             self.raise_any(callbacks.errors.pop() if callbacks and callbacks.errors else None)
             raise ValueError(message)
-        if status and self.count > 1:
+        if self.count > 1:
             self.comm.Abort(1)  # the others may be waiting for this one
         if status == PETSC_ERR_MEM:
-            raise MemoryError("tikho has run out of memory; state what it may use with memory=")
-        if status:
-            raise RuntimeError(
-                f"tikho has failed with PETSc's error {status}, whose cause is on standard error"
-            )
+            raise MemoryError("tikho has run out of memory; state what it may use with `memory`")
+        raise RuntimeError(f"tikho has failed with PETSc's error {status}, whose cause is on standard error")

@@ -12,7 +12,7 @@ from tikho._folder import read_run
 from tikho._library import Callbacks, Strings, library, lock, text
 from tikho._matrices import Dense, PetscMatrix, Source, source_of
 from tikho._options import Arguments, Input, with_keywords
-from tikho._processes import Processes
+from tikho._processes import Processes, is_fault
 from tikho._result import Result
 from tikho._run import Run, copy_run
 
@@ -70,24 +70,21 @@ class Job:
         first, *others = self.processes.gather(own)
         for index, other in enumerate(others, 1):
             if other != first:
-                has, lacks = (
-                    ", ".join(sorted(words)) or "nothing" for words in (other - first, first - other)
-                )
-                raise ValueError(
-                    with_keywords(f"process {index} was given {has}, where process 0 has {lacks}")
-                )
+                has = ", ".join(sorted(other - first)) or "nothing"
+                lacks = ", ".join(sorted(first - other)) or "nothing"
+                message = f"process {index} was given {has}, where process 0 has {lacks}"
+                raise ValueError(with_keywords(message))
 
     def _require_same_rows(self) -> None:
         """The program takes a file of m values in any shape. Arrays must match row by row."""
-        shapes = {i.name: self.sources[i.name].shape for i in self.arguments.inputs if i.per_datum}
-        for name, shape in shapes.items():
+        given = {i.name: self.sources[i.name] for i in self.arguments.inputs if i.per_datum}
+        rows = {
+            name: source.shape[0] for name, source in given.items() if not isinstance(source, PetscMatrix)
+        }
+        for name, count in rows.items():
             matrix = "<holdout A>" if name.startswith("<holdout") else "<A>"
-            if (
-                matrix in shapes
-                and not isinstance(self.sources[matrix], PetscMatrix)
-                and shape[0] != shapes[matrix][0]
-            ):
-                raise ValueError(f"{name} has {shape[0]} rows, but {matrix} has {shapes[matrix][0]}")
+            if count != rows.get(matrix, count):
+                raise ValueError(f"{name} has {count} rows, but {matrix} has {rows[matrix]}")
 
     def own_rows(self) -> slice | None:
         """Where this process's rows of b lie among all, if it has only some."""
@@ -111,6 +108,8 @@ class Job:
         cleanup.callback(lambda borrowed: c.tikho_binding_release(job[0]), (names, words))
         monitor = self.callbacks.wrap("tikho_monitor", lambda *_: int(c.TIKHO_CONTINUE), c.TIKHO_STOP)
         status = c.tikho_binding_solve(comm, len(words.items), words.array, len(inputs), inputs, monitor, job)
+        if is_fault(status):
+            cleanup.pop_all()  # what a fault leaves half built cannot be destroyed
         self.processes.check(status, self.callbacks)
         return job[0]
 
@@ -142,10 +141,8 @@ def keep_target_axis(run: Run) -> None:
 
 def warn_of(result: Result) -> None:
     for warning in result.summary["warnings"]:
-        failure = not result.converged and (
-            "converged" in warning["code"] or warning["code"] == "failed_check"
-        )
-        category = ConvergenceWarning if failure else SolverWarning
+        of_accuracy = "converged" in warning["code"] or warning["code"] == "failed_check"
+        category = ConvergenceWarning if of_accuracy and not result.converged else SolverWarning
         warnings.warn(f"{warning['code']}: {with_keywords(warning['text'])}", category, stacklevel=3)
 
 

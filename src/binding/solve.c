@@ -61,6 +61,7 @@ PetscErrorCode tikho_binding_solve(tikho_comm comm, int argc, char **argv, int i
   tikho_job *j = *out;
   j->own = own;
   TRY(request_parse(argc, argv, &j->request));
+  if (j->request.format && !j->request.out) return refuse("--format needs --out; or give it when you save");
   ENSURE(input_count <= MAX_FILES, "there are more inputs than the arguments can name");
   for (int i = 0; i < input_count; i++) {
     j->inputs[i] = (host_input){inputs[i].name, inputs[i].matrix};

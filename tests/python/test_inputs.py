@@ -164,6 +164,7 @@ broken.indices[5] = 12
         ((A, b), {"prior": np.ones(11)}, "<prior> is 11 x 1, but A has 12 columns"),
         ((A, b), {"penalty": np.eye(11)}, "has 11 columns"),
         ((A, b), {"penalty": ("diff1", "diff2")}, "a tuple"),
+        ((A, b), {"format": "csv"}, "`format` needs `out`"),
         ((A, b), {"holdout": A}, "a pair"),
         ((A, b), {"out": "a\0b"}, "null"),
         (("missing.npy", b), {}, "missing.npy"),

@@ -154,7 +154,7 @@ def assert_same_folders(actual, expected):
 @pytest.mark.parametrize(("line", "operands", "options"), CASES, ids=[case[0] for case in CASES])
 def test_python_writes_the_programs_folder(files, line, operands, options):
     program("solve", *line.split(), "--out", "expected")
-    result = pickle.loads(pickle.dumps(tikho.solve(*operands, **options)))
+    result = pickle.loads(pickle.dumps(tikho.solve(*operands, **options | {"format": None})))
     result.save("saved", format=options.get("format"))
     assert_same_folders("saved", "expected")
 
