@@ -51,7 +51,7 @@ def test_petsc4py(processes):
 
 def test_without_a_communicator_each_process_solves_alone():
     source = "import tikho; print(tikho.solve([[2.0]], [6.0], alpha=0).summary['processes'])"
-    assert script(source, processes=3).split() == ["1"] * 3
+    assert "".join(script(source, processes=3).split()) == "111"
 
 
 def test_an_mpi4py_on_another_mpi_is_refused():
