@@ -45,6 +45,7 @@ class Ridge(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore[mi
         Penalise the columns as if scaled to unit deviation. The coefficients stay in the data's units.
     cv : None, int, splitter or iterable of splits
         How to validate alpha. None is leave-one-out, or leave-one-group-out if `fit` is given groups.
+        If neighbouring rows are too alike for leave-one-out, it is ten runs of rows, with a warning.
         An int is that many runs of consecutive rows, or that many folds of whole groups.
     options : dict or None
         Further keywords of `tikho.solve`, such as `{"loss": "huber"}`.

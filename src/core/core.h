@@ -11,7 +11,8 @@ typedef enum {
   PIVOTING,    /* the same direct route, without shortcuts */
   PRIOR_APART, /* an equilibrated iteration, with the prior in the penalty */
   FALLBACK,    /* the plan's direct route */
-  NEW_WEIGHTS  /* another round for the loss */
+  NEW_WEIGHTS, /* another round for the loss */
+  WHOLE_RUNS   /* a choice by folds of consecutive rows */
 } remedy;
 
 typedef struct {

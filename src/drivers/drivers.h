@@ -42,6 +42,12 @@ void error_bars_destroy(error_bars *e);
 PetscErrorCode ensemble_create(core *c, const tikho_choice *choice, block *members, block *deviation,
                                bool *converged);
 
+/* ---- leakage.c ---- */
+
+/* Whether, for any target at its choice, neighbouring rows are so alike that leaving out one tests too
+ * little. */
+PetscErrorCode neighbours_leak(core *c, const tikho_choice *choices, bool *leak);
+
 /* ---- reweighting.c ---- */
 
 /* Sets the weights of the next round to the user's times those of the options' loss, from one residual. */

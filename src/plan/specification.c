@@ -3,7 +3,7 @@
 #include "parallel/memory.h"
 #include "plan/loss.h"
 
-enum { MAX_ENSEMBLE = 100000 };
+enum { MAX_ENSEMBLE = 100000, RUNS = 10 };
 
 static PetscErrorCode check_name(const char *kind, const char *name, tikho_entry (*entry)(int))
 {
@@ -130,6 +130,20 @@ const rule *specification_rule(const specification *s, capabilities offered)
   if (outline->intercept) return rule_named(offered & DIRECT ? "loo" : "gcv");
   if (!(offered & SPECTRUM)) return rule_named("mgcv");
   return rule_named(outline->penalty && outline->m < outline->n ? "loo" : "decay");
+}
+
+/* Folds would reduce A again, which saved triplets are meant to avoid. */
+bool specification_may_use_runs(const specification *s, const rule *decider)
+{
+  return is_auto(s->options.rule) && s->outline.intercept && !s->outline.svd &&
+         s->outline.m >= 2 * (int64_t)RUNS && decider && decider->needs & (SET(LOO) | SET(FREEDOM));
+}
+
+void specification_use_runs(specification *s)
+{
+  s->by_runs = true;
+  s->options.rule = "cv";
+  s->options.folds = RUNS;
 }
 
 demand specification_demand(const specification *s, const rule *decider)

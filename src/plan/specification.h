@@ -16,6 +16,7 @@ typedef struct {
   double alpha_factor; /* the equations' alpha over the user's */
   saved_svd saved;
   bool thorough; /* as in a demand */
+  bool by_runs;  /* the default rule gave way to folds of consecutive rows */
 } specification;
 
 /* Checks the options, and fills in the method, the rule, the loss and the tolerance. Not collective. */
@@ -29,6 +30,10 @@ PetscErrorCode specification_create(MPI_Comm comm, const tikho_outline *outline,
 
 /* The rule that decides on such a route: NULL for "none", and for "auto" with only one point. */
 const rule *specification_rule(const specification *s, capabilities offered);
+/* Whether the default rule is one that leaves out single rows of a regression, so that folds may replace it.
+ */
+bool specification_may_use_runs(const specification *s, const rule *decider);
+void specification_use_runs(specification *s);
 /* Without its memory, its start and its monitor. */
 demand specification_demand(const specification *s, const rule *decider);
 

@@ -43,6 +43,7 @@ static PetscErrorCode exchange_route(solver *s, store *file)
 static PetscErrorCode exchange_equations(solver *s, store *file, bool *usable)
 {
   TRY(store_shared(file, "thorough", &s->thorough, sizeof s->thorough));
+  TRY(store_shared(file, "by runs", &s->by_runs, sizeof s->by_runs));
   TRY(store_shared(file, "prior apart", &s->in.prior_apart, sizeof s->in.prior_apart));
   TRY(store_shared(file, "round", &s->round, sizeof s->round));
   if (s->round.number) TRY(store_block(file, "weights", &s->in.weights));
@@ -81,17 +82,20 @@ PetscErrorCode solver_save(void *context, bool stopping)
 }
 
 /* Release 0.1.0 hashed the inputs in another way, and saved no units. It had lost light rows on every route,
- * and small columns on the partial one, so such a state is not usable. */
+ * and small columns on the partial one, so such a state is not usable. Nor is one of data that the user
+ * centred, which had no intercept. */
 static PetscErrorCode read_first_head(solver *s, store *file, bool *usable)
 {
   const equations *e = &s->problem.e;
   uint64_t inputs_hash;
-  TRY(inputs_fingerprint(&s->in, &inputs_hash));
+  inputs as_given = s->in;
+  as_given.intercept = s->given.intercept;
+  TRY(inputs_fingerprint(&as_given, &inputs_hash));
   /* Its program named the rule holdout, where the library takes that rule by default. */
   const bool by_default = s->in.holdout_A && is_auto(s->options.rule);
   if (!by_default || store_require(file, fingerprint(s, inputs_hash, "holdout")))
     TRY(store_require(file, fingerprint(s, inputs_hash, s->options.rule)));
-  *usable = !e->reflectors.values && !has_heavy_rows(&e->scales);
+  *usable = !e->reflectors.values && !has_heavy_rows(&e->scales) && s->in.intercept == as_given.intercept;
   if (*usable) TRY(exchange_route(s, file));
   if (has_uneven_columns(&e->scales) && s->core.plan.route == &partial_route) *usable = false;
   return OK;

@@ -115,6 +115,7 @@ PetscErrorCode solver_plan(const solver *s, const tikho_grid *wanted, const rout
   spec.alpha_factor = problem_alpha_factor(&s->problem);
   spec.saved = (saved_svd){s->given.U, s->given.sigma, s->given.V, s->problem.matrix_scale};
   spec.thorough = s->thorough;
+  if (s->by_runs) specification_use_runs(&spec);
   return plan_create(&spec, settled, out);
 }
 
@@ -132,6 +133,10 @@ PetscErrorCode solver_restart(solver *s, const plan *p)
   sweep_destroy(&s->sweep);
   TRY(core_destroy(&s->core));
   TRY(enter_start(s));
+  if (is_auto(s->options.rule) && p->demand.quantities & SET(CV)) {
+    folds_destroy(&s->folds);
+    TRY(folds_create(&s->in, p->spec.options.folds, false, 0, &s->folds));
+  }
   TRY(core_create(&s->problem, p, &s->start, &s->monitor, &s->core));
   s->sweep = sweep_create(&s->core, &s->folds, s->round);
   return OK;

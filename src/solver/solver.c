@@ -1,4 +1,5 @@
 /* The public life of a solver. */
+#include "problem/centred.h"
 #include "solver/checkpoint.h"
 #include "solver/setup.h"
 
@@ -95,8 +96,23 @@ static void reuse_fit(solver *s, const plan *next)
   s->sweep = sweep_create(&s->core, &s->folds, s->round);
 }
 
+/* Data that the user has centred are a regression whose intercept is 0. The default rule fits it all the
+ * same, since a row that is left out is otherwise known from the sum of the rest. */
+static PetscErrorCode follow_centring(solver *s, plan *next)
+{
+  bool intercept = s->given.intercept;
+  if (!intercept && is_auto(s->options.rule) && next->rule && !s->in.holdout_A && !is_reweighted(&s->options))
+    TRY(inputs_are_centred(&s->in, &intercept));
+  if (intercept == s->in.intercept) return OK;
+  const tikho_grid wanted = next->spec.grid;
+  s->in.intercept = intercept;
+  TRY(solver_remake_equations(s));
+  return solver_plan(s, &wanted, NULL, next);
+}
+
 static PetscErrorCode begin_sweep(solver *s, plan *next)
 {
+  TRY(follow_centring(s, next));
   TRY(keep_grid(s, &next->spec.grid));
   s->round = (loss_round){0};
   if (s->in.prior_apart && !s->thorough) {
@@ -150,13 +166,26 @@ static PetscErrorCode begin_round(solver *s)
   return solver_restart(s, &next);
 }
 
+/* Begins the sweep again on the same route, to choose by folds of consecutive rows. */
+static PetscErrorCode begin_runs(solver *s)
+{
+  const plan old = s->core.plan;
+  plan next;
+  s->by_runs = true;
+  TRY(solver_plan(s, &old.spec.grid, old.route, &next));
+  memcpy(next.shown.reason, old.shown.reason, sizeof next.shown.reason);
+  monitor_discard_sections(&s->monitor);
+  return solver_restart(s, &next);
+}
+
 static PetscErrorCode run_sweep(solver *s, plan *next)
 {
   const double start = MPI_Wtime();
   TRY(begin_sweep(s, next));
   TRY(sweep_run(&s->sweep));
   while (s->core.remedy) {
-    TRY(s->core.remedy == NEW_WEIGHTS ? begin_round(s) : apply_remedy(s));
+    const remedy how = s->core.remedy;
+    TRY(how == NEW_WEIGHTS ? begin_round(s) : how == WHOLE_RUNS ? begin_runs(s) : apply_remedy(s));
     TRY(sweep_run(&s->sweep));
   }
   tikho_result *r = &s->sweep.result;
@@ -170,6 +199,7 @@ PetscErrorCode tikho_sweep(solver *s, const tikho_grid *wanted, const tikho_resu
   *result = NULL;
   plan next;
   TRY(solver_follow_changes(s));
+  s->by_runs = false;
   TRY(solver_plan(s, wanted ? wanted : &(tikho_grid){.alpha.automatic = true}, NULL, &next));
   if (s->in.model.values && !next.rule && (next.demand.points > 1 || grid_automatic(&next.spec.grid)))
     return refuse("recovering a model needs a chosen point, and the rule none chooses nothing");

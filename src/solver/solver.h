@@ -21,6 +21,7 @@ struct tikho_solver {
   problem problem;
   block start;   /* in the units of the equations */
   bool thorough; /* as in a demand */
+  bool by_runs;  /* as in a specification */
   double *grid_values;
   core core;
   sweep sweep;

@@ -182,6 +182,23 @@ static void mark_choices_in_gap(sweep *w)
     if (w->findings[t] & UNSETTLED && grid_automatic(w->wanted)) w->findings[t] |= IN_GAP;
 }
 
+/* Asks for folds of whole runs if the rule was misled by neighbouring rows, and there is room for them. */
+PetscErrorCode search_test_neighbours(sweep *w)
+{
+  core *c = w->core;
+  specification spec = c->plan.spec;
+  if (w->round.number || !specification_may_use_runs(&spec, c->plan.rule)) return OK;
+  if (2 * c->problem->e.data < spec.outline.m)
+    return OK; /* most rows weigh nothing, and so might most folds */
+  bool leak;
+  TRY(neighbours_leak(c, w->choices, &leak));
+  if (!leak) return OK;
+  plan with_folds;
+  specification_use_runs(&spec);
+  if (plan_create(&spec, c->plan.route, &with_folds) == OK) c->remedy = WHOLE_RUNS;
+  return OK;
+}
+
 /* An iteration that ends unsettled hands over to a route that can do better, unless the user's limit ended
  * it. */
 PetscErrorCode search_run(sweep *w)

@@ -207,6 +207,7 @@ PetscErrorCode sweep_run(sweep *w)
   const double searched = MPI_Wtime();
   SCOPED(section_close) section kept = {0};
   TRY(sweep_keep_results(w, &kept));
+  if (w->step == SOLVING) TRY(search_test_neighbours(w));
   for (; w->step < FINISHED && !w->core->remedy; w->step++) TRY(take_step(w));
   if (w->core->remedy) return OK;
 

@@ -167,7 +167,14 @@ PetscErrorCode warnings_collect(sweep *w)
   if (chose && w->choices[0].converged) TRY(residual_correlation(w, &correlation));
   /* The fit itself colours what it leaves of white noise, the more so the more of the data it uses up. */
   const double m = (double)p->e.data, used = chose ? fmax(0, w->choices[0].dof / m) : 0;
-  if (correlation > fmax(0.25, 4 / sqrt(m)) + used / 2)
+  if (w->core->plan.spec.by_runs)
+    warn(w, "validated_by_runs",
+         "neighbouring rows are alike in their features and their errors, so leave-one-out would overfit. "
+         "The choice was "
+         "made by holding out %d runs of consecutive rows in turn. If the rows fall into groups, give those "
+         "as the folds",
+         w->options->folds);
+  else if (correlation > fmax(0.25, 4 / sqrt(m)) + used / 2)
     warn(w, "correlated_residual",
          "neighbouring residuals are correlated (%.2f). If the noise is correlated, alpha may be too small. "
          "If "

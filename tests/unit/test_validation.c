@@ -228,7 +228,30 @@ TEST(resumed_folds_keep_those_that_were_scored)
   release_matrices();
 }
 
-TESTS(CASE(resumed_folds_keep_those_that_were_scored),
+TEST(a_turn_to_runs_of_rows_is_resumed)
+{
+  const regression r = make_regression(80, 12, INTERCEPT);
+  const double *shocks = gaussian(r.m * (r.n + 1), 7);
+  for (int64_t i = 0; i < r.m; i++) {
+    const double *shock = shocks + i * (r.n + 1);
+    for (int64_t j = 0; j < r.n; j++) r.A[i * r.n + j] = shock[j] + (i ? 0.9 * r.A[(i - 1) * r.n + j] : 0);
+    r.b[i] = shock[r.n] + (i ? 0.9 * r.b[i - 1] : 0);
+  }
+  stop_rule first = {"validate", 0.5, NAN}, second = {"validate", INFINITY, NAN};
+  tikho_options options = {.monitor = stop_in_phase,
+                           .monitor_context = &first,
+                           .checkpoint = scratch_path("runs"),
+                           .resume = true};
+  const tikho_result *result;
+  assert_int_equal(try_solve(as_problem(r), options, ALPHAS(1, 2), &result), TIKHO_STOPPED);
+  options.monitor_context = &second;
+  result = solve(as_problem(r), options, ALPHAS(1, 2));
+  check_scores(r, result, "cv", consecutive_folds(r.m, 10), 10, 1e-10);
+  assert_true(warned(result, "validated_by_runs") && second.first_seen >= 0.4);
+  release_matrices();
+}
+
+TESTS(CASE(resumed_folds_keep_those_that_were_scored), CASE(a_turn_to_runs_of_rows_is_resumed),
       CASE(leave_one_out_equals_refits_down_to_least_squares),
       CASE(leave_one_out_under_truncation_equals_refits_for_each_target),
       CASE(many_targets_are_scored_as_each_alone), CASE(folds_redo_centring_and_scaling),
