@@ -85,6 +85,7 @@ module tikho
     type(c_ptr) :: monitor_context = c_null_ptr, checkpoint = c_null_ptr
     logical(c_bool) :: resume = .false.
     type(c_ptr) :: loss = c_null_ptr
+    logical(c_bool) :: noise_may_rise = .false.
   end type
 
   ! ---- Results. tikho_text reads a string, and c_f_pointer a list ----
@@ -108,6 +109,7 @@ module tikho
     logical(c_bool) :: converged, at_edge
     integer(c_int) :: pick_count
     type(c_ptr) :: picks
+    real(c_double) :: chi_squared
   end type
 
   type, bind(c) :: tikho_column

@@ -189,7 +189,9 @@ typedef struct {
   const char *checkpoint; /* the file that TIKHO_SAVE and TIKHO_STOP write */
   bool resume;            /* continue from that file, if it exists */
 
-  const char *loss; /* see tikho_loss; "squares" */
+  const char *loss;    /* see tikho_loss; "squares" */
+  bool noise_may_rise; /* error bars and ensembles follow the residual, if that shows noise_std to be too
+                          small */
 } tikho_options;
 
 typedef struct {
@@ -251,6 +253,7 @@ typedef struct {
   bool at_edge;
   int pick_count; /* what the other cheap rules would choose, for the swept targets */
   const tikho_pick *picks;
+  double chi_squared; /* for each degree of freedom, against the noise_std of the options */
 } tikho_choice;
 
 typedef struct {

@@ -117,6 +117,11 @@ class Result:
         return self._chosen("noise_std")
 
     @property
+    def chi_squared(self) -> float | Array:
+        """For each degree of freedom; NaN unless the noise was stated."""
+        return self._chosen("chi_squared") if "chi_squared" in self.targets else np.nan * self.alpha
+
+    @property
     def converged(self) -> bool:
         """Whether every solution passed the final check."""
         return bool(self.summary.get("converged", np.all(self.targets.get("converged", 1))))

@@ -99,9 +99,10 @@ def copy_sweep(result: Any) -> Table:
 def copy_targets(result: Any) -> Table:
     if not result.choices:
         return {}
-    return {"target": np.arange(float(result.targets))} | copy_structs(
-        "tikho_choice", result.choices, result.targets
-    )
+    table = copy_structs("tikho_choice", result.choices, result.targets)
+    if np.isnan(table["chi_squared"]).all():
+        del table["chi_squared"]
+    return {"target": np.arange(float(result.targets))} | table
 
 
 def copy_series(series: Any, *names: str) -> Table:
@@ -179,9 +180,8 @@ class PackedRun:
     def _structs(self, struct: str, table: Table) -> Any:
         records = np.zeros(len(table["alpha"]), record_type(struct))
         for name in records.dtype.names or ():
-            records[name] = (
-                np.nan_to_num(table[name], nan=library().TIKHO_UNSET) if name in POINT[1:] else table[name]
-            )
+            values = table.get(name, np.nan)  # some columns are left out where they do not apply
+            records[name] = np.nan_to_num(values, nan=library().TIKHO_UNSET) if name in POINT[1:] else values
         return pointer(self._keep(records), f"{struct} *")
 
     def _sweep(self, sweep: Table) -> dict[str, Any]:

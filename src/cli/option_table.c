@@ -105,7 +105,8 @@ const option_entry OPTION_TABLE[] = {
     SECTION("The objective", "weights", "FILE", FITTING | PER_DATUM, parse_text, AT(weights),
             "a weight for each row"),
     OPTION("sigma", "FILE", FITTING | PER_DATUM, parse_text, AT(sigma),
-           "a standard deviation s for each row: the weight is 1/s^2, and --noise-std is 1"),
+           "a standard deviation s for each row: the weight is 1/s^2, and the noise is 1 unless the residual "
+           "shows more"),
     OPTION("loss", "NAME", FITTING, parse_text, AT(solver.loss), "what a residual costs (squares)"),
     OPTION("intercept", NULL, FITTING, parse_flag, AT(intercept),
            "fit an unpenalised constant (on for tables and svmlight)"),

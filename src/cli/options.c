@@ -103,7 +103,10 @@ static PetscErrorCode draw_conclusions(request *r)
 {
   if (r->command == GENERATE) r->gallery.name = r->operands[0];
   if (r->gallery.name && !request_has(r, "noise-level")) r->noise_level = 0.01;
-  if (r->sigma && !request_has(r, "noise-std")) r->solver.noise_std = 1;
+  if (r->sigma && !request_has(r, "noise-std")) {
+    r->solver.noise_std = 1;
+    r->solver.noise_may_rise = true;
+  }
   r->solver.seed = r->gallery.seed;
   r->solver.keep_svd = r->save_svd != NULL;
 

@@ -50,5 +50,10 @@ PetscErrorCode neighbours_leak(core *c, const tikho_choice *choices, bool *leak)
 
 /* ---- reweighting.c ---- */
 
+/* The deviation of normal noise whose median size is that of the rows of positive weight, to a relative
+ * precision. */
+PetscErrorCode robust_deviation(const block *sizes, const block *weights, double precision,
+                                double *deviation);
+
 /* Sets the weights of the next round to the user's times those of the options' loss, from one residual. */
 PetscErrorCode reweight(const tikho_options *o, const block *given, const block *residual, block *weights);

@@ -39,6 +39,11 @@ PetscErrorCode options_complete(tikho_options *o, bool fold_labels)
   return OK;
 }
 
+bool estimates_noise(const tikho_options *o)
+{
+  return (o->uncertainty || o->ensemble) && (o->noise_std == 0 || o->noise_may_rise);
+}
+
 bool is_reweighted(const tikho_options *o)
 {
   return loss_named(o->loss)->weight;
@@ -165,8 +170,7 @@ demand specification_demand(const specification *s, const rule *decider)
       .thorough = s->thorough,
       .saved = s->saved,
   };
-  const bool estimates_noise = (o->uncertainty || o->ensemble) && o->noise_std == 0;
-  if (estimates_noise || d.quantities & (TRACES | SET(RISK)))
+  if (estimates_noise(o) || d.quantities & (TRACES | SET(RISK)))
     d.quantities |= SET(DOF) | SET(DOF_SQUARE) | SET(FREEDOM);
   for (int64_t i = 0; i < s->grid.rank.count; i++)
     d.max_rank = max64(d.max_rank, (int64_t)s->grid.rank.values[i]);

@@ -37,6 +37,8 @@ void specification_use_runs(specification *s);
 /* Without its memory, its start and its monitor. */
 demand specification_demand(const specification *s, const rule *decider);
 
+/* Whether error bars or an ensemble may take the noise level from the residual. */
+bool estimates_noise(const tikho_options *o);
 /* Whether the loss takes rounds of new weights. */
 bool is_reweighted(const tikho_options *o);
 

@@ -4,8 +4,12 @@
 static void print_targets(FILE *file, const run *r)
 {
   const bool named = run_target_name(r, 0);
+  bool tested = false;
+  for (int64_t target = 0; target < r->result->targets; target++)
+    tested |= !isnan(r->result->choices[target].chi_squared);
   fputs("target,alpha,rank,steps,residual_norm,solution_norm,dof,intercept,noise_std,converged,at_edge,error",
         file);
+  if (tested) fputs(",chi_squared", file);
   fputs(named ? ",name\n" : "\n", file);
   for (int64_t target = 0; target < r->result->targets; target++) {
     const tikho_choice *c = &r->result->choices[target];
@@ -14,6 +18,7 @@ static void print_targets(FILE *file, const run *r)
     fprintf(file, "%" PRId64, target);
     output_csv_point(file, c->point);
     for (int i = 0; i < LENGTH(values); i++) output_csv_number(file, values[i]);
+    if (tested) output_csv_number(file, c->chi_squared);
     if (named) {
       fputc(',', file);
       output_csv_text(file, run_target_name(r, target));

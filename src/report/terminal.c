@@ -73,6 +73,7 @@ static void print_choice(const run *r, int64_t target)
   print_known("noise", c->noise_std);
   print_known("error", c->error);
   putchar('\n');
+  if (!isnan(c->chi_squared)) printf("misfit   chi-squared %.4g per degree of freedom\n", c->chi_squared);
 
   for (int i = 0; result->targets == 1 && i < c->pick_count; i++) {
     printf("%-9s%-12s", i ? "" : "others", c->picks[i].rule);

@@ -98,6 +98,10 @@ static PetscErrorCode read_first_head(solver *s, store *file, bool *usable)
   *usable = !e->reflectors.values && !has_heavy_rows(&e->scales) && s->in.intercept == as_given.intercept;
   if (*usable) TRY(exchange_route(s, file));
   if (has_uneven_columns(&e->scales) && s->core.plan.route == &partial_route) *usable = false;
+  /* Its iterations had no probes for dof if the noise level was given. */
+  const bool probed = !(s->core.plan.route->offers & TRIPLETS),
+             ruled = s->core.plan.rule && s->core.plan.rule->needs & (TRACES | SET(RISK));
+  if (s->options.noise_may_rise && estimates_noise(&s->options) && probed && !ruled) *usable = false;
   return OK;
 }
 

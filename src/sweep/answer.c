@@ -63,13 +63,29 @@ static PetscErrorCode find_residuals(sweep *w, const solutions *x, const bounded
   return OK;
 }
 
-/* |r|^2 / (m - dof) estimates the variance of a datum, unless the fit leaves next to nothing free. */
-static double noise_of(const sweep *w, const tikho_choice *c, double dof)
+/* Whether chi-squared for each degree of freedom is above 1 by a tenth, and by more than chance allows in 999
+ * of 1000 cases. Its cube root is nearly normal (Wilson and Hilferty, 1931). */
+static bool is_excessive(double chi_squared, double freedom)
 {
-  const double freedom = (double)w->core->problem->e.data - dof;
-  return w->options->noise_std > 0 ? w->options->noise_std
-         : freedom > 0.5           ? c->residual_norm / sqrt(freedom)
-                                   : NAN;
+  const double variance = 2 / (9 * freedom), quantile = 3.09;
+  return chi_squared > 1.1 && cbrt(chi_squared) > 1 - variance + quantile * sqrt(variance);
+}
+
+/* |r|^2 / (m - dof) estimates the variance of a datum, unless the fit leaves next to nothing free. Where dof
+ * is unknown, |r|^2 / m still bounds it from below. */
+static void find_noise(sweep *w, int64_t target, double dof)
+{
+  tikho_choice *c = &w->choices[target];
+  const rule *r = w->core->plan.rule;
+  const double stated = w->options->noise_std;
+  const double freedom = (double)w->core->problem->e.data - (stated > 0 && isnan(dof) ? 0 : dof);
+  const double estimate = freedom > 0.5 ? c->residual_norm / sqrt(freedom) : NAN;
+  /* The discrepancy principle sets the residual from the stated noise, so the one cannot test the other. */
+  const bool imposed = r && r->prefers == WITHIN_ONE && !(w->findings[target] & RULE_FAILED);
+  c->chi_squared = stated > 0 ? (estimate / stated) * (estimate / stated) : NAN;
+  const bool excess = !imposed && is_excessive(c->chi_squared, freedom);
+  if (excess) w->findings[target] |= EXCESS_MISFIT;
+  c->noise_std = stated == 0 || (excess && w->options->noise_may_rise) ? estimate : stated;
 }
 
 PetscErrorCode answer_choices(sweep *w)
@@ -107,7 +123,7 @@ PetscErrorCode answer_choices(sweep *w)
     choice->intercept = p->in->intercept ? intercept[t] : NAN;
     choice->error = error[t];
     if (is_bounded(c)) choice->dof = outcomes[t].dof + p->in->intercept;
-    choice->noise_std = noise_of(w, choice, isnan(choice->dof) ? unbounded_dof : choice->dof);
+    find_noise(w, t, isnan(choice->dof) ? unbounded_dof : choice->dof);
     if (!x.converged[t] || w->findings[t] & IN_GAP) w->findings[t] |= X_UNCONVERGED;
   }
   return columns_share(w);

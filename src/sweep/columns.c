@@ -55,6 +55,17 @@ double *columns_converged(const sweep *w)
   return (double *)c->values;
 }
 
+void columns_mark_unneeded(sweep *w)
+{
+  if (!w->choices || !grid_automatic(w->wanted)) return;
+  for (int64_t target = 0; target < w->result.swept_targets; target++) {
+    if (w->findings[target] & (UNSETTLED | X_UNCONVERGED)) continue;
+    double *converged = columns_converged(w) + target * w->grid.count;
+    for (int64_t i = w->search.goal_count; i < w->grid.count; i++)
+      if (converged[w->grid.place[i]] != 1) converged[w->grid.place[i]] = NAN;
+  }
+}
+
 #define SHARE(values, count) broadcast_bytes(w->core->fit->comm, values, (count) * (int64_t)sizeof *(values))
 
 PetscErrorCode columns_share(sweep *w)

@@ -13,6 +13,8 @@ PetscErrorCode columns_record_scores(sweep *w, int64_t target, const rule *r, co
 
 /* The column "converged", for all swept targets. */
 double *columns_converged(const sweep *w);
+/* Makes it NaN at the points that a search which settled never asked for, unless they converged anyway. */
+void columns_mark_unneeded(sweep *w);
 void columns_destroy(sweep *w);
 
 /* Nodes with different CPUs may round one formula differently. So the columns, the picks, the choices and the

@@ -144,7 +144,8 @@ static PetscErrorCode checkpoint_results(void *state, store *file)
 
 PetscErrorCode sweep_keep_results(sweep *w, section *kept)
 {
-  const uint64_t key = random_bits((uint64_t)w->core->fit->iterations, w->grid.count);
+  const uint64_t key =
+      random_bits((uint64_t)w->core->fit->iterations, w->grid.count) + w->options->noise_may_rise;
   *kept = (section){"results", key, checkpoint_results, .state = w};
   return section_open(w->core->monitor, kept);
 }
@@ -211,6 +212,7 @@ PetscErrorCode sweep_run(sweep *w)
   for (; w->step < FINISHED && !w->core->remedy; w->step++) TRY(take_step(w));
   if (w->core->remedy) return OK;
 
+  columns_mark_unneeded(w);
   if (sweep_shows_bounds(w)) TRY(path_show_bounded(w));
   if (w->last_point_failed) warn_of_point(w, 0, w->grid.place[w->grid.count - 1]);
   TRY(answer_spectrum(w));

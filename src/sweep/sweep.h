@@ -35,6 +35,7 @@ typedef enum {
   ERROR_BARS_UNCONVERGED = 1 << 6,
   RECOVERY_UNCONVERGED = 1 << 7,
   ENSEMBLE_UNCONVERGED = 1 << 8,
+  EXCESS_MISFIT = 1 << 9, /* chi-squared shows that the stated noise level is too small */
 } finding;
 
 /* What follows the search, in order. */

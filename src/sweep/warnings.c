@@ -1,6 +1,7 @@
 #include "sweep/warnings.h"
 
 #include "sweep/columns.h"
+#include "sweep/residual_shape.h"
 
 #include <stdarg.h>
 
@@ -57,7 +58,8 @@ static void warn_of_choices(sweep *w)
     unsettled += choice->converged && w->findings[t] & UNSETTLED;
     exact +=
         is_auto(w->options->rule) && w->grid.count > 1 && choice->dof > 0.95 * (double)c->problem->e.data;
-    edge += choice->at_edge && !(w->findings[t] & ~(NEAR_TOP | X_UNCONVERGED)) && choice->residual_norm > 0;
+    edge += choice->at_edge && !(w->findings[t] & ~(NEAR_TOP | X_UNCONVERGED | EXCESS_MISFIT)) &&
+            choice->residual_norm > 0;
   }
   if ((w->options->uncertainty || w->options->ensemble) && isnan(w->choices[0].noise_std))
     warn(w, "noise_unknown",
@@ -104,6 +106,12 @@ static void warn_of_choices(sweep *w)
       {exact, "interpolates",
        "the rule found no noise in the data, so they are fitted almost exactly; if they are noisy, give "
        "the noise level"},
+      {count_findings(w, EXCESS_MISFIT), "excess_misfit",
+       w->options->noise_may_rise
+           ? "chi-squared shows more misfit than the stated deviations allow, so the noise level, and any "
+             "error bars and ensemble, were taken from the residual. Give the noise level to keep it fixed"
+           : "chi-squared shows more misfit than the stated noise level allows. Either alpha is too large, "
+             "or the level is too low, and any error bars are then too narrow"},
   };
   for (int i = 0; i < LENGTH(rows); i++)
     if (rows[i].count && targets == 1)
@@ -134,26 +142,27 @@ static void warn_of_grid(sweep *w)
          w->ties);
 }
 
-/* Neighbours in the first target's weighted residual. Pairs that straddle two processes count too. */
-static PetscErrorCode residual_correlation(const sweep *w, double *correlation)
+static PetscErrorCode warn_of_residual(sweep *w, bool chose)
 {
-  const block *R = &w->residual;
-  const layout *l = R->rows;
-  const double *row_scale = w->core->problem->root_weights.values;
-  SCRATCH(double, ends, 2 + 2 * (int64_t)l->processes);
-  double *sums = ends + 2 * (int64_t)l->processes, previous = 0;
-  for (int64_t i = 0; i < l->count; i++) {
-    const double r = (row_scale ? row_scale[i] : 1) * block_row(R, i)[0] / w->core->problem->data_scale;
-    sums[0] += r * previous;
-    sums[1] += r * r;
-    if (i == 0) ends[2 * (int64_t)l->process] = r;
-    ends[2 * l->process + 1] = previous = r;
-  }
-  TRY(sum_all(l->comm, 2 + 2 * (int64_t)l->processes, ends));
-  for (int64_t p = 1; p < l->processes; p++)
-    if (l->starts[p] > 0 && l->starts[p] < l->starts[p + 1])
-      sums[0] += ends[2 * p] * ends[2 * layout_owner(l, l->starts[p] - 1) + 1];
-  *correlation = sums[1] > 1e-14 * (double)l->size ? sums[0] / sums[1] : 0;
+  residual_shape shape;
+  if (!w->choices[0].converged) return OK;
+  TRY(residual_shape_of(w, chose, &shape));
+  if (shape.mean != 0)
+    warn(w, "residual_mean",
+         "the residual has a mean of %.3g. If the data may have an offset, fit an intercept", shape.mean);
+  if (shape.outliers)
+    warn(w, "outliers",
+         "%" PRId64 " of the %" PRId64 " rows %s, with a residual beyond %.1f robust deviations. "
+         "Use the loss huber, or give weights if some rows are known to be noisier",
+         shape.outliers, w->core->problem->e.data,
+         shape.outliers > 1 ? "look like outliers" : "looks like an outlier", shape.threshold);
+  if (shape.correlation != 0 && !w->core->plan.spec.by_runs)
+    warn(w, "correlated_residual",
+         "neighbouring residuals are correlated (%.2f). If the noise is correlated, alpha may be too small. "
+         "If "
+         "signal was left unfitted, alpha is too large. Look at the residuals in the report, and at the "
+         "solutions for other alphas",
+         shape.correlation);
   return OK;
 }
 
@@ -163,10 +172,6 @@ PetscErrorCode warnings_collect(sweep *w)
   const bool chose = w->core->plan.rule && w->grid.count > 1;
   if (w->choices) warn_of_choices(w);
   warn_of_grid(w);
-  double correlation = 0;
-  if (chose && w->choices[0].converged) TRY(residual_correlation(w, &correlation));
-  /* The fit itself colours what it leaves of white noise, the more so the more of the data it uses up. */
-  const double m = (double)p->e.data, used = chose ? fmax(0, w->choices[0].dof / m) : 0;
   if (w->core->plan.spec.by_runs)
     warn(w, "validated_by_runs",
          "neighbouring rows are alike in their features and their errors, so leave-one-out would overfit. "
@@ -174,13 +179,7 @@ PetscErrorCode warnings_collect(sweep *w)
          "made by holding out %d runs of consecutive rows in turn. If the rows fall into groups, give those "
          "as the folds",
          w->options->folds);
-  else if (correlation > fmax(0.25, 4 / sqrt(m)) + used / 2)
-    warn(w, "correlated_residual",
-         "neighbouring residuals are correlated (%.2f). If the noise is correlated, alpha may be too small. "
-         "If "
-         "signal was left unfitted, alpha is too large. Look at the residuals in the report, and at the "
-         "solutions for other alphas",
-         correlation);
+  if (w->choices) TRY(warn_of_residual(w, chose));
   if (chose && is_bounded(w->core))
     warn(
         w, "chosen_without_bounds",

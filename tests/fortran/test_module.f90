@@ -122,10 +122,10 @@ contains
                             layout(c_sizeof(grid), c_loc(grid), c_loc(grid%steps%automatic)), &
                             layout(c_sizeof(progress), c_loc(progress), c_loc(progress%fraction)), &
                             layout(c_sizeof(options), c_loc(options), c_loc(options%keep_svd)), &
-                            layout(c_sizeof(options), c_loc(options), c_loc(options%loss)), &
+                            layout(c_sizeof(options), c_loc(options), c_loc(options%noise_may_rise)), &
                             layout(c_sizeof(plan), c_loc(plan), c_loc(plan%suggested_processes)), &
                             layout(c_sizeof(pick), c_loc(pick), c_loc(pick%point)), &
-                            layout(c_sizeof(choice), c_loc(choice), c_loc(choice%picks)), &
+                            layout(c_sizeof(choice), c_loc(choice), c_loc(choice%chi_squared)), &
                             layout(c_sizeof(column), c_loc(column), c_loc(column%values)), &
                             layout(c_sizeof(warning), c_loc(warning), c_loc(warning%text)), &
                             layout(c_sizeof(result), c_loc(result), c_loc(result%seconds%expand))]), &

@@ -18,9 +18,10 @@ function answer(run) {
 }
 
 function facts(run) {
-  const { residual_norm, solution_norm, dof, noise_std, intercept, error } = run.choices[0] ?? {};
+  const { residual_norm, solution_norm, dof, noise_std, chi_squared, intercept, error } = run.choices[0] ?? {};
   const numbers = [["residual norm", residual_norm], ["solution norm", solution_norm], ["degrees of freedom", dof],
-    ["noise deviation", noise_std], ["intercept", intercept || NaN], ["error against the truth", error]];
+    ["noise deviation", noise_std], ["χ² per degree of freedom", chi_squared],
+    ["intercept", intercept || NaN], ["error against the truth", error]];
   const entries = [
     ...numbers.filter(([, value]) => known(value)).map(([name, value]) => [name, format(value, 4)]),
     ["matrix", `${run.m} × ${run.n}`],
@@ -54,14 +55,15 @@ function valueAxis(label, values) {
 }
 
 // One quantity along a line of the sweep. Points that did not converge are not joined to the rest.
+// Those that the search did not need have null there, and may have estimates.
 function sweepCurve(title, name, { axis, points }, chosen) {
   const series = (label, converged) => {
-    const part = points.filter((point) => (point.converged !== 0) === converged);
-    return { name: label, x: part.map((point) => point[axis]), y: part.map((point) => point[name]), dots: !converged };
+    const part = points.filter((point) => point.converged === converged);
+    return { name: label, x: part.map((point) => point[axis]), y: part.map((point) => point[name]), dots: converged === 0, dashed: converged === null };
   };
   return curves({
     title, x: AXES[axis], y: valueAxis(name, points.map((point) => point[name])),
-    series: [series(name, true), series("not converged", false)], mark: chosen && markOn(points, axis, name, chosen[axis]),
+    series: [series(name, 1), series("not converged", 0), series("not needed, estimated", null)], mark: chosen && markOn(points, axis, name, chosen[axis]),
   });
 }
 
