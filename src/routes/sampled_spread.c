@@ -1,36 +1,74 @@
 /* With K = A^T A + alpha L^T L, and random e, d and z whose outer products average to the identity:
  *   x = K^+ (A^T e + sqrt(alpha) L^T d) has the covariance K^+, so the mean of x_j^2 is the variance;
- *   x = K^+ A^T A z, so the mean of z_j x_j is the resolution (Bekas, Kokiopoulou and Saad, 2007). */
+ *   x = K^+ A^T A z, so the mean of z_j x_j is the resolution (Bekas, Kokiopoulou and Saad, 2007);
+ *   x = K^+ A^T e, so the mean of (A^T e)_j x_j is the resolution too.
+ * The model probes z scatter little where the resolution is near 1. The data probes e scatter little where
+ * the data touch an unknown lightly, since both factors are then small. So both are tried, the better kind
+ * goes on until the error is small, and each unknown weights the two means by their precisions. */
 #include "routes/sampled_spread.h"
 
 #include "routes/size_range.h"
 #include "routes/stacked/eigenvalue_search.h"
 #include "routes/stacked/equilibration.h"
 
-enum { SAMPLES = 128 };                /* of each kind: a deviation then has a standard error of about 6% */
-static const double sample_tol = 1e-2; /* far below that */
+enum {
+  SAMPLES =
+      128, /* of the variance, whose root then has a standard error of 6%; and the first of the resolution */
+  ROUND = 64,        /* further samples of the resolution at a time */
+  MOST_SAMPLES = 576 /* in all */
+};
+static const double wanted_error = 0.125; /* the median relative standard error of the resolution */
+static const double sample_tol = 1e-2;    /* far below those */
 
-/* Subproblems are numbered by alpha, then by kind, and then by sample. */
+typedef enum { POSTERIOR_DRAW, MODEL_PROBE, DATA_PROBE, SAMPLE_KINDS } sample_kind;
+
+/* The subproblems of a round are numbered by alpha, then by kind, and then by sample. */
 typedef struct {
   stacked_matrix S;
   equilibration solver; /* has a matrix only if the sizes differ too much for plain LSQR */
   const tikho_point *points;
   const int64_t *columns; /* for each distinct alpha, its first point */
-  block *sums, *squares;  /* of the samples of each kind, in those columns */
+  int64_t alphas;
+  int64_t taken[SAMPLE_KINDS], round[SAMPLE_KINDS]; /* for each alpha: in earlier rounds, and in this one */
+  block sums[SAMPLE_KINDS], squares[SAMPLE_KINDS];  /* of the samples, in those columns */
   bool converged;
 } sampler;
 
-static int64_t probe_length(const sampler *s, spread_kind kind)
+typedef struct {
+  sample_kind kind;
+  int64_t column, index;
+} sample;
+
+static int64_t total(const int64_t counts[SAMPLE_KINDS])
 {
-  return kind == VARIANCE ? s->S.A->rows->size + s->S.L->rows->size : s->S.A->columns->size;
+  return counts[POSTERIOR_DRAW] + counts[MODEL_PROBE] + counts[DATA_PROBE];
 }
 
-/* Sets z to the entries from `offset` of a subproblem's probe. Short probes are the unit vectors. */
-static void fill_probe(const sampler *s, const subproblem *p, int64_t offset, block *z)
+static sample sample_of(const sampler *s, const subproblem *p)
 {
-  const spread_kind kind = p->number / SAMPLES % SPREAD_KINDS;
-  const uint64_t stream = random_bits(random_stream(s->S.d->seed, "spread"), kind);
-  probes_fill(sign_probes(stream, SAMPLES, probe_length(s, kind)), p->number % SAMPLES, offset, z);
+  sample at = {POSTERIOR_DRAW, s->columns[p->number / total(s->round)], p->number % total(s->round)};
+  while (at.kind < DATA_PROBE && at.index >= s->round[at.kind]) at.index -= s->round[at.kind++];
+  at.index += s->taken[at.kind];
+  return at;
+}
+
+static int64_t probe_length(const sampler *s, sample_kind kind)
+{
+  return kind == MODEL_PROBE ? s->S.A->columns->size
+                             : s->S.A->rows->size + (kind == POSTERIOR_DRAW ? s->S.L->rows->size : 0);
+}
+
+/* Short probes are the unit vectors, which leave no sampling error. */
+static bool is_exact(const sampler *s, sample_kind kind)
+{
+  return probe_length(s, kind) <= SAMPLES;
+}
+
+/* Sets z to the entries from `offset` of a sample's probe. */
+static void fill_probe(const sampler *s, sample at, int64_t offset, block *z)
+{
+  const uint64_t stream = random_bits(random_stream(s->S.d->seed, "spread"), at.kind);
+  probes_fill(sign_probes(stream, SAMPLES, probe_length(s, at.kind)), at.index, offset, z);
 }
 
 /* Among columns of very different sizes, z_j is divided by the norm of its column, and x_j multiplied.
@@ -45,22 +83,23 @@ static double column_size(const sampler *s, double alpha, int64_t j)
 static PetscErrorCode prepare(void *context, subproblem *p, subproblem_vectors *v)
 {
   const sampler *s = context;
-  const spread_kind kind = p->number / SAMPLES % SPREAD_KINDS;
-  p->alpha = s->points[s->columns[p->number / SAMPLES / SPREAD_KINDS]].alpha;
-  p->tol = probe_length(s, kind) <= SAMPLES ? s->S.d->tol : sample_tol;
-  if (kind == VARIANCE) {
-    fill_probe(s, p, 0, &v->b);
-    fill_probe(s, p, v->b.rows->size, &v->d);
+  const sample at = sample_of(s, p);
+  p->alpha = s->points[at.column].alpha;
+  p->tol = is_exact(s, at.kind) ? s->S.d->tol : sample_tol;
+  if (at.kind != MODEL_PROBE) fill_probe(s, at, 0, &v->b);
+  if (at.kind == POSTERIOR_DRAW) {
+    fill_probe(s, at, v->b.rows->size, &v->d);
     block_scale(&v->d, quotient(1, sqrt(p->alpha)));
     if (s->solver.plain) { /* this bounds the error of each x_j by tol times its deviation */
       p->measure = ERROR_IN_RESIDUAL;
-      p->tol /= sqrt((double)probe_length(s, kind));
+      p->tol /= sqrt((double)probe_length(s, at.kind));
     }
     return OK;
   }
   p->measure = ERROR_IN_SCALED_X;
+  if (at.kind == DATA_PROBE) return OK;
   SCRATCH_BLOCK(z, v->x.rows, 1);
-  fill_probe(s, p, 0, &z);
+  fill_probe(s, at, 0, &z);
   for (int64_t j = 0; j < z.rows->count; j++) z.values[j] /= column_size(s, p->alpha, j);
   return matrix_multiply(s->S.A, &z, &v->b);
 }
@@ -68,15 +107,20 @@ static PetscErrorCode prepare(void *context, subproblem *p, subproblem_vectors *
 static PetscErrorCode finish(void *context, const subproblem *p, subproblem_vectors *solved)
 {
   sampler *s = context;
-  const spread_kind kind = p->number / SAMPLES % SPREAD_KINDS;
-  const int64_t column = s->columns[p->number / SAMPLES / SPREAD_KINDS];
-  const double *x = solved->x.values;
-  SCRATCH_BLOCK(z, solved->x.rows, 1);
-  if (kind == RESOLUTION) fill_probe(s, p, 0, &z);
-  for (int64_t j = 0; j < z.rows->count; j++) {
-    const double sample = x[j] * (kind == VARIANCE ? x[j] : z.values[j] * column_size(s, p->alpha, j));
-    block_row(&s->sums[kind], j)[column] += sample;
-    block_row(&s->squares[kind], j)[column] += sample * sample;
+  const sample at = sample_of(s, p);
+  COPIED_BLOCK(factors, &solved->x);
+  if (at.kind == MODEL_PROBE) {
+    fill_probe(s, at, 0, &factors);
+    for (int64_t j = 0; j < factors.rows->count; j++) factors.values[j] *= column_size(s, p->alpha, j);
+  } else if (at.kind == DATA_PROBE) {
+    SCRATCH_BLOCK(e, s->S.A->rows, 1);
+    fill_probe(s, at, 0, &e);
+    TRY(matrix_multiply_transposed(s->S.A, &e, &factors));
+  }
+  for (int64_t j = 0; j < factors.rows->count; j++) {
+    const double value = solved->x.values[j] * factors.values[j];
+    block_row(&s->sums[at.kind], j)[at.column] += value;
+    block_row(&s->squares[at.kind], j)[at.column] += value * value;
   }
   s->converged &= p->converged;
   return OK;
@@ -85,21 +129,109 @@ static PetscErrorCode finish(void *context, const subproblem *p, subproblem_vect
 static PetscErrorCode checkpoint(void *context, store *file)
 {
   sampler *s = context;
-  for (spread_kind kind = 0; kind < SPREAD_KINDS; kind++) {
+  for (sample_kind kind = 0; kind < SAMPLE_KINDS; kind++) {
     TRY(store_block(file, "sums", &s->sums[kind]));
     TRY(store_block(file, "squares", &s->squares[kind]));
   }
+  TRY(store_shared(file, "taken", s->taken, sizeof s->taken));
+  TRY(store_shared(file, "round", s->round, sizeof s->round));
   return store_shared(file, "converged", &s->converged, sizeof s->converged);
 }
 
-/* Turns the sums in one column into means and standard errors in another, which may be the same. */
-static void summarise(const sampler *s, spread_kind kind, int64_t from, int64_t to)
+/* ---- From sums to estimates ---- */
+
+typedef struct {
+  double mean, error;
+} estimate;
+
+static estimate estimate_of(const sampler *s, sample_kind kind, int64_t j, int64_t column)
 {
-  for (int64_t j = 0; j < s->sums->rows->count; j++) {
-    double *sum = block_row(&s->sums[kind], j), *square = block_row(&s->squares[kind], j);
-    sum[to] = sum[from] / SAMPLES;
-    const double scatter = fmax(0, square[from] / SAMPLES - sum[to] * sum[to]);
-    square[to] = probe_length(s, kind) <= SAMPLES ? 0 : sqrt(scatter / (SAMPLES - 1));
+  const double count = (double)s->taken[kind], mean = block_row(&s->sums[kind], j)[column] / count;
+  const double scatter = fmax(0, block_row(&s->squares[kind], j)[column] / count - mean * mean);
+  return (estimate){mean, is_exact(s, kind) ? 0 : sqrt(scatter / (count - 1))};
+}
+
+/* The resolution lies between 0 and 1 for L = I, and otherwise with few exceptions. So an estimate that its
+ * error can have carried outside is brought back. */
+static estimate resolution_of(const sampler *s, int64_t j, int64_t column)
+{
+  if (s->S.e->column_norms.values[j] == 0) return (estimate){0, 0};
+  estimate r = estimate_of(s, s->taken[MODEL_PROBE] ? MODEL_PROBE : DATA_PROBE, j, column);
+  if (s->taken[MODEL_PROBE] && s->taken[DATA_PROBE]) {
+    const estimate other = estimate_of(s, DATA_PROBE, j, column);
+    const double share = quotient(r.error, hypot(r.error, other.error));
+    r = (estimate){r.mean + share * share * (other.mean - r.mean), share * other.error};
+  }
+  const double inside = fmax(0, fmin(1, r.mean));
+  if (fabs(r.mean - inside) <= 4 * r.error) r.mean = inside;
+  return r;
+}
+
+/* ---- Rounds ---- */
+
+/* A data probe on a pinned row would drown all the others. */
+static void plan_first_round(sampler *s)
+{
+  const bool by_model = is_exact(s, MODEL_PROBE) || has_heavy_rows(&s->S.e->scales),
+             by_data = is_exact(s, DATA_PROBE);
+  s->round[POSTERIOR_DRAW] = SAMPLES;
+  s->round[MODEL_PROBE] = by_model ? SAMPLES : by_data ? 0 : SAMPLES / 2;
+  s->round[DATA_PROBE] = SAMPLES - s->round[MODEL_PROBE];
+}
+
+/* While most of the resolutions are too uncertain, takes the kind of probe that serves most of those better.
+ */
+static PetscErrorCode plan_next_round(sampler *s)
+{
+  enum { TOUCHED, UNCERTAIN, FOR_DATA, COUNTS };
+  double counts[COUNTS] = {0};
+  for (sample_kind kind = 0; kind < SAMPLE_KINDS; kind++) s->taken[kind] += s->round[kind];
+  memset(s->round, 0, sizeof s->round);
+  for (int64_t j = 0; j < s->sums->rows->count; j++)
+    for (const int64_t *column = s->columns; column < s->columns + s->alphas; column++) {
+      const estimate r = resolution_of(s, j, *column);
+      counts[TOUCHED] += r.error > 0;
+      if (r.error <= wanted_error * r.mean || r.error == 0) continue;
+      counts[UNCERTAIN]++;
+      counts[FOR_DATA] +=
+          s->taken[DATA_PROBE] &&
+          estimate_of(s, DATA_PROBE, j, *column).error * sqrt((double)s->taken[DATA_PROBE]) <
+              estimate_of(s, MODEL_PROBE, j, *column).error * sqrt((double)s->taken[MODEL_PROBE]);
+    }
+  TRY(sum_all(s->sums->rows->comm, COUNTS, counts));
+  if (s->converged && total(s->taken) < MOST_SAMPLES && 2 * counts[UNCERTAIN] > counts[TOUCHED])
+    s->round[2 * counts[FOR_DATA] > counts[UNCERTAIN] ? DATA_PROBE : MODEL_PROBE] = ROUND;
+  return OK;
+}
+
+static PetscErrorCode take_rounds(sampler *s, section *whole)
+{
+  if (!s->solver.plain) TRY(find_lowest_eigenvalue(&s->S, "lowest eigenvalue", 0));
+  while (total(s->round)) {
+    const subproblem_queue queue = {0,
+                                    s->alphas * total(s->round),
+                                    prepare,
+                                    finish,
+                                    s,
+                                    "samples",
+                                    random_bits(whole->key, total(s->taken))};
+    section_parts(whole, total(s->taken), total(s->round), MOST_SAMPLES);
+    TRY(s->solver.plain ? equilibrated_solve(&s->solver, &queue) : stacked_lsqr_solve(&s->S, &queue));
+    TRY(plan_next_round(s));
+  }
+  return OK;
+}
+
+/* Turns the sums in one column into means and standard errors in another, which may be the same. */
+static void summarise(const sampler *s, int64_t from, int64_t to, block *means, block *errors)
+{
+  for (int64_t j = 0; j < means->rows->count; j++) {
+    const estimate found[] = {
+        [VARIANCE] = estimate_of(s, POSTERIOR_DRAW, j, from), [RESOLUTION] = resolution_of(s, j, from)};
+    for (spread_kind kind = 0; kind < SPREAD_KINDS; kind++) {
+      block_row(&means[kind], j)[to] = found[kind].mean;
+      block_row(&errors[kind], j)[to] = found[kind].error;
+    }
   }
 }
 
@@ -108,25 +240,28 @@ PetscErrorCode sampled_spread(const equations *e, const demand *d, const tikho_p
 {
   SCRATCH(int64_t, columns, means->width);
   SCRATCH(int64_t, first, means->width); /* for each point, the first with its alpha */
-  sampler s = {.points = points, .columns = columns, .sums = means, .squares = errors, .converged = true};
-  subproblem_queue queue = {0, 0, prepare, finish, &s, .name = "samples"};
+  SCRATCH_BLOCK(data_sums, means->rows, means->width);
+  SCRATCH_BLOCK(data_squares, means->rows, means->width);
+  sampler s = {.points = points,
+               .columns = columns,
+               .sums = {means[VARIANCE], means[RESOLUTION], data_sums},
+               .squares = {errors[VARIANCE], errors[RESOLUTION], data_squares},
+               .converged = true};
+  uint64_t key = 0;
   size_range range;
   TRY(size_range_of(e, &range));
-  for (int64_t t = 0, distinct = 0; t < means->width; t++) {
+  for (int64_t t = 0; t < means->width; t++) {
     while (points[first[t]].alpha != points[t].alpha) first[t]++;
-    if (first[t] == t) columns[distinct++] = t;
-    queue.end = distinct * SPREAD_KINDS * SAMPLES;
-    queue.key = hash_numbers(queue.key, 1, &points[t].alpha);
+    if (first[t] == t) columns[s.alphas++] = t;
+    key = hash_numbers(key, 1, &points[t].alpha);
     if ((e->L ? 0 : points[t].alpha) < size_range_least_alpha(&range, PLAIN_SPAN)) s.solver.plain = &s.S;
   }
-  OPEN_SECTION(kept, d->monitor, "spread", queue.key, checkpoint, .state = &s);
+  OPEN_SECTION(kept, d->monitor, "spread", key, checkpoint, .state = &s);
   TRY(stacked_matrix_create(e, d, &s.S));
-  PetscErrorCode outcome = s.solver.plain ? equilibrated_solve(&s.solver, &queue)
-                                          : find_lowest_eigenvalue(&s.S, "lowest eigenvalue", 0);
-  if (!outcome && !s.solver.plain) outcome = stacked_lsqr_solve(&s.S, &queue);
+  if (!kept.restored) plan_first_round(&s);
+  const PetscErrorCode outcome = take_rounds(&s, &kept);
   if (is_fault(outcome)) return outcome;
-  for (int64_t t = means->width - 1; t >= 0; t--)
-    for (spread_kind kind = 0; kind < SPREAD_KINDS; kind++) summarise(&s, kind, first[t], t);
+  for (int64_t t = means->width - 1; !outcome && t >= 0; t--) summarise(&s, first[t], t, means, errors);
   *converged = s.converged;
   TRY(equilibration_destroy(&s.solver));
   TRY(stacked_matrix_destroy(&s.S));

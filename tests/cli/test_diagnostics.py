@@ -99,3 +99,19 @@ def test_points_that_were_not_needed_are_not_failures(tikho: Tikho, penalty):
     cut_short = tikho.solve(*options, "--max-iter", 2, status=status).table("sweep")
     assert (cut_short.converged == 0).any()
     assert not cut_short.converged.isna().any()
+
+
+def test_a_small_resolution_is_sampled_to_a_tenth(tikho: Tikho):
+    """Rays of random places and lengths cross a line of cells, and never reach its last fifth."""
+    rng, m, n = np.random.default_rng(2), 400, 300
+    starts, cells = rng.integers(0, 200, (m, 1)), np.arange(n)
+    A = (cells >= starts) & (cells < starts + rng.integers(1, 40, (m, 1)))
+    gram, D = A.T @ A.astype(float), np.diff(np.eye(n), axis=0)
+    exact = np.diag(np.linalg.solve(gram + 1e4 * D.T @ D, gram))
+    options = "--penalty", "diff1", "--alpha", 1e4, "--method", "lsqr", "--noise-std", 1, "--uncertainty"
+    run = tikho.solve(*tikho.save(A=A, b=np.zeros(m)), *options)
+    found, error, touched = run.array("resolution"), run.array("resolution_error"), A.any(axis=0)
+    assert (found >= 0).all()
+    assert not found[~touched].any() and not error[~touched].any()
+    assert np.median(np.abs(found[touched] / exact[touched] - 1)) < 0.1
+    assert (np.abs(found - exact)[touched] < 5 * error[touched]).all()

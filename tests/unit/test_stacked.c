@@ -252,7 +252,7 @@ TEST(too_few_iterations_are_reported)
   release(&x);
 }
 
-static void check_spread(example x, bool sampled)
+static void check_spread(example x, bool sampled_variance, bool sampled_resolution)
 {
   block blocks[2 * SPREAD_KINDS];
   for (int i = 0; i < 4; i++) MUST(block_create(x.e.A->columns, 2, &blocks[i]));
@@ -262,6 +262,7 @@ static void check_spread(example x, bool sampled)
   for (int kind = 0; kind < 2; kind++) {
     const double *expected = exact_spread(&x, 0.3) + kind * x.n;
     const double *estimate = whole_block(&blocks[kind]), *error = whole_block(&blocks[2 + kind]);
+    const bool sampled = kind == VARIANCE ? sampled_variance : sampled_resolution;
     double misses = 0;
     for (int64_t j = 0; j < x.n; j++) {
       NEAR(estimate[2 * j + 1], expected[j], 6 * error[2 * j + 1] + 1e-5);
@@ -275,8 +276,9 @@ static void check_spread(example x, bool sampled)
 
 TEST(sampled_uncertainty_is_within_its_stated_error)
 {
-  check_spread(example_of(10, 10, with_condition(10, 10, 1, 1), "identity"), false);
-  check_spread(example_of(100, 130, with_condition(100, 130, 3, 1), "diff1"), true);
+  check_spread(example_of(10, 10, with_condition(10, 10, 1, 1), "identity"), false, false);
+  check_spread(example_of(100, 130, with_condition(100, 130, 3, 1), "diff1"), true, false);
+  check_spread(example_of(135, 130, with_condition(135, 130, 3, 1), "diff1"), true, true);
 }
 
 /* Columns over 16 decades. At alpha = 0 the solution is that of the even columns, divided by the sizes. */
