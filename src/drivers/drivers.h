@@ -18,6 +18,12 @@ static inline bool is_bounded(const core *c)
  * outcomes, which are of bounds alone, may be NULL. */
 PetscErrorCode solve_within_bounds(core *c, solutions *x, bounded_outcome *outcomes);
 
+/* ---- bounded_choice.c ---- */
+
+/* Lowers each target's alpha, from a choice that was made without the bounds, if the bounded fit gains by it.
+ */
+PetscErrorCode choose_within_bounds(core *c, tikho_choice *choices);
+
 /* ---- cross_validation.c ---- */
 
 /* Adds folds to the errors, from fold *done on, which it advances. A fold is a problem of its own in which

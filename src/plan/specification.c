@@ -2,6 +2,7 @@
 
 #include "parallel/memory.h"
 #include "plan/loss.h"
+#include "routes/bounds.h"
 
 enum { MAX_ENSEMBLE = 100000, RUNS = 10 };
 
@@ -149,6 +150,16 @@ void specification_use_runs(specification *s)
   s->by_runs = true;
   s->options.rule = "cv";
   s->options.folds = RUNS;
+}
+
+bool specification_chooses_within_bounds(const specification *s)
+{
+  const tikho_outline *outline = &s->outline;
+  const tikho_options *o = &s->options;
+  const bool aims_at_x =
+      is_auto(o->rule) ? !outline->intercept && !outline->holdout && !o->one_se : !strcmp(o->rule, "decay");
+  return outline->bounds && aims_at_x && grid_alpha_automatic(&s->grid) && !o->shared && !is_reweighted(o) &&
+         bounded_is_small(outline);
 }
 
 demand specification_demand(const specification *s, const rule *decider)

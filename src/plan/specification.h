@@ -34,6 +34,8 @@ const rule *specification_rule(const specification *s, capabilities offered);
  */
 bool specification_may_use_runs(const specification *s, const rule *decider);
 void specification_use_runs(specification *s);
+/* Whether the choice of a rule that aims at x is then lowered to suit the bounds. */
+bool specification_chooses_within_bounds(const specification *s);
 /* Without its memory, its start and its monitor. */
 demand specification_demand(const specification *s, const rule *decider);
 

@@ -36,6 +36,10 @@ typedef struct {
  */
 double bounded_bytes(bounded_sizes sizes, const demand *d);
 
+/* Whether the problem is small enough for the active-set method to go first, which gives every pair its dof.
+ * Not collective. */
+bool bounded_is_small(const tikho_outline *o);
+
 /* For each pair, minimises |A x - b|^2 + alpha |L x|^2 over lower <= x <= upper, where b is that target's
  * column of B. The bounds are single columns and may be infinite. Outcomes are the same on every process.
  * X holds a guess for each pair on entry, which may be anything. */

@@ -41,6 +41,11 @@ void sweep_destroy(sweep *w)
 
 /* ---- The steps that follow the search ---- */
 
+static PetscErrorCode lower_alpha(sweep *w)
+{
+  return choose_within_bounds(w->core, w->choices);
+}
+
 /* Asks for new weights until x has converged. It does so linearly, so the changes to come are a geometric
  * series. */
 static PetscErrorCode test_weights(sweep *w)
@@ -101,6 +106,7 @@ static PetscErrorCode take_step(sweep *w)
     bool wanted;
     PetscErrorCode (*run)(sweep *w);
   } steps[FINISHED] = {
+      [LOWERING_ALPHA] = {"bounds", specification_chooses_within_bounds(&w->core->plan.spec), lower_alpha},
       [SOLVING] = {"expand", true, chosen ? answer_choices : answer_nothing},
       [REWEIGHTING] = {"expand", is_reweighted(w->options), test_weights},
       [BOUNDING_PATH] = {"bounds", !chosen && is_bounded(w->core), path_solve_bounded},
@@ -208,7 +214,7 @@ PetscErrorCode sweep_run(sweep *w)
   const double searched = MPI_Wtime();
   SCOPED(section_close) section kept = {0};
   TRY(sweep_keep_results(w, &kept));
-  if (w->step == SOLVING) TRY(search_test_neighbours(w));
+  if (w->step == LOWERING_ALPHA) TRY(search_test_neighbours(w));
   for (; w->step < FINISHED && !w->core->remedy; w->step++) TRY(take_step(w));
   if (w->core->remedy) return OK;
 

@@ -40,6 +40,7 @@ typedef enum {
 
 /* What follows the search, in order. */
 typedef enum {
+  LOWERING_ALPHA,
   SOLVING,
   REWEIGHTING,
   BOUNDING_PATH,

@@ -75,6 +75,28 @@ TEST(a_resumed_sweep_keeps_the_phases_that_had_finished)
   release_matrices();
 }
 
+TEST(a_choice_within_bounds_resumes_at_its_step)
+{
+  double *A = doubles((int64_t)M * M), *spikes = doubles(M), *b = gaussian(M, 3);
+  for (int i = 0; i < M; i++)
+    for (int j = 0; j < M; j++) A[i * M + j] = exp(-pow((i - j) / 8.0, 2));
+  spikes[14] = spikes[22] = 100;
+  const double *clean = product(M, M, 1, A, spikes);
+  for (int i = 0; i < M; i++) b[i] += clean[i];
+  tikho_problem p = {dense_of(M, M, A), .B = dense_of(M, 1, b)};
+  const double unbounded = solve(p, DEFAULTS, DEFAULT_GRID)->choices[0].point.alpha;
+  p.lower = dense_of(M, 1, doubles(M));
+  script whole = {.counted_phase = "bounds"}, first = {"bounds", .stop_call = 3}, second = whole;
+  const double unbroken =
+      solve(p, scripted(DEFAULTS, "unbroken", &whole), DEFAULT_GRID)->choices[0].point.alpha;
+  AT_MOST(unbroken, unbounded / 3);
+  const tikho_result *r;
+  assert_int_equal(try_solve(p, scripted(DEFAULTS, "descent", &first), DEFAULT_GRID, &r), TIKHO_STOPPED);
+  NEAR(solve(p, scripted(DEFAULTS, "descent", &second), DEFAULT_GRID)->choices[0].point.alpha / unbroken, 1,
+       1e-12);
+  release_matrices();
+}
+
 TEST(a_resumed_loss_keeps_its_rounds)
 {
   ill_posed outlying = make_ill_posed(M, N, 1e-2, 1);
@@ -122,6 +144,7 @@ TEST(leave_one_out_stops_even_if_some_processes_have_no_rows)
   release_matrices();
 }
 
-TESTS(CASE(leave_one_out_stops_even_if_some_processes_have_no_rows),
+TESTS(CASE(a_choice_within_bounds_resumes_at_its_step),
+      CASE(leave_one_out_stops_even_if_some_processes_have_no_rows),
       CASE(a_resumed_sweep_keeps_the_phases_that_had_finished), CASE(a_resumed_loss_keeps_its_rounds),
       CASE(solutions_after_a_sweep_stop_too_and_leave_the_solver_usable))

@@ -26,19 +26,24 @@ static double pair_bytes(const tikho_outline *o, int64_t rows)
 }
 
 /* Without a penalty matrix, the active-set method's work on a wide A grows only with the square of the short
- * side. The iteration knows no prior. */
+ * side. */
+bool bounded_is_small(const tikho_outline *o)
+{
+  return o->n <= (storage_is_dense(o->storage) ? 2048 : 512) ||
+         (!o->penalty && o->m <= 512 && o->m * o->n <= 1 << 21);
+}
+
+/* The iteration knows no prior. */
 static bounded_plan make_plan(const bounded_sizes *sizes, ledger memory)
 {
   tikho_outline o = sizes->outline;
   const route_cost cost = face_cost(sizes);
-  const bool small =
-      o.n <= (storage_is_dense(o.storage) ? 2048 : 512) || (!o.penalty && o.m <= 512 && o.m * o.n <= 1 << 21);
   bounded_plan p = {.batch_bytes = fmin((double)sizes->pairs * pair_bytes(&o, o.m),
                                         fmin(BATCH_BYTES, ledger_allowance(memory, FOR_WIDE_BLOCKS)))};
   p.memory = ledger_holding(memory, p.batch_bytes +
                                         sizeof(double) * (double)((sizes->pairs + 4) * o.n) / o.processes);
   p.active_set_fits = cost.bytes <= ledger_spare(p.memory);
-  p.iteration_first = !p.active_set_fits || !(small || sizes->prior);
+  p.iteration_first = !p.active_set_fits || !(bounded_is_small(&o) || sizes->prior);
   o.processes = 1;
   p.products =
       p.active_set_fits ? fmax(FEWEST_PRODUCTS, cost.seconds / (2 * machine_pass_seconds(&o, 1))) : INFINITY;
