@@ -6,18 +6,21 @@ Each problem is solved once, with a target for every noise level and draw.
 from __future__ import annotations
 
 import argparse
-import shutil
 import sys
-from pathlib import Path
-from tempfile import TemporaryDirectory
+from collections.abc import Iterable
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from common import Array, Bench, Solve
+from common import Array
 from kernels import held_out_kernels, kernels
 from trial_problems import (
+    CORRELATED,
     GALLERY,
+    LINES,
+    WHITE,
+    Noise,
     Problem,
     benign_problems,
     ill_posed_problems,
@@ -25,27 +28,46 @@ from trial_problems import (
 )
 
 LEVELS = (1e-4, 1e-3, 1e-2, 1e-1)
-DRAWS = 25
 RULES = ("auto", "rgcv", "gcv", "reml", "lcurve", "quasi")
 
 
-def ratios(bench: Bench, problem: Problem, seed: int, correlation: float = 0) -> pd.DataFrame:
+@dataclass(frozen=True)
+class Trial:
+    problems: list[Problem]
+    seed: int
+    draws: int  # at each level
+    noises: list[Noise]  # the correlated ones
+
+    @property
+    def levels(self) -> Array:
+        return np.repeat(LEVELS, self.draws)
+
+
+def ratios(trial: Trial, problem: Problem, noise: Noise = WHITE) -> pd.DataFrame:
     """For each target and rule, the error of its choice over the least on the grid."""
-    run = problem.solve(bench, problem.data(np.repeat(LEVELS, DRAWS), seed, correlation))
-    curves = pd.read_csv(run.folder / "sweep.csv").groupby("target")
+    result = problem.solve(problem.data(trial.levels, trial.seed, noise))
+    alphas, curves = (result.sweep[name].reshape(len(trial.levels), -1) for name in ("alpha", "error"))
+    order = np.argsort(alphas[0])
     rows = []
-    for solution, (_, curve) in zip(run.summary["solutions"], curves, strict=True):
-        ordered = curve.sort_values("alpha")
+    for solution, curve in zip(result.summary["solutions"], curves, strict=True):
         errors = {"auto": solution["error"]}
         for rule in RULES[1:]:
             alpha = solution["picks"].get(rule, {"alpha": 0})["alpha"]  # a rule that finds nothing takes 0
-            errors[rule] = np.interp(alpha, ordered["alpha"], ordered["error"])
-        rows.append({rule: error / curve["error"].min() for rule, error in errors.items()})
-    return pd.DataFrame(rows)
+            errors[rule] = np.interp(alpha, alphas[0, order], curve[order])
+        rows.append({rule: error / curve.min() for rule, error in errors.items()})
+    return pd.DataFrame(rows).assign(problem=problem.name)
 
 
-def errors_of(run: Solve) -> Array:
-    return np.asarray(run.table("targets")["error"])
+def pooled(trial: Trial, problems: Iterable[Problem], noise: Noise = WHITE) -> pd.DataFrame:
+    return pd.concat(ratios(trial, p, noise) for p in problems if p.name in LINES or not noise.across)
+
+
+def among(table: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
+    return table[table["problem"].isin(list(names))]
+
+
+def errors_of(problem: Problem, B: Array, **options: object) -> Array:
+    return np.asarray(problem.solve(B, **options).targets["error"])
 
 
 def digest(ratio: pd.Series[float]) -> str:
@@ -62,36 +84,44 @@ def print_head(*cells: str) -> None:
     print_row(*["---"] * len(cells))
 
 
-def ill_posed(bench: Bench, seed: int) -> bool:
-    problems = ill_posed_problems(bench)
-    white = {p.name: ratios(bench, p, seed) for p in problems}
+def ill_posed(trial: Trial) -> bool:
+    white = pooled(trial, trial.problems)
     print_head("problem", "shape", "auto: 95th percentile, over 2×, over 10×", "worst")
-    for p in problems:
-        print_row(
-            p.name,
-            "{}×{}".format(*p.A.shape),
-            digest(white[p.name]["auto"]),
-            f"{white[p.name]['auto'].max():.2f}",
-        )
+    for p in trial.problems:
+        auto = among(white, [p.name])["auto"]
+        print_row(p.name, "{}×{}".format(*p.A.shape), digest(auto), f"{auto.max():.2f}")
     groups = {
-        "the gallery": pd.concat(white[name] for name in GALLERY),
-        "other tuning problems": pd.concat(white[name] for name, _, _ in kernels()),
-        "held out": pd.concat(white[name] for name, _, _ in held_out_kernels()),
-        "all": pd.concat(white.values()),
-        "all, noise correlated at 0.5": pd.concat(ratios(bench, p, seed, 0.5) for p in problems),
-        "all, noise correlated at 0.9": pd.concat(ratios(bench, p, seed, 0.9) for p in problems),
-        "1-D, random solutions": pd.concat(
-            ratios(bench, p, seed) for p in with_other_solutions(problems, len(LEVELS) * DRAWS, seed)
+        "the gallery": among(white, GALLERY),
+        "other tuning problems": among(white, (name for name, _, _ in kernels())),
+        "held out": among(white, (name for name, _, _ in held_out_kernels())),
+        "all": white,
+        "1-D, random solutions": pooled(
+            trial, with_other_solutions(trial.problems, len(trial.levels), trial.seed)
         ),
     }
     print_head("problems", *RULES)
     for name, group in groups.items():
         print_row(name, *(digest(group[rule]) for rule in RULES))
-    auto = groups["all"]["auto"]
+    auto = white["auto"]
     return bool(auto.quantile(0.95) <= 1.5 and (auto > 2).mean() <= 0.02 and auto.max() <= 10)
 
 
-def benign(bench: Bench, seed: int) -> bool:
+def correlated(trial: Trial) -> bool:
+    print_head("noise", "auto", "100 rows or more", "held out", "gcv", "quasi")
+    passed = True
+    for noise in trial.noises:
+        table = pooled(trial, trial.problems, noise)
+        auto = table["auto"]
+        large = among(table, (p.name for p in trial.problems if len(p.A) >= 100))["auto"]
+        held_out = among(table, (name for name, _, _ in held_out_kernels()))["auto"]
+        print_row(noise.name, *map(digest, (auto, large, held_out, table["gcv"], table["quasi"])))
+        passed &= bool(
+            auto.quantile(0.95) <= noise.bound and (auto > 10).mean() <= (0.03 if noise.across else 0.01)
+        )
+    return passed
+
+
+def benign(trial: Trial) -> bool:
     """Where least squares is good, the choice must not be much worse."""
     print_head(
         "problem",
@@ -102,9 +132,11 @@ def benign(bench: Bench, seed: int) -> bool:
     )
     passed = True
     for p in benign_problems():
-        B = p.data(np.r_[0, np.repeat(LEVELS, DRAWS)], seed)
-        ours = errors_of(p.solve(bench, B))
-        plain = np.linalg.norm(np.linalg.lstsq(p.A, B)[0] - p.x[:, None], axis=0) / np.linalg.norm(p.x)
+        B = p.data(np.r_[0, trial.levels], trial.seed)
+        ours = errors_of(p, B)
+        plain = np.linalg.norm(
+            np.linalg.lstsq(p.A, B, rcond=None)[0] - p.x[:, None], axis=0
+        ) / np.linalg.norm(p.x)
         ratio = ours[1:] / plain[1:]
         print_row(
             p.name, f"{ours[0]:.0e}", f"{plain[0]:.0e}", f"{ratio.max():.2f}", f"{(ratio > 2).mean():.0%}"
@@ -113,39 +145,38 @@ def benign(bench: Bench, seed: int) -> bool:
     return passed
 
 
-def against_least_squares(bench: Bench, problem: Problem, B: Array) -> tuple[Array, Array]:
-    return errors_of(problem.solve(bench, B)), errors_of(problem.solve(bench, B, "--alpha", "0"))
+def against_least_squares(problem: Problem, B: Array) -> tuple[Array, Array]:
+    return errors_of(problem, B), errors_of(problem, B, alpha=0)
 
 
-def noise_free(bench: Bench, seed: int) -> bool:
+def noise_free(trial: Trial) -> bool:
     """Each problem with its own solution, and then with random ones."""
     print_head("problem, without noise", "error", "least squares'", "random solutions over the bound")
-    problems, passed = ill_posed_problems(bench), True
-    others = {p.name: p for p in with_other_solutions(problems, 4 * DRAWS, seed)}
-    for p in problems:
-        B = p.data(np.zeros(2), seed)  # two targets, for errors_of to have its table
-        ours, plain = against_least_squares(bench, p, B)
+    passed = True
+    others = {p.name: p for p in with_other_solutions(trial.problems, len(trial.levels), trial.seed)}
+    for p in trial.problems:
+        ours, plain = against_least_squares(p, p.A @ p.x)
         passed &= ours[0] <= max(2 * plain[0], 1e-6)
         cells = [p.name, f"{ours[0]:.1e}", f"{plain[0]:.1e}", ""]
         if other := others.get(p.name):
-            ours, plain = against_least_squares(bench, other, other.A @ other.x)
+            ours, plain = against_least_squares(other, other.A @ other.x)
             cells[-1] = f"{np.mean(ours > np.maximum(2 * plain, 1e-6)):.0%}"
         print_row(*cells)
     return passed
 
 
-def routes(bench: Bench, seed: int) -> bool:
+def routes(trial: Trial) -> bool:
     """The iterative routes must choose as well as the dense one, or say that they ran out of iterations."""
     methods = ("lsqr", "partial")
     print_head("problem", *(f"{method}: worst error over svd's" for method in methods))
     worst = 0.0
-    for p in ill_posed_problems(bench):
-        B = p.data(np.repeat(LEVELS, 5), seed)
-        dense = errors_of(p.solve(bench, B, "--method", "svd"))
+    for p in trial.problems:
+        B = p.data(np.repeat(LEVELS, 5), trial.seed)
+        dense = errors_of(p, B, method="svd")
         cells = []
         for method in methods:
-            run = p.solve(bench, B, "--method", method)
-            excess = float(np.max(errors_of(run) / dense))
+            run = p.solve(B, method=method)
+            excess = float(np.max(run.targets["error"] / dense))
             settled = all(warning["code"] != "unsettled" for warning in run.summary["warnings"])
             cells.append(f"{excess:.3f}" + ("" if settled else ", unsettled"))
             worst = max(worst, excess if settled else 0)
@@ -154,18 +185,17 @@ def routes(bench: Bench, seed: int) -> bool:
 
 
 def main() -> int:
-    parts = {part.__name__: part for part in (ill_posed, benign, noise_free, routes)}
+    parts = {part.__name__: part for part in (ill_posed, correlated, benign, noise_free, routes)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts), help=f"of {', '.join(parts)}")
     parser.add_argument("--seed", type=int, default=0, help="of the noise and the random solutions")
-    parser.add_argument("--build", type=Path, default=Path("build"), help="the build folder")
-    parser.add_argument(
-        "--launcher", default=shutil.which("mpirun", path=Path(sys.prefix) / "bin") or "mpirun"
-    )
+    parser.add_argument("--short", action="store_true", help="fewer draws, and no large problems or images")
+    parser.add_argument("--draws", type=int, default=25, help="of the noise, at each level")
     arguments = parser.parse_args()
-    with TemporaryDirectory(prefix="tikho-trial-") as folder:
-        bench = Bench(arguments.build.resolve(), arguments.launcher, 1, Path(folder), None)
-        passed = [parts[name](bench, arguments.seed) for name in arguments.parts]
+    problems = [p for p in ill_posed_problems() if not arguments.short or min(p.A.shape) <= 400]
+    noises = [noise for noise in CORRELATED if not (arguments.short and noise.across)]
+    trial = Trial(problems, arguments.seed, 5 if arguments.short else arguments.draws, noises)
+    passed = [parts[name](trial) for name in arguments.parts]
     return 0 if all(passed) else 1
 
 

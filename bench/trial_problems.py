@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-import shutil
+import warnings
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
-import scipy.io
 import scipy.linalg
 import scipy.signal
 
-from common import Array, Bench, Solve
+import tikho
+from common import Array
 from kernels import bump, held_out_kernels, kernels, midpoints, spikes
 
 GALLERY = (
@@ -25,6 +27,47 @@ GALLERY = (
     "collinear 400x40",
 )  # fmt: skip
 NOT_A_LINE = ("blur", "tomo", "seismic", "spectrum", "collinear", "downward", "defocus", "heat sources")
+# The length of a line of the data, where they are an image or a sinogram.
+LINES = {
+    "blur 28": 28, "blur:truth=spiky 28": 28, "blur:width=3,truth=smooth 28": 28, "tomo 24": 34,
+    "tomo:span=90 24": 34, "tomo:angles=10 28": 40, "downward continuation": 20, "defocus": 24,
+    "heat sources": 12,
+}  # fmt: skip
+LEAD_IN = 60  # values that a filter discards, so that what it leaves is stationary
+
+
+def autoregressive(correlation: float, white: Array, axis: int = 0) -> Array:
+    return np.asarray(scipy.signal.lfilter([np.sqrt(1 - correlation**2)], [1, -correlation], white, axis))
+
+
+def moving_average(count: int, white: Array, axis: int = 0) -> Array:
+    return np.asarray(scipy.signal.lfilter(np.ones(count) / np.sqrt(count), 1, white, axis))
+
+
+@dataclass(frozen=True)
+class Noise:
+    """White noise of variance 1, filtered along the rows, or along both axes of an image."""
+
+    name: str
+    colour: Callable[[Array, int], Array]
+    bound: float  # on the 95th percentile of the default rule's error over the best
+    across: bool = False
+
+    def draw(self, random: np.random.Generator, m: int, count: int, line: int) -> Array:
+        if not self.across:
+            return self.colour(random.standard_normal((m + LEAD_IN, count)), 0)[LEAD_IN:]
+        white = random.standard_normal((m // line + LEAD_IN, line + LEAD_IN, count))
+        return self.colour(self.colour(white, 0), 1)[LEAD_IN:, LEAD_IN:].reshape(m, count)
+
+
+WHITE = Noise("white", partial(autoregressive, 0), 1.5)
+CORRELATED = (
+    Noise("AR(1), 0.5", partial(autoregressive, 0.5), 1.7),
+    Noise("AR(1), 0.9", partial(autoregressive, 0.9), 2.2),
+    Noise("mean of 5 neighbours", partial(moving_average, 5), 2),
+    Noise("AR(1), 0.7, across an image", partial(autoregressive, 0.7), 3, across=True),
+    Noise("mean of 3×3, across an image", partial(moving_average, 3), 4, across=True),
+)
 
 
 @dataclass(frozen=True)
@@ -33,35 +76,28 @@ class Problem:
     A: Array
     x: Array  # or a column for each target
 
-    def data(self, levels: Array, seed: int, correlation: float = 0) -> Array:
+    def data(self, levels: Array, seed: int, noise: Noise = WHITE) -> Array:
         """A column for each level, which is relative to the root mean square of b."""
         b = (self.A @ self.x).reshape(len(self.A), -1)
         random = np.random.default_rng(zlib.crc32(self.name.encode()) + seed)
-        noise = random.standard_normal((len(b), len(levels)))
-        noise = scipy.signal.lfilter([np.sqrt(1 - correlation**2)], [1, -correlation], noise, axis=0)
-        return np.asarray(b + noise * levels * np.sqrt(np.mean(b**2, axis=0)))
+        errors = noise.draw(random, len(b), len(levels), LINES.get(self.name, 1))
+        return np.asarray(b + errors * levels * np.sqrt(np.mean(b**2, axis=0)))
 
-    def solve(self, bench: Bench, B: Array, *options: str) -> Solve:
-        A, b, x = bench.save(A=self.A, b=B, x=self.x)
-        return bench.solve(A, b, "--truth", x, *options)
+    def solve(self, B: Array, **options: Any) -> tikho.Result:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", tikho.SolverWarning)
+            result: tikho.Result = tikho.solve(self.A, B, truth=self.x, all_targets=True, **options)
+        return result
 
 
-def generate(bench: Bench, name: str) -> Problem:
-    folder = bench.scratch / "problem"
+def generate(name: str) -> Problem:
     family, size = name.split()
-    bench.tikho("generate", family, "--size", size, "--out", folder)
-    A = (
-        np.load(folder / "A.npy")
-        if (folder / "A.npy").exists()
-        else scipy.io.mmread(folder / "A.mtx", spmatrix=False).toarray()
-    )
-    problem = Problem(name, A, np.load(folder / "x_true.npy"))
-    shutil.rmtree(folder)
-    return problem
+    made = tikho.problem(family, tuple(map(int, size.split("x"))))
+    return Problem(name, np.asarray(made.A @ np.eye(made.A.shape[1])), made.x_true)
 
 
-def ill_posed_problems(bench: Bench) -> list[Problem]:
-    return [generate(bench, name) for name in GALLERY] + [
+def ill_posed_problems() -> list[Problem]:
+    return [generate(name) for name in GALLERY] + [
         Problem(*parts) for parts in (*kernels(), *held_out_kernels())
     ]
 

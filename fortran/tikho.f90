@@ -109,7 +109,7 @@ module tikho
     logical(c_bool) :: converged, at_edge
     integer(c_int) :: pick_count
     type(c_ptr) :: picks
-    real(c_double) :: chi_squared
+    real(c_double) :: chi_squared, noise_correlation
   end type
 
   type, bind(c) :: tikho_column

@@ -253,7 +253,8 @@ typedef struct {
   bool at_edge;
   int pick_count; /* what the other cheap rules would choose, for the swept targets */
   const tikho_pick *picks;
-  double chi_squared; /* for each degree of freedom, against the noise_std of the options */
+  double chi_squared;       /* for each degree of freedom, against the noise_std of the options */
+  double noise_correlation; /* between neighbouring rows; NaN if it was not estimated */
 } tikho_choice;
 
 typedef struct {

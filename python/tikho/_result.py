@@ -122,6 +122,12 @@ class Result:
         return self._chosen("chi_squared") if "chi_squared" in self.targets else np.nan * self.alpha
 
     @property
+    def noise_correlation(self) -> float | Array:
+        """Between the noise of neighbouring rows; NaN unless it was estimated."""
+        estimated = "noise_correlation" in self.targets
+        return self._chosen("noise_correlation") if estimated else np.nan * self.alpha
+
+    @property
     def converged(self) -> bool:
         """Whether every solution passed the final check."""
         return bool(self.summary.get("converged", np.all(self.targets.get("converged", 1))))

@@ -100,8 +100,9 @@ def copy_targets(result: Any) -> Table:
     if not result.choices:
         return {}
     table = copy_structs("tikho_choice", result.choices, result.targets)
-    if np.isnan(table["chi_squared"]).all():
-        del table["chi_squared"]
+    for name in "chi_squared", "noise_correlation":
+        if np.isnan(table[name]).all():
+            del table[name]
     return {"target": np.arange(float(result.targets))} | table
 
 

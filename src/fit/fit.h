@@ -3,6 +3,7 @@
  * may poll the monitor at a moment when the fit's checkpoint is valid. */
 #pragma once
 
+#include "fit/colouring.h"
 #include "fit/model.h"
 #include "parallel/block.h"
 #include "store/store.h"
@@ -18,6 +19,7 @@ typedef enum {
   EQUILIBRATION = 1 << 4,  /* an iteration that columns and rows of very different sizes do not mislead */
   NEW_TARGETS = 1 << 5,    /* the method `retarget` */
   WARM_START = 1 << 6,     /* the demand's start saves work */
+  COLOURS = 1 << 7,        /* the methods `colours` and `outside_lags`, for a model of correlated noise */
 } capability;
 
 typedef unsigned capabilities;
@@ -67,6 +69,11 @@ typedef struct {
    * over the directions that a truncation keeps. */
   PetscErrorCode (*uncertainty)(fit *f, int64_t count, const tikho_point *points, block *variance,
                                 block *resolution);
+
+  /* COLOURS: the colouring of the model's spectrum, which the fit owns. And for `count` targets, the
+   * correlation of neighbouring rows in the part outside the spectrum, or NaN if there is none. */
+  PetscErrorCode (*colours)(fit *f, const colouring **out);
+  PetscErrorCode (*outside_lags)(fit *f, int64_t first, int64_t count, double *lags);
 
   /* NEW_TARGETS: the equations have another B, of any width. Keeps what depends on A and L alone. */
   PetscErrorCode (*retarget)(fit *f);

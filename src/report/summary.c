@@ -17,6 +17,7 @@ static json_t *solution_object(const tikho_choice *c)
   set(object, "dof", json_finite(c->dof));
   set(object, "intercept", json_finite(c->intercept));
   set(object, "noise_std", json_finite(c->noise_std));
+  set(object, "noise_correlation", json_finite(c->noise_correlation));
   set(object, "chi_squared", json_finite(c->chi_squared));
   set(object, "converged", json_boolean(c->converged));
   set(object, "at_edge", json_boolean(c->at_edge));

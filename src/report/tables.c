@@ -4,12 +4,15 @@
 static void print_targets(FILE *file, const run *r)
 {
   const bool named = run_target_name(r, 0);
-  bool tested = false;
-  for (int64_t target = 0; target < r->result->targets; target++)
+  bool tested = false, estimated = false;
+  for (int64_t target = 0; target < r->result->targets; target++) {
     tested |= !isnan(r->result->choices[target].chi_squared);
+    estimated |= !isnan(r->result->choices[target].noise_correlation);
+  }
   fputs("target,alpha,rank,steps,residual_norm,solution_norm,dof,intercept,noise_std,converged,at_edge,error",
         file);
   if (tested) fputs(",chi_squared", file);
+  if (estimated) fputs(",noise_correlation", file);
   fputs(named ? ",name\n" : "\n", file);
   for (int64_t target = 0; target < r->result->targets; target++) {
     const tikho_choice *c = &r->result->choices[target];
@@ -19,6 +22,7 @@ static void print_targets(FILE *file, const run *r)
     output_csv_point(file, c->point);
     for (int i = 0; i < LENGTH(values); i++) output_csv_number(file, values[i]);
     if (tested) output_csv_number(file, c->chi_squared);
+    if (estimated) output_csv_number(file, c->noise_correlation);
     if (named) {
       fputc(',', file);
       output_csv_text(file, run_target_name(r, target));

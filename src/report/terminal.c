@@ -71,6 +71,7 @@ static void print_choice(const run *r, int64_t target)
   printf("fit      residual norm %.7g, solution norm %.7g", c->residual_norm, c->solution_norm);
   print_known("dof", c->dof);
   print_known("noise", c->noise_std);
+  if (c->noise_correlation > 0) print_known("correlation", c->noise_correlation);
   print_known("error", c->error);
   putchar('\n');
   if (!isnan(c->chi_squared)) printf("misfit   chi-squared %.4g per degree of freedom\n", c->chi_squared);

@@ -42,15 +42,37 @@ static quantity_set quantities(const sweep *w, bool shown)
   return set | (shown && w->core->problem->in->truth.values ? SET(ERROR) : 0);
 }
 
+/* Fills what the fit knows, and the correlation of each target's noise if the rule `decay` models it. */
+static PetscErrorCode evaluate_fit(sweep *w, table *t, double *correlation)
+{
+  fit *f = w->core->fit;
+  SCRATCH(double, lags, t->targets);
+  decay_context known = {(double)(f->freedom - f->unpenalised), noise_variance(w),
+                         w->core->problem->e.scales.column_span, .lags = lags, .correlation = correlation};
+  const rule *r = w->core->plan.rule;
+  spectrum model = {0};
+  bool coloured = r && r->needs & SET(RISK) && t->point_count > 1 && fit_offers(f, COLOURS);
+  if (coloured) TRY(f->methods->describe(f, 0, 1, &model));
+  coloured = coloured && decay_allows_colours(&model, w->result.n - f->unpenalised, known.column_span);
+  for (int64_t row = 0; row < t->targets; row++) correlation[row] = coloured ? 0 : NAN;
+  if (coloured) {
+    TRY(f->methods->outside_lags(f, t->first_target, t->targets, lags));
+    if (!decay_noise_is_white(model.count, known.dimension, t->targets, lags))
+      TRY(f->methods->colours(f, &known.colours));
+  }
+  TRY(fit_evaluate(f, &(spectral_quantity){RISK, decay_risk, &known}, t));
+  return coloured ? reduce_all(f->comm, MPI_MAX, t->targets, correlation) : OK;
+}
+
 static PetscErrorCode evaluate(sweep *w, int64_t first, int64_t count, table *t)
 {
   const grid *g = &w->grid;
   fit *f = w->core->fit;
+  SCRATCH(double, correlation, count);
   TRY(table_create(quantities(w, first < w->result.swept_targets), first, count, g->count, g->points, t));
-  const decay_context known = {(double)(f->freedom - f->unpenalised), noise_variance(w),
-                               w->core->problem->e.scales.column_span};
-  const spectral_quantity risk = {RISK, decay_risk, &known};
-  TRY(fit_evaluate(f, &risk, t));
+  TRY(evaluate_fit(w, t, correlation));
+  for (int64_t row = 0; w->choices && row < count; row++)
+    w->choices[first + row].noise_correlation = correlation[row];
   if (t->values[LOO]) TRY(leave_one_out(w->core->problem, f, g, w->core->monitor, t));
   if (t->values[CV]) errors_report(&w->search.validation, 0, CV, CV_SE, t);
   if (t->values[HOLDOUT]) errors_report(&w->search.validation, 0, HOLDOUT, HOLDOUT_SE, t);

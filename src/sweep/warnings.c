@@ -158,11 +158,13 @@ static PetscErrorCode warn_of_residual(sweep *w, bool chose)
          shape.outliers > 1 ? "look like outliers" : "looks like an outlier", shape.threshold);
   if (shape.correlation != 0 && !w->core->plan.spec.by_runs)
     warn(w, "correlated_residual",
-         "neighbouring residuals are correlated (%.2f). If the noise is correlated, alpha may be too small. "
-         "If "
-         "signal was left unfitted, alpha is too large. Look at the residuals in the report, and at the "
+         "neighbouring residuals are correlated (%.2f). %s Look at the residuals in the report, and at the "
          "solutions for other alphas",
-         shape.correlation);
+         shape.correlation,
+         w->choices[0].noise_correlation > 0 ? "The rule took that for correlated noise, and allowed for it. "
+                                               "If it is signal, alpha is too large."
+                                             : "If the noise is correlated, alpha may be too small. If "
+                                               "signal was left unfitted, alpha is too large.");
   return OK;
 }
 

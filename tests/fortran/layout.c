@@ -19,7 +19,7 @@ void c_layouts(size_t *out)
       LAYOUT(tikho_options, noise_may_rise),
       LAYOUT(tikho_plan, suggested_processes),
       LAYOUT(tikho_pick, point),
-      LAYOUT(tikho_choice, chi_squared),
+      LAYOUT(tikho_choice, noise_correlation),
       LAYOUT(tikho_column, values),
       LAYOUT(tikho_warning, text),
       LAYOUT(tikho_result, seconds.expand),

@@ -125,7 +125,7 @@ contains
                             layout(c_sizeof(options), c_loc(options), c_loc(options%noise_may_rise)), &
                             layout(c_sizeof(plan), c_loc(plan), c_loc(plan%suggested_processes)), &
                             layout(c_sizeof(pick), c_loc(pick), c_loc(pick%point)), &
-                            layout(c_sizeof(choice), c_loc(choice), c_loc(choice%chi_squared)), &
+                            layout(c_sizeof(choice), c_loc(choice), c_loc(choice%noise_correlation)), &
                             layout(c_sizeof(column), c_loc(column), c_loc(column%values)), &
                             layout(c_sizeof(warning), c_loc(warning), c_loc(warning%text)), &
                             layout(c_sizeof(result), c_loc(result), c_loc(result%seconds%expand))]), &

@@ -35,6 +35,82 @@ TEST(a_coefficient_at_the_edge_of_the_noise_is_weighed_well)
   release_matrices();
 }
 
+/* A Gaussian blur of a bump, with AR(1) noise of 1% in each of a few targets. */
+static tikho_problem blurred_bump(int64_t m, int64_t n, double correlation)
+{
+  const int64_t draws = 12;
+  double *A = doubles(m * n), *x = doubles(n), *B = gaussian(m * draws, 4);
+  for (int64_t j = 0; j < n; j++) {
+    const double t = ((double)j + 0.5) / (double)n;
+    x[j] = exp(-40 * (t - 0.4) * (t - 0.4));
+    for (int64_t i = 0; i < m; i++) A[i * n + j] = exp(-200 * pow(((double)i + 0.5) / (double)m - t, 2));
+  }
+  const double *b = product(m, n, 1, A, x), deviation = 0.01 * sqrt(*product(1, m, 1, b, b) / (double)m);
+  for (int64_t i = draws; i < m * draws; i++)
+    B[i] = correlation * B[i - draws] + sqrt(1 - correlation * correlation) * B[i];
+  for (int64_t i = 0; i < m * draws; i++) B[i] = b[i / draws] + deviation * B[i];
+  return (tikho_problem){dense_of(m, n, A), dense_of(m, draws, B), .truth = dense_of(n, 1, x)};
+}
+
+TEST(correlated_noise_is_found_and_allowed_for)
+{
+  const int64_t shapes[][2] = {{1000, 30}, {300, 300}, {300, 900}};
+  const double wanted[] = {0, 0.5, 0.9};
+  for (int s = 0; s < LENGTH(shapes); s++)
+    for (int c = 0; c < LENGTH(wanted); c++) {
+      const tikho_problem p = blurred_bump(shapes[s][0], shapes[s][1], wanted[c]);
+      const tikho_result *r = solve(p, (tikho_options){.method = "svd"}, DEFAULT_GRID);
+      double mean = 0;
+      for (int64_t t = 0; t < r->targets; t++) {
+        mean += r->choices[t].noise_correlation / (double)r->targets;
+        AT_MOST(r->choices[t].error,
+                3 * least(r->point_count, column_named(r, "error") + t * r->point_count));
+      }
+      AT_MOST(fabs(mean - wanted[c]), 0.1);
+      release_matrices();
+    }
+}
+
+TEST(colours_are_the_quadratic_forms_of_the_covariance)
+{
+  const int64_t m = 11, width = 2;
+  const double *values = gaussian(m * width, 5);
+  layout *rows;
+  block Y;
+  colouring c;
+  MUST(layout_even(PETSC_COMM_WORLD, m, &rows));
+  MUST(block_create(rows, width, &Y));
+  for (int64_t i = 0; i < block_local_size(&Y); i++) Y.values[i] = values[rows->first * width + i];
+  colouring_create(width, (double[]){2, 1}, &c);
+  MUST(colouring_measure_bands(&c, 0, &Y));
+  for (int64_t band = 0; band < width; band++)
+    for (int k = 0; k < CORRELATIONS; k++) {
+      double form = 0, square = 0;
+      for (int64_t i = 0; i < m; i++) {
+        square += pow(values[i * width + band], 2);
+        for (int64_t j = 0; j < m; j++)
+          form += values[i * width + band] * pow(correlations[k], fabs((double)(i - j))) *
+                  values[j * width + band];
+      }
+      NEAR(c.colour[band][k], form / square, 1e-12);
+    }
+  block_destroy(&Y);
+  layout_destroy(&rows);
+}
+
+TEST(a_smooth_x_under_a_mild_blur_is_not_taken_for_correlated_noise)
+{
+  const int64_t n = 200;
+  double *A = doubles(n * n), *x = doubles(n);
+  for (int64_t j = 0; j < n; j++) {
+    x[j] = exp(-40 * pow((double)j / (double)n - 0.4, 2));
+    for (int64_t i = 0; i < n; i++) A[i * n + j] = exp(-pow((double)(i - j), 2));
+  }
+  const tikho_result *r = solve(with_noise(n, n, A, x, 1e-3), DEFAULTS, DEFAULT_GRID);
+  for (int64_t t = 0; t < DRAWS; t++) AT_MOST(r->choices[t].error, 5e-3);
+  release_matrices();
+}
+
 TEST(lsqr_sees_the_same_few_coefficients)
 {
   const tikho_problem p = few_coefficients(600, 40, 1e-3);
@@ -293,7 +369,11 @@ TESTS(CASE(a_line_through_a_few_points_keeps_its_slope),
       CASE(huge_leading_values_change_nothing_for_the_rest), CASE(gaps_deep_in_the_noise_are_seldom_heeded),
       CASE(a_pinned_row_does_not_make_noise_of_an_exact_system),
       CASE(a_coefficient_far_above_the_noise_is_kept_among_many_that_are_noise),
-      CASE(a_coefficient_at_the_edge_of_the_noise_is_weighed_well), CASE(lsqr_sees_the_same_few_coefficients),
+      CASE(a_coefficient_at_the_edge_of_the_noise_is_weighed_well),
+      CASE(correlated_noise_is_found_and_allowed_for),
+      CASE(colours_are_the_quadratic_forms_of_the_covariance),
+      CASE(a_smooth_x_under_a_mild_blur_is_not_taken_for_correlated_noise),
+      CASE(lsqr_sees_the_same_few_coefficients),
       CASE(many_equal_singular_values_do_not_pass_for_one_strong_coefficient),
       CASE(the_decay_is_fitted_near_the_noise), CASE(a_good_answer_is_not_shrunk),
       CASE(a_few_noisy_data_are_not_all_taken_for_noise), CASE(a_smooth_floor_is_not_taken_for_noise),

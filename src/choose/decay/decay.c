@@ -12,6 +12,8 @@
  * Columns in mixed units, and heavy rows, break the power law. So the part after a wide gap in the spectrum
  * is fitted by itself if it holds signal, and a coefficient that noise cannot explain is always kept.
  *
+ * Correlated noise has tau times a colour in place of tau, and correlation.c chooses the colours.
+ *
  * Every sum is an integral over the spectrum, so the spectrum is first spread onto a few nodes in log s. The
  * same code then serves Ritz values with quadrature weights. */
 #include "choose/decay/decay.h"
@@ -30,7 +32,6 @@ enum {
   BATCH = 64,
 };
 static const double rounding = 1e-27;
-static const double given_noise_weight = 50; /* a user's noise level counts as this many residuals */
 
 /* The log likelihood by which a floor must beat the best model without noise, and a white x without noise.
  * Data that have no noise pass both about once in a thousand draws. */
@@ -39,7 +40,6 @@ static const double evidence_needed = 2.5, evidence_over_white = 7;
 /* Set by the trial in bench/, on its tuning problems. */
 static const double prior_exponent =
     0.6;                              /* the prior is min(s, 1/s) to this power, where signal meets noise */
-static const double usual_power = 3;  /* the prior of q is normal about this, with unit variance */
 static const double tempering = 0.7;  /* the posterior's exponent: no real signal follows the model closely */
 static const double gain_needed = 85; /* from filtering, when one direction holds all the error */
 static const double far_above_noise = 300; /* a ratio of variances */
@@ -63,8 +63,9 @@ typedef struct {
   int64_t head;     /* the number of values before the gap */
   int64_t last_gap; /* and before the gap that precedes it; or 0 */
   double dimension, noise_variance;
-  bool mixed_units;    /* the columns' sizes account for half the decades of the whole spectrum */
-  bool gap_from_units; /* and, within a factor of 100, for all those down to the end of the gap */
+  const double *colour; /* as in the context, without the head */
+  bool mixed_units;     /* the columns' sizes account for half the decades of the whole spectrum */
+  bool gap_from_units;  /* and, within a factor of 100, for all those down to the end of the gap */
 } segment;
 
 /* Node j lies at log s = -j spacing. One more, the last, stands for sigma = 0. */
@@ -72,6 +73,7 @@ typedef struct {
   int nodes;
   double sigma_max, spacing;
   double weight[MAX_NODES + 1], data_from[MAX_NODES + 2]; /* directions at a node, and from it to the last */
+  double colour[MAX_NODES + 1];                           /* the variance of the noise, over tau */
   double signal[POWERS][MAX_NODES + 1];
   double (*precision)[HYPOTHESES], (*log_det_from)[HYPOTHESES]; /* a row for each node, in `tables` */
   double tables[];
@@ -108,6 +110,19 @@ static void count_directions(const spectrum *s, double dimension, decay *d)
   d->weight[d->nodes] = null >= 0.5 ? null : 0; /* less than one direction is an iteration's remainder */
 }
 
+/* A node without directions takes the colour of the one before it. */
+static void colour_nodes(const segment *part, decay *d)
+{
+  double directions[MAX_NODES] = {0};
+  for (int64_t i = 0; part->colour && i < part->s.count; i++) {
+    deposit(d->colour, locate(d, part->s.sigma[i]), part->colour[i]);
+    deposit(directions, locate(d, part->s.sigma[i]), 1);
+  }
+  for (int j = 0; j < d->nodes; j++)
+    d->colour[j] = directions[j] > 0 ? d->colour[j] / directions[j] : j ? d->colour[j - 1] : 1;
+  d->colour[d->nodes] = 1; /* the squares outside are divided by their colour instead */
+}
+
 static void tabulate(decay *d)
 {
   double tau[FLOORS];
@@ -118,7 +133,8 @@ static void tabulate(decay *d)
     for (int p = 0; j < d->nodes && p < POWERS; p++)
       d->signal[p][j] = exp(-j * d->spacing * power_of(p * FLOORS));
     for (int h = 0; h < HYPOTHESES; h++) {
-      const double floor = h < FAMILY ? tau[h % FLOORS] : tau[h % FLOORS] * d->signal[0][j] + rounding,
+      const double floor = h < FAMILY ? tau[h % FLOORS] * d->colour[j]
+                                      : tau[h % FLOORS] * d->signal[0][j] + rounding,
                    variance = d->signal[h % FAMILY / FLOORS][j] + floor;
       d->precision[j][h] = 1 / variance;
       d->log_det_from[j][h] = (j < d->nodes ? d->log_det_from[j + 1][h] : 0) +
@@ -144,9 +160,11 @@ static void find_likelihoods(const decay *d, int hypotheses, fitted *f)
   }
 }
 
-static bool favours_a_floor(const fitted *f)
+/* A model of correlated noise has beaten a white x already, to be chosen. */
+static bool favours_a_floor(const segment *part, const fitted *f)
 {
-  const double needed = fmax(f->best[1] + evidence_needed, f->likelihood[FAMILY] + evidence_over_white);
+  const double needed =
+      fmax(f->best[1] + evidence_needed, f->likelihood[FAMILY] + (part->colour ? 0 : evidence_over_white));
   return isfinite(f->best[0]) && f->best[0] > needed;
 }
 
@@ -172,7 +190,7 @@ static void find_filter(const decay *d, fitted *f)
   for (int h = 0; h < FAMILY; h++) {
     const double q = power_of(h);
     posterior[h] = tempering * (f->likelihood[h] - prior_exponent * fabs(log_floor(h)) / q) -
-                   0.5 * (q - usual_power) * (q - usual_power);
+                   0.5 * (q - USUAL_POWER) * (q - USUAL_POWER);
     if (posterior[h] > peak) peak = posterior[h];
   }
   for (int h = 0; h < FAMILY; h++) {
@@ -183,7 +201,8 @@ static void find_filter(const decay *d, fitted *f)
     floor += weight * log_floor(h);
     scale += weight * log(f->misfit[h] / d->data_from[f->first]);
   }
-  for (int j = 0; j < d->nodes; j++) f->wiener[j] = 1 / (1 + exp((floor + j * d->spacing * power) / total));
+  for (int j = 0; j < d->nodes; j++)
+    f->wiener[j] = 1 / (1 + d->colour[j] * exp((floor + j * d->spacing * power) / total));
   f->noise = exp(0.5 * (scale + floor) / total);
 }
 
@@ -234,9 +253,9 @@ static bool gain_is_reliable(const decay *d, const double *wiener)
 {
   double plain = 0, square = 0, filtered = 0;
   for (int j = 0; j < d->nodes; j++) {
-    const double term = d->weight[j] / d->signal[0][j];
+    const double term = d->weight[j] * d->colour[j] / d->signal[0][j];
     plain += term;
-    square += term / d->signal[0][j];
+    square += term * d->colour[j] / d->signal[0][j];
     filtered += term * wiener[j];
   }
   const double directions = plain * plain / square;
@@ -262,12 +281,17 @@ static PetscErrorCode choose_filter(const decay *d, const segment *part, const p
                                     const double *beta, const double *energy, fitted *f, double *kept)
 {
   const spectrum *s = &part->s;
-  const bool noisy = favours_a_floor(f) && !flat_from_units(d, part, f);
+  SCRATCH(double, whitened, part->colour ? s->count : 1);
+  for (int64_t i = 0; part->colour && i < s->count; i++) whitened[i] = beta[i] / sqrt(part->colour[i]);
+  if (part->colour) beta = whitened;
+  const bool noisy = favours_a_floor(part, f) && !flat_from_units(d, part, f);
   if (noisy) {
     find_filter(d, f);
     spread_filter(f, s->count, places, kept);
   }
-  if (!noisy || !gain_is_reliable(d, f->wiener) || floor_is_signal(s, beta, f->noise, kept)) {
+  /* Where correlated noise is weaker than its model, its sizes are predictable too. */
+  if (!noisy || !gain_is_reliable(d, f->wiener) ||
+      (!part->colour && floor_is_signal(s, beta, f->noise, kept))) {
     for (int64_t i = 0; i < s->count; i++) kept[i] = 1;
     return OK;
   }
@@ -303,7 +327,7 @@ static bool is_separate(const decay *d, const segment *part, const double *beta,
   for (int64_t i = 0; i < part->head; i++) head += beta[i] * beta[i];
   for (int64_t i = part->last_gap; i < part->head; i++) since_gap += beta[i] * beta[i];
   for (int j = 0; j <= d->nodes; j++) tail += energy[j] / d->data_from[0];
-  if (!favours_a_floor(f) && (part->gap_from_units || head < tail)) return true;
+  if (!favours_a_floor(part, f) && (part->gap_from_units || head < tail)) return true;
   return tail < 1e3 * rounding * since_gap;
 }
 
@@ -322,7 +346,8 @@ static PetscErrorCode estimate(const decay *d, const segment *part, double *filt
     for (int64_t t = 0; t < count; t++) {
       const double *beta = s->beta + (done + t) * n + head;
       for (int64_t i = 0; i < s->count; i++) deposit(energy + t * width, places[i], beta[i] * beta[i]);
-      energy[t * width + d->nodes] = s->outside[done + t] + given_noise_weight * part->noise_variance;
+      energy[t * width + d->nodes] = s->outside[done + t] / (part->colour ? part->colour[s->count] : 1) +
+                                     GIVEN_NOISE_WEIGHT * part->noise_variance;
     }
     TRY(gemm(PLAIN, PLAIN, count, HYPOTHESES, width, 1, energy, width, d->precision[0], HYPOTHESES, 0, misfit,
              HYPOTHESES));
@@ -354,7 +379,8 @@ static PetscErrorCode fit_segment(const segment *part, double *filters)
   d->sigma_max = s->sigma[0];
   d->spacing = span / (nodes - 1);
   count_directions(s, part->dimension, d);
-  if (part->noise_variance > 0) d->weight[nodes] += given_noise_weight;
+  if (part->noise_variance > 0) d->weight[nodes] += GIVEN_NOISE_WEIGHT;
+  colour_nodes(part, d);
   tabulate(d);
   return estimate(d, part, filters);
 }
@@ -382,10 +408,22 @@ static PetscErrorCode fit_after_gap(const segment *whole, int64_t last_gap, int6
   tail.s.count -= head;
   tail.s.sigma += head;
   tail.s.weight = weight;
+  if (tail.colour) tail.colour += head;
   tail.head = head;
   tail.last_gap = last_gap;
   tail.gap_from_units = whole->mixed_units && 100 * column_span > s->sigma[0] / s->sigma[head];
   return fit_segment(&tail, filters);
+}
+
+static bool has_mixed_units(const spectrum *s, double column_span)
+{
+  return column_span > sqrt(s->sigma[0] / s->sigma[s->count - 1]);
+}
+
+bool decay_allows_colours(const spectrum *s, int64_t columns, double column_span)
+{
+  const double alike = 10;
+  return s->count > 1 && (s->count < columns || column_span < alike || !has_mixed_units(s, column_span));
 }
 
 PetscErrorCode decay_posterior(const spectrum *s, decay_context context, int64_t first, int64_t targets,
@@ -394,7 +432,7 @@ PetscErrorCode decay_posterior(const spectrum *s, decay_context context, int64_t
   const int64_t n = s->count;
   if (!n || !targets) return OK;
   segment whole = {*s, .dimension = context.dimension, .noise_variance = context.noise_variance,
-                   .mixed_units = context.column_span > sqrt(s->sigma[0] / s->sigma[n - 1])};
+                   .colour = context.colour, .mixed_units = has_mixed_units(s, context.column_span)};
   whole.s.targets = targets;
   whole.s.beta += first * n;
   whole.s.outside += first;
@@ -407,12 +445,4 @@ PetscErrorCode decay_posterior(const spectrum *s, decay_context context, int64_t
   for (int64_t t = 0; t < targets; t++)
     for (int64_t i = 0; i < n; i++) coordinates[t * n + i] *= whole.s.beta[t * n + i] / s->sigma[i];
   return OK;
-}
-
-PetscErrorCode decay_risk(const void *context, const spectrum *s, patch part, table *t)
-{
-  const int64_t targets = part.end_target - part.first_target;
-  SCRATCH(double, mean, targets * s->count + 1);
-  TRY(decay_posterior(s, *(const decay_context *)context, part.first_target, targets, mean));
-  return model_squares(s, part, mean, RISK, t);
 }

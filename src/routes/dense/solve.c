@@ -19,8 +19,7 @@ static PetscErrorCode gradient_of(const svd_fit *f, const block *X, block *B, do
   return matrix_step(f->e->A, &(fused_step){.keep = ones, .squares = squares}, X, B, out);
 }
 
-/* Given G = A^T Y, makes U^T Y = Sigma^-1 V^T G; and (A F)^T Y, if there is a standard form. */
-static PetscErrorCode project_gradient(svd_fit *f, const block *G, block *C, block *free)
+PetscErrorCode svd_fit_project_gradient(svd_fit *f, const block *G, block *C, block *free)
 {
   TRY(chain_project(&f->chain, G, C));
   block_divide_rows(C, f->chain.svd.sigma);
@@ -39,7 +38,7 @@ static PetscErrorCode project_seminormal(svd_fit *f, block *B, bool *accurate)
   double *inside = whole + B->width, *free_inside = inside + B->width;
   TRY(block_dots(B, B, whole));
   TRY(polled_product(f->e->A, TRANSPOSED, B, f->d.monitor, &gradient));
-  TRY(project_gradient(f, &gradient, &f->beta, &f->free_data));
+  TRY(svd_fit_project_gradient(f, &gradient, &f->beta, &f->free_data));
   TRY(block_duplicate(&f->beta, &C));
   block_divide_rows(&C, f->chain.svd.sigma);
   TRY(chain_lift(&f->chain, &C, &X));
@@ -49,7 +48,7 @@ static PetscErrorCode project_seminormal(svd_fit *f, block *B, bool *accurate)
   block_destroy(&C);
   TRY(gradient_of(f, &X, B, f->outside, &gradient));
   TRY(sum_all(f->head.comm, B->width, f->outside));
-  TRY(project_gradient(f, &gradient, &C, &free));
+  TRY(svd_fit_project_gradient(f, &gradient, &C, &free));
   block_add(-1, &C, &f->beta);
   TRY(block_dots(&C, &C, inside));
   if (f->e->L) block_add(-1, &free, &f->free_data);
@@ -142,7 +141,7 @@ static PetscErrorCode misfit_of(svd_fit *f, const selection *wanted, block *X, b
   if (chain_forgets(c, LEFT)) {
     SCRATCH(double, squares, wanted->count);
     TRY(gradient_of(f, X, &B, squares, &product));
-    return project_gradient(f, &product, misfit, &free);
+    return svd_fit_project_gradient(f, &product, misfit, &free);
   }
   TRY(matrix_product(c->A, PLAIN, X, &product));
   block_add(-1, &B, &product);

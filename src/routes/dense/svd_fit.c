@@ -106,6 +106,7 @@ void svd_fit_clear(svd_fit *f)
   standard_form_destroy(&f->chain.form);
   svd_destroy(&f->chain.svd);
   f->chain = (chain){.A = f->e->A};
+  f->colours.bands = 0;
   f->projected = false;
 }
 
@@ -133,6 +134,8 @@ PetscErrorCode svd_fit_create(const route *r, const equations *e, const demand *
                             .left_vectors = left_vectors,
                             .right_vectors = right_vectors,
                             .uncertainty = svd_fit_uncertainty,
+                            .colours = svd_fit_colours,
+                            .outside_lags = svd_fit_outside_lags,
                             .retarget = retarget,
                             .destroy = destroy},
                 .e = e,

@@ -12,8 +12,9 @@ typedef struct {
   rounding_model rounding; /* of A; the fit owns its norms */
 
   chain chain;
-  double remainder; /* bounds the singular values that the chain leaves out */
-  block vectors[2]; /* U and V, where they are not the SVD stage's own */
+  double remainder;  /* bounds the singular values that the chain leaves out */
+  block vectors[2];  /* U and V, where they are not the SVD stage's own */
+  colouring colours; /* without bands until it is asked for */
 
   bool projected;        /* what follows belongs to the present B */
   block beta, free_data; /* U^T B, and (A F)^T B for the F of a standard form */
@@ -34,6 +35,10 @@ PetscErrorCode saved_fit_create(const route *r, const equations *e, const demand
  * the rest in `outside`, or else NULL, and then `projected` stays false if A is too ill-conditioned to do
  * without. */
 PetscErrorCode svd_fit_project(svd_fit *f, const block *compressed);
+/* Given G = A^T Y, makes U^T Y = Sigma^-1 V^T G; and (A F)^T Y, if there is a standard form. */
+PetscErrorCode svd_fit_project_gradient(svd_fit *f, const block *G, block *C, block *free);
+PetscErrorCode svd_fit_colours(fit *head, const colouring **out);
+PetscErrorCode svd_fit_outside_lags(fit *head, int64_t first, int64_t count, double *lags);
 PetscErrorCode svd_fit_solve(svd_fit *f, const selection *wanted, block *X);
 PetscErrorCode svd_fit_vectors(svd_fit *f, side s, const block **out);
 PetscErrorCode svd_fit_uncertainty(fit *head, int64_t count, const tikho_point *points, block *variance,

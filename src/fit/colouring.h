@@ -1,0 +1,31 @@
+/* How correlated noise is spread over the spectrum. The noise has the covariance C_ij = rho^|i - j| of an
+ * AR(1) process along the rows, so that beta_i has the variance u_i^T C u_i: its colour. The mean colour of a
+ * band of singular vectors is y^T C y / y^T y, where y is a random z projected on them (Hutchinson, 1989).
+ * That does not depend on the signs of the vectors, nor on the basis among equal singular values. */
+#pragma once
+
+#include "fit/spectrum.h"
+#include "parallel/block.h"
+
+enum { CORRELATIONS = 8, COLOUR_BANDS = 32 };
+static const double correlations[CORRELATIONS] = {0, 0.3, 0.5, 0.7, 0.8, 0.9, 0.95, 0.98};
+
+/* The same on every process. After the last band comes one for all that is outside the spectrum. */
+typedef struct {
+  int bands;
+  int64_t first[COLOUR_BANDS + 1]; /* the singular value at which each starts */
+  double colour[COLOUR_BANDS + 1][CORRELATIONS];
+  double outside_lag[CORRELATIONS]; /* the expected correlation of neighbouring rows in the noise outside */
+} colouring;
+
+/* Starts a colouring in which every colour is 1. Not collective. */
+void colouring_create(int64_t count, const double *sigma, colouring *out);
+/* Column j of C takes band first + j of the coordinates U^T z, and is zero elsewhere. Not collective. */
+void colouring_split(const colouring *c, int first, const block *coordinates, block *C);
+/* Y = U C, for that C. */
+PetscErrorCode colouring_measure_bands(colouring *c, int first, const block *Y);
+/* Y is white noise, projected outside the spectrum. */
+PetscErrorCode colouring_measure_outside(colouring *c, const block *Y);
+
+/* For each column, the sum of squares, and the correlation of neighbouring rows. */
+PetscErrorCode lag_correlations(const block *Y, double *squares, double *lags);

@@ -1,0 +1,27 @@
+"""The default rule under correlated noise, in each form of the dense reduction."""
+
+import numpy as np
+import pytest
+import scipy.signal
+from conftest import Tikho
+from numpy.testing import assert_allclose
+
+
+@pytest.mark.parametrize(
+    ("m", "n", "options"),
+    [(600, 40, ""), (600, 40, "--penalty diff1"), (150, 150, "--penalty diff1"), (150, 500, "")],
+)
+def test_the_correlation_is_reported_alike_on_any_processes(
+    tikho: Tikho, m: int, n: int, options: str
+) -> None:
+    s, t = np.linspace(0, 1, m), np.linspace(0, 1, n)
+    A = np.exp(-200 * np.subtract.outer(s, t) ** 2)
+    b = A @ np.exp(-40 * (t - 0.4) ** 2)
+    noise = scipy.signal.lfilter([1], [1, -0.8], np.random.default_rng(0).standard_normal(m))
+    np.save(tikho.directory / "A.npy", A)
+    np.save(tikho.directory / "b.npy", b + 0.002 * b.max() * noise)
+    one, three = (tikho.solve("A.npy", "b.npy", *options.split(), processes=count) for count in (1, 3))
+    assert one.solution["noise_correlation"] == pytest.approx(0.8, abs=0.11)
+    assert three.solution["noise_correlation"] == one.solution["noise_correlation"]
+    assert_allclose(one.table("targets").noise_correlation, one.solution["noise_correlation"])
+    assert_allclose(three.solution["alpha"], one.solution["alpha"], rtol=1e-4)
