@@ -48,6 +48,10 @@ module tikho
     type(c_ptr) :: truth = c_null_ptr, model = c_null_ptr
     type(c_ptr) :: U = c_null_ptr, sigma = c_null_ptr, V = c_null_ptr
     type(c_ptr) :: start = c_null_ptr
+    type(c_ptr) :: row_groups = c_null_ptr
+    integer(c_int) :: covariance_blocks = 0
+    type(c_ptr) :: covariance = c_null_ptr
+    real(c_double) :: ar1 = 0
   end type
 
   type, bind(c) :: tikho_point
@@ -86,6 +90,7 @@ module tikho
     logical(c_bool) :: resume = .false.
     type(c_ptr) :: loss = c_null_ptr
     logical(c_bool) :: noise_may_rise = .false.
+    logical(c_bool) :: balance = .false., estimate_ar1 = .false.
   end type
 
   ! ---- Results. tikho_text reads a string, and c_f_pointer a list ----
@@ -114,6 +119,13 @@ module tikho
 
   type, bind(c) :: tikho_column
     type(c_ptr) :: name, values
+  end type
+
+  type, bind(c) :: tikho_group
+    integer(c_int64_t) :: target
+    real(c_double) :: label
+    integer(c_int64_t) :: rows
+    real(c_double) :: error, chi_squared, weight
   end type
 
   type, bind(c) :: tikho_warning
@@ -150,6 +162,8 @@ module tikho
     integer(c_int) :: warning_count
     type(c_ptr) :: warnings
     type(tikho_seconds) :: seconds
+    integer(c_int64_t) :: group_count
+    type(c_ptr) :: groups
   end type
 
   ! ---- Calls. Each gives 0, TIKHO_ERR_INPUT, TIKHO_STOPPED or a fault ----

@@ -132,6 +132,13 @@ typedef struct {
   const tikho_matrix *model;                 /* n values: the result shows how they would be recovered */
   const tikho_matrix *U, *sigma, *V;         /* what tikho_svd gave for this A, to skip the reduction */
   const tikho_matrix *start;                 /* a first guess: n x 1, n x targets or a constant */
+
+  /* The noise. With a covariance C, or an AR(1) correlation, the misfit is r^T C^-1 r, where r is the
+   * residual times the roots of the weights. */
+  const tikho_matrix *row_groups; /* m labels */
+  int covariance_blocks;
+  const tikho_matrix *const *covariance; /* square, dense or sparse blocks along the diagonal of C */
+  double ar1;                            /* the correlation of neighbouring rows of a group */
 } tikho_problem;
 
 /* ---- Grids ---- */
@@ -192,6 +199,8 @@ typedef struct {
   const char *loss;    /* see tikho_loss; "squares" */
   bool noise_may_rise; /* error bars and ensembles follow the residual, if that shows noise_std to be too
                           small */
+  bool balance;        /* weight each group of rows by its estimated variance */
+  bool estimate_ar1;   /* the problem's ar1 is then the first guess */
 } tikho_options;
 
 typedef struct {
@@ -222,6 +231,7 @@ typedef struct {
   bool folds, start;                      /* the problem has labels of folds; a first guess */
   int64_t penalty_rows, penalty_nonzeros; /* of all its terms; 0 if not known */
   int64_t shape[3];                       /* as in the problem */
+  double whitening_bytes; /* for each process, beside the whitened A that the rest describes */
 } tikho_outline;
 
 typedef struct {
@@ -254,7 +264,7 @@ typedef struct {
   int pick_count; /* what the other cheap rules would choose, for the swept targets */
   const tikho_pick *picks;
   double chi_squared;       /* for each degree of freedom, against the noise_std of the options */
-  double noise_correlation; /* between neighbouring rows; NaN if it was not estimated */
+  double noise_correlation; /* between neighbouring rows; NaN unless it was given or estimated */
 } tikho_choice;
 
 typedef struct {
@@ -266,6 +276,16 @@ typedef struct {
   const char *code;
   char text[400];
 } tikho_warning;
+
+/* One target's misfit in one group of rows. */
+typedef struct {
+  int64_t target;
+  double label;
+  int64_t rows;       /* of positive weight */
+  double error;       /* the root mean square of b - A x - c */
+  double chi_squared; /* the group's part of the misfit, over the square of any noise level that was given */
+  double weight;      /* the factor that balancing gave to its weights; else 1 */
+} tikho_group;
 
 /* The same on every process, but for the arrays. Owned by the solver, until its next sweep; one whose
  * grid is refused does not count. */
@@ -304,6 +324,9 @@ typedef struct {
   struct {
     double reduce, sweep, expand;
   } seconds;
+
+  int64_t group_count; /* with groups of rows and a choice: each group, for each swept target in turn */
+  const tikho_group *groups;
 } tikho_result;
 
 /* ---- The solver ---- */

@@ -56,6 +56,7 @@ def read_run(folder: Path, own_rows: slice | None = None) -> tuple[Run, str | No
     if own_rows and "residual" in arrays:
         arrays["residual"] = arrays["residual"][own_rows]
     sweep, targets, spectrum = columns("sweep.csv"), columns("targets.csv"), columns("spectrum.csv")
+    groups = columns("groups.csv")
     run = Run(
         summary=summary,
         title=folder.name,
@@ -65,6 +66,7 @@ def read_run(folder: Path, own_rows: slice | None = None) -> tuple[Run, str | No
         targets=numbers(targets, [name for name in targets if name != "name"]),
         spectrum=numbers(spectrum, ["sigma", "beta", "filter"] if spectrum else []),
         ritz="ritz" in spectrum.get("kind", ()),
+        groups=numbers(groups, [*groups]),
         target_names=as_written(targets["name"]) if "name" in targets else None,
         first_row=own_rows.start if own_rows else None,
     )

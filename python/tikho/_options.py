@@ -50,7 +50,7 @@ def with_keywords(message: str) -> str:
         name = flag[1].replace("-", "_")
         return f"`{name}`" if name in option_table() else flag[0]
 
-    return re.sub(r"(?<![\w/-])--([a-z]+(?:-[a-z]+)*)", keyword, message)
+    return re.sub(r"(?<![\w/-])--([a-z][a-z0-9]*(?:-[a-z]+)*)", keyword, message)
 
 
 def is_text(value: Any) -> bool:

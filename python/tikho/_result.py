@@ -87,6 +87,11 @@ class Result:
         return self._run.spectrum
 
     @property
+    def groups(self) -> Table:
+        """The columns of groups.csv: a row for each target and group of rows. Empty without `row_groups=`."""
+        return self._run.groups
+
+    @property
     def column_names(self) -> list[str] | None:
         """Of a table or a DataFrame."""
         return self._run.column_names

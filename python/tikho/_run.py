@@ -34,6 +34,7 @@ class Run:
     spectrum: Table
     ritz: bool
     history: Table = field(default_factory=dict)
+    groups: Table = field(default_factory=dict)
     column_names: list[str] | None = None
     target_names: list[str] | None = None
     first_row: int | None = None  # of this process's residual, unless that is whole
@@ -81,7 +82,7 @@ def copy_doubles(values: Any, count: int) -> Array:
 def copy_structs(struct: str, structs: Any, count: int) -> Table:
     records = np.frombuffer(ffi.buffer(structs, count * ffi.sizeof(struct)), record_type(struct))
     table = {name: records[name].astype(np.float64) for name in records.dtype.names or ()}
-    for name in POINT[1:]:
+    for name in table.keys() & POINT[1:]:
         table[name][table[name] == library().TIKHO_UNSET] = np.nan
     return table
 
@@ -135,6 +136,7 @@ def copy_run(run: Any, processes: Processes, own_rows: slice | None) -> Run:
         spectrum=copy_series(result.spectrum, "sigma", "beta", "filter"),
         ritz=result.spectrum.ritz,
         history=copy_series(result.history, "iteration", "error"),
+        groups=copy_structs("tikho_group", result.groups, result.group_count) if result.group_count else {},
         column_names=copy_names(run.column_names, result.n),
         target_names=copy_names(run.target_names, result.targets),
         first_row=own_rows.start if own_rows else None,
@@ -154,6 +156,9 @@ class PackedRun:
         result["choices"] = self._structs("tikho_choice", source.targets) if source.targets else ffi.NULL
         result["spectrum"] = self._series(source.spectrum) | {"ritz": source.ritz}
         result["history"] = self._series(source.history)
+        if source.groups:
+            result["group_count"] = len(source.groups["label"])
+            result["groups"] = self._structs("tikho_group", source.groups)
         members = {
             "summary": self._strings([json.dumps(source.summary)])[0],
             "title": self._strings([source.title])[0],
@@ -179,7 +184,7 @@ class PackedRun:
         return {"count": count} | {name: self._doubles(values) for name, values in known.items()}
 
     def _structs(self, struct: str, table: Table) -> Any:
-        records = np.zeros(len(table["alpha"]), record_type(struct))
+        records = np.zeros(max(map(len, table.values())), record_type(struct))
         for name in records.dtype.names or ():
             values = table.get(name, np.nan)  # some columns are left out where they do not apply
             records[name] = np.nan_to_num(values, nan=library().TIKHO_UNSET) if name in POINT[1:] else values

@@ -5,9 +5,9 @@
 #include "io/output.h"
 
 static const char *const EXCLUSIVE[][2] = {
-    {"alpha", "damp"},       {"rank", "cutoff"},   {"steps", "alpha"},   {"steps", "damp"},
-    {"steps", "rank"},       {"steps", "cutoff"},  {"weights", "sigma"}, {"intercept", "no-intercept"},
-    {"save-svd", "use-svd"}, {"problem", "truth"},
+    {"alpha", "damp"},       {"rank", "cutoff"},   {"steps", "alpha"},    {"steps", "damp"},
+    {"steps", "rank"},       {"steps", "cutoff"},  {"weights", "sigma"},  {"intercept", "no-intercept"},
+    {"save-svd", "use-svd"}, {"problem", "truth"}, {"covariance", "ar1"},
 };
 
 /* The first of some options that was given, or NULL. */
@@ -25,6 +25,7 @@ static PetscErrorCode check_pairs(const request *r)
     if (request_has(r, EXCLUSIVE[i][0]) && request_has(r, EXCLUSIVE[i][1]))
       return refuse("--%s and --%s cannot be given together", EXCLUSIVE[i][0], EXCLUSIVE[i][1]);
   if (r->processes && r->command == SOLVE && !r->dry_run) return refuse("--processes needs --dry-run");
+  if (r->solver.balance && !r->row_groups) return refuse("--balance needs --row-groups");
   if (r->resume && !r->out) return refuse("--resume needs --out");
   if (request_has(r, "noise-correlation") && r->noise_level == 0)
     return refuse("--noise-correlation needs a positive --noise-level");

@@ -20,6 +20,7 @@ static const vector_option VECTOR_OPTIONS[] = {
     {AT(weights, weights), .per_row = true, .role = {.holds_data = true}},
     {AT(sigma, weights), .per_row = true, .role = {.holds_data = true}},
     {AT(folds, folds), .per_row = true},
+    {AT(row_groups, row_groups), .per_row = true},
     {AT(prior, prior), .constant = true},
     {AT(lower, lower), .constant = true, .role = {.infinite = true}},
     {AT(upper, upper), .constant = true, .role = {.infinite = true}},
@@ -50,6 +51,7 @@ int request_files(const request *r, const char *names[MAX_FILES])
     if (vector_file(r, &VECTOR_OPTIONS[i])) names[count++] = option_text(r, &VECTOR_OPTIONS[i]);
   for (int i = 0; i < r->penalty.count; i++)
     if (!penalty_named(r->penalty.terms[i].name)) names[count++] = r->penalty.terms[i].name;
+  for (int i = 0; i < r->covariance.count; i++) names[count++] = r->covariance.names[i];
   return count;
 }
 
@@ -154,6 +156,29 @@ static PetscErrorCode load_penalty(const char *name, loaded_problem *in, tikho_p
                           name, L.triplets);
 }
 
+static PetscErrorCode load_covariance(const file_list *blocks, loaded_problem *in)
+{
+  int64_t rows = 0;
+  bool measured = in->data.outline.m;
+  for (int k = 0; k < blocks->count; k++) {
+    matrix **place = own(in);
+    input_outline C;
+    TRY(read_matrix(&in->files, blocks->names[k], (input_options){0}, false, place, &C));
+    if (C.m && C.n && C.m != C.n)
+      return explain_triplets(refuse("the covariance %s is %" PRId64 " x %" PRId64 ", but must be square",
+                                     blocks->names[k], C.m, C.n),
+                              blocks->names[k], C.triplets);
+    in->covariance[k] = *place;
+    in->covariance_entries += max64(1, storage_is_dense(C.storage) ? C.m * C.n : C.nonzeros);
+    measured &= C.m > 0;
+    rows += C.m;
+  }
+  in->problem.covariance = in->covariance;
+  in->problem.covariance_blocks = blocks->count;
+  if (!blocks->count || !measured || rows == in->data.outline.m) return OK;
+  return refuse("the covariance has %" PRId64 " rows, but A has %" PRId64, rows, in->data.outline.m);
+}
+
 static PetscErrorCode load_svd(const request *r, loaded_problem *in)
 {
   tikho_problem *p = &in->problem;
@@ -220,6 +245,8 @@ PetscErrorCode problem_load(const preflight *f, read_depth depth, loaded_problem
     out->penalty[i].weight = r->penalty.terms[i].weight;
     TRY(load_penalty(r->penalty.terms[i].name, out, &out->penalty[i]));
   }
+  TRY(load_covariance(&r->covariance, out));
+  p->ar1 = r->solver.estimate_ar1 ? 0 : r->ar1;
   if (r->use_svd) TRY(load_svd(r, out));
   return p->truth ? matrix_to_block(p->truth, NULL, &out->truth) : OK;
 }

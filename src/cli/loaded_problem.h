@@ -11,12 +11,13 @@ typedef struct {
   const request *request;
   bool stream; /* A fits in no other way */
   tikho_outline outline;
+  int64_t covariance_entries;
   tikho_plan plan;       /* its bytes and its budget take in loading and writing */
   tikho_options options; /* the request's, with the memory that the rest of the run leaves to the solver */
   int64_t batch;         /* the most solutions that there is memory to form at once */
 } preflight;
 
-enum { MAX_FILES = 20 + MAX_PENALTIES };
+enum { MAX_FILES = 20 + MAX_PENALTIES + MAX_LISTED_FILES };
 
 /* Holds pointers into itself: do not copy it. */
 typedef struct {
@@ -26,6 +27,8 @@ typedef struct {
   block truth;
   tikho_penalty penalty[MAX_PENALTIES];
   int64_t penalty_rows, penalty_nonzeros; /* of the terms that came from files */
+  const matrix *covariance[MAX_LISTED_FILES];
+  int64_t covariance_entries; /* that its factors will have at least */
   matrix *noisy_B;
   double added_noise_std;
   matrix *owned[MAX_FILES];

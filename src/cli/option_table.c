@@ -123,6 +123,15 @@ const option_entry OPTION_TABLE[] = {
     OPTION("upper", "V", FITTING | PER_UNKNOWN, parse_text, AT(upper),
            "an upper bound on x: a number or a file"),
 
+    SECTION("The noise", "covariance", "FILE", FITTING | REPEATABLE | PER_UNKNOWN, parse_file, AT(covariance),
+            "the covariance of the rows, dense or sparse; repeat it for blocks along the diagonal"),
+    OPTION("ar1", "R", FITTING, parse_ar1, AT(ar1),
+           "the correlation of the noise in neighbouring rows of a group, or auto to estimate it"),
+    OPTION("row-groups", "FILE", FITTING | PER_DATUM, parse_text, AT(row_groups),
+           "a label for each row, such as its data set; groups.csv has the misfit of each"),
+    OPTION("balance", NULL, FITTING, parse_flag, AT(solver.balance),
+           "estimate the variance of each row group, and weight by it"),
+
     SECTION("The method", "method", "NAME", FITTING, parse_text, AT(solver.method), "the route (auto)"),
     OPTION("tol", "T", FITTING, parse_tolerance, AT(solver.tol),
            "the relative error in x at which iterations stop (1e-6)"),

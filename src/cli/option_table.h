@@ -18,7 +18,7 @@ enum {
   REPEATABLE = INCIDENTAL << 1,
   PAIR = REPEATABLE << 1, /* a second value may follow, for the next field */
   AXES = PAIR << 1,       /* its sizes are joined by x, and not by commas */
-  /* A host may give an array for its file: with a row for each datum, or about the unknowns. */
+  /* A host may give an array for its file: with a row for each datum, or one that each process has whole. */
   PER_DATUM = AXES << 1,
   PER_UNKNOWN = PER_DATUM << 1,
 };

@@ -103,10 +103,11 @@ static PetscErrorCode draw_conclusions(request *r)
 {
   if (r->command == GENERATE) r->gallery.name = r->operands[0];
   if (r->gallery.name && !request_has(r, "noise-level")) r->noise_level = 0.01;
-  if (r->sigma && !request_has(r, "noise-std")) {
+  if ((r->sigma || r->covariance.count) && !request_has(r, "noise-std")) {
     r->solver.noise_std = 1;
     r->solver.noise_may_rise = true;
   }
+  r->solver.estimate_ar1 = isnan(r->ar1);
   r->solver.seed = r->gallery.seed;
   r->solver.keep_svd = r->save_svd != NULL;
 

@@ -51,6 +51,9 @@ typedef struct {
   double noise_correlation;
   const char *weights, *sigma, *folds, *holdout[2], *prior, *lower, *upper, *truth, *recover, *start,
       *use_svd;
+  const char *row_groups;
+  file_list covariance;
+  double ar1; /* NaN for auto */
   bool intercept, no_intercept, standardize;
   penalty_list penalty;
   int64_t shape[3];

@@ -1,6 +1,7 @@
 /* The plan and the memory of a run, from headers alone: a job should fail in its first seconds or not at all.
  */
 #include "cli/loaded_problem.h"
+#include "problem/noise.h"
 #include "problem/penalty.h"
 
 enum {
@@ -43,9 +44,11 @@ static PetscErrorCode plan_run(preflight *f, const dataset *d, double inputs)
   const double counted =
       (matrix_stored_bytes(o) + sizeof(double) * (double)o->m * (double)o->targets) / o->processes;
   const double limit = r->solver.memory, reserved = fmax(0, inputs - counted) + report_bytes(d);
+  tikho_outline solved = *o;
+  if (r->covariance.count || r->ar1 != 0) whiten_outline(&solved, f->covariance_entries);
   f->options = r->solver;
   f->options.memory = fmax(1, limit - reserved);
-  const PetscErrorCode outcome = tikho_make_plan(f->comm, o, &f->options, &r->grid, &f->plan);
+  const PetscErrorCode outcome = tikho_make_plan(f->comm, &solved, &f->options, &r->grid, &f->plan);
   if (outcome == TIKHO_ERR_INPUT && reserved >= MEBIBYTE && f->plan.bytes > f->options.memory)
     return refuse("%s; names and other inputs take %.0f MiB of the %.0f MiB that each may use",
                   tikho_message(), reserved / MEBIBYTE, limit / MEBIBYTE);
@@ -97,6 +100,7 @@ static PetscErrorCode measure_and_plan(preflight *f, loaded_problem *in)
     f->outline.penalty_rows += rows;
     f->outline.penalty_nonzeros += named ? named->least_axis * rows : 0;
   }
+  f->covariance_entries = in->covariance_entries;
   if (!in->data.outline.m) return plan_in_miniature(f->comm, r, f->outline);
   TRY(plan_run(f, &in->data, footprint_on(files->held, files->processes)));
   TRY(budget_check((load_budget){.limit = files->limit}, files->largest, files->peak, files->processes));
@@ -133,5 +137,6 @@ PetscErrorCode preflight_accept(void *context, const input_outline *A)
 PetscErrorCode preflight_confirm(preflight *f, const loaded_problem *in)
 {
   if (!f->request->host) loading_is_over();
+  f->covariance_entries = in->covariance_entries;
   return plan_run(f, &in->data, footprint_on(in->files.held, in->files.processes));
 }

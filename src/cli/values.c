@@ -60,6 +60,13 @@ PetscErrorCode parse_correlation(const char *text, void *field)
   return parse_between(text, -1, 1, "a number above -1 and below 1", field);
 }
 
+PetscErrorCode parse_ar1(const char *text, void *field)
+{
+  *(double *)field = NAN;
+  return !strcmp(text, "auto") ? OK
+                               : parse_between(text, -1, 1, "auto, or a number above -1 and below 1", field);
+}
+
 PetscErrorCode parse_bytes(const char *text, void *field)
 {
   static const char prefixes[] = "KMGT";

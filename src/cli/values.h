@@ -11,6 +11,7 @@ value_parser parse_positive;    /* double */
 value_parser parse_level;       /* double, zero included */
 value_parser parse_tolerance;   /* double in (0, 1) */
 value_parser parse_correlation; /* double in (-1, 1) */
+value_parser parse_ar1;         /* the same, or NaN from auto */
 value_parser parse_bytes;       /* double, from 512M or 4GiB */
 value_parser parse_count;       /* int64_t from 1 */
 value_parser parse_seed;        /* uint64_t */

@@ -54,6 +54,15 @@ PetscErrorCode ensemble_create(core *c, const tikho_choice *choice, block *membe
  * little. */
 PetscErrorCode neighbours_leak(core *c, const tikho_choice *choices, bool *leak);
 
+/* ---- noise_estimation.c ---- */
+
+/* From one target's residual at a point: a new AR(1) correlation, and a factor for the weight of each group,
+ * as the options ask. */
+typedef struct {
+  double ar1, *factors;
+} noise_step;
+PetscErrorCode estimate_noise(core *c, tikho_point point, const block *residual, noise_step *out);
+
 /* ---- reweighting.c ---- */
 
 /* The deviation of normal noise whose median size is that of the rows of positive weight, to a relative

@@ -25,7 +25,7 @@ PetscErrorCode ensemble_create(core *c, const tikho_choice *choice, block *membe
                                bool *converged)
 {
   const problem *p = c->problem;
-  const int64_t first = problem_first_noise_column(p), count = p->e.B.width - first;
+  const int64_t first = problem_first_noise_column(p), count = c->plan.spec.options.ensemble;
   const double level = choice->noise_std / p->data_scale;
   SCRATCH_SOLUTIONS(terms, c, count + 1); /* the first target's, and then those of the noise */
   for (int64_t j = 0; j <= count; j++) {

@@ -32,3 +32,9 @@ void divide_by_triangle(int m, int n, const double *R, int r_stride, double *X)
   const double one = 1;
   if (m > 0 && n > 0) dtrsm_("L", "L", "N", "N", &n, &m, &one, R, &r_stride, X, &n, 1, 1, 1, 1);
 }
+
+void solve_lower(orientation op, int n, int width, const double *L, double *X)
+{
+  const double one = 1;
+  dtrsm_("R", "U", op == PLAIN ? "N" : "T", "N", &width, &n, &one, L, &n, X, &width, 1, 1, 1, 1);
+}

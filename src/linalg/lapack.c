@@ -76,6 +76,24 @@ PetscErrorCode gram_factor(int n, double *G)
   return OK;
 }
 
+bool cholesky_lower(int n, double *S)
+{
+  int info;
+  dpotrf_("U", &n, S, &n, &info, 1);
+  return info == 0;
+}
+
+PetscErrorCode symmetric_eigenvectors(int n, double *S, double *eigenvalues)
+{
+  const int size = 1 + 70 * n + 2 * n * n, integers = 3 + 5 * n;
+  int info;
+  SCRATCH(double, work, size);
+  SCRATCH(int, integer_work, integers);
+  dsyevd_("V", "U", &n, S, &n, eigenvalues, work, &size, integer_work, &integers, &info, 1, 1);
+  ENSURE(info == 0, "dsyevd gave INFO = %d", info);
+  return OK;
+}
+
 PetscErrorCode bidiagonal_iterate(int n, int extra, double *d, double *e, double *Ut, double *V)
 {
   const int columns = n + extra;

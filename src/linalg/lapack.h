@@ -24,6 +24,11 @@ PetscErrorCode gram_rank(int n, double *G, double tolerance, int *rank);
 /* Replaces the upper triangle of a positive definite G by its Cholesky factor R, with R^T R = G. */
 PetscErrorCode gram_factor(int n, double *G);
 
+/* These read the lower triangle of a symmetric S. The first replaces it by L, with L L^T = S, or gives false
+ * if S is not positive definite. The second leaves an eigenvector in each row, by ascending eigenvalue. */
+bool cholesky_lower(int n, double *S);
+PetscErrorCode symmetric_eigenvectors(int n, double *S, double *eigenvalues);
+
 /* ---- The SVD of an upper bidiagonal of order n, with diagonal d and superdiagonal e ---- */
 
 /* By QR iteration, to high relative accuracy; `extra` is 1 if there is a further column. Leaves the values in

@@ -21,18 +21,26 @@ static const struct {
     {"the saved U", offsetof(tikho_problem, U)},
     {"the saved sigma", offsetof(tikho_problem, sigma)},
     {"the saved V", offsetof(tikho_problem, V)},
+    {"the vector of groups", offsetof(tikho_problem, row_groups)},
 };
+
+static int term_count(const tikho_problem *p)
+{
+  return p->penalty && p->penalty_terms > 0 ? p->penalty_terms : 0;
+}
 
 int given_count(const tikho_problem *p)
 {
-  return LENGTH(FIELDS) + (p->penalty && p->penalty_terms > 0 ? p->penalty_terms : 0);
+  return LENGTH(FIELDS) + term_count(p) +
+         (p->covariance && p->covariance_blocks > 0 ? p->covariance_blocks : 0);
 }
 
 const matrix *given_matrix(const tikho_problem *p, int index, const char **name)
 {
-  const int term = index - LENGTH(FIELDS);
-  if (name) *name = term < 0 ? FIELDS[index].name : "the penalty";
-  return term < 0 ? *(const matrix *const *)((const char *)p + FIELDS[index].offset) : p->penalty[term].L;
+  const int term = index - LENGTH(FIELDS), part = term - term_count(p);
+  if (name) *name = term < 0 ? FIELDS[index].name : part < 0 ? "the penalty" : "the covariance";
+  if (term < 0) return *(const matrix *const *)((const char *)p + FIELDS[index].offset);
+  return part < 0 ? p->penalty[term].L : p->covariance[part];
 }
 
 PetscErrorCode given_digest(const tikho_problem *p, uint64_t *digest)
@@ -43,6 +51,7 @@ PetscErrorCode given_digest(const tikho_problem *p, uint64_t *digest)
     const tikho_penalty *term = &p->penalty[t];
     *digest = random_stream(*digest + row_digest(t, 1, NULL, &term->weight), term->name ? term->name : "");
   }
+  if (p->ar1 != 0) *digest = random_stream(*digest + row_digest(0, 1, NULL, &p->ar1), "ar1");
   for (int i = 0; i < given_count(p); i++) {
     const char *name;
     const matrix *M = given_matrix(p, i, &name);

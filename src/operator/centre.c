@@ -1,4 +1,5 @@
-/* M - G C^T, where C holds the centres and row i of G has a 1 in the column of its group. */
+/* M - G C^T, where C holds the centres and row i of G has a 1, or its multiple, in the column of its group.
+ */
 #include "operator/operator.h"
 
 enum { SUMS }; /* the workspace: a row for each group, and a column for each vector */
@@ -6,12 +7,18 @@ enum { SUMS }; /* the workspace: a row for each group, and a column for each vec
 typedef struct {
   block centres;
   const int *groups;
-  double *whole; /* all of C^T, if M has entries */
+  const double *multiples; /* of a single centre; NULL means ones */
+  double *whole;           /* all of C^T, if M has entries */
 } centred;
 
 static int64_t group_of(const centred *c, int64_t row)
 {
   return c->groups ? c->groups[row] : 0;
+}
+
+static double multiple_of(const centred *c, int64_t row)
+{
+  return c->multiples ? c->multiples[row] : 1;
 }
 
 /* Z <- Z - C G^T diag(factors) Y. Only a single group may have factors, and NULL ones are ones. */
@@ -26,7 +33,7 @@ static PetscErrorCode subtract_sums(const matrix *self, const double *factors, c
     TRY(gemm(TRANSPOSED, PLAIN, 1, width, Y->rows->count, 1, factors, 1, Y->values, width, 0, sums, width));
   else
     for (int64_t i = 0; i < Y->rows->count; i++)
-      add_multiple(width, 1, block_row(Y, i), sums + group_of(c, i) * width);
+      add_multiple(width, multiple_of(c, i), block_row(Y, i), sums + group_of(c, i) * width);
   TRY(sum_all(Y->rows->comm, groups * width, sums));
   return gemm(PLAIN, PLAIN, Z->rows->count, width, groups, -1, c->centres.values, groups, sums, width, 1,
               Z->values, width);
@@ -36,7 +43,7 @@ static PetscErrorCode subtract_sums(const matrix *self, const double *factors, c
 static PetscErrorCode apply(const matrix *self, const fused_step *step, const block *X, block *Y, block *Z)
 {
   const centred *c = self->data;
-  if (step && c->centres.width > 1) return matrix_step_unfused(self, step, X, Y, Z);
+  if (step && (c->centres.width > 1 || c->multiples)) return matrix_step_unfused(self, step, X, Y, Z);
   fused_step inner = step ? *step : (fused_step){0};
   double *shifts = NULL;
   if (X) {
@@ -51,7 +58,7 @@ static PetscErrorCode apply(const matrix *self, const fused_step *step, const bl
   TRY(matrix_step(self->inner, step ? &inner : NULL, X, Y, Z));
   if (Z) return subtract_sums(self, inner.row_scale, Y, Z);
   for (int64_t i = 0; X && i < Y->rows->count; i++)
-    add_multiple(Y->width, -1, shifts + group_of(c, i) * Y->width, block_row(Y, i));
+    add_multiple(Y->width, -multiple_of(c, i), shifts + group_of(c, i) * Y->width, block_row(Y, i));
   return OK;
 }
 
@@ -63,8 +70,9 @@ VECTORISED static PetscErrorCode get_rows(const matrix *self, int64_t first, int
   TRY(matrix_get_rows(self->inner, first, count, buffer, rows));
   for (int64_t i = 0; i < count; i++) {
     const double *from = *rows + i * n, *centre = c->whole + group_of(c, first + i) * n;
+    const double multiple = multiple_of(c, first + i);
 #pragma omp simd
-    for (int64_t j = 0; j < n; j++) buffer[i * n + j] = from[j] - centre[j];
+    for (int64_t j = 0; j < n; j++) buffer[i * n + j] = from[j] - multiple * centre[j];
   }
   *rows = buffer;
   return OK;
@@ -90,4 +98,11 @@ PetscErrorCode operator_centre(matrix **M, const block *centres, const int *grou
     TRY(block_gather(&centre, 0, n, c->whole + k * n));
   }
   return matrix_wrap(&(matrix_kind){.apply = apply, .get_rows = get_rows, .destroy = destroy}, c, M);
+}
+
+PetscErrorCode operator_centre_along(matrix **M, const block *centre, const double *multiples)
+{
+  TRY(operator_centre(M, centre, NULL));
+  ((centred *)(*M)->data)->multiples = multiples;
+  return OK;
 }

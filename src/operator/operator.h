@@ -16,6 +16,14 @@ PetscErrorCode operator_scale_varying(matrix **M, const double *rows, const doub
  * is NULL. Its rows are dense, and several centres need two passes. */
 PetscErrorCode operator_centre(matrix **M, const block *centres, const int *groups);
 
+/* The same with one centre, of which each local row loses the given multiple. */
+PetscErrorCode operator_centre_along(matrix **M, const block *centre, const double *multiples);
+
+/* W M, for a square W whose rows and columns both follow M's rows. The product is formed, and so costs a
+ * copy, where product_storage says that it has entries. A sparse M never becomes dense. */
+PetscErrorCode operator_premultiply(matrix **M, const matrix *W);
+tikho_storage product_storage(tikho_storage of_M, bool sparse_W);
+
 /* M (I - V V^T), for orthonormal V. It has no entries. */
 PetscErrorCode operator_deflate(matrix **M, const block *V);
 

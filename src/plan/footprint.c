@@ -20,12 +20,12 @@ double footprint_of_data(const specification *s, const demand *d)
 {
   const tikho_outline *o = &s->outline;
   const double m = (double)o->m, n = (double)o->n, targets = (double)o->targets,
-               members = (double)s->options.ensemble;
+               members = (double)noise_columns(&s->options);
   const double vectors =
       m * (4 * targets + members + 2) + n * ((d->uncertainty ? 7 : 1) * targets + 2 * members + 2);
   const double swept = s->options.all_targets ? targets : fmin(targets, 100);
-  return (matrix_stored_bytes(o) + 8 * vectors) / o->processes + 8 * (double)d->points * (12 * swept + 20) +
-         (o->storage == TIKHO_MATRIX_FREE ? 0 : 16 * n);
+  return o->whitening_bytes + (matrix_stored_bytes(o) + 8 * vectors) / o->processes +
+         8 * (double)d->points * (12 * swept + 20) + (o->storage == TIKHO_MATRIX_FREE ? 0 : 16 * n);
 }
 
 /* Above a small share of A for each process, a reduction no longer waits on messages, and groups gain
@@ -115,5 +115,9 @@ double footprint_of_drivers(const specification *s, const demand *d, const route
   const double solving =
       s->outline.bounds ? bounds_bytes(s, d) : (double)(checked - 1) * solution_bytes(&s->outline) / 2;
   const double stacked = fit_cost->iterations > 0 ? stacked_solve_bytes(s, d) - fit_cost->reusable : 0;
-  return fmax(fmax(scoring, solving), fmax(stacked, ensemble_bytes(&s->outline, d, s->options.ensemble)));
+  /* The probes of the noise, their fits, and four blocks of their residuals. */
+  const double estimating =
+      estimates_noise_model(&s->options) ? 2 * (NOISE_PROBES + 1) * solution_bytes(&s->outline) : 0;
+  return fmax(fmax(fmax(scoring, estimating), solving),
+              fmax(stacked, ensemble_bytes(&s->outline, d, s->options.ensemble)));
 }

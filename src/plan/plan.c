@@ -26,7 +26,7 @@ static candidate consider(const specification *s, const route *r)
   if (c.lacks) return c;
 
   tikho_outline work = s->outline;
-  work.targets += s->options.ensemble;
+  work.targets += noise_columns(&s->options);
   p->demand.memory = (ledger){s->budget, footprint_of_data(s, &p->demand)};
   const route_cost cost = r->cost(&work, &p->demand);
   p->beside_fit = ledger_holding(p->demand.memory, cost.kept);

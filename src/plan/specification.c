@@ -110,6 +110,12 @@ static PetscErrorCode check_combinations(const specification *s)
     return refuse("the loss %s weights the rows by one solution's residual, so it takes one target, a chosen "
                   "point, and no saved singular vectors",
                   s->options.loss);
+  const bool one_fit = outline->targets == 1 && chooses && !outline->svd && !s->options.keep_svd;
+  if (estimates_noise_model(&s->options) && (!one_fit || is_reweighted(&s->options)))
+    return refuse(
+        "%s estimated from one solution's residual, which takes one target, a chosen point, the loss "
+        "squares, and no saved singular vectors",
+        s->options.balance ? "the weights of the groups are" : "the AR(1) correlation is");
   return check_rule(s);
 }
 
@@ -138,10 +144,11 @@ const rule *specification_rule(const specification *s, capabilities offered)
   return rule_named(outline->penalty && outline->m < outline->n ? "loo" : "decay");
 }
 
-/* Folds would reduce A again, which saved triplets are meant to avoid. */
+/* Folds would reduce A again, which saved triplets are meant to avoid. An estimated correlation is
+ * whitened away instead. */
 bool specification_may_use_runs(const specification *s, const rule *decider)
 {
-  return is_auto(s->options.rule) && s->outline.intercept && !s->outline.svd &&
+  return is_auto(s->options.rule) && s->outline.intercept && !s->outline.svd && !s->options.estimate_ar1 &&
          s->outline.m >= 2 * (int64_t)RUNS && decider && decider->needs & (SET(LOO) | SET(FREEDOM));
 }
 
@@ -159,7 +166,7 @@ bool specification_chooses_within_bounds(const specification *s)
   const bool aims_at_x =
       is_auto(o->rule) ? !outline->intercept && !outline->holdout && !o->one_se : !strcmp(o->rule, "decay");
   return outline->bounds && aims_at_x && grid_alpha_automatic(&s->grid) && !o->shared && !is_reweighted(o) &&
-         bounded_is_small(outline);
+         !estimates_noise_model(o) && bounded_is_small(outline);
 }
 
 demand specification_demand(const specification *s, const rule *decider)

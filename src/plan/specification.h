@@ -44,6 +44,19 @@ bool estimates_noise(const tikho_options *o);
 /* Whether the loss takes rounds of new weights. */
 bool is_reweighted(const tikho_options *o);
 
+/* Whether the model of the noise takes rounds of estimates. */
+static inline bool estimates_noise_model(const tikho_options *o)
+{
+  return o->balance || o->estimate_ar1;
+}
+
+/* The columns of unit noise that are solved with the targets: for an ensemble, and for those estimates. */
+enum { NOISE_PROBES = 16 };
+static inline int64_t noise_columns(const tikho_options *o)
+{
+  return max64(o->ensemble, estimates_noise_model(o) ? NOISE_PROBES : 0);
+}
+
 /* Whether a method or rule is left to us. */
 static inline bool is_auto(const char *name)
 {

@@ -8,9 +8,10 @@ static PetscErrorCode norms_of_kept_rows(const problem *p, const block *sizes, b
   const layout *rows = p->in->A->rows;
   SCRATCH_BLOCK(weights, rows, 1);
   for (int64_t i = 0; i < rows->count; i++)
-    weights.values[i] = pow(equations_intercept_entry(&p->e, i) / (sizes ? fmax(1, sizes->values[i]) : 1), 2);
+    weights.values[i] =
+        pow((p->e.row_scale ? p->e.row_scale[i] : 1) / (sizes ? fmax(1, sizes->values[i]) : 1), 2);
   SCOPED(moments_destroy) moments m = {0};
-  TRY(moments_create(p->in->A, weights.values, p->in->intercept, &m));
+  TRY(moments_along(p->in->A, weights.values, p->e.ones, p->in->intercept, &m));
   TRY(block_duplicate(m.spread.values ? &m.spread : &m.norm, centred));
   for (int64_t j = 0; m.mean.values && j < m.mean.rows->count; j++)
     centred->values[j] =

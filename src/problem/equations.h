@@ -1,7 +1,7 @@
 /* What a route solves:  minimise |A x - b|^2 + alpha |L x|^2  for each column b of B.
  *
- * Weights, centring, column scaling and the prior are already inside A and B. A, B and L are each scaled by
- * a power of two, to norms near 1. Rows of weight zero are zero in both A and B. */
+ * Whitening, weights, centring, column scaling and the prior are already inside A and B. A, B and L are each
+ * scaled by a power of two, to norms near 1. Rows of weight zero are zero in both A and B. */
 #pragma once
 
 #include "problem/scales.h"
@@ -17,6 +17,7 @@ typedef struct {
   bool centred;       /* an intercept has taken one degree of freedom from them */
   bool standardised;  /* the norm of x is then no measure of the user's coefficients */
   double *row_scale;  /* the root of each local row's weight; NULL means ones */
+  const double *ones; /* what whitening has made of a column of ones, before the weights; NULL means ones */
   block column_norms; /* of A before centring, which set the rounding level of each column; estimates
                          when A is matrix-free */
   block truth;        /* when known and errors in x are errors in the user's units: 1 or B.width columns */
@@ -57,7 +58,7 @@ static inline PetscErrorCode equations_largest_column(const equations *e, double
 /* A local entry of the intercept's column: the multiple of its centre that the row has lost. */
 static inline double equations_intercept_entry(const equations *e, int64_t i)
 {
-  return e->row_scale ? e->row_scale[i] : 1;
+  return (e->row_scale ? e->row_scale[i] : 1) * (e->ones ? e->ones[i] : 1);
 }
 
 /* The first measure by which the rows are uneven; without values if there is none. It borrows from e. */

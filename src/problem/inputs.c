@@ -119,6 +119,30 @@ static PetscErrorCode take_holdout(const tikho_problem *p, inputs *in)
   return take(p->holdout_B, "the held-out b", A->rows, "held-out rows", SEVERAL, &in->holdout_B);
 }
 
+static PetscErrorCode take_groups(const tikho_problem *p, noise_model *n)
+{
+  EMPTY_BLOCK(given);
+  if (!p->row_groups) return OK;
+  TRY(take(p->row_groups, "the vector of groups", p->A->rows, "rows of A", 0, &given));
+  TRY(labels_create(&given, &n->groups));
+  NEW(n->group_weights, n->groups.count);
+  for (int64_t g = 0; g < n->groups.count; g++) n->group_weights[g] = 1;
+  return OK;
+}
+
+static PetscErrorCode check_covariance(const tikho_problem *p)
+{
+  if (p->covariance_blocks < 0 || (p->covariance_blocks && !p->covariance))
+    return refuse("the covariance lacks its %d blocks", p->covariance_blocks);
+  for (int k = 0; k < p->covariance_blocks; k++) {
+    if (!p->covariance[k] || !matrix_has_entries(p->covariance[k]))
+      return refuse("the covariance must be a dense or a sparse matrix");
+    TRY(check_matrix(p->covariance[k], "the covariance"));
+  }
+  /* Whitening would spread a bad entry of A to other rows. */
+  return (p->covariance_blocks || p->ar1 != 0) && matrix_has_entries(p->A) ? check_matrix(p->A, "A") : OK;
+}
+
 static PetscErrorCode check_target_count(const inputs *in, int64_t targets)
 {
   if (in->truth.width > 1 && in->truth.width != targets)
@@ -160,6 +184,8 @@ PetscErrorCode inputs_create(const tikho_problem *p, inputs *in)
   TRY(take(p->B, "b", rows, "rows of A", SEVERAL, &in->B));
   TRY(take(p->weights, "the vector of weights", rows, "rows of A", 0, &in->weights));
   TRY(agree(rows->comm, check_weights(&in->weights)));
+  TRY(take_groups(p, &in->noise));
+  TRY(check_covariance(p));
   TRY(take(p->folds, "the vector of folds", rows, "rows of A", 0, &in->folds));
   TRY(take(p->prior, "the prior", columns, "columns of A", CONSTANT, &in->prior));
   TRY(take(p->model, "the model to recover", columns, "columns of A", CONSTANT, &in->model));
@@ -184,5 +210,6 @@ PetscErrorCode inputs_destroy(inputs *in)
   block *blocks[] = {&in->B,     &in->weights, &in->prior, &in->lower,     &in->upper,
                      &in->truth, &in->model,   &in->folds, &in->holdout_B, &in->start};
   for (int i = 0; i < LENGTH(blocks); i++) block_destroy(blocks[i]);
+  TRY(noise_model_destroy(&in->noise));
   return tikho_matrix_destroy(&in->L);
 }

@@ -1,6 +1,7 @@
 /* The user's problem, checked, with every vector dealt out as A is. Still in the user's units. */
 #pragma once
 
+#include "problem/noise.h"
 #include "problem/penalty.h"
 
 /* Magnitudes whose squares, summed, stay well inside the range of a double. */
@@ -15,7 +16,8 @@ PetscErrorCode check_row_values(const char *name, bool unbounded, int64_t row, i
 typedef struct {
   const matrix *A;
   block B, weights;
-  matrix *L; /* the user's is penalty_scale times this; NULL is the identity */
+  noise_model noise; /* which may have whitened those three */
+  matrix *L;         /* the user's is penalty_scale times this; NULL is the identity */
   double penalty_scale;
   bool intercept, standardize;
   block prior, lower, upper; /* both bounds, or neither */

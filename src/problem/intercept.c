@@ -119,7 +119,10 @@ static PetscErrorCode make_reflectors(problem *p)
 
 PetscErrorCode intercept_eliminate(problem *p, const block *mean)
 {
-  if (p->e.scales.uneven_weights || p->e.scales.unweighted.values) return make_reflectors(p);
+  const scales *s = &p->e.scales;
+  if (!p->e.ones && (s->uneven_weights || s->unweighted.values)) return make_reflectors(p);
+  /* The reflections need a column of ones, so whitened rows lose their mean whatever that costs. */
+  if (has_heavy_rows(s)) p->centring_error = DBL_EPSILON * s->heaviest;
   TRY(block_duplicate(mean, &p->mean));
   return block_duplicate(mean, &p->centres);
 }
@@ -133,13 +136,14 @@ PetscErrorCode intercept_centre_targets(problem *p)
     SCRATCH(double, sums, targets + 1);
     for (int64_t i = 0; i < B->rows->count; i++) {
       const double weight = p->groups && p->groups[i] > 0 ? 0 : pow(root_weight(p, i), 2);
-      for (int64_t t = 0; t < targets; t++) sums[t] += weight * block_row(B, i)[t];
-      sums[targets] += weight;
+      const double one = whitened_one(p, i);
+      for (int64_t t = 0; t < targets; t++) sums[t] += weight * one * block_row(B, i)[t];
+      sums[targets] += weight * one * one;
     }
     TRY(sum_all(B->rows->comm, targets + 1, sums));
     for (int64_t t = 0; t < targets; t++) p->target_means[t] += sums[t] /= sums[targets];
     for (int64_t i = 0; i < B->rows->count; i++)
-      for (int64_t t = 0; t < targets; t++) block_row(B, i)[t] -= sums[t];
+      for (int64_t t = 0; t < targets; t++) block_row(B, i)[t] -= whitened_one(p, i) * sums[t];
   }
   return OK;
 }

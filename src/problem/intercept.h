@@ -18,8 +18,13 @@ static inline double root_weight(const problem *p, int64_t i)
   return p->root_weights.values ? p->root_weights.values[i] : 1;
 }
 
+static inline double whitened_one(const problem *p, int64_t i)
+{
+  return p->e.ones ? p->e.ones[i] : 1;
+}
+
 /* The intercept's part in the leverage of a local row. Not collective. */
 static inline double intercept_leverage(const problem *p, int64_t i)
 {
-  return p->in->intercept ? pow(root_weight(p, i), 2) / p->total_weight : 0;
+  return p->in->intercept ? pow(root_weight(p, i) * whitened_one(p, i), 2) / p->intercept_weight : 0;
 }

@@ -15,6 +15,10 @@ typedef struct {
 
 /* weights has one for each local row, or is NULL. */
 PetscErrorCode moments_create(const matrix *A, const double *weights, bool central, moments *out);
+/* The same for whitened rows, in which a constant column has become z, unless that is NULL. The weight is
+ * then sum w z^2, the mean is sum w z a over that, and the spread is about z times the mean. */
+PetscErrorCode moments_along(const matrix *A, const double *weights, const double *z, bool central,
+                             moments *out);
 void moments_destroy(moments *m);
 
 /* The least and the greatest of the positive values, of which there is one for each local index; both 1 if

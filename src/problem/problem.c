@@ -16,6 +16,9 @@ static PetscErrorCode weigh_rows(problem *p, const block *weights)
       data -= weights->values[i] == 0;
     }
   }
+  p->total_weight = weights->values ? 0 : (double)rows->count;
+  for (int64_t i = 0; weights->values && i < rows->count; i++) p->total_weight += weights->values[i];
+  TRY(sum_all(rows->comm, 1, &p->total_weight));
   TRY(sum_all(rows->comm, 1, &data));
   p->e.data = (int64_t)data;
   return p->e.data ? OK : refuse("every weight is zero");
@@ -36,7 +39,7 @@ static PetscErrorCode scale_columns(problem *p, const moments *m)
     const bool standardised = p->in->standardize && m->spread.values && !flat;
     counts[0] += zero;
     counts[1] += absorbed;
-    p->column_scale.values[j] = standardised ? sqrt(p->total_weight) / m->spread.values[j] : 1;
+    p->column_scale.values[j] = standardised ? sqrt(p->intercept_weight) / m->spread.values[j] : 1;
     p->column_factors.values[j] = absorbed ? 0 : p->column_scale.values[j];
   }
   TRY(sum_all(columns->comm, 2, counts));
@@ -52,8 +55,10 @@ static PetscErrorCode compose_matrix(problem *p, const block *weights)
 {
   const inputs *in = p->in;
   SCOPED(moments_destroy) moments m = {0};
-  TRY(moments_create(in->A, weights->values, in->intercept || in->standardize, &m));
-  p->total_weight = m.weight;
+  TRY(moments_along(in->A, weights->values, p->e.ones, in->intercept || in->standardize, &m));
+  p->intercept_weight = m.weight;
+  if (m.weight == 0 && (in->intercept || in->standardize))
+    return refuse("under this covariance, the rows that are fitted say nothing of a mean");
   TRY(scale_columns(p, &m));
   TRY(scales_measure_rows(in->A, &m, p->e.row_scale, &p->e.scales));
   if (in->intercept) TRY(intercept_eliminate(p, &m.mean));
@@ -61,7 +66,9 @@ static PetscErrorCode compose_matrix(problem *p, const block *weights)
   TRY(scales_find_empty_rows(&m, p->e.row_scale, in->intercept, &p->e.scales));
   TRY(problem_measure_columns(p, &m));
   p->e.A = matrix_share(in->A);
-  if (in->intercept) TRY(operator_centre(&p->e.A, &p->centres, p->groups));
+  if (in->intercept)
+    TRY(p->e.ones ? operator_centre_along(&p->e.A, &p->centres, p->e.ones)
+                  : operator_centre(&p->e.A, &p->centres, p->groups));
   return operator_scale(&p->e.A, 1 / p->matrix_scale, p->e.row_scale, p->column_factors.values);
 }
 
@@ -157,6 +164,7 @@ PetscErrorCode problem_create(const inputs *in, const block *weights, int64_t no
                               problem *p)
 {
   *p = (problem){.in = in, .e = {.L = in->L, .centred = in->intercept, .standardised = in->standardize}};
+  p->e.ones = in->noise.ones.values;
   memcpy(p->e.shape, in->shape, sizeof in->shape);
   TRY(weigh_rows(p, weights));
   TRY(compose_matrix(p, weights));

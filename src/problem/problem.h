@@ -13,6 +13,7 @@ typedef struct {
   equations e;     /* its B holds the targets, then the image of the model to recover, then unit noise */
   int64_t targets; /* the user's */
   double matrix_scale, data_scale, total_weight;
+  double intercept_weight;  /* the square of its column's norm: the total weight, unless rows are whitened */
   block root_weights;       /* of the user's rows; without values when there are no weights */
   block mean, column_scale; /* without values when there is no intercept, or nothing to scale */
   block column_factors;     /* the column scale, but 0 for a column that the intercept accounts for */
@@ -48,7 +49,7 @@ void problem_enter_columns(const problem *p, block *b);
 /* For each column of Y, the factor by which its relative error grows when the origin is added: at least 1. */
 PetscErrorCode problem_cancellation(const problem *p, const block *Y, double *factors);
 
-/* R = B(:, targets) - A X - intercepts, for any rows A and their B. */
+/* R = B(:, targets) - A X - intercepts, for any rows A and their B. Those of the inputs may be whitened. */
 PetscErrorCode problem_residuals(const problem *p, const matrix *A, const block *B, const int64_t *targets,
                                  const block *X, block *R);
 

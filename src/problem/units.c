@@ -68,6 +68,7 @@ PetscErrorCode problem_residuals(const problem *p, const matrix *A, const block 
   TRY(matrix_multiply(A, moved.values ? &moved : X, R));
   for (int64_t i = 0; i < R->rows->count; i++)
     for (int64_t t = 0; t < R->width; t++)
-      block_row(R, i)[t] = block_row(B, i)[targets[t]] - (block_row(R, i)[t] + intercepts[t]);
+      block_row(R, i)[t] = block_row(B, i)[targets[t]] -
+                           (block_row(R, i)[t] + (A == p->in->A ? whitened_one(p, i) : 1) * intercepts[t]);
   return OK;
 }

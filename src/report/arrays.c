@@ -19,6 +19,7 @@ static const char *const RUN_FILES[] = {"x.npy",
                                         "targets.csv",
                                         "sweep.csv",
                                         "spectrum.csv",
+                                        "groups.csv",
                                         "coefficients.csv",
                                         "report.html",
                                         NULL};

@@ -40,7 +40,7 @@ extern const folder_kind RUN_FOLDER;
 
 /* x, the residual and the other arrays; with a format, x in that one too. Collective. */
 PetscErrorCode report_arrays(const run *r, const char *format, folder *f);
-/* targets.csv, sweep.csv, spectrum.csv and coefficients.csv. Collective. */
+/* targets.csv, sweep.csv, spectrum.csv, groups.csv and coefficients.csv. Collective. */
 PetscErrorCode report_tables(const run *r, folder *f);
 
 /* On the page: solutions on a path, bytes of a name, and targets whose choices are listed. */

@@ -59,6 +59,17 @@ static void print_spectrum(FILE *file, const run *r)
   }
 }
 
+static void print_groups(FILE *file, const run *r)
+{
+  fputs("target,label,rows,error,chi_squared,weight\n", file);
+  for (const tikho_group *g = r->result->groups; g < r->result->groups + r->result->group_count; g++) {
+    const double values[] = {g->label, (double)g->rows, g->error, g->chi_squared, g->weight};
+    fprintf(file, "%" PRId64, g->target);
+    for (int i = 0; i < LENGTH(values); i++) output_csv_number(file, values[i]);
+    fputc('\n', file);
+  }
+}
+
 static void print_headings(FILE *file, const run *r)
 {
   const int64_t targets = r->result->targets;
@@ -102,6 +113,7 @@ PetscErrorCode report_tables(const run *r, folder *f)
   TRY(write_table(r, folder_stage(f, "sweep.csv"), print_sweep));
   if (r->result->choices) TRY(write_table(r, folder_stage(f, "targets.csv"), print_targets));
   if (r->result->spectrum.count) TRY(write_table(r, folder_stage(f, "spectrum.csv"), print_spectrum));
+  if (r->result->group_count) TRY(write_table(r, folder_stage(f, "groups.csv"), print_groups));
   if (!r->result->choices || !run_column_name(r, 0)) return OK;
   writer w;
   TRY(writer_open(r->comm, folder_stage(f, "coefficients.csv"), "w", &w));

@@ -3,6 +3,7 @@
 #include "matrix/given.h"
 #include "parallel/random.h"
 #include "plan/methods.h"
+#include "problem/whitening.h"
 #include "solver/setup.h"
 #include "sweep/search.h"
 #include "sweep/warnings.h"
@@ -17,6 +18,7 @@ static uint64_t fingerprint(const solver *s, uint64_t inputs_hash, const char *r
   const tikho_axis *axes[] = {&g->alpha, &g->rank, &g->cutoff, &g->steps};
   uint64_t hash = random_stream(random_stream(inputs_hash ^ mix_bits(o->seed), o->method), rule_name);
   if (is_reweighted(o)) hash = random_stream(hash, o->loss);
+  if (estimates_noise_model(o)) hash = random_bits(hash, o->balance + 2 * o->estimate_ar1);
   hash = hash_numbers(hash, LENGTH(settings), settings);
   for (int i = 0; i < LENGTH(axes); i++)
     hash = hash_numbers(hash + axes[i]->automatic, axes[i]->count, axes[i]->values);
@@ -38,6 +40,14 @@ static PetscErrorCode exchange_route(solver *s, store *file)
   return store_shared(file, "reason", s->core.plan.shown.reason, sizeof s->core.plan.shown.reason);
 }
 
+static PetscErrorCode exchange_noise_model(solver *s, store *file)
+{
+  noise_model *n = &s->in.noise;
+  TRY(store_shared(file, "group weights", n->group_weights, (size_t)n->groups.count * sizeof(double)));
+  TRY(store_shared(file, "ar1", &n->ar1, sizeof n->ar1));
+  return store_reading(file) && s->options.estimate_ar1 ? inputs_set_ar1(&s->in, n->ar1) : OK;
+}
+
 /* The state is in the units of the equations. Those are powers of two, rounded down from norms, so for
  * columns of unit norm they can differ on another CPU or process count. The state is then of no use. */
 static PetscErrorCode exchange_equations(solver *s, store *file, bool *usable)
@@ -46,7 +56,8 @@ static PetscErrorCode exchange_equations(solver *s, store *file, bool *usable)
   TRY(store_shared(file, "by runs", &s->by_runs, sizeof s->by_runs));
   TRY(store_shared(file, "prior apart", &s->in.prior_apart, sizeof s->in.prior_apart));
   TRY(store_shared(file, "round", &s->round, sizeof s->round));
-  if (s->round.number) TRY(store_block(file, "weights", &s->in.weights));
+  if (s->round.number && s->in.weights.values) TRY(store_block(file, "weights", &s->in.weights));
+  if (s->round.number && estimates_noise_model(&s->options)) TRY(exchange_noise_model(s, file));
   if (s->round.number) TRY(store_new_block(file, "last x", s->in.A->columns, &s->in.start));
   if (store_reading(file) && (s->round.number || s->in.prior_apart)) TRY(solver_remake_equations(s));
 

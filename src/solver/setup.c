@@ -1,10 +1,11 @@
 #include "solver/setup.h"
 
 #include "matrix/given.h"
+#include "problem/whitening.h"
 
 static PetscErrorCode make_equations(solver *s)
 {
-  return problem_create(&s->in, &s->in.weights, s->options.ensemble, s->options.seed, &s->problem);
+  return problem_create(&s->in, &s->in.weights, noise_columns(&s->options), s->options.seed, &s->problem);
 }
 
 /* Of the borrowed matrices that have none. */
@@ -24,15 +25,17 @@ PetscErrorCode solver_set_up(solver *s)
   const double start = MPI_Wtime();
   TRY(options_complete(&s->options, p->folds));
   TRY(inputs_create(p, &s->in));
+  TRY(inputs_whiten(p, &s->options, &s->in));
   if (!p->U != !p->sigma || !p->U != !p->V)
     return refuse("saved singular triplets need all of U, sigma and V");
   if (!strcmp(s->options.rule, "cv"))
     TRY(folds_create(&s->in, s->options.folds, s->options.shuffle, s->options.seed, &s->folds));
-  if (is_reweighted(&s->options) && !p->weights) {
+  const bool reweighted = is_reweighted(&s->options) || s->options.balance;
+  if (reweighted && !s->in.weights.values) {
     TRY(block_create(p->A->rows, 1, &s->in.weights));
     block_fill(&s->in.weights, 1);
   }
-  if (is_reweighted(&s->options)) TRY(block_duplicate(&s->in.weights, &s->given_weights));
+  if (reweighted) TRY(block_duplicate(&s->in.weights, &s->given_weights));
   TRY(make_equations(s));
   TRY(take_snapshots(s));
   s->setup_seconds = MPI_Wtime() - start;
@@ -95,8 +98,10 @@ PetscErrorCode solver_follow_changes(solver *s)
 PetscErrorCode solver_plan(const solver *s, const tikho_grid *wanted, const route *settled, plan *out)
 {
   const inputs *in = &s->in;
-  tikho_outline outline = matrix_outline(in->A);
+  tikho_outline outline = matrix_outline(s->given.A);
   outline.targets = in->B.width;
+  if (in->noise.W) whiten_outline(&outline, in->noise.covariance_entries);
+  outline.nonzeros = in->A->nonzeros;
   outline.intercept = in->intercept;
   outline.standardize = in->standardize;
   outline.penalty = in->L;
@@ -148,8 +153,10 @@ PetscErrorCode solver_restart(solver *s, const plan *p)
 static PetscErrorCode replace_targets(solver *s, const matrix *B)
 {
   TRY(inputs_set_targets(&s->in, B));
+  TRY(inputs_whiten_targets(&s->in));
   sweep_destroy(&s->sweep);
-  const PetscErrorCode outcome = problem_set_targets(&s->problem, s->options.ensemble, s->options.seed);
+  const PetscErrorCode outcome =
+      problem_set_targets(&s->problem, noise_columns(&s->options), s->options.seed);
   if (outcome == TIKHO_ERR_INPUT) TRY(solver_tear_down(s));
   TRY(outcome);
   for (int i = 0; i < given_count(&s->given); i++)

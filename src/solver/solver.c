@@ -1,5 +1,6 @@
 /* The public life of a solver. */
 #include "problem/centred.h"
+#include "problem/whitening.h"
 #include "solver/checkpoint.h"
 #include "solver/setup.h"
 
@@ -18,6 +19,15 @@ static PetscErrorCode copy_penalty(tikho_problem *p)
   return OK;
 }
 
+static PetscErrorCode copy_covariance(tikho_problem *p)
+{
+  const matrix **blocks = NULL;
+  if (p->covariance && p->covariance_blocks > 0) NEW(blocks, p->covariance_blocks);
+  for (int k = 0; blocks && k < p->covariance_blocks; k++) blocks[k] = p->covariance[k];
+  p->covariance = blocks;
+  return OK;
+}
+
 PetscErrorCode tikho_create(const tikho_problem *given, const tikho_options *options, solver **out)
 {
   *out = NULL;
@@ -33,6 +43,7 @@ PetscErrorCode tikho_create(const tikho_problem *given, const tikho_options *opt
                          .save_context = s};
   TRY(PetscObjectReference((PetscObject)s->comm_holder));
   TRY(copy_penalty(&s->given));
+  TRY(copy_covariance(&s->given));
   const PetscErrorCode outcome = solver_set_up(s);
   if (outcome == TIKHO_ERR_INPUT) TRY(tikho_destroy(&s));
   *out = s;
@@ -47,6 +58,7 @@ PetscErrorCode tikho_destroy(solver **pointer)
   for (int t = 0; s->given.penalty && t < s->given.penalty_terms; t++)
     free_scratch((void *)&s->given.penalty[t].name);
   free_scratch((void *)&s->given.penalty);
+  free_scratch((void *)&s->given.covariance);
   TRY(PetscContainerDestroy(&s->comm_holder));
   FREE(*pointer);
   return OK;
@@ -101,7 +113,8 @@ static void reuse_fit(solver *s, const plan *next)
 static PetscErrorCode follow_centring(solver *s, plan *next)
 {
   bool intercept = s->given.intercept;
-  if (!intercept && is_auto(s->options.rule) && next->rule && !s->in.holdout_A && !is_reweighted(&s->options))
+  const bool fixed_rows = !is_reweighted(&s->options) && !s->options.balance && !s->in.noise.W;
+  if (!intercept && is_auto(s->options.rule) && next->rule && !s->in.holdout_A && fixed_rows)
     TRY(inputs_are_centred(&s->in, &intercept));
   if (intercept == s->in.intercept) return OK;
   const tikho_grid wanted = next->spec.grid;
@@ -151,11 +164,26 @@ static PetscErrorCode apply_remedy(solver *s)
   return solver_restart(s, &next);
 }
 
-/* Begins the sweep again from its x, with the weights that the loss gives to its residual. */
+/* Brings the model of the noise that the residual suggests into the inputs. */
+static PetscErrorCode update_noise_model(solver *s)
+{
+  noise_model *n = &s->in.noise;
+  SCRATCH(double, factors, n->groups.count + 1);
+  noise_step step = {.factors = factors};
+  TRY(estimate_noise(&s->core, s->sweep.choices[0].point, &s->sweep.residual, &step));
+  for (int64_t g = 0; s->options.balance && g < n->groups.count; g++) n->group_weights[g] *= factors[g];
+  for (int64_t i = 0; s->options.balance && i < s->in.weights.rows->count; i++)
+    s->in.weights.values[i] = s->given_weights.values[i] * n->group_weights[label_index(&n->groups, i)];
+  return s->options.estimate_ar1 ? inputs_set_ar1(&s->in, step.ar1) : OK;
+}
+
+/* Begins the sweep again from its x, with the weights or the noise that follow from its residual. */
 static PetscErrorCode begin_round(solver *s)
 {
   const plan old = s->core.plan;
-  TRY(reweight(&s->options, &s->given_weights, &s->sweep.residual, &s->in.weights));
+  TRY(estimates_noise_model(&s->options)
+          ? update_noise_model(s)
+          : reweight(&s->options, &s->given_weights, &s->sweep.residual, &s->in.weights));
   block_replace(&s->in.start, &s->sweep.x);
   s->round = s->sweep.round;
   TRY(solver_remake_equations(s));

@@ -1,12 +1,9 @@
 #include "sweep/residual_shape.h"
 
+#include "problem/intercept.h"
+
 /* A mean or outliers with a smaller share of the sum of squares do little harm, however certain they are. */
 static const double harmful_share = 0.05;
-
-static double root_weight(const problem *p, int64_t i)
-{
-  return p->root_weights.values ? p->root_weights.values[i] : 1;
-}
 
 /* Makes the weighted residual less a mean, in the units of the equations, and gives its sum of squares. */
 static PetscErrorCode weighted_residual(const sweep *w, double mean, block *r, double *squares)
@@ -14,7 +11,8 @@ static PetscErrorCode weighted_residual(const sweep *w, double mean, block *r, d
   const problem *p = w->core->problem;
   TRY(block_create(w->residual.rows, 1, r));
   for (int64_t i = 0; i < r->rows->count; i++)
-    r->values[i] = root_weight(p, i) * (block_row(&w->residual, i)[0] - mean) / p->data_scale;
+    r->values[i] =
+        root_weight(p, i) * (block_row(&w->residual, i)[0] - whitened_one(p, i) * mean) / p->data_scale;
   return block_dots(r, r, squares);
 }
 
@@ -23,9 +21,9 @@ static PetscErrorCode weighted_mean(const sweep *w, double *mean)
   const problem *p = w->core->problem;
   double sums[2] = {0};
   for (int64_t i = 0; i < w->residual.rows->count; i++) {
-    const double weight = root_weight(p, i) * root_weight(p, i);
-    sums[0] += weight * (block_row(&w->residual, i)[0] / p->data_scale);
-    sums[1] += weight;
+    const double weight = root_weight(p, i) * root_weight(p, i), one = whitened_one(p, i);
+    sums[0] += weight * one * (block_row(&w->residual, i)[0] / p->data_scale);
+    sums[1] += weight * one * one;
   }
   TRY(sum_all(w->residual.rows->comm, 2, sums));
   *mean = p->data_scale * sums[0] / sums[1];

@@ -1,12 +1,14 @@
 #include "sweep/answer.h"
 #include "sweep/columns.h"
 #include "sweep/path.h"
+#include "sweep/row_groups.h"
 #include "sweep/search.h"
 #include "sweep/warnings.h"
 
 #include "parallel/random.h"
 
-/* A choice that followed the weights for ever could go round in a circle with them. */
+/* A choice that followed the weights for ever could go round in a circle with them. It follows an
+ * estimated correlation for four times as long, since that moves it far. */
 enum { CHOOSING_ROUNDS = 15, MAX_ROUNDS = 300 };
 
 sweep sweep_create(core *c, const folds *f, loss_round round)
@@ -26,6 +28,8 @@ void sweep_destroy(sweep *w)
 {
   block *blocks[] = {&w->x, &w->residual, &w->recovered, &w->ensemble, &w->ensemble_std};
   for (int i = 0; i < LENGTH(blocks); i++) block_destroy(blocks[i]);
+  block_destroy(&w->plain_residual);
+  free_scratch(&w->groups);
   error_bars_destroy(&w->error_bars);
   search_destroy(&w->search);
   grid_destroy(&w->grid);
@@ -108,7 +112,8 @@ static PetscErrorCode take_step(sweep *w)
   } steps[FINISHED] = {
       [LOWERING_ALPHA] = {"bounds", specification_chooses_within_bounds(&w->core->plan.spec), lower_alpha},
       [SOLVING] = {"expand", true, chosen ? answer_choices : answer_nothing},
-      [REWEIGHTING] = {"expand", is_reweighted(w->options), test_weights},
+      [REWEIGHTING] = {"expand", is_reweighted(w->options) || estimates_noise_model(w->options),
+                       test_weights},
       [BOUNDING_PATH] = {"bounds", !chosen && is_bounded(w->core), path_solve_bounded},
       [FINDING_ERROR_BARS] = {"uncertainty", chosen && w->options->uncertainty, find_error_bars},
       [RECOVERING] = {"recover", chosen && w->core->problem->in->model.values, recover_model},
@@ -191,7 +196,7 @@ static PetscErrorCode publish(sweep *w)
   r->warnings = w->warnings;
   r->score = c->plan.rule && !sweep_shows_bounds(w) ? c->plan.rule->name : NULL;
   r->x = block_as_array(&w->x);
-  r->residual = block_as_array(&w->residual);
+  TRY(publish_misfit(w));
   r->x_std = block_as_array(&w->error_bars.deviation);
   r->x_std_error = block_as_array(&w->error_bars.deviation_error);
   r->resolution = block_as_array(&w->error_bars.resolution);
@@ -210,7 +215,8 @@ static PetscErrorCode publish(sweep *w)
 PetscErrorCode sweep_run(sweep *w)
 {
   TRY(search_run(w));
-  if (w->round.number >= CHOOSING_ROUNDS) w->choices[0].point = w->round.point;
+  if (w->round.number >= (w->options->estimate_ar1 ? 4 : 1) * CHOOSING_ROUNDS)
+    w->choices[0].point = w->round.point;
   const double searched = MPI_Wtime();
   SCOPED(section_close) section kept = {0};
   TRY(sweep_keep_results(w, &kept));

@@ -89,6 +89,8 @@ typedef struct {
 
   tikho_warning warnings[MAX_WARNINGS];
   double *spectrum, *history;
+  block plain_residual; /* b - A x - c, where the residual above is whitened */
+  tikho_group *groups;
 } sweep;
 
 /* Borrows the core and the folds. Not collective. */

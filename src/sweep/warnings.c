@@ -39,6 +39,9 @@ static int64_t count_findings(const sweep *w, unsigned flags)
 
 static const char *advice_for_failed_check(const core *c)
 {
+  if (c->problem->centring_error >= c->failed_check && c->problem->in->noise.W)
+    return "The whitened rows differ widely in size, which spoils the intercept. Give A a column of ones "
+           "instead";
   if (c->problem->centring_error >= c->failed_check)
     return "The rows differ widely both in weight and in size, which spoils the intercept. Scale the rows "
            "alike, and put the whole difference in the weights";

@@ -29,17 +29,12 @@ static int64_t run_of(int64_t size, int64_t count, int64_t index)
 
 static PetscErrorCode number_labels(const block *given, folds *f)
 {
-  for (double previous = -INFINITY;; f->count++) {
-    double next = INFINITY;
-    for (int64_t i = 0; i < given->rows->count; i++)
-      if (given->values[i] > previous) next = fmin(next, given->values[i]);
-    TRY(reduce_all(given->rows->comm, MPI_MIN, 1, &next));
-    if (isinf(next)) return OK;
-    if (f->count == MAX_LABELS) return refuse("the folds have more than %d different labels", MAX_LABELS);
-    for (int64_t i = 0; i < given->rows->count; i++)
-      if (given->values[i] == next) f->label.values[i] = (double)f->count;
-    previous = next;
-  }
+  SCOPED(labels_destroy) labels found = {0};
+  TRY(labels_create(given, &found));
+  if (found.count > MAX_LABELS) return refuse("the folds have more than %d different labels", MAX_LABELS);
+  f->count = found.count;
+  block_replace(&f->label, &found.index);
+  return OK;
 }
 
 static PetscErrorCode check_split(const block *weights, const block *label)

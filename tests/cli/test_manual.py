@@ -36,7 +36,7 @@ MOST_PROCESSES = 3
 
 FENCE = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
 COMMAND = re.compile(r"\btikho (solve|predict|generate|info|bench)\b(.*)")
-OPTION = re.compile(r"(?<![\w-])--[a-z][a-z-]*")
+OPTION = re.compile(r"(?<![\w-])--[a-z][a-z0-9-]*")
 NUMBER = re.compile(r"-?\d+\.?\d*(?:e[-+]?\d+)?")
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
@@ -62,7 +62,7 @@ def help_text(*command: str) -> str:
 
 
 def options_of(*command: str) -> set[str]:
-    return {"--help", *re.findall(r"^  (--[a-z-]+)", help_text(*command), re.MULTILINE)}
+    return {"--help", *re.findall(r"^  (--[a-z0-9-]+)", help_text(*command), re.MULTILINE)}
 
 
 # ---- Running the examples ----
@@ -186,7 +186,7 @@ def test_the_page_of_options_is_the_programs() -> None:
     """After a change to the options: build/tikho --markdown > docs/options.md"""
     page = (ROOT / "docs/options.md").read_text()
     assert page == subprocess.check_output(Tikho.command("--markdown"), text=True, timeout=TIMEOUT)
-    assert {"--help", *re.findall(r"^\| `(--[a-z-]+)", page, re.MULTILINE)} == options_of()
+    assert {"--help", *re.findall(r"^\| `(--[a-z0-9-]+)", page, re.MULTILINE)} == options_of()
 
 
 def test_the_library_names_no_option_of_the_program() -> None:

@@ -84,12 +84,12 @@ def test_copies_started_by_a_foreign_launcher_are_noticed(tikho: Tikho) -> None:
 
 
 def test_help_manual_and_docs_have_the_same_options(tikho: Tikho) -> None:
-    options = set(re.findall(r"^  (--[a-z-]+)", tikho("--help").stdout, re.MULTILINE))
+    options = set(re.findall(r"^  (--[a-z0-9-]+)", tikho("--help").stdout, re.MULTILINE))
     manual = tikho("--man").stdout.replace("\\-", "-")
     docs = (Path(__file__).parents[2] / "docs/options.md").read_text()
     assert len(options) > 50
-    assert options == set(re.findall(r"^\.B (--[a-z-]+)", manual, re.MULTILINE))
-    assert options <= set(re.findall(r"--[a-z-]+", docs))
+    assert options == set(re.findall(r"^\.B (--[a-z0-9-]+)", manual, re.MULTILINE))
+    assert options <= set(re.findall(r"--[a-z0-9-]+", docs))
     assert "--alpha" not in tikho("predict", "--help").stdout
 
 

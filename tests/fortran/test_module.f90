@@ -111,23 +111,27 @@ contains
     type(tikho_choice), target :: choice
     type(tikho_column), target :: column
     type(tikho_warning), target :: warning
+    type(tikho_group), target :: group
     type(tikho_result), target :: result
-    integer(c_size_t) :: in_c(30)
+    integer(c_size_t) :: in_c(36)
     call c_layouts(in_c)
     call check(all(in_c == [layout(c_sizeof(csr), c_loc(csr), c_loc(csr%values)), &
                             layout(c_sizeof(array), c_loc(array), c_loc(array%values)), &
                             layout(c_sizeof(penalty), c_loc(penalty), c_loc(penalty%weight)), &
-                            layout(c_sizeof(problem), c_loc(problem), c_loc(problem%start)), &
+                            layout(c_sizeof(problem), c_loc(problem), c_loc(problem%ar1)), &
                             layout(c_sizeof(point), c_loc(point), c_loc(point%steps)), &
                             layout(c_sizeof(grid), c_loc(grid), c_loc(grid%steps%automatic)), &
                             layout(c_sizeof(progress), c_loc(progress), c_loc(progress%fraction)), &
                             layout(c_sizeof(options), c_loc(options), c_loc(options%keep_svd)), &
                             layout(c_sizeof(options), c_loc(options), c_loc(options%noise_may_rise)), &
+                            layout(c_sizeof(options), c_loc(options), c_loc(options%estimate_ar1)), &
                             layout(c_sizeof(plan), c_loc(plan), c_loc(plan%suggested_processes)), &
                             layout(c_sizeof(pick), c_loc(pick), c_loc(pick%point)), &
                             layout(c_sizeof(choice), c_loc(choice), c_loc(choice%noise_correlation)), &
                             layout(c_sizeof(column), c_loc(column), c_loc(column%values)), &
                             layout(c_sizeof(warning), c_loc(warning), c_loc(warning%text)), &
+                            layout(c_sizeof(group), c_loc(group), c_loc(group%weight)), &
+                            layout(c_sizeof(result), c_loc(result), c_loc(result%groups)), &
                             layout(c_sizeof(result), c_loc(result), c_loc(result%seconds%expand))]), &
                'a type differs from its struct')
   end subroutine

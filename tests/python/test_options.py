@@ -30,6 +30,7 @@ ARRAYS = {
     "L": random.standard_normal((5, 12)),
     "A2": A[:20] + 0.01,
     "b2": B[:20, 0],
+    "C": np.eye(30) + 0.5,
 }
 A_b, A_B, TABLE = (A, ARRAYS["b"]), (A, B), (Path("table.csv"),)
 w, labels, x, image, L, A2, b2 = (ARRAYS[name] for name in ("w", "labels", "x", "image", "L", "A2", "b2"))
@@ -76,6 +77,16 @@ CASES = [
         "A.npy b.npy --lower -0.5 --upper image.npy --ensemble 4",
         A_b,
         {"lower": -0.5, "upper": image, "ensemble": 4},
+    ),
+    (
+        "A.npy B.npy --covariance C.npy --covariance C.npy --row-groups labels.npy",
+        A_B,
+        {"covariance": [ARRAYS["C"], sparse.csr_matrix(ARRAYS["C"])], "row_groups": labels},
+    ),
+    (
+        "A.npy b.npy --ar1 auto --row-groups labels.npy --balance",
+        A_b,
+        {"ar1": "auto", "row_groups": labels, "balance": True},
     ),
     ("A.npy B.npy --truth x.npy --recover checkerboard", A_B, {"truth": x, "recover": "checkerboard"}),
     (
