@@ -102,6 +102,8 @@ static PetscErrorCode check_solver(const request *r)
 
   if (r->use_svd && method && strcmp(method, "auto") != 0)
     return refuse("--use-svd takes the place of a reduction, so --method %s has no effect", method);
+  if (list_holds(r->solver.loss, ',', "l1") && request_has(r, "save-path"))
+    return refuse("--loss l1 gives the chosen solution alone, so it has no --save-path");
 
   return OK;
 }

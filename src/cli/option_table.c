@@ -107,7 +107,7 @@ const option_entry OPTION_TABLE[] = {
     OPTION("sigma", "FILE", FITTING | PER_DATUM, parse_text, AT(sigma),
            "a standard deviation s for each row: the weight is 1/s^2, and the noise is 1 unless the residual "
            "shows more"),
-    OPTION("loss", "NAME", FITTING, parse_text, AT(solver.loss), "what a residual costs (squares)"),
+    OPTION("loss", "NAME[:K]", FITTING, parse_text, AT(solver.loss), "what a residual costs (squares)"),
     OPTION("intercept", NULL, FITTING, parse_flag, AT(intercept),
            "fit an unpenalised constant (on for tables and svmlight)"),
     OPTION("no-intercept", NULL, FITTING, parse_flag, AT(no_intercept), "fit none"),

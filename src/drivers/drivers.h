@@ -63,6 +63,18 @@ typedef struct {
 } noise_step;
 PetscErrorCode estimate_noise(core *c, tikho_point point, const block *residual, noise_step *out);
 
+/* ---- least_deviations.c ---- */
+
+/* In the user's units. All of it comes in as a fit under another loss, and is replaced. */
+typedef struct {
+  block *x, *residual;
+  double intercept, solution_norm;
+  bool converged;
+} least_deviations;
+
+/* Minimises the loss l1 for the only target, at the user's alpha. */
+PetscErrorCode minimise_deviations(core *c, double alpha, least_deviations *out);
+
 /* ---- reweighting.c ---- */
 
 /* The deviation of normal noise whose median size is that of the rows of positive weight, to a relative
@@ -70,5 +82,9 @@ PetscErrorCode estimate_noise(core *c, tikho_point point, const block *residual,
 PetscErrorCode robust_deviation(const block *sizes, const block *weights, double precision,
                                 double *deviation);
 
-/* Sets the weights of the next round to the user's times those of the options' loss, from one residual. */
-PetscErrorCode reweight(const tikho_options *o, const block *given, const block *residual, block *weights);
+/* The same for one residual under its weights, to rounding. */
+PetscErrorCode residual_deviation(const block *weights, const block *residual, double *deviation);
+
+/* Sets the weights of the next round to the user's times those of the options' loss, from one residual.
+ * `choosing`: a rule is to choose the point under them. */
+PetscErrorCode reweight(const tikho_options *o, bool choosing, const block *residual, inputs *in);

@@ -20,15 +20,30 @@ PetscErrorCode robust_deviation(const block *sizes, const block *weights, double
   return OK;
 }
 
-PetscErrorCode reweight(const tikho_options *o, const block *given, const block *residual, block *weights)
+PetscErrorCode residual_deviation(const block *weights, const block *residual, double *deviation)
 {
-  SCRATCH_BLOCK(sizes, given->rows, 1);
-  for (int64_t i = 0; i < given->rows->count; i++)
-    sizes.values[i] = sqrt(given->values[i]) * fabs(residual->values[i]);
-  double deviation = o->noise_std;
-  if (deviation == 0) TRY(robust_deviation(&sizes, given, 0, &deviation));
+  SCRATCH_BLOCK(sizes, weights->rows, 1);
+  for (int64_t i = 0; i < weights->rows->count; i++)
+    sizes.values[i] = sqrt(weights->values[i]) * fabs(residual->values[i]);
+  return robust_deviation(&sizes, weights, 0, deviation);
+}
+
+/* Under Huber's weights, an outlier's weighted square still grows with its size, and a rule would take that
+ * for noise. So while it chooses, the square stops growing at three deviations. */
+PetscErrorCode reweight(const tikho_options *o, bool choosing, const block *residual, inputs *in)
+{
+  const double gross = 3, factor = loss_size_factor(o->loss);
   const loss *l = loss_named(o->loss);
-  for (int64_t i = 0; deviation > 0 && i < given->rows->count; i++)
-    weights->values[i] = given->values[i] * l->weight(sizes.values[i] / deviation);
+  const block *given = in->user_weights;
+  double deviation = o->noise_std;
+  if (deviation == 0) TRY(residual_deviation(given, residual, &deviation));
+  for (int64_t i = 0; deviation > 0 && i < given->rows->count; i++) {
+    const double size = sqrt(given->values[i]) * fabs(residual->values[i]) / deviation;
+    const double capped = choosing ? fmin(size, gross) : size, cut = capped < size ? capped / size : 1;
+    in->weights.values[i] = given->values[i] * l->weight(factor * capped) * cut * cut;
+  }
+  /* Under normal noise, the slope of |r| grows with a shift of r as that of r^2 / (S sqrt(2 pi)) does, and
+   * has 2 / pi of its efficiency. */
+  if (l->absolute && deviation > 0) in->alpha_unit = sqrt(8 / PETSC_PI) * deviation;
   return OK;
 }

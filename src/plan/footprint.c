@@ -118,6 +118,9 @@ double footprint_of_drivers(const specification *s, const demand *d, const route
   /* The probes of the noise, their fits, and four blocks of their residuals. */
   const double estimating =
       estimates_noise_model(&s->options) ? 2 * (NOISE_PROBES + 1) * solution_bytes(&s->outline) : 0;
-  return fmax(fmax(fmax(scoring, estimating), solving),
-              fmax(stacked, ensemble_bytes(&s->outline, d, s->options.ensemble)));
+  /* A step of the loss l1 has its own fit, beside the state of the iteration. */
+  const double vectors = (double)(16 * s->outline.m + 8 * s->outline.n) / s->outline.processes;
+  const double step = has_absolute_loss(&s->options) ? fit_cost->bytes + 8 * vectors : 0;
+  return step + fmax(fmax(fmax(scoring, estimating), solving),
+                     fmax(stacked, ensemble_bytes(&s->outline, d, s->options.ensemble)));
 }

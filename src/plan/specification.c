@@ -25,7 +25,11 @@ PetscErrorCode options_complete(tikho_options *o, bool fold_labels)
   if (o->tol == 0) o->tol = 1e-6;
   TRY(check_name("method", o->method, tikho_method));
   TRY(check_name("rule", o->rule, tikho_rule));
-  TRY(check_name("loss", o->loss, tikho_loss));
+  if (!loss_named(o->loss)) return check_name("loss", o->loss, tikho_loss);
+  if (isnan(loss_size_factor(o->loss)))
+    return refuse(
+        "the loss '%s' is not valid; only huber takes a threshold, which is a positive number, as in huber:2",
+        o->loss);
   if (!(o->tol >= 1e-15 && o->tol < 1))
     return refuse("the tolerance must be at least 1e-15 and below 1, not %g", o->tol);
   if (!(o->noise_std >= 0 && isfinite(o->noise_std)))
@@ -43,6 +47,11 @@ PetscErrorCode options_complete(tikho_options *o, bool fold_labels)
 bool estimates_noise(const tikho_options *o)
 {
   return (o->uncertainty || o->ensemble) && (o->noise_std == 0 || o->noise_may_rise);
+}
+
+bool has_absolute_loss(const tikho_options *o)
+{
+  return loss_named(o->loss)->absolute;
 }
 
 bool is_reweighted(const tikho_options *o)
@@ -116,6 +125,10 @@ static PetscErrorCode check_combinations(const specification *s)
         "%s estimated from one solution's residual, which takes one target, a chosen point, the loss "
         "squares, and no saved singular vectors",
         s->options.balance ? "the weights of the groups are" : "the AR(1) correlation is");
+  const bool linear_extras = s->options.uncertainty || s->options.ensemble;
+  if (has_absolute_loss(&s->options) && (axes != ALPHA_AXIS || linear_extras))
+    return refuse(
+        "the loss l1 has no truncation, gradient steps, error bars or ensemble; use the loss huber");
   return check_rule(s);
 }
 

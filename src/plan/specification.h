@@ -41,6 +41,7 @@ demand specification_demand(const specification *s, const rule *decider);
 
 /* Whether error bars or an ensemble may take the noise level from the residual. */
 bool estimates_noise(const tikho_options *o);
+bool has_absolute_loss(const tikho_options *o);
 /* Whether the loss takes rounds of new weights. */
 bool is_reweighted(const tikho_options *o);
 

@@ -16,7 +16,9 @@ PetscErrorCode check_row_values(const char *name, bool unbounded, int64_t row, i
 typedef struct {
   const matrix *A;
   block B, weights;
-  noise_model noise; /* which may have whitened those three */
+  noise_model noise;         /* which may have whitened those three */
+  const block *user_weights; /* under a loss, whose own are then in `weights` */
+  double alpha_unit; /* if not 0: the alpha of the squares that stand in for a loss, over that of the loss */
   matrix *L;         /* the user's is penalty_scale times this; NULL is the identity */
   double penalty_scale;
   bool intercept, standardize;

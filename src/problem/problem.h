@@ -78,7 +78,7 @@ static inline double problem_penalty_unit(const problem *p)
 static inline double problem_alpha_factor(const problem *p)
 {
   const double ratio = p->in->penalty_scale / p->matrix_scale;
-  return ratio * ratio;
+  return ratio * ratio * (p->in->alpha_unit > 0 ? p->in->alpha_unit : 1);
 }
 
 static inline int64_t problem_first_noise_column(const problem *p)

@@ -58,6 +58,7 @@ static PetscErrorCode exchange_equations(solver *s, store *file, bool *usable)
   TRY(store_shared(file, "round", &s->round, sizeof s->round));
   if (s->round.number && s->in.weights.values) TRY(store_block(file, "weights", &s->in.weights));
   if (s->round.number && estimates_noise_model(&s->options)) TRY(exchange_noise_model(s, file));
+  if (s->round.number) TRY(store_shared(file, "alpha unit", &s->in.alpha_unit, sizeof s->in.alpha_unit));
   if (s->round.number) TRY(store_new_block(file, "last x", s->in.A->columns, &s->in.start));
   if (store_reading(file) && (s->round.number || s->in.prior_apart)) TRY(solver_remake_equations(s));
 

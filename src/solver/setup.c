@@ -36,6 +36,7 @@ PetscErrorCode solver_set_up(solver *s)
     block_fill(&s->in.weights, 1);
   }
   if (reweighted) TRY(block_duplicate(&s->in.weights, &s->given_weights));
+  s->in.user_weights = &s->given_weights;
   TRY(make_equations(s));
   TRY(take_snapshots(s));
   s->setup_seconds = MPI_Wtime() - start;

@@ -183,7 +183,7 @@ static PetscErrorCode begin_round(solver *s)
   const plan old = s->core.plan;
   TRY(estimates_noise_model(&s->options)
           ? update_noise_model(s)
-          : reweight(&s->options, &s->given_weights, &s->sweep.residual, &s->in.weights));
+          : reweight(&s->options, old.rule && !s->sweep.round.held, &s->sweep.residual, &s->in));
   block_replace(&s->in.start, &s->sweep.x);
   s->round = s->sweep.round;
   TRY(solver_remake_equations(s));
@@ -231,6 +231,8 @@ PetscErrorCode tikho_sweep(solver *s, const tikho_grid *wanted, const tikho_resu
   TRY(solver_plan(s, wanted ? wanted : &(tikho_grid){.alpha.automatic = true}, NULL, &next));
   if (s->in.model.values && !next.rule && (next.demand.points > 1 || grid_automatic(&next.spec.grid)))
     return refuse("recovering a model needs a chosen point, and the rule none chooses nothing");
+  if (s->in.model.values && has_absolute_loss(&s->options))
+    return refuse("the loss l1 cannot recover a model; use the loss huber");
 
   /* Up to here a refusal has left the fit and the last result as they were. */
   const PetscErrorCode outcome = run_sweep(s, &next);

@@ -73,13 +73,13 @@ static bool is_excessive(double chi_squared, double freedom)
 
 /* |r|^2 / (m - dof) estimates the variance of a datum, unless the fit leaves next to nothing free. Where dof
  * is unknown, |r|^2 / m still bounds it from below. */
-static void find_noise(sweep *w, int64_t target, double dof)
+static void find_noise(sweep *w, int64_t target, double norm, double dof)
 {
   tikho_choice *c = &w->choices[target];
   const rule *r = w->core->plan.rule;
   const double stated = w->options->noise_std;
   const double freedom = (double)w->core->problem->e.data - (stated > 0 && isnan(dof) ? 0 : dof);
-  const double estimate = freedom > 0.5 ? c->residual_norm / sqrt(freedom) : NAN;
+  const double estimate = freedom > 0.5 ? norm / sqrt(freedom) : NAN;
   /* The discrepancy principle sets the residual from the stated noise, so the one cannot test the other. */
   const bool imposed = r && r->prefers == WITHIN_ONE && !(w->findings[target] & RULE_FAILED);
   c->chi_squared = stated > 0 ? (estimate / stated) * (estimate / stated) : NAN;
@@ -114,6 +114,8 @@ PetscErrorCode answer_choices(sweep *w)
   TRY(find_residuals(w, &x, outcomes, residual));
   TRY(intercept_values(p, x.targets, &w->x, intercept));
   TRY(relative_errors(&p->in->truth, x.targets, &w->x, error));
+  double robust = 0; /* under a loss, outliers are no part of the noise */
+  if (is_reweighted(w->options)) TRY(residual_deviation(&p->in->weights, &w->residual, &robust));
 
   for (int64_t t = 0; t < count; t++) {
     tikho_choice *choice = &w->choices[t];
@@ -123,9 +125,26 @@ PetscErrorCode answer_choices(sweep *w)
     choice->intercept = p->in->intercept ? intercept[t] : NAN;
     choice->error = error[t];
     if (is_bounded(c)) choice->dof = outcomes[t].dof + p->in->intercept;
-    find_noise(w, t, isnan(choice->dof) ? unbounded_dof : choice->dof);
+    find_noise(w, t, robust > 0 ? robust * sqrt((double)p->e.data) : choice->residual_norm,
+               isnan(choice->dof) ? unbounded_dof : choice->dof);
     if (!x.converged[t] || w->findings[t] & IN_GAP) w->findings[t] |= X_UNCONVERGED;
   }
+  return columns_share(w);
+}
+
+PetscErrorCode answer_least_deviations(sweep *w)
+{
+  const inputs *in = w->core->problem->in;
+  tikho_choice *choice = &w->choices[0];
+  least_deviations found = {&w->x, &w->residual, choice->intercept, choice->solution_norm, true};
+  TRY(minimise_deviations(w->core, choice->point.alpha, &found));
+  COPIED_BLOCK(weighted, &w->residual);
+  for (int64_t i = 0; i < weighted.rows->count; i++) weighted.values[i] *= sqrt(in->user_weights->values[i]);
+  TRY(block_column_norms(&weighted, &choice->residual_norm));
+  TRY(relative_errors(&in->truth, &(int64_t){0}, &w->x, &choice->error));
+  choice->solution_norm = found.solution_norm;
+  if (in->intercept) choice->intercept = found.intercept;
+  if (!found.converged) w->findings[0] |= X_UNCONVERGED;
   return columns_share(w);
 }
 

@@ -4,7 +4,9 @@
 #include "sweep/sweep.h"
 
 PetscErrorCode answer_choices(sweep *w);
-/* Instead, when nothing is chosen. */
+/* Replaces that answer by the minimiser of the loss l1, at the same alpha. */
+PetscErrorCode answer_least_deviations(sweep *w);
+/* Instead of both, when nothing is chosen. */
 PetscErrorCode answer_nothing(sweep *w);
 /* The first target's spectrum and filter, if the fit has a model. */
 PetscErrorCode answer_spectrum(sweep *w);

@@ -205,6 +205,8 @@ PetscErrorCode search_run(sweep *w)
 {
   core *c = w->core;
   w->search.required_alpha = plan_required_alpha(&c->plan.spec.range);
+  if (w->round.held)
+    w->search.required_alpha = fmin(w->search.required_alpha, core_point(c, w->round.point).alpha);
   for (;;) {
     bool settled = false;
     do {

@@ -10,6 +10,7 @@
 /* A choice that followed the weights for ever could go round in a circle with them. It follows an
  * estimated correlation for four times as long, since that moves it far. */
 enum { CHOOSING_ROUNDS = 15, MAX_ROUNDS = 300 };
+static const double settled_change = 1e-3; /* in x, below which the choice is held sooner */
 
 sweep sweep_create(core *c, const folds *f, loss_round round)
 {
@@ -58,8 +59,14 @@ static PetscErrorCode test_weights(sweep *w)
   double change = INFINITY;
   if (w->round.number) TRY(relative_errors(&w->core->problem->in->start, &(int64_t){0}, &w->x, &change));
   TRY(broadcast_bytes(w->core->fit->comm, &change, sizeof change));
-  w->round = (loss_round){w->round.number + 1, w->choices[0].point, change};
-  if (!(change > tol * fmax(0.01, 1 - change / before))) return OK;
+  const tikho_choice *c = &w->choices[0];
+  const bool choosing = is_reweighted(w->options) && w->core->plan.rule && !w->round.held;
+  const bool settled = change < settled_change || w->round.number + 1 >= CHOOSING_ROUNDS;
+  w->round = (loss_round){w->round.number + 1, c->point, change, w->round.held || (choosing && settled),
+                          c->at_edge,          c->dof};
+  if (has_absolute_loss(w->options) ? settled
+                                    : !choosing && !(change > tol * fmax(0.01, 1 - change / before)))
+    return OK;
   if (w->round.number < MAX_ROUNDS && !(w->findings[0] & X_UNCONVERGED))
     w->core->remedy = NEW_WEIGHTS;
   else
@@ -114,6 +121,7 @@ static PetscErrorCode take_step(sweep *w)
       [SOLVING] = {"expand", true, chosen ? answer_choices : answer_nothing},
       [REWEIGHTING] = {"expand", is_reweighted(w->options) || estimates_noise_model(w->options),
                        test_weights},
+      [MINIMISING_DEVIATIONS] = {"expand", has_absolute_loss(w->options), answer_least_deviations},
       [BOUNDING_PATH] = {"bounds", !chosen && is_bounded(w->core), path_solve_bounded},
       [FINDING_ERROR_BARS] = {"uncertainty", chosen && w->options->uncertainty, find_error_bars},
       [RECOVERING] = {"recover", chosen && w->core->problem->in->model.values, recover_model},
@@ -212,11 +220,20 @@ static PetscErrorCode publish(sweep *w)
   return PetscArraycpy(w->history + count, c->history.errors, count);
 }
 
+static void hold_choice(sweep *w)
+{
+  tikho_choice *c = &w->choices[0];
+  if (w->grid.count > 1) c->dof = w->round.dof;
+  c->point = w->round.point;
+  c->at_edge = w->round.at_edge;
+}
+
 PetscErrorCode sweep_run(sweep *w)
 {
   TRY(search_run(w));
   if (w->round.number >= (w->options->estimate_ar1 ? 4 : 1) * CHOOSING_ROUNDS)
     w->choices[0].point = w->round.point;
+  if (w->round.held) hold_choice(w);
   const double searched = MPI_Wtime();
   SCOPED(section_close) section kept = {0};
   TRY(sweep_keep_results(w, &kept));

@@ -43,6 +43,7 @@ typedef enum {
   LOWERING_ALPHA,
   SOLVING,
   REWEIGHTING,
+  MINIMISING_DEVIATIONS,
   BOUNDING_PATH,
   FINDING_ERROR_BARS,
   RECOVERING,
@@ -55,6 +56,9 @@ typedef struct {
   int64_t number;
   tikho_point point; /* the last choice */
   double change;     /* the last relative change in x */
+  bool held;         /* the choice is final, and these go with it: */
+  bool at_edge;
+  double dof;
 } loss_round;
 
 /* A bounded solution at one point of the grid. */

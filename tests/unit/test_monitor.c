@@ -97,21 +97,29 @@ TEST(a_choice_within_bounds_resumes_at_its_step)
   release_matrices();
 }
 
-TEST(a_resumed_loss_keeps_its_rounds)
+/* A negative call counts from the end. */
+static void check_resumed_loss(const char *loss, int stop_call)
 {
   ill_posed outlying = make_ill_posed(M, N, 1e-2, 1);
   for (int i = 0; i < M; i += 9) outlying.b[i] += 1;
   const tikho_problem p = problem_of(outlying);
-  const tikho_options options = {.loss = "huber"};
-  script whole = {.counted_phase = "expand"}, first = {"expand", 9, .counted_phase = "expand"},
+  const tikho_options options = {.loss = loss};
+  script whole = {.counted_phase = "expand"}, first = {"expand", stop_call, .counted_phase = "expand"},
          second = whole;
   const double *unbroken = whole_array(&solve(p, scripted(options, "whole", &whole), ALPHAS(1e-4))->x);
+  if (stop_call < 0) first.stop_call += whole.counted;
   const tikho_result *r;
-  assert_int_equal(try_solve(p, scripted(options, "loss", &first), ALPHAS(1e-4), &r), TIKHO_STOPPED);
-  r = solve(p, scripted(options, "loss", &second), ALPHAS(1e-4));
+  assert_int_equal(try_solve(p, scripted(options, loss, &first), ALPHAS(1e-4), &r), TIKHO_STOPPED);
+  r = solve(p, scripted(options, loss, &second), ALPHAS(1e-4));
   AT_MOST(relative_error(N, whole_array(&r->x), unbroken), 1e-12);
   AT_MOST(second.counted, whole.counted - 4);
   release_matrices();
+}
+
+TEST(a_resumed_loss_keeps_its_rounds)
+{
+  check_resumed_loss("huber", 9);
+  check_resumed_loss("l1", -3);
 }
 
 TEST(solutions_after_a_sweep_stop_too_and_leave_the_solver_usable)
