@@ -117,7 +117,7 @@ double footprint_of_drivers(const specification *s, const demand *d, const route
   const double stacked = fit_cost->iterations > 0 ? stacked_solve_bytes(s, d) - fit_cost->reusable : 0;
   /* The probes of the noise, their fits, and four blocks of their residuals. */
   const double estimating =
-      estimates_noise_model(&s->options) ? 2 * (NOISE_PROBES + 1) * solution_bytes(&s->outline) : 0;
+      estimates_noise_model(&s->options) ? 3 * (NOISE_PROBES + 1) * solution_bytes(&s->outline) : 0;
   /* A step of the loss l1 has its own fit, beside the state of the iteration. */
   const double vectors = (double)(16 * s->outline.m + 8 * s->outline.n) / s->outline.processes;
   const double step = has_absolute_loss(&s->options) ? fit_cost->bytes + 8 * vectors : 0;

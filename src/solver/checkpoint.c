@@ -3,7 +3,6 @@
 #include "matrix/given.h"
 #include "parallel/random.h"
 #include "plan/methods.h"
-#include "problem/whitening.h"
 #include "solver/setup.h"
 #include "sweep/search.h"
 #include "sweep/warnings.h"
@@ -45,7 +44,7 @@ static PetscErrorCode exchange_noise_model(solver *s, store *file)
   noise_model *n = &s->in.noise;
   TRY(store_shared(file, "group weights", n->group_weights, (size_t)n->groups.count * sizeof(double)));
   TRY(store_shared(file, "ar1", &n->ar1, sizeof n->ar1));
-  return store_reading(file) && s->options.estimate_ar1 ? inputs_set_ar1(&s->in, n->ar1) : OK;
+  return store_reading(file) && s->options.estimate_ar1 ? solver_set_ar1(s, n->ar1) : OK;
 }
 
 /* The state is in the units of the equations. Those are powers of two, rounded down from norms, so for

@@ -66,6 +66,13 @@ PetscErrorCode solver_remake_equations(solver *s)
   return make_equations(s);
 }
 
+PetscErrorCode solver_set_ar1(solver *s, double rho)
+{
+  TRY(core_destroy(&s->core));
+  TRY(problem_destroy(&s->problem));
+  return inputs_set_ar1(&s->in, rho);
+}
+
 /* Names a borrowed matrix that has changed since the set-up, or gives NULL. */
 static PetscErrorCode find_change(const solver *s, const char **name)
 {

@@ -1,6 +1,5 @@
 /* The public life of a solver. */
 #include "problem/centred.h"
-#include "problem/whitening.h"
 #include "solver/checkpoint.h"
 #include "solver/setup.h"
 
@@ -174,7 +173,7 @@ static PetscErrorCode update_noise_model(solver *s)
   for (int64_t g = 0; s->options.balance && g < n->groups.count; g++) n->group_weights[g] *= factors[g];
   for (int64_t i = 0; s->options.balance && i < s->in.weights.rows->count; i++)
     s->in.weights.values[i] = s->given_weights.values[i] * n->group_weights[label_index(&n->groups, i)];
-  return s->options.estimate_ar1 ? inputs_set_ar1(&s->in, step.ar1) : OK;
+  return s->options.estimate_ar1 ? solver_set_ar1(s, step.ar1) : OK;
 }
 
 /* Begins the sweep again from its x, with the weights or the noise that follow from its residual. */
