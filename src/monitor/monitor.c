@@ -26,12 +26,18 @@ static PetscErrorCode consult(monitor *m, bool *busy)
   return m->stopped ? TIKHO_STOPPED : OK;
 }
 
-static PetscErrorCode report(monitor *m, int64_t iterations, double fraction)
+/* From a fraction of the innermost section's present share to one of the phase. */
+static double of_phase(const monitor *m, double fraction)
 {
   for (const section *s = m->innermost; s; s = s->outer)
     fraction = isnan(fraction) && s->share < 1 ? s->done : s->done + s->share * fraction;
+  return fraction;
+}
+
+static PetscErrorCode report(monitor *m, int64_t iterations, double fraction)
+{
   m->progress.iterations = iterations;
-  m->progress.fraction = fraction;
+  m->progress.fraction = of_phase(m, fraction);
   return consult(m, &(bool){true});
 }
 
@@ -61,6 +67,7 @@ void monitor_split(monitor *m, MPI_Comm group)
   m->split = true;
   m->group = group;
   m->stopped = false;
+  m->progress.fraction = of_phase(m, 0); /* for a group that has nothing to do */
 }
 
 PetscErrorCode monitor_join(monitor *m, PetscErrorCode outcome)

@@ -1,5 +1,7 @@
 #include "sweep/residual_shape.h"
 
+#include "validate/neighbours.h"
+
 #include "problem/intercept.h"
 
 /* A mean or outliers with a smaller share of the sum of squares do little harm, however certain they are. */
@@ -30,35 +32,17 @@ static PetscErrorCode weighted_mean(const sweep *w, double *mean)
   return OK;
 }
 
-/* The sum of r_i r_(i+1). Pairs that straddle two processes count too. */
-static PetscErrorCode neighbour_products(const block *r, double *products)
-{
-  const layout *l = r->rows;
-  SCRATCH(double, ends, 1 + 2 * (int64_t)l->processes);
-  double *sum = ends + 2 * (int64_t)l->processes;
-  for (int64_t i = 1; i < l->count; i++) *sum += r->values[i - 1] * r->values[i];
-  if (l->count) {
-    ends[2 * (int64_t)l->process] = r->values[0];
-    ends[2 * l->process + 1] = r->values[l->count - 1];
-  }
-  TRY(sum_all(l->comm, 1 + 2 * (int64_t)l->processes, ends));
-  for (int64_t p = 1; p < l->processes; p++)
-    if (l->starts[p] > 0 && l->starts[p] < l->starts[p + 1])
-      *sum += ends[2 * p] * ends[2 * layout_owner(l, l->starts[p] - 1) + 1];
-  *products = *sum;
-  return OK;
-}
-
 /* Student's test of the mean. Errors with a correlation c between neighbours count as (1 - c) / (1 + c) times
  * as many independent ones. */
 static PetscErrorCode find_mean(const sweep *w, double squares, double freedom, residual_shape *out)
 {
-  double mean, scatter, products;
+  double mean, scatter;
+  neighbour_sums sums;
   EMPTY_BLOCK(centred);
   TRY(weighted_mean(w, &mean));
   TRY(weighted_residual(w, mean, &centred, &scatter));
-  TRY(neighbour_products(&centred, &products));
-  const double c = fmax(0, products / scatter), independent = freedom * (1 - c) / (1 + c);
+  TRY(neighbour_sums_of(&centred, &sums));
+  const double c = fmax(0, neighbour_correlation(sums)), independent = freedom * (1 - c) / (1 + c);
   const double explained = squares - scatter, limit = 3.5 * (1 + 6 / independent);
   if (explained > harmful_share * squares && explained * independent > limit * limit * scatter)
     out->mean = mean;
@@ -99,7 +83,8 @@ PetscErrorCode residual_shape_of(const sweep *w, bool chose, residual_shape *out
   const problem *p = w->core->problem;
   /* The fit itself shapes what it leaves of white noise, the more so the more of the data it uses up. */
   const double m = (double)p->e.data, used = fmax(0, w->choices[0].dof / m), freedom = m * (1 - used);
-  double squares, products;
+  double squares;
+  neighbour_sums sums;
   EMPTY_BLOCK(r);
   *out = (residual_shape){0};
   const bool sound = leaves_little_signal(w, chose);
@@ -115,8 +100,8 @@ PetscErrorCode residual_shape_of(const sweep *w, bool chose, residual_shape *out
     TRY(weighted_residual(w, out->mean, &r, &squares));
   }
   if (testable && !is_reweighted(w->options)) TRY(find_outliers(&r, squares, m, freedom, out));
-  TRY(neighbour_products(&r, &products));
-  const double correlation = products / squares;
+  TRY(neighbour_sums_of(&r, &sums));
+  const double correlation = neighbour_correlation(sums);
   if (chose && correlation > fmax(0.25, 4 / sqrt(m)) + used / 2) out->correlation = correlation;
   return OK;
 }

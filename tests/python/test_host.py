@@ -79,17 +79,18 @@ def test_a_thousand_fits_leak_nothing():
             lambda: tikho.problem("blur:storage=free", 4),
         ]
 
-        def run(rounds):
-            for fit in fits * rounds:
+        def after_a_batch(fit):
+            for _ in range(100):
                 try:
                     fit()
                 except ValueError as error:
                     assert "no such rule" in str(error)
             return in_use()
 
-        # Python's own tables grow now and then. A leak takes at least 32 bytes in every round.
-        heap, files = np.diff([run(100) for _ in range(5)], axis=0).T
-        assert heap.min() < 16 * 100 and not files.any(), (heap, files)
+        # Python's own tables grow now and then. A leak takes at least 32 bytes in every fit.
+        for fit in fits:
+            heap, files = np.diff([after_a_batch(fit) for _ in range(8)], axis=0).T
+            assert heap.min() < 16 * 100 and not files.any(), (heap, files)
     """,
         env=os.environ | {"PYTHONMALLOC": "malloc"},
     )

@@ -247,7 +247,8 @@ TEST(a_turn_to_runs_of_rows_is_resumed)
   options.monitor_context = &second;
   result = solve(as_problem(r), options, ALPHAS(1, 2));
   check_scores(r, result, "cv", consecutive_folds(r.m, 10), 10, 1e-10);
-  assert_true(warned(result, "validated_by_runs") && second.first_seen >= 0.4);
+  assert_true(warned(result, "validated_by_runs"));
+  CHECK(second.first_seen >= 0.4, "it resumed at %g, after %g", second.first_seen, first.first_seen);
   release_matrices();
 }
 
