@@ -102,5 +102,5 @@ def problem(
             A = as_csr(matrix, m, n, made.outline.nonzeros)
         else:
             A = as_array(matrix, m, n)
-        shape = tuple(axis for axis in made.shape if axis) or (n,)
+        shape = tuple(axis for axis in made.outline.shape if axis) or (n,)
         return Problem(A, as_vectors(b, m, targets), as_vectors(x, n, targets), shape, made.noise_std)

@@ -64,7 +64,6 @@ TIKHO_API tikho_status tikho_binding_report(tikho_comm comm, const tikho_run *ru
 typedef struct {
   tikho_matrix *A, *b, *x; /* for the caller to destroy */
   tikho_outline outline;
-  int64_t shape[3];
   double noise_std;
 } tikho_generated;
 

@@ -12,7 +12,7 @@ static PetscErrorCode generate(MPI_Comm comm, const request *r, loaded_problem *
   *out = (tikho_generated){matrix_share(p->A), matrix_share(p->B), matrix_share(p->truth),
                            matrix_outline(p->A), .noise_std = in->added_noise_std};
   out->outline.targets = p->B->columns->size;
-  memcpy(out->shape, p->shape, sizeof out->shape);
+  memcpy(out->outline.shape, p->shape, sizeof p->shape);
   return OK;
 }
 
