@@ -173,4 +173,4 @@ const option_entry OPTION_TABLE[] = {
 };
 
 const int OPTION_COUNT = LENGTH(OPTION_TABLE);
-_Static_assert(LENGTH(OPTION_TABLE) <= 64, "request.given has a bit for each option");
+_Static_assert(LENGTH(OPTION_TABLE) <= MAX_OPTIONS, "request.given has a place for each option");

@@ -5,15 +5,10 @@
 
 enum { OPERAND = 1, FIRST_OPTION = 256 }; /* what getopt_long returns */
 
-static uint64_t bit(int row)
-{
-  return (uint64_t)1 << row;
-}
-
 bool request_has(const request *r, const char *option)
 {
   for (int row = 0; row < OPTION_COUNT; row++)
-    if (!strcmp(option, OPTION_TABLE[row].name)) return r->given & bit(row);
+    if (!strcmp(option, OPTION_TABLE[row].name)) return r->given[row];
   return false;
 }
 
@@ -48,10 +43,9 @@ static PetscErrorCode take_option(int row, const char *text, const char *second,
   const option_entry *option = &OPTION_TABLE[row];
   if (!option_serves(option, r->command))
     return refuse("--%s is not an option of %s", option->name, COMMAND_TABLE[r->command].name);
-  if (r->given & bit(row) && !(option->traits & REPEATABLE))
-    return refuse("--%s is given twice", option->name);
+  if (r->given[row] && !(option->traits & REPEATABLE)) return refuse("--%s is given twice", option->name);
   if (!strncmp(text, "--", 2)) return refuse("--%s needs a value: %s", option->name, option->value);
-  r->given |= bit(row);
+  r->given[row] = true;
   if (!(option->traits & INCIDENTAL))
     r->fingerprint +=
         random_stream(random_stream(random_stream(0, option->name), text), second ? second : "");

@@ -6,7 +6,7 @@
 
 typedef enum { SOLVE, PREDICT, GENERATE, INFO, BENCH, COMMANDS } command;
 
-enum { MAX_OPERANDS = 3, MAX_PENALTIES = 8 };
+enum { MAX_OPERANDS = 3, MAX_PENALTIES = 8, MAX_OPTIONS = 128 };
 
 typedef struct {
   int count;
@@ -33,10 +33,10 @@ typedef struct {
  * A shallow copy with other strings or seeds in it is a valid request while the original lives. */
 typedef struct {
   command command;
-  const host *host;     /* NULL in the program */
-  char *line;           /* the whole command, quoted for a shell */
-  uint64_t given;       /* a bit for each row of the table of options */
-  uint64_t fingerprint; /* a hash of the operands and of the options that bear on the results */
+  const host *host;        /* NULL in the program */
+  char *line;              /* the whole command, quoted for a shell */
+  bool given[MAX_OPTIONS]; /* for each row of the table of options */
+  uint64_t fingerprint;    /* a hash of the operands and of the options that bear on the results */
   int operand_count;
   const char *operands[MAX_OPERANDS];
 
