@@ -1,6 +1,7 @@
 #include "plan/specification.h"
 
 #include "parallel/memory.h"
+#include "plan/features.h"
 #include "plan/loss.h"
 #include "routes/bounds.h"
 
@@ -95,40 +96,42 @@ static PetscErrorCode check_rule(const specification *s)
   return OK;
 }
 
+static job_features features_of(const specification *s)
+{
+  const tikho_outline *outline = &s->outline;
+  const tikho_options *o = &s->options;
+  const unsigned axes = grid_axes(&s->grid);
+  const struct {
+    job_feature feature;
+    bool present;
+  } all[] = {
+      {WITH_LOSS_ROUNDS, is_reweighted(o)},
+      {WITH_BALANCING, o->balance},
+      {WITH_ESTIMATED_AR1, o->estimate_ar1},
+      {WITH_ABSOLUTE_LOSS, has_absolute_loss(o)},
+      {WITH_SEVERAL_TARGETS, outline->targets > 1},
+      {WITH_NO_CHOICE, !one_point(s) && !strcmp(o->rule, "none")},
+      {WITH_SAVED_SVD, outline->svd || o->keep_svd},
+      {WITH_TRUNCATION, axes & RANK_AXIS},
+      {WITH_STEPS, axes & STEPS_AXIS},
+      {WITH_BOUNDS, outline->bounds},
+      {WITH_ERROR_BARS, o->uncertainty},
+      {WITH_ENSEMBLE, o->ensemble},
+      {WITH_PENALTY_MATRIX, outline->penalty},
+      {WITH_STANDARDISING, outline->standardize},
+  };
+  job_features set = 0;
+  for (int i = 0; i < LENGTH(all); i++) set |= all[i].present ? all[i].feature : 0;
+  return set;
+}
+
 static PetscErrorCode check_combinations(const specification *s)
 {
   const tikho_outline *outline = &s->outline;
-  const unsigned axes = grid_axes(&s->grid);
   if (outline->m < 1 || outline->n < 1 || outline->targets < 1 || outline->processes < 1)
     return refuse("A and b must not be empty");
   TRY(grid_check(&s->grid, max_rank(s)));
-  if (outline->bounds && axes != ALPHA_AXIS)
-    return refuse("bounds have no meaning with a truncation or gradient steps; use alpha");
-  if (outline->bounds && s->options.uncertainty)
-    return refuse(
-        "error bars are not defined under bounds, where the posterior is not Gaussian; use an ensemble");
-  if (axes == STEPS_AXIS && s->options.uncertainty)
-    return refuse("error bars are not defined for gradient steps, which have no posterior; use an ensemble");
-  if (outline->penalty && outline->standardize)
-    return refuse("standardised columns have no meaning with a penalty other than the identity; leave out "
-                  "one of the two");
-  if (outline->penalty && (outline->svd || s->options.keep_svd))
-    return refuse("singular vectors can be saved or used only with the identity as the penalty");
-  const bool chooses = one_point(s) || strcmp(s->options.rule, "none") != 0;
-  if (is_reweighted(&s->options) && (outline->targets > 1 || !chooses || outline->svd || s->options.keep_svd))
-    return refuse("the loss %s weights the rows by one solution's residual, so it takes one target, a chosen "
-                  "point, and no saved singular vectors",
-                  s->options.loss);
-  const bool one_fit = outline->targets == 1 && chooses && !outline->svd && !s->options.keep_svd;
-  if (estimates_noise_model(&s->options) && (!one_fit || is_reweighted(&s->options)))
-    return refuse(
-        "%s estimated from one solution's residual, which takes one target, a chosen point, the loss "
-        "squares, and no saved singular vectors",
-        s->options.balance ? "the weights of the groups are" : "the AR(1) correlation is");
-  const bool linear_extras = s->options.uncertainty || s->options.ensemble;
-  if (has_absolute_loss(&s->options) && (axes != ALPHA_AXIS || linear_extras))
-    return refuse(
-        "the loss l1 has no truncation, gradient steps, error bars or ensemble; use the loss huber");
+  TRY(features_check(features_of(s)));
   return check_rule(s);
 }
 

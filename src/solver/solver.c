@@ -205,15 +205,20 @@ static PetscErrorCode begin_runs(solver *s)
   return solver_restart(s, &next);
 }
 
+/* The outer loops: how the next sweep begins, for each reason that the last can give for another. */
+static PetscErrorCode (*const next_sweep[])(solver *s) = {
+    [PIVOTING] = apply_remedy,   [PRIOR_APART] = apply_remedy, [FALLBACK] = apply_remedy,
+    [NEW_WEIGHTS] = begin_round, [WHOLE_RUNS] = begin_runs,
+};
+
 static PetscErrorCode run_sweep(solver *s, plan *next)
 {
   const double start = MPI_Wtime();
   TRY(begin_sweep(s, next));
-  TRY(sweep_run(&s->sweep));
-  while (s->core.remedy) {
-    const remedy how = s->core.remedy;
-    TRY(how == NEW_WEIGHTS ? begin_round(s) : how == WHOLE_RUNS ? begin_runs(s) : apply_remedy(s));
+  for (;;) {
     TRY(sweep_run(&s->sweep));
+    if (!s->core.remedy) break;
+    TRY(next_sweep[s->core.remedy](s));
   }
   tikho_result *r = &s->sweep.result;
   r->seconds.reduce = s->setup_seconds + MPI_Wtime() - start - r->seconds.sweep - r->seconds.expand;
