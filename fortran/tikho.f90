@@ -52,6 +52,8 @@ module tikho
     integer(c_int) :: covariance_blocks = 0
     type(c_ptr) :: covariance = c_null_ptr
     real(c_double) :: ar1 = 0
+    type(c_ptr) :: mask = c_null_ptr
+    real(c_double) :: spacing(3) = 0
   end type
 
   type, bind(c) :: tikho_point

@@ -139,6 +139,11 @@ typedef struct {
   int covariance_blocks;
   const tikho_matrix *const *covariance; /* square, dense or sparse blocks along the diagonal of C */
   double ar1;                            /* the correlation of neighbouring rows of a group */
+
+  /* The grid of the unknowns. The mask has a value for each cell of the shape, in the shape's order. Its
+   * nonzero cells are the unknowns, and no difference crosses its edge. */
+  const tikho_matrix *mask;
+  double spacing[3]; /* the size of a cell along each axis of the shape; zeros mean 1 */
 } tikho_problem;
 
 /* ---- Grids ---- */
@@ -230,7 +235,7 @@ typedef struct {
   bool intercept, standardize, penalty /* other than the identity */, bounds, holdout, svd;
   bool folds, start;                      /* the problem has labels of folds; a first guess */
   int64_t penalty_rows, penalty_nonzeros; /* of all its terms; 0 if not known */
-  int64_t shape[3];                       /* as in the problem */
+  int64_t shape[3];                       /* as in the problem; zeros under a mask */
   double whitening_bytes; /* for each process, beside the whitened A that the rest describes */
 } tikho_outline;
 

@@ -70,6 +70,16 @@ def spell(value: Any, separator: str = ",") -> str:
     return separator.join(spell(item) for item in value)
 
 
+def with_shape_of_mask(options: dict[str, Any]) -> dict[str, Any]:
+    """A mask of three axes reaches the library as a vector, so its shape has to go beside it."""
+    mask, given = options.get("mask"), options.get("shape")
+    if mask is None or is_text(mask) or len(shape := np.shape(mask)) < 3:
+        return options
+    if given is not None and spell(given, "x") != spell(shape, "x"):
+        raise ValueError(f"`shape` differs from the shape of the mask, which is {shape}; leave it out")
+    return options | {"shape": shape}
+
+
 @dataclass
 class Input:
     """An array or operator that a name among the arguments stands for."""

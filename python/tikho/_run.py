@@ -18,7 +18,7 @@ Array = NDArray[np.float64]
 Table = dict[str, Array]
 
 POINT = ("alpha", "rank", "steps")
-OF_RUN = ("truth", "path")  # the other arrays are tikho_result's
+OF_RUN = ("truth", "path", "mask")  # the other arrays are tikho_result's
 BY_ROWS = ("ensemble", "path")  # the library has a column for each solution, and the files a row
 
 

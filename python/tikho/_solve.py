@@ -11,7 +11,7 @@ from tikho._ffi import ffi
 from tikho._folder import read_run
 from tikho._library import Callbacks, Strings, library, lock, text
 from tikho._matrices import Dense, PetscMatrix, Source, source_of
-from tikho._options import Arguments, Input, with_keywords
+from tikho._options import Arguments, Input, with_keywords, with_shape_of_mask
 from tikho._processes import Processes, is_fault
 from tikho._result import Result
 from tikho._run import Run, copy_run
@@ -50,7 +50,7 @@ class Job:
                 self.arguments.add_operand("b", b, vectors=True)
             if b is None and self.arguments.inputs:
                 raise ValueError("b is missing: only a file can hold both A and the targets")
-            for keyword, value in ({"quiet": True} | options).items():
+            for keyword, value in ({"quiet": True} | with_shape_of_mask(options)).items():
                 self.arguments.add_option(keyword, value)
             if any("\0" in word for word in self.arguments.words):
                 raise ValueError("an option holds a null character")

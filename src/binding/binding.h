@@ -38,6 +38,7 @@ typedef struct {
   const char *title;
   const tikho_result *result;
   tikho_array truth, path;             /* the latter has a column for each row of the sweep */
+  tikho_array mask;                    /* as in the problem; no columns without one */
   char **column_names, **target_names; /* or NULL */
 } tikho_run;
 

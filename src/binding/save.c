@@ -9,6 +9,8 @@ typedef struct {
   communicator own;
   json_t *summary;
   tikho_problem problem;
+  matrix *mask;
+  geometry geometry;
   dataset names;
   run run;
   folder folder;
@@ -17,6 +19,21 @@ typedef struct {
 static const char *text_at(const json_t *object, const char *key)
 {
   return json_string_value(json_object_get(object, key));
+}
+
+/* A run that was read from its folder has lost its mask, and its unknowns then form one line. */
+static PetscErrorCode restore_geometry(const tikho_run *given, kept_run *k)
+{
+  const tikho_array *mask = &given->mask;
+  const json_t *described = json_object_get(k->summary, "geometry");
+  const bool lost = json_is_true(json_object_get(described, "masked")) && !mask->columns;
+  for (size_t axis = 0; !lost && axis < 3; axis++) {
+    k->problem.shape[axis] = json_integer_value(json_array_get(json_object_get(k->summary, "shape"), axis));
+    k->problem.spacing[axis] = json_number_value(json_array_get(json_object_get(described, "spacing"), axis));
+  }
+  if (mask->columns) TRY(matrix_borrow_rows(k->own.comm, mask->count, mask->columns, mask->values, &k->mask));
+  k->problem.mask = k->mask;
+  return geometry_create(&k->problem, given->result->n, &k->geometry);
 }
 
 static PetscErrorCode kept_run_create(tikho_comm comm, const tikho_run *given, kept_run *k)
@@ -33,12 +50,10 @@ static PetscErrorCode kept_run_create(tikho_comm comm, const tikho_run *given, k
                  .notes = text_at(k->summary, "notes"),
                  .problem = &k->problem,
                  .result = given->result,
+                 .geometry = &k->geometry,
                  .table = &k->names,
                  .truth = given->truth};
-  for (int axis = 0; axis < LENGTH(k->problem.shape); axis++)
-    k->problem.shape[axis] =
-        json_integer_value(json_array_get(json_object_get(k->summary, "shape"), (size_t)axis));
-  return OK;
+  return restore_geometry(given, k);
 }
 
 /* Passes the outcome on. */
@@ -46,6 +61,8 @@ static PetscErrorCode kept_run_destroy(kept_run *k, PetscErrorCode outcome)
 {
   folder_release(&k->folder);
   json_decref(k->summary);
+  geometry_destroy(&k->geometry);
+  if (!is_fault(outcome)) TRY(tikho_matrix_destroy(&k->mask));
   if (!is_fault(outcome)) TRY(PetscContainerDestroy(&k->own.holder));
   return outcome;
 }

@@ -46,6 +46,7 @@ static void describe_run(tikho_job *j)
                        .result = finished->result,
                        .truth = finished->truth,
                        .path = j->job.path,
+                       .mask = block_as_array(&j->job.loaded.mask_values),
                        .column_names = finished->table ? finished->table->column_names : NULL,
                        .target_names = finished->table ? finished->table->target_names : NULL};
 }

@@ -1,6 +1,7 @@
 /* Reading or building everything that a request names. */
 #include "cli/loaded_problem.h"
 
+#include "cli/loaded_geometry.h"
 #include "cli/values.h"
 #include "io/ambiguity.h"
 #include "io/buffer.h"
@@ -39,7 +40,7 @@ static const char *vector_file(const request *r, const vector_option *option)
 {
   const char *text = option_text(r, option);
   if (!text || (option->constant && read_number(text, &(double){0}))) return NULL;
-  return text == r->recover && !strcmp(text, "checkerboard") ? NULL : text;
+  return text == r->recover && r->checkerboard ? NULL : text;
 }
 
 int request_files(const request *r, const char *names[MAX_FILES])
@@ -51,6 +52,7 @@ int request_files(const request *r, const char *names[MAX_FILES])
     if (vector_file(r, &VECTOR_OPTIONS[i])) names[count++] = option_text(r, &VECTOR_OPTIONS[i]);
   for (int i = 0; i < r->penalty.count; i++)
     if (!penalty_named(r->penalty.terms[i].name)) names[count++] = r->penalty.terms[i].name;
+  if (r->mask) names[count++] = r->mask;
   for (int i = 0; i < r->covariance.count; i++) names[count++] = r->covariance.names[i];
   return count;
 }
@@ -126,13 +128,9 @@ static PetscErrorCode load_option(const request *r, const vector_option *option,
   if (!text || in->files.depth != READ_VALUES) return OK;
   if (text == r->sigma) TRY(agree(comm, invert_variances(text, &values)));
   matrix **place = own(in);
-  double number;
-  if (values.rows)
-    TRY(matrix_from_block(&values, place));
-  else if (read_number(text, &number))
-    TRY(tikho_matrix_from_constant(comm, number, place));
-  else
-    TRY(gallery_checkerboard(comm, p->shape[0] ? p->shape : (int64_t[3]){p->A->columns->size}, place));
+  double number = 0;
+  if (!values.rows && !read_number(text, &number)) TRY(make_checkerboard(r, in, &values));
+  TRY(values.rows ? matrix_from_block(&values, place) : tikho_matrix_from_constant(comm, number, place));
   *(const matrix **)((char *)p + option->matrix) = *place;
   return OK;
 }
@@ -193,13 +191,6 @@ static PetscErrorCode load_svd(const request *r, loaded_problem *in)
   return OK;
 }
 
-static PetscErrorCode check_shape(const int64_t shape[3], int64_t n)
-{
-  const int64_t size = shape[0] * max64(1, shape[1]) * max64(1, shape[2]);
-  if (!size || !n || size == n) return OK;
-  return refuse("--shape has %" PRId64 " cells, but A has %" PRId64 " columns", size, n);
-}
-
 PetscErrorCode loaded_problem_draw_noise(const request *r, uint64_t seed, loaded_problem *in)
 {
   if (r->noise_level == 0 || !in->data.B) return OK;
@@ -231,8 +222,7 @@ PetscErrorCode problem_load(const preflight *f, read_depth depth, loaded_problem
   p->A = d->A;
   p->B = d->B;
   if (d->notes) TRY(append_text(&out->files.notes, "%s", d->notes));
-  memcpy(p->shape, r->shape[0] ? r->shape : d->outline.shape, sizeof p->shape);
-  TRY(check_shape(p->shape, d->outline.n));
+  TRY(load_geometry(r, out));
   TRY(loaded_problem_draw_noise(r, r->gallery.seed, out));
 
   for (int i = 0; i < LENGTH(VECTOR_OPTIONS); i++) TRY(load_option(r, &VECTOR_OPTIONS[i], out));
@@ -255,6 +245,9 @@ PetscErrorCode loaded_problem_destroy(loaded_problem *in)
 {
   while (in->owned_count) TRY(tikho_matrix_destroy(&in->owned[--in->owned_count]));
   block_destroy(&in->truth);
+  block_destroy(&in->mask_values);
+  geometry_destroy(&in->geometry);
+  TRY(tikho_matrix_destroy(&in->mask));
   FREE(in->files.notes);
   TRY(tikho_matrix_destroy(&in->noisy_B));
   TRY(dataset_destroy(&in->holdout));
@@ -270,6 +263,8 @@ run loaded_problem_run(const request *r, const loaded_problem *in, const tikho_r
                .missing = r->conventions.missing.list,
                .problem = &in->problem,
                .result = result,
+               .geometry = &in->geometry,
+               .squares = r->checkerboard ? in->squares : NULL,
                .table = in->data.target_names ? &in->data : NULL,
                .truth = block_as_array(&in->truth)};
 }

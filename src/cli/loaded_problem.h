@@ -24,7 +24,10 @@ typedef struct {
   tikho_problem problem;
   loader files;
   dataset data, holdout; /* with names if one file gave both A and B; B has no added noise */
-  block truth;
+  block truth, mask_values;
+  matrix *mask;
+  geometry geometry;
+  double squares[3]; /* the sides of a checkerboard's, if there is one */
   tikho_penalty penalty[MAX_PENALTIES];
   int64_t penalty_rows, penalty_nonzeros; /* of the terms that came from files */
   const matrix *covariance[MAX_LISTED_FILES];

@@ -105,6 +105,11 @@ static PetscErrorCode draw_conclusions(request *r)
   r->solver.seed = r->gallery.seed;
   r->solver.keep_svd = r->save_svd != NULL;
 
+  const size_t name = strlen("checkerboard");
+  r->checkerboard = r->recover && !strncmp(r->recover, "checkerboard", name) && strchr(":", r->recover[name]);
+  if (r->checkerboard && r->recover[name] && parse_lengths(r->recover + name + 1, r->squares))
+    return refuse("--recover %s: %s", r->recover, tikho_message());
+
   double folds;
   if (r->folds && read_number(r->folds, &folds)) {
     if (folds < 2 || folds > INT32_MAX || folds != floor(folds))

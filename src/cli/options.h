@@ -57,6 +57,10 @@ typedef struct {
   bool intercept, no_intercept, standardize;
   penalty_list penalty;
   int64_t shape[3];
+  const char *mask;
+  double spacing[3];
+  bool checkerboard; /* is the model to recover, */
+  double squares[3]; /* and these are the sides that were given for its squares */
 
   const char *out, *format, *save_svd;
   bool overwrite, resume, save_path, dry_run, quiet;

@@ -92,7 +92,8 @@ static PetscErrorCode measure_and_plan(preflight *f, loaded_problem *in)
                                .start = r->start != NULL,
                                .penalty_rows = in->penalty_rows,
                                .penalty_nonzeros = in->penalty_nonzeros};
-  const int64_t *shape = memcpy(f->outline.shape, in->problem.shape, sizeof f->outline.shape);
+  const int64_t *shape = in->problem.shape;
+  if (!r->mask) memcpy(f->outline.shape, shape, sizeof f->outline.shape);
   for (int i = 0; i < r->penalty.count; i++) {
     const named_penalty *named = penalty_named(r->penalty.terms[i].name);
     const int64_t rows = named ? in->data.outline.n * (1 + (shape[1] > 1) + (shape[2] > 1)) : 0; /* at most */

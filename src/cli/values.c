@@ -116,6 +116,19 @@ PetscErrorCode parse_shape(const char *text, void *field)
   return refuse("expected one to three sizes, such as 256x256");
 }
 
+PetscErrorCode parse_lengths(const char *text, void *field)
+{
+  double *lengths = field;
+  for (int axis = 0; axis < 3; axis++) {
+    char *end;
+    lengths[axis] = strtod(text, &end);
+    if (!(lengths[axis] > 0 && isfinite(lengths[axis])) || (*end && *end != ',')) break;
+    if (!*end) return OK;
+    text = end + 1;
+  }
+  return refuse("expected one to three positive lengths, such as 0.5,2");
+}
+
 PetscErrorCode parse_missing(const char *text, void *field)
 {
   return missing_parse(text, field);

@@ -16,6 +16,7 @@ value_parser parse_bytes;       /* double, from 512M or 4GiB */
 value_parser parse_count;       /* int64_t from 1 */
 value_parser parse_seed;        /* uint64_t */
 value_parser parse_shape;       /* int64_t[3], from 64x64 */
+value_parser parse_lengths;     /* double[3], from 0.5,2 */
 value_parser parse_missing;     /* missing_codes */
 value_parser parse_file;        /* appends to a file_list */
 value_parser parse_decimal;     /* char, from point or comma */

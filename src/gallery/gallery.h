@@ -28,6 +28,3 @@ PetscErrorCode gallery_destroy(gallery_problem *problem);
  * Neighbouring rows have the given correlation (AR(1)). *noise_std is the first column's deviation. */
 PetscErrorCode gallery_add_noise(const matrix *B, double level, double correlation, uint64_t seed,
                                  matrix **out, double *noise_std);
-
-/* Squares of +1 and -1, about eight along each axis of the shape: a model for resolution tests. */
-PetscErrorCode gallery_checkerboard(MPI_Comm comm, const int64_t shape[3], matrix **out);

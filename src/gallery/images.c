@@ -64,17 +64,3 @@ double image_truth(const recipe *r, int64_t j)
   for (int a = 0; a < 3; a++) centre[a] = (double)(2 * at[a] + 1) / (double)r->extent[a] - 1;
   return (r->value[0] == PHANTOM ? phantom : hills)(centre[2], -centre[1], centre[0]);
 }
-
-PetscErrorCode gallery_checkerboard(MPI_Comm comm, const int64_t shape[3], matrix **out)
-{
-  const int64_t extent[3] = {max64(1, shape[0]), max64(1, shape[1]), max64(1, shape[2])};
-  EVEN_LAYOUT(cells, comm, extent[0] * extent[1] * extent[2]);
-  SCRATCH_BLOCK(model, cells, 1);
-  for (int64_t j = 0; j < cells->count; j++) {
-    int64_t at[3], square = 0;
-    image_position(extent, cells->first + j, at);
-    for (int a = 0; a < 3; a++) square += at[a] / max64(1, (extent[a] + 4) / 8);
-    model.values[j] = square % 2 ? -1 : 1;
-  }
-  return matrix_from_block(&model, out);
-}

@@ -22,6 +22,7 @@ static const struct {
     {"the saved sigma", offsetof(tikho_problem, sigma)},
     {"the saved V", offsetof(tikho_problem, V)},
     {"the vector of groups", offsetof(tikho_problem, row_groups)},
+    {"the mask", offsetof(tikho_problem, mask)},
 };
 
 static int term_count(const tikho_problem *p)
@@ -51,6 +52,9 @@ PetscErrorCode given_digest(const tikho_problem *p, uint64_t *digest)
     const tikho_penalty *term = &p->penalty[t];
     *digest = random_stream(*digest + row_digest(t, 1, NULL, &term->weight), term->name ? term->name : "");
   }
+  const uint64_t spacing = row_digest(0, LENGTH(p->spacing), NULL, p->spacing);
+  if (p->spacing[0] != 0 || p->spacing[1] != 0 || p->spacing[2] != 0)
+    *digest = random_stream(*digest + spacing, "spacing");
   if (p->ar1 != 0) *digest = random_stream(*digest + row_digest(0, 1, NULL, &p->ar1), "ar1");
   for (int i = 0; i < given_count(p); i++) {
     const char *name;

@@ -11,7 +11,7 @@ typedef struct {
   block B;          /* on A's rows */
   int64_t targets;  /* the leading columns of B; the others are wanted only at the points chosen for these */
   matrix *L;        /* on A's columns; NULL is the identity */
-  int64_t shape[3]; /* of the unknowns, with 0 for an unused axis */
+  int64_t shape[3]; /* of the unknowns, with 0 for an unused axis; all 0 unless they fill a box */
 
   int64_t data;       /* rows of positive weight */
   bool centred;       /* an intercept has taken one degree of freedom from them */

@@ -201,8 +201,9 @@ PetscErrorCode inputs_create(const tikho_problem *p, inputs *in)
     if (p->penalty_terms > 1) snprintf(name, sizeof name, "term %d of the penalty", t + 1);
     if (p->penalty[t].L) TRY(check_matrix(p->penalty[t].L, name));
   }
-  memcpy(in->shape, p->shape, sizeof in->shape);
-  return penalty_create(p, columns, &in->L, &in->penalty_scale);
+  TRY(geometry_create(p, columns->size, &in->geometry));
+  if (!in->geometry.runs) memcpy(in->shape, p->shape, sizeof in->shape);
+  return penalty_create(p, &in->geometry, columns, &in->L, &in->penalty_scale);
 }
 
 PetscErrorCode inputs_destroy(inputs *in)
@@ -210,6 +211,7 @@ PetscErrorCode inputs_destroy(inputs *in)
   block *blocks[] = {&in->B,     &in->weights, &in->prior, &in->lower,     &in->upper,
                      &in->truth, &in->model,   &in->folds, &in->holdout_B, &in->start};
   for (int i = 0; i < LENGTH(blocks); i++) block_destroy(blocks[i]);
+  geometry_destroy(&in->geometry);
   TRY(noise_model_destroy(&in->noise));
   return tikho_matrix_destroy(&in->L);
 }

@@ -29,7 +29,8 @@ typedef struct {
   block folds;
   const matrix *holdout_A;
   block holdout_B;
-  int64_t shape[3];
+  geometry geometry;
+  int64_t shape[3]; /* the problem's, if the unknowns fill it; else zeros */
 } inputs;
 
 PetscErrorCode inputs_create(const tikho_problem *p, inputs *in);

@@ -1,27 +1,36 @@
 #include "problem/penalty.h"
 
-static void write_identity(const int64_t shape[3], int64_t j, row_writer *w)
+static void write_identity(const geometry *g, int64_t j, row_writer *w)
 {
-  (void)shape;
+  (void)g;
   row_writer_add(w, 0, 1, &j, (double[]){1});
 }
 
-/* A row for each axis along which the stencil fits, from the fastest axis. */
-static void write_stencil(int length, const double *stencil, const int64_t shape[3], int64_t j, row_writer *w)
+/* A row for each axis along which the stencil of a derivative fits, from the fastest axis. */
+static void write_stencil(int order, const double *stencil, const geometry *g, int64_t j, row_writer *w)
 {
-  for (int64_t a = 2, stride = 1; a >= 0; stride *= shape[a--])
-    if (j / stride % shape[a] + length <= shape[a])
-      row_writer_add(w, 0, length, (int64_t[]){j, j + stride, j + 2 * stride}, stencil);
+  for (int a = g->axes - 1; a >= 0; a--) {
+    const double step = order == 1 ? g->spacing[a] : g->spacing[a] * g->spacing[a];
+    int64_t unknowns[3];
+    double values[3];
+    int length = 0;
+    for (int64_t next = j; next != NO_UNKNOWN && length <= order; length++) {
+      unknowns[length] = next;
+      values[length] = stencil[length] / step;
+      next = geometry_next(g, next, a);
+    }
+    if (length > order) row_writer_add(w, 0, length, unknowns, values);
+  }
 }
 
-static void write_diff1(const int64_t shape[3], int64_t j, row_writer *w)
+static void write_diff1(const geometry *g, int64_t j, row_writer *w)
 {
-  write_stencil(2, (double[]){-1, 1}, shape, j, w);
+  write_stencil(1, (double[]){-1, 1}, g, j, w);
 }
 
-static void write_diff2(const int64_t shape[3], int64_t j, row_writer *w)
+static void write_diff2(const geometry *g, int64_t j, row_writer *w)
 {
-  write_stencil(3, (double[]){1, -2, 1}, shape, j, w);
+  write_stencil(2, (double[]){1, -2, 1}, g, j, w);
 }
 
 static const named_penalty PENALTIES[] = {

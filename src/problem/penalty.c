@@ -28,21 +28,10 @@ static PetscErrorCode check_term(const tikho_penalty *term, const int64_t shape[
   return OK;
 }
 
-/* Gives the shape with unused axes as 1. */
-static PetscErrorCode check_terms(const tikho_problem *p, int64_t n, int64_t shape[3])
+static PetscErrorCode check_terms(const tikho_problem *p, const geometry *g, int64_t n)
 {
-  double cells = 1;
-  for (int a = 0; a < 3; a++) {
-    if (p->shape[a] < 0) return refuse("an axis of the shape is negative");
-    shape[a] = max64(1, p->shape[a]);
-    cells *= (double)shape[a];
-  }
-  if (!p->shape[0] && !p->shape[1] && !p->shape[2])
-    shape[0] = n;
-  else if (cells != (double)n)
-    return refuse("the shape has %.0f cells, but A has %" PRId64 " columns", cells, n);
   if (p->penalty_terms < 0 || (p->penalty_terms && !p->penalty)) return refuse("the penalty has no terms");
-  for (int t = 0; t < p->penalty_terms; t++) TRY(check_term(&p->penalty[t], shape, n));
+  for (int t = 0; t < p->penalty_terms; t++) TRY(check_term(&p->penalty[t], g->shape, n));
   if (is_general(p) && n > SPARSE_MAX_COLUMNS)
     return refuse("a penalty has at most %d columns", SPARSE_MAX_COLUMNS);
   return OK;
@@ -50,7 +39,7 @@ static PetscErrorCode check_terms(const tikho_problem *p, int64_t n, int64_t sha
 
 /* The named terms, ordered by the first unknown of each row: rows then lie beside their columns, in an order
  * that no process count changes. */
-static PetscErrorCode named_rows(const tikho_problem *p, const int64_t shape[3], const layout *columns,
+static PetscErrorCode named_rows(const tikho_problem *p, const geometry *g, const layout *columns,
                                  sparse_rows *out)
 {
   SCRATCH(const named_penalty *, named, p->penalty_terms);
@@ -61,7 +50,7 @@ static PetscErrorCode named_rows(const tikho_problem *p, const int64_t shape[3],
     for (int64_t j = columns->first; j < columns->first + columns->count; j++)
       for (int t = 0; t < p->penalty_terms; t++) {
         w.weight = p->penalty[t].weight;
-        if (named[t]) named[t]->write_rows(shape, j, &w);
+        if (named[t]) named[t]->write_rows(g, j, &w);
       }
   }
   *out = w.rows;
@@ -109,12 +98,12 @@ static PetscErrorCode append_term(const tikho_penalty *term, MPI_Comm comm, spar
 /* The named terms come first, then the stored ones, all in one sparse matrix that takes a single pass. The
  * matrix-free terms follow. Checkpoints depend on this order, and on the scale: the power of two nearest to
  * the root mean square of the columns' norms. */
-PetscErrorCode penalty_create(const tikho_problem *p, const layout *columns, matrix **L, double *scale)
+PetscErrorCode penalty_create(const tikho_problem *p, const geometry *g, const layout *columns, matrix **L,
+                              double *scale)
 {
-  int64_t shape[3];
   *L = NULL;
   *scale = p->penalty_terms ? 0 : 1;
-  TRY(check_terms(p, columns->size, shape));
+  TRY(check_terms(p, g, columns->size));
   if (!is_general(p)) {
     for (int t = 0; t < p->penalty_terms; t++) *scale = hypot(*scale, p->penalty[t].weight);
     return OK;
@@ -123,7 +112,7 @@ PetscErrorCode penalty_create(const tikho_problem *p, const layout *columns, mat
   SCOPED(sparse_rows_destroy) sparse_rows rows = {0};
   double norm = 0;
   bool all_named = true;
-  TRY(named_rows(p, shape, columns, &rows));
+  TRY(named_rows(p, g, columns, &rows));
   TRY(add_norm(columns->comm, rows.offsets[rows.count], rows.values, &norm));
   for (const tikho_penalty *term = p->penalty; term < end; term++) {
     if (!term->L) continue;

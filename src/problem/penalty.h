@@ -2,13 +2,14 @@
 #pragma once
 
 #include "matrix/sparse.h"
+#include "problem/geometry.h"
 
 /* A penalty that has a name is a function and a row in the table of named_penalties.c. */
 typedef struct {
   tikho_entry entry;
   int least_axis; /* the length that some axis of the shape must reach */
-  /* Writes the rows whose first unknown is number j. Unused axes of the shape are 1. */
-  void (*write_rows)(const int64_t shape[3], int64_t j, row_writer *w);
+  /* Writes the rows whose first unknown is number j. */
+  void (*write_rows)(const geometry *g, int64_t j, row_writer *w);
 } named_penalty;
 
 /* NULL for a name that is NULL or unknown. Not collective, like the next. */
@@ -16,7 +17,8 @@ const named_penalty *penalty_named(const char *name);
 /* All the names, with commas between them. */
 const char *penalty_names(void);
 
-/* Checks the terms and the shape. The user's L is *scale times the result, whose columns have norms near 1
+/* Checks the terms. The user's L is *scale times the result, whose columns have norms near 1
  * and follow the given layout. *L is NULL for a multiple of the identity. It may borrow the user's
  * matrices. */
-PetscErrorCode penalty_create(const tikho_problem *p, const layout *columns, matrix **L, double *scale);
+PetscErrorCode penalty_create(const tikho_problem *p, const geometry *g, const layout *columns, matrix **L,
+                              double *scale);

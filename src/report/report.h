@@ -2,6 +2,7 @@
 #pragma once
 
 #include "io/input.h"
+#include "problem/penalty.h"
 #include "report/folder.h"
 
 /* Everything is borrowed, and is the same on every process but for the arrays. */
@@ -13,8 +14,10 @@ typedef struct {
   const char *missing; /* the codes of --missing, or NULL */
   const tikho_problem *problem;
   const tikho_result *result;
-  tikho_solver *solver; /* for the page's paths of named coefficients; or NULL */
-  int64_t batch;        /* the most solutions that there is memory to ask it for at once */
+  const geometry *geometry;
+  const double *squares; /* the sides of those of a checkerboard that was recovered; or NULL */
+  tikho_solver *solver;  /* for the page's paths of named coefficients; or NULL */
+  int64_t batch;         /* the most solutions that there is memory to ask it for at once */
 
   const dataset *table; /* feature and target names; NULL unless the input was a table or svmlight */
   tikho_array truth;    /* one column, or one for each target; no columns when unknown */

@@ -122,6 +122,19 @@ PetscErrorCode summary_read_dataset(const json_t *summary, const char *directory
   return whole ? OK : refuse("%s/%s is damaged", directory, RUN_FOLDER.manifest);
 }
 
+static json_t *geometry_object(const run *r)
+{
+  const geometry *g = r->geometry;
+  json_t *shape = json_array(), *spacing = json_array(), *squares = r->squares ? json_array() : json_null();
+  for (int a = 0; a < g->axes; a++) {
+    json_array_append_new(shape, json_integer(g->shape[a]));
+    json_array_append_new(spacing, json_real(g->spacing[a]));
+    if (r->squares) json_array_append_new(squares, json_real(r->squares[a]));
+  }
+  return json_pack("{so so sb so}", "shape", shape, "spacing", spacing, "masked", g->runs != NULL, "squares",
+                   squares);
+}
+
 json_t *report_result(const run *r, int64_t targets)
 {
   const tikho_result *result = r->result;
@@ -139,6 +152,7 @@ json_t *report_result(const run *r, int64_t targets)
   set(summary, "n", json_integer(result->n));
   set(summary, "targets", json_integer(result->targets));
   set(summary, "shape", json_shape(r->problem->shape));
+  set(summary, "geometry", geometry_object(r));
   set(summary, "intercept", json_boolean(r->problem->intercept));
   set(summary, "method", json_text(result->plan.method));
   set(summary, "reason", json_text(result->plan.reason));

@@ -28,6 +28,33 @@ const char *report_storage(tikho_storage storage)
   return names[storage];
 }
 
+static void print_lengths(const char *name, int axes, const double *lengths)
+{
+  for (int a = 0; a < axes; a++) printf("%s%g", a ? " x " : name, lengths[a]);
+}
+
+static bool has_differences(const tikho_problem *p)
+{
+  for (int t = 0; t < p->penalty_terms; t++) {
+    const named_penalty *named = penalty_named(p->penalty[t].name);
+    if (named && named->least_axis > 1) return true;
+  }
+  return false;
+}
+
+static void print_geometry(const run *r)
+{
+  const geometry *g = r->geometry;
+  if (!r->squares && !g->runs && !has_differences(r->problem)) return;
+  printf("shape    %s", g->axes == 1 ? "one line of " : "");
+  for (int a = 0; a < g->axes; a++) printf("%s%" PRId64, a ? " x " : "", g->shape[a]);
+  printf(" cells");
+  if (g->runs) printf(", of which the mask keeps %" PRId64, r->result->n);
+  if (r->problem->spacing[0] > 0) print_lengths(", spacing ", g->axes, g->spacing);
+  if (r->squares) print_lengths(", checkerboard squares of ", g->axes, r->squares);
+  puts(r->problem->shape[0] ? "" : "; for a map or a volume, give --shape or --mask");
+}
+
 static void print_input(const run *r)
 {
   const tikho_result *result = r->result;
@@ -43,6 +70,7 @@ static void print_input(const run *r)
     if (result->n > COLUMNS_SHOWN) printf(", ..., %s", run_column_name(r, result->n - 1));
     putchar('\n');
   }
+  print_geometry(r);
   report_notes(r->notes);
 }
 

@@ -11,7 +11,7 @@ void c_layouts(size_t *out)
       LAYOUT(tikho_csr, values),
       LAYOUT(tikho_array, values),
       LAYOUT(tikho_penalty, weight),
-      LAYOUT(tikho_problem, ar1),
+      LAYOUT(tikho_problem, spacing),
       LAYOUT(tikho_point, steps),
       LAYOUT(tikho_grid, steps.automatic),
       LAYOUT(tikho_progress, fraction),

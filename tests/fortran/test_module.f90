@@ -118,7 +118,7 @@ contains
     call check(all(in_c == [layout(c_sizeof(csr), c_loc(csr), c_loc(csr%values)), &
                             layout(c_sizeof(array), c_loc(array), c_loc(array%values)), &
                             layout(c_sizeof(penalty), c_loc(penalty), c_loc(penalty%weight)), &
-                            layout(c_sizeof(problem), c_loc(problem), c_loc(problem%ar1)), &
+                            layout(c_sizeof(problem), c_loc(problem), c_loc(problem%spacing)), &
                             layout(c_sizeof(point), c_loc(point), c_loc(point%steps)), &
                             layout(c_sizeof(grid), c_loc(grid), c_loc(grid%steps%automatic)), &
                             layout(c_sizeof(progress), c_loc(progress), c_loc(progress%fraction)), &

@@ -30,6 +30,7 @@ ARRAYS = {
     "L": random.standard_normal((5, 12)),
     "A2": A[:20] + 0.01,
     "b2": B[:20, 0],
+    "mask": np.arange(16).reshape(2, 2, 4) % 5 > 0,
     "C": np.eye(30) + 0.5,
 }
 A_b, A_B, TABLE = (A, ARRAYS["b"]), (A, B), (Path("table.csv"),)
@@ -72,6 +73,11 @@ CASES = [
         "A.npy b.npy --penalty diff1*2 --penalty L.npy*0.5 --penalty identity --shape 3x4 --prior image.npy",
         A_b,
         {"penalty": [("diff1", 2), (sparse.csr_matrix(L), 0.5), "identity"], "shape": (3, 4), "prior": image},
+    ),
+    (
+        "A.npy b.npy --penalty diff1 --mask mask.npy --spacing 1,2,0.5 --recover checkerboard:2",
+        A_b,
+        {"penalty": "diff1", "mask": ARRAYS["mask"], "spacing": (1, 2, 0.5), "recover": "checkerboard:2"},
     ),
     (
         "A.npy b.npy --lower -0.5 --upper image.npy --ensemble 4",

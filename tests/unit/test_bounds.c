@@ -189,7 +189,9 @@ static PetscErrorCode solve_pairs(const blurred *p, int64_t count, double alpha,
   equations e = equations_of(n, n, p->A, 1, p->b);
   const tikho_problem terms = {.penalty_terms = 1, .penalty = &(tikho_penalty){"diff1", NULL, 1}};
   double scale = 1;
-  if (p->differences) MUST(penalty_create(&terms, e.A->columns, &e.L, &scale));
+  geometry line;
+  MUST(geometry_create(&terms, n, &line));
+  if (p->differences) MUST(penalty_create(&terms, &line, e.A->columns, &e.L, &scale));
   tikho_point points[PAIRS];
   for (int i = 0; i < count; i++) points[i] = at_alpha(ldexp(alpha, -i));
   block lower = block_of(e.A->columns, 1, p->lower), upper = block_of(e.A->columns, 1, p->upper);

@@ -200,15 +200,6 @@ TEST(noise_has_its_level_and_correlation_on_any_process_count)
   }
 }
 
-TEST(a_checkerboard_alternates)
-{
-  matrix *model;
-  MUST(gallery_checkerboard(WORLD, (int64_t[]){3, 16, 0}, &model));
-  const double *cells = whole_matrix(model);
-  for (int j = 0; j < 48; j++) NEAR(cells[j], (j / 16 + j % 16 / 2) % 2 ? -1 : 1, 0);
-  MUST(tikho_matrix_destroy(&model));
-}
-
 TEST(bad_requests_are_refused)
 {
   const char *cases[][3] = {{"tom", "8", "no problem 'tom'"},
@@ -235,5 +226,4 @@ TESTS(CASE(every_problem_is_the_same_on_one_process_and_streamed), CASE(phillips
       CASE(tomography_holds_the_lengths_of_rays),
       CASE(seismic_rays_have_the_distance_from_source_to_receiver),
       CASE(the_entries_of_rays_are_counted_in_advance), CASE(the_matrix_free_blur_equals_the_sparse_one),
-      CASE(noise_has_its_level_and_correlation_on_any_process_count), CASE(a_checkerboard_alternates),
-      CASE(bad_requests_are_refused))
+      CASE(noise_has_its_level_and_correlation_on_any_process_count), CASE(bad_requests_are_refused))

@@ -10,7 +10,9 @@ static double *whole_penalty(const tikho_problem *p, int64_t n, int64_t *height)
   block entries, back;
   MUST(layout_even(WORLD, n, &even));
   MUST(layout_from_count(WORLD, even->process == even->processes - 1 ? n : 0, &columns));
-  MUST(penalty_create(p, columns, &L, &scale));
+  geometry box;
+  MUST(geometry_create(p, n, &box));
+  MUST(penalty_create(p, &box, columns, &L, &scale));
   assert_true(layout_equal(L->columns, columns));
   *height = L->rows->size;
   MUST(matrix_to_block(L, NULL, &entries));
@@ -87,10 +89,12 @@ static PetscErrorCode attempt(tikho_penalty term, int64_t n, int64_t axis, doubl
 {
   const tikho_penalty terms[] = {term, term};
   layout *columns;
-  matrix *L;
+  matrix *L = NULL;
   MUST(layout_even(WORLD, n, &columns));
-  const PetscErrorCode outcome = penalty_create(
-      &(tikho_problem){.penalty_terms = 2, .penalty = terms, .shape = {axis, axis}}, columns, &L, scale);
+  const tikho_problem p = {.penalty_terms = 2, .penalty = terms, .shape = {axis, axis}};
+  geometry box;
+  PetscErrorCode outcome = geometry_create(&p, n, &box);
+  if (!outcome) outcome = penalty_create(&p, &box, columns, &L, scale);
   layout_destroy(&columns);
   assert_null(L);
   return outcome;
@@ -114,5 +118,22 @@ TEST(identities_need_no_matrix_and_bad_terms_are_refused)
   release_matrices();
 }
 
-TESTS(CASE(differences_run_along_every_axis), CASE(terms_keep_one_order_on_any_process_count),
+TEST(a_checkerboard_alternates)
+{
+  geometry box;
+  layout *cells;
+  block model;
+  double sides[3];
+  MUST(geometry_create(&(tikho_problem){.shape = {3, 16}}, 48, &box));
+  MUST(layout_even(WORLD, 48, &cells));
+  MUST(block_create(cells, 1, &model));
+  geometry_default_squares(&box, sides);
+  geometry_checkerboard(&box, sides, &model);
+  const double *values = whole_block(&model);
+  for (int j = 0; j < 48; j++) NEAR(values[j], (j / 16 + j % 16 / 2) % 2 ? -1 : 1, 0);
+  block_destroy(&model), layout_destroy(&cells);
+}
+
+TESTS(CASE(a_checkerboard_alternates), CASE(differences_run_along_every_axis),
+      CASE(terms_keep_one_order_on_any_process_count),
       CASE(identities_need_no_matrix_and_bad_terms_are_refused))

@@ -27,7 +27,9 @@ static example image_example(int64_t m, const int64_t shape[3], const double *A,
   const tikho_penalty term = {penalty, NULL, 1};
   tikho_problem problem = {.penalty_terms = 1, .penalty = &term};
   for (int a = 0; a < 3; a++) problem.shape[a] = x.e.shape[a] = shape[a];
-  MUST(penalty_create(&problem, x.e.A->columns, &x.e.L, &scale));
+  geometry box;
+  MUST(geometry_create(&problem, x.e.A->columns->size, &box));
+  MUST(penalty_create(&problem, &box, x.e.A->columns, &x.e.L, &scale));
   if (!x.e.L) return x;
   block entries;
   MUST(matrix_to_block(x.e.L, NULL, &entries));

@@ -26,10 +26,11 @@ function picture(values, rows, columns, level) {
   return canvas.toDataURL();
 }
 
-// rows x columns values, row-major, that stand for size[0] x size[1] unknowns. `range` fixes the colours.
+// rows x columns values, row-major, that stand for size[0] x size[1] cells, each `stretch` times as high as wide.
+// `range` fixes the colours.
 function image(chart) {
-  const { values, rows, columns, size } = chart, left = 40, side = MAP_RIGHT - left;
-  const bottom = 8 + side * Math.min(1.2, Math.max(0.25, size[0] / size[1]));
+  const { values, rows, columns, size, stretch } = chart, left = 40, side = MAP_RIGHT - left;
+  const bottom = 8 + side * Math.min(1.2, Math.max(0.25, (stretch * size[0]) / size[1]));
   const x = scale({ tight: true, integer: true }, [0, size[1]], left, MAP_RIGHT);
   const y = scale({ tight: true, integer: true }, [0, size[0]], 8, bottom);
   const level = scale({ tight: true }, chart.range, 0, 1);
@@ -40,7 +41,7 @@ function image(chart) {
     const u = (across - left) / side, v = (down - 8) / (bottom - 8);
     if (Math.min(u, v) < 0 || Math.max(u, v) >= 1) return null;
     const value = values[Math.floor(v * rows) * columns + Math.floor(u * columns)];
-    return [`row ${Math.floor(v * size[0])}, column ${Math.floor(u * size[1])}`, format(value)];
+    return [`row ${Math.floor(v * size[0])}, column ${Math.floor(u * size[1])}`, known(value) ? format(value) : "masked"];
   }));
 }
 

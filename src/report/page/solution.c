@@ -7,30 +7,24 @@ enum { LINE_CELLS = 1000, IMAGE_CELLS = 256 * 256, SLICES = 16, COEFFICIENTS = 3
 typedef struct {
   int64_t size[3], cell[3], cells[3]; /* along each axis: entries, entries in a cell, and cells */
   int64_t count;                      /* of cells */
-  double *mean, *low, *high;          /* for each cell */
+  double *mean, *low, *high;          /* for each cell; the mean of one that is masked is NaN */
 } coarse;
 
-/* Takes the entries from `index` to the end of their row of the cell, or of this process's share. */
-static int64_t absorb_run(coarse *c, const tikho_array *array, int64_t index, double *members)
+/* Takes a value, which lies at the given place among all the entries. */
+static void absorb(coarse *c, int64_t place, double value, double *members)
 {
-  const int64_t k = index % c->size[2], j = index / c->size[2] % c->size[1],
-                i = index / c->size[2] / c->size[1];
+  const int64_t k = place % c->size[2], j = place / c->size[2] % c->size[1],
+                i = place / c->size[2] / c->size[1];
   const int64_t at = (i / c->cell[0] * c->cells[1] + j / c->cell[1]) * c->cells[2] + k / c->cell[2];
-  const int64_t length =
-      min64(min64(c->cell[2] - k % c->cell[2], c->size[2] - k), array->first + array->count - index);
-  for (int64_t step = 0; step < length; step++) {
-    const double value = array->values[(index + step - array->first) * array->columns];
-    c->mean[at] += value;
-    c->low[at] = PetscMin(c->low[at], value);
-    c->high[at] = PetscMax(c->high[at], value);
-  }
-  members[at] += (double)length;
-  return length;
+  c->mean[at] += value;
+  c->low[at] = PetscMin(c->low[at], value);
+  c->high[at] = PetscMax(c->high[at], value);
+  members[at]++;
 }
 
-/* With at most limit[axis] cells along each axis. */
-static PetscErrorCode coarse_create(MPI_Comm comm, const tikho_array *array, const int64_t size[3],
-                                    const int64_t limit[3], coarse *out)
+/* With at most limit[axis] cells along each axis. Without a geometry, the rows fill the grid. */
+static PetscErrorCode coarse_create(MPI_Comm comm, const tikho_array *array, const geometry *g,
+                                    const int64_t size[3], const int64_t limit[3], coarse *out)
 {
   *out = (coarse){.count = 1};
   for (int axis = 0; axis < 3; axis++) {
@@ -46,8 +40,9 @@ static PetscErrorCode coarse_create(MPI_Comm comm, const tikho_array *array, con
   out->high = out->low + count;
   for (int64_t i = 0; i < count; i++) out->low[i] = INFINITY, out->high[i] = -INFINITY;
 
-  for (int64_t index = array->first; index < array->first + array->count;)
-    index += absorb_run(out, array, index, members);
+  for (int64_t i = 0; i < array->count; i++)
+    absorb(out, g ? geometry_cell(g, array->first + i) : array->first + i, array->values[i * array->columns],
+           members);
   TRY(sum_all(comm, count, members));
   TRY(sum_all(comm, count, out->mean));
   TRY(reduce_all(comm, MPI_MIN, count, out->low));
@@ -65,7 +60,7 @@ typedef PetscErrorCode (*encoder)(const run *r, const tikho_array *array, json_t
 
 static PetscErrorCode coarse_line(const run *r, const tikho_array *array, int64_t limit, coarse *out)
 {
-  return coarse_create(r->comm, array, (int64_t[]){1, 1, array->rows}, (int64_t[]){1, 1, limit}, out);
+  return coarse_create(r->comm, array, NULL, (int64_t[]){1, 1, array->rows}, (int64_t[]){1, 1, limit}, out);
 }
 
 static PetscErrorCode as_line(const run *r, const tikho_array *array, json_t **out)
@@ -78,25 +73,29 @@ static PetscErrorCode as_line(const run *r, const tikho_array *array, json_t **o
   return OK;
 }
 
-/* The shape as slices, rows and columns. Whether it has two axes or more that are longer than 1. */
-static bool image_size(const run *r, int64_t size[3])
+/* The shape and the spacing as slices, rows and columns. Whether two axes or more are longer than 1. */
+static bool image_size(const geometry *g, int64_t size[3], double spacing[3])
 {
   int unused = 3;
-  size[0] = size[1] = size[2] = 1;
-  for (int axis = 2; axis >= 0; axis--)
-    if (r->problem->shape[axis] > 1) size[--unused] = r->problem->shape[axis];
+  for (int axis = 0; axis < 3; axis++) size[axis] = 1, spacing[axis] = 1;
+  for (int axis = 2; axis >= 0; axis--) {
+    if (g->shape[axis] == 1) continue;
+    size[--unused] = g->shape[axis];
+    spacing[unused] = g->spacing[axis];
+  }
   return unused < 2;
 }
 
-/* Two base-64 digits a pixel tell 4096 levels apart, which is more than the eye can. */
+/* Two base-64 digits a pixel tell 4096 levels apart, which is more than the eye can. Two dots are a blank. */
 static PetscErrorCode as_image(const run *r, const tikho_array *array, json_t **out)
 {
   static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
   int64_t size[3];
-  image_size(r, size);
+  double spacing[3];
+  image_size(r->geometry, size, spacing);
   const int64_t side = (int64_t)sqrt(IMAGE_CELLS / (double)min64(size[0], SLICES));
   SCOPED(coarse_destroy) coarse c = {0};
-  TRY(coarse_create(r->comm, array, size, (int64_t[]){SLICES, side, side}, &c));
+  TRY(coarse_create(r->comm, array, r->geometry, size, (int64_t[]){SLICES, side, side}, &c));
 
   double low = INFINITY, high = -INFINITY;
   for (int64_t i = 0; i < c.count; i++)
@@ -104,11 +103,12 @@ static PetscErrorCode as_image(const run *r, const tikho_array *array, json_t **
   SCRATCH(char, levels, 2 * c.count + 1);
   for (int64_t i = 0; i < c.count; i++) {
     const long level = lround(4095 * fmin(1, fmax(0, (c.mean[i] - low) / (high - low))));
-    levels[2 * i] = digits[level / 64];
-    levels[2 * i + 1] = digits[level % 64];
+    levels[2 * i] = isnan(c.mean[i]) ? '.' : digits[level / 64];
+    levels[2 * i + 1] = isnan(c.mean[i]) ? '.' : digits[level % 64];
   }
-  *out = json_pack("{so so so so so ss}", "size", json_shape(size), "cell", json_shape(c.cell), "cells",
-                   json_shape(c.cells), "low", json_finite(low), "high", json_finite(high), "levels", levels);
+  *out = json_pack("{so sf so so so so ss}", "size", json_shape(size), "stretch", spacing[1] / spacing[2],
+                   "cell", json_shape(c.cell), "cells", json_shape(c.cells), "low", json_finite(low), "high",
+                   json_finite(high), "levels", levels);
   return OK;
 }
 
@@ -226,9 +226,9 @@ PetscErrorCode page_add_solution(const run *r, json_t *page)
 {
   if (!r->result->choices) return OK;
   json_t *residual;
-  int64_t size[3];
   TRY(as_line(r, &r->result->residual, &residual));
   json_object_set_new(page, "residual", residual);
-  if (image_size(r, size)) return add_fields(r, as_image, "images", page);
+  if (image_size(r->geometry, (int64_t[3]){0}, (double[3]){0}))
+    return add_fields(r, as_image, "images", page);
   return run_column_name(r, 0) ? add_coefficients(r, page) : add_fields(r, as_line, "lines", page);
 }

@@ -3,14 +3,14 @@
 const FIELDS = { x: "Solution", truth: "Truth", x_std: "Standard deviation", resolution: "Resolution", recovered: "Recovered model" };
 const DIGITS = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
 
-// A pixel is two digits: one of 4096 levels from low to high.
+// A pixel is two digits: one of 4096 levels from low to high. A masked one is two dots.
 function unpack({ low, high, levels }) {
   const level = (i) => 64 * DIGITS.indexOf(levels[2 * i]) + DIGITS.indexOf(levels[2 * i + 1]);
-  return indices(levels.length / 2).map((i) => low + ((high - low) * level(i)) / 4095);
+  return indices(levels.length / 2).map((i) => (levels[2 * i] === "." ? NaN : low + ((high - low) * level(i)) / 4095));
 }
 
 function solutionImages(fields) {
-  const { size, cell, cells } = fields.x;
+  const { size, stretch, cell, cells } = fields.x;
   const [slices, rows, columns] = cells, range = (names) => names.flatMap((n) => [fields[n]?.low, fields[n]?.high]);
   const values = Object.entries(fields).map(([name, packed]) => [name, unpack(packed)]);
   const draw = (slice) => values.map(([name, all]) => image({
@@ -18,7 +18,7 @@ function solutionImages(fields) {
     note: cell.some((side) => side > 1) && `Means over ${cell.slice(size[0] > 1 ? 0 : 1).join(" × ")} unknowns`,
     values: all.slice(slice * rows * columns, (slice + 1) * rows * columns),
     range: range(name === "x" || name === "truth" ? ["x", "truth"] : [name]),
-    rows, columns, size: size.slice(1),
+    rows, columns, stretch, size: size.slice(1),
   }));
   if (slices === 1) return { figures: draw(0) };
 
