@@ -11,6 +11,8 @@ void dgemv_(const char *, const int *, const int *, const double *, const double
             const double *, const int *, const double *, double *, const int *, size_t);
 void dsyrk_(const char *, const char *, const int *, const int *, const double *, const double *, const int *,
             const double *, double *, const int *, size_t, size_t);
+void dtrsv_(const char *, const char *, const char *, const int *, const double *, const int *, double *,
+            const int *, size_t, size_t, size_t);
 void dtrsm_(const char *, const char *, const char *, const char *, const int *, const int *, const double *,
             const double *, const int *, double *, const int *, size_t, size_t, size_t, size_t);
 

@@ -22,6 +22,7 @@ typedef struct {
                          when A is matrix-free */
   block truth;        /* when known and errors in x are errors in the user's units: 1 or B.width columns */
   scales scales;
+  matrix *uncentred; /* where centring has made a sparse A dense: A without it. Otherwise NULL */
 
   /* Where rows are uneven, the intercept is eliminated by Householder reflections that take its column to one
    * row. That row is dropped, with a row_scale of 0, and every other keeps its own accuracy. */

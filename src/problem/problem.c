@@ -65,6 +65,10 @@ static PetscErrorCode compose_matrix(problem *p, const block *weights)
   block_destroy(&p->e.scales.unweighted);
   TRY(scales_find_empty_rows(&m, p->e.row_scale, in->intercept, &p->e.scales));
   TRY(problem_measure_columns(p, &m));
+  if (in->intercept && matrix_has_sparse_rows(in->A)) {
+    p->e.uncentred = matrix_share(in->A);
+    TRY(operator_scale(&p->e.uncentred, 1 / p->matrix_scale, p->e.row_scale, p->column_factors.values));
+  }
   p->e.A = matrix_share(in->A);
   if (in->intercept)
     TRY(p->e.ones ? operator_centre_along(&p->e.A, &p->centres, p->e.ones)
@@ -174,6 +178,7 @@ PetscErrorCode problem_create(const inputs *in, const block *weights, int64_t no
 PetscErrorCode problem_destroy(problem *p)
 {
   TRY(tikho_matrix_destroy(&p->e.A));
+  TRY(tikho_matrix_destroy(&p->e.uncentred));
   block *blocks[] = {&p->e.column_norms, &p->e.reflectors, &p->e.centre,     &p->mean,
                      &p->centres,        &p->column_scale, &p->root_weights, &p->column_factors};
   for (int i = 0; i < LENGTH(blocks); i++) block_destroy(blocks[i]);

@@ -1,0 +1,179 @@
+/* The sparse factorisation, against LAPACK's SVD of the stacked matrix. */
+#include "problem/problem.h"
+#include "routes/factor/normal.h"
+#include "support/fitting.h"
+#include "support/solving.h"
+
+static const normal_cost unlimited = {INFINITY, INFINITY};
+
+/* Rows of a few entries. With a reach, they lie that near the diagonal. */
+static double *scattered(int64_t m, int64_t n, int per_row, int64_t reach, uint64_t seed)
+{
+  const double *draws = gaussian(2 * m * per_row, seed);
+  double *A = doubles(m * n);
+  for (int64_t k = 0; k < m * per_row; k++) {
+    const int64_t i = k / per_row, offset = (int64_t)(1e6 * fabs(draws[2 * k])) % (reach ? reach : n);
+    A[i * n + min64(n - 1, (reach ? i * n / m : 0) + offset)] = draws[2 * k + 1];
+  }
+  return A;
+}
+
+static double *differences(int64_t n, int64_t step)
+{
+  double *L = doubles(n * n);
+  for (int64_t j = 0; j + step < n; j++) {
+    L[j * n + j] = -1;
+    L[j * n + j + step] = 1;
+  }
+  return L;
+}
+
+typedef struct {
+  inputs in;
+  problem p;
+} posed;
+
+static void pose(tikho_problem given, posed *out)
+{
+  MUST(inputs_create(&given, &out->in));
+  MUST(problem_create(&out->in, &out->in.weights, 0, 0, &out->p));
+}
+
+static void release(posed *q)
+{
+  MUST(problem_destroy(&q->p));
+  MUST(inputs_destroy(&q->in));
+  release_matrices();
+}
+
+/* Three terms: the equations' A, differences, and the identity. */
+static void check_against_svd(int64_t m, int64_t n, int per_row, int64_t reach, int64_t step, bool intercept)
+{
+  const double alphas[] = {0.7, 0.01}, *D = differences(n, step);
+  double *weights = gaussian(m, 3);
+  for (int64_t i = 0; i < m; i++) weights[i] = i % 7 ? 1 + weights[i] * weights[i] : 0;
+  posed q;
+  pose((tikho_problem){.A = sparse_of(m, n, scattered(m, n, per_row, reach, 1)),
+                       .B = dense_of(m, 1, gaussian(m, 2)),
+                       .weights = dense_of(m, 1, weights),
+                       .intercept = intercept},
+       &q);
+  const equations *e = &q.p.e;
+  EMPTY_BLOCK(entries);
+  MUST(matrix_to_block(e->A, NULL, &entries));
+  const int64_t starts[] = {0, m, m + n, m + 2 * n};
+  double *stack = doubles(starts[3] * n), *b = doubles(starts[3]);
+  memcpy(stack, whole_block(&entries), (size_t)(m * n) * sizeof *stack);
+  memcpy(b, whole_block(&e->B), (size_t)m * sizeof *b);
+  for (int64_t k = 0; k < n * n; k++) stack[m * n + k] = sqrt(alphas[0]) * D[k];
+  for (int64_t j = 0; j < n; j++) stack[(m + n + j) * n + j] = sqrt(alphas[1]);
+  const reference_svd svd = reference_decompose(starts[3], n, stack);
+  double *root = doubles(n * n), log_det = 0;
+  for (int64_t k = 0; k < n * n; k++) root[k] = svd.Vt[k] / svd.sigma[k / n];
+  for (int64_t j = 0; j < n; j++) log_det += 2 * log(svd.sigma[j]);
+  const double *inverse = product(n, n, n, transposed(n, n, root), root);
+
+  normal_equations *N;
+  bool definite;
+  double error;
+  MUST(normal_create(e, 2, (const matrix *[]){sparse_of(n, n, D), NULL}, unlimited, &N));
+  MUST(normal_factor(N, VALUES(5, 5), &definite));
+  MUST(normal_trace(N, 0, &error)); /* which must not outlive its factor */
+  MUST(normal_factor(N, alphas, &definite));
+  CHECK(definite, "its error is %g", N->error);
+  NEAR(N->log_det, log_det, 1e-9);
+  EMPTY_BLOCK(B);
+  EMPTY_BLOCK(x);
+  EMPTY_BLOCK(variance);
+  MUST(block_move(&e->B, N->rows, &B));
+  MUST(normal_minimise(N, &B, 1e-12, &x, &error));
+  AT_MOST(error, 1e-12);
+  AT_MOST(relative_error(n, x.values, reference_solution(&svd, b, at_alpha(0))), 1e-11);
+  EMPTY_BLOCK(columns);
+  MUST(block_identity(N->columns, 0, n, &columns));
+  MUST(normal_solve(N, &columns));
+  AT_MOST(relative_error(n * n, columns.values, inverse), 1e-11);
+  MUST(normal_variance(N, &variance));
+  for (int64_t j = 0; j < n; j++) NEAR(variance.values[j] / inverse[j * n + j], 1, 1e-11);
+  for (int t = 0; t < 3; t++) {
+    const int64_t rows = starts[t + 1] - starts[t];
+    const double *M = stack + starts[t] * n, *image = product(rows, n, n, M, inverse);
+    EMPTY_BLOCK(diagonal);
+    MUST(normal_resolution(N, t, &diagonal));
+    for (int64_t j = 0; j < n; j++) {
+      double expected = 0;
+      for (int64_t i = 0; i < rows; i++) expected += image[i * n + j] * M[i * n + j];
+      NEAR(diagonal.values[j] * (t ? alphas[t - 1] : 1), expected, 1e-11);
+    }
+  }
+  MUST(normal_destroy(&N));
+  release(&q);
+}
+
+TEST(a_band_agrees_with_the_svd)
+{
+  check_against_svd(90, 70, 2, 3, 1, false);
+  check_against_svd(3, 2, 2, 0, 1, false);
+}
+
+TEST(a_reordered_matrix_agrees_with_the_svd)
+{
+  check_against_svd(100, 180, 2, 2, 13, false);
+  check_against_svd(150, 160, 3, 0, 1, true);
+}
+
+TEST(a_nearly_dense_matrix_agrees_with_the_svd)
+{
+  check_against_svd(120, 230, 40, 0, 1, true);
+}
+
+/* Constants are invisible to both terms: to differences, and to the identity with an intercept. */
+TEST(a_shared_null_vector_is_found)
+{
+  enum { SIZE = 50 };
+  double *identity = doubles((int64_t)SIZE * SIZE), *D = differences(SIZE, 1);
+  for (int64_t j = 0; j < SIZE; j++) identity[j * SIZE + j] = 1;
+  for (int intercept = 0; intercept < 2; intercept++) {
+    posed q;
+    pose((tikho_problem){.A = sparse_of(SIZE, SIZE, intercept ? identity : differences(SIZE, 3)),
+                         .B = dense_of(SIZE, 1, gaussian(SIZE, 2)),
+                         .intercept = intercept},
+         &q);
+    normal_equations *N;
+    MUST(normal_create(&q.p.e, 1, (const matrix *[]){sparse_of(SIZE, SIZE, D)}, unlimited, &N));
+    for (int k = -20; k < 20; k++) {
+      bool definite;
+      MUST(normal_factor(N, VALUES(pow(2.1, k)), &definite));
+      CHECK(!definite, "at 2.1^%d the error is %g", k, N->error);
+    }
+    MUST(normal_destroy(&N));
+    release(&q);
+  }
+}
+
+TEST(limits_and_dense_matrices_are_declined)
+{
+  const double *A = scattered(300, 200, 5, 0, 1);
+  posed q;
+  pose((tikho_problem){.A = sparse_of(300, 200, A), .B = dense_of(300, 1, gaussian(300, 2))}, &q);
+  normal_equations *N;
+  const matrix *identity = NULL;
+  MUST(normal_create(&q.p.e, 1, &identity, unlimited, &N));
+  const normal_cost cost = N->cost;
+  MUST(normal_destroy(&N));
+  const normal_cost limits[] = {
+      {0.9 * cost.bytes, INFINITY}, {INFINITY, 0.9 * cost.seconds}, {INFINITY, 1e-9}};
+  for (int i = 0; i < LENGTH(limits); i++) {
+    MUST(normal_create(&q.p.e, 1, &identity, limits[i], &N));
+    CHECK(!N, "limit %d", i);
+  }
+  release(&q);
+  pose((tikho_problem){.A = dense_of(300, 200, A), .B = dense_of(300, 1, gaussian(300, 2))}, &q);
+  MUST(normal_create(&q.p.e, 1, &identity, unlimited, &N));
+  CHECK(!N, "a dense A");
+  release(&q);
+}
+
+TESTS(CASE(a_band_agrees_with_the_svd), CASE(a_reordered_matrix_agrees_with_the_svd),
+      CASE(a_nearly_dense_matrix_agrees_with_the_svd), CASE(a_shared_null_vector_is_found),
+      CASE(limits_and_dense_matrices_are_declined))
