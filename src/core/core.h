@@ -8,11 +8,12 @@
 /* How the solutions could be made better. Each takes a new fit. */
 typedef enum {
   NO_REMEDY,
-  PIVOTING,    /* the same direct route, without shortcuts */
-  PRIOR_APART, /* an equilibrated iteration, with the prior in the penalty */
-  FALLBACK,    /* the plan's direct route */
-  NEW_WEIGHTS, /* another round for the loss */
-  WHOLE_RUNS   /* a choice by folds of consecutive rows */
+  PIVOTING,       /* the same direct route, without shortcuts */
+  PRIOR_APART,    /* an equilibrated iteration, with the prior in the penalty */
+  FALLBACK,       /* the plan's direct route */
+  COLOURED_NOISE, /* an ensemble whose noise has the correlation that the rule found */
+  NEW_WEIGHTS,    /* another round for the loss */
+  WHOLE_RUNS      /* a choice by folds of consecutive rows */
 } remedy;
 
 typedef struct {

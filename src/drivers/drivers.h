@@ -31,6 +31,19 @@ PetscErrorCode choose_within_bounds(core *c, tikho_choice *choices);
 PetscErrorCode cross_validate(const core *c, const folds *f, const tikho_point *points, int64_t *done,
                               prediction_errors *errors);
 
+/* ---- error_model.c ---- */
+
+/* The mean variance of the noise that the rule found, over that of a datum. Both are 1 for white noise. */
+typedef struct {
+  double residual; /* in the directions that the choice leaves in the residual */
+  double edge;     /* in those that it keeps in part */
+} noise_colours;
+
+PetscErrorCode noise_colours_of(core *c, int64_t target, const tikho_choice *choice, noise_colours *out);
+/* For a choice that has its noise level. `by_decay`: that rule made it. */
+PetscErrorCode error_model_of(core *c, int64_t target, const tikho_choice *choice, bool by_decay,
+                              error_model *out);
+
 /* ---- error_bars.c ---- */
 
 /* In the user's units, with a column for each choice. */
@@ -39,7 +52,8 @@ typedef struct {
   block deviation_error, resolution_error; /* their standard errors; no values where they are exact */
 } error_bars;
 
-PetscErrorCode error_bars_create(core *c, const tikho_choice *choices, error_bars *out, bool *converged);
+PetscErrorCode error_bars_create(core *c, const tikho_choice *choices, bool by_decay, error_bars *out,
+                                 bool *converged);
 void error_bars_destroy(error_bars *e);
 
 /* ---- ensemble.c ---- */

@@ -10,6 +10,14 @@
 enum { CORRELATIONS = 8, COLOUR_BANDS = 32 };
 static const double correlations[CORRELATIONS] = {0, 0.3, 0.5, 0.7, 0.8, 0.9, 0.95, 0.98};
 
+/* Of the first of them that is no less than the given one. */
+static inline int correlation_index(double correlation)
+{
+  int k = 0;
+  while (k + 1 < CORRELATIONS && correlations[k] < correlation) k++;
+  return k;
+}
+
 /* The same on every process. After the last band comes one for all that is outside the spectrum. */
 typedef struct {
   int bands;

@@ -42,6 +42,20 @@ typedef struct {
 /* A hash of the pairs, as the key of a section. Not collective. */
 uint64_t selection_key(const selection *pairs);
 
+/* What makes x differ from the truth: noise of variance 1 and covariance C_ij = correlation^|i - j|, and a
+ * prior in which each entry of L x has the variance prior_factor / alpha. With K = A^T A + alpha L^T L, the
+ * error has the covariance K^+ (A^T C A + prior_factor alpha L^T L) K^+. */
+typedef struct {
+  double correlation, prior_factor;
+  double unseen_variance; /* at alpha = 0, that of the directions which K^+ leaves out */
+} error_model;
+
+/* Whether that covariance is K^+. */
+static inline bool error_model_is_plain(error_model model)
+{
+  return model.correlation == 0 && model.prior_factor == 1 && model.unseen_variance == 0;
+}
+
 /* A method that names a capability is called only if the fit offers that. */
 typedef struct {
   /* Works towards the goal for a short while: a second or so, or one stage of a reduction. How the work is
@@ -65,10 +79,10 @@ typedef struct {
   PetscErrorCode (*left_vectors)(fit *f, const block **U);
   PetscErrorCode (*right_vectors)(fit *f, const block **V);
 
-  /* DIRECT: for each point, a column of the diagonal of K^+ and of K^+ A^T A, where K = A^T A + alpha L^T L
-   * over the directions that a truncation keeps. */
-  PetscErrorCode (*uncertainty)(fit *f, int64_t count, const tikho_point *points, block *variance,
-                                block *resolution);
+  /* DIRECT: for each point and its model, a column of the error's variance, and of the diagonal of K^+ A^T A.
+   * K covers the directions that a truncation keeps. */
+  PetscErrorCode (*uncertainty)(fit *f, int64_t count, const tikho_point *points, const error_model *models,
+                                block *variance, block *resolution);
 
   /* COLOURS: the colouring of the model's spectrum, which the fit owns. And for `count` targets, the
    * correlation of neighbouring rows in the part outside the spectrum, or NaN if there is none. */

@@ -1,8 +1,6 @@
 #include "gallery/gallery.h"
 #include "parallel/random.h"
 
-#include <float.h>
-
 /* Scaled by the largest entry, so that no square overflows. */
 static PetscErrorCode root_mean_squares(const block *B, double *rms)
 {
@@ -27,23 +25,12 @@ PetscErrorCode gallery_add_noise(const matrix *B, double level, double correlati
   TRY(matrix_digest(B, &exact));
   EMPTY_BLOCK(noisy);
   TRY(matrix_to_block(B, NULL, &noisy));
-  SCRATCH(double, rms, noisy.width + 1);
-  SCRATCH(double, noise, noisy.width);
-  TRY(root_mean_squares(&noisy, rms));
-  *noise_std = level * rms[0];
-
-  /* A process starts the recurrence early enough that what came before is below rounding. */
-  const layout *rows = noisy.rows;
-  const double memory = correlation ? ceil(log(DBL_EPSILON) / log(fabs(correlation))) : 0;
-  const int64_t start = rows->first - (int64_t)fmin(memory, (double)rows->first);
+  SCRATCH(double, deviations, noisy.width + 1);
+  TRY(root_mean_squares(&noisy, deviations));
+  for (int64_t j = 0; j < noisy.width; j++) deviations[j] *= level;
+  *noise_std = deviations[0];
   const uint64_t stream = random_stream(seed, "noise");
-  for (int64_t i = start; i < rows->first + rows->count; i++) {
-    const double fresh = i == start ? 1 : sqrt(1 - correlation * correlation);
-    for (int64_t j = 0; j < noisy.width; j++) {
-      noise[j] = correlation * noise[j] + fresh * random_normal(random_bits(stream, j), i);
-      if (i >= rows->first) block_row(&noisy, i - rows->first)[j] += level * rms[j] * noise[j];
-    }
-  }
+  random_add_series(&noisy, deviations, correlation, stream, 0);
   TRY(matrix_from_block(&noisy, out));
   const double settings[] = {level, correlation};
   (*out)->recipe = mix_bits(exact + stream) + row_digest(0, LENGTH(settings), NULL, settings);

@@ -37,3 +37,8 @@ double random_sign(uint64_t stream, int64_t index);
 
 /* Column j of b takes draw(random_bits(stream, first_column + j), global row). */
 void random_fill(block *b, double (*draw)(uint64_t, int64_t), uint64_t stream, int64_t first_column);
+
+/* Adds a stationary AR(1) series to each column, whose deviations are 1 if NULL. Without a correlation, its
+ * values are those of random_fill with random_normal. */
+void random_add_series(block *b, const double *deviations, double correlation, uint64_t stream,
+                       int64_t first_column);

@@ -17,6 +17,8 @@ typedef struct {
   series series; /* of AR(1) noise */
   double ar1;
 
+  double drawn_correlation; /* of the equations' columns of unit noise, once the rule has found one */
+
   labels groups;
   double *group_weights;      /* the factor that balancing has given to each group's weights */
   int64_t covariance_entries; /* of its factors */

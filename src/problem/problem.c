@@ -120,7 +120,7 @@ static PetscErrorCode add_model_and_noise(problem *p, int64_t noise_columns, uin
   }
   if (!noise_columns) return OK;
   SCRATCH_BLOCK(noise, p->e.A->rows, noise_columns);
-  random_fill(&noise, random_normal, random_stream(seed, "ensemble"), 0);
+  random_add_series(&noise, NULL, p->in->noise.drawn_correlation, random_stream(seed, "ensemble"), 0);
   TRY(equations_project(&p->e, &noise));
   block_copy_columns(&noise, 0, noise_columns, &p->e.B, problem_first_noise_column(p));
   return OK;

@@ -1,5 +1,6 @@
 /* With K = A^T A + alpha L^T L, and random e, d and z whose outer products average to the identity:
  *   x = K^+ (A^T e + sqrt(alpha) L^T d) has the covariance K^+, so the mean of x_j^2 is the variance;
+ *     an error model makes e correlated, and scales d;
  *   x = K^+ A^T A z, so the mean of z_j x_j is the resolution (Bekas, Kokiopoulou and Saad, 2007);
  *   x = K^+ A^T e, so the mean of (A^T e)_j x_j is the resolution too.
  * The model probes z scatter little where the resolution is near 1. The data probes e scatter little where
@@ -27,10 +28,12 @@ typedef struct {
   stacked_matrix S;
   equilibration solver; /* has a matrix only if the sizes differ too much for plain LSQR */
   const tikho_point *points;
-  const int64_t *columns; /* for each distinct alpha, its first point */
+  const error_model *models;
+  const int64_t *columns; /* for each distinct alpha and model, its first point */
   int64_t alphas;
   int64_t taken[SAMPLE_KINDS], round[SAMPLE_KINDS]; /* for each alpha: in earlier rounds, and in this one */
   block sums[SAMPLE_KINDS], squares[SAMPLE_KINDS];  /* of the samples, in those columns */
+  bool correlated;                                  /* some model's noise is */
   bool converged;
 } sampler;
 
@@ -61,14 +64,28 @@ static int64_t probe_length(const sampler *s, sample_kind kind)
 /* Short probes are the unit vectors, which leave no sampling error. */
 static bool is_exact(const sampler *s, sample_kind kind)
 {
-  return probe_length(s, kind) <= SAMPLES;
+  return probe_length(s, kind) <= SAMPLES && !(kind == POSTERIOR_DRAW && s->correlated);
 }
 
 /* Sets z to the entries from `offset` of a sample's probe. */
 static void fill_probe(const sampler *s, sample at, int64_t offset, block *z)
 {
   const uint64_t stream = random_bits(random_stream(s->S.d->seed, "spread"), at.kind);
-  probes_fill(sign_probes(stream, SAMPLES, probe_length(s, at.kind)), at.index, offset, z);
+  const probe_set signs = {stream, random_sign, .count = SAMPLES};
+  probes_fill(is_exact(s, at.kind) ? sign_probes(stream, SAMPLES, probe_length(s, at.kind)) : signs, at.index,
+              offset, z);
+}
+
+/* The noise and the departure from the prior, in a block of zeros each. */
+static void draw_errors(const sampler *s, sample at, block *noise, block *departure)
+{
+  const error_model model = s->models[at.column];
+  if (model.correlation == 0)
+    fill_probe(s, at, 0, noise);
+  else
+    random_add_series(noise, NULL, model.correlation, random_stream(s->S.d->seed, "spread series"), at.index);
+  fill_probe(s, at, noise->rows->size, departure);
+  block_scale(departure, quotient(sqrt(model.prior_factor), sqrt(s->points[at.column].alpha)));
 }
 
 /* Among columns of very different sizes, z_j is divided by the norm of its column, and x_j multiplied.
@@ -86,10 +103,9 @@ static PetscErrorCode prepare(void *context, subproblem *p, subproblem_vectors *
   const sample at = sample_of(s, p);
   p->alpha = s->points[at.column].alpha;
   p->tol = is_exact(s, at.kind) ? s->S.d->tol : sample_tol;
-  if (at.kind != MODEL_PROBE) fill_probe(s, at, 0, &v->b);
+  if (at.kind == DATA_PROBE) fill_probe(s, at, 0, &v->b);
   if (at.kind == POSTERIOR_DRAW) {
-    fill_probe(s, at, v->b.rows->size, &v->d);
-    block_scale(&v->d, quotient(1, sqrt(p->alpha)));
+    draw_errors(s, at, &v->b, &v->d);
     if (s->solver.plain) { /* this bounds the error of each x_j by tol times its deviation */
       p->measure = ERROR_IN_RESIDUAL;
       p->tol /= sqrt((double)probe_length(s, at.kind));
@@ -235,14 +251,22 @@ static void summarise(const sampler *s, int64_t from, int64_t to, block *means, 
   }
 }
 
+static bool share_samples(const sampler *s, int64_t a, int64_t b)
+{
+  return s->points[a].alpha == s->points[b].alpha && s->models[a].correlation == s->models[b].correlation &&
+         s->models[a].prior_factor == s->models[b].prior_factor;
+}
+
 PetscErrorCode sampled_spread(const equations *e, const demand *d, const tikho_point *points,
-                              block means[SPREAD_KINDS], block errors[SPREAD_KINDS], bool *converged)
+                              const error_model *models, block means[SPREAD_KINDS],
+                              block errors[SPREAD_KINDS], bool *converged)
 {
   SCRATCH(int64_t, columns, means->width);
-  SCRATCH(int64_t, first, means->width); /* for each point, the first with its alpha */
+  SCRATCH(int64_t, first, means->width); /* for each point, the first with its samples */
   SCRATCH_BLOCK(data_sums, means->rows, means->width);
   SCRATCH_BLOCK(data_squares, means->rows, means->width);
   sampler s = {.points = points,
+               .models = models,
                .columns = columns,
                .sums = {means[VARIANCE], means[RESOLUTION], data_sums},
                .squares = {errors[VARIANCE], errors[RESOLUTION], data_squares},
@@ -251,7 +275,8 @@ PetscErrorCode sampled_spread(const equations *e, const demand *d, const tikho_p
   size_range range;
   TRY(size_range_of(e, &range));
   for (int64_t t = 0; t < means->width; t++) {
-    while (points[first[t]].alpha != points[t].alpha) first[t]++;
+    while (!share_samples(&s, first[t], t)) first[t]++;
+    s.correlated |= models[t].correlation != 0;
     if (first[t] == t) columns[s.alphas++] = t;
     key = hash_numbers(key, 1, &points[t].alpha);
     if ((e->L ? 0 : points[t].alpha) < size_range_least_alpha(&range, PLAIN_SPAN)) s.solver.plain = &s.S;

@@ -59,7 +59,10 @@ static PetscErrorCode exchange_equations(solver *s, store *file, bool *usable)
   if (s->round.number && estimates_noise_model(&s->options)) TRY(exchange_noise_model(s, file));
   if (s->round.number) TRY(store_shared(file, "alpha unit", &s->in.alpha_unit, sizeof s->in.alpha_unit));
   if (s->round.number) TRY(store_new_block(file, "last x", s->in.A->columns, &s->in.start));
-  if (store_reading(file) && (s->round.number || s->in.prior_apart)) TRY(solver_remake_equations(s));
+  double *drawn = &s->in.noise.drawn_correlation;
+  if (s->options.ensemble) TRY(store_shared(file, "drawn correlation", drawn, sizeof *drawn));
+  if (store_reading(file) && (s->round.number || s->in.prior_apart || *drawn != 0))
+    TRY(solver_remake_equations(s));
 
   const double units[] = {s->problem.matrix_scale, s->problem.data_scale, s->in.penalty_scale};
   double saved[LENGTH(units)];

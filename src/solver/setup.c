@@ -158,6 +158,20 @@ PetscErrorCode solver_restart(solver *s, const plan *p)
 /* ---- Updates. After a refusal that leaves nothing set up, the next sweep starts from the old matrices ----
  */
 
+static PetscErrorCode retarget_fit(solver *s)
+{
+  fit *f = s->core.fit;
+  return f && fit_offers(f, NEW_TARGETS) ? f->methods->retarget(f) : core_destroy(&s->core);
+}
+
+PetscErrorCode solver_draw_noise(solver *s, double correlation)
+{
+  if (correlation == s->in.noise.drawn_correlation) return OK;
+  s->in.noise.drawn_correlation = correlation;
+  TRY(problem_set_targets(&s->problem, noise_columns(&s->options), s->options.seed));
+  return retarget_fit(s);
+}
+
 static PetscErrorCode replace_targets(solver *s, const matrix *B)
 {
   TRY(inputs_set_targets(&s->in, B));
@@ -174,8 +188,7 @@ static PetscErrorCode replace_targets(solver *s, const matrix *B)
   s->digest = 0;
   TRY(take_snapshots(s));
   TRY(enter_start(s));
-  fit *f = s->core.fit;
-  return f && fit_offers(f, NEW_TARGETS) ? f->methods->retarget(f) : core_destroy(&s->core);
+  return retarget_fit(s);
 }
 
 static PetscErrorCode replace_matrix(solver *s, const matrix *A, const matrix *B)

@@ -11,6 +11,8 @@ PetscErrorCode solver_remake_equations(solver *s);
 /* Whitens the inputs again. The equations and the fit go first, to free the old whitened A, and must be
  * remade. */
 PetscErrorCode solver_set_ar1(solver *s, double rho);
+/* Gives the columns of unit noise this correlation. The fit ends, unless it can take new targets. */
+PetscErrorCode solver_draw_noise(solver *s, double correlation);
 
 /* Sets up again if a borrowed matrix has changed. If its new values are refused, the next call tries again.
  */

@@ -124,6 +124,7 @@ static PetscErrorCode follow_centring(solver *s, plan *next)
 
 static PetscErrorCode begin_sweep(solver *s, plan *next)
 {
+  TRY(solver_draw_noise(s, 0));
   TRY(follow_centring(s, next));
   TRY(keep_grid(s, &next->spec.grid));
   s->round = (loss_round){0};
@@ -185,6 +186,7 @@ static PetscErrorCode begin_round(solver *s)
           : reweight(&s->options, old.rule && !s->sweep.round.held, &s->sweep.residual, &s->in));
   block_replace(&s->in.start, &s->sweep.x);
   s->round = s->sweep.round;
+  s->in.noise.drawn_correlation = 0;
   TRY(solver_remake_equations(s));
   const bool may_start_warm = old.route == &lsqr_route && !old.rule;
   plan next;
@@ -205,10 +207,21 @@ static PetscErrorCode begin_runs(solver *s)
   return solver_restart(s, &next);
 }
 
+/* Begins the sweep again, with the ensemble's noise correlated as the first target's is. */
+static PetscErrorCode colour_ensemble(solver *s)
+{
+  const plan same = s->core.plan;
+  monitor_discard_sections(&s->monitor);
+  TRY(solver_draw_noise(s, s->sweep.choices[0].noise_correlation));
+  if (!s->core.fit) return solver_restart(s, &same);
+  reuse_fit(s, &same);
+  return OK;
+}
+
 /* The outer loops: how the next sweep begins, for each reason that the last can give for another. */
 static PetscErrorCode (*const next_sweep[])(solver *s) = {
     [PIVOTING] = apply_remedy,   [PRIOR_APART] = apply_remedy, [FALLBACK] = apply_remedy,
-    [NEW_WEIGHTS] = begin_round, [WHOLE_RUNS] = begin_runs,
+    [NEW_WEIGHTS] = begin_round, [WHOLE_RUNS] = begin_runs,    [COLOURED_NOISE] = colour_ensemble,
 };
 
 static PetscErrorCode run_sweep(solver *s, plan *next)

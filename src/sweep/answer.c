@@ -72,20 +72,25 @@ static bool is_excessive(double chi_squared, double freedom)
 }
 
 /* |r|^2 / (m - dof) estimates the variance of a datum, unless the fit leaves next to nothing free. Where dof
- * is unknown, |r|^2 / m still bounds it from below. */
-static void find_noise(sweep *w, int64_t target, double norm, double dof)
+ * is unknown, |r|^2 / m still bounds it from below. Correlated noise leaves a multiple of that in the
+ * residual, and its sum of squares scatters as that of fewer independent rows. */
+static PetscErrorCode find_noise(sweep *w, int64_t target, double norm, double dof)
 {
   tikho_choice *c = &w->choices[target];
   const rule *r = w->core->plan.rule;
   const double stated = w->options->noise_std;
   const double freedom = (double)w->core->problem->e.data - (stated > 0 && isnan(dof) ? 0 : dof);
-  const double estimate = freedom > 0.5 ? norm / sqrt(freedom) : NAN;
+  noise_colours colours;
+  TRY(noise_colours_of(w->core, target, c, &colours));
+  const double estimate = freedom > 0.5 ? norm / sqrt(freedom * colours.residual) : NAN;
+  const double rho = fmax(0, c->noise_correlation), independent = freedom * (1 - rho * rho) / (1 + rho * rho);
   /* The discrepancy principle sets the residual from the stated noise, so the one cannot test the other. */
   const bool imposed = r && r->prefers == WITHIN_ONE && !(w->findings[target] & RULE_FAILED);
   c->chi_squared = stated > 0 ? (estimate / stated) * (estimate / stated) : NAN;
-  const bool excess = !imposed && is_excessive(c->chi_squared, freedom);
+  const bool excess = !imposed && is_excessive(c->chi_squared, independent);
   if (excess) w->findings[target] |= EXCESS_MISFIT;
   c->noise_std = stated == 0 || (excess && w->options->noise_may_rise) ? estimate : stated;
+  return OK;
 }
 
 PetscErrorCode answer_choices(sweep *w)
@@ -125,8 +130,8 @@ PetscErrorCode answer_choices(sweep *w)
     choice->intercept = p->in->intercept ? intercept[t] : NAN;
     choice->error = error[t];
     if (is_bounded(c)) choice->dof = outcomes[t].dof + p->in->intercept;
-    find_noise(w, t, robust > 0 ? robust * sqrt((double)p->e.data) : choice->residual_norm,
-               isnan(choice->dof) ? unbounded_dof : choice->dof);
+    TRY(find_noise(w, t, robust > 0 ? robust * sqrt((double)p->e.data) : choice->residual_norm,
+                   isnan(choice->dof) ? unbounded_dof : choice->dof));
     if (!x.converged[t] || w->findings[t] & IN_GAP) w->findings[t] |= X_UNCONVERGED;
   }
   return columns_share(w);

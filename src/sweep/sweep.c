@@ -74,11 +74,21 @@ static PetscErrorCode test_weights(sweep *w)
   return OK;
 }
 
+/* The ensemble's noise is solved with the targets, and so was drawn before its correlation was known. */
+static PetscErrorCode test_drawn_noise(sweep *w)
+{
+  if (w->choices[0].noise_correlation > 0 && w->core->problem->in->noise.drawn_correlation == 0)
+    w->core->remedy = COLOURED_NOISE;
+  return OK;
+}
+
 static PetscErrorCode find_error_bars(sweep *w)
 {
   SCOPED(error_bars_destroy) error_bars found = {0};
   bool converged;
-  TRY(error_bars_create(w->core, w->choices, &found, &converged));
+  const rule *r = w->core->plan.rule;
+  const bool by_decay = r && r->needs & SET(RISK) && w->grid.count > 1;
+  TRY(error_bars_create(w->core, w->choices, by_decay, &found, &converged));
   w->error_bars = found;
   found = (error_bars){0};
   for (int64_t t = 0; !converged && t < w->result.targets; t++) w->findings[t] |= ERROR_BARS_UNCONVERGED;
@@ -123,6 +133,7 @@ static PetscErrorCode take_step(sweep *w)
                        test_weights},
       [MINIMISING_DEVIATIONS] = {"expand", has_absolute_loss(w->options), answer_least_deviations},
       [BOUNDING_PATH] = {"bounds", !chosen && is_bounded(w->core), path_solve_bounded},
+      [COLOURING_NOISE] = {"expand", chosen && w->options->ensemble, test_drawn_noise},
       [FINDING_ERROR_BARS] = {"uncertainty", chosen && w->options->uncertainty, find_error_bars},
       [RECOVERING] = {"recover", chosen && w->core->problem->in->model.values, recover_model},
       [REFITTING] = {"ensemble", chosen && w->options->ensemble && !isnan(w->choices[0].noise_std),

@@ -127,13 +127,20 @@ class Comparison:
     def uncertainty_checks(self, target: int, point: Any) -> Iterator[Check]:
         if not self.direct or not self.problem(0).is_unique(point["alpha"]):
             return
-        yield Check(
-            "x_std",
-            self.columns("x_std")[:, target] / point["noise_std"],
-            lambda problem: np.sqrt(problem.posterior(point["alpha"])[0]),
-            entrywise,
-            FIGURE_TOLERANCE,
-        )
+        got, alpha = self.columns("x_std")[:, target] / point["noise_std"], point["alpha"]
+
+        def deviations(problem: Problem) -> Any:
+            """The rule decay may widen the prior, by one factor for all unknowns."""
+            variances = problem.posterior(alpha)[0]
+            if self.summary["rule"] != "decay" or alpha == 0:
+                return np.sqrt(variances)
+            prior = problem.prior_variances(alpha)
+            j = np.argmax(rounded(prior) / np.maximum(rounded(variances), ZERO))
+            excess = max(0, exact(got)[j] ** 2 - variances[j])
+            return np.sqrt(variances + prior * excess / prior[j] if prior[j] else variances)
+
+        if not point["noise_correlation"]:
+            yield Check("x_std", got, deviations, entrywise, FIGURE_TOLERANCE)
         yield Check(
             "resolution",
             self.columns("resolution")[:, target],

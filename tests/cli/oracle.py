@@ -222,6 +222,12 @@ class Problem:
         inverse = solve(self.normal_matrix(alpha), identity(len(self.prior)))
         return inverse.diagonal(), (inverse * self.gram).sum(axis=1)
 
+    def prior_variances(self, alpha: float) -> Exact:
+        """The part of those variances that is due to the prior."""
+        K = self.normal_matrix(alpha)
+        inverse = solve(K, identity(len(self.prior)))
+        return np.asarray((inverse @ (K - self.gram) * inverse).sum(axis=1))
+
     def gcv(self, alpha: float) -> Exact | None:
         """None where the fit interpolates, and the score is 0/0."""
         rows = np.count_nonzero(self.weights)

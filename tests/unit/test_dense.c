@@ -353,7 +353,7 @@ static void check_penalised(fit *f, const equations *e, const double *A, int64_t
   for (int64_t j = 0; j < n; j++) variance[j] = K[j * n + j], dof += resolution[j] = R[j * n + j];
   block spread[2];
   for (int i = 0; i < 2; i++) MUST(block_create(e->A->columns, 1, &spread[i]));
-  MUST(f->methods->uncertainty(f, 1, &point, &spread[0], &spread[1]));
+  MUST(f->methods->uncertainty(f, 1, &point, &(error_model){.prior_factor = 1}, &spread[0], &spread[1]));
   AT_MOST(relative_error(n, whole_block(&spread[0]), variance), 1e-10);
   AT_MOST(relative_error(n, whole_block(&spread[1]), resolution), 1e-9);
   for (int i = 0; i < 2; i++) block_destroy(&spread[i]);

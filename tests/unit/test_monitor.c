@@ -75,6 +75,32 @@ TEST(a_resumed_sweep_keeps_the_phases_that_had_finished)
   release_matrices();
 }
 
+TEST(an_ensemble_with_correlated_noise_resumes)
+{
+  enum { ROWS = 400 };
+  double *A = doubles((int64_t)ROWS * N), *b = gaussian(ROWS, 4);
+  for (int i = 1; i < ROWS; i++) b[i] += 0.9 * b[i - 1];
+  for (int i = 0; i < ROWS; i++)
+    for (int j = 0; j < N; j++) {
+      A[i * N + j] = exp(-pow(i / 90.0 - j / 3.0, 2));
+      b[i] += 100 * A[i * N + j];
+    }
+  const tikho_problem p = {.A = dense_of(ROWS, N, A), .B = dense_of(ROWS, 1, b)};
+  const tikho_options options = {"svd", .ensemble = 5};
+  int64_t count;
+  const tikho_result *r = solve(p, options, DEFAULT_GRID);
+  assert_true(r->choices[0].noise_correlation > 0.5);
+  const double *unbroken = arrays_of(r, &count);
+  MUST(tikho_sweep(last_solver(), NULL, &r));
+  AT_MOST(relative_error(count, arrays_of(r, &count), unbroken), 1e-9);
+
+  script first = {"ensemble", .stop_call = 1}, second = {0};
+  assert_int_equal(try_solve(p, scripted(options, "colours", &first), DEFAULT_GRID, &r), TIKHO_STOPPED);
+  r = solve(p, scripted(options, "colours", &second), DEFAULT_GRID);
+  AT_MOST(relative_error(count, arrays_of(r, &count), unbroken), 1e-9);
+  release_matrices();
+}
+
 TEST(a_choice_within_bounds_resumes_at_its_step)
 {
   double *A = doubles((int64_t)M * M), *spikes = doubles(M), *b = gaussian(M, 3);
@@ -152,7 +178,7 @@ TEST(leave_one_out_stops_even_if_some_processes_have_no_rows)
   release_matrices();
 }
 
-TESTS(CASE(a_choice_within_bounds_resumes_at_its_step),
+TESTS(CASE(an_ensemble_with_correlated_noise_resumes), CASE(a_choice_within_bounds_resumes_at_its_step),
       CASE(leave_one_out_stops_even_if_some_processes_have_no_rows),
       CASE(a_resumed_sweep_keeps_the_phases_that_had_finished), CASE(a_resumed_loss_keeps_its_rounds),
       CASE(solutions_after_a_sweep_stop_too_and_leave_the_solver_usable))

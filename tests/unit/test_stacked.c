@@ -259,7 +259,9 @@ static void check_spread(example x, bool sampled_variance, bool sampled_resoluti
   block blocks[2 * SPREAD_KINDS];
   for (int i = 0; i < 4; i++) MUST(block_create(x.e.A->columns, 2, &blocks[i]));
   bool converged;
-  MUST(sampled_spread(&x.e, &ordinary, decades(2, 0.3, 0), blocks, blocks + SPREAD_KINDS, &converged));
+  MUST(sampled_spread(&x.e, &ordinary, decades(2, 0.3, 0),
+                      (error_model[]){{.prior_factor = 1}, {.prior_factor = 1}}, blocks,
+                      blocks + SPREAD_KINDS, &converged));
   assert_true(converged);
   for (int kind = 0; kind < 2; kind++) {
     const double *expected = exact_spread(&x, 0.3) + kind * x.n;

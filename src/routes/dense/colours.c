@@ -4,8 +4,7 @@
 
 enum { BATCH = 8, TARGET_BATCH = 64 };
 
-/* Makes Y = U C + (A F) free, where `free` may be NULL. Overwrites C. */
-static PetscErrorCode lift_to_data(svd_fit *f, block *C, const block *free, block *Y)
+PetscErrorCode svd_fit_lift_to_data(svd_fit *f, block *C, const block *free, block *Y)
 {
   chain *c = &f->chain;
   if (!chain_forgets(c, LEFT)) {
@@ -50,7 +49,7 @@ static PetscErrorCode measure_outside(svd_fit *f, colouring *c, block *coordinat
   TRY(project_data(f, &Z, &C, &free));
   TRY(block_columns(&C, 0, 1, coordinates));
   if (outside <= 0) return OK;
-  TRY(lift_to_data(f, &C, f->e->L ? &free : NULL, &inside));
+  TRY(svd_fit_lift_to_data(f, &C, f->e->L ? &free : NULL, &inside));
   block_add(-1, &inside, &Z);
   return colouring_measure_outside(c, &Z);
 }
@@ -66,7 +65,7 @@ static PetscErrorCode measure(svd_fit *f, colouring *c)
     SCRATCH_BLOCK(C, s->modes, min64(batch, c->bands - first));
     EMPTY_BLOCK(Y);
     colouring_split(c, first, &coordinates, &C);
-    TRY(lift_to_data(f, &C, NULL, &Y));
+    TRY(svd_fit_lift_to_data(f, &C, NULL, &Y));
     TRY(colouring_measure_bands(c, first, &Y));
   }
   return OK;
@@ -96,7 +95,7 @@ PetscErrorCode svd_fit_outside_lags(fit *head, int64_t first, int64_t count, dou
     EMPTY_BLOCK(R);
     TRY(block_columns(&f->beta, first + done, width, &C));
     if (f->e->L) TRY(block_columns(&f->free_data, first + done, width, &free));
-    TRY(lift_to_data(f, &C, f->e->L ? &free : NULL, &R));
+    TRY(svd_fit_lift_to_data(f, &C, f->e->L ? &free : NULL, &R));
     TRY(block_dots(&R, &R, whole));
     for (int64_t i = 0; i < R.rows->count; i++)
       add_multiple(width, -1, block_row(&f->e->B, i) + first + done, block_row(&R, i));

@@ -37,12 +37,14 @@ PetscErrorCode saved_fit_create(const route *r, const equations *e, const demand
 PetscErrorCode svd_fit_project(svd_fit *f, const block *compressed);
 /* Given G = A^T Y, makes U^T Y = Sigma^-1 V^T G; and (A F)^T Y, if there is a standard form. */
 PetscErrorCode svd_fit_project_gradient(svd_fit *f, const block *G, block *C, block *free);
+/* Makes Y = U C + (A F) free, where `free` may be NULL. Overwrites C. */
+PetscErrorCode svd_fit_lift_to_data(svd_fit *f, block *C, const block *free, block *Y);
 PetscErrorCode svd_fit_colours(fit *head, const colouring **out);
 PetscErrorCode svd_fit_outside_lags(fit *head, int64_t first, int64_t count, double *lags);
 PetscErrorCode svd_fit_solve(svd_fit *f, const selection *wanted, block *X);
 PetscErrorCode svd_fit_vectors(svd_fit *f, side s, const block **out);
-PetscErrorCode svd_fit_uncertainty(fit *head, int64_t count, const tikho_point *points, block *variance,
-                                   block *resolution);
+PetscErrorCode svd_fit_uncertainty(fit *head, int64_t count, const tikho_point *points,
+                                   const error_model *models, block *variance, block *resolution);
 
 /* The relative error of a solution that is at most `gain` times its data. Centring cancels in products with
  * A, so the columns' own norms count if they are larger than sigma_max. */
