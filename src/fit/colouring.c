@@ -49,6 +49,17 @@ PetscErrorCode lag_correlations(const block *Y, double *squares, double *lags)
   return OK;
 }
 
+void colouring_place(colouring *c, const double *sigma)
+{
+  for (int j = 0; j < c->bands; j++) {
+    const int64_t end = c->first[j + 1];
+    c->edge[j] = sigma[end - 1] * (j + 1 < c->bands ? sqrt(sigma[end] / sigma[end - 1]) : 0.5);
+    c->directions[j] = (double)(end - c->first[j]);
+    c->log_sigma[j] = 0;
+    for (int64_t i = c->first[j]; i < end; i++) c->log_sigma[j] += log(sigma[i]) / c->directions[j];
+  }
+}
+
 /* Bands are narrow in the index, in its logarithm and in log sigma, since noise may start anywhere. Equal
  * values share one. */
 void colouring_create(int64_t count, const double *sigma, colouring *out)
@@ -65,6 +76,7 @@ void colouring_create(int64_t count, const double *sigma, colouring *out)
     last = band;
   }
   out->first[out->bands] = count;
+  colouring_place(out, sigma);
   for (int k = 0; k < CORRELATIONS; k++)
     for (int j = 0; j <= out->bands; j++) out->colour[j][k] = 1;
 }

@@ -22,18 +22,29 @@ static inline int correlation_index(double correlation)
 typedef struct {
   int bands;
   int64_t first[COLOUR_BANDS + 1]; /* the singular value at which each starts */
+  double edge[COLOUR_BANDS];       /* band j holds the values from edge[j] up to the edge before */
+  double directions[COLOUR_BANDS], log_sigma[COLOUR_BANDS]; /* how many those are, and their mean logarithm */
   double colour[COLOUR_BANDS + 1][CORRELATIONS];
   double outside_lag[CORRELATIONS]; /* the expected correlation of neighbouring rows in the noise outside */
 } colouring;
 
 /* Starts a colouring in which every colour is 1. Not collective. */
 void colouring_create(int64_t count, const double *sigma, colouring *out);
+/* Sets edge, directions and log_sigma from `first`, for these singular values. Not collective. */
+void colouring_place(colouring *c, const double *sigma);
 /* Column j of C takes band first + j of the coordinates U^T z, and is zero elsewhere. Not collective. */
 void colouring_split(const colouring *c, int first, const block *coordinates, block *C);
 /* Y = U C, for that C. */
 PetscErrorCode colouring_measure_bands(colouring *c, int first, const block *Y);
 /* Y is white noise, projected outside the spectrum. */
 PetscErrorCode colouring_measure_outside(colouring *c, const block *Y);
+
+/* The band that holds sigma, searching on from band `from`; c->bands is the outside. */
+static inline int colouring_band_of(const colouring *c, double sigma, int from)
+{
+  while (from < c->bands && sigma < c->edge[from]) from++;
+  return from;
+}
 
 /* For each column, the sum of squares, and the correlation of neighbouring rows. */
 PetscErrorCode lag_correlations(const block *Y, double *squares, double *lags);

@@ -284,6 +284,14 @@ TEST(nearly_equal_columns_are_not_taken_for_mixed_units)
   release_matrices();
 }
 
+/* The rule's estimate of x for every target, as coordinates in V. */
+static PetscErrorCode find_estimate(const spectrum *s, decay_context context, double *x)
+{
+  TRY(decay_fit(s, context, 0, s->targets, x));
+  for (int64_t i = 0; i < s->targets * s->count; i++) x[i] *= s->beta[i] / s->sigma[i % s->count];
+  return OK;
+}
+
 enum { VALUE_COUNT = 60, DIMENSION = 100 };
 
 /* The coordinates that the rule expects for an ill-posed spectrum from 1 down, under noise of 1e-4, after
@@ -300,7 +308,7 @@ static const double *after_head(int64_t head, double size, double coefficient, b
     weight[i] = 1;
   }
   const spectrum s = {n, 1, sigma, beta, &outside, ritz, n, sigma, weight};
-  MUST(decay_posterior(&s, (decay_context){.dimension = (double)(head + DIMENSION)}, 0, 1, x));
+  MUST(find_estimate(&s, (decay_context){.dimension = (double)(head + DIMENSION)}, x));
   for (int64_t i = 0; i < head; i++) NEAR(x[i], beta[i] / sigma[i], 1e-12 * beta[i] / sigma[i]);
   return x + head;
 }
@@ -329,7 +337,7 @@ TEST(gaps_deep_in_the_noise_are_seldom_heeded)
       data[i] = i % n ? sigma[i % n] + 1e-3 * beta[i] : pinned ? 1e15 : 1;
     for (int64_t t = 0; t < draws; t++) outside[t] = 10 * 1e-6;
     const spectrum s = {n, draws, sigma, data, .outside = outside};
-    MUST(decay_posterior(&s, (decay_context){(double)n + 10, .column_span = pinned ? 1 : 1e15}, 0, draws, x));
+    MUST(find_estimate(&s, (decay_context){(double)n + 10, .column_span = pinned ? 1 : 1e15}, x));
     int kept = 0;
     for (int64_t t = 0; t < draws; t++) kept += fabs(x[t * n + noisy]) > 1;
     AT_MOST(kept, 2);
@@ -343,7 +351,7 @@ TEST(a_pinned_row_does_not_make_noise_of_an_exact_system)
     const double beta[] = {1e15 * pinned_at, 1, -1, 1, -1};
     double x[LENGTH(sigma)];
     const spectrum s = {LENGTH(x), 1, sigma, beta, .outside = &outside};
-    MUST(decay_posterior(&s, (decay_context){.dimension = LENGTH(x)}, 0, 1, x));
+    MUST(find_estimate(&s, (decay_context){.dimension = LENGTH(x)}, x));
     for (int i = 0; i < LENGTH(x); i++) NEAR(x[i], beta[i] / sigma[i], 1e-12);
   }
 }
@@ -357,8 +365,8 @@ TEST(a_coefficient_far_above_the_noise_is_kept_among_many_that_are_noise)
     sigma[i] = pow(0.7, (double)i);
     beta[i] = i == clear ? 5e-3 : pow(sigma[i], 1.8) + 1e-4 * beta[i];
   }
-  MUST(decay_posterior(&(spectrum){n, 1, sigma, beta, .outside = &outside},
-                       (decay_context){.dimension = DIMENSION}, 0, 1, x));
+  MUST(find_estimate(&(spectrum){n, 1, sigma, beta, .outside = &outside},
+                     (decay_context){.dimension = DIMENSION}, x));
   NEAR(x[clear] * sigma[clear], beta[clear], 1e-12);
   for (int64_t i = clear + 1; i < n; i++) AT_MOST(fabs(x[i]), 1e-3);
 }

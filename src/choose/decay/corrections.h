@@ -2,16 +2,15 @@
  * fitted deviation of a coefficient. Nothing here is collective. */
 #pragma once
 
+#include "choose/decay/constants.h"
 #include "fit/spectrum.h"
 
-/* A log likelihood ratio that noise exceeds once in ten million draws. */
-enum { DECISIVE = 16 };
+/* Whether the discarded coefficients follow a trend, as when x is large on the weakest singular vectors. */
+bool floor_is_predictable(const spectrum *s, const double *beta, double noise, const double *kept);
 
-/* Whether the apparent floor of noise is signal, from an x that is large on the weakest singular vectors. */
-bool floor_is_signal(const spectrum *s, const double *beta, double noise, const double *kept);
-
-/* If the filter passes only a few distinct singular values, replaces their factors by better ones. */
-void leading_refine(const spectrum *s, const double *beta, double noise, double *kept);
+/* If the filter passes only a few distinct singular values, replaces their factors by better ones. Beta has
+ * been divided by the root of the noise's colour, unless that is NULL. */
+void leading_refine(const spectrum *s, const double *beta, double noise, const double *colour, double *kept);
 
 typedef struct {
   double square, directions; /* what lies outside the spectrum, and in how many directions */

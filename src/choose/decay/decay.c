@@ -19,7 +19,10 @@
 #include "choose/decay/decay.h"
 
 #include "choose/decay/corrections.h"
+#include "choose/decay/logarithm.h"
 #include "linalg/blas.h"
+
+#include <float.h>
 
 enum {
   POWERS = 7,   /* q = 2, 2.5, ..., 5 */
@@ -31,20 +34,6 @@ enum {
   MAX_NODES = 256,
   BATCH = 64,
 };
-static const double rounding = 1e-27;
-
-/* The log likelihood by which a floor must beat the best model without noise, and a white x without noise.
- * Data that have no noise pass both about once in a thousand draws. */
-static const double evidence_needed = 2.5, evidence_over_white = 7;
-
-/* Set by the trial in bench/, on its tuning problems. */
-static const double prior_exponent =
-    0.6;                              /* the prior is min(s, 1/s) to this power, where signal meets noise */
-static const double tempering = 0.7;  /* the posterior's exponent: no real signal follows the model closely */
-static const double gain_needed = 85; /* from filtering, when one direction holds all the error */
-static const double far_above_noise = 300; /* a ratio of variances */
-static const double enough_signal = 40;    /* directions, to fit a slope */
-static const double enough_noise = 15;     /* directions as far below the noise, to determine the floor */
 
 static double log_floor(int hypothesis)
 {
@@ -65,7 +54,7 @@ typedef struct {
   double dimension, noise_variance;
   const double *colour; /* as in the context, without the head */
   bool mixed_units;     /* the columns' sizes account for half the decades of the whole spectrum */
-  bool gap_from_units;  /* and, within a factor of 100, for all those down to the end of the gap */
+  bool gap_from_units;  /* and for nearly all those down to the end of the gap */
 } segment;
 
 /* Node j lies at log s = -j spacing. One more, the last, stands for sigma = 0. */
@@ -75,7 +64,7 @@ typedef struct {
   double weight[MAX_NODES + 1], data_from[MAX_NODES + 2]; /* directions at a node, and from it to the last */
   double colour[MAX_NODES + 1];                           /* the variance of the noise, over tau */
   double signal[POWERS][MAX_NODES + 1];
-  double (*precision)[HYPOTHESES], (*log_det_from)[HYPOTHESES]; /* a row for each node, in `tables` */
+  double (*precision)[HYPOTHESES], (*log_det_from)[HYPOTHESES]; /* a row for each node, and then zeros */
   double tables[];
 } decay;
 
@@ -123,7 +112,7 @@ static void colour_nodes(const segment *part, decay *d)
   d->colour[d->nodes] = 1; /* the squares outside are divided by their colour instead */
 }
 
-static void tabulate(decay *d)
+VECTORISED static void tabulate(decay *d)
 {
   double tau[FLOORS];
   for (int f = 0; f < FLOORS; f++) tau[f] = exp(log_floor(f));
@@ -132,13 +121,17 @@ static void tabulate(decay *d)
     if (j == d->nodes && d->weight[j] == 0) continue;
     for (int p = 0; j < d->nodes && p < POWERS; p++)
       d->signal[p][j] = exp(-j * d->spacing * power_of(p * FLOORS));
-    for (int h = 0; h < HYPOTHESES; h++) {
-      const double floor = h < FAMILY ? tau[h % FLOORS] * d->colour[j]
-                                      : tau[h % FLOORS] * d->signal[0][j] + rounding,
-                   variance = d->signal[h % FAMILY / FLOORS][j] + floor;
-      d->precision[j][h] = 1 / variance;
-      d->log_det_from[j][h] = (j < d->nodes ? d->log_det_from[j + 1][h] : 0) +
-                              (d->weight[j] > 0 ? d->weight[j] * log(variance) : 0);
+    for (int h = 0; h < HYPOTHESES; h += FLOORS) {
+      const double steady = d->signal[h % FAMILY / FLOORS][j] + (h < FAMILY ? 0 : rounding),
+                   shape = h < FAMILY ? d->colour[j] : d->signal[0][j], weight = d->weight[j];
+      double *precision = d->precision[j] + h, *log_det = d->log_det_from[j] + h;
+      const double *later = d->log_det_from[j + 1] + h;
+#pragma omp simd
+      for (int f = 0; f < FLOORS; f++) {
+        const double variance = steady + tau[f] * shape;
+        precision[f] = 1 / variance;
+        log_det[f] = later[f] + weight * quick_log(variance);
+      }
     }
   }
 }
@@ -151,21 +144,27 @@ typedef struct {
   double wiener[MAX_NODES], noise;
 } fitted;
 
-static void find_likelihoods(const decay *d, int hypotheses, fitted *f)
+VECTORISED static void find_likelihoods(const decay *d, int families, fitted *f)
 {
-  f->best[0] = f->best[1] = -INFINITY;
-  for (int h = 0; h < hypotheses; h++) {
-    f->likelihood[h] = -0.5 * (d->log_det_from[f->first][h] + d->data_from[f->first] * log(f->misfit[h]));
-    if (f->likelihood[h] > f->best[h / FAMILY]) f->best[h / FAMILY] = f->likelihood[h];
+  const double *log_det = d->log_det_from[f->first], *misfit = f->misfit, data = d->data_from[f->first];
+  for (int family = 0; family < families; family++) {
+    double best = -DBL_MAX;
+#pragma omp simd reduction(max : best)
+    for (int h = family * FAMILY; h < (family + 1) * FAMILY; h++) {
+      f->likelihood[h] = -0.5 * (log_det[h] + data * quick_log(misfit[h]));
+      best = f->likelihood[h] > best ? f->likelihood[h] : best;
+    }
+    f->best[family] = best;
   }
 }
 
-/* A model of correlated noise has beaten a white x already, to be chosen. */
-static bool favours_a_floor(const segment *part, const fitted *f)
+/* A power law alone is the hypothesis without noise that has the least rough part. */
+static bool favours_a_floor(const fitted *f, double evidence_over_rough)
 {
-  const double needed =
-      fmax(f->best[1] + evidence_needed, f->likelihood[FAMILY] + (part->colour ? 0 : evidence_over_white));
-  return isfinite(f->best[0]) && f->best[0] > needed;
+  double needed = f->best[1] + evidence_over_rough;
+  for (int h = FAMILY + FLOORS - 1; h < HYPOTHESES; h += FLOORS)
+    needed = fmax(needed, f->likelihood[h] + over_power);
+  return f->misfit[0] > 0 && f->best[0] > needed;
 }
 
 /* The log likelihood gained over hypothesis 0, which takes every coefficient for noise. */
@@ -179,9 +178,9 @@ static double evidence_of_signal(const fitted *f)
  * units. */
 static bool flat_from_units(const decay *d, const segment *part, const fitted *f)
 {
-  const double few = 8, decades = d->spacing * (d->nodes - 1) / log(10);
-  return part->mixed_units && d->weight[d->nodes] < few && d->data_from[0] < few * decades &&
-         evidence_of_signal(f) < evidence_over_white;
+  const double decades = d->spacing * (d->nodes - 1) / log(10);
+  return part->mixed_units && d->weight[d->nodes] < few_rows && d->data_from[0] < few_rows * decades &&
+         evidence_of_signal(f) < over_power;
 }
 
 static void find_filter(const decay *d, fitted *f)
@@ -189,8 +188,8 @@ static void find_filter(const decay *d, fitted *f)
   double posterior[FAMILY], peak = -INFINITY, total = 0, power = 0, floor = 0, scale = 0;
   for (int h = 0; h < FAMILY; h++) {
     const double q = power_of(h);
-    posterior[h] = tempering * (f->likelihood[h] - prior_exponent * fabs(log_floor(h)) / q) -
-                   0.5 * (q - USUAL_POWER) * (q - USUAL_POWER);
+    posterior[h] = f->likelihood[h] - prior_exponent * fabs(log_floor(h)) / q -
+                   0.5 * (q - usual_power) * (q - usual_power);
     if (posterior[h] > peak) peak = posterior[h];
   }
   for (int h = 0; h < FAMILY; h++) {
@@ -210,39 +209,23 @@ static void find_filter(const decay *d, fitted *f)
 static int first_near_noise(const decay *d, const double *wiener)
 {
   int j = d->nodes - 1;
-  for (double passed = 0; j > 0; j--) {
-    passed += d->weight[j] * wiener[j];
-    if (passed >= enough_signal && wiener[j - 1] > 1 - 1 / far_above_noise) break;
+  for (double directions = 0; j > 0; j--) {
+    directions += d->weight[j] * wiener[j];
+    if (directions >= enough_signal && wiener[j - 1] > 1 - 1 / far_above_noise) break;
   }
   return j;
 }
 
-static double directions_of_pure_noise(const decay *d, const double *wiener)
-{
-  int j = d->nodes;
-  while (j > 0 && wiener[j - 1] < 1 / far_above_noise) j--;
-  return d->data_from[j];
-}
-
-/* No signal follows one power over its whole range, and only the slope near the noise sets the filter. The
- * range to fit comes from the first filter, which may be far off, so the fit is made twice. With few
- * directions of pure noise to determine the floor, the result is blended with the first filter. */
+/* No signal follows one power over its whole range, and only the slope near the noise sets the filter. */
 static PetscErrorCode refit_near_noise(const decay *d, const double *energy, fitted *f)
 {
-  const double share = fmin(1, directions_of_pure_noise(d, f->wiener) / enough_noise);
-  double whole[MAX_NODES];
-  TRY(PetscArraycpy(whole, f->wiener, d->nodes));
-  for (int round = 0; share > 0 && round < 2; round++) {
-    const int first = first_near_noise(d, f->wiener), width = d->nodes + 1 - first;
-    if (first == f->first) break;
-    f->first = first;
-    TRY(gemm(PLAIN, PLAIN, 1, FAMILY, width, 1, energy + first, width, d->precision[first], HYPOTHESES, 0,
-             f->misfit, FAMILY));
-    find_likelihoods(d, FAMILY, f);
-    find_filter(d, f);
-  }
-  for (int j = 0; share < 1 && j < d->nodes; j++)
-    f->wiener[j] = pow(f->wiener[j], share) * pow(whole[j], 1 - share);
+  f->first = first_near_noise(d, f->wiener);
+  if (!f->first) return OK;
+  const int width = d->nodes + 1 - f->first;
+  TRY(gemm(PLAIN, PLAIN, 1, FAMILY, width, 1, energy + f->first, width, d->precision[f->first], HYPOTHESES, 0,
+           f->misfit, FAMILY));
+  find_likelihoods(d, 1, f);
+  find_filter(d, f);
   return OK;
 }
 
@@ -276,31 +259,50 @@ static double directions_discarded(const decay *d, const double *wiener)
   return sum;
 }
 
+/* The square of the least-squares solution, over that of the filtered one. */
+static double growth_unfiltered(const spectrum *s, const double *beta, const double *kept)
+{
+  double plain = 0, filtered = 0;
+  for (int64_t i = 0; i < s->count; i++) {
+    const double x = beta[i] / s->sigma[i];
+    plain += x * x;
+    filtered += kept[i] * kept[i] * x * x;
+  }
+  return plain / filtered;
+}
+
+/* Correlated noise can look exactly like a rough part of x. It has the benefit of the doubt, unless it would
+ * hardly change x. An error in A can make a predictable floor, but least squares is then far too large. */
+static bool filtering_pays(const decay *d, const segment *part, const double *beta, const fitted *f,
+                           const double *kept)
+{
+  const double growth = growth_unfiltered(&part->s, beta, kept);
+  const bool harmful = part->colour && growth > 1 + slight_growth;
+  return favours_a_floor(f, harmful ? coloured_over_rough : over_rough) && !flat_from_units(d, part, f) &&
+         gain_is_reliable(d, f->wiener) &&
+         !(growth < modest_growth && floor_is_predictable(&part->s, beta, f->noise, kept));
+}
+
 /* One target's filter factors, from its sums of beta^2 at the nodes and the likelihoods of those. */
 static PetscErrorCode choose_filter(const decay *d, const segment *part, const place *places,
                                     const double *beta, const double *energy, fitted *f, double *kept)
 {
   const spectrum *s = &part->s;
-  SCRATCH(double, whitened, part->colour ? s->count : 1);
-  for (int64_t i = 0; part->colour && i < s->count; i++) whitened[i] = beta[i] / sqrt(part->colour[i]);
-  if (part->colour) beta = whitened;
-  const bool noisy = favours_a_floor(part, f) && !flat_from_units(d, part, f);
-  if (noisy) {
-    find_filter(d, f);
-    spread_filter(f, s->count, places, kept);
-  }
-  /* Where correlated noise is weaker than its model, its sizes are predictable too. */
-  if (!noisy || !gain_is_reliable(d, f->wiener) ||
-      (!part->colour && floor_is_signal(s, beta, f->noise, kept))) {
+  find_filter(d, f);
+  spread_filter(f, s->count, places, kept);
+  if (!filtering_pays(d, part, beta, f, kept)) {
     for (int64_t i = 0; i < s->count; i++) kept[i] = 1;
     return OK;
   }
   TRY(refit_near_noise(d, energy, f));
   spread_filter(f, s->count, places, kept);
-  leading_refine(s, beta, f->noise, kept);
+  SCRATCH(double, whitened, s->count);
+  for (int64_t i = 0; i < s->count; i++)
+    whitened[i] = part->colour ? beta[i] / sqrt(part->colour[i]) : beta[i];
+  leading_refine(s, whitened, f->noise, part->colour, kept);
   const outlier_test test = {energy[d->nodes], d->weight[d->nodes], directions_discarded(d, f->wiener),
                              part->mixed_units};
-  outliers_keep(s, beta, test, kept);
+  outliers_keep(s, whitened, test, kept);
   return OK;
 }
 
@@ -308,11 +310,10 @@ static PetscErrorCode choose_filter(const decay *d, const segment *part, const p
  * evidence. The last few directions of a regression in mixed units need little. */
 static double evidence_to_split(const segment *part, const double *kept)
 {
-  const int few = 3;
   double discarded = 0;
   for (int64_t i = 0; i < part->head; i++) discarded += 1 - kept[i];
-  if (discarded > few) return DECISIVE;
-  return part->mixed_units && part->s.count <= few ? evidence_needed : evidence_over_white;
+  if (discarded > few_values) return decisive;
+  return part->mixed_units && (double)part->s.count <= few_values ? significant : over_power;
 }
 
 /* Whether the part after a gap is to be fitted by itself, rather than as the noise of the head. It is if
@@ -327,7 +328,7 @@ static bool is_separate(const decay *d, const segment *part, const double *beta,
   for (int64_t i = 0; i < part->head; i++) head += beta[i] * beta[i];
   for (int64_t i = part->last_gap; i < part->head; i++) since_gap += beta[i] * beta[i];
   for (int j = 0; j <= d->nodes; j++) tail += energy[j] / d->data_from[0];
-  if (!favours_a_floor(part, f) && (part->gap_from_units || head < tail)) return true;
+  if (!favours_a_floor(f, over_rough) && (part->gap_from_units || head < tail)) return true;
   return tail < 1e3 * rounding * since_gap;
 }
 
@@ -347,7 +348,7 @@ static PetscErrorCode estimate(const decay *d, const segment *part, double *filt
       const double *beta = s->beta + (done + t) * n + head;
       for (int64_t i = 0; i < s->count; i++) deposit(energy + t * width, places[i], beta[i] * beta[i]);
       energy[t * width + d->nodes] = s->outside[done + t] / (part->colour ? part->colour[s->count] : 1) +
-                                     GIVEN_NOISE_WEIGHT * part->noise_variance;
+                                     given_noise_weight * part->noise_variance;
     }
     TRY(gemm(PLAIN, PLAIN, count, HYPOTHESES, width, 1, energy, width, d->precision[0], HYPOTHESES, 0, misfit,
              HYPOTHESES));
@@ -355,7 +356,7 @@ static PetscErrorCode estimate(const decay *d, const segment *part, double *filt
       const double *beta = s->beta + (done + t) * n;
       double *kept = filters + (done + t) * n;
       fitted f = {.misfit = misfit + t * HYPOTHESES};
-      find_likelihoods(d, HYPOTHESES, &f);
+      find_likelihoods(d, 2, &f);
       if (head && !is_separate(d, part, beta, energy + t * width, kept, &f)) continue;
       for (int64_t i = 0; i < head; i++) kept[i] = 1;
       TRY(choose_filter(d, part, places, beta + head, energy + t * width, &f, kept + head));
@@ -372,14 +373,14 @@ static PetscErrorCode fit_segment(const segment *part, double *filters)
   const double span = fmin(fmax(log(s->sigma[0] / s->sigma[s->count - 1]), 0.01), 50);
   const int nodes = (int)fmin(fmax(round(NODES_PER_DECADE * span / log(10)), MIN_NODES), MAX_NODES);
   SCOPED(free_scratch) decay *d = NULL;
-  TRY(PetscCalloc(sizeof *d + 2 * sizeof *d->precision * ((size_t)nodes + 1), &d));
+  TRY(PetscCalloc(sizeof *d + sizeof *d->precision * (2 * (size_t)nodes + 3), &d));
   d->precision = (double(*)[HYPOTHESES])d->tables;
   d->log_det_from = d->precision + nodes + 1;
   d->nodes = nodes;
   d->sigma_max = s->sigma[0];
   d->spacing = span / (nodes - 1);
   count_directions(s, part->dimension, d);
-  if (part->noise_variance > 0) d->weight[nodes] += GIVEN_NOISE_WEIGHT;
+  if (part->noise_variance > 0) d->weight[nodes] += given_noise_weight;
   colour_nodes(part, d);
   tabulate(d);
   return estimate(d, part, filters);
@@ -388,8 +389,8 @@ static PetscErrorCode fit_segment(const segment *part, double *filters)
 /* In a severely ill-posed problem the ratios of successive values reach a few hundred, but gradually. */
 static bool follows_a_gap(const spectrum *s, int64_t i)
 {
-  const double wide = 1e3, sudden = 30, before = i > 1 ? s->sigma[i - 2] / s->sigma[i - 1] : 1;
-  return s->sigma[i - 1] / s->sigma[i] > fmin(wide, sudden * before);
+  const double before = i > 1 ? s->sigma[i - 2] / s->sigma[i - 1] : 1;
+  return s->sigma[i - 1] / s->sigma[i] > fmin(wide_gap, sudden_gap * before);
 }
 
 /* The nodes of a quadrature that lie above the middle of the gap belong to the head. */
@@ -411,7 +412,7 @@ static PetscErrorCode fit_after_gap(const segment *whole, int64_t last_gap, int6
   if (tail.colour) tail.colour += head;
   tail.head = head;
   tail.last_gap = last_gap;
-  tail.gap_from_units = whole->mixed_units && 100 * column_span > s->sigma[0] / s->sigma[head];
+  tail.gap_from_units = whole->mixed_units && gap_over_columns * column_span > s->sigma[0] / s->sigma[head];
   return fit_segment(&tail, filters);
 }
 
@@ -422,12 +423,12 @@ static bool has_mixed_units(const spectrum *s, double column_span)
 
 bool decay_allows_colours(const spectrum *s, int64_t columns, double column_span)
 {
-  const double alike = 10;
-  return s->count > 1 && (s->count < columns || column_span < alike || !has_mixed_units(s, column_span));
+  return s->count > 1 &&
+         (s->count < columns || column_span < alike_columns || !has_mixed_units(s, column_span));
 }
 
-PetscErrorCode decay_posterior(const spectrum *s, decay_context context, int64_t first, int64_t targets,
-                               double *coordinates)
+PetscErrorCode decay_fit(const spectrum *s, decay_context context, int64_t first, int64_t targets,
+                         double *kept)
 {
   const int64_t n = s->count;
   if (!n || !targets) return OK;
@@ -436,13 +437,11 @@ PetscErrorCode decay_posterior(const spectrum *s, decay_context context, int64_t
   whole.s.targets = targets;
   whole.s.beta += first * n;
   whole.s.outside += first;
-  TRY(fit_segment(&whole, coordinates));
+  TRY(fit_segment(&whole, kept));
   for (int64_t head = 1, last_gap = 0; head < n; head++) {
     if (!follows_a_gap(s, head)) continue;
-    TRY(fit_after_gap(&whole, last_gap, head, context.column_span, coordinates));
+    TRY(fit_after_gap(&whole, last_gap, head, context.column_span, kept));
     last_gap = head;
   }
-  for (int64_t t = 0; t < targets; t++)
-    for (int64_t i = 0; i < n; i++) coordinates[t * n + i] *= whole.s.beta[t * n + i] / s->sigma[i];
   return OK;
 }

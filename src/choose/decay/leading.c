@@ -1,5 +1,5 @@
 /* In a severely ill-posed problem, the one or two coefficients at the edge of the noise decide the error.
- * Their likely size is read from those before them. In units of the noise, the size of coefficient i follows
+ * Their likely size is read from those before them. The size of coefficient i follows
  *
  *   mu_i = level sigma_i^power i^rise exp(-fall i),
  *
@@ -10,6 +10,7 @@
  * The posterior mean would be dominated by draws in which every alpha has a large error. So the aim is the
  * least expected logarithm of the error, which weighs relative losses alike in every draw. */
 #include "choose/decay/corrections.h"
+#include "choose/decay/logarithm.h"
 #include "parallel/random.h"
 
 enum {
@@ -22,17 +23,12 @@ enum {
   DRAWS = 128,
 };
 
-/* Set on the tuning problems of the trial in bench/, with their own solutions and with random ones. */
-static const double scatters[SCATTERS] = {0.17, 0.6}, scatter_odds[SCATTERS] = {1, 10};
-static const double rise = 0.9, fall = 0.4;
-static const double power_deviation = 0.28; /* of its normal prior, about usual_power */
-static const double likelihood_power = 1.5;
-
 typedef struct {
   int count;
   int anchor; /* the last cluster of a size that noise never reaches, or else the first */
   cluster at[CLUSTERS];
-  double sigma[CLUSTERS]; /* over the largest */
+  double sigma[CLUSTERS];     /* over the largest */
+  double deviation[CLUSTERS]; /* of the noise, over that of white noise */
 } leading;
 
 /* How many singular values of A are at least sigma. */
@@ -50,22 +46,22 @@ static double directions_from(const spectrum *s, double sigma)
  * directions, whose summed noise would look like signal. False unless the rest reach well into the noise. */
 static bool gather(const spectrum *s, const double *beta, double noise, const double *kept, leading *l)
 {
-  const double close = 0.99, faint = 1e-2, discarded = 1e-5, clear = 6;
+  const double close = 0.99;
   for (cluster c = {0}; l->count < CLUSTERS && cluster_next(s, beta, noise, close, &c);) {
     l->at[l->count] = c;
     l->sigma[l->count++] = s->sigma[c.first] / s->sigma[0];
-    if (kept[c.first] < discarded) break;
+    if (kept[c.first] < negligible) break;
   }
   for (; l->count > 1 && kept[l->at[l->count - 1].first] < faint; l->count--) {
     l->anchor = l->count - 1;
-    while (l->anchor > 0 && l->at[l->anchor].size < clear) l->anchor--;
+    while (l->anchor > 0 && l->at[l->anchor].size < clear_of_noise) l->anchor--;
     if (directions_from(s, s->sigma[l->at[l->count - 1].first] / 2) <= 1.5 * l->count + 3) return true;
   }
   return false;
 }
 
 typedef struct {
-  double usual_power, level[LEVELS], shape[POWERS][CLUSTERS];
+  double mean_power, level[LEVELS], shape[POWERS][CLUSTERS];
   double cumulative[TRENDS]; /* of the posterior, not normalised */
 } trends;
 
@@ -74,16 +70,22 @@ static double power_of(int step)
   return 0.875 + 0.125 * step;
 }
 
+static bool is_wide(int trend)
+{
+  return trend >= POWERS * LEVELS;
+}
+
 static void tabulate_trends(const leading *l, trends *t)
 {
   const int anchor = l->anchor, next = anchor + 1 < l->count ? anchor + 1 : anchor;
   const double gap = -log(l->sigma[next]) / (anchor + 1); /* the mean fall in log sigma between values */
-  t->usual_power = 0.82 + 0.3 * gap;
+  t->mean_power = trend_power + power_per_gap * gap;
   for (int k = 0; k < LEVELS; k++) t->level[k] = l->at[anchor].size * exp(0.25 * (k - 6));
   for (int i = 0; i < l->count; i++) {
     const double log_sigma = log(l->sigma[i] / l->sigma[anchor]),
                  envelope = rise * log((i + 1.0) / (anchor + 1)) - fall * (i - anchor);
-    for (int p = 0; p < POWERS; p++) t->shape[p][i] = exp(envelope + power_of(p) * log_sigma);
+    for (int p = 0; p < POWERS; p++)
+      t->shape[p][i] = exp(envelope + power_of(p) * log_sigma) * l->deviation[anchor] / l->deviation[i];
   }
 }
 
@@ -96,7 +98,7 @@ typedef struct {
 
 static prediction predict(const trends *t, int trend, int i, double y)
 {
-  const double s = scatters[trend / (POWERS * LEVELS)],
+  const double s = is_wide(trend) ? wide_scatter : close_scatter,
                mu = t->level[trend % LEVELS] * t->shape[trend / LEVELS % POWERS][i];
   const double centre = sqrt(1 - s * s) * mu, precision = 1 / (1 + s * s * mu * mu),
                log_odds = 2 * y * centre * precision;
@@ -105,7 +107,7 @@ static prediction predict(const trends *t, int trend, int i, double y)
 
 static double log_posterior(const leading *l, const trends *t, int trend)
 {
-  const double departure = (power_of(trend / LEVELS % POWERS) - t->usual_power) / power_deviation;
+  const double departure = (power_of(trend / LEVELS % POWERS) - t->mean_power) / power_deviation;
   double misfit = 0, density = 1;
   for (int i = 0; i < l->count; i++) {
     const double y = l->at[i].size;
@@ -113,7 +115,7 @@ static double log_posterior(const leading *l, const trends *t, int trend)
     misfit += (y - b.centre) * (y - b.centre) * b.precision;
     density *= sqrt(b.precision) * (1 + b.odds);
   }
-  return likelihood_power * (log(density) - 0.5 * misfit) + log(scatter_odds[trend / (POWERS * LEVELS)]) -
+  return likelihood_power * (log(density) - 0.5 * misfit) + (is_wide(trend) ? log(wide_odds) : 0) -
          0.5 * departure * departure;
 }
 
@@ -142,8 +144,8 @@ static void draw_solutions(const leading *l, const trends *t, solutions x)
       const prediction b = predict(t, trend, i, l->at[i].size);
       const double centre = uniform[i * DRAWS + d] * (1 + b.odds) > 1 ? -b.centre : b.centre,
                    share = 1 - b.precision;
-      x[d][i] =
-          (share * l->at[i].size + b.precision * centre + sqrt(share) * normal[i * DRAWS + d]) / l->sigma[i];
+      x[d][i] = (share * l->at[i].size + b.precision * centre + sqrt(share) * normal[i * DRAWS + d]) *
+                l->deviation[i] / l->sigma[i];
     }
   }
 }
@@ -156,7 +158,7 @@ VECTORISED static void errors_at_best_alpha(const leading *l, solutions x, doubl
   double tikhonov[CLUSTERS][ALPHAS], errors[DRAWS][ALPHAS] = {{0}}, loss[ALPHAS] = {0}, alpha = top;
   for (int a = 0; a < ALPHAS; a++) {
     for (int i = 0; i < l->count; i++)
-      tikhonov[i][a] = l->at[i].size * l->sigma[i] / (l->sigma[i] * l->sigma[i] + alpha);
+      tikhonov[i][a] = l->at[i].size * l->deviation[i] * l->sigma[i] / (l->sigma[i] * l->sigma[i] + alpha);
     alpha *= ratio;
   }
   for (int d = 0; d < DRAWS; d++)
@@ -165,17 +167,18 @@ VECTORISED static void errors_at_best_alpha(const leading *l, solutions x, doubl
         errors[d][a] += (tikhonov[i][a] - x[d][i]) * (tikhonov[i][a] - x[d][i]);
   for (int d = 0; d < DRAWS; d += 4) /* one logarithm serves four draws */
     for (int a = 0; a < ALPHAS; a++)
-      loss[a] += log(errors[d][a] * errors[d + 1][a] * errors[d + 2][a] * errors[d + 3][a]);
+      loss[a] += quick_log(errors[d][a] * errors[d + 1][a] * errors[d + 2][a] * errors[d + 3][a]);
   int best = 0;
   for (int a = 0; a < ALPHAS; a++)
     if (loss[a] < loss[best]) best = a;
   for (int d = 0; d < DRAWS; d++) least[d] = errors[d][best];
 }
 
-void leading_refine(const spectrum *s, const double *beta, double noise, double *kept)
+void leading_refine(const spectrum *s, const double *beta, double noise, const double *colour, double *kept)
 {
   leading l = {0};
   if (!gather(s, beta, noise, kept, &l)) return;
+  for (int i = 0; i < l.count; i++) l.deviation[i] = colour ? sqrt(colour[l.at[i].first]) : 1;
   trends t;
   solutions x;
   double error[DRAWS];
@@ -190,6 +193,7 @@ void leading_refine(const spectrum *s, const double *beta, double noise, double 
   for (int i = 0; i < l.count; i++) {
     double sum = 0;
     for (int d = 0; d < DRAWS; d++) sum += x[d][i] / error[d];
-    for (int64_t j = l.at[i].first; j < l.at[i].end; j++) kept[j] = sum / total * l.sigma[i] / l.at[i].size;
+    for (int64_t j = l.at[i].first; j < l.at[i].end; j++)
+      kept[j] = sum / total * l.sigma[i] / (l.at[i].size * l.deviation[i]);
   }
 }

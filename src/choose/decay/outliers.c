@@ -6,24 +6,20 @@
  * signal too, so the evidence alone decides, at an ordinary level if the filter discards few directions. */
 #include "choose/decay/corrections.h"
 
-static const double far_above = 300;  /* an outlier's square over the variance of the rest */
-static const double group_above = 30; /* the same for the mean square of several */
-static const double significant = 2; /* the ordinary evidence for each discarded direction, of at least two */
-
 static bool is_outlier(double square, const outlier_test *later)
 {
   const double ratio = square / later->square, variances = ratio * later->directions;
   const double ordinary = significant * fmax(2, later->discarded);
-  const bool lenient = later->mixed_units && ordinary < DECISIVE;
-  if (!(variances > (later->mixed_units ? 1 : far_above))) return false;
-  return 0.5 * later->directions * log1p(ratio) > (lenient ? ordinary : DECISIVE);
+  const bool lenient = later->mixed_units && ordinary < decisive;
+  if (!(variances > (later->mixed_units ? 1 : outlier_ratio))) return false;
+  return 0.5 * later->directions * log1p(ratio) > (lenient ? ordinary : decisive);
 }
 
 /* The last outlier from `first` on, or -1. A Ritz value may sum the noise of all the discarded directions. */
 static int64_t last_outlier(const spectrum *s, const double *beta, outlier_test later, const double *kept,
                             int64_t first)
 {
-  const double passed = 0.9, summed = s->ritz ? fmax(1, later.discarded) : 1;
+  const double summed = s->ritz ? fmax(1, later.discarded) : 1;
   for (int64_t k = s->count - 1; k >= first; k--) {
     if (kept[k] < passed && is_outlier(beta[k] * beta[k] / summed, &later)) return k;
     later.square += beta[k] * beta[k];
@@ -38,7 +34,7 @@ static int64_t last_outlier(const spectrum *s, const double *beta, outlier_test 
 static int64_t end_of_group(const spectrum *s, const double *beta, outlier_test later, const double *kept)
 {
   int64_t first = 0, end = -1;
-  double all = later.square, best = DECISIVE;
+  double all = later.square, best = decisive;
   while (first < s->count && kept[first] > 0.5) first++;
   for (int64_t k = first; k < s->count; k++) all += beta[k] * beta[k];
   const double pooled = all / (later.directions + (double)(s->count - first));
@@ -46,7 +42,7 @@ static int64_t end_of_group(const spectrum *s, const double *beta, outlier_test 
     const double members = (double)(k + 1 - first), group = (all - later.square) / members,
                  rest = later.square / later.directions;
     const double evidence = 0.5 * (members * log(pooled / group) + later.directions * log(pooled / rest));
-    if (group > group_above * rest && evidence > best) {
+    if (group > group_ratio * rest && evidence > best) {
       best = evidence;
       end = k;
     }

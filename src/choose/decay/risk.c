@@ -2,21 +2,30 @@
  */
 #include "choose/decay/correlation.h"
 
-/* The posterior means of those of the patch's targets that have the given model. */
-static PetscErrorCode fit_model(const spectrum *s, decay_context context, patch part,
-                                const noise_models *noise, const int *models, int model, double *mean)
+/* A model's colour at each singular value, and then outside. */
+static void spread_colours(const spectrum *s, const decay_context *known, int model, double *colour)
+{
+  noise_model noise;
+  noise_model_create(known, model, &noise);
+  for (int64_t i = 0, band = 0; i < s->count; i++) {
+    band = colouring_band_of(known->colours, s->sigma[i], (int)band);
+    colour[i] = noise.colour[band];
+  }
+  colour[s->count] = noise.colour[known->colours->bands];
+}
+
+/* The filters of those of the patch's targets that have the given model. */
+static PetscErrorCode fit_model(const spectrum *s, decay_context context, patch part, const int *models,
+                                int model, double *kept)
 {
   const int64_t n = s->count, targets = part.end_target - part.first_target;
   int64_t count = 0;
   for (int64_t t = 0; t < targets; t++) count += models[t] == model;
   if (!count) return OK;
   SCRATCH(double, colour, n + 1);
-  for (int64_t i = 0, band = 0; model && i <= n; i++) {
-    if (i == noise->measured->first[band + 1]) band++;
-    colour[i] = noise->colour[model][band];
-  }
+  if (model) spread_colours(s, &context, model, colour);
   context.colour = model ? colour : NULL;
-  if (count == targets) return decay_posterior(s, context, part.first_target, targets, mean);
+  if (count == targets) return decay_fit(s, context, part.first_target, targets, kept);
 
   SCRATCH(double, beta, count *(2 * n + 1));
   double *found = beta + count * n, *outside = found + count * n;
@@ -28,31 +37,45 @@ static PetscErrorCode fit_model(const spectrum *s, decay_context context, patch 
   spectrum some = *s;
   some.beta = beta;
   some.outside = outside;
-  TRY(decay_posterior(&some, context, 0, count, found));
+  TRY(decay_fit(&some, context, 0, count, found));
   for (int64_t t = 0, k = 0; t < targets; t++) {
     if (models[t] != model) continue;
-    TRY(PetscArraycpy(mean + t * n, found + k * n, n));
+    TRY(PetscArraycpy(kept + t * n, found + k * n, n));
     k++;
   }
   return OK;
 }
 
-PetscErrorCode decay_risk(const void *context, const spectrum *s, patch part, table *t)
+static void choose_models(const decay_context *known, const spectrum *s, patch part, int *models)
 {
-  const decay_context *known = context;
-  const int64_t targets = part.end_target - part.first_target;
-  SCRATCH(double, mean, targets * s->count + 1);
-  SCRATCH(int, models, targets + 1);
-  noise_models noise;
-  if (known->colours) noise_models_create(s, known, &noise);
-  for (int64_t k = part.first_target; known->colours && k < part.end_target; k++) {
+  noise_model stationary[STATIONARY_MODELS];
+  for (int model = 0; model < STATIONARY_MODELS; model++)
+    noise_model_create(known, model, stationary + model);
+  for (int64_t k = part.first_target; k < part.end_target; k++) {
     const double *lag = &known->lags[part.row + k];
     if (decay_noise_is_white(s->count, known->dimension, 1, lag)) continue;
-    const int model = noise_models_choose(&noise, s->beta + k * s->count, s->outside[k], *lag);
-    models[k - part.first_target] = model;
-    known->correlation[part.row + k] = correlations[correlation_of_model(model)];
+    sample d;
+    sample_create(known->colours, s, k, known->dimension, known->noise_variance, &d);
+    const noise_choice choice = noise_choose(known, stationary, &d, *lag);
+    models[k - part.first_target] = choice.model;
+    known->correlation[part.row + k] = choice.correlation;
   }
-  for (int model = 0; model < NOISE_MODELS; model++)
-    TRY(fit_model(s, *known, part, &noise, models, model, mean));
+}
+
+PetscErrorCode decay_filters(const decay_context *known, const spectrum *s, patch part, double *kept)
+{
+  SCRATCH(int, models, part.end_target - part.first_target + 1);
+  if (known->colours) choose_models(known, s, part, models);
+  for (int model = 0; model < NOISE_MODELS; model++) TRY(fit_model(s, *known, part, models, model, kept));
+  return OK;
+}
+
+PetscErrorCode decay_risk(const void *context, const spectrum *s, patch part, table *t)
+{
+  const int64_t n = s->count, targets = part.end_target - part.first_target;
+  SCRATCH(double, mean, targets *n + 1);
+  TRY(decay_filters(context, s, part, mean));
+  for (int64_t k = 0; k < targets; k++)
+    for (int64_t i = 0; i < n; i++) mean[k * n + i] *= s->beta[(part.first_target + k) * n + i] / s->sigma[i];
   return model_squares(s, part, mean, RISK, t);
 }

@@ -1,0 +1,66 @@
+/* Every constant of the rule. Evidence and handicaps are differences in log likelihood.
+ * Those with a range in brackets are fitted on the tuning problems of the trial in bench/. */
+#pragma once
+
+#ifndef CONSTANT
+#define CONSTANT static const double
+#endif
+
+/* The power law */
+CONSTANT usual_power = 3;         /* [2.5, 4] the prior of q is normal about this, with unit variance */
+CONSTANT prior_exponent = 1;    /* [0, 2] the prior is min(s, 1/s) to this, where signal meets noise */
+CONSTANT far_above_noise = 300;   /* [30, 3000] a ratio of variances, above which the second fit is blind */
+CONSTANT enough_signal = 40;      /* [10, 100] directions, to fit a slope */
+CONSTANT given_noise_weight = 50; /* a user's noise level counts as this many residuals */
+CONSTANT passed = 0.9;            /* a filter factor that counts as keeping its coefficient */
+CONSTANT rounding = 1e-27;        /* the variance of rounding errors, over that of the first coefficient */
+
+/* When to filter at all */
+CONSTANT over_power = 5;          /* the evidence that a floor needs over every power law without one */
+CONSTANT over_rough = 2.5;        /* [0, 4] and over a rough part of x; */
+CONSTANT coloured_over_rough = -3; /* less for correlated noise, */
+CONSTANT slight_growth = 3e-3; /* unless it adds less than this share to |x|^2 */
+CONSTANT gain_needed = 85;        /* from filtering, when one direction holds all the error */
+CONSTANT trend_width = 0.1;       /* the relative error of a size that its predecessors predict */
+CONSTANT trend_odds = 150;        /* for each coefficient, against noise that is so predictable */
+CONSTANT modest_growth = 4;       /* the most that a floor of signal multiplies |x|^2 by */
+
+/* Few coefficients above the noise */
+CONSTANT close_scatter = 0.17;   /* [0.05, 0.4] of a smooth x about its trend */
+CONSTANT wide_scatter = 0.6;     /* [0.4, 0.95] of any other */
+CONSTANT wide_odds = 10;         /* [1, 100] */
+CONSTANT rise = 0.9;             /* [0, 2] */
+CONSTANT fall = 0.4;             /* [0, 1] */
+CONSTANT trend_power = 0.82;     /* [0.5, 1.5] the prior mean of the trend's power is this, */
+CONSTANT power_per_gap = 0.3;    /* [0, 0.6] plus this times the mean fall in log sigma */
+CONSTANT power_deviation = 0.28; /* [0.1, 0.6] */
+CONSTANT likelihood_power = 1.5; /* [0.7, 2.5] */
+CONSTANT clear_of_noise = 6;     /* deviations that noise never reaches */
+CONSTANT faint = 1e-2;           /* a filter factor well into the noise */
+CONSTANT negligible = 1e-5;      /* and one past which no coefficient matters */
+
+/* Correlated noise */
+CONSTANT handicap = 1;          /* [0, 3] for any correlation; */
+CONSTANT handicap_step = 0.3;   /* [0, 1] more for each step in the list of them */
+CONSTANT noise_quantile = 0.7;  /* [0.5, 0.95] of the posterior of the noise's size */
+CONSTANT across_power = 2;      /* [1.4, 2.6] makes the colour of two axes from that of one */
+CONSTANT band_limit = 30;       /* [10, 200] no model is exact, so more directions in a band add nothing */
+CONSTANT lag_limit = 200;       /* [50, 1000] nor do more outside the spectrum */
+CONSTANT most_over_white = 100; /* [10, 1000] plausible noise, over the white noise that fits best */
+CONSTANT most_of_data = 0.1;    /* and over the mean square of the data */
+CONSTANT unexplained = 6;       /* the evidence against a model's lag that shows an error in A */
+CONSTANT knee_height = 30;      /* such an error's variance above its knee, over that below */
+CONSTANT white_lag = 0.1;       /* a lag up to this is white noise, */
+CONSTANT ample_rows = 16;       /* if there are this many rows for each singular value */
+
+/* Mixed units and heavy rows. The tests on regressions set these. */
+CONSTANT decisive = 16;          /* evidence that noise exceeds once in ten million draws */
+CONSTANT significant = 2;        /* ordinary evidence, for each direction in doubt */
+CONSTANT wide_gap = 1e3;         /* a ratio of successive singular values that is a gap; */
+CONSTANT sudden_gap = 30;        /* so is this times the ratio before */
+CONSTANT few_values = 3;         /* beside a gap */
+CONSTANT few_rows = 8;           /* in the residual, and for each decade of the spectrum */
+CONSTANT alike_columns = 10;     /* a ratio of their norms that is no sign of mixed units */
+CONSTANT gap_over_columns = 100; /* the most that a gap from units exceeds that ratio by */
+CONSTANT outlier_ratio = 300;    /* an outlier's square over the variance of the rest */
+CONSTANT group_ratio = 30;       /* the same for the mean square of several */
