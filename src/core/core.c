@@ -102,15 +102,47 @@ static PetscErrorCode extend_history(core *c)
   return OK;
 }
 
+/* The rival takes over if it would need no more than these seconds. Otherwise the fit goes on undisturbed. */
+static PetscErrorCode try_rival(core *c, double seconds, bool *taken)
+{
+  plan next;
+  *taken = false;
+  if (!c->open_to_rival || seconds == 0 || plan_create(&c->plan.spec, c->plan.rival.route, &next)) return OK;
+  demand d = next.demand;
+  d.most_seconds = seconds;
+  d.monitor = next.demand.monitor = c->monitor;
+  if (c->fit->iterations) d.memory = c->plan.beside_fit;
+  fit *trial;
+  TRY(next.route->create(&c->problem->e, &d, &trial));
+  const PetscErrorCode outcome = trial->methods->advance(trial, &(fit_goal){0}, &(bool){0});
+  if (is_fault(outcome)) return outcome;
+  *taken = !outcome && !trial->declined;
+  TRY(fit_destroy(*taken ? &c->fit : &trial));
+  if (!*taken) return outcome;
+  snprintf(next.shown.reason, sizeof next.shown.reason, "a sparse factorisation has little fill here");
+  c->plan = next;
+  c->fit = trial;
+  forget_history(c);
+  return OK;
+}
+
 PetscErrorCode core_reach(core *c, const fit_goal *goal, bool *reached)
 {
+  bool taken = false;
   *reached = false;
+  if (!c->rival_met && c->fit->sigma_max == 0 && !c->fit->iterations)
+    TRY(try_rival(c, c->plan.rival.at_once, &taken));
+  c->rival_met = true;
+  if (taken) return OK;
   for (bool finished = false; !sizes_mislead(c, goal);) {
     *reached = finished;
     if (finished) return OK;
+    const int64_t before = c->fit->iterations;
     TRY(c->fit->methods->advance(c->fit, goal, &finished));
     TRY(share_progress(c->fit, &finished));
     TRY(extend_history(c));
+    if (!finished) TRY(try_rival(c, plan_rival_allowance(&c->plan, before, c->fit->iterations), &taken));
+    if (taken) return OK;
     if (!finished && plan_gives_up(&c->plan, c->fit, goal->final)) return core_escalate(c);
     if (!finished) TRY(monitor_pause(c->monitor, c->fit->iterations, c->fit->progress));
   }

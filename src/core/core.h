@@ -22,6 +22,8 @@ typedef struct {
   const block *start; /* in the units of the equations; or NULL */
   monitor *monitor;   /* or NULL */
   fit *fit;
+  bool open_to_rival; /* the plan's rival may take over, as its fallback may */
+  bool rival_met;     /* it has had its trial at the start */
 
   struct { /* of an iteration: its estimated error after each advance */
     int64_t count;

@@ -54,7 +54,7 @@ static PetscErrorCode find_errors(const core *c, verification *t)
 /* Whether a point is an iteration's own, which only the tolerance limits. */
 static bool was_iterated(const core *c, const solutions *x, int64_t j)
 {
-  return !is_direct(c) && !x->lower && x->points[j].rank == TIKHO_UNSET;
+  return !fit_offers(c->fit, DIRECT | FACTOR) && !x->lower && x->points[j].rank == TIKHO_UNSET;
 }
 
 /* An iteration's bound on its error is seldom within a factor of 3 of the error itself. */

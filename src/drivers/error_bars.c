@@ -1,7 +1,8 @@
 /* The deviation from the truth and the resolution of each unknown: exact from a factorisation, else sampled.
  */
 #include "drivers/drivers.h"
-#include "routes/sampled_spread.h"
+#include "routes/factor/factor.h"
+#include "routes/machine.h"
 
 /* Turns the variance v of y, for unit noise, into the deviation of x; and v's error into that deviation's. */
 static void to_deviations(const problem *p, const tikho_choice *choices, block *variance, block *error)
@@ -16,6 +17,32 @@ static void to_deviations(const problem *p, const tikho_choice *choices, block *
     }
 }
 
+/* Exact error bars are worth twice the time of sampled ones. Those take about 50 runs of 8 samples, each
+ * with half the iterations of the fit. A method that the user named keeps to its own means. */
+static double seconds_for_factor(const core *c)
+{
+  const double iterations = fmax(20, fmin(1000, (double)c->fit->iterations) / 2);
+  return c->plan.demand.automatic ? 2 * 50 * iterations * machine_pass_seconds(&c->plan.spec.outline, 8) : 0;
+}
+
+/* Makes the errors only for what is sampled. */
+static PetscErrorCode find_spread(const core *c, const tikho_point *points, const error_model *models,
+                                  block means[SPREAD_KINDS], block errors[SPREAD_KINDS], bool *converged)
+{
+  const equations *e = &c->problem->e;
+  fit *f = c->fit;
+  *converged = true;
+  if (fit_offers(f, DIRECT) && (f->complete || points[0].rank != TIKHO_UNSET))
+    return f->methods->uncertainty(f, means->width, points, models, &means[VARIANCE], &means[RESOLUTION]);
+  demand d = core_demand(c);
+  d.most_seconds = seconds_for_factor(c);
+  bool found;
+  TRY(factored_spread(e, &d, factorisation_of(f), points, models, means, errors, &found));
+  if (found) return OK;
+  for (int kind = 0; kind < SPREAD_KINDS; kind++) TRY(block_create(means->rows, means->width, &errors[kind]));
+  return sampled_spread(e, &d, points, models, means, errors, converged);
+}
+
 PetscErrorCode error_bars_create(core *c, const tikho_choice *choices, bool by_decay, error_bars *out,
                                  bool *converged)
 {
@@ -25,14 +52,14 @@ PetscErrorCode error_bars_create(core *c, const tikho_choice *choices, bool by_d
   for (int64_t t = 0; t < count; t++) points[t] = core_point(c, choices[t].point);
   SCRATCH(error_model, models, count);
   for (int64_t t = 0; t < count; t++) TRY(error_model_of(c, t, &choices[t], by_decay, &models[t]));
-  const bool exact = fit_offers(c->fit, DIRECT) && (c->fit->complete || points[0].rank != TIKHO_UNSET);
-  block *blocks[] = {&out->deviation, &out->resolution, &out->deviation_error, &out->resolution_error};
-  for (int i = 0; i < (exact ? 2 : 4); i++) TRY(block_create(p->e.A->columns, count, blocks[i]));
-  const demand d = core_demand(c);
-  *converged = true;
-  TRY(exact ? c->fit->methods->uncertainty(c->fit, count, points, models, &out->deviation, &out->resolution)
-            : sampled_spread(&p->e, &d, points, models, (block[]){out->deviation, out->resolution},
-                             (block[]){out->deviation_error, out->resolution_error}, converged));
+  TRY(block_create(p->e.A->columns, count, &out->deviation));
+  TRY(block_create(p->e.A->columns, count, &out->resolution));
+  block errors[SPREAD_KINDS] = {0};
+  const PetscErrorCode outcome =
+      find_spread(c, points, models, (block[]){out->deviation, out->resolution}, errors, converged);
+  out->deviation_error = errors[VARIANCE];
+  out->resolution_error = errors[RESOLUTION];
+  TRY(outcome);
   if (!*converged && c->plan.fallback && !c->plan.spec.options.max_iterations) c->remedy = FALLBACK;
   to_deviations(p, choices, &out->deviation, &out->deviation_error);
   return OK;

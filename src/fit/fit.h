@@ -20,6 +20,7 @@ typedef enum {
   NEW_TARGETS = 1 << 5,    /* the method `retarget` */
   WARM_START = 1 << 6,     /* the demand's start saves work */
   COLOURS = 1 << 7,        /* the methods `colours` and `outside_lags`, for a model of correlated noise */
+  FACTOR = 1 << 12, /* a sparse factorisation at each alpha, whose solutions are refined to well within tol */
 } capability;
 
 typedef unsigned capabilities;
@@ -109,6 +110,7 @@ struct fit {
   bool complete;       /* the model holds every nonzero singular value */
   bool stiff;          /* U is accurate row by row, however the rows of A differ in size */
   bool shared_null;    /* A and L are known to share a null vector; x has minimum norm along it */
+  bool declined;       /* the route has found at its start that it does not suit these equations */
 
   int64_t iterations;
   double progress; /* towards the goal, from 0 to 1, or NaN */

@@ -16,6 +16,7 @@ typedef enum {
   FOR_SKETCH,         /* an attempt to end a dense reduction early */
   FOR_COPIES,         /* of A, so that groups of processes can work apart */
   FOR_CHECK,          /* the factorisation of heavy rows */
+  FOR_FACTOR,         /* a sparse Cholesky factor, and its selected inverse */
 } optional_use;
 
 static inline double ledger_spare(ledger l)
@@ -32,6 +33,7 @@ static inline ledger ledger_holding(ledger l, double bytes)
 static inline double ledger_allowance(ledger l, optional_use use)
 {
   static const double shares[] = {[FOR_BASIS] = 0.25,  [FOR_WIDE_BLOCKS] = 0.25, [FOR_PRECONDITIONER] = 0.125,
-                                  [FOR_SKETCH] = 0.25, [FOR_COPIES] = 0.25,      [FOR_CHECK] = 0.5};
+                                  [FOR_SKETCH] = 0.25, [FOR_COPIES] = 0.25,      [FOR_CHECK] = 0.5,
+                                  [FOR_FACTOR] = 0.6};
   return shares[use] * ledger_spare(l);
 }

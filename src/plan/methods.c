@@ -1,7 +1,7 @@
 #include "plan/methods.h"
 
-static const route *const routes[] = {&svd_route,  &gram_route,    &partial_route,
-                                      &lsqr_route, &stacked_route, &equilibrated_route};
+static const route *const routes[] = {&svd_route,     &gram_route,         &partial_route, &lsqr_route,
+                                      &stacked_route, &equilibrated_route, &factor_route};
 
 tikho_entry tikho_method(int index)
 {
@@ -11,6 +11,8 @@ tikho_entry tikho_method(int index)
       {"gram", "the same from A^T A or A A^T: faster, where A is well conditioned"},
       {"partial", "the leading singular triplets, by thick-restart Lanczos"},
       {"lsqr", "Golub-Kahan with damping: one run for every alpha"},
+      {"factor",
+       "a sparse Cholesky factorisation for each alpha, where A and L are sparse and the fill is small"},
   };
   return index >= 0 && index < LENGTH(methods) ? methods[index] : (tikho_entry){0};
 }
@@ -49,6 +51,8 @@ const char *route_lacks(const route *r, const tikho_outline *outline, const dema
       {d->quantities & (SET(RISK) | SET(LOG_DET)), SPECTRUM,
        "this rule with a penalty other than the identity (gcv, rgcv and cv work)"},
   };
+  if (r->offers & FACTOR && outline->storage != TIKHO_SPARSE)
+    return "an A that is not stored as a sparse matrix";
   for (int i = 0; i < LENGTH(needs); i++)
     if (needs[i].wanted && !(r->offers & needs[i].needed)) return needs[i].words;
   return NULL;

@@ -85,6 +85,14 @@ static candidate with_fallback(candidate iterative, const candidate *direct)
   return iterative;
 }
 
+/* A sparse factor gives way only if it fails, and the iteration after it never gives way to it again. */
+static candidate with_way_out(candidate factored, const candidate *direct)
+{
+  factored.plan.fallback = fits(direct) ? direct->plan.route : &equilibrated_route;
+  factored.plan.patience = INFINITY;
+  return factored;
+}
+
 double plan_required_alpha(const size_range *range)
 {
   return size_range_has_gap(range) ? range->bulk * range->bulk : INFINITY;
@@ -155,6 +163,7 @@ static candidate choose(const specification *s, const route *settled)
   if (!settled) return choose_automatically(s);
   if (settled->offers & DIRECT) return consider(s, settled);
   const candidate direct = best_direct(s);
+  if (settled->offers & FACTOR) return with_way_out(consider(s, settled), &direct);
   return with_fallback(in_best_form(s, settled, true), &direct);
 }
 
@@ -168,6 +177,32 @@ static candidate with_warm_start(const specification *s, candidate c)
   if (d->points != 1 || alphas->count != 1 || alphas->values[0] == 0) return c;
   const candidate warm = choose(s, &stacked_route);
   return fits(&warm) ? because(warm, c.plan.shown.reason, "") : c;
+}
+
+/* An iteration with L = I may end in a few steps, so it goes first. One with a penalty needs a fair part of
+ * its guess. The rival must not change the rule, nor take a spectrum from a rule that models one. */
+static candidate with_rival(const specification *s, candidate c)
+{
+  if (!is_auto(s->options.method) || c.lacks || s->outline.svd || c.plan.route->offers & FACTOR) return c;
+  const candidate factored = consider(s, &factor_route);
+  const bool direct = c.plan.route->offers & DIRECT, modelled = c.plan.demand.quantities & SET(RISK);
+  if (!fits(&factored) || factored.plan.rule != c.plan.rule || (modelled && !s->outline.penalty)) return c;
+  if (direct && (s->thorough || c.seconds < (c.plan.rule ? tolerable : brief))) return c;
+  const double for_error_bars = s->options.uncertainty && !direct && !c.plan.rule ? tolerable : 0;
+  const double at_once = (direct ? 0.5 : s->outline.penalty ? 0.15 : 0) * c.seconds + for_error_bars;
+  const double each = direct ? 0 : c.seconds / c.iterations;
+  c.plan.rival.route = &factor_route;
+  c.plan.rival.at_once = at_once < factored.seconds ? 0 : at_once;
+  c.plan.rival.first = direct ? INFINITY : fmax(200, 2 * fmax(at_once, factored.seconds) / each);
+  c.plan.rival.each_iteration = each;
+  return c;
+}
+
+double plan_rival_allowance(const plan *p, int64_t before, int64_t after)
+{
+  if (!p->rival.route || (double)after < p->rival.first) return 0;
+  const double due = ldexp(p->rival.first, ilogb((double)after / p->rival.first));
+  return (double)before < due ? due * p->rival.each_iteration : 0;
 }
 
 bool plan_gives_up(const plan *p, const fit *f, bool final_goal)
@@ -219,7 +254,8 @@ PetscErrorCode plan_create(const specification *s, const route *settled, plan *o
 {
   const candidate c = settled ? choose(s, settled) : with_warm_start(s, choose(s, NULL));
   if (c.lacks) return refuse_method(s, &c);
-  *out = c.plan;
+  const bool last_resort = settled && settled->offers & (DIRECT | EQUILIBRATION);
+  *out = last_resort ? c.plan : with_rival(s, c).plan;
   out->shown.suggested_processes = suggest_processes(*s);
   return fits(&c) ? OK : refuse_size(s, &out->shown);
 }

@@ -192,6 +192,7 @@ demand specification_demand(const specification *s, const rule *decider)
   demand d = {
       .quantities = SET(RESIDUAL) | SET(PENALTY) | SET(CONVERGED) | (decider ? decider->needs : 0),
       .points = grid_size(&s->grid, max_rank(s)),
+      .least_alpha = NAN,
       .truncation = axes & RANK_AXIS,
       .steps = axes & STEPS_AXIS,
       .tikhonov = axes & ALPHA_AXIS,
@@ -206,6 +207,8 @@ demand specification_demand(const specification *s, const rule *decider)
   };
   if (estimates_noise(o) || d.quantities & (TRACES | SET(RISK)))
     d.quantities |= SET(DOF) | SET(DOF_SQUARE) | SET(FREEDOM);
+  for (int64_t i = 0; i < s->grid.alpha.count; i++)
+    d.least_alpha = fmin(d.least_alpha, scaled_alpha(s->grid.alpha.values[i], s->alpha_factor));
   for (int64_t i = 0; i < s->grid.rank.count; i++)
     d.max_rank = max64(d.max_rank, (int64_t)s->grid.rank.values[i]);
   return d;

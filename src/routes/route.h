@@ -16,6 +16,7 @@ typedef struct {
 typedef struct {
   quantity_set quantities; /* traces cost probes, and LOO needs left vectors */
   int64_t points;          /* about how many */
+  double least_alpha;      /* of those that are named; NaN if none is */
   int64_t max_rank;        /* the largest truncation rank named; 0 for none, or an automatic axis */
   bool truncation, steps, tikhonov;
   bool vectors, uncertainty; /* explicit U and V; error bars */
@@ -24,6 +25,7 @@ typedef struct {
 
   double tol;
   int64_t max_iterations; /* 0 lets the route decide */
+  double most_seconds;    /* if positive, the route is on trial, and declines if it would take longer */
   ledger memory;          /* which holds A, B and the results already */
   uint64_t seed;
 
@@ -55,6 +57,7 @@ extern const route svd_route;
 extern const route gram_route; /* turns into svd_route where it would lose accuracy */
 extern const route partial_route;
 extern const route lsqr_route;
+extern const route factor_route;       /* a sparse Cholesky factorisation for each alpha */
 extern const route stacked_route;      /* LSQR on [A; sqrt(alpha) L], one alpha at a time */
 extern const route equilibrated_route; /* the same, for columns or rows of very different sizes */
 

@@ -151,6 +151,7 @@ PetscErrorCode solver_restart(solver *s, const plan *p)
     TRY(folds_create(&s->in, p->spec.options.folds, false, 0, &s->folds));
   }
   TRY(core_create(&s->problem, p, &s->start, &s->monitor, &s->core));
+  s->core.open_to_rival = true;
   s->sweep = sweep_create(&s->core, &s->folds, s->round);
   return OK;
 }

@@ -83,6 +83,7 @@ static bool serves(const plan *old, const plan *new)
 {
   const demand *had = &old->demand, *needs = &new->demand;
   if (old->route->offers & DIRECT) return !(needs->quantities & ~had->quantities & SET(LOO));
+  if (old->route->offers & FACTOR && isnan(needs->least_alpha) != isnan(had->least_alpha)) return false;
   return old->route == new->route && !(needs->quantities & ~had->quantities) &&
          had->truncation >= needs->truncation && had->steps >= needs->steps;
 }

@@ -1,6 +1,6 @@
 /* The sparse factorisation, against LAPACK's SVD of the stacked matrix. */
 #include "problem/problem.h"
-#include "routes/factor/normal.h"
+#include "routes/factor/factor.h"
 #include "support/fitting.h"
 #include "support/solving.h"
 
@@ -174,6 +174,51 @@ TEST(limits_and_dense_matrices_are_declined)
   release(&q);
 }
 
-TESTS(CASE(a_band_agrees_with_the_svd), CASE(a_reordered_matrix_agrees_with_the_svd),
+TEST(a_resumed_sweep_gives_the_same_bits)
+{
+  const tikho_point points[] = {at_alpha(10), at_alpha(1), at_alpha(0.1), at_alpha(0.01), at_alpha(1e-3)};
+  equations e = equations_of(60, 40, scattered(60, 40, 3, 0, 1), 2, gaussian(120, 2));
+  const demand d = {.quantities = SET(DOF), .least_alpha = NAN, .tol = 1e-6, .memory.budget = 1e9};
+  check_resumption(&factor_route, &e, &d, LENGTH(points), points);
+  release_equations(&e);
+}
+
+/* The variance is the diagonal of K^-1 (A^T C A + p alpha I) K^-1, for each error model. */
+TEST(error_bars_follow_the_error_model)
+{
+  const int64_t m = 60, n = 40;
+  const double alpha = 0.3, *A = scattered(m, n, 3, 0, 1);
+  const error_model models[] = {{.prior_factor = 1}, {.prior_factor = 7}, {0.8, .prior_factor = 2}};
+  const tikho_point points[] = {at_alpha(alpha), at_alpha(alpha), at_alpha(alpha)};
+  equations e = equations_of(m, n, A, 1, gaussian(m, 2));
+  block means[SPREAD_KINDS], errors[SPREAD_KINDS] = {0};
+  for (int kind = 0; kind < SPREAD_KINDS; kind++) MUST(block_create(e.A->columns, 3, &means[kind]));
+  bool found;
+  MUST(factored_spread(&e, &(demand){.most_seconds = 1, .memory.budget = 1e9}, NULL, points, models, means,
+                       errors, &found));
+  CHECK(found, "no factor");
+  const reference_svd svd = reference_decompose(m, n, A);
+  double *scaled = doubles(n * n);
+  for (int64_t k = 0; k < n * n; k++) scaled[k] = svd.Vt[k] / (pow(svd.sigma[k / n], 2) + alpha);
+  const double *Z = product(n, n, n, transposed(n, n, svd.Vt), scaled), *AZ = product(m, n, n, A, Z);
+  const double *variance = whole_block(&means[VARIANCE]), *error = whole_block(&errors[VARIANCE]);
+  for (int64_t t = 0; t < 3; t++)
+    for (int64_t j = 0; j < n; j++) {
+      double expected = models[t].prior_factor * alpha * squared_norm(n, Z + j * n);
+      for (int64_t i = 0; i < m; i++)
+        for (int64_t k = 0; k < m; k++)
+          expected += AZ[i * n + j] * AZ[k * n + j] * pow(models[t].correlation, (double)llabs(i - k));
+      NEAR(variance[3 * j + t], expected, 1e-6 * expected + 4 * error[3 * j + t]);
+      AT_MOST(error[3 * j + t], t == 2 ? 0.08 * expected : 0);
+    }
+  for (int kind = 0; kind < SPREAD_KINDS; kind++) {
+    block_destroy(&means[kind]);
+    block_destroy(&errors[kind]);
+  }
+  release_equations(&e);
+}
+
+TESTS(CASE(error_bars_follow_the_error_model), CASE(a_resumed_sweep_gives_the_same_bits),
+      CASE(a_band_agrees_with_the_svd), CASE(a_reordered_matrix_agrees_with_the_svd),
       CASE(a_nearly_dense_matrix_agrees_with_the_svd), CASE(a_shared_null_vector_is_found),
       CASE(limits_and_dense_matrices_are_declined))

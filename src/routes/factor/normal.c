@@ -8,12 +8,10 @@
 #include "linalg/triangle.h"
 #include "parallel/random.h"
 #include "routes/factor/cholesky.h"
-#include "routes/machine.h"
 
 enum { MOST_REFINEMENTS = 30 };
 static const double worst_error = 0.25; /* of a factor, for refinement to converge briskly */
 static const double least_pivot = 1e-7; /* of R, below which the covariates repeat a null vector of L */
-static const double most_entries = 6e8; /* of K: an ordering takes thrice as many, and may count in 32 bits */
 
 typedef struct normal_parts {
   int terms;
@@ -23,7 +21,8 @@ typedef struct normal_parts {
   analysis analysis;
   int64_t *places; /* of the Gram matrices' entries in the factor */
   double *F, *Z;   /* the factor of K0, and the entries of its inverse */
-  bool inverted;   /* Z belongs to F */
+  bool definite;
+  bool inverted; /* Z belongs to F */
   block Q, U, W, V;
 } parts;
 
@@ -81,36 +80,24 @@ static PetscErrorCode find_covariates(const equations *e, int64_t count, normal_
   return matrix_product(p->M[0], TRANSPOSED, &p->Q, &p->U);
 }
 
-/* Small panels wait on memory and on calls, and large ones on arithmetic. */
-static void find_cost(double held, normal_equations *N)
-{
-  const parts *p = N->parts;
-  const analysis *a = &p->analysis;
-  const double entries = (double)a->entries, grams = (double)p->gram.pattern.offsets[a->n];
-  double stored = 0;
-  for (int t = 0; t < p->terms; t++) stored += (double)p->M[t]->nonzeros;
-  N->cost.bytes = held + 16 * entries + (12 + 8 * p->terms) * grams + 4 * (double)a->row_count +
-                  8 * (double)(a->tallest * a->widest);
-  N->solve_seconds = (24 * entries + 24 * stored + 400 * (double)a->n) / machine.bandwidth;
-  N->cost.seconds = 2 * a->flops / machine.flops + 100 * entries / machine.bandwidth + 3 * N->solve_seconds;
-}
-
-/* Sets *fits to false as soon as the limit is sure to be passed. A factor with c_j entries in column j takes
- * sum c_j^2 flops, which is at least (sum c_j)^2 / n. */
-static PetscErrorCode analyse(sparse_rows *rows, double held, normal_cost limit, normal_equations *N,
-                              bool *fits)
+/* Sets *fits to false as soon as the limit is sure to be passed. */
+static PetscErrorCode analyse(sparse_rows *rows, factor_sizes sizes, normal_work work, normal_cost limit,
+                              normal_equations *N, bool *fits)
 {
   parts *p = N->parts;
   const int64_t n = N->columns->size;
-  const double in_time = sqrt((double)n * limit.seconds * machine.flops / 2), room = limit.bytes - held;
-  TRY(gram_create(n, p->terms, rows, fmin(fmin(in_time, room / (28 + 8 * p->terms)), most_entries), &p->gram,
-                  fits));
-  if (*fits) TRY(analysis_create(&p->gram.pattern, fmin(in_time, room / 16), &p->analysis, fits));
+  TRY(gram_create(n, p->terms, rows, factor_most_entries(sizes, true, work, limit), &p->gram, fits));
   if (!*fits) return OK;
-  for (int t = 0; t < p->terms; t++)
+  sizes.grams = (double)p->gram.pattern.offsets[n];
+  TRY(analysis_create(&p->gram.pattern, factor_most_entries(sizes, false, work, limit), &p->analysis, fits));
+  if (!*fits) return OK;
+  sizes.entries = (double)p->analysis.entries;
+  sizes.flops = p->analysis.flops;
+  N->cost = factor_cost(&sizes, (normal_work){.factorisations = 1});
+  N->solve_seconds = factor_cost(&sizes, (normal_work){.solves = 1}).seconds;
+  *fits = factor_is_within(&sizes, work, limit);
+  for (int t = 0; *fits && t < p->terms; t++)
     TRY(matrix_from_sparse_rows(PETSC_COMM_SELF, &rows[t], N->columns, n, false, &p->M[t]));
-  find_cost(held, N);
-  *fits = N->cost.bytes <= limit.bytes && N->cost.seconds <= limit.seconds;
   return OK;
 }
 
@@ -124,26 +111,22 @@ static PetscErrorCode find_places(parts *p)
   return OK;
 }
 
-double normal_held_bytes(int64_t m, int64_t n, int terms, double nonzeros, int64_t covariates)
-{
-  return 28 * nonzeros +
-         8 * (double)(m * (4 + 2 * covariates) + n * (12 + 10 * (int64_t)terms + 5 * covariates));
-}
-
-PetscErrorCode normal_create(const equations *e, int penalties, const matrix *const *L, normal_cost limit,
-                             normal_equations **out)
+static PetscErrorCode create(const equations *e, int penalties, const matrix *const *L, normal_work work,
+                             normal_cost limit, normal_equations **out)
 {
   const matrix *S = sparse_part(e);
-  const int64_t m = S->rows->size, n = S->columns->size, covariates = e->data - equations_freedom(e);
+  const tikho_outline outline = matrix_outline(S);
+  const int64_t m = outline.m, n = outline.n, covariates = e->data - equations_freedom(e);
   bool fits = matrix_has_sparse_rows(S) && !e->reflectors.values;
-  double nonzeros = (double)S->nonzeros;
+  factor_sizes sizes = factor_least_sizes(&outline, covariates);
   for (int j = 0; j < penalties; j++) {
     fits &= !L[j] || matrix_has_sparse_rows(L[j]);
-    nonzeros += (double)(L[j] ? L[j]->nonzeros : n);
+    factor_add_term(&sizes, L[j] ? L[j]->rows->size : n, L[j] ? L[j]->nonzeros : n);
   }
-  const double held = normal_held_bytes(m, n, penalties + 1, nonzeros, covariates);
   *out = NULL;
-  if (!fits || held > limit.bytes) return OK;
+  fits &= factor_is_within(&sizes, work, limit);
+  TRY(broadcast_bytes(matrix_comm(S), &fits, sizeof fits));
+  if (!fits) return OK;
 
   NEW(*out, 1);
   normal_equations *N = *out;
@@ -158,12 +141,25 @@ PetscErrorCode normal_create(const equations *e, int penalties, const matrix *co
   TRY(whole_rows(S, &rows[0]));
   for (int j = 0; j < penalties; j++)
     TRY(L[j] ? whole_rows(L[j], &rows[j + 1]) : identity_rows(n, &rows[j + 1]));
-  TRY(analyse(rows, held, limit, N, &fits));
+  TRY(analyse(rows, sizes, work, limit, N, &fits));
   for (int t = 0; t < p->terms; t++) sparse_rows_destroy(&rows[t]);
-  TRY(broadcast_bytes(matrix_comm(S), &fits, sizeof fits));
-  if (!fits) return normal_destroy(out);
+  double too_large = !fits;
+  TRY(reduce_all(matrix_comm(S), MPI_MAX, 1, &too_large));
+  if (too_large > 0) return normal_destroy(out);
   TRY(find_places(p));
   return covariates ? find_covariates(e, covariates, N) : OK;
+}
+
+PetscErrorCode normal_create(const equations *e, int penalties, const matrix *const *L, normal_cost limit,
+                             normal_equations **out)
+{
+  return create(e, penalties, L, (normal_work){.factorisations = 1}, limit, out);
+}
+
+PetscErrorCode normal_create_for(const equations *e, normal_work work, normal_cost limit,
+                                 normal_equations **out)
+{
+  return create(e, 1, (const matrix *[]){e->L}, work, limit, out);
 }
 
 PetscErrorCode normal_destroy(normal_equations **N)
@@ -224,13 +220,20 @@ PetscErrorCode normal_solve(const normal_equations *N, block *X)
 static PetscErrorCode descent(const normal_equations *N, const block *B, const block *X, block *out)
 {
   const parts *p = N->parts;
+  SCRATCH(double, ones, X->width);
+  SCRATCH(double, squares, X->width);
+  SCRATCH_BLOCK(back, N->columns, X->width);
+  for (int64_t j = 0; j < X->width; j++) ones[j] = 1;
   TRY(block_create(N->columns, X->width, out));
   for (int t = 0; t < p->terms; t++) {
+    const matrix *M = p->M[t];
     EMPTY_BLOCK(image);
-    EMPTY_BLOCK(back);
-    TRY(normal_apply(N, t, PLAIN, X, &image));
-    if (!t && B) block_add(-1, B, &image);
-    TRY(normal_apply(N, t, TRANSPOSED, &image, &back));
+    TRY(!t && B ? block_duplicate(B, &image) : block_create(M->rows, X->width, &image));
+    TRY(matrix_step(M, &(fused_step){.keep = ones, .squares = squares}, X, &image, &back));
+    if (!t && p->Q.width) {
+      TRY(block_deflate(&p->Q, &image, NULL));
+      TRY(matrix_multiply_transposed(M, &image, &back));
+    }
     block_add(-p->weights[t], &back, out);
   }
   return OK;
@@ -320,6 +323,10 @@ PetscErrorCode normal_factor(normal_equations *N, const double *alphas, bool *de
 {
   parts *p = N->parts;
   const lower_pattern *K = &p->gram.pattern;
+  bool same = p->F;
+  for (int t = 1; t < p->terms; t++) same &= p->weights[t] == alphas[t - 1];
+  *definite = p->definite;
+  if (same) return OK;
   p->weights[0] = 1;
   TRY(PetscArraycpy(p->weights + 1, alphas, p->terms - 1));
   p->inverted = false;
@@ -331,7 +338,7 @@ PetscErrorCode normal_factor(normal_equations *N, const double *alphas, bool *de
   if (*definite) N->log_det = cholesky_log_det(&p->analysis, p->F);
   if (*definite && p->Q.width) TRY(correct_for_covariates(N, definite));
   if (*definite) TRY(estimate_error(N));
-  *definite = *definite && N->error <= worst_error;
+  *definite = p->definite = *definite && N->error <= worst_error;
   return OK;
 }
 

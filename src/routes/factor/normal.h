@@ -3,37 +3,34 @@
  *   K = A^T A + sum_j alpha_j L_j^T L_j.
  *
  * Each process holds the whole of A, the penalties and the factor, so each may work at alphas of its own.
- * Only normal_create is collective. Blocks here are whole too: they lie on the layouts `rows` and `columns`,
+ * Only the making is collective. Blocks here are whole too: they lie on the layouts `rows` and `columns`,
  * to which block_move brings a distributed one. Term 0 is A, and term j is L_j, from 1. */
 #pragma once
 
 #include "problem/equations.h"
-
-typedef struct {
-  double bytes;   /* for each process, with the selected inverse */
-  double seconds; /* of one factorisation, by the model of machine.h. Traces take twice as long again */
-} normal_cost;
+#include "routes/factor/cost.h"
 
 typedef struct {
   layout *rows, *columns; /* of A, on this process alone */
-  normal_cost cost;
-  double solve_seconds; /* for each vector */
-  double log_det;       /* of K, as last factored */
-  double error;         /* an estimate of that factor's relative error, in the direction where it is worst */
+  normal_cost cost;       /* of one factorisation. Traces take twice as long again */
+  double solve_seconds;   /* for each vector */
+  double log_det;         /* of K, as last factored */
+  double error; /* an estimate of that factor's relative error, in the direction where it is worst */
   struct normal_parts *parts;
 } normal_equations;
-
-/* The part of the bytes that the fill does not change. The nonzeros are those of all terms. */
-double normal_held_bytes(int64_t m, int64_t n, int terms, double nonzeros, int64_t covariates);
 
 /* Orders the unknowns and finds the fill, once for all alphas. The equations' own L is not used, and a NULL
  * L[j] is the identity. *out is NULL if A or a penalty has no sparse rows, or if the cost would pass the
  * limit; that is found early where the fill is large. */
 PetscErrorCode normal_create(const equations *e, int penalties, const matrix *const *L, normal_cost limit,
                              normal_equations **out);
+/* The same for the equations' own L, with a limit on the whole of some work. */
+PetscErrorCode normal_create_for(const equations *e, normal_work work, normal_cost limit,
+                                 normal_equations **out);
 PetscErrorCode normal_destroy(normal_equations **N);
 
-/* Factors K. Unless it is *definite, K is singular to rounding, and nothing below may be called. */
+/* Factors K, if the alphas have changed. Unless it is *definite, K is singular to rounding, and nothing below
+ * may be called. */
 PetscErrorCode normal_factor(normal_equations *N, const double *alphas, bool *definite);
 
 /* X <- K^-1 X, to the factor's accuracy. */
