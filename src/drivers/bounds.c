@@ -2,6 +2,8 @@
  * solve at the same alpha. */
 #include "drivers/drivers.h"
 
+static const double loose_tol = 0.1; /* which bounds the error; that is usually far smaller */
+
 /* The start serves only where the minimiser is known to be unique. Among several, it would decide which is
  * found. */
 static PetscErrorCode take_start(const core *c, solutions *x)
@@ -20,6 +22,28 @@ static PetscErrorCode take_start(const core *c, solutions *x)
   return OK;
 }
 
+/* Makes the bounds in the units of the equations. */
+static PetscErrorCode enter_bounds(const problem *p, block *lower, block *upper)
+{
+  TRY(block_duplicate(&p->in->lower, lower));
+  TRY(block_duplicate(&p->in->upper, upper));
+  problem_enter(p, lower);
+  problem_enter(p, upper);
+  return OK;
+}
+
+PetscErrorCode approximate_within_bounds(core *c, solutions *x, bounded_outcome *outcomes)
+{
+  const selection pairs = solutions_pairs(x);
+  demand d = core_demand(c);
+  d.tol = fmax(d.tol, loose_tol);
+  d.uncertainty = true;
+  EMPTY_BLOCK(lower);
+  EMPTY_BLOCK(upper);
+  TRY(enter_bounds(c->problem, &lower, &upper));
+  return bounded_solve(&c->problem->e, x->B, &lower, &upper, &d, &pairs, &x->X, outcomes);
+}
+
 PetscErrorCode solve_within_bounds(core *c, solutions *x, bounded_outcome *outcomes)
 {
   SCOPED(section_close) section kept = {0};
@@ -31,10 +55,9 @@ PetscErrorCode solve_within_bounds(core *c, solutions *x, bounded_outcome *outco
   const demand d = core_demand(c);
   const selection pairs = solutions_pairs(x);
   SCRATCH(bounded_outcome, found, x->count);
-  COPIED_BLOCK(lower, &p->in->lower);
-  COPIED_BLOCK(upper, &p->in->upper);
-  problem_enter(p, &lower);
-  problem_enter(p, &upper);
+  EMPTY_BLOCK(lower);
+  EMPTY_BLOCK(upper);
+  TRY(enter_bounds(p, &lower, &upper));
   if (c->monitor && !strcmp(c->monitor->progress.phase, "expand")) monitor_phase(c->monitor, "bounds");
   TRY(bounded_solve(&p->e, x->B, &lower, &upper, &d, &pairs, &x->X, outcomes ? outcomes : found));
   for (int64_t j = 0; j < x->count; j++) x->converged[j] = (outcomes ? outcomes : found)[j].converged;

@@ -17,12 +17,15 @@ static inline bool is_bounded(const core *c)
 /* Expands the solutions, moves them inside the problem's bounds if it has any, and checks them. The
  * outcomes, which are of bounds alone, may be NULL. */
 PetscErrorCode solve_within_bounds(core *c, solutions *x, bounded_outcome *outcomes);
+/* Moves guesses inside the bounds, to a loose tolerance and without a check. Each outcome has its dof and its
+ * variance. */
+PetscErrorCode approximate_within_bounds(core *c, solutions *x, bounded_outcome *outcomes);
 
 /* ---- bounded_choice.c ---- */
 
 /* Lowers each target's alpha, from a choice that was made without the bounds, if the bounded fit gains by it.
- */
-PetscErrorCode choose_within_bounds(core *c, tikho_choice *choices);
+ * Makes a guess at each solution, in the units of the equations. */
+PetscErrorCode choose_within_bounds(core *c, tikho_choice *choices, block *guesses);
 
 /* ---- cross_validation.c ---- */
 

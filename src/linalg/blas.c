@@ -33,6 +33,12 @@ void divide_by_triangle(int m, int n, const double *R, int r_stride, double *X)
   if (m > 0 && n > 0) dtrsm_("L", "L", "N", "N", &n, &m, &one, R, &r_stride, X, &n, 1, 1, 1, 1);
 }
 
+void divide_by_transposed_triangle(int m, int n, const double *R, int r_stride, double *X)
+{
+  const double one = 1;
+  if (m > 0 && n > 0) dtrsm_("L", "L", "T", "N", &n, &m, &one, R, &r_stride, X, &n, 1, 1, 1, 1);
+}
+
 void solve_lower(orientation op, int n, int width, const double *L, double *X)
 {
   const double one = 1;

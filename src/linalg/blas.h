@@ -17,6 +17,9 @@ PetscErrorCode gemm(orientation a, orientation b, int64_t m, int64_t n, int64_t 
 /* X (m x n, contiguous) <- X R^-1, for an upper triangular R. */
 void divide_by_triangle(int m, int n, const double *R, int r_stride, double *X);
 
+/* The same for X R^-T. */
+void divide_by_transposed_triangle(int m, int n, const double *R, int r_stride, double *X);
+
 /* X (n x width) <- op(L)^-1 X, for a lower triangular L. Both are contiguous. */
 void solve_lower(orientation op, int n, int width, const double *L, double *X);
 

@@ -81,8 +81,10 @@ static double bounds_bytes(const specification *s, const demand *d)
                          .penalised = !alphas->count};
   for (int64_t i = 0; i < alphas->count; i++) sizes.penalised |= alphas->values[i] > 0;
   const double check = (double)min64(sizes.pairs, batch) * solution_bytes(o);
-  const double descent = /* its last solutions, and the next with their residuals */
-      specification_chooses_within_bounds(s) ? 8 * (double)(o->targets * (o->m + o->n)) / o->processes : 0;
+  const double
+      descent = /* the unbounded and the last solutions, and the next with their residuals and moves */
+      specification_chooses_within_bounds(s) ? 8 * (double)(o->targets * (o->m + 3 * o->n)) / o->processes
+                                             : 0;
   return descent + fmax(bounded_bytes(sizes, d), check);
 }
 

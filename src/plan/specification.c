@@ -3,7 +3,6 @@
 #include "parallel/memory.h"
 #include "plan/features.h"
 #include "plan/loss.h"
-#include "routes/bounds.h"
 
 enum { MAX_ENSEMBLE = 100000, RUNS = 10 };
 
@@ -182,7 +181,7 @@ bool specification_chooses_within_bounds(const specification *s)
   const bool aims_at_x =
       is_auto(o->rule) ? !outline->intercept && !outline->holdout && !o->one_se : !strcmp(o->rule, "decay");
   return outline->bounds && aims_at_x && grid_alpha_automatic(&s->grid) && !o->shared && !is_reweighted(o) &&
-         !estimates_noise_model(o) && bounded_is_small(outline);
+         !estimates_noise_model(o);
 }
 
 demand specification_demand(const specification *s, const rule *decider)

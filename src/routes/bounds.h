@@ -13,9 +13,11 @@ typedef struct {
 /* A checkpoint holds this, with x. */
 typedef struct {
   double residual, penalty; /* squared norms, which the driver fills in */
-  double dof;               /* of the free variables; NaN when it would cost more than the solve */
-  int64_t iterations;       /* products of the projected iteration, and rounds of the active-set method */
-  bool converged;           /* the optimality conditions hold to the tolerance */
+  double dof; /* of the free variables; the iteration gives NaN, or an estimate with the variance */
+  double
+      variance; /* the expected |dx|^2 on the face, for unit white noise; only for a demand of uncertainty */
+  int64_t iterations; /* products of the projected iteration, and rounds of the active-set method */
+  bool converged;     /* the optimality conditions hold to the tolerance */
   enum { PAIR_WAITING, PAIR_UNDER_WAY, PAIR_FINISHED } status;
   active_set_strategy strategy;
 } bounded_outcome;
@@ -35,10 +37,6 @@ typedef struct {
 /* What each process takes beside what the demand's ledger holds, X and the bounds included. Not collective.
  */
 double bounded_bytes(bounded_sizes sizes, const demand *d);
-
-/* Whether the problem is small enough for the active-set method to go first, which gives every pair its dof.
- * Not collective. */
-bool bounded_is_small(const tikho_outline *o);
 
 /* For each pair, minimises |A x - b|^2 + alpha |L x|^2 over lower <= x <= upper, where b is that target's
  * column of B. The bounds are single columns and may be infinite. Outcomes are the same on every process.

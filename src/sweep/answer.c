@@ -106,6 +106,8 @@ PetscErrorCode answer_choices(sweep *w)
     x.points[t] = core_point(c, w->choices[t].point);
   }
   x.residuals = &residuals;
+  x.expanded = w->x.values;
+  if (x.expanded) block_replace(&x.X, &w->x);
   TRY(solve_within_bounds(c, &x, outcomes));
   block_replace(&w->x, &x.X);
   block_replace(&w->residual, &residuals);

@@ -48,7 +48,7 @@ void sweep_destroy(sweep *w)
 
 static PetscErrorCode lower_alpha(sweep *w)
 {
-  return choose_within_bounds(w->core, w->choices);
+  return choose_within_bounds(w->core, w->choices, &w->x);
 }
 
 /* Asks for new weights until x has converged. It does so linearly, so the changes to come are a geometric

@@ -89,7 +89,8 @@ typedef struct {
   bool last_point_failed; /* the check, when nothing is chosen */
   path_point *path;       /* for each swept target and point, under bounds when nothing is chosen */
   int64_t path_done;
-  block x, residual, recovered, ensemble, ensemble_std;
+  block x; /* between lowering alpha and solving, guesses in the units of the equations */
+  block residual, recovered, ensemble, ensemble_std;
   error_bars error_bars;
 
   tikho_warning warnings[MAX_WARNINGS];

@@ -57,7 +57,9 @@ def test_the_choice_is_as_good_as_the_dense_one(
 
 
 @pytest.mark.parametrize(("alpha", "method"), [(1e-2, "lsqr"), (1e-10, "factor"), (1e-18, "svd")])
-def test_auto_falls_back_to_a_direct_method_when_lsqr_is_slow(tikho: Tikho, alpha: float, method: str) -> None:
+def test_auto_falls_back_to_a_direct_method_when_lsqr_is_slow(
+    tikho: Tikho, alpha: float, method: str
+) -> None:
     options = "--problem", "blur", "--size", 48, "--alpha", alpha
     assert "lsqr" in tikho("solve", *options, "--dry-run").stdout
     automatic, exact = tikho.solve(*options), tikho.solve(*options, "--method", "svd")

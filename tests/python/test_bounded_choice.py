@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from conftest import assert_close, program
 from scipy.optimize import nnls
+from scipy.sparse import csr_matrix, save_npz
 
 import tikho
 
@@ -37,6 +38,30 @@ def test_bounds_that_hold_most_unknowns_allow_a_smaller_alpha(method):
 def test_bounds_that_hold_nothing_change_nothing():
     A, _, B = blurred_spikes()
     assert_close(tikho.solve(A, B, lower=-100).alpha, tikho.solve(A, B).alpha)
+
+
+def test_bounds_that_contradict_the_data_leave_alpha_alone():
+    p = tikho.problem("phillips", size=100)
+    with pytest.warns(tikho.SolverWarning):
+        bounded = tikho.solve(p.A, p.b, upper=0.5 * p.x_true.max())
+    assert_close(bounded.alpha, tikho.solve(p.A, p.b).alpha)
+
+
+@pytest.mark.parametrize("penalty", ["identity", "diff1"])
+def test_the_iteration_chooses_as_the_active_set_does_on_any_processes(penalty):
+    p = tikho.problem("blur", size=24, truth="spiky", noise_level=0.03)
+    options = {"penalty": penalty, "shape": p.shape, "select": "decay", "method": "svd"}
+    A = csr_matrix(p.A @ np.eye(576))
+    free = tikho.solve(A, p.b, **options)
+    exact, sampled = (tikho.solve(M, p.b, lower=0, **options) for M in (A.toarray(), A))
+    assert np.isnan(sampled.dof) and not np.isnan(exact.dof)
+    assert sampled.alpha < free.alpha / 3
+    assert 0.3 < sampled.alpha / exact.alpha < 3.2
+    save_npz("A.npz", A)
+    np.save("b.npy", p.b)
+    words = "--penalty", penalty, "--shape", "24x24", "--select", "decay", "--method", "svd", "--lower", 0
+    program("solve", "A.npz", "b.npy", *words, "--out", "run", processes=3)
+    assert_close(tikho.load("run").x, sampled.x, 1e-5)
 
 
 def test_processes_agree():

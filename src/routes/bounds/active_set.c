@@ -226,7 +226,7 @@ PetscErrorCode active_set_solve(void *context, const bounded_pair *pair)
     optimal &= isfinite(pair->x[j]);
   }
   TRY(face_hold(f));
-  TRY(face_dof(f, &pair->outcome->dof));
+  TRY(face_traces(f, &pair->outcome->dof, pair->wants_variance ? &pair->outcome->variance : NULL));
   pair->outcome->converged = optimal;
   return OK;
 }

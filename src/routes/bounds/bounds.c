@@ -25,9 +25,9 @@ static double pair_bytes(const tikho_outline *o, int64_t rows)
   return 2 * sizeof(double) * (double)(o->n + rows) / o->processes;
 }
 
-/* Without a penalty matrix, the active-set method's work on a wide A grows only with the square of the short
- * side. */
-bool bounded_is_small(const tikho_outline *o)
+/* Whether the active-set method goes first. Without a penalty matrix, its work on a wide A grows only with
+ * the square of the short side. */
+static bool is_small(const tikho_outline *o)
 {
   return o->n <= (storage_is_dense(o->storage) ? 2048 : 512) ||
          (!o->penalty && o->m <= 512 && o->m * o->n <= 1 << 21);
@@ -43,7 +43,7 @@ static bounded_plan make_plan(const bounded_sizes *sizes, ledger memory)
   p.memory = ledger_holding(memory, p.batch_bytes +
                                         sizeof(double) * (double)((sizes->pairs + 4) * o.n) / o.processes);
   p.active_set_fits = cost.bytes <= ledger_spare(p.memory);
-  p.iteration_first = !p.active_set_fits || !(bounded_is_small(&o) || sizes->prior);
+  p.iteration_first = !p.active_set_fits || !(is_small(&o) || sizes->prior);
   o.processes = 1;
   p.products =
       p.active_set_fits ? fmax(FEWEST_PRODUCTS, cost.seconds / (2 * machine_pass_seconds(&o, 1))) : INFINITY;
@@ -182,7 +182,10 @@ static PetscErrorCode solve_unfinished(bounded_run *run, group_solver s)
   EMPTY_BLOCK(upper);
   TRY(block_move(run->lower, s.columns, &lower));
   TRY(block_move(run->upper, s.columns, &upper));
-  const bounded_pair pair = {.lower = lower.values, .upper = upper.values, .monitor = run->d.monitor};
+  const bounded_pair pair = {.lower = lower.values,
+                             .upper = upper.values,
+                             .monitor = run->d.monitor,
+                             .wants_variance = run->d.uncertainty};
   for (int64_t i = 0; i < total; i++)
     if (run->outcomes[i].status != PAIR_FINISHED) indices[left++] = i;
   s.starts = indices + total;

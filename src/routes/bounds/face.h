@@ -48,8 +48,8 @@ PetscErrorCode face_minimise(face *f, double *x);
 /* At that minimum, for each held unknown: about the root of what moving it would take off the objective, with
  * the sign of the move. It is 0 if that is lost in rounding, and NaN if the sign alone may be. */
 void face_gains(face *f, const double *x, double *gains);
-/* The trace of the influence matrix of the free unknowns. */
-PetscErrorCode face_dof(face *f, double *dof);
+/* The trace of the influence matrix of the free unknowns, and an outcome's variance unless that is NULL. */
+PetscErrorCode face_traces(face *f, double *dof, double *variance);
 
 /* Solves a pair by moving from face to face. The context is the face. */
 PetscErrorCode active_set_solve(void *context, const bounded_pair *pair);

@@ -81,8 +81,8 @@ void face_gains(face *f, const double *x, double *gains)
 }
 
 /* The leverages of the rows of A and of sqrt(alpha) L add up to the rank. Those of heavy rows would cancel.
- */
-PetscErrorCode face_dof(face *f, double *dof)
+ * With K = R^T R, the variance is |A K^-1|^2, which for L = I is trace(K^-1) - alpha |K^-1|^2. */
+PetscErrorCode face_traces(face *f, double *dof, double *variance)
 {
   const tableau *t = f->form == DUAL_FORM ? &f->dual : &f->t;
   const double alpha = f->pair->alpha;
@@ -90,8 +90,13 @@ PetscErrorCode face_dof(face *f, double *dof)
   if (f->form == DUAL_FORM)
     TRY(factorise_dual(f));
   else if (alpha > 0 && (!f->uneven_rows || is_heavy_alpha(f->sizes, alpha)))
-    return tableau_leverage(t, f->A.rows, f->A.values, dof);
-  if (alpha > 0) TRY(tableau_leverage(t, f->L.values ? f->L.rows : t->rank, f->L.values, &penalty));
+    return tableau_leverage(t, f->A.rows, f->A.values, dof, variance);
+  if (alpha > 0)
+    TRY(tableau_leverage(t, f->L.values ? f->L.rows : t->rank, f->L.values, &penalty,
+                         f->L.values ? NULL : variance));
   *dof = fmax(0, (double)t->rank - alpha * penalty);
+  if (!variance) return OK;
+  if (f->L.values || alpha == 0) return tableau_leverage(t, f->A.rows, f->A.values, &(double){0}, variance);
+  *variance = fmax(0, penalty - alpha * *variance);
   return OK;
 }

@@ -9,6 +9,7 @@ typedef struct {
   const double *guesses[2]; /* the solution at the alpha before, or NULL; then x, which may hold anything */
   double *x;                /* whenever the monitor is polled, the point to resume from */
   bool resumed;             /* x is such a point, and the only guess */
+  bool wants_variance;
   bounded_outcome *outcome;
   monitor *monitor;
 } bounded_pair;

@@ -5,6 +5,8 @@
  * it is 1 - c^2 times that residual. */
 #include "routes/bounds/projected.h"
 
+#include "parallel/random.h"
+
 #include <float.h>
 
 /* While the face changes, a step lowers the gradient on it by this factor. */
@@ -13,10 +15,14 @@
 #define MOST_UNDONE 2.0
 /* A face is left early if it holds less than this part of the violation. */
 #define EXHAUSTED 0.3
+/* A probe's dof may fall short by about this part. */
+#define PROBE_ERROR 0.01
 
 enum {
-  HALVINGS = 40, /* of a step, at most */
-  STALLS = 200,  /* updates of the multipliers that bring them no nearer */
+  MOST_PROBES = 16,
+  PROBED_DOF = 1000, /* over all probes, which leaves an error of about 10% in the variance */
+  HALVINGS = 40,     /* of a step, at most */
+  STALLS = 200,      /* updates of the multipliers that bring them no nearer */
 };
 
 typedef struct {
@@ -181,30 +187,58 @@ VECTORISED static double turn(projection_state *it, double keep)
   return square;
 }
 
-/* Conjugate gradients on the face, until the remainder is down to `goal`, or until the bounds would undo much
- * more than the step gains. */
+/* Conjugate gradients on the face. All of this is summed over the group. */
+typedef struct {
+  double remainder, overshoot; /* squared lengths */
+  double gain;                 /* g^T K^-1 g, from below */
+  double keep;                 /* of the last direction, in the next */
+  bool ended;                  /* no product is left, or no curvature */
+} cg_state;
+
+static PetscErrorCode cg_move(projection_state *it, double length, cg_state *cg)
+{
+  double sums[2];
+  move(it, length, sums);
+  TRY(sum_all(it->p->group.comm, 2, sums));
+  cg->remainder = sums[0];
+  cg->overshoot = sums[1];
+  cg->ended = (double)it->pair->outcome->iterations >= it->p->max_products;
+  return OK;
+}
+
+/* For the step that zeroes the gradient g. */
+static PetscErrorCode cg_start(projection_state *it, const double *g, cg_state *cg)
+{
+  *cg = (cg_state){0};
+  for (int64_t j = 0; j < it->n; j++) it->step[j] = it->direction[j] = 0;
+  for (int64_t j = 0; j < it->n; j++) it->remainder[j] = -g[j];
+  return cg_move(it, 0, cg);
+}
+
+static PetscErrorCode cg_advance(projection_state *it, cg_state *cg)
+{
+  double squares[3];
+  const double left = cg->remainder, length_squared = turn(it, cg->keep);
+  TRY(apply(it, it->direction, 0, it->curved, squares));
+  squares[2] = length_squared;
+  TRY(sum_all(it->p->group.comm, 3, squares));
+  const double curvature = squares[0] + it->pair->alpha * squares[1];
+  cg->ended = !(curvature > DBL_EPSILON * DBL_EPSILON * squares[2]);
+  if (cg->ended) return OK;
+  it->norm = fmax(it->norm, curvature / squares[2]);
+  TRY(cg_move(it, left / curvature, cg));
+  cg->gain += left * left / curvature;
+  cg->keep = cg->remainder / left;
+  return OK;
+}
+
+/* Until the remainder is down to `goal`, or until the bounds would undo much more than the step gains. */
 static PetscErrorCode find_step(projection_state *it, double goal)
 {
-  double sums[2], gain = 0, keep = 0;
-  for (int64_t j = 0; j < it->n; j++) it->step[j] = it->direction[j] = 0;
-  for (int64_t j = 0; j < it->n; j++) it->remainder[j] = -it->now.gradient[j];
-  move(it, 0, sums);
-  TRY(sum_all(it->p->group.comm, 2, sums));
-  while (sums[0] > goal * goal && sums[1] <= MOST_UNDONE * gain &&
-         (double)it->pair->outcome->iterations < it->p->max_products) {
-    double squares[3];
-    const double left = sums[0], length_squared = turn(it, keep);
-    TRY(apply(it, it->direction, 0, it->curved, squares));
-    squares[2] = length_squared;
-    TRY(sum_all(it->p->group.comm, 3, squares));
-    const double curvature = squares[0] + it->pair->alpha * squares[1];
-    if (!(curvature > DBL_EPSILON * DBL_EPSILON * squares[2])) break;
-    it->norm = fmax(it->norm, curvature / squares[2]);
-    move(it, left / curvature, sums);
-    TRY(sum_all(it->p->group.comm, 2, sums));
-    gain += left * left / curvature;
-    keep = sums[0] / left;
-  }
+  cg_state cg;
+  TRY(cg_start(it, it->now.gradient, &cg));
+  while (!cg.ended && cg.remainder > goal * goal && cg.overshoot <= MOST_UNDONE * cg.gain)
+    TRY(cg_advance(it, &cg));
   return OK;
 }
 
@@ -273,6 +307,46 @@ static PetscErrorCode iterate(projection_state *it, bool *converged)
   return OK;
 }
 
+/* Makes the face that of the unknowns between their bounds. Gives the penalty's mean share of its diagonal,
+ * which stands for the least eigenvalue of the scaled K. */
+static PetscErrorCode enter_face(projection_state *it, double *share)
+{
+  double sums[2] = {0};
+  for (int64_t j = 0; j < it->n; j++) {
+    const bool free = it->diagonal[j] > 0 && pair_is_inside(it->pair, j, it->now.x[j]);
+    it->scaling[j] = free ? 1 / it->diagonal[j] : 0;
+    sums[0] += it->scaling[j] * it->pair->alpha * (it->p->L ? it->p->squares_l.values[j] : 1);
+    sums[1] += free;
+  }
+  TRY(sum_all(it->p->group.comm, 2, sums));
+  *share = sums[0] / fmax(1, sums[1]);
+  return OK;
+}
+
+/* For data z of unit noise, the fit y on the face has the variance as its mean square, and z^T A y has the
+ * mean dof (Hutchinson, 1989). A probe with more degrees of freedom scatters less, so fewer are needed. */
+static PetscErrorCode probe_face(projection_state *it, bool *converged)
+{
+  double share, dof = 0, variance = 0;
+  int probes = 0;
+  TRY(enter_face(it, &share));
+  for (; *converged && probes < MOST_PROBES && dof < PROBED_DOF; probes++) {
+    cg_state cg;
+    random_fill(&it->image_a, random_sign, it->p->stream, probes);
+    TRY(PetscArrayzero(it->next.x, it->n));
+    TRY(apply(it, it->next.x, 1, it->next.gradient, (double[2]){0}));
+    TRY(cg_start(it, it->next.gradient, &cg));
+    while (!cg.ended && cg.remainder > PROBE_ERROR * share * cg.gain) TRY(cg_advance(it, &cg));
+    *converged = !cg.ended;
+    dof += cg.gain;
+    variance += dot_product(it->n, it->step, it->step);
+  }
+  TRY(sum_all(it->p->group.comm, 1, &variance));
+  it->pair->outcome->dof = dof / probes;
+  it->pair->outcome->variance = variance / probes;
+  return OK;
+}
+
 PetscErrorCode projected_solve(void *context, const bounded_pair *pair)
 {
   const projected *p = context;
@@ -293,6 +367,7 @@ PetscErrorCode projected_solve(void *context, const bounded_pair *pair)
   bool converged = false;
   TRY(iterate(&it, &converged));
   pair->outcome->dof = NAN;
+  if (converged && pair->wants_variance) TRY(probe_face(&it, &converged));
   pair->outcome->converged = converged && p->least_alpha <= pair->alpha && pair->alpha <= p->most_alpha;
   return OK;
 }

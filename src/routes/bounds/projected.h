@@ -17,6 +17,7 @@ typedef struct {
   block squares_a, squares_l; /* the diagonals of A^T A and of L^T L; the second has no values without L */
 
   double max_products, tol;
+  uint64_t stream;                /* of the probes of a face */
   stacked_matrix whole;           /* on all processes, for its lowest eigenvalue */
   bool even;                      /* the rows and the columns are alike, so that this bounds the error */
   double cancellation;            /* how far centring raises the rounding level of a product */

@@ -88,7 +88,7 @@ PetscErrorCode projected_create(const equations *e, const demand *d, const bound
                                 double products, projected *p)
 {
   const stacked_estimates resumed = p->whole.known;
-  *p = (projected){.tol = d->tol, .cancellation = 1};
+  *p = (projected){.tol = d->tol, .stream = random_stream(d->seed, "face"), .cancellation = 1};
   p->even = !has_heavy_rows(&e->scales) && !e->scales.norms.values && !has_uneven_columns(&e->scales);
   TRY(stacked_matrix_create(e, d, &p->whole));
   if (resumed.lowest > 0) p->whole.known = resumed;

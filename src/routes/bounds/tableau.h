@@ -69,8 +69,9 @@ void tableau_substitute(const tableau *t, double scale, const double *shift, dou
  * squared norm. The product is 0 if it is lost in rounding, or NaN if heavy rows cancel and hide it. */
 void tableau_descent(const tableau *t, const double *x, double *products, double *squares);
 /* |M R^-1|^2 in the Frobenius norm, where R is the triangle and M has the basis's columns of a matrix with
- * `count` rows. NULL stands for the identity. */
-PetscErrorCode tableau_leverage(const tableau *t, int64_t count, const double *rows, double *sum);
+ * `count` rows. NULL stands for the identity. The gain, which may be NULL, is |M R^-1 R^-T|^2. */
+PetscErrorCode tableau_leverage(const tableau *t, int64_t count, const double *rows, double *sum,
+                                double *gain);
 
 static inline double *tableau_row(const tableau *t, int64_t i)
 {

@@ -94,11 +94,13 @@ VECTORISED void tableau_descent(const tableau *t, const double *x, double *produ
   }
 }
 
-PetscErrorCode tableau_leverage(const tableau *t, int64_t count, const double *rows, double *sum)
+PetscErrorCode tableau_leverage(const tableau *t, int64_t count, const double *rows, double *sum,
+                                double *gain)
 {
   const int64_t k = t->rank, height = min64(count, 256);
   SCRATCH(double, some, k *height + 1);
   *sum = 0;
+  if (gain) *gain = 0;
   for (int64_t first = 0; first < count; first += height) {
     const int64_t taken = min64(height, count - first);
     for (int64_t i = 0; i < taken; i++)
@@ -106,6 +108,10 @@ PetscErrorCode tableau_leverage(const tableau *t, int64_t count, const double *r
         some[i * k + j] = rows ? rows[(first + i) * t->columns + t->unknowns[j]] : first + i == j;
     divide_by_triangle((int)taken, (int)k, t->values, (int)t->stride, some);
     *sum += dot_product(taken * k, some, some);
+    if (gain) {
+      divide_by_transposed_triangle((int)taken, (int)k, t->values, (int)t->stride, some);
+      *gain += dot_product(taken * k, some, some);
+    }
     TRY(pair_poll(t->pair, NAN));
   }
   return OK;
