@@ -169,7 +169,6 @@ static PetscErrorCode list_rows(const lower_pattern *K, const int32_t *parent, a
   return OK;
 }
 
-/* A band, or a nearly dense matrix, gains nothing from a new order. */
 PetscErrorCode analysis_create(const lower_pattern *K, double most, analysis *out, bool *fits)
 {
   const int64_t n = K->n;
@@ -179,7 +178,7 @@ PetscErrorCode analysis_create(const lower_pattern *K, double most, analysis *ou
   *out = (analysis){.n = n};
   NEW(out->position, n);
   for (int32_t j = 0; j < n; j++) out->position[j] = j;
-  if (2 * envelope(K) > 3 * K->offsets[n]) {
+  if (!is_band((double)K->offsets[n], (double)envelope(K))) {
     TRY(order_by_petsc(K, out->position));
     TRY(permute(K, out->position, &permuted));
     TRY(find_tree(&permuted, parent));

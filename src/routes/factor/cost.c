@@ -50,11 +50,18 @@ bool factor_is_within(const factor_sizes *s, normal_work work, normal_cost limit
   return s->grams <= most_grams && cost.bytes <= limit.bytes && cost.seconds <= limit.seconds;
 }
 
-double factor_most_entries(factor_sizes s, bool of_K, normal_work work, normal_cost limit)
+double factor_most_grams(factor_sizes s, double fill, normal_work work, normal_cost limit)
 {
-  while (s.entries < s.n * s.n && factor_is_within(&s, work, limit)) {
-    set_entries(&s, 1.05 * s.entries);
-    if (of_K) s.grams = s.entries;
+  const double triangle = s.n * (s.n + 1) / 2;
+  while (s.grams < 2 * triangle && factor_is_within(&s, work, limit)) {
+    s.grams *= 1.05;
+    set_entries(&s, fmin(fill * s.grams, triangle));
   }
+  return s.grams;
+}
+
+double factor_most_entries(factor_sizes s, normal_work work, normal_cost limit)
+{
+  while (s.entries < s.n * s.n && factor_is_within(&s, work, limit)) set_entries(&s, 1.05 * s.entries);
   return s.entries;
 }

@@ -26,5 +26,7 @@ void factor_add_term(factor_sizes *s, int64_t rows, int64_t nonzeros);
 
 normal_cost factor_cost(const factor_sizes *s, normal_work work);
 bool factor_is_within(const factor_sizes *s, normal_work work, normal_cost limit);
-/* A number of entries, in K or else in the factor, beyond which the cost is sure to pass the limit. */
-double factor_most_entries(factor_sizes s, bool of_K, normal_work work, normal_cost limit);
+/* The number of entries in K at which the cost passes the limit, if the factor has `fill` times as many. */
+double factor_most_grams(factor_sizes s, double fill, normal_work work, normal_cost limit);
+/* The number of entries in the factor beyond which it is sure to. */
+double factor_most_entries(factor_sizes s, normal_work work, normal_cost limit);

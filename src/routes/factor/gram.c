@@ -105,17 +105,22 @@ static PetscInt strip_entries(const multiplier *m)
   return entries;
 }
 
-/* From the median of a few strips, which a few dense columns do not sway. */
-static PetscErrorCode estimate_entries(multiplier *m, double *estimate)
+/* From the medians of a few strips, which a few dense columns do not sway. */
+static PetscErrorCode estimate_entries(multiplier *m, double *estimate, bool *band)
 {
-  PetscInt entries[SAMPLES];
+  PetscInt entries[SAMPLES], reaches[SAMPLES] = {0};
   for (int64_t i = 0; i < SAMPLES; i++) {
-    multiply_strip(m, (2 * i + 1) * m->strips / SAMPLES / 2);
+    const int64_t strip = (2 * i + 1) * m->strips / SAMPLES / 2;
+    multiply_strip(m, strip);
     entries[i] = strip_entries(m);
+    for (PetscInt k = 0; k < m->count; k++)
+      reaches[i] = (PetscInt)max64(reaches[i], strip * STRIP - m->touched[k]);
   }
   TRY(PetscSortInt(SAMPLES, entries));
+  TRY(PetscSortInt(SAMPLES, reaches));
   const int median = SAMPLES / 2;
   *estimate = (double)entries[median] * (double)m->strips;
+  *band = is_band((double)entries[median], STRIP * (double)reaches[median]);
   return OK;
 }
 
@@ -142,7 +147,8 @@ static PetscErrorCode append_strip(multiplier *m, int64_t strip, gram *G)
   return OK;
 }
 
-PetscErrorCode gram_create(int64_t n, int terms, const sparse_rows *rows, double most, gram *out, bool *fits)
+PetscErrorCode gram_create(int64_t n, int terms, const sparse_rows *rows, gram_limits limits, gram *out,
+                           bool *fits)
 {
   SCOPED(multiplier_destroy) multiplier m = {n, (n + STRIP - 1) / STRIP, terms, .rows = rows};
   *out = (gram){{.n = n}, .terms = terms};
@@ -153,12 +159,13 @@ PetscErrorCode gram_create(int64_t n, int terms, const sparse_rows *rows, double
   NEW(m.touched, n);
   NEW(out->pattern.offsets, n + 1);
   double estimate;
-  TRY(estimate_entries(&m, &estimate));
-  if (m.strips > SAMPLES && estimate > 2 * most) return OK;
+  bool band;
+  TRY(estimate_entries(&m, &estimate, &band));
+  if (m.strips > SAMPLES && estimate > 1.5 * (band ? limits.most : limits.scattered)) return OK;
   for (int64_t strip = 0, room = 0; strip < m.strips; strip++) {
     multiply_strip(&m, strip);
     const int64_t held = out->pattern.offsets[strip * STRIP], needed = held + strip_entries(&m);
-    if ((double)held > most) return OK;
+    if ((double)held > limits.most) return OK;
     if (needed > room) {
       room = max64(needed + needed / 4, (int64_t)estimate);
       TRY(reserve(out, room));

@@ -12,6 +12,8 @@
 enum { MOST_REFINEMENTS = 30 };
 static const double worst_error = 0.25; /* of a factor, for refinement to converge briskly */
 static const double least_pivot = 1e-7; /* of R, below which the covariates repeat a null vector of L */
+static const double usual_fill =
+    6; /* what the factor of a map or an image costs, as a multiple of the entries of K */
 
 typedef struct normal_parts {
   int terms;
@@ -80,16 +82,20 @@ static PetscErrorCode find_covariates(const equations *e, int64_t count, normal_
   return matrix_product(p->M[0], TRANSPOSED, &p->Q, &p->U);
 }
 
-/* Sets *fits to false as soon as the limit is sure to be passed. */
+/* Sets *fits to false as soon as the limit is sure to be passed; or is likely to be, where the time of the
+ * analysis itself counts. */
 static PetscErrorCode analyse(sparse_rows *rows, factor_sizes sizes, normal_work work, normal_cost limit,
                               normal_equations *N, bool *fits)
 {
   parts *p = N->parts;
   const int64_t n = N->columns->size;
-  TRY(gram_create(n, p->terms, rows, factor_most_entries(sizes, true, work, limit), &p->gram, fits));
+  const double fill = work.analyses > 0 && isfinite(limit.seconds) ? usual_fill : 1;
+  const gram_limits most = {factor_most_grams(sizes, 1, work, limit),
+                            factor_most_grams(sizes, fill, work, limit)};
+  TRY(gram_create(n, p->terms, rows, most, &p->gram, fits));
   if (!*fits) return OK;
   sizes.grams = (double)p->gram.pattern.offsets[n];
-  TRY(analysis_create(&p->gram.pattern, factor_most_entries(sizes, false, work, limit), &p->analysis, fits));
+  TRY(analysis_create(&p->gram.pattern, factor_most_entries(sizes, work, limit), &p->analysis, fits));
   if (!*fits) return OK;
   sizes.entries = (double)p->analysis.entries;
   sizes.flops = p->analysis.flops;
