@@ -13,7 +13,17 @@ from tempfile import TemporaryDirectory
 
 from common import Bench, Case, Row, Solve, threads
 
-AREAS = ("dense", "iterative", "reading", "inversions", "factorisation", "program", "features", "bindings")
+AREAS = (
+    "dense",
+    "iterative",
+    "reading",
+    "inversions",
+    "factorisation",
+    "program",
+    "features",
+    "several",
+    "bindings",
+)
 HEADINGS = ("work", "peer", "peer's", "ours", "whole process", "ratio", "target", "error", "share of limit")
 
 

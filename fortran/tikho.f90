@@ -54,6 +54,7 @@ module tikho
     real(c_double) :: ar1 = 0
     type(c_ptr) :: mask = c_null_ptr
     real(c_double) :: spacing(3) = 0
+    type(c_ptr) :: weight_axes = c_null_ptr, column_groups = c_null_ptr
   end type
 
   type, bind(c) :: tikho_point
@@ -130,6 +131,11 @@ module tikho
     real(c_double) :: error, chi_squared, weight
   end type
 
+  type, bind(c) :: tikho_table
+    integer(c_int64_t) :: rows, columns
+    type(c_ptr) :: names, values
+  end type
+
   type, bind(c) :: tikho_warning
     type(c_ptr) :: code
     character(kind=c_char) :: text(400)
@@ -166,6 +172,10 @@ module tikho
     type(tikho_seconds) :: seconds
     integer(c_int64_t) :: group_count
     type(c_ptr) :: groups
+    integer(c_int) :: penalty_terms
+    type(c_ptr) :: penalty_weights
+    type(tikho_array) :: alphas
+    type(tikho_table) :: variances, score_map
   end type
 
   ! ---- Calls. Each gives 0, TIKHO_ERR_INPUT, TIKHO_STOPPED or a fault ----

@@ -107,6 +107,13 @@ TIKHO_API tikho_status tikho_array_fetch(tikho_comm comm, const tikho_array *arr
 
 /* ---- The problem ---- */
 
+/* The values that a parameter takes. */
+typedef struct {
+  int64_t count;
+  const double *values;
+  bool automatic; /* leave them to tikho instead */
+} tikho_axis;
+
 /* One term of a penalty: the rows weight * L, so that it adds weight^2 |L x|^2. */
 typedef struct {
   const char *name;      /* one of tikho_penalty_kind, such as "diff1" on the problem's shape; or NULL, and */
@@ -144,6 +151,11 @@ typedef struct {
    * nonzero cells are the unknowns, and no difference crosses its edge. */
   const tikho_matrix *mask;
   double spacing[3]; /* the size of a cell along each axis of the shape; zeros mean 1 */
+
+  /* Several parameters. A term whose axis is automatic has its weight chosen, and one whose axis has values
+   * has it swept. A zeroed axis keeps the term's own weight. */
+  const tikho_axis *weight_axes;     /* one for each term of the penalty; or NULL */
+  const tikho_matrix *column_groups; /* n labels: each group gets an alpha, in place of a penalty */
 } tikho_problem;
 
 /* ---- Grids ---- */
@@ -152,12 +164,6 @@ typedef struct {
   double alpha;
   int64_t rank, steps; /* truncation rank and gradient steps, or TIKHO_UNSET */
 } tikho_point;
-
-typedef struct {
-  int64_t count;
-  const double *values;
-  bool automatic; /* span the spectrum instead */
-} tikho_axis;
 
 /* Every alpha is paired with every rank, or with the rank that keeps sigma > cutoff. Steps stand alone.
  * A zeroed grid means automatic alpha. */
@@ -170,7 +176,8 @@ typedef struct {
 typedef enum { TIKHO_CONTINUE, TIKHO_SAVE, TIKHO_STOP /* saves first */ } tikho_action;
 
 typedef struct {
-  /* "reduce", "validate", "sweep", "expand", "bounds", "uncertainty", "recover", "ensemble" or "solutions" */
+  /* "weights", "reduce", "validate", "sweep", "expand", "bounds", "uncertainty", "recover", "ensemble" or
+   * "solutions" */
   const char *phase;
   int64_t iterations;
   double fraction; /* of the phase, estimated; NaN when unknown */
@@ -237,6 +244,9 @@ typedef struct {
   int64_t penalty_rows, penalty_nonzeros; /* of all its terms; 0 if not known */
   int64_t shape[3];                       /* as in the problem; zeros under a mask */
   double whitening_bytes; /* for each process, beside the whitened A that the rest describes */
+  int chosen_weights;     /* how many terms, or groups of columns, have their weights chosen */
+  int64_t weight_nodes;   /* the combinations of swept weights; 0 if none is swept */
+  bool column_groups;
 } tikho_outline;
 
 typedef struct {
@@ -292,6 +302,13 @@ typedef struct {
   double weight;      /* the factor that balancing gave to its weights; else 1 */
 } tikho_group;
 
+/* Named columns of numbers, row-major. NaN stands where a value does not apply. */
+typedef struct {
+  int64_t rows, columns;
+  const char *const *names;
+  const double *values;
+} tikho_table;
+
 /* The same on every process, but for the arrays. Owned by the solver, until its next sweep; one whose
  * grid is refused does not count. */
 typedef struct {
@@ -332,6 +349,12 @@ typedef struct {
 
   int64_t group_count; /* with groups of rows and a choice: each group, for each swept target in turn */
   const tikho_group *groups;
+
+  int penalty_terms; /* if a weight was chosen or swept: the weights of all terms, for every target */
+  const double *penalty_weights;
+  tikho_array alphas;    /* for each group of columns, by ascending label, and each target */
+  tikho_table variances; /* under the rule "reml": of the noise and of each term, for the swept targets */
+  tikho_table score_map; /* the first target's sweep at each combination of swept weights */
 } tikho_result;
 
 /* ---- The solver ---- */

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from tikho._result import Computed, Result
-from tikho._run import Run, Table
+from tikho._run import TABLES, Run, Table
 
 FORMAT_VERSION = 1
 
@@ -67,6 +67,7 @@ def read_run(folder: Path, own_rows: slice | None = None) -> tuple[Run, str | No
         spectrum=numbers(spectrum, ["sigma", "beta", "filter"] if spectrum else []),
         ritz="ritz" in spectrum.get("kind", ()),
         groups=numbers(groups, [*groups]),
+        tables={name: numbers(table, [*table]) for name in TABLES if (table := columns(f"{name}.csv"))},
         target_names=as_written(targets["name"]) if "name" in targets else None,
         first_row=own_rows.start if own_rows else None,
     )

@@ -61,6 +61,12 @@ def is_number(value: Any) -> bool:
     return isinstance(value, int | float | np.number) or (isinstance(value, np.ndarray) and value.ndim == 0)
 
 
+def is_vector(value: Any) -> bool:
+    if isinstance(value, list):
+        return bool(value) and all(map(is_number, value))
+    return getattr(value, "ndim", None) == 1
+
+
 def spell(value: Any, separator: str = ",") -> str:
     """A text, a number with all its digits, or a sequence of those."""
     if is_text(value):
@@ -123,7 +129,7 @@ class Arguments:
             raise ValueError(f"`{keyword}` takes a value, not {value}: {with_keywords(option.help)}")
         elif option.pair and not is_text(value):
             self._add_pair(keyword, value)
-        elif option.repeatable:
+        elif option.repeatable and not is_vector(value):
             items = value if isinstance(value, list) else [value]
             for number, item in enumerate(items, 1):
                 self._add_term(keyword, f"{keyword} {number}" if len(items) > 1 else keyword, item)
@@ -147,10 +153,13 @@ class Arguments:
         self.add_operand(f"{keyword} b", value[1], vectors=True)
 
     def _add_term(self, keyword: str, name: str, item: Any) -> None:
-        """A name, a file or a matrix, or a tuple of one of those and its weight."""
+        """A name, a file or a matrix; or a tuple of that and its weight: a number, "auto" or a list."""
         option = option_table()[keyword]
         term, *weight = item if isinstance(item, tuple) else (item,)
-        if len(weight) > 1 or not all(map(is_number, weight)) or is_number(term):
+        weighted = all(
+            is_number(w) or is_vector(w) or (is_text(w) and re.match(r"auto$|[\d.]", w)) for w in weight
+        )
+        if len(weight) > 1 or not weighted or is_number(term):
             raise ValueError(f"`{keyword}` takes a term, a tuple (term, weight), or a list of those")
         word = self.name(name, term, False, False) if option.per_unknown else spell(term)
         self.words.append(f"{option.flag}={spell([word, *weight], '*')}")

@@ -63,6 +63,8 @@ class Result:
     ensemble = Computed("ensemble=")
     """A row for each refit of the first target."""
     ensemble_std = Computed("ensemble=")
+    alphas = Computed("column_groups=")
+    """A row for each group of columns, by ascending label."""
     path = Computed("save_path=True")
     """A row of x for each row of the sweep."""
 
@@ -90,6 +92,22 @@ class Result:
     def groups(self) -> Table:
         """The columns of groups.csv: a row for each target and group of rows. Empty without `row_groups=`."""
         return self._run.groups
+
+    @property
+    def variances(self) -> Table:
+        """The columns of variances.csv. Empty unless `select="reml"` meets weights that are chosen."""
+        return self._run.tables.get("variances", {})
+
+    @property
+    def score_map(self) -> Table:
+        """The columns of score_map.csv. Empty unless a penalty's weight is swept."""
+        return self._run.tables.get("score_map", {})
+
+    @property
+    def penalty_weights(self) -> Array | None:
+        """Of all the penalty's terms, if any was chosen or swept. They are the same for every target."""
+        weights = self.summary["solutions"][0].get("penalty_weights") if self.targets else None
+        return None if weights is None else np.array(weights)
 
     @property
     def column_names(self) -> list[str] | None:

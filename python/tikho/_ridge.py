@@ -47,6 +47,8 @@ class Ridge(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore[mi
         How to validate alpha. None is leave-one-out, or leave-one-group-out if `fit` is given groups.
         If neighbouring rows are too alike for leave-one-out, it is ten runs of rows, with a warning.
         An int is that many runs of consecutive rows, or that many folds of whole groups.
+    column_groups : array of shape (n_features,) or None
+        A numeric label for each feature. Each group of features gets its own alpha: banded ridge.
     options : dict or None
         Further keywords of `tikho.solve`, such as `{"loss": "huber"}`.
 
@@ -54,6 +56,7 @@ class Ridge(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore[mi
     ----------
     coef_ : array of shape (n_features,) or (n_targets, n_features)
     intercept_, alpha_ : float or array of shape (n_targets,)
+        With `column_groups`, alpha_ has a first axis more, for the groups by ascending label.
     result_ : tikho.Result
         With the sweep and the report.
     """
@@ -65,12 +68,14 @@ class Ridge(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore[mi
         fit_intercept: bool = True,
         standardize: bool = False,
         cv: Any = None,
+        column_groups: Any = None,
         options: dict[str, Any] | None = None,
     ) -> None:
         self.alpha = alpha
         self.fit_intercept = fit_intercept
         self.standardize = standardize
         self.cv = cv
+        self.column_groups = column_groups
         self.options = options
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
@@ -78,6 +83,8 @@ class Ridge(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore[mi
         with config_context(assume_finite=True):  # the solver looks, and one pass over X is enough
             X, y = validate_data(self, X, y, accept_sparse="csr", multi_output=True, y_numeric=True)
         options = {"alpha": self.alpha, "intercept": self.fit_intercept, "standardize": self.standardize}
+        if self.column_groups is not None:
+            options["column_groups"] = np.asarray(self.column_groups)
         if sample_weight is not None:
             options["weights"] = validation._check_sample_weight(sample_weight, X)
         if self.cv is not None or groups is not None:
@@ -93,7 +100,7 @@ class Ridge(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore[mi
             self.result_._run.name_columns(self.feature_names_in_, [])
         self.coef_ = self.result_.x.T
         self.intercept_ = self.result_.intercept
-        self.alpha_ = self.result_.alpha
+        self.alpha_ = self.result_.alpha if self.column_groups is None else self.result_.alphas
         return self
 
     def predict(self, X: Any) -> Array:

@@ -20,6 +20,7 @@ Table = dict[str, Array]
 POINT = ("alpha", "rank", "steps")
 OF_RUN = ("truth", "path", "mask")  # the other arrays are tikho_result's
 BY_ROWS = ("ensemble", "path")  # the library has a column for each solution, and the files a row
+TABLES = ("variances", "score_map")  # each is a tikho_table, and a CSV file
 
 
 @dataclass
@@ -35,6 +36,7 @@ class Run:
     ritz: bool
     history: Table = field(default_factory=dict)
     groups: Table = field(default_factory=dict)
+    tables: dict[str, Table] = field(default_factory=dict)  # those of TABLES that it has
     column_names: list[str] | None = None
     target_names: list[str] | None = None
     first_row: int | None = None  # of this process's residual, unless that is whole
@@ -115,6 +117,11 @@ def copy_names(names: Any, count: int) -> list[str] | None:
     return [text(name) for name in names[0:count]] if names else None
 
 
+def copy_table(table: Any) -> Table:
+    values = copy_doubles(table.values, table.rows * table.columns).reshape(table.rows, -1)
+    return dict(zip(copy_names(table.names, table.columns) or [], values.T, strict=True))
+
+
 def copy_run(run: Any, processes: Processes, own_rows: slice | None) -> Run:
     """Collective. The arrays get the shapes that they have in files."""
     result, arrays = run.result, {}
@@ -137,6 +144,7 @@ def copy_run(run: Any, processes: Processes, own_rows: slice | None) -> Run:
         ritz=result.spectrum.ritz,
         history=copy_series(result.history, "iteration", "error"),
         groups=copy_structs("tikho_group", result.groups, result.group_count) if result.group_count else {},
+        tables={name: copy_table(table) for name in TABLES if (table := getattr(result, name)).rows},
         column_names=copy_names(run.column_names, result.n),
         target_names=copy_names(run.target_names, result.targets),
         first_row=own_rows.start if own_rows else None,
@@ -159,6 +167,7 @@ class PackedRun:
         if source.groups:
             result["group_count"] = len(source.groups["label"])
             result["groups"] = self._structs("tikho_group", source.groups)
+        result |= {name: self._table(table) for name, table in source.tables.items()}
         members = {
             "summary": self._strings([json.dumps(source.summary)])[0],
             "title": self._strings([source.title])[0],
@@ -182,6 +191,11 @@ class PackedRun:
         count = max(map(len, table.values()), default=0)
         known = {name: values for name, values in table.items() if name != "filter" or self._source.targets}
         return {"count": count} | {name: self._doubles(values) for name, values in known.items()}
+
+    def _table(self, table: Table) -> dict[str, Any]:
+        values = np.column_stack([*table.values()])
+        sizes = {"rows": len(values), "columns": len(table)}
+        return sizes | {"names": self._strings([*table]), "values": self._doubles(values)}
 
     def _structs(self, struct: str, table: Table) -> Any:
         records = np.zeros(max(map(len, table.values())), record_type(struct))

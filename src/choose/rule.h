@@ -39,3 +39,9 @@ extern const int rule_count;
 
 const rule *rule_named(const char *name);
 bool rule_defined(const rule *r, unsigned axes);
+
+/* A score that is in the units of the data means the same under any penalty. */
+static inline bool rule_compares_penalties(const rule *r)
+{
+  return r->unit == DATA_SQUARED;
+}

@@ -7,7 +7,7 @@
 static const char *const EXCLUSIVE[][2] = {
     {"alpha", "damp"},       {"rank", "cutoff"},   {"steps", "alpha"},    {"steps", "damp"},
     {"steps", "rank"},       {"steps", "cutoff"},  {"weights", "sigma"},  {"intercept", "no-intercept"},
-    {"save-svd", "use-svd"}, {"problem", "truth"}, {"covariance", "ar1"},
+    {"save-svd", "use-svd"}, {"problem", "truth"}, {"covariance", "ar1"}, {"penalty", "column-groups"},
 };
 
 /* The first of some options that was given, or NULL. */
@@ -43,6 +43,8 @@ static PetscErrorCode check_source(const request *r)
   if (r->gallery.size && !r->gallery.name) return refuse("--size needs --problem");
   const char *option = FIRST_GIVEN(r, "target", "features", "drop", "categorical", "drop-missing");
   if (option && r->operand_count != 1) return refuse("--%s needs a table, as the only file", option);
+  if (r->column_groups.count > 1 && r->operand_count != 1)
+    return refuse("--column-groups takes one file of labels, unless the input is a table");
   if (r->conventions.missing.list && !r->operand_count && !FIRST_GIVEN(r, "holdout", "weights", "sigma"))
     return refuse("--missing needs a file of data");
   if (r->holdout[0] && !r->holdout[1] && r->operand_count != 1)
@@ -104,6 +106,8 @@ static PetscErrorCode check_solver(const request *r)
     return refuse("--use-svd takes the place of a reduction, so --method %s has no effect", method);
   if (list_holds(r->solver.loss, ',', "l1") && request_has(r, "save-path"))
     return refuse("--loss l1 gives the chosen solution alone, so it has no --save-path");
+  if (r->column_groups.count && r->save_path && !r->solver.shared)
+    return refuse("--save-path with --column-groups needs --shared");
 
   return OK;
 }

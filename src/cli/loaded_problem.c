@@ -1,6 +1,7 @@
 /* Reading or building everything that a request names. */
 #include "cli/loaded_problem.h"
 
+#include "cli/column_groups.h"
 #include "cli/loaded_geometry.h"
 #include "cli/values.h"
 #include "io/ambiguity.h"
@@ -53,6 +54,7 @@ int request_files(const request *r, const char *names[MAX_FILES])
   for (int i = 0; i < r->penalty.count; i++)
     if (!penalty_named(r->penalty.terms[i].name)) names[count++] = r->penalty.terms[i].name;
   if (r->mask) names[count++] = r->mask;
+  if (column_groups_file(r)) names[count++] = column_groups_file(r);
   for (int i = 0; i < r->covariance.count; i++) names[count++] = r->covariance.names[i];
   return count;
 }
@@ -154,6 +156,17 @@ static PetscErrorCode load_penalty(const char *name, loaded_problem *in, tikho_p
                           name, L.triplets);
 }
 
+static PetscErrorCode load_column_groups(const request *r, loaded_problem *in)
+{
+  EMPTY_BLOCK(groups);
+  TRY(column_groups_read(r, &in->files, &in->data, &groups));
+  if (!groups.rows) return OK;
+  matrix **place = own(in);
+  TRY(matrix_from_block(&groups, place));
+  in->problem.column_groups = *place;
+  return OK;
+}
+
 static PetscErrorCode load_covariance(const file_list *blocks, loaded_problem *in)
 {
   int64_t rows = 0;
@@ -209,6 +222,7 @@ PetscErrorCode problem_load(const preflight *f, read_depth depth, loaded_problem
                                                        : r->intercept,
                                       .standardize = r->standardize,
                                       .penalty = out->penalty,
+                                      .weight_axes = out->weight_axes,
                                       .penalty_terms = r->penalty.count},
                           .files = loader_create(f->comm, r, depth)};
   tikho_problem *p = &out->problem;
@@ -233,8 +247,10 @@ PetscErrorCode problem_load(const preflight *f, read_depth depth, loaded_problem
   p->holdout_B = out->holdout.B;
   for (int i = 0; i < r->penalty.count; i++) {
     out->penalty[i].weight = r->penalty.terms[i].weight;
+    out->weight_axes[i] = r->penalty.terms[i].axis;
     TRY(load_penalty(r->penalty.terms[i].name, out, &out->penalty[i]));
   }
+  if (r->column_groups.count) TRY(load_column_groups(r, out));
   TRY(load_covariance(&r->covariance, out));
   p->ar1 = r->solver.estimate_ar1 ? 0 : r->ar1;
   if (r->use_svd) TRY(load_svd(r, out));

@@ -17,7 +17,7 @@ typedef struct {
   int64_t batch;         /* the most solutions that there is memory to form at once */
 } preflight;
 
-enum { MAX_FILES = 20 + MAX_PENALTIES + MAX_LISTED_FILES };
+enum { MAX_FILES = 21 + MAX_PENALTIES + MAX_LISTED_FILES };
 
 /* Holds pointers into itself: do not copy it. */
 typedef struct {
@@ -29,6 +29,7 @@ typedef struct {
   geometry geometry;
   double squares[3]; /* the sides of a checkerboard's, if there is one */
   tikho_penalty penalty[MAX_PENALTIES];
+  tikho_axis weight_axes[MAX_PENALTIES];
   int64_t penalty_rows, penalty_nonzeros; /* of the terms that came from files */
   const matrix *covariance[MAX_LISTED_FILES];
   int64_t covariance_entries; /* that its factors will have at least */

@@ -114,7 +114,10 @@ const option_entry OPTION_TABLE[] = {
     OPTION("standardize", NULL, FITTING, parse_flag, AT(standardize),
            "penalise the columns as if scaled to unit population deviation"),
     OPTION("penalty", "P[*W]", FITTING | REPEATABLE | PER_UNKNOWN, parse_penalty, AT(penalty),
-           "L is W times a named penalty or a file; repeat it to stack terms"),
+           "L is W times a named penalty or a file; repeat it to stack terms. W may be auto, or a SPEC to "
+           "sweep"),
+    OPTION("column-groups", "FILE|COLS", FITTING | REPEATABLE | PER_UNKNOWN, parse_file, AT(column_groups),
+           "an alpha for each group of columns: a label for each column, or COLS repeated for a table"),
     OPTION("shape", "AXES", FITTING | AXES, parse_shape, AT(shape),
            "the grid of the unknowns, such as 256x256, for L and the picture"),
     OPTION("mask", "FILE", FITTING | PER_UNKNOWN, parse_text, AT(mask),

@@ -139,5 +139,8 @@ void request_destroy(request *r)
   free_scratch(&r->grid.rank.values);
   free_scratch(&r->grid.cutoff.values);
   free_scratch(&r->grid.steps.values);
-  for (int i = 0; i < r->penalty.count; i++) free_scratch(&r->penalty.terms[i].name);
+  for (int i = 0; i < r->penalty.count; i++) {
+    free_scratch(&r->penalty.terms[i].name);
+    free_scratch(&r->penalty.terms[i].axis.values);
+  }
 }

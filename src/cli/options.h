@@ -9,11 +9,14 @@ typedef enum { SOLVE, PREDICT, GENERATE, INFO, BENCH, COMMANDS } command;
 enum { MAX_OPERANDS = 3, MAX_PENALTIES = 8, MAX_OPTIONS = 128 };
 
 typedef struct {
+  char *name; /* of a difference operator, or of a file */
+  double weight;
+  tikho_axis axis; /* if the weight is chosen or swept */
+} penalty_term;
+
+typedef struct {
   int count;
-  struct {
-    char *name; /* of a difference operator, or of a file */
-    double weight;
-  } terms[MAX_PENALTIES];
+  penalty_term terms[MAX_PENALTIES];
 } penalty_list;
 
 /* A matrix in memory, which a name stands for in place of a file. */
@@ -56,6 +59,7 @@ typedef struct {
   double ar1; /* NaN for auto */
   bool intercept, no_intercept, standardize;
   penalty_list penalty;
+  file_list column_groups; /* one file of labels, or lists of a table's columns */
   int64_t shape[3];
   const char *mask;
   double spacing[3];

@@ -90,6 +90,9 @@ static PetscErrorCode measure_and_plan(preflight *f, loaded_problem *in)
                                .svd = r->use_svd != NULL,
                                .folds = r->folds != NULL,
                                .start = r->start != NULL,
+                               .chosen_weights = r->column_groups.count,
+                               .column_groups = r->column_groups.count,
+                               .weight_nodes = penalty_weight_nodes(r->penalty.count, in->weight_axes),
                                .penalty_rows = in->penalty_rows,
                                .penalty_nonzeros = in->penalty_nonzeros};
   const int64_t *shape = in->problem.shape;
@@ -98,6 +101,7 @@ static PetscErrorCode measure_and_plan(preflight *f, loaded_problem *in)
     const named_penalty *named = penalty_named(r->penalty.terms[i].name);
     const int64_t rows = named ? in->data.outline.n * (1 + (shape[1] > 1) + (shape[2] > 1)) : 0; /* at most */
     f->outline.penalty |= named != penalty_named("identity");
+    f->outline.chosen_weights += r->penalty.terms[i].axis.automatic;
     f->outline.penalty_rows += rows;
     f->outline.penalty_nonzeros += named ? named->least_axis * rows : 0;
   }

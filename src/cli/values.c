@@ -148,27 +148,6 @@ PetscErrorCode parse_decimal(const char *text, void *field)
   return point || !strcmp(text, "comma") || !strcmp(text, ",") ? OK : refuse("expected point or comma");
 }
 
-/* A star that no number follows belongs to a glob. */
-PetscErrorCode parse_penalty(const char *text, void *field)
-{
-  penalty_list *list = field;
-  if (list->count == MAX_PENALTIES) return refuse("at most %d terms can be stacked", MAX_PENALTIES);
-  const char *star = strrchr(text, '*');
-  double weight;
-  if (!star || !read_number(star + 1, &weight)) {
-    star = text + strlen(text);
-    weight = 1;
-  }
-  if (star == text || !(weight > 0 && isfinite(weight)))
-    return refuse("expected a name or a file, and after a star a positive weight");
-  char *name;
-  NEW(name, star - text + 1);
-  memcpy(name, text, (size_t)(star - text));
-  list->terms[list->count].name = name;
-  list->terms[list->count++].weight = weight;
-  return OK;
-}
-
 /* One item of a list: its one to three numbers, which colons separate. */
 typedef struct {
   int parts;
@@ -249,4 +228,30 @@ PetscErrorCode parse_squares(const char *text, void *field)
 PetscErrorCode parse_integers(const char *text, void *field)
 {
   return parse_axis(text, true, field);
+}
+
+/* Whether the text after a star is meant as a weight. Any other star belongs to a glob. */
+static bool is_weight(const char *text)
+{
+  return !strcmp(text, "auto") || read_number(text, &(double){0}) ||
+         (strpbrk(text, ",:") && !text[strspn(text, "0123456789.eE+-,:")]);
+}
+
+PetscErrorCode parse_penalty(const char *text, void *field)
+{
+  penalty_list *list = field;
+  if (list->count == MAX_PENALTIES) return refuse("at most %d terms can be stacked", MAX_PENALTIES);
+  const char *star = strrchr(text, '*');
+  const bool weighted = star && is_weight(star + 1);
+  const size_t length = weighted ? (size_t)(star - text) : strlen(text);
+  penalty_term *term = &list->terms[list->count++];
+  NEW(term->name, length + 1);
+  memcpy(term->name, text, length);
+  if (!weighted || !read_number(star + 1, &term->weight)) {
+    term->weight = 1;
+    if (weighted) TRY(parse_reals(star + 1, &term->axis));
+  }
+  bool positive = term->weight > 0 && isfinite(term->weight);
+  for (int64_t i = 0; i < term->axis.count; i++) positive &= term->axis.values[i] > 0;
+  return length && positive ? OK : refuse("expected a name or a file, and after a star a positive weight");
 }

@@ -12,6 +12,7 @@ typedef enum {
   PRIOR_APART,    /* an equilibrated iteration, with the prior in the penalty */
   FALLBACK,       /* the plan's direct route */
   COLOURED_NOISE, /* an ensemble whose noise has the correlation that the rule found */
+  NEXT_NODE,      /* of a map over the penalty's weights */
   NEW_WEIGHTS,    /* another round for the loss */
   WHOLE_RUNS      /* a choice by folds of consecutive rows */
 } remedy;

@@ -20,6 +20,7 @@ void dlarfg_(const int *, double *, double *, const int *, double *);
 void dgeqrt3_(const int *, const int *, double *, const int *, double *, const int *, int *);
 void dgeqp3_(const int *, const int *, double *, const int *, int *, double *, double *, const int *, int *);
 void dpotrf_(const char *, const int *, double *, const int *, int *, size_t);
+void dtrtri_(const char *, const char *, const int *, double *, const int *, int *, size_t, size_t);
 void dsyevd_(const char *, const char *, const int *, double *, const int *, double *, double *, const int *,
              int *, const int *, int *, size_t, size_t);
 void dpstrf_(const char *, const int *, double *, const int *, int *, int *, const double *, double *, int *,

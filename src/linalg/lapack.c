@@ -35,12 +35,17 @@ PetscErrorCode vectors_rank(int count, int length, double *V, double tolerance, 
   return OK;
 }
 
-void gram_add(int64_t rows, int n, const double *A, double *G)
+void gram_add_scaled(int64_t rows, int n, double scale, const double *A, double *G)
 {
   for (int64_t first = 0; n > 0 && first < rows; first += MOST_ROWS) {
     const int count = (int)min64(MOST_ROWS, rows - first);
-    dsyrk_("L", "N", &n, &count, &unit, A + first * n, &n, &unit, G, &n, 1, 1);
+    dsyrk_("L", "N", &n, &count, &scale, A + first * n, &n, &unit, G, &n, 1, 1);
   }
+}
+
+void gram_add(int64_t rows, int n, const double *A, double *G)
+{
+  gram_add_scaled(rows, n, 1, A, G);
 }
 
 void gram_mirror(int n, double *G)
@@ -74,6 +79,14 @@ PetscErrorCode gram_factor(int n, double *G)
   if (n > 0) dpotrf_("L", &n, G, &n, &info, 1);
   ENSURE(info == 0, "dpotrf gave INFO = %d", info);
   return OK;
+}
+
+bool gram_invert_factor(int n, double *G)
+{
+  int info;
+  dpotrf_("L", &n, G, &n, &info, 1);
+  if (info == 0) dtrtri_("L", "N", &n, G, &n, &info, 1, 1);
+  return info == 0;
 }
 
 bool cholesky_lower(int n, double *S)

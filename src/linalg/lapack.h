@@ -17,12 +17,15 @@ PetscErrorCode vectors_rank(int count, int length, double *V, double tolerance, 
 
 /* Adds A^T A to the upper triangle of G, where A is rows x n. */
 void gram_add(int64_t rows, int n, const double *A, double *G);
+void gram_add_scaled(int64_t rows, int n, double scale, const double *A, double *G);
 /* Copies the upper triangle of G to the lower. */
 void gram_mirror(int n, double *G);
 /* The number of Cholesky pivots above `tolerance` times the largest. Overwrites the strict lower triangle. */
 PetscErrorCode gram_rank(int n, double *G, double tolerance, int *rank);
 /* Replaces the upper triangle of a positive definite G by its Cholesky factor R, with R^T R = G. */
 PetscErrorCode gram_factor(int n, double *G);
+/* Replaces it by R^-1 instead, or gives false if G is not positive definite. */
+bool gram_invert_factor(int n, double *G);
 
 /* These read the lower triangle of a symmetric S. The first replaces it by L, with L L^T = S, or gives false
  * if S is not positive definite. The second leaves an eigenvector in each row, by ascending eigenvalue. */

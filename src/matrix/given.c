@@ -23,6 +23,7 @@ static const struct {
     {"the saved V", offsetof(tikho_problem, V)},
     {"the vector of groups", offsetof(tikho_problem, row_groups)},
     {"the mask", offsetof(tikho_problem, mask)},
+    {"the vector of column groups", offsetof(tikho_problem, column_groups)},
 };
 
 static int term_count(const tikho_problem *p)
@@ -51,6 +52,9 @@ PetscErrorCode given_digest(const tikho_problem *p, uint64_t *digest)
   for (int t = 0; t < p->penalty_terms; t++) {
     const tikho_penalty *term = &p->penalty[t];
     *digest = random_stream(*digest + row_digest(t, 1, NULL, &term->weight), term->name ? term->name : "");
+    const tikho_axis *axis = p->weight_axes ? &p->weight_axes[t] : &(tikho_axis){0};
+    if (axis->automatic || axis->count)
+      *digest = hash_numbers(mix_bits(*digest + 1), axis->count, axis->values);
   }
   const uint64_t spacing = row_digest(0, LENGTH(p->spacing), NULL, p->spacing);
   if (p->spacing[0] != 0 || p->spacing[1] != 0 || p->spacing[2] != 0)

@@ -154,3 +154,17 @@ PetscErrorCode matrix_from_sparse_rows(MPI_Comm comm, sparse_rows *rows, const l
   s->scattered = is_scattered(&s->rows);
   return ghosts_create((*out)->columns, &s->rows, &s->ghosts);
 }
+
+PetscErrorCode matrix_from_diagonal(const block *diagonal, matrix **out)
+{
+  const layout *l = diagonal->rows;
+  SCOPED(sparse_rows_destroy) sparse_rows rows = {0};
+  TRY(sparse_rows_create(l->count, l->count, &rows));
+  for (int64_t i = 0, stored = 0; i < l->count; i++) {
+    rows.columns[stored] = (int32_t)(l->first + i);
+    rows.values[stored] = diagonal->values[i];
+    stored += diagonal->values[i] != 0;
+    rows.offsets[i + 1] = stored;
+  }
+  return matrix_from_sparse_rows(l->comm, &rows, l, l->size, false, out);
+}

@@ -44,6 +44,9 @@ PetscErrorCode layout_balanced(MPI_Comm comm, int64_t count, const int64_t *offs
 PetscErrorCode matrix_from_sparse_rows(MPI_Comm comm, sparse_rows *rows, const layout *columns, int64_t n,
                                        bool balance, matrix **out);
 
+/* The square matrix with this diagonal, whose zeros are not stored. */
+PetscErrorCode matrix_from_diagonal(const block *diagonal, matrix **out);
+
 /* For each row a, the kernel forms y = a . x and at once adds y a to z, while the row is in cache. */
 enum { SPARSE_LANES = 8 };
 typedef struct {

@@ -32,6 +32,18 @@ static const struct {
      "point, the loss squares, and no saved singular vectors"},
     {WITH_ABSOLUTE_LOSS, OTHER_AXES | WITH_ERROR_BARS | WITH_ENSEMBLE,
      "the loss l1 has no truncation, gradient steps, error bars or ensemble; use the loss huber"},
+    {WITH_CHOSEN_WEIGHTS | WITH_SWEPT_WEIGHTS, OTHER_AXES | WITH_SAVED_SVD,
+     "chosen or swept weights, and groups of columns, go with alpha alone: no truncation, gradient steps or "
+     "saved singular vectors"},
+    {WITH_SWEPT_WEIGHTS, WITH_LOSS_ROUNDS | WITH_BALANCING | WITH_ESTIMATED_AR1,
+     "swept weights cannot be compared while a loss or an estimate of the noise changes the misfit; make the "
+     "weights automatic"},
+    {WITH_COLUMN_GROUPS, WITH_GIVEN_ALPHA | WITH_NO_CHOICE,
+     "groups of columns have their alphas chosen, so they take no list of alphas and not the rule none"},
+    {WITH_OWN_ALPHAS, WITH_RULE_FOR_ALPHA | WITH_BOUNDS | WITH_ERROR_BARS | WITH_ENSEMBLE,
+     "with groups of columns, several targets get their own alphas by reml alone: no other rule, folds, "
+     "held-out set, bounds, error bars or ensemble. Share one choice among the targets, or solve one at a "
+     "time"},
 };
 
 PetscErrorCode features_check(job_features asked)

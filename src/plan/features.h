@@ -8,6 +8,7 @@ typedef enum {
   WITH_LOSS_ROUNDS = 1 << 0,
   WITH_BALANCING = 1 << 1,
   WITH_ESTIMATED_AR1 = 1 << 2,
+  WITH_SWEPT_WEIGHTS = 1 << 3,
 
   WITH_ABSOLUTE_LOSS = 1 << 8,
   WITH_SEVERAL_TARGETS = 1 << 9,
@@ -20,6 +21,11 @@ typedef enum {
   WITH_ENSEMBLE = 1 << 16,
   WITH_PENALTY_MATRIX = 1 << 17,
   WITH_STANDARDISING = 1 << 18,
+  WITH_CHOSEN_WEIGHTS = 1 << 4,
+  WITH_COLUMN_GROUPS = 1 << 19,
+  WITH_OWN_ALPHAS = 1 << 20, /* for each target and group of columns */
+  WITH_GIVEN_ALPHA = 1 << 21,
+  WITH_RULE_FOR_ALPHA = 1 << 22, /* any that is asked for, but reml */
 } job_feature;
 
 typedef unsigned job_features;

@@ -106,6 +106,31 @@ static double ensemble_bytes(const tikho_outline *o, const demand *d, int64_t me
               (double)min64(members, footprint_batch(o, d->memory)) * solution_bytes(o));
 }
 
+/* A^T A, and the factors of the posterior and the prior; the terms; and A^T B. */
+static double dense_search_bytes(const tikho_outline *o)
+{
+  const double n = (double)o->n;
+  return 8 * n * (3 * n + (double)o->targets + 4 * o->chosen_weights + 512) +
+         12 * (double)o->penalty_nonzeros;
+}
+
+bool footprint_allows_dense_search(const tikho_outline *o, ledger memory)
+{
+  return dense_search_bytes(o) <= ledger_allowance(memory, FOR_COPIES);
+}
+
+/* The search for the weights has its own terms and B, and a batch of vectors for its solves. */
+static double weights_bytes(const tikho_outline *o, ledger memory)
+{
+  const double map = 2 * 8 * 24 * 100 * (double)o->weight_nodes;
+  if (!o->chosen_weights) return map;
+  const double m = (double)o->m, n = (double)o->n, targets = (double)o->targets;
+  const double width = fmax(8, fmin(64, targets * (o->chosen_weights + 1)));
+  const double vectors = (2 * m + 3 * n) * targets + width * (m + 8 * n + (double)o->penalty_rows);
+  return map + (8 * vectors + 12 * (double)o->penalty_nonzeros) / o->processes +
+         (footprint_allows_dense_search(o, memory) ? dense_search_bytes(o) : 0);
+}
+
 double footprint_of_drivers(const specification *s, const demand *d, const route_cost *fit_cost)
 {
   const double scoring = d->quantities & SET(CV)        ? fold_bytes(s, d, fit_cost)
@@ -123,6 +148,6 @@ double footprint_of_drivers(const specification *s, const demand *d, const route
   /* A step of the loss l1 has its own fit, beside the state of the iteration. */
   const double vectors = (double)(16 * s->outline.m + 8 * s->outline.n) / s->outline.processes;
   const double step = has_absolute_loss(&s->options) ? fit_cost->bytes + 8 * vectors : 0;
-  return step + fmax(fmax(fmax(scoring, estimating), solving),
+  return step + fmax(fmax(fmax(scoring, estimating), fmax(solving, weights_bytes(&s->outline, d->memory))),
                      fmax(stacked, ensemble_bytes(&s->outline, d, s->options.ensemble)));
 }

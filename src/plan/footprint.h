@@ -14,3 +14,6 @@ int64_t footprint_fold_groups(const tikho_outline *o, int64_t count, ledger memo
 
 /* The most that any driver takes beside the fit, whose cost is given. The demand's ledger holds that fit. */
 double footprint_of_drivers(const specification *s, const demand *d, const route_cost *fit_cost);
+
+/* Whether each process has room to choose the penalty's weights on dense matrices of its own. */
+bool footprint_allows_dense_search(const tikho_outline *o, ledger memory);

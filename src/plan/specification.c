@@ -3,6 +3,7 @@
 #include "parallel/memory.h"
 #include "plan/features.h"
 #include "plan/loss.h"
+#include "problem/penalty.h"
 
 enum { MAX_ENSEMBLE = 100000, RUNS = 10 };
 
@@ -95,6 +96,19 @@ static PetscErrorCode check_rule(const specification *s)
   return OK;
 }
 
+static PetscErrorCode check_weights(const specification *s)
+{
+  const rule *named = rule_named(s->options.rule);
+  if (s->outline.chosen_weights && one_point(s) && s->grid.alpha.values[0] == 0)
+    return refuse("at alpha 0 there is no penalty, and so no weight to choose");
+  if (s->outline.weight_nodes > MOST_WEIGHT_NODES)
+    return refuse("at most %d combinations of weights can be swept", MOST_WEIGHT_NODES);
+  if (!s->outline.weight_nodes || is_auto(s->options.rule)) return OK;
+  if (named && (rule_compares_penalties(named) || named->source == RISK)) return OK;
+  return refuse("the rule %s cannot compare the weights of a penalty; use the default rule, gcv or cv",
+                s->options.rule);
+}
+
 static job_features features_of(const specification *s)
 {
   const tikho_outline *outline = &s->outline;
@@ -116,8 +130,14 @@ static job_features features_of(const specification *s)
       {WITH_BOUNDS, outline->bounds},
       {WITH_ERROR_BARS, o->uncertainty},
       {WITH_ENSEMBLE, o->ensemble},
-      {WITH_PENALTY_MATRIX, outline->penalty},
+      {WITH_PENALTY_MATRIX, outline->penalty && !outline->column_groups},
       {WITH_STANDARDISING, outline->standardize},
+      {WITH_SWEPT_WEIGHTS, outline->weight_nodes},
+      {WITH_CHOSEN_WEIGHTS, outline->chosen_weights},
+      {WITH_COLUMN_GROUPS, outline->column_groups},
+      {WITH_OWN_ALPHAS, specification_has_own_alphas(s)},
+      {WITH_GIVEN_ALPHA, s->grid.alpha.count},
+      {WITH_RULE_FOR_ALPHA, is_auto(o->rule) ? outline->holdout || o->one_se : strcmp(o->rule, "reml") != 0},
   };
   job_features set = 0;
   for (int i = 0; i < LENGTH(all); i++) set |= all[i].present ? all[i].feature : 0;
@@ -131,6 +151,7 @@ static PetscErrorCode check_combinations(const specification *s)
     return refuse("A and b must not be empty");
   TRY(grid_check(&s->grid, max_rank(s)));
   TRY(features_check(features_of(s)));
+  TRY(check_weights(s));
   return check_rule(s);
 }
 
@@ -152,7 +173,8 @@ const rule *specification_rule(const specification *s, capabilities offered)
   const tikho_outline *outline = &s->outline;
   if (!is_auto(s->options.rule)) return rule_named(s->options.rule);
   if (outline->holdout) return rule_named("holdout");
-  if (one_point(s)) return NULL;
+  if (specification_has_own_alphas(s)) return NULL;
+  if (one_point(s)) return outline->weight_nodes ? rule_named("gcv") : NULL;
   if (s->options.one_se) return rule_named(offered & DIRECT ? "loo" : "cv");
   if (outline->intercept) return rule_named(offered & DIRECT ? "loo" : "gcv");
   if (!(offered & SPECTRUM)) return rule_named("mgcv");

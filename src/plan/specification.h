@@ -17,6 +17,7 @@ typedef struct {
   saved_svd saved;
   bool thorough; /* as in a demand */
   bool by_runs;  /* the default rule gave way to folds of consecutive rows */
+  bool mapping;  /* the sweep only scores one combination of weights */
 } specification;
 
 /* Checks the options, and fills in the method, the rule, the loss and the tolerance. Not collective. */
@@ -56,6 +57,13 @@ enum { NOISE_PROBES = 16 };
 static inline int64_t noise_columns(const tikho_options *o)
 {
   return max64(o->ensemble, estimates_noise_model(o) ? NOISE_PROBES : 0);
+}
+
+/* Whether each target has its own alphas for the groups of columns, and so a penalty that no sweep can share.
+ */
+static inline bool specification_has_own_alphas(const specification *s)
+{
+  return s->outline.column_groups && s->outline.targets > 1 && !s->options.shared;
 }
 
 /* Whether a method or rule is left to us. */

@@ -187,6 +187,7 @@ PetscErrorCode inputs_create(const tikho_problem *p, inputs *in)
   TRY(take_groups(p, &in->noise));
   TRY(check_covariance(p));
   TRY(take(p->folds, "the vector of folds", rows, "rows of A", 0, &in->folds));
+  TRY(take(p->column_groups, "the vector of column groups", columns, "columns of A", 0, &in->column_groups));
   TRY(take(p->prior, "the prior", columns, "columns of A", CONSTANT, &in->prior));
   TRY(take(p->model, "the model to recover", columns, "columns of A", CONSTANT, &in->model));
   TRY(take(p->truth, "the truth", columns, "columns of A", SEVERAL, &in->truth));
@@ -203,7 +204,23 @@ PetscErrorCode inputs_create(const tikho_problem *p, inputs *in)
   }
   TRY(geometry_create(p, columns->size, &in->geometry));
   if (!in->geometry.runs) memcpy(in->shape, p->shape, sizeof in->shape);
-  return penalty_create(p, &in->geometry, columns, &in->L, &in->penalty_scale);
+  return inputs_set_penalty(p, in);
+}
+
+PetscErrorCode inputs_set_penalty(const tikho_problem *p, inputs *in)
+{
+  TRY(tikho_matrix_destroy(&in->L));
+  return penalty_create(p, &in->geometry, p->A->columns, &in->L, &in->penalty_scale);
+}
+
+inputs inputs_without_penalty(const inputs *in)
+{
+  inputs plain = *in;
+  plain.L = NULL;
+  plain.penalty_scale = 1;
+  plain.prior_apart = false;
+  plain.truth = plain.model = (block){0};
+  return plain;
 }
 
 PetscErrorCode inputs_destroy(inputs *in)
@@ -211,6 +228,7 @@ PetscErrorCode inputs_destroy(inputs *in)
   block *blocks[] = {&in->B,     &in->weights, &in->prior, &in->lower,     &in->upper,
                      &in->truth, &in->model,   &in->folds, &in->holdout_B, &in->start};
   for (int i = 0; i < LENGTH(blocks); i++) block_destroy(blocks[i]);
+  block_destroy(&in->column_groups);
   geometry_destroy(&in->geometry);
   TRY(noise_model_destroy(&in->noise));
   return tikho_matrix_destroy(&in->L);

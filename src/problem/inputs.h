@@ -26,7 +26,7 @@ typedef struct {
   bool prior_apart;          /* the prior is too large to be subtracted from x, and stays in the equations */
   block truth, model;
   block start; /* one column, or one for each target */
-  block folds;
+  block folds, column_groups;
   const matrix *holdout_A;
   block holdout_B;
   geometry geometry;
@@ -38,6 +38,11 @@ PetscErrorCode inputs_destroy(inputs *in);
 
 /* Replaces B, unless it is refused. A start with another number of columns is dropped. */
 PetscErrorCode inputs_set_targets(inputs *in, const matrix *B);
+
+/* Replaces the penalty by that of this problem. */
+PetscErrorCode inputs_set_penalty(const tikho_problem *p, inputs *in);
+/* A copy that borrows everything, for equations with the identity as their penalty. Not collective. */
+inputs inputs_without_penalty(const inputs *in);
 
 /* What stands for the inputs in a checkpoint of release 0.1.0. Later ones hold given_digest. */
 PetscErrorCode inputs_fingerprint(const inputs *in, uint64_t *fingerprint);

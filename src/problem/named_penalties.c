@@ -6,37 +6,54 @@ static void write_identity(const geometry *g, int64_t j, row_writer *w)
   row_writer_add(w, 0, 1, &j, (double[]){1});
 }
 
-/* A row for each axis along which the stencil of a derivative fits, from the fastest axis. */
-static void write_stencil(int order, const double *stencil, const geometry *g, int64_t j, row_writer *w)
+/* The difference of this order along one axis, if its stencil fits. */
+static void write_difference(int order, int axis, const geometry *g, int64_t j, row_writer *w)
 {
-  for (int a = g->axes - 1; a >= 0; a--) {
-    const double step = order == 1 ? g->spacing[a] : g->spacing[a] * g->spacing[a];
-    int64_t unknowns[3];
-    double values[3];
-    int length = 0;
-    for (int64_t next = j; next != NO_UNKNOWN && length <= order; length++) {
-      unknowns[length] = next;
-      values[length] = stencil[length] / step;
-      next = geometry_next(g, next, a);
-    }
-    if (length > order) row_writer_add(w, 0, length, unknowns, values);
+  static const double stencils[][3] = {[1] = {-1, 1}, [2] = {1, -2, 1}};
+  const double step = order == 1 ? g->spacing[axis] : g->spacing[axis] * g->spacing[axis];
+  int64_t unknowns[3];
+  double values[3];
+  int length = 0;
+  for (int64_t next = j; next != NO_UNKNOWN && length <= order; length++) {
+    unknowns[length] = next;
+    values[length] = stencils[order][length] / step;
+    next = geometry_next(g, next, axis);
   }
+  if (length > order) row_writer_add(w, 0, length, unknowns, values);
 }
 
 static void write_diff1(const geometry *g, int64_t j, row_writer *w)
 {
-  write_stencil(1, (double[]){-1, 1}, g, j, w);
+  for (int axis = g->axes - 1; axis >= 0; axis--) write_difference(1, axis, g, j, w);
 }
 
 static void write_diff2(const geometry *g, int64_t j, row_writer *w)
 {
-  write_stencil(2, (double[]){1, -2, 1}, g, j, w);
+  for (int axis = g->axes - 1; axis >= 0; axis--) write_difference(2, axis, g, j, w);
 }
 
+#define ALONG_ONE_AXIS(function, order, axis)                       \
+  static void function(const geometry *g, int64_t j, row_writer *w) \
+  {                                                                 \
+    write_difference(order, axis, g, j, w);                         \
+  }
+ALONG_ONE_AXIS(write_diff1x, 1, 0)
+ALONG_ONE_AXIS(write_diff1y, 1, 1)
+ALONG_ONE_AXIS(write_diff1z, 1, 2)
+ALONG_ONE_AXIS(write_diff2x, 2, 0)
+ALONG_ONE_AXIS(write_diff2y, 2, 1)
+ALONG_ONE_AXIS(write_diff2z, 2, 2)
+
 static const named_penalty PENALTIES[] = {
-    {{"identity", "the size of x (the default)"}, 1, write_identity},
-    {{"diff1", "first differences along each axis of the shape"}, 2, write_diff1},
-    {{"diff2", "second differences along each axis of the shape"}, 3, write_diff2},
+    {{"identity", "the size of x (the default)"}, 1, .write_rows = write_identity},
+    {{"diff1", "first differences along each axis of the shape"}, 2, .write_rows = write_diff1},
+    {{"diff2", "second differences along each axis of the shape"}, 3, .write_rows = write_diff2},
+    {{"diff1x", "first differences along the first axis alone"}, 2, write_diff1x, .only_axis = 1},
+    {{"diff1y", "the same along the second"}, 2, write_diff1y, .only_axis = 2},
+    {{"diff1z", "the same along the third"}, 2, write_diff1z, .only_axis = 3},
+    {{"diff2x", "second differences along the first axis alone"}, 3, write_diff2x, .only_axis = 1},
+    {{"diff2y", "the same along the second"}, 3, write_diff2y, .only_axis = 2},
+    {{"diff2z", "the same along the third"}, 3, write_diff2z, .only_axis = 3},
 };
 
 tikho_entry tikho_penalty_kind(int index)

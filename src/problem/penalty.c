@@ -13,6 +13,14 @@ static bool is_general(const tikho_problem *p)
   return false;
 }
 
+int64_t penalty_weight_nodes(int terms, const tikho_axis *axes)
+{
+  double nodes = 0;
+  for (int t = 0; t < terms; t++)
+    if (axes[t].count) nodes = fmax(1, nodes) * (double)axes[t].count;
+  return (int64_t)fmin(nodes, MOST_WEIGHT_NODES + 1);
+}
+
 static PetscErrorCode check_term(const tikho_penalty *term, const int64_t shape[3], int64_t n)
 {
   if (!(term->weight > 0 && isfinite(term->weight)))
@@ -23,6 +31,9 @@ static PetscErrorCode check_term(const tikho_penalty *term, const int64_t shape[
   const named_penalty *named = penalty_named(term->name);
   if (term->name && !named)
     return refuse("there is no penalty '%s': choose %s or a matrix", term->name, penalty_names());
+  if (named && named->only_axis && named->least_axis > shape[named->only_axis - 1])
+    return refuse("the penalty %s needs at least %d unknowns along axis %d of the shape", term->name,
+                  named->least_axis, named->only_axis);
   if (named && named->least_axis > max64(shape[0], max64(shape[1], shape[2])))
     return refuse("the penalty %s needs an axis of at least %d unknowns", term->name, named->least_axis);
   return OK;
@@ -133,4 +144,14 @@ PetscErrorCode penalty_create(const tikho_problem *p, const geometry *g, const l
     TRY(operator_append(L, &weighted));
   }
   return OK;
+}
+
+PetscErrorCode penalty_matrix_create(const tikho_problem *p, const geometry *g, const layout *columns,
+                                     matrix **L, double *scale)
+{
+  TRY(penalty_create(p, g, columns, L, scale));
+  if (*L) return OK;
+  SCRATCH_BLOCK(ones, columns, 1);
+  block_fill(&ones, 1);
+  return matrix_from_diagonal(&ones, L);
 }

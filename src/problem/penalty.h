@@ -10,6 +10,7 @@ typedef struct {
   int least_axis; /* the length that some axis of the shape must reach */
   /* Writes the rows whose first unknown is number j. */
   void (*write_rows)(const geometry *g, int64_t j, row_writer *w);
+  int only_axis; /* from 1, if it acts along one axis, which must then reach that length; else 0 */
 } named_penalty;
 
 /* NULL for a name that is NULL or unknown. Not collective, like the next. */
@@ -17,8 +18,16 @@ const named_penalty *penalty_named(const char *name);
 /* All the names, with commas between them. */
 const char *penalty_names(void);
 
+/* The combinations of the swept weights of so many terms; 0 if none is swept. It stops just past the limit.
+ */
+enum { MOST_WEIGHT_NODES = 1000 };
+int64_t penalty_weight_nodes(int terms, const tikho_axis *axes);
+
 /* Checks the terms. The user's L is *scale times the result, whose columns have norms near 1
  * and follow the given layout. *L is NULL for a multiple of the identity. It may borrow the user's
  * matrices. */
 PetscErrorCode penalty_create(const tikho_problem *p, const geometry *g, const layout *columns, matrix **L,
                               double *scale);
+/* The same, with a matrix for the identity too. */
+PetscErrorCode penalty_matrix_create(const tikho_problem *p, const geometry *g, const layout *columns,
+                                     matrix **L, double *scale);

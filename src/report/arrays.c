@@ -20,6 +20,9 @@ static const char *const RUN_FILES[] = {"x.npy",
                                         "sweep.csv",
                                         "spectrum.csv",
                                         "groups.csv",
+                                        "alphas.npy",
+                                        "variances.csv",
+                                        "score_map.csv",
                                         "coefficients.csv",
                                         "report.html",
                                         NULL};
@@ -58,6 +61,7 @@ PetscErrorCode report_arrays(const run *r, const char *format, folder *f)
   TRY(write_array(r, f, "resolution_error", "npy", &result->resolution_error));
   TRY(write_array(r, f, "recovered", "npy", &result->recovered));
   TRY(write_array(r, f, "ensemble_std", "npy", &result->ensemble_std));
+  TRY(write_array(r, f, "alphas", "npy", &result->alphas));
   if (format && strcmp(format, "npy") != 0) TRY(write_array(r, f, "x", format, &result->x));
   if (result->ensemble.columns)
     TRY(output_npy_rows(r->comm, folder_stage(f, "ensemble.npy"), result->ensemble.columns, 0,

@@ -9,9 +9,18 @@ static void set(json_t *object, const char *key, json_t *value)
   json_object_set_new(object, key, value);
 }
 
-static json_t *solution_object(const tikho_choice *c)
+static json_t *weights_array(const tikho_result *result)
+{
+  json_t *weights = result->penalty_terms ? json_array() : json_null();
+  for (int t = 0; t < result->penalty_terms; t++)
+    json_array_append_new(weights, json_finite(result->penalty_weights[t]));
+  return weights;
+}
+
+static json_t *solution_object(const tikho_result *result, const tikho_choice *c)
 {
   json_t *object = json_point(c->point), *picks = json_object();
+  set(object, "penalty_weights", weights_array(result));
   set(object, "residual_norm", json_finite(c->residual_norm));
   set(object, "solution_norm", json_finite(c->solution_norm));
   set(object, "dof", json_finite(c->dof));
@@ -142,7 +151,7 @@ json_t *report_result(const run *r, int64_t targets)
   for (const tikho_warning *w = result->warnings; w < result->warnings + result->warning_count; w++)
     json_array_append_new(warnings, json_pack("{ss so}", "code", w->code, "text", json_text(w->text)));
   for (int64_t target = 0; result->choices && target < min64(targets, result->swept_targets); target++)
-    json_array_append_new(solutions, solution_object(&result->choices[target]));
+    json_array_append_new(solutions, solution_object(result, &result->choices[target]));
   json_t *seconds = json_pack("{sf sf sf sf sf sf}", "read", r->seconds.read, "reduce",
                               result->seconds.reduce, "sweep", result->seconds.sweep, "expand",
                               result->seconds.expand, "write", r->seconds.write, "total", r->seconds.total);

@@ -70,6 +70,27 @@ static void print_groups(FILE *file, const run *r)
   }
 }
 
+static void print_table(FILE *file, const tikho_table *t)
+{
+  for (int64_t c = 0; c < t->columns; c++) fprintf(file, "%s%s", c ? "," : "", t->names[c]);
+  fputc('\n', file);
+  for (const double *row = t->values; row < t->values + t->rows * t->columns; row += t->columns) {
+    fprintf(file, "%.17g", row[0]);
+    for (int64_t c = 1; c < t->columns; c++) output_csv_number(file, row[c]);
+    fputc('\n', file);
+  }
+}
+
+static void print_variances(FILE *file, const run *r)
+{
+  print_table(file, &r->result->variances);
+}
+
+static void print_score_map(FILE *file, const run *r)
+{
+  print_table(file, &r->result->score_map);
+}
+
 static void print_headings(FILE *file, const run *r)
 {
   const int64_t targets = r->result->targets;
@@ -114,6 +135,8 @@ PetscErrorCode report_tables(const run *r, folder *f)
   if (r->result->choices) TRY(write_table(r, folder_stage(f, "targets.csv"), print_targets));
   if (r->result->spectrum.count) TRY(write_table(r, folder_stage(f, "spectrum.csv"), print_spectrum));
   if (r->result->group_count) TRY(write_table(r, folder_stage(f, "groups.csv"), print_groups));
+  if (r->result->variances.rows) TRY(write_table(r, folder_stage(f, "variances.csv"), print_variances));
+  if (r->result->score_map.rows) TRY(write_table(r, folder_stage(f, "score_map.csv"), print_score_map));
   if (!r->result->choices || !run_column_name(r, 0)) return OK;
   writer w;
   TRY(writer_open(r->comm, folder_stage(f, "coefficients.csv"), "w", &w));

@@ -91,7 +91,10 @@ static void print_choice(const run *r, int64_t target)
     printf("%s: ", run_target_name(r, target));
   else if (result->targets > 1)
     printf("target %" PRId64 ": ", target);
-  print_point(c->point);
+  if (result->alphas.columns && result->point_count == 1)
+    printf("its own alphas, by %s", result->plan.rule);
+  else
+    print_point(c->point);
   if (result->point_count > 1)
     printf(", by %s, of %" PRId64 " grid points", result->plan.rule, result->point_count);
   puts(c->converged ? "" : "; NOT CONVERGED");
@@ -123,12 +126,28 @@ static void print_choices(const run *r)
   printf("         and %" PRId64 " more in targets.csv\n", result->targets - TARGETS_SHOWN);
 }
 
+static void print_weights(const tikho_result *result)
+{
+  for (int t = 0; t < result->penalty_terms; t++)
+    printf("%s%.4g", t ? ", " : "weights  ", result->penalty_weights[t]);
+  if (result->penalty_terms) puts(result->score_map.rows ? "; score_map.csv has the others' scores" : "");
+  if (result->alphas.columns)
+    printf("groups   alphas.npy has the alphas of %" PRId64 " groups of columns\n", result->alphas.rows);
+  const tikho_table *v = &result->variances;
+  for (int64_t i = 0; result->targets == 1 && i < v->rows; i++) {
+    const double *row = v->values + i * v->columns; /* target, term, variance, standard error */
+    printf(i ? "         term %-7.0f" : "variance noise       ", row[1]);
+    printf("%.4g +- %.2g\n", row[2], row[3]);
+  }
+}
+
 void report_terminal(const run *r, const folder *f)
 {
   const tikho_result *result = r->result;
   print_input(r);
   printf("method   %s: %s\n", result->plan.method, result->plan.reason);
   print_choices(r);
+  print_weights(result);
   for (int i = 0; i < result->warning_count; i++) printf("warning  %s\n", result->warnings[i].text);
 
   const int processes = r->problem->A->rows->processes;

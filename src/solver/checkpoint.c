@@ -24,17 +24,29 @@ static uint64_t fingerprint(const solver *s, uint64_t inputs_hash, const char *r
   return hash;
 }
 
+/* There is then no fit to save: only the search for the weights, in its section. */
+static bool awaits_weights(const solver *s)
+{
+  return s->weights.count && !s->weights.state.settled;
+}
+
+static PetscErrorCode plan_again(solver *s, const route *settled)
+{
+  plan p;
+  TRY(solver_plan(s, &s->core.plan.spec.grid, settled, &p));
+  return solver_restart(s, &p);
+}
+
 /* What auto takes depends on the processes, the memory and how the iteration went. A resumed run keeps it. */
 static PetscErrorCode exchange_route(solver *s, store *file)
 {
-  plan p = s->core.plan;
+  const plan p = s->core.plan;
   char name[16] = "";
   snprintf(name, sizeof name, "%s", p.route->name);
   TRY(store_shared(file, "method", name, sizeof name));
   if (store_reading(file)) {
     const route *r = store_version(file) == 1 ? route_of_method(name, &p.spec.outline) : route_named(name);
-    TRY(solver_plan(s, &s->core.plan.spec.grid, r, &p));
-    TRY(solver_restart(s, &p));
+    TRY(plan_again(s, r));
   }
   return store_shared(file, "reason", s->core.plan.shown.reason, sizeof s->core.plan.shown.reason);
 }
@@ -59,16 +71,19 @@ static PetscErrorCode exchange_equations(solver *s, store *file, bool *usable)
   if (s->round.number && estimates_noise_model(&s->options)) TRY(exchange_noise_model(s, file));
   if (s->round.number) TRY(store_shared(file, "alpha unit", &s->in.alpha_unit, sizeof s->in.alpha_unit));
   if (s->round.number) TRY(store_new_block(file, "last x", s->in.A->columns, &s->in.start));
+  if (s->weights.count) TRY(weights_checkpoint(&s->weights, file));
+  if (s->weights.count && store_reading(file) && !awaits_weights(s)) TRY(solver_set_weights(s));
   double *drawn = &s->in.noise.drawn_correlation;
   if (s->options.ensemble) TRY(store_shared(file, "drawn correlation", drawn, sizeof *drawn));
   if (store_reading(file) && (s->round.number || s->in.prior_apart || *drawn != 0))
     TRY(solver_remake_equations(s));
 
+  *usable = true;
+  if (awaits_weights(s)) return store_reading(file) ? plan_again(s, NULL) : OK;
   const double units[] = {s->problem.matrix_scale, s->problem.data_scale, s->in.penalty_scale};
   double saved[LENGTH(units)];
   memcpy(saved, units, sizeof saved);
   TRY(store_shared(file, "units", saved, sizeof saved));
-  *usable = true;
   for (int i = 0; i < LENGTH(units); i++) *usable &= fabs(saved[i] / units[i] - 1) <= 1e-12;
   return exchange_route(s, file);
 }
@@ -76,7 +91,7 @@ static PetscErrorCode exchange_equations(solver *s, store *file, bool *usable)
 static PetscErrorCode write_state(solver *s, store *file)
 {
   TRY(exchange_equations(s, file, &(bool){0}));
-  TRY(search_checkpoint(&s->sweep, file));
+  if (!awaits_weights(s)) TRY(search_checkpoint(&s->sweep, file));
   TRY(monitor_write_sections(&s->monitor, file));
   return store_commit(file);
 }
@@ -135,7 +150,7 @@ PetscErrorCode solver_resume(solver *s)
   TRY(store_open(s->comm, s->options.checkpoint, &file));
   if (!file) return OK;
   PetscErrorCode outcome = read_head(s, file, &usable);
-  if (!outcome && usable) outcome = search_checkpoint(&s->sweep, file);
+  if (!outcome && usable && !awaits_weights(s)) outcome = search_checkpoint(&s->sweep, file);
   if (!outcome && usable) return monitor_read_sections(&s->monitor, file);
   TRY(store_destroy(&file));
   return outcome;

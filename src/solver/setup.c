@@ -25,6 +25,7 @@ PetscErrorCode solver_set_up(solver *s)
   const double start = MPI_Wtime();
   TRY(options_complete(&s->options, p->folds));
   TRY(inputs_create(p, &s->in));
+  TRY(weights_create(p, &s->in, &s->weights));
   TRY(inputs_whiten(p, &s->options, &s->in));
   if (!p->U != !p->sigma || !p->U != !p->V)
     return refuse("saved singular triplets need all of U, sigma and V");
@@ -50,6 +51,7 @@ PetscErrorCode solver_tear_down(solver *s)
   sweep_destroy(&s->sweep);
   TRY(core_destroy(&s->core));
   folds_destroy(&s->folds);
+  weights_destroy(&s->weights);
   TRY(problem_destroy(&s->problem));
   TRY(inputs_destroy(&s->in));
   for (int i = 0; s->snapshots && i < given_count(&s->given); i++) snapshot_destroy(&s->snapshots[i]);
@@ -63,6 +65,14 @@ PetscErrorCode solver_remake_equations(solver *s)
 {
   TRY(core_destroy(&s->core));
   TRY(problem_destroy(&s->problem));
+  return make_equations(s);
+}
+
+PetscErrorCode solver_set_weights(solver *s)
+{
+  TRY(core_destroy(&s->core));
+  TRY(problem_destroy(&s->problem));
+  TRY(weights_apply(&s->weights, &s->given, &s->in));
   return make_equations(s);
 }
 
@@ -120,6 +130,9 @@ PetscErrorCode solver_plan(const solver *s, const tikho_grid *wanted, const rout
   outline.svd = s->given.U;
   outline.folds = in->folds.values;
   outline.start = in->start.values;
+  outline.chosen_weights = s->weights.chosen;
+  outline.weight_nodes = s->weights.map.nodes;
+  outline.column_groups = s->weights.groups.count;
   memcpy(outline.shape, in->shape, sizeof outline.shape);
 
   specification spec;
@@ -128,6 +141,7 @@ PetscErrorCode solver_plan(const solver *s, const tikho_grid *wanted, const rout
   spec.alpha_factor = problem_alpha_factor(&s->problem);
   spec.saved = (saved_svd){s->given.U, s->given.sigma, s->given.V, s->problem.matrix_scale};
   spec.thorough = s->thorough;
+  spec.mapping = s->weights.map.scored < s->weights.map.nodes;
   if (s->by_runs) specification_use_runs(&spec);
   return plan_create(&spec, settled, out);
 }

@@ -8,6 +8,8 @@ PetscErrorCode solver_set_up(solver *s);
 PetscErrorCode solver_tear_down(solver *s);
 /* Makes the equations again, for the inputs' weights and the place of their prior. The fit ends. */
 PetscErrorCode solver_remake_equations(solver *s);
+/* The same for the solver's weights of the penalty. */
+PetscErrorCode solver_set_weights(solver *s);
 /* Whitens the inputs again. The equations and the fit go first, to free the old whitened A, and must be
  * remade. */
 PetscErrorCode solver_set_ar1(solver *s, double rho);

@@ -6,6 +6,8 @@ static PetscErrorCode check_pairs(const solver *s, const selection *wanted)
 {
   if (!s->core.fit || !s->sweep.result.points) return refuse("solutions come after a sweep");
   if (has_absolute_loss(&s->options)) return refuse("the loss l1 gives the chosen solution alone");
+  if (specification_has_own_alphas(&s->core.plan.spec))
+    return refuse("targets with their own alphas for groups of columns give the chosen solutions alone");
   if (wanted->count < 1) return refuse("at least one solution must be asked for");
   for (int64_t j = 0; j < wanted->count; j++) {
     const tikho_point p = wanted->points[j];

@@ -2,6 +2,9 @@
 #include "problem/centred.h"
 #include "solver/checkpoint.h"
 #include "solver/setup.h"
+#include "solver/weighting.h"
+
+enum { WEIGHING_ROUNDS = 10 }; /* of a loss or a noise model, in which the penalty's weights may change */
 
 /* The caller's array of terms need not outlast tikho_create, and a later sweep may have to set up again. */
 static PetscErrorCode copy_penalty(tikho_problem *p)
@@ -15,6 +18,21 @@ static PetscErrorCode copy_penalty(tikho_problem *p)
     terms[t] = (tikho_penalty){name, callers[t].L, callers[t].weight};
   }
   p->penalty = terms;
+  return OK;
+}
+
+static PetscErrorCode copy_weight_axes(tikho_problem *p)
+{
+  const tikho_axis *callers = p->weight_axes;
+  tikho_axis *axes = NULL;
+  if (callers && p->penalty_terms > 0) NEW(axes, p->penalty_terms);
+  for (int t = 0; axes && t < p->penalty_terms; t++) {
+    double *values = NULL;
+    if (callers[t].values && callers[t].count > 0) NEW(values, callers[t].count);
+    if (values) TRY(PetscArraycpy(values, callers[t].values, callers[t].count));
+    axes[t] = (tikho_axis){callers[t].count, values, callers[t].automatic};
+  }
+  p->weight_axes = axes;
   return OK;
 }
 
@@ -42,6 +60,7 @@ PetscErrorCode tikho_create(const tikho_problem *given, const tikho_options *opt
                          .save_context = s};
   TRY(PetscObjectReference((PetscObject)s->comm_holder));
   TRY(copy_penalty(&s->given));
+  TRY(copy_weight_axes(&s->given));
   TRY(copy_covariance(&s->given));
   const PetscErrorCode outcome = solver_set_up(s);
   if (outcome == TIKHO_ERR_INPUT) TRY(tikho_destroy(&s));
@@ -57,6 +76,9 @@ PetscErrorCode tikho_destroy(solver **pointer)
   for (int t = 0; s->given.penalty && t < s->given.penalty_terms; t++)
     free_scratch((void *)&s->given.penalty[t].name);
   free_scratch((void *)&s->given.penalty);
+  for (int t = 0; s->given.weight_axes && t < s->given.penalty_terms; t++)
+    free_scratch((void *)&s->given.weight_axes[t].values);
+  free_scratch((void *)&s->given.weight_axes);
   free_scratch((void *)&s->given.covariance);
   TRY(PetscContainerDestroy(&s->comm_holder));
   FREE(*pointer);
@@ -129,6 +151,7 @@ static PetscErrorCode begin_sweep(solver *s, plan *next)
   TRY(follow_centring(s, next));
   TRY(keep_grid(s, &next->spec.grid));
   s->round = (loss_round){0};
+  solver_unsettle_weights(s);
   if (s->in.prior_apart && !s->thorough) {
     s->in.prior_apart = false;
     TRY(solver_remake_equations(s));
@@ -187,6 +210,7 @@ static PetscErrorCode begin_round(solver *s)
           : reweight(&s->options, old.rule && !s->sweep.round.held, &s->sweep.residual, &s->in));
   block_replace(&s->in.start, &s->sweep.x);
   s->round = s->sweep.round;
+  if (!s->round.held && s->round.number < WEIGHING_ROUNDS) s->weights.state.settled = false;
   s->in.noise.drawn_correlation = 0;
   TRY(solver_remake_equations(s));
   const bool may_start_warm = old.route == &lsqr_route && !old.rule;
@@ -202,6 +226,7 @@ static PetscErrorCode begin_runs(solver *s)
   const plan old = s->core.plan;
   plan next;
   s->by_runs = true;
+  if (s->weights.map.nodes) solver_unsettle_weights(s); /* the map needs one rule throughout */
   TRY(solver_plan(s, &old.spec.grid, old.route, &next));
   memcpy(next.shown.reason, old.shown.reason, sizeof next.shown.reason);
   monitor_discard_sections(&s->monitor);
@@ -219,21 +244,36 @@ static PetscErrorCode colour_ensemble(solver *s)
   return OK;
 }
 
+/* Keeps the scores at these weights of the penalty, and moves on to the next. */
+static PetscErrorCode begin_node(solver *s)
+{
+  s->weights.state.settled = false;
+  return weight_map_add(&s->weights.map, s->weights.values, &s->sweep);
+}
+
 /* The outer loops: how the next sweep begins, for each reason that the last can give for another. */
 static PetscErrorCode (*const next_sweep[])(solver *s) = {
-    [PIVOTING] = apply_remedy,   [PRIOR_APART] = apply_remedy, [FALLBACK] = apply_remedy,
-    [NEW_WEIGHTS] = begin_round, [WHOLE_RUNS] = begin_runs,    [COLOURED_NOISE] = colour_ensemble,
+    [PIVOTING] = apply_remedy,          [PRIOR_APART] = apply_remedy, [FALLBACK] = apply_remedy,
+    [NEXT_NODE] = begin_node,           [NEW_WEIGHTS] = begin_round,  [WHOLE_RUNS] = begin_runs,
+    [COLOURED_NOISE] = colour_ensemble,
 };
+
+static PetscErrorCode sweep_until_done(solver *s)
+{
+  for (;;) {
+    TRY(solver_settle_weights(s));
+    TRY(sweep_run(&s->sweep));
+    if (!s->core.remedy) return OK;
+    TRY(next_sweep[s->core.remedy](s));
+  }
+}
 
 static PetscErrorCode run_sweep(solver *s, plan *next)
 {
   const double start = MPI_Wtime();
   TRY(begin_sweep(s, next));
-  for (;;) {
-    TRY(sweep_run(&s->sweep));
-    if (!s->core.remedy) break;
-    TRY(next_sweep[s->core.remedy](s));
-  }
+  TRY(specification_has_own_alphas(&next->spec) ? solver_fit_each_target(s) : sweep_until_done(s));
+  TRY(solver_publish_weights(s));
   tikho_result *r = &s->sweep.result;
   r->seconds.reduce = s->setup_seconds + MPI_Wtime() - start - r->seconds.sweep - r->seconds.expand;
   s->setup_seconds = 0;
@@ -247,6 +287,8 @@ PetscErrorCode tikho_sweep(solver *s, const tikho_grid *wanted, const tikho_resu
   TRY(solver_follow_changes(s));
   s->by_runs = false;
   TRY(solver_plan(s, wanted ? wanted : &(tikho_grid){.alpha.automatic = true}, NULL, &next));
+  if (s->in.model.values && specification_has_own_alphas(&next.spec))
+    return refuse("with groups of columns, recovering a model takes one target, or one choice for all");
   if (s->in.model.values && !next.rule && (next.demand.points > 1 || grid_automatic(&next.spec.grid)))
     return refuse("recovering a model needs a chosen point, and the rule none chooses nothing");
   if (s->in.model.values && has_absolute_loss(&s->options))

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "problem/operator_checks.h"
+#include "solver/weights.h"
 #include "sweep/sweep.h"
 
 struct tikho_solver {
@@ -17,6 +18,7 @@ struct tikho_solver {
   inputs in;
   block given_weights; /* the user's, or ones, while the inputs' are those of a loss */
   loss_round round;
+  penalty_weights weights;
   folds folds;
   problem problem;
   block start;   /* in the units of the equations */

@@ -58,6 +58,7 @@ static PetscErrorCode find_residuals(sweep *w, const solutions *x, const bounded
     block_scale(&w->residual, -p->data_scale);
   TRY(residual_squares(p, &w->residual, squares));
   if (!has_heavy_rows(&p->e.scales) && !p->e.reflectors.values && !w->core->fit->stiff) return OK;
+  if (specification_has_own_alphas(&w->core->plan.spec)) return OK; /* the fit was not used */
   if (!is_bounded(w->core)) return fitted_residual_squares(w, x->points, squares);
   for (int64_t t = 0; t < x->count; t++) squares[t] = outcomes[t].residual;
   return OK;
@@ -93,6 +94,37 @@ static PetscErrorCode find_noise(sweep *w, int64_t target, double norm, double d
   return OK;
 }
 
+/* Takes the sweep's x and residual to the user's units, and describes them. */
+static PetscErrorCode describe_answers(sweep *w, const solutions *x, const bounded_outcome *outcomes,
+                                       const double *penalty)
+{
+  core *c = w->core;
+  const problem *p = c->problem;
+  const int64_t count = p->targets;
+  SCRATCH(double, figures, 3 * count);
+  double *residual = figures, *intercept = figures + count, *error = figures + 2 * count;
+  problem_leave(c->problem, true, &w->x);
+  TRY(find_residuals(w, x, outcomes, residual));
+  TRY(intercept_values(p, x->targets, &w->x, intercept));
+  TRY(relative_errors(&p->in->truth, x->targets, &w->x, error));
+  double robust = 0; /* under a loss, outliers are no part of the noise */
+  if (is_reweighted(w->options)) TRY(residual_deviation(&p->in->weights, &w->residual, &robust));
+
+  for (int64_t t = 0; t < count; t++) {
+    tikho_choice *choice = &w->choices[t];
+    const double unbounded_dof = choice->dof;
+    choice->residual_norm = p->data_scale * sqrt(residual[t]);
+    choice->solution_norm = problem_penalty_unit(p) * sqrt(penalty[t]);
+    choice->intercept = p->in->intercept ? intercept[t] : NAN;
+    choice->error = error[t];
+    if (is_bounded(c)) choice->dof = outcomes[t].dof + p->in->intercept;
+    TRY(find_noise(w, t, robust > 0 ? robust * sqrt((double)p->e.data) : choice->residual_norm,
+                   isnan(choice->dof) ? unbounded_dof : choice->dof));
+    if (!x->converged[t] || w->findings[t] & IN_GAP) w->findings[t] |= X_UNCONVERGED;
+  }
+  return OK;
+}
+
 PetscErrorCode answer_choices(sweep *w)
 {
   core *c = w->core;
@@ -111,31 +143,53 @@ PetscErrorCode answer_choices(sweep *w)
   TRY(solve_within_bounds(c, &x, outcomes));
   block_replace(&w->x, &x.X);
   block_replace(&w->residual, &residuals);
-
-  SCRATCH(double, figures, 4 * count);
-  double *penalty = figures, *residual = figures + count, *intercept = figures + 2 * count,
-         *error = figures + 3 * count;
+  SCRATCH(double, penalty, count);
   TRY(exact_dof(w));
   TRY(equations_penalty_squares(&p->e, &w->x, penalty));
-  problem_leave(c->problem, true, &w->x);
-  TRY(find_residuals(w, &x, outcomes, residual));
-  TRY(intercept_values(p, x.targets, &w->x, intercept));
-  TRY(relative_errors(&p->in->truth, x.targets, &w->x, error));
-  double robust = 0; /* under a loss, outliers are no part of the noise */
-  if (is_reweighted(w->options)) TRY(residual_deviation(&p->in->weights, &w->residual, &robust));
+  TRY(describe_answers(w, &x, outcomes, penalty));
+  return columns_share(w);
+}
 
-  for (int64_t t = 0; t < count; t++) {
-    tikho_choice *choice = &w->choices[t];
-    const double unbounded_dof = choice->dof;
-    choice->residual_norm = p->data_scale * sqrt(residual[t]);
-    choice->solution_norm = problem_penalty_unit(p) * sqrt(penalty[t]);
-    choice->intercept = p->in->intercept ? intercept[t] : NAN;
-    choice->error = error[t];
-    if (is_bounded(c)) choice->dof = outcomes[t].dof + p->in->intercept;
-    TRY(find_noise(w, t, robust > 0 ? robust * sqrt((double)p->e.data) : choice->residual_norm,
-                   isnan(choice->dof) ? unbounded_dof : choice->dof));
-    if (!x.converged[t] || w->findings[t] & IN_GAP) w->findings[t] |= X_UNCONVERGED;
+static PetscErrorCode record_single_point(sweep *w)
+{
+  const grid_basis basis = {.alpha_factor = problem_alpha_factor(w->core->problem)};
+  TRY(grid_create(&(tikho_grid){.alpha = {1, &w->choices[0].point.alpha, false}}, &basis, &w->grid));
+  NEW(w->picks, w->result.swept_targets * rule_count);
+  for (int64_t t = 0; t < w->result.swept_targets; t++) {
+    const tikho_choice *c = &w->choices[t];
+    for (int r = 0; r < rule_count; r++) w->picks[t * rule_count + r].point.alpha = NAN;
+    TRY(columns_record(w, "residual_norm", t, &c->residual_norm, false, 1, 0));
+    TRY(columns_record(w, "solution_norm", t, &c->solution_norm, false, 1, 0));
+    TRY(columns_record(w, "dof", t, &c->dof, false, 1, 0));
+    TRY(columns_record(w, "converged", t, &(double){!(w->findings[t] & X_UNCONVERGED)}, false, 1, 0));
   }
+  return OK;
+}
+
+PetscErrorCode answer_banded(sweep *w, banded_fit *f, const labels *groups)
+{
+  const problem *p = w->core->problem;
+  const int64_t count = p->targets;
+  SCRATCH_SOLUTIONS(x, w->core, count);
+  SCRATCH(double, penalty, count);
+  NEW(w->choices, count);
+  NEW(w->findings, count);
+  for (int64_t t = 0; t < count; t++) {
+    const variance_component *terms = f->components + t * f->terms;
+    x.targets[t] = t;
+    x.converged[t] = f->outcomes[t].error <= f->tol;
+    w->choices[t] = (tikho_choice){{1, TIKHO_UNSET, TIKHO_UNSET},
+                                   .dof = terms[0].dof + (double)(p->e.data - equations_freedom(&p->e)),
+                                   .noise_correlation = NAN};
+    for (int64_t i = 0; i < f->X.rows->count; i++)
+      penalty[t] += terms[1 + label_index(groups, i)].alpha * pow(block_row(&f->X, i)[t], 2);
+    penalty[t] /= problem_alpha_factor(p);
+  }
+  TRY(sum_all(f->X.rows->comm, count, penalty));
+  block_replace(&w->x, &f->X);
+  block_replace(&w->residual, &f->residuals);
+  TRY(describe_answers(w, &x, NULL, penalty));
+  TRY(record_single_point(w));
   return columns_share(w);
 }
 

@@ -46,6 +46,12 @@ void sweep_destroy(sweep *w)
 
 /* ---- The steps that follow the search ---- */
 
+static PetscErrorCode leave_node(sweep *w)
+{
+  w->core->remedy = NEXT_NODE;
+  return OK;
+}
+
 static PetscErrorCode lower_alpha(sweep *w)
 {
   return choose_within_bounds(w->core, w->choices, &w->x);
@@ -127,6 +133,7 @@ static PetscErrorCode take_step(sweep *w)
     bool wanted;
     PetscErrorCode (*run)(sweep *w);
   } steps[FINISHED] = {
+      [MAPPING] = {"sweep", w->core->plan.spec.mapping, leave_node},
       [LOWERING_ALPHA] = {"bounds", specification_chooses_within_bounds(&w->core->plan.spec), lower_alpha},
       [SOLVING] = {"expand", true, chosen ? answer_choices : answer_nothing},
       [REWEIGHTING] = {"expand", is_reweighted(w->options) || estimates_noise_model(w->options),
@@ -248,7 +255,7 @@ PetscErrorCode sweep_run(sweep *w)
   const double searched = MPI_Wtime();
   SCOPED(section_close) section kept = {0};
   TRY(sweep_keep_results(w, &kept));
-  if (w->step == LOWERING_ALPHA) TRY(search_test_neighbours(w));
+  if (w->step == MAPPING) TRY(search_test_neighbours(w));
   for (; w->step < FINISHED && !w->core->remedy; w->step++) TRY(take_step(w));
   if (w->core->remedy) return OK;
 
@@ -261,4 +268,21 @@ PetscErrorCode sweep_run(sweep *w)
   TRY(warnings_collect(w));
   w->result.seconds.expand = MPI_Wtime() - searched;
   return publish(w);
+}
+
+PetscErrorCode sweep_adopt(sweep *w, banded_fit *f, const labels *groups, const char *method)
+{
+  const double start = MPI_Wtime();
+  TRY(answer_banded(w, f, groups));
+  complete_choices(w);
+  TRY(warnings_collect(w));
+  TRY(publish(w));
+  tikho_result *r = &w->result;
+  r->plan.method = method;
+  r->plan.rule = "reml";
+  r->score = NULL;
+  snprintf(r->plan.reason, sizeof r->plan.reason, "each target has its own alphas");
+  for (int64_t t = 0; t < r->targets; t++) r->iterations += (int64_t)f->outcomes[t].steps;
+  r->seconds.expand = MPI_Wtime() - start;
+  return OK;
 }

@@ -26,6 +26,8 @@ void c_layouts(size_t *out)
       LAYOUT(tikho_group, weight),
       LAYOUT(tikho_result, groups),
       LAYOUT(tikho_result, seconds.expand),
+      LAYOUT(tikho_result, score_map.values),
+      LAYOUT(tikho_problem, column_groups),
   };
   for (size_t i = 0; i < sizeof layouts / sizeof *layouts; i++) out[i] = layouts[i];
 }

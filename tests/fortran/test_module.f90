@@ -113,7 +113,7 @@ contains
     type(tikho_warning), target :: warning
     type(tikho_group), target :: group
     type(tikho_result), target :: result
-    integer(c_size_t) :: in_c(36)
+    integer(c_size_t) :: in_c(40)
     call c_layouts(in_c)
     call check(all(in_c == [layout(c_sizeof(csr), c_loc(csr), c_loc(csr%values)), &
                             layout(c_sizeof(array), c_loc(array), c_loc(array%values)), &
@@ -132,7 +132,9 @@ contains
                             layout(c_sizeof(warning), c_loc(warning), c_loc(warning%text)), &
                             layout(c_sizeof(group), c_loc(group), c_loc(group%weight)), &
                             layout(c_sizeof(result), c_loc(result), c_loc(result%groups)), &
-                            layout(c_sizeof(result), c_loc(result), c_loc(result%seconds%expand))]), &
+                            layout(c_sizeof(result), c_loc(result), c_loc(result%seconds%expand)), &
+                            layout(c_sizeof(result), c_loc(result), c_loc(result%score_map%values)), &
+                            layout(c_sizeof(problem), c_loc(problem), c_loc(problem%column_groups))]), &
                'a type differs from its struct')
   end subroutine
 

@@ -31,6 +31,7 @@ ARRAYS = {
     "A2": A[:20] + 0.01,
     "b2": B[:20, 0],
     "mask": np.arange(16).reshape(2, 2, 4) % 5 > 0,
+    "bands": np.arange(12.0) // 5,
     "C": np.eye(30) + 0.5,
 }
 A_b, A_B, TABLE = (A, ARRAYS["b"]), (A, B), (Path("table.csv"),)
@@ -78,6 +79,22 @@ CASES = [
         "A.npy b.npy --penalty diff1 --mask mask.npy --spacing 1,2,0.5 --recover checkerboard:2",
         A_b,
         {"penalty": "diff1", "mask": ARRAYS["mask"], "spacing": (1, 2, 0.5), "recover": "checkerboard:2"},
+    ),
+    (
+        "A.npy b.npy --penalty diff1x*auto --penalty diff1y*auto --penalty L.npy*0.1,1 "
+        "--shape 3x4 --select reml",
+        A_b,
+        {
+            "penalty": [("diff1x", "auto"), ("diff1y", "auto"), (L, [0.1, 1])],
+            "shape": (3, 4),
+            "select": "reml",
+        },
+    ),
+    ("A.npy B.npy --column-groups bands.npy", A_B, {"column_groups": [*ARRAYS["bands"]]}),
+    (
+        "table.csv --target y --categorical =kind --column-groups c1,c2 --column-groups =k*",
+        TABLE,
+        {"target": "y", "categorical": "=kind", "column_groups": ["c1,c2", "=k*"]},
     ),
     (
         "A.npy b.npy --lower -0.5 --upper image.npy --ensemble 4",

@@ -1,0 +1,111 @@
+/* Which forms serve a problem, and what they are given. */
+#include "drivers/likelihood/likelihood.h"
+
+#include "matrix/probes.h"
+#include "plan/footprint.h"
+#include "routes/machine.h"
+
+enum { DIAGONAL_PROBES = 8 };
+static const double usual_steps = 8, usual_iterations = 300; /* of a search, and of one of its solves */
+static const double worth_of_exactness = 3;                  /* in time, against probes */
+
+/* Signs are exact for a diagonal term, and could cancel in any other. */
+static PetscErrorCode measure_diagonals(quadratic_terms *t)
+{
+  TRY(block_create(t->M[0]->columns, t->count, &t->diagonals));
+  for (int j = 0; j < t->count; j++) {
+    const uint64_t stream = random_stream(0, "diagonals of terms");
+    const probe_set probes = j && t->diagonal ? (probe_set){stream, random_sign, .count = 1}
+                                              : (probe_set){stream, random_normal, .count = DIAGONAL_PROBES};
+    EMPTY_BLOCK(squares);
+    TRY(probe_squares(t->M[j], TRANSPOSED, NULL, probes, probes.count, &squares));
+    block_copy_columns(&squares, 0, 1, &t->diagonals, j);
+  }
+  return OK;
+}
+
+/* The posterior's form: the quickest that fits in memory, or the one that goes with a named method. */
+static PetscErrorCode choose_posterior(likelihood *l, const plan *how, double searches)
+{
+  const quadratic_terms *t = &l->terms;
+  const tikho_outline *o = &how->spec.outline;
+  const tikho_options *options = &how->spec.options;
+  const double m = (double)o->m, n = (double)o->n;
+  const double steps = usual_steps * searches, own_steps = usual_steps * ceil(searches / o->processes);
+  const double by_probes = steps * (t->count + 2) * usual_iterations * machine_pass_seconds(o, 8);
+  const double reduction = matrix_has_entries(t->M[0]) ? m * n * n / machine.flops / o->processes
+                                                       : n / 8 * machine_pass_seconds(o, 8);
+  double by_dense = reduction + own_steps * (t->diagonal ? 2 : 4) * n * n * n / machine.flops;
+  double allowed = worth_of_exactness * by_probes + 1;
+  if (!footprint_allows_dense_search(o, how->beside_fit)) by_dense = INFINITY;
+  if (!is_auto(options->method))
+    allowed = strcmp(options->method, "lsqr") && strcmp(options->method, "partial") ? 1e30 : 0;
+
+  const bool dense_is_best = by_dense < fmin(allowed, 0.1) && strcmp(options->method, "factor") != 0;
+  const normal_cost limit = {ledger_allowance(how->beside_fit, FOR_COPIES),
+                             fmin(fmax(by_dense, 1), allowed) / (3 * own_steps)};
+  if (allowed > 0 && !dense_is_best && o->storage == TIKHO_SPARSE)
+    TRY(sparse_form_create(t, true, limit, &l->posterior));
+  l->whole = l->posterior || by_dense < allowed;
+  if (l->posterior) return OK;
+  return l->whole
+             ? dense_form_create(t, true, l->monitor, &l->posterior)
+             : probed_form_create(t, true, options->seed, options->max_iterations, l->monitor, &l->posterior);
+}
+
+static PetscErrorCode choose_prior(likelihood *l, const tikho_options *options)
+{
+  const quadratic_terms *t = &l->terms;
+  if (t->diagonal) return diagonal_form_create(t, &l->prior);
+  if (!l->whole)
+    return probed_form_create(t, false, options->seed, options->max_iterations, l->monitor, &l->prior);
+  if (!strcmp(l->posterior->name, "gram")) return dense_form_create(t, false, NULL, &l->prior);
+  TRY(sparse_form_create(t, false, (normal_cost){INFINITY, INFINITY}, &l->prior));
+  ENSURE(l->prior, "the penalty alone is harder to factor than with A");
+  return OK;
+}
+
+static PetscErrorCode make_whole(likelihood *l)
+{
+  quadratic_terms *t = &l->terms;
+  for (int j = 1; j < t->count; j++) {
+    matrix *whole;
+    TRY(matrix_regroup(t->M[j], PETSC_COMM_SELF, &whole));
+    TRY(tikho_matrix_destroy(&t->M[j]));
+    t->M[j] = whole;
+  }
+  block *blocks[] = {&t->diagonals, &l->images};
+  for (int i = 0; i < LENGTH(blocks); i++) {
+    EMPTY_BLOCK(whole);
+    TRY(block_move(blocks[i], t->M[1]->columns, &whole));
+    block_replace(blocks[i], &whole);
+  }
+  return OK;
+}
+
+PetscErrorCode likelihood_create(const equations *e, const plan *how, int64_t searches, monitor *m,
+                                 likelihood *l)
+{
+  l->monitor = m;
+  l->terms.e = e;
+  l->terms.M[0] = matrix_share(e->A);
+  EMPTY_BLOCK(targets);
+  TRY(block_columns(&e->B, 0, e->targets, &targets));
+  NEW(l->squares, e->targets);
+  TRY(block_dots(&targets, &targets, l->squares));
+  TRY(matrix_product(e->A, TRANSPOSED, &targets, &l->images));
+  TRY(measure_diagonals(&l->terms));
+  TRY(choose_posterior(l, how, (double)searches));
+  TRY(choose_prior(l, &how->spec.options));
+  return l->whole ? make_whole(l) : OK;
+}
+
+PetscErrorCode likelihood_destroy(likelihood *l)
+{
+  TRY(form_destroy(&l->posterior));
+  TRY(form_destroy(&l->prior));
+  for (int j = 0; j < l->terms.count; j++) TRY(tikho_matrix_destroy(&l->terms.M[j]));
+  block_destroy(&l->terms.diagonals);
+  block_destroy(&l->images);
+  return PetscFree(l->squares);
+}

@@ -1,0 +1,70 @@
+/* The restricted likelihood of a problem in which each term of the penalty has an alpha of its own, and the
+ * search for its maximum. All is in the units of the equations. Term 0 stands for A, or for the noise. */
+#pragma once
+
+#include "drivers/likelihood/form.h"
+#include "plan/plan.h"
+#include "problem/labels.h"
+
+/* Holds pointers into itself: do not copy it. */
+typedef struct {
+  quadratic_terms terms;
+  form *posterior, *prior;
+  bool whole;      /* each process has all of it, and can search alone */
+  block images;    /* A^T b for each target */
+  double *squares; /* |b|^2 */
+  monitor *monitor;
+} likelihood;
+
+/* The caller fills in the terms of the penalty, which the likelihood takes over, and their count with A. This
+ * adds A, and picks the forms for so many searches. Destroy it after a refusal or a stop too. */
+PetscErrorCode likelihood_create(const equations *e, const plan *how, int64_t searches, monitor *m,
+                                 likelihood *l);
+PetscErrorCode likelihood_destroy(likelihood *l);
+
+/* What a search needs to go on. Alphas of 0 mean that there is no first guess. */
+typedef struct {
+  double alphas[1 + MOST_TERMS];
+  double steps[1 + MOST_TERMS], radii[1 + MOST_TERMS]; /* in log alpha: the last step, and the next's limit */
+  double dof[1 + MOST_TERMS], slopes[1 + MOST_TERMS];  /* before that step */
+  int held;                                            /* a term whose alpha is given; or 0 */
+  int number;                                          /* of steps */
+  bool begun, finished, converged;
+} reml_search;
+
+/* For one target and one term. The variance of term j is that of the entries of L_j x under the prior. */
+typedef struct {
+  double alpha, dof, variance, standard_error;
+} variance_component;
+
+/* Finds the alphas that suit all targets together. Gives the components of the first `shown`, each with all
+ * its terms in turn. The search is the state of a section of the monitor. */
+PetscErrorCode reml_maximise(likelihood *l, reml_search *s, int64_t shown, variance_component *out);
+
+/* The same for one target, with its solution. If the likelihood is whole, this is not collective. */
+PetscErrorCode reml_maximise_one(likelihood *l, int64_t target, reml_search *s, variance_component *out,
+                                 block *x);
+
+/* ---- each_target.c ---- */
+
+/* All doubles, so that they can be summed over processes. */
+typedef struct {
+  double steps, settled; /* of the search; 1 or 0 */
+  double error;          /* relative, of x */
+} banded_outcome;
+
+typedef struct {
+  int terms;
+  double tol;
+  reml_search common;
+  int64_t searched;               /* targets */
+  variance_component *components; /* targets x terms */
+  banded_outcome *outcomes;
+  block X, residuals; /* A X - B */
+} banded_fit;
+
+/* Each target's own alphas and its solution, where term j is the identity on group j - 1 of the columns. The
+ * key is that of the monitor's section. This uses up the likelihood. */
+PetscErrorCode banded_fit_create(likelihood *l, const labels *groups, double tol, uint64_t key,
+                                 banded_fit *f);
+void banded_fit_destroy(banded_fit *f);

@@ -1,0 +1,328 @@
+/* Newton's method on the restricted likelihood, in log alpha (Wood, 2011), with the average information for
+ * its Hessian (Gilmour, Thompson and Cullis, 1995). That needs only solves, and one trace for each term.
+ *
+ * With S_j = alpha_j L_j^T L_j, their sum S, and K = A^T A + S, minus twice the log likelihood is
+ *
+ *   k log(|A x - b|^2 + x^T S x) + log det K - log det S,
+ *
+ * over the k directions of the data that are penalised. The noise's variance v is the first sum over k.
+ *
+ *   The slope is      p_j - d_j,  with  p_j = x^T S_j x / v  and  d_j = trace((S^+ - K^-1) S_j).
+ *   The Hessian is    (S_j x)^T (S^+ - K^-1) (S_k x) / v - p_j p_k / k.
+ *
+ * Targets that share their alphas have a variance each, and their slopes and Hessians add up. */
+#include "drivers/likelihood/likelihood.h"
+#include "linalg/lapack.h"
+
+enum { MOST_STEPS = 100, BATCH_WIDTH = 64, ARRAY = 1 + MOST_TERMS };
+static const double longest_step = 3;
+static const double first_alpha = 1e-2, least_alpha = 1e-14, greatest_alpha = 1e10; /* over the balance */
+static const double solution_tolerance = 1e-6, hessian_tolerance = 3e-4;
+/* A search ends when a step would gain less than this. A gain of 1 is a step of one standard error. */
+static const double least_common_gain = 1e-3, least_own_gain = 1e-2;
+
+/* The likelihood at one set of alphas, for some targets. */
+typedef struct {
+  int64_t first, targets, informative; /* a target of zeros tells nothing */
+  double freedom, dof[ARRAY];          /* k; and the whole fit's dof, then d_j */
+  double *shares;                      /* for each target, v and then p_j */
+  double *hessian;
+  block X; /* of the last batch of targets */
+} evaluation;
+
+static void evaluation_destroy(evaluation *v)
+{
+  free_scratch(&v->shares);
+  free_scratch(&v->hessian);
+  block_destroy(&v->X);
+}
+
+/* The least value of the objective is |b|^2 - x^T A^T b, less the ridge's part. */
+static PetscErrorCode solve_batch(likelihood *l, int64_t first, int64_t width, evaluation *v)
+{
+  form *K = l->posterior;
+  SCRATCH(double, explained, width);
+  block_destroy(&v->X);
+  TRY(block_columns(&l->images, first, width, &v->X));
+  COPIED_BLOCK(sides, &v->X);
+  TRY(K->methods->solve(K, solution_tolerance, &v->X));
+  for (int64_t i = 0; i < sides.rows->count; i++)
+    add_multiple(width, K->ridge * K->diagonal.values[i], block_row(&v->X, i), block_row(&sides, i));
+  TRY(block_dots(&v->X, &sides, explained));
+  for (int64_t t = 0; t < width; t++) {
+    const double square = l->squares[first + t];
+    v->shares[(first - v->first + t) * l->terms.count] =
+        fmax(square - explained[t], 1e-14 * square) / v->freedom;
+    v->informative += square > 0;
+  }
+  return OK;
+}
+
+/* Adds the batch that was just solved to the Hessian's first part, for the local rows. */
+static PetscErrorCode add_batch(likelihood *l, double *shares, evaluation *v)
+{
+  const int count = l->terms.count;
+  const int64_t width = v->X.width;
+  SCRATCH(double, numbers, width);
+  COPIED_BLOCK(scaled, &v->X);
+  for (int64_t t = 0; t < width; t++) numbers[t] = shares[t * count] > 0 ? 1 / sqrt(shares[t * count]) : 0;
+  block_scale_columns(&scaled, numbers);
+  SCRATCH_BLOCK(Z, scaled.rows, (count - 1) * width);
+  for (int j = 1; j < count; j++) {
+    EMPTY_BLOCK(image);
+    EMPTY_BLOCK(back);
+    TRY(matrix_product(l->terms.M[j], PLAIN, &scaled, &image));
+    TRY(block_dots(&image, &image, numbers));
+    for (int64_t t = 0; t < width; t++) shares[t * count + j] = l->posterior->alphas[j] * numbers[t];
+    block_scale(&image, l->posterior->alphas[j]);
+    TRY(matrix_product(l->terms.M[j], TRANSPOSED, &image, &back));
+    block_copy_columns(&back, 0, width, &Z, (j - 1) * width);
+  }
+  COPIED_BLOCK(before, &Z);
+  COPIED_BLOCK(after, &Z);
+  TRY(l->prior->methods->solve(l->prior, hessian_tolerance, &before));
+  TRY(l->posterior->methods->solve(l->posterior, hessian_tolerance, &after));
+  block_add(-1, &after, &before);
+  for (int64_t i = 0; i < Z.rows->count; i++)
+    for (int j = 1; j < count; j++)
+      for (int k = 1; k <= j; k++)
+        v->hessian[j * count + k] +=
+            dot_product(width, block_row(&Z, i) + (j - 1) * width, block_row(&before, i) + (k - 1) * width);
+  return OK;
+}
+
+static PetscErrorCode evaluate(likelihood *l, const double *alphas, evaluation *v)
+{
+  const int count = l->terms.count;
+  double prior[ARRAY];
+  TRY(form_factor(l->prior, alphas));
+  TRY(form_factor(l->posterior, alphas));
+  TRY(l->prior->methods->traces(l->prior, prior));
+  TRY(l->posterior->methods->traces(l->posterior, v->dof));
+  v->freedom = (double)equations_freedom(l->terms.e) - v->dof[0];
+  for (int j = 1; j < count; j++) {
+    v->dof[j] = fmax(0, prior[j] - v->dof[j]);
+    v->freedom += v->dof[j];
+  }
+  v->freedom = fmax(v->freedom, 1);
+
+  const int64_t batch = max64(1, BATCH_WIDTH / (count - 1));
+  v->informative = 0;
+  TRY(PetscArrayzero(v->hessian, count * count));
+  for (int64_t t = 0; t < v->targets; t += batch) {
+    TRY(solve_batch(l, v->first + t, min64(batch, v->targets - t), v));
+    TRY(add_batch(l, v->shares + t * count, v));
+  }
+  TRY(sum_all(v->X.rows->comm, (int64_t)count * count, v->hessian));
+  for (int j = 1; j < count; j++)
+    for (int k = 1; k <= j; k++) {
+      for (const double *p = v->shares; p < v->shares + v->targets * count; p += count)
+        v->hessian[j * count + k] -= p[j] * p[k] / v->freedom;
+      v->hessian[k * count + j] = v->hessian[j * count + k];
+    }
+  return OK;
+}
+
+/* ---- Steps ---- */
+
+/* For each term, the alpha at which it is as large as A^T A on the unknowns that it touches. */
+static PetscErrorCode find_balances(const quadratic_terms *t, double *balances)
+{
+  double sums[ARRAY][2] = {0};
+  for (int64_t i = 0; i < t->diagonals.rows->count; i++) {
+    const double *row = block_row(&t->diagonals, i);
+    for (int j = 1; j < t->count; j++) {
+      sums[j][0] += row[j] > 0 ? row[0] : 0;
+      sums[j][1] += row[j];
+    }
+  }
+  TRY(sum_all(t->diagonals.rows->comm, 2 * (int64_t)t->count, sums[0]));
+  for (int j = 1; j < t->count; j++) balances[j] = sums[j][0] > 0 ? sums[j][0] / sums[j][1] : 1;
+  return OK;
+}
+
+/* The step for one term, and what it rests on. p and d are summed over the targets. */
+typedef struct {
+  double p, d, low, high, step;
+} term_step;
+
+static double clamp(const term_step *t, double step)
+{
+  return fmin(fmax(step, t->low), t->high);
+}
+
+/* Minimises the quadratic model within the limits, by projected Gauss-Seidel. The slope is replaced by
+ * p log(p / d), which is the same near the maximum. Far from it, that gives a step like the update
+ * alpha d / p of Wood and Fasiolo (2017), which also stands in if the step would lead uphill. */
+static void solve_model(int count, const double *hessian, term_step *t)
+{
+  for (int round = 0; round < 200; round++)
+    for (int j = 1; j < count; j++) {
+      if (t[j].low == t[j].high) continue;
+      double slope = t[j].p * log(t[j].p / t[j].d);
+      for (int k = 1; k < count; k++) slope += k == j ? 0 : hessian[j * count + k] * t[k].step;
+      t[j].step = clamp(&t[j], -slope / fmax(hessian[j * count + j], 1e-4 * t[j].p));
+    }
+  double change = 0;
+  for (int j = 1; j < count; j++) change += (t[j].p - t[j].d) * t[j].step;
+  for (int j = 1; change > 0 && j < count; j++) t[j].step = clamp(&t[j], log(t[j].d / t[j].p));
+}
+
+static void limit_steps(int count, const evaluation *v, const double *balances, const reml_search *s,
+                        term_step *t)
+{
+  for (int j = 1; j < count; j++) {
+    t[j] = (term_step){.p = 1e-100, .d = fmax(1e-100, (double)v->informative * v->dof[j])};
+    for (int64_t target = 0; target < v->targets; target++) t[j].p += v->shares[target * count + j];
+    if (j == s->held || !v->informative || (s->radii[j] > 0 && v->dof[j] < 1e-9)) continue;
+    const double radius = s->radii[j] > 0 ? s->radii[j] : INFINITY, at = s->alphas[j] / balances[j];
+    t[j].low = fmin(0, fmax(-radius, log(least_alpha / at)));
+    t[j].high = fmax(0, fmin(radius, log(greatest_alpha / at)));
+  }
+}
+
+/* The first step gives every term an equal share, since the likelihood is flat where one hides another. */
+static void share_equally(int count, const evaluation *v, term_step *t, reml_search *s)
+{
+  double all = 0;
+  for (int j = 1; j < count; j++) all += t[j].d;
+  const double share = fmax(all, (double)v->informative) / (count - 1);
+  for (int j = 1; j < count; j++) {
+    s->alphas[j] *= exp(clamp(&t[j], log(share / t[j].p)));
+    s->radii[j] = longest_step;
+  }
+}
+
+/* Where the model fits the data poorly, the average information misjudges the curvature, and steps swing or
+ * crawl. The BFGS update corrects it along the short parts of the last step, by the change in the slopes. */
+static void correct_hessian(int count, const term_step *t, const reml_search *s, double *hessian)
+{
+  double step[ARRAY] = {0}, found[ARRAY] = {0}, expected[ARRAY] = {0};
+  for (int j = 1; j < count; j++) step[j] = fabs(s->steps[j]) <= 1 ? s->steps[j] : 0;
+  for (int j = 1; j < count; j++) {
+    if (step[j] == 0) continue;
+    found[j] = t[j].p - t[j].d - s->slopes[j];
+    expected[j] = dot_product(count, hessian + (int64_t)j * count, step);
+  }
+  const double actual = dot_product(count, step, found), modelled = dot_product(count, step, expected);
+  if (!(actual > modelled / 4 && actual < 4 * modelled)) return;
+  for (int j = 1; j < count; j++)
+    for (int k = 1; k < count; k++)
+      hessian[j * count + k] += found[j] * found[k] / actual - expected[j] * expected[k] / modelled;
+}
+
+/* The search ends when there is little to gain, unless a term is just emerging from a flat stretch. A term
+ * whose steps turn back gets a shorter limit. */
+static PetscErrorCode take_step(int count, const evaluation *v, double least_gain, term_step *t,
+                                reml_search *s)
+{
+  SCRATCH(double, hessian, count *count);
+  TRY(PetscArraycpy(hessian, v->hessian, count * count));
+  correct_hessian(count, t, s, hessian);
+  solve_model(count, hessian, t);
+  double gain = 0;
+  bool emerging = false;
+  for (int j = 1; j < count; j++) {
+    gain += fabs((t[j].p - t[j].d) * t[j].step) / 2;
+    emerging |= fabs(t[j].step) > 0.5 && t[j].step * s->steps[j] >= 0 && v->dof[j] > 1.5 * s->dof[j];
+  }
+  s->converged = gain < least_gain && !emerging;
+  s->finished = s->converged || s->number >= MOST_STEPS;
+  for (int j = 1; j < count; j++) {
+    const double step = t[j].step;
+    if (step * s->steps[j] < 0)
+      s->radii[j] = fmax(s->radii[j] / 4, fabs(s->steps[j]) / 2);
+    else if (fabs(step) >= s->radii[j])
+      s->radii[j] = fmin(longest_step, 2 * s->radii[j]);
+    if (!s->finished) s->alphas[j] *= exp(step);
+    s->steps[j] = step;
+    s->dof[j] = v->dof[j];
+    s->slopes[j] = t[j].p - t[j].d;
+  }
+  return OK;
+}
+
+static void begin(int count, const double *balances, reml_search *s)
+{
+  for (int j = 1; j < count; j++) {
+    s->radii[j] = s->alphas[j] > 0 ? longest_step : 0;
+    s->dof[j] = s->alphas[j] > 0 ? INFINITY : 0;
+    s->steps[j] = 0;
+    if (s->alphas[j] == 0) s->alphas[j] = first_alpha * balances[j];
+  }
+  s->begun = true;
+}
+
+/* Leaves the evaluation at the search's alphas. Unless it is alone, each process takes the first one's
+ * steps. */
+static PetscErrorCode search(likelihood *l, bool alone, double least_gain, reml_search *s, evaluation *v)
+{
+  const int count = l->terms.count;
+  double balances[ARRAY];
+  NEW(v->shares, v->targets * count);
+  NEW(v->hessian, count * count);
+  TRY(find_balances(&l->terms, balances));
+  if (!s->begun) begin(count, balances, s);
+  for (s->finished = false; !s->finished;) {
+    term_step t[ARRAY];
+    TRY(evaluate(l, s->alphas, v));
+    limit_steps(count, v, balances, s, t);
+    bool unguessed = false;
+    for (int j = 1; j < count; j++) unguessed |= s->radii[j] == 0;
+    s->number++;
+    if (unguessed)
+      share_equally(count, v, t, s);
+    else
+      TRY(take_step(count, v, least_gain, t, s));
+    if (!alone) TRY(broadcast_bytes(matrix_comm(l->terms.M[0]), s, sizeof *s));
+    if (!alone && !s->finished) TRY(monitor_pause(l->monitor, s->number, NAN));
+  }
+  s->converged &= !l->posterior->inexact && !l->prior->inexact;
+  return OK;
+}
+
+/* ---- Standard errors ---- */
+
+/* The covariance of the log alphas is twice the inverse Hessian. Given those, log v has the variance 2 / k,
+ * and it moves by p_j / k with log alpha_j. The variance of a term is v / alpha_j. */
+static PetscErrorCode describe(int count, const reml_search *s, const evaluation *v, int64_t shown,
+                               variance_component *out)
+{
+  SCRATCH(double, factor, count *count);
+  for (int j = 0; j < count; j++)
+    for (int k = 0; k < count; k++) {
+      const bool fixed = !j || !k || j == s->held || k == s->held;
+      factor[j * count + k] = fixed ? j == k : v->hessian[j * count + k];
+    }
+  const bool definite = cholesky_lower(count, factor);
+  for (int64_t i = 0; i < shown * count; i++) {
+    const double *shares = v->shares + i / count * count;
+    const int j = (int)(i % count);
+    double slopes[ARRAY] = {0};
+    for (int k = 1; k < count; k++) slopes[k] = k == s->held ? 0 : shares[k] / v->freedom - (k == j);
+    if (definite) solve_lower(PLAIN, count, 1, factor, slopes);
+    const double relative = definite ? sqrt(2 / v->freedom + 2 * dot_product(count, slopes, slopes)) : NAN;
+    const double alpha = j ? s->alphas[j] : 1;
+    out[i] = (variance_component){alpha, v->dof[j], shares[0] / alpha, relative * shares[0] / alpha};
+  }
+  return OK;
+}
+
+PetscErrorCode reml_maximise(likelihood *l, reml_search *s, int64_t shown, variance_component *out)
+{
+  const int count = l->terms.count;
+  MPI_Comm comm = matrix_comm(l->terms.M[0]);
+  SCOPED(evaluation_destroy) evaluation v = {.targets = l->images.width};
+  TRY(search(l, false, l->whole ? least_common_gain : least_own_gain, s, &v));
+  TRY(describe(count, s, &v, shown, out));
+  return broadcast_bytes(comm, out, shown * count * (int64_t)sizeof *out);
+}
+
+PetscErrorCode reml_maximise_one(likelihood *l, int64_t target, reml_search *s, variance_component *out,
+                                 block *x)
+{
+  SCOPED(evaluation_destroy) evaluation v = {.first = target, .targets = 1};
+  TRY(search(l, l->whole, least_own_gain, s, &v));
+  block_replace(x, &v.X);
+  return describe(l->terms.count, s, &v, 1, out);
+}
