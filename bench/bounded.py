@@ -83,9 +83,7 @@ def main() -> int:
             rows.append(ratios(A, x, b, grid, penalty=arguments.penalty, shape=shape, method=method))
         found[name] = np.array(rows)
     found["all"] = np.vstack(list(found.values()))
-    print(
-        "| problem | alpha without bounds: mean, 95th percentile, over 10× | default | 20% better | 20% worse |"
-    )
+    print("| problem | without bounds: mean, 95th percentile, over 10× | default | 20% better | 20% worse |")
     print("|---" * 5 + "|")
     for name, figures in found.items():
         change = figures[:, 1] / figures[:, 0]

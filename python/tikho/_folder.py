@@ -40,6 +40,16 @@ def as_written(names: list[str]) -> list[str]:
     return [re.sub(r"^'(?=[-=+@\t\r])", "", name) for name in names]
 
 
+def number_labels(groups: dict[str, list[str]]) -> list[str] | None:
+    """If some label is text, replaces all by their numbers from 0, and gives the texts."""
+    labels = groups.get("label", [])
+    if all(re.fullmatch(r"-?[\d.]+(e[-+]\d+)?", label) for label in labels):
+        return None
+    numbered = {label: str(number) for number, label in enumerate(dict.fromkeys(labels))}
+    groups["label"] = [numbered[label] for label in labels]
+    return as_written([*numbered])
+
+
 def read_run(folder: Path, own_rows: slice | None = None) -> tuple[Run, str | None]:
     """The run, and its report unless that was deleted. Only the files that the summary lists belong to it."""
     summary = read_summary(folder)
@@ -57,6 +67,7 @@ def read_run(folder: Path, own_rows: slice | None = None) -> tuple[Run, str | No
         arrays["residual"] = arrays["residual"][own_rows]
     sweep, targets, spectrum = columns("sweep.csv"), columns("targets.csv"), columns("spectrum.csv")
     groups = columns("groups.csv")
+    group_names = number_labels(groups)
     run = Run(
         summary=summary,
         title=folder.name,
@@ -68,6 +79,7 @@ def read_run(folder: Path, own_rows: slice | None = None) -> tuple[Run, str | No
         ritz="ritz" in spectrum.get("kind", ()),
         groups=numbers(groups, [*groups]),
         tables={name: numbers(table, [*table]) for name in TABLES if (table := columns(f"{name}.csv"))},
+        group_names=group_names,
         target_names=as_written(targets["name"]) if "name" in targets else None,
         first_row=own_rows.start if own_rows else None,
     )

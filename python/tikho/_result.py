@@ -91,7 +91,8 @@ class Result:
     @property
     def groups(self) -> Table:
         """The columns of groups.csv: a row for each target and group of rows. Empty without `row_groups=`."""
-        return self._run.groups
+        groups, names = self._run.groups, self._run.group_names
+        return groups | {"label": np.array(names)[groups["label"].astype(int)]} if names else groups
 
     @property
     def variances(self) -> Table:

@@ -37,6 +37,7 @@ class Run:
     history: Table = field(default_factory=dict)
     groups: Table = field(default_factory=dict)
     tables: dict[str, Table] = field(default_factory=dict)  # those of TABLES that it has
+    group_names: list[str] | None = None  # if the groups' labels stand for texts, from 0
     column_names: list[str] | None = None
     target_names: list[str] | None = None
     first_row: int | None = None  # of this process's residual, unless that is whole
@@ -145,6 +146,7 @@ def copy_run(run: Any, processes: Processes, own_rows: slice | None) -> Run:
         history=copy_series(result.history, "iteration", "error"),
         groups=copy_structs("tikho_group", result.groups, result.group_count) if result.group_count else {},
         tables={name: copy_table(table) for name in TABLES if (table := getattr(result, name)).rows},
+        group_names=copy_names(run.group_names, result.group_count // result.swept_targets),
         column_names=copy_names(run.column_names, result.n),
         target_names=copy_names(run.target_names, result.targets),
         first_row=own_rows.start if own_rows else None,
@@ -172,6 +174,7 @@ class PackedRun:
             "summary": self._strings([json.dumps(source.summary)])[0],
             "title": self._strings([source.title])[0],
             "result": self._keep(ffi.new("tikho_result *", result)),
+            "group_names": self._strings(source.group_names),
             "column_names": self._strings(source.column_names),
             "target_names": self._strings(source.target_names),
         }

@@ -40,6 +40,7 @@ typedef struct {
   tikho_array truth, path;             /* the latter has a column for each row of the sweep */
   tikho_array mask;                    /* as in the problem; no columns without one */
   char **column_names, **target_names; /* or NULL */
+  char **group_names; /* for each label of the groups of rows, if those stand for texts; or NULL */
 } tikho_run;
 
 typedef struct tikho_job tikho_job;

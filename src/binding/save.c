@@ -52,6 +52,7 @@ static PetscErrorCode kept_run_create(tikho_comm comm, const tikho_run *given, k
                  .result = given->result,
                  .geometry = &k->geometry,
                  .table = &k->names,
+                 .group_names = given->group_names,
                  .truth = given->truth};
   return restore_geometry(given, k);
 }

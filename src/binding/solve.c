@@ -47,6 +47,7 @@ static void describe_run(tikho_job *j)
                        .truth = finished->truth,
                        .path = j->job.path,
                        .mask = block_as_array(&j->job.loaded.mask_values),
+                       .group_names = finished->group_names,
                        .column_names = finished->table ? finished->table->column_names : NULL,
                        .target_names = finished->table ? finished->table->target_names : NULL};
 }

@@ -12,17 +12,23 @@
 typedef struct {
   size_t text, matrix; /* the offsets of its value in a request, and of what that gives in a tikho_problem */
   bool per_row;
+  const char *name; /* of one that is per row, and so may name a column of a table */
+  bool labels;      /* that column may hold text */
   bool constant;    /* a number may stand for the file */
   vector_role role; /* but for its length */
 } vector_option;
 
 #define AT(option, member) .text = offsetof(request, option), .matrix = offsetof(tikho_problem, member)
 
+/* The first are a dataset's asides, in this order. */
+enum { WEIGHTS, SIGMA, FOLDS, ROW_GROUPS, ROW_OPTIONS };
+_Static_assert((int)ROW_OPTIONS <= (int)MAX_ASIDES, "each may name a column");
+
 static const vector_option VECTOR_OPTIONS[] = {
-    {AT(weights, weights), .per_row = true, .role = {.holds_data = true}},
-    {AT(sigma, weights), .per_row = true, .role = {.holds_data = true}},
-    {AT(folds, folds), .per_row = true},
-    {AT(row_groups, row_groups), .per_row = true},
+    [WEIGHTS] = {AT(weights, weights), .per_row = true, .name = "weights", .role = {.holds_data = true}},
+    [SIGMA] = {AT(sigma, weights), .per_row = true, .name = "sigma", .role = {.holds_data = true}},
+    [FOLDS] = {AT(folds, folds), .per_row = true, .name = "folds", .labels = true},
+    [ROW_GROUPS] = {AT(row_groups, row_groups), .per_row = true, .name = "row-groups", .labels = true},
     {AT(prior, prior), .constant = true},
     {AT(lower, lower), .constant = true, .role = {.infinite = true}},
     {AT(upper, upper), .constant = true, .role = {.infinite = true}},
@@ -94,6 +100,30 @@ static PetscErrorCode build_problem(gallery_request wanted, bool stream, loaded_
   return outcome;
 }
 
+/* Asks a table for the columns that the options may name. */
+static PetscErrorCode request_asides(const request *r, const loader *files, aside_request *asides)
+{
+  for (int i = 0; r->operand_count == 1 && i < ROW_OPTIONS; i++) {
+    const vector_option *option = &VECTOR_OPTIONS[i];
+    asides[i] = (aside_request){option->name, option_text(r, option), .labels = option->labels};
+    if (asides[i].name) TRY(loader_finds(files, asides[i].name, &asides[i].is_file));
+  }
+  return OK;
+}
+
+/* Gives *taken for an option that is a table's to answer. Its header alone does not say which those are. */
+static PetscErrorCode take_aside(const aside_request *wanted, const aside *column, loaded_problem *in,
+                                 block *out, bool *taken)
+{
+  const input_outline *o = &in->data.outline;
+  const bool unread = in->files.depth == READ_HEADERS && wanted->name && !strcmp(o->format, "table");
+  *taken = column->found || (unread && !wanted->is_file);
+  if (!column->found) return OK;
+  const footprint copies = {.split = 2 * sizeof(double) * (double)o->m};
+  TRY(loader_reserve(&in->files, wanted->name, copies, copies));
+  return column->values.rows ? block_duplicate(&column->values, out) : OK;
+}
+
 /* A file with a value for each row counts the rows that --drop-missing left out. */
 static PetscErrorCode read_option(const char *name, const vector_option *option, loaded_problem *in,
                                   block *out)
@@ -120,13 +150,17 @@ static PetscErrorCode invert_variances(const char *name, block *deviations)
   return OK;
 }
 
-static PetscErrorCode load_option(const request *r, const vector_option *option, loaded_problem *in)
+static PetscErrorCode load_option(const request *r, int index, const aside_request *asides,
+                                  loaded_problem *in)
 {
+  const vector_option *option = &VECTOR_OPTIONS[index];
   MPI_Comm comm = in->files.comm;
   tikho_problem *p = &in->problem;
   const char *text = option_text(r, option);
   EMPTY_BLOCK(values);
-  if (vector_file(r, option)) TRY(read_option(text, option, in, &values));
+  bool in_table = false;
+  if (index < ROW_OPTIONS) TRY(take_aside(&asides[index], &in->data.asides[index], in, &values, &in_table));
+  if (vector_file(r, option) && !in_table) TRY(read_option(text, option, in, &values));
   if (!text || in->files.depth != READ_VALUES) return OK;
   if (text == r->sigma) TRY(agree(comm, invert_variances(text, &values)));
   matrix **place = own(in);
@@ -227,10 +261,11 @@ PetscErrorCode problem_load(const preflight *f, read_depth depth, loaded_problem
                           .files = loader_create(f->comm, r, depth)};
   tikho_problem *p = &out->problem;
   const dataset *d = &out->data;
-  const input_options data = {.stream = f->stream,
-                              .dataset = r->table,
-                              .accept = f->outline.m ? NULL : preflight_accept,
-                              .context = (void *)f};
+  input_options data = {.stream = f->stream,
+                        .dataset = r->table,
+                        .accept = f->outline.m ? NULL : preflight_accept,
+                        .context = (void *)f};
+  TRY(request_asides(r, &out->files, data.dataset.asides));
   TRY(r->gallery.name ? build_problem(r->gallery, f->stream, out)
                       : load_data(&out->files, r->operands, data, &out->data));
   p->A = d->A;
@@ -239,7 +274,7 @@ PetscErrorCode problem_load(const preflight *f, read_depth depth, loaded_problem
   TRY(load_geometry(r, out));
   TRY(loaded_problem_draw_noise(r, r->gallery.seed, out));
 
-  for (int i = 0; i < LENGTH(VECTOR_OPTIONS); i++) TRY(load_option(r, &VECTOR_OPTIONS[i], out));
+  for (int i = 0; i < LENGTH(VECTOR_OPTIONS); i++) TRY(load_option(r, i, data.dataset.asides, out));
   const input_options held_out = {
       .dataset = {.drop_missing = r->table.drop_missing, .like = r->holdout[1] ? NULL : d}};
   if (r->holdout[0]) TRY(load_data(&out->files, r->holdout, held_out, &out->holdout));
@@ -282,5 +317,6 @@ run loaded_problem_run(const request *r, const loaded_problem *in, const tikho_r
                .geometry = &in->geometry,
                .squares = r->checkerboard ? in->squares : NULL,
                .table = in->data.target_names ? &in->data : NULL,
+               .group_names = in->data.asides[ROW_GROUPS].names,
                .truth = block_as_array(&in->truth)};
 }

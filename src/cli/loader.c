@@ -82,6 +82,12 @@ static matrix *find_in_host(const host *h, const char *name)
   return NULL;
 }
 
+PetscErrorCode loader_finds(const loader *l, const char *name, bool *found)
+{
+  *found = find_in_host(l->host, name);
+  return *found ? OK : input_exists(l->comm, name, found);
+}
+
 /* An array that is too large to count against the memory, such as a memory map, is taken for streamed. */
 static void share_input(matrix *M, input_options options, matrix **A, input_outline *outline)
 {

@@ -34,6 +34,9 @@ input_options loader_options(const loader *l, input_options options);
 /* Counts memory that is needed for the named file. At READ_VALUES, refuses what exceeds the limit. */
 PetscErrorCode loader_reserve(loader *l, const char *name, footprint peak, footprint kept);
 
+/* Whether a name is that of a file, or of one of the host's arrays. */
+PetscErrorCode loader_finds(const loader *l, const char *name, bool *found);
+
 PetscErrorCode read_matrix(loader *l, const char *name, input_options options, bool holds_data, matrix **A,
                            input_outline *outline);
 PetscErrorCode read_dataset(loader *l, const char *name, input_options options, dataset *out);

@@ -113,7 +113,7 @@ static PetscErrorCode draw_conclusions(request *r)
   double folds;
   if (r->folds && read_number(r->folds, &folds)) {
     if (folds < 2 || folds > INT32_MAX || folds != floor(folds))
-      return refuse("--folds %s: expected a whole number from 2, or a file", r->folds);
+      return refuse("--folds %s: expected a whole number from 2, a file or a column's name", r->folds);
     r->solver.folds = (int)folds;
     r->folds = NULL;
   }

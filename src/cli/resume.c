@@ -34,6 +34,8 @@ PetscErrorCode record_inputs(const request *r, const loaded_problem *in, folder 
     f->inputs = random_stream(f->inputs, table->column_names[j]);
   for (int64_t t = 0; table->target_names && t < table->target_count; t++)
     f->inputs = random_stream(f->inputs, table->target_names[t]);
+  for (const aside *a = table->asides; a < table->asides + MAX_ASIDES; a++)
+    for (int64_t k = 0; k < a->name_count; k++) f->inputs = random_stream(f->inputs, a->names[k]);
   return OK;
 }
 

@@ -185,6 +185,10 @@ PetscErrorCode dataset_destroy(dataset *d)
   FREE(d->features);
   free_names(&d->column_names, d->outline.n);
   free_names(&d->target_names, d->target_count);
+  for (aside *a = d->asides; a < d->asides + MAX_ASIDES; a++) {
+    block_destroy(&a->values);
+    free_names(&a->names, a->name_count);
+  }
   FREE(d->notes);
   layout_destroy(&d->file_rows);
   block_destroy(&d->kept_rows);

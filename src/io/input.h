@@ -46,6 +46,23 @@ typedef struct {
   level_set *levels; /* NULL when it is numeric */
 } feature;
 
+enum { MAX_ASIDES = 4 };
+
+/* An option's value, which may name a column of a table in place of a file. That column is set aside: it is
+ * no feature, unless a list of features names it too. */
+typedef struct {
+  const char *option, *name; /* NULL if there is none */
+  bool labels;               /* it may hold text */
+  bool is_file;              /* so that it must not be a column */
+} aside_request;
+
+typedef struct {
+  bool found;
+  block values; /* for each row of A; labels with text are numbered from 0 */
+  char **names; /* of those labels; or NULL */
+  int64_t name_count;
+} aside;
+
 /* A table or an svmlight file, as features and targets. Names and notes are the same on every process. */
 typedef struct {
   input_outline outline; /* of A, but its memory is that of the whole dataset */
@@ -59,6 +76,7 @@ typedef struct {
   int index_base;    /* of svmlight */
   int64_t fields;    /* of a table without a header, whose columns go by number; else 0 */
   char *notes;       /* lines for the summary: columns left out and why, rows dropped */
+  aside asides[MAX_ASIDES];
 } dataset;
 
 /* Lists are comma-separated names and globs, or NULL. */
@@ -67,6 +85,7 @@ typedef struct {
   bool drop_missing;
   const dataset *like; /* an earlier dataset whose columns are wanted, in place of the lists; or NULL */
   bool to_predict;     /* a row whose target alone is missing is kept, with NaN in B */
+  aside_request asides[MAX_ASIDES];
 } dataset_options;
 
 typedef enum {
@@ -91,6 +110,9 @@ typedef struct {
 
 /* The formats that can be read, for --help and --version; the name is NULL past the last. Not collective. */
 tikho_entry input_format(int index);
+
+/* Whether a name leads to an ordinary file. */
+PetscErrorCode input_exists(MPI_Comm comm, const char *name, bool *exists);
 
 /* A is used only at READ_VALUES. */
 PetscErrorCode input_read(MPI_Comm comm, const char *name, input_options options, matrix **A,

@@ -100,6 +100,17 @@ static PetscErrorCode find_paths(input_set *set, int64_t *path_length, int64_t *
   return refuse("%s: is still being written; run again when it is complete", path);
 }
 
+PetscErrorCode input_exists(MPI_Comm comm, const char *name, bool *exists)
+{
+  SCOPED(input_set_destroy) input_set set = {0};
+  int64_t path_length = 0, bytes = 0;
+  struct stat status;
+  TRY(append_text(&set.name, "%s", name));
+  *exists = is_first_process(comm) && !find_paths(&set, &path_length, &bytes) && !stat(set.text, &status) &&
+            S_ISREG(status.st_mode);
+  return broadcast_bytes(comm, exists, sizeof *exists);
+}
+
 PetscErrorCode shards_find(input_set *set)
 {
   int64_t path_length = 0, bytes = 0;

@@ -120,6 +120,8 @@ static PetscErrorCode read_dataset(const input_set *set, dataset *d, local_rows 
   TRY(read_header(set, &t));
   TRY(o->like ? table_roles_like(&t, set->name, o->like) : table_roles_from_options(&t, set->name, o));
   TRY(table_scan(set, &t));
+  TRY(table_merge_levels(set, &t));
+  TRY(table_take_asides(set->comm, &t, d));
   TRY(outline_table(set, &t, &d->outline));
   if (!d->outline.m && t.drop_missing)
     return refuse("%s: every row has a missing value; --drop any column that is empty", set->name);

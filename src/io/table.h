@@ -58,8 +58,9 @@ typedef struct {
   char *name; /* or its number from 1, which is kept in `number` */
   char number[12];
   bool unnamed;
-  bool vacant;   /* empty in all the first rows */
-  bool counting; /* rising integers in all the first rows */
+  bool vacant;     /* empty in all the first rows */
+  bool counting;   /* rising integers in all the first rows */
+  bool only_aside; /* read as a feature, but for an option alone */
   column_role role;
   int64_t slot;      /* its place in a row of features, or of targets */
   level_set *levels; /* of a category */
@@ -99,6 +100,7 @@ bool table_states_count(const sample *s, const record *r, bool triplets, int64_t
 typedef struct {
   table_header header;    /* of the first shard, with the roles */
   int64_t slots, targets; /* columns of features before categories are expanded, and of targets */
+  const table_column *asides[MAX_ASIDES]; /* for each of the options' requests; or NULL */
   char *notes;
   bool has_options; /* the user can answer a refusal with --drop and the like */
   bool drop_missing, allow_infinite, allow_missing_targets;
@@ -125,6 +127,12 @@ PetscErrorCode table_roles_like(table *t, const char *path, const dataset *like)
 /* Reads the rows of all shards. */
 PetscErrorCode table_scan(const input_set *set, table *t);
 void table_close(table *t);
+
+/* Makes the levels of each category common to all processes, and the rows refer to them in their final order.
+ */
+PetscErrorCode table_merge_levels(const input_set *set, table *t);
+/* After that, moves the columns that options name into the dataset. */
+PetscErrorCode table_take_asides(MPI_Comm comm, table *t, dataset *d);
 
 /* Turns the features that were read into the rows of A, and fills in its outline and its names. Takes over
  * the levels. `A` is NULL if the rows were only counted. */

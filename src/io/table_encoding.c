@@ -5,6 +5,7 @@
 #include <ctype.h>
 #include <iconv.h>
 #include <locale.h>
+#include <strings.h>
 
 enum {
   SMALL_MATRIX = 1 << 24, /* bytes, up to which dense storage is simply quicker */
@@ -47,7 +48,6 @@ static PetscErrorCode note_lookalikes(table *t, const table_column *c)
                      c->name, levels[index].name, levels[k].name);
 }
 
-/* Makes the levels common to all processes, and the rows refer to them in their final order. */
 static PetscErrorCode merge_levels(const input_set *set, table *t, const table_column *c, int64_t m)
 {
   level_set *levels = c->levels;
@@ -55,20 +55,34 @@ static PetscErrorCode merge_levels(const input_set *set, table *t, const table_c
   budget.used +=
       table_header_bytes(&t->header) - levels->bytes + table_value_bytes(t, t->discard ? 0 : t->count);
   TRY(levels_merge(set->comm, set->name, budget, levels));
-  if (levels->count > MANY_LEVELS && levels->count > m - m / 10)
+  if (!c->only_aside && levels->count > MANY_LEVELS && levels->count > m - m / 10)
     return refuse("%s: column '%s' has %d categories in %" PRId64
                   " rows, so it holds measurements or identifiers; "
                   "take it out of --categorical, or --drop it",
                   set->name, c->name, levels->count, m);
-  if (levels->count == 1)
+  if (!c->only_aside && levels->count == 1)
     TRY(append_text(&t->notes, "left out column '%s', which has only one category\n", c->name));
   if (levels->count <= MANY_LEVELS) TRY(note_lookalikes(t, c));
+  for (const category *l = levels->levels; l < levels->levels + levels->count; l++)
+    if (!strcasecmp(l->name, "total"))
+      TRY(append_text(&t->notes, "column '%s' has the label '%s'; if that row sums the others, delete it\n",
+                      c->name, l->name));
   SCRATCH(int, index, levels->count);
   for (int k = 0; k < levels->count; k++) index[levels->levels[k].arrival] = k;
   for (int64_t i = 0; !t->discard && i < t->count; i++) {
     double *value = &t->features[i * t->slots + c->slot];
     *value = index[(int)*value];
   }
+  return OK;
+}
+
+PetscErrorCode table_merge_levels(const input_set *set, table *t)
+{
+  const table_header *h = &t->header;
+  int64_t m;
+  TRY(sum_counts(set->comm, t->count, NULL, &m));
+  for (const table_column *c = h->columns; m && !h->borrows_levels && c < h->columns + h->width; c++)
+    if (c->levels) TRY(merge_levels(set, t, c, m));
   return OK;
 }
 
@@ -145,7 +159,6 @@ PetscErrorCode table_encode(const input_set *set, table *t, dataset *d, local_ro
   bool categories = false;
   for (int64_t s = 0; s < t->slots; s++) {
     const level_set *levels = by_slot[s]->levels;
-    if (levels && !h->borrows_levels) TRY(merge_levels(set, t, by_slot[s], o->m));
     first_column[s + 1] = first_column[s] + (levels ? max64(0, levels->count - 1) : 1);
     categories = categories || levels;
   }

@@ -51,16 +51,16 @@ static bool is_feature(const table_column *c)
   return c->role == COLUMN_NUMBER || c->role == COLUMN_CATEGORY;
 }
 
-static void number_slots(table *t)
+static void number_slots(table *t, bool only_aside)
 {
   for (table_column *c = t->header.columns; c < t->header.columns + t->header.width; c++)
-    if (is_feature(c)) c->slot = t->slots++;
+    if (is_feature(c) && c->only_aside == only_aside) c->slot = t->slots++;
 }
 
 PetscErrorCode table_default_roles(table *t)
 {
   for (int64_t j = 0; j < t->header.width; j++) TRY(default_role(t, j));
-  number_slots(t);
+  number_slots(t, false);
   return OK;
 }
 
@@ -152,6 +152,38 @@ static PetscErrorCode check_distinct(const table_header *h, const char *path)
   return OK;
 }
 
+typedef struct {
+  const pick *targets, *features, *dropped, *categorical;
+} column_lists;
+
+/* Finds the column of a request, if it is not a file's. One that no list names is read for the options alone,
+ * as text only if all of them take labels. */
+static PetscErrorCode set_aside(table *t, const char *path, const aside_request *wanted,
+                                const column_lists *lists, const table_column **out)
+{
+  int64_t j;
+  TRY(find_column(&t->header, path, wanted->name, &j));
+  if (j < 0 && wanted->is_file) return OK;
+  char use[80];
+  snprintf(use, sizeof use, "for --%s, and there is no such file", wanted->option);
+  if (j < 0) return refuse_unknown(&t->header, path, wanted->name, use);
+  table_column *c = &t->header.columns[j];
+  if (wanted->is_file)
+    return refuse(
+        "--%s %s: that is both a file and a column of %s; write ./%s for the file, or rename the file "
+        "to use the column",
+        wanted->option, wanted->name, path, wanted->name);
+  if (lists->targets[j].place)
+    return refuse("%s: column '%s' is a target, so it cannot serve --%s", path, c->name, wanted->option);
+  *out = c;
+  if (lists->dropped[j].place || !(lists->features[j].named || lists->categorical[j].named)) {
+    c->only_aside = true;
+    c->role = wanted->labels && c->role != COLUMN_NUMBER ? COLUMN_CATEGORY : COLUMN_NUMBER;
+  }
+  if (c->only_aside || wanted->labels || !lists->categorical[j].place) return OK;
+  return refuse("%s: column '%s' is in --categorical, but --%s needs numbers", path, c->name, wanted->option);
+}
+
 PetscErrorCode table_roles_from_options(table *t, const char *path, const dataset_options *options)
 {
   const table_header *h = &t->header;
@@ -166,8 +198,12 @@ PetscErrorCode table_roles_from_options(table *t, const char *path, const datase
   TRY(select_columns(h, path, options->features, "for --features", features));
   TRY(select_columns(h, path, options->drop, "for --drop", dropped));
   TRY(select_columns(h, path, options->categorical, "for --categorical", categorical));
+  const column_lists lists = {targets, features, dropped, categorical};
+  for (int k = 0; k < MAX_ASIDES; k++)
+    if (options->asides[k].name) TRY(set_aside(t, path, &options->asides[k], &lists, &t->asides[k]));
   for (int64_t j = 0; j < h->width; j++) {
     table_column *c = &h->columns[j];
+    if (c->only_aside) continue;
     if (targets[j].place) {
       if (features[j].named || dropped[j].named || categorical[j].named)
         return refuse("%s: column '%s' is a target, so it cannot be in --features, --drop or --categorical",
@@ -182,8 +218,10 @@ PetscErrorCode table_roles_from_options(table *t, const char *path, const datase
       if (c->role == COLUMN_NUMBER && categorical[j].place) c->role = COLUMN_CATEGORY;
     }
   }
-  number_slots(t);
-  return t->slots ? check_distinct(h, path) : refuse("%s: no column is left as a feature", path);
+  number_slots(t, false);
+  if (!t->slots) return refuse("%s: no column is left as a feature", path);
+  number_slots(t, true);
+  return check_distinct(h, path);
 }
 
 /* Looks first after the previous column, which keeps a wide table in the same order linear. */

@@ -20,6 +20,7 @@ typedef struct {
   int64_t batch;         /* the most solutions that there is memory to ask it for at once */
 
   const dataset *table; /* feature and target names; NULL unless the input was a table or svmlight */
+  char **group_names;   /* if the labels of the groups of rows stand for texts, from 0; or NULL */
   tikho_array truth;    /* one column, or one for each target; no columns when unknown */
 
   struct { /* the solver's own phases are in the result */

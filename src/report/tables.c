@@ -63,8 +63,14 @@ static void print_groups(FILE *file, const run *r)
 {
   fputs("target,label,rows,error,chi_squared,weight\n", file);
   for (const tikho_group *g = r->result->groups; g < r->result->groups + r->result->group_count; g++) {
-    const double values[] = {g->label, (double)g->rows, g->error, g->chi_squared, g->weight};
+    const double values[] = {(double)g->rows, g->error, g->chi_squared, g->weight};
     fprintf(file, "%" PRId64, g->target);
+    if (r->group_names) {
+      fputc(',', file);
+      output_csv_text(file, r->group_names[(int64_t)g->label]);
+    } else {
+      output_csv_number(file, g->label);
+    }
     for (int i = 0; i < LENGTH(values); i++) output_csv_number(file, values[i]);
     fputc('\n', file);
   }

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -203,3 +204,14 @@ def test_the_tooth_is_reconstructed_from_an_operator(data):
     printed = launch([*example, "--binning", 10, "--out", "run"])
     assert float(printed.split()[-1]) < 0.03
     assert tikho.load("run").summary["shape"] == [40, 40]
+
+
+def test_text_labels_of_groups_survive_saving_and_loading():
+    A, b = regression(n=2)
+    sites = np.resize(["=north", "7", "south"], len(b))
+    rows = (f"{u},{v},{site},{y}\n" for (u, v), site, y in zip(A, sites, b, strict=True))
+    Path("t.csv").write_text("u,v,site,y\n" + "".join(rows))
+    result = tikho.solve("t.csv", target="y", row_groups="site")
+    result.save("run")
+    for kept in result, tikho.load("run"):
+        assert list(kept.groups["label"]) == ["7", "=north", "south"]
