@@ -112,6 +112,8 @@ static const entry *sort_entries(int64_t count, entry *from, entry *to)
 static bool ascending(int64_t count, const int32_t *columns)
 {
   int disorder = 0;
+  if (count <= 3) /* too short to pay for the vector loop */
+    return count < 2 || (columns[0] < columns[1] && columns[count - 2] < columns[count - 1]);
 #pragma omp simd reduction(| : disorder)
   for (int64_t k = 1; k < count; k++) disorder |= columns[k - 1] >= columns[k];
   return !disorder;

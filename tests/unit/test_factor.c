@@ -218,7 +218,40 @@ TEST(error_bars_follow_the_error_model)
   release_equations(&e);
 }
 
-TESTS(CASE(error_bars_follow_the_error_model), CASE(a_resumed_sweep_gives_the_same_bits),
+static tikho_action stop_at_zero(void *left, const tikho_progress *progress)
+{
+  (void)progress;
+  return --*(int *)left ? TIKHO_CONTINUE : TIKHO_STOP;
+}
+
+TEST(a_run_resumes_from_any_stop)
+{
+  const int64_t m = 80, n = 50;
+  const tikho_problem p = {.A = sparse_of(m, n, scattered(m, n, 3, 0, 1)),
+                           .B = dense_of(m, 2, gaussian(2 * m, 2)),
+                           .intercept = true};
+  const char *rules[] = {"cv", "auto"};
+  const tikho_grid grid = ALPHAS(0.1, 1, 10, 100, 1000);
+  for (int r = 0; r < LENGTH(rules); r++) {
+    tikho_options o = {"factor", rules[r], .uncertainty = true};
+    const double *expected = whole_array(&solve(p, o, grid)->x);
+    for (int calls = 1, left = 0; left <= 0; calls += 1 + calls / 4) {
+      char name[32];
+      snprintf(name, sizeof name, "%s%d", rules[r], calls);
+      left = calls;
+      o.monitor = stop_at_zero;
+      o.monitor_context = &left;
+      o.checkpoint = scratch_path(name);
+      o.resume = true;
+      const tikho_result *result;
+      if (try_solve(p, o, grid, &result) == TIKHO_STOPPED) result = solve(p, o, grid);
+      AT_MOST(relative_error(2 * n, whole_array(&result->x), expected), 1e-12);
+    }
+  }
+  release_matrices();
+}
+
+TESTS(CASE(a_run_resumes_from_any_stop), CASE(error_bars_follow_the_error_model), CASE(a_resumed_sweep_gives_the_same_bits),
       CASE(a_band_agrees_with_the_svd), CASE(a_reordered_matrix_agrees_with_the_svd),
       CASE(a_nearly_dense_matrix_agrees_with_the_svd), CASE(a_shared_null_vector_is_found),
       CASE(limits_and_dense_matrices_are_declined))
