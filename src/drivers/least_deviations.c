@@ -97,6 +97,7 @@ static PetscErrorCode plan_step(const iteration *it, const problem *p, plan *out
   spec.options.one_se = spec.by_runs = spec.outline.start = false;
   spec.options.tol = fmax(1e-12, 1e-3 * spec.options.tol);
   spec.thorough = true;
+  if (fit_offers(it->whole->fit, FACTOR)) spec.options.method = "auto"; /* late weights may be beyond it */
   spec.alpha_factor = problem_alpha_factor(p);
   TRY(size_range_of(&p->e, &spec.range));
   return plan_create(&spec, it->route, out);
@@ -186,7 +187,8 @@ PetscErrorCode minimise_deviations(core *c, double alpha, least_deviations *out)
 {
   SCRATCH_BLOCK(state, out->residual->rows, VARIABLES);
   COPIED_BLOCK(last_x, out->x);
-  iteration it = {c, alpha, state, last_x, .route = fit_offers(c->fit, DIRECT) ? c->plan.route : NULL};
+  iteration it = {c, alpha, state, last_x,
+                  .route = fit_offers(c->fit, DIRECT | FACTOR) ? c->plan.route : NULL};
   TRY(begin(&it, out->residual));
   OPEN_SECTION(kept, c->monitor, "deviations", bits_of(alpha), checkpoint, .state = &it);
   bool settled = it.at.first_mu == 0; /* the data are fitted exactly, at no cost in the penalty */

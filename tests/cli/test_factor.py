@@ -73,6 +73,7 @@ def test_a_path_matches_scipy(tikho: Tikho, penalty: str, processes: int) -> Non
         ("--penalty diff1 --select gcv --lower -0.5", 2),
         ("--penalty diff2 --select lcurve", 1),
         ("--penalty diff2 --select gcv --loss huber", 1),
+        ("--penalty diff1 --select gcv --loss l1 --intercept", 2),
         ("--penalty diff1 --select gcv --ar1 0.4 --intercept --ensemble 20", 2),
     ],
 )
@@ -82,7 +83,7 @@ def test_options_agree_with_the_dense_route(tikho: Tikho, options: str, processe
     dense = tikho.solve(*problem, "--method", "svd")
     run = tikho.solve(*problem, "--method", "factor", processes=processes)
     assert run.solution["alpha"] == dense.solution["alpha"]
-    assert_allclose(run.x, dense.x, atol=1e-5 if "huber" in options else 1e-9)
+    assert_allclose(run.x, dense.x, atol=1e-5 if "--loss" in options else 1e-9)
     if "ensemble" in options:
         assert_allclose(run.array("ensemble_std"), dense.array("ensemble_std"), rtol=1e-8)
 

@@ -176,7 +176,8 @@ TEST(limits_and_dense_matrices_are_declined)
 
 TEST(a_resumed_sweep_gives_the_same_bits)
 {
-  const tikho_point points[] = {at_alpha(10), at_alpha(1), at_alpha(0.1), at_alpha(0.01), at_alpha(1e-3)};
+  tikho_point points[13]; /* several rounds, on four processes too */
+  for (int i = 0; i < LENGTH(points); i++) points[i] = at_alpha(pow(2, 3 - i));
   equations e = equations_of(60, 40, scattered(60, 40, 3, 0, 1), 2, gaussian(120, 2));
   const demand d = {.quantities = SET(DOF), .least_alpha = NAN, .tol = 1e-6, .memory.budget = 1e9};
   check_resumption(&factor_route, &e, &d, LENGTH(points), points);
@@ -218,7 +219,7 @@ TEST(error_bars_follow_the_error_model)
   release_equations(&e);
 }
 
-static tikho_action stop_at_zero(void *left, const tikho_progress *progress)
+static tikho_action stop_at_zero(const tikho_progress *progress, void *left)
 {
   (void)progress;
   return --*(int *)left ? TIKHO_CONTINUE : TIKHO_STOP;
@@ -251,7 +252,7 @@ TEST(a_run_resumes_from_any_stop)
   release_matrices();
 }
 
-TESTS(CASE(a_run_resumes_from_any_stop), CASE(error_bars_follow_the_error_model), CASE(a_resumed_sweep_gives_the_same_bits),
-      CASE(a_band_agrees_with_the_svd), CASE(a_reordered_matrix_agrees_with_the_svd),
-      CASE(a_nearly_dense_matrix_agrees_with_the_svd), CASE(a_shared_null_vector_is_found),
-      CASE(limits_and_dense_matrices_are_declined))
+TESTS(CASE(a_run_resumes_from_any_stop), CASE(error_bars_follow_the_error_model),
+      CASE(a_resumed_sweep_gives_the_same_bits), CASE(a_band_agrees_with_the_svd),
+      CASE(a_reordered_matrix_agrees_with_the_svd), CASE(a_nearly_dense_matrix_agrees_with_the_svd),
+      CASE(a_shared_null_vector_is_found), CASE(limits_and_dense_matrices_are_declined))
