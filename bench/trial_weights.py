@@ -97,7 +97,9 @@ def ratios(case: Case, levels: Array, seed: int) -> pd.DataFrame:
     rows = []
     for x, b in zip(case.problem.x.T, B.T, strict=True):
         one = Problem(case.problem.name, case.problem.A, x)
-        rows.append({way: one.solve(b, shape=case.shape, **ways[way]).targets["error"][0] for way in ways})
+        results = {way: one.solve(b, shape=case.shape, **options) for way, options in ways.items()}
+        errors = {way: result.targets["error"][0] for way, result in results.items()}
+        rows.append(errors | {"auto's weight, the best α": np.nanmin(results["auto"].sweep["error"])})
     return pd.DataFrame(rows).div(best, axis=0).assign(kind=case.kind)
 
 

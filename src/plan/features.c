@@ -41,9 +41,9 @@ static const struct {
     {WITH_COLUMN_GROUPS, WITH_GIVEN_ALPHA | WITH_NO_CHOICE,
      "groups of columns have their alphas chosen, so they take no list of alphas and not the rule none"},
     {WITH_OWN_ALPHAS, WITH_RULE_FOR_ALPHA | WITH_BOUNDS | WITH_ERROR_BARS | WITH_ENSEMBLE,
-     "with groups of columns, several targets get their own alphas by reml alone: no other rule, folds, "
-     "held-out set, bounds, error bars or ensemble. Share one choice among the targets, or solve one at a "
-     "time"},
+     "with groups of columns, several targets get their own alphas by reml, cv or holdout, and take no "
+     "one-standard-error pick, bounds, error bars or ensemble. Share one choice among the targets, or solve "
+     "one at a time"},
 };
 
 PetscErrorCode features_check(job_features asked)

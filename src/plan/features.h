@@ -25,7 +25,7 @@ typedef enum {
   WITH_COLUMN_GROUPS = 1 << 19,
   WITH_OWN_ALPHAS = 1 << 20, /* for each target and group of columns */
   WITH_GIVEN_ALPHA = 1 << 21,
-  WITH_RULE_FOR_ALPHA = 1 << 22, /* any that is asked for, but reml */
+  WITH_RULE_FOR_ALPHA = 1 << 22, /* any that is asked for, but reml, cv and holdout */
 } job_feature;
 
 typedef unsigned job_features;

@@ -114,6 +114,8 @@ static job_features features_of(const specification *s)
   const tikho_outline *outline = &s->outline;
   const tikho_options *o = &s->options;
   const unsigned axes = grid_axes(&s->grid);
+  const rule *named = rule_named(o->rule);
+  const bool scales_own_alphas = named && named->needs & (SET(LOG_DET) | SET(CV) | SET(HOLDOUT));
   const struct {
     job_feature feature;
     bool present;
@@ -137,7 +139,7 @@ static job_features features_of(const specification *s)
       {WITH_COLUMN_GROUPS, outline->column_groups},
       {WITH_OWN_ALPHAS, specification_has_own_alphas(s)},
       {WITH_GIVEN_ALPHA, s->grid.alpha.count},
-      {WITH_RULE_FOR_ALPHA, is_auto(o->rule) ? outline->holdout || o->one_se : strcmp(o->rule, "reml") != 0},
+      {WITH_RULE_FOR_ALPHA, o->one_se || !(is_auto(o->rule) || scales_own_alphas)},
   };
   job_features set = 0;
   for (int i = 0; i < LENGTH(all); i++) set |= all[i].present ? all[i].feature : 0;

@@ -32,6 +32,7 @@ typedef struct {
   saved_svd saved;    /* without matrices if there is none */
   const block *start; /* a guess at the solution: one column, or one for each target; NULL or empty if none */
   monitor *monitor;   /* or NULL */
+  const void *context; /* for a route that a driver brings along */
 } demand;
 
 /* For each process, apart from what the demand's ledger holds. */

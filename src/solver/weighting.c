@@ -21,13 +21,6 @@ static bool is_chosen(const solver *s, int t)
   return s->weights.groups.count || s->given.weight_axes[t].automatic;
 }
 
-static PetscErrorCode make_group(const labels *groups, int group, matrix **out)
-{
-  SCRATCH_BLOCK(members, groups->index.rows, 1);
-  for (int64_t i = 0; i < members.rows->count; i++) members.values[i] = label_index(groups, i) == group;
-  return matrix_from_diagonal(&members, out);
-}
-
 static PetscErrorCode make_term(const solver *s, const double *weights, int j, weighing *w)
 {
   tikho_penalty terms[MOST_TERMS];
@@ -40,12 +33,7 @@ static PetscErrorCode make_term(const solver *s, const double *weights, int j, w
     terms[part.penalty_terms] = s->given.penalty[t];
     terms[part.penalty_terms++].weight = is_chosen(s, t) ? 1 : weights[t];
   }
-  w->in.penalty_scale = 1;
-  TRY(s->weights.groups.count
-          ? make_group(&s->weights.groups, j - 1, M)
-          : penalty_matrix_create(&part, &s->in.geometry, s->in.A->columns, M, &w->in.penalty_scale));
-  w->units[j] = problem_alpha_factor(&w->problem);
-  return OK;
+  return penalty_matrix_create(&part, &s->in.geometry, s->in.A->columns, M, &w->in.penalty_scale);
 }
 
 static PetscErrorCode weighing_create(solver *s, const double *weights, int64_t searches, weighing *w)
@@ -56,9 +44,12 @@ static PetscErrorCode weighing_create(solver *s, const double *weights, int64_t 
   w->in = inputs_without_penalty(&s->in);
   TRY(problem_create(&w->in, &w->in.weights, 0, 0, &w->problem));
   terms->count = 1 + (p->chosen < p->count);
-  terms->diagonal = p->groups.count;
   for (int t = 0; t < p->count; t++) w->term_of[t] = is_chosen(s, t) ? terms->count++ : 1;
-  for (int j = 1; j < terms->count; j++) TRY(make_term(s, weights, j, w));
+  for (int j = 1; j < terms->count; j++) {
+    if (!p->groups.count) TRY(make_term(s, weights, j, w));
+    w->units[j] = problem_alpha_factor(&w->problem);
+  }
+  if (p->groups.count) TRY(likelihood_take_groups(&p->groups, &w->likelihood));
   return likelihood_create(&w->problem.e, &s->core.plan, searches, &s->monitor, &w->likelihood);
 }
 
@@ -178,16 +169,16 @@ static PetscErrorCode fit_each_target(solver *s, weighing *w)
 {
   penalty_weights *p = &s->weights;
   SCOPED(banded_fit_destroy) banded_fit f = {0};
-  TRY(banded_fit_create(&w->likelihood, &p->groups, s->options.tol, weighing_key(w), &f));
+  TRY(banded_fit_create(&s->core, &s->folds, &w->likelihood, &p->groups, weighing_key(w), &f));
   TRY(tabulate_variances(s, w, p->values, f.components));
   TRY(make_alphas(s));
   p->state.converged = true;
   for (int64_t t = 0; t < f.X.width; t++) {
-    p->state.converged &= f.outcomes[t].settled != 0;
+    p->state.converged &= f.outcomes[t].settled;
     for (int64_t g = 0, j = 1 + p->alphas.rows->first; g < p->alphas.rows->count; g++, j++)
       block_row(&p->alphas, g)[t] = f.components[t * f.terms + j].alpha / w->units[j];
   }
-  return sweep_adopt(&s->sweep, &f, &p->groups, w->likelihood.posterior->name);
+  return sweep_adopt(&s->sweep, &f, w->likelihood.posterior->name);
 }
 
 PetscErrorCode solver_fit_each_target(solver *s)

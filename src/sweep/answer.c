@@ -166,7 +166,7 @@ static PetscErrorCode record_single_point(sweep *w)
   return OK;
 }
 
-PetscErrorCode answer_banded(sweep *w, banded_fit *f, const labels *groups)
+PetscErrorCode answer_banded(sweep *w, banded_fit *f)
 {
   const problem *p = w->core->problem;
   const int64_t count = p->targets;
@@ -177,12 +177,12 @@ PetscErrorCode answer_banded(sweep *w, banded_fit *f, const labels *groups)
   for (int64_t t = 0; t < count; t++) {
     const variance_component *terms = f->components + t * f->terms;
     x.targets[t] = t;
-    x.converged[t] = f->outcomes[t].error <= f->tol;
+    x.converged[t] = f->outcomes[t].error <= w->options->tol;
     w->choices[t] = (tikho_choice){{1, TIKHO_UNSET, TIKHO_UNSET},
                                    .dof = terms[0].dof + (double)(p->e.data - equations_freedom(&p->e)),
                                    .noise_correlation = NAN};
     for (int64_t i = 0; i < f->X.rows->count; i++)
-      penalty[t] += terms[1 + label_index(groups, i)].alpha * pow(block_row(&f->X, i)[t], 2);
+      penalty[t] += terms[1 + label_index(f->groups, i)].alpha * pow(block_row(&f->X, i)[t], 2);
     penalty[t] /= problem_alpha_factor(p);
   }
   TRY(sum_all(f->X.rows->comm, count, penalty));

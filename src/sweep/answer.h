@@ -5,7 +5,7 @@
 
 PetscErrorCode answer_choices(sweep *w);
 /* The same from solutions that have their own alphas, with the one point of the sweep. */
-PetscErrorCode answer_banded(sweep *w, banded_fit *f, const labels *groups);
+PetscErrorCode answer_banded(sweep *w, banded_fit *f);
 /* Replaces that answer by the minimiser of the loss l1, at the same alpha. */
 PetscErrorCode answer_least_deviations(sweep *w);
 /* Instead of both, when nothing is chosen. */

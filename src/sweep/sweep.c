@@ -270,19 +270,19 @@ PetscErrorCode sweep_run(sweep *w)
   return publish(w);
 }
 
-PetscErrorCode sweep_adopt(sweep *w, banded_fit *f, const labels *groups, const char *method)
+PetscErrorCode sweep_adopt(sweep *w, banded_fit *f, const char *method)
 {
   const double start = MPI_Wtime();
-  TRY(answer_banded(w, f, groups));
+  TRY(answer_banded(w, f));
   complete_choices(w);
   TRY(warnings_collect(w));
   TRY(publish(w));
   tikho_result *r = &w->result;
   r->plan.method = method;
-  r->plan.rule = "reml";
+  if (!w->core->plan.rule) r->plan.rule = "reml";
   r->score = NULL;
   snprintf(r->plan.reason, sizeof r->plan.reason, "each target has its own alphas");
-  for (int64_t t = 0; t < r->targets; t++) r->iterations += (int64_t)f->outcomes[t].steps;
+  for (int64_t t = 0; t < r->targets; t++) r->iterations += f->outcomes[t].steps;
   r->seconds.expand = MPI_Wtime() - start;
   return OK;
 }

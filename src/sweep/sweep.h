@@ -2,7 +2,7 @@
 #pragma once
 
 #include "drivers/drivers.h"
-#include "drivers/likelihood/likelihood.h"
+#include "drivers/likelihood/banded.h"
 
 enum { MAX_WARNINGS = 16, MAX_COLUMNS = 5 + TIKHO_MAX_PICKS, SWEPT_BY_DEFAULT = 100 };
 
@@ -107,7 +107,7 @@ sweep sweep_create(core *c, const folds *f, loss_round round);
 PetscErrorCode sweep_run(sweep *w);
 /* Fills the result from solutions that have their own alphas, which it takes over. The sweep's one point is
  * alpha = 1, with the roots of those as the weights. */
-PetscErrorCode sweep_adopt(sweep *w, banded_fit *f, const labels *groups, const char *method);
+PetscErrorCode sweep_adopt(sweep *w, banded_fit *f, const char *method);
 /* Checkpoints hold all that follows the search, until the caller closes the section. */
 PetscErrorCode sweep_keep_results(sweep *w, section *kept);
 void sweep_destroy(sweep *w);

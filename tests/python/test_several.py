@@ -225,6 +225,36 @@ def test_each_target_has_its_own_alphas(convert, method):
         assert result.dof[target] == pytest.approx(dof, rel=0.15 if method == "lsqr" else 1e-6)
 
 
+@pytest.mark.parametrize("by_folds", [True, False])
+def test_validation_scales_each_targets_alphas(by_folds):
+    """Each row comes three times, so the likelihood takes much of the noise for signal."""
+    A, B = banded_problem(4)
+    B += 5 * np.random.default_rng(3).standard_normal(B.shape)
+    rows, folds = np.arange(M) // 3, np.arange(M) // 30
+    seen, options = (A[rows], B[rows]), {"column_groups": LABELS, "intercept": True}
+    result = tikho.solve(
+        *seen, **options, **({"folds": folds} if by_folds else {"holdout": (A[50:], B[50:])})
+    )
+    plain, scales = tikho.solve(*seen, **options).alphas, np.geomspace(1e3, 0.1, 9)
+    splits = [(rows[folds != k], rows[folds == k]) for k in range(5)] if by_folds else [(rows, np.s_[50:])]
+    A1 = np.c_[A, np.ones(M)]
+
+    def fit(train, b, alphas):
+        return ridge(A1[train], b[train], 1, np.c_[stack(GROUPS, np.sqrt(alphas)), np.zeros(N)])
+
+    for target, b in enumerate(B.T):
+        errors = [
+            sum(
+                np.sum((A1[test] @ fit(train, b, s * plain[:, target]) - b[test]) ** 2)
+                for train, test in splits
+            )
+            for s in scales
+        ]
+        assert_allclose(result.alphas[:, target], scales[np.argmin(errors)] * plain[:, target])
+        assert_close(result.x[:, target], fit(rows, b, result.alphas[:, target])[:N], 1e-6)
+    assert np.median(result.alphas / plain) > 2
+
+
 def test_shared_groups_take_their_scale_from_the_rule():
     A, B = banded_problem(2)
     result = tikho.solve(A, B, column_groups=LABELS, intercept=True, shared=True, folds=4)

@@ -3,16 +3,19 @@
 
 enum { M = 80, N = 24, TARGETS = 70 };
 
-/* Stops at the report of this number, counting those of one phase. */
+/* Stops at one report of a phase, and counts the reports of another, which must not go by the clock. */
 typedef struct {
   const char *phase;
-  int stop_at, reports;
+  int stop_at;
+  const char *counted;
+  int seen, count;
 } watcher;
 
 static tikho_action watch(const tikho_progress *progress, void *context)
 {
   watcher *w = context;
-  return !strcmp(progress->phase, w->phase) && ++w->reports == w->stop_at ? TIKHO_STOP : TIKHO_CONTINUE;
+  w->count += !strcmp(progress->phase, w->counted);
+  return !strcmp(progress->phase, w->phase) && ++w->seen == w->stop_at ? TIKHO_STOP : TIKHO_CONTINUE;
 }
 
 /* The first half of x is the larger, and is smooth. */
@@ -39,13 +42,12 @@ static tikho_problem with_axis(const tikho_axis *axes)
 
 static const tikho_axis chosen[] = {{0}, {.automatic = true}};
 
-/* A run that is stopped halfway through a phase must not repeat it, and must give what an unbroken run does.
- */
-static void check_stop(tikho_problem p, tikho_options options, const char *phase)
+/* A resumed run must not repeat all the work, and must give what an unbroken run does. */
+static void check_stop(tikho_problem p, tikho_options options, watcher stopped)
 {
   static char file[] = "a";
   const tikho_result *r;
-  watcher whole = {phase, .stop_at = 0};
+  watcher whole = {"", .counted = stopped.counted}, resumed = whole;
   file[0]++;
   options.monitor = watch;
   options.monitor_context = &whole;
@@ -54,46 +56,54 @@ static void check_stop(tikho_problem p, tikho_options options, const char *phase
   MUST(try_solve(p, options, (tikho_grid){0}, &r));
   const int64_t size = N * r->targets, rows = r->score_map.rows + r->variances.rows;
   const double *unbroken = whole_array(&r->x);
-  CHECK(whole.reports >= 3, "%d reports", whole.reports);
 
-  watcher stopped = {phase, .stop_at = whole.reports / 2 + 1}, resumed = {phase, .stop_at = 0};
   options.monitor_context = &stopped;
   assert_int_equal(try_solve(p, options, (tikho_grid){0}, &r), TIKHO_STOPPED);
   options.monitor_context = &resumed;
   MUST(try_solve(p, options, (tikho_grid){0}, &r));
   AT_MOST(relative_error(size, whole_array(&r->x), unbroken), 1e-10);
   assert_int_equal(r->score_map.rows + r->variances.rows, rows);
-  AT_MOST(resumed.reports, whole.reports - 1);
+  AT_MOST(resumed.count, whole.count - stopped.count + 1);
   release_matrices();
 }
 
 TEST(a_search_resumes)
 {
-  check_stop(with_axis(chosen), (tikho_options){.rule = "reml"}, "weights");
+  check_stop(with_axis(chosen), (tikho_options){.rule = "reml"},
+             (watcher){"weights", 3, .counted = "weights"});
 }
 
 TEST(the_sweep_after_a_search_resumes)
 {
-  check_stop(with_axis(chosen), (tikho_options){.rule = "reml"}, "reduce");
+  check_stop(with_axis(chosen), (tikho_options){.rule = "reml"},
+             (watcher){"expand", 1, .counted = "weights"});
 }
 
 TEST(rounds_of_a_loss_resume)
 {
-  check_stop(with_axis(chosen), (tikho_options){.loss = "huber"}, "weights");
+  check_stop(with_axis(chosen), (tikho_options){.loss = "huber"},
+             (watcher){"weights", 6, .counted = "weights"});
 }
 
 TEST(a_map_resumes)
 {
-  check_stop(with_axis((tikho_axis[]){{0}, AXIS(0.1, 1, 3, 10)}), (tikho_options){0}, "reduce");
+  check_stop(with_axis((tikho_axis[]){{0}, AXIS(0.1, 1, 3, 10)}), (tikho_options){0},
+             (watcher){"sweep", 3, .counted = "sweep"});
 }
 
-TEST(targets_with_their_own_alphas_resume)
+static tikho_problem with_groups(void)
 {
   tikho_problem p = regression(TARGETS);
   double *groups = doubles(N);
   for (int j = 0; j < N / 2; j++) groups[j] = 1;
   p.column_groups = dense_of(N, 1, groups);
-  check_stop(p, (tikho_options){0}, "weights");
+  return p;
+}
+
+TEST(targets_with_their_own_alphas_resume)
+{
+  check_stop(with_groups(), (tikho_options){0}, (watcher){"weights", 5, .counted = "weights"});
+  check_stop(with_groups(), (tikho_options){.folds = 4}, (watcher){"validate", 3, .counted = "weights"});
 }
 
 TEST(new_targets_get_new_weights)

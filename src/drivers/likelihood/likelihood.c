@@ -2,6 +2,7 @@
 #include "drivers/likelihood/likelihood.h"
 
 #include "matrix/probes.h"
+#include "matrix/sparse.h"
 #include "plan/footprint.h"
 #include "routes/machine.h"
 
@@ -79,6 +80,18 @@ static PetscErrorCode make_whole(likelihood *l)
     EMPTY_BLOCK(whole);
     TRY(block_move(blocks[i], t->M[1]->columns, &whole));
     block_replace(blocks[i], &whole);
+  }
+  return OK;
+}
+
+PetscErrorCode likelihood_take_groups(const labels *groups, likelihood *l)
+{
+  SCRATCH_BLOCK(members, groups->index.rows, 1);
+  l->terms.count = 1 + (int)groups->count;
+  l->terms.diagonal = true;
+  for (int g = 0; g < groups->count; g++) {
+    for (int64_t i = 0; i < members.rows->count; i++) members.values[i] = label_index(groups, i) == g;
+    TRY(matrix_from_diagonal(&members, &l->terms.M[1 + g]));
   }
   return OK;
 }

@@ -21,6 +21,8 @@ typedef struct {
 PetscErrorCode likelihood_create(const equations *e, const plan *how, int64_t searches, monitor *m,
                                  likelihood *l);
 PetscErrorCode likelihood_destroy(likelihood *l);
+/* Fills in those terms with the identity on each group of columns. */
+PetscErrorCode likelihood_take_groups(const labels *groups, likelihood *l);
 
 /* What a search needs to go on. Alphas of 0 mean that there is no first guess. */
 typedef struct {
@@ -44,27 +46,3 @@ PetscErrorCode reml_maximise(likelihood *l, reml_search *s, int64_t shown, varia
 /* The same for one target, with its solution. If the likelihood is whole, this is not collective. */
 PetscErrorCode reml_maximise_one(likelihood *l, int64_t target, reml_search *s, variance_component *out,
                                  block *x);
-
-/* ---- each_target.c ---- */
-
-/* All doubles, so that they can be summed over processes. */
-typedef struct {
-  double steps, settled; /* of the search; 1 or 0 */
-  double error;          /* relative, of x */
-} banded_outcome;
-
-typedef struct {
-  int terms;
-  double tol;
-  reml_search common;
-  int64_t searched;               /* targets */
-  variance_component *components; /* targets x terms */
-  banded_outcome *outcomes;
-  block X, residuals; /* A X - B */
-} banded_fit;
-
-/* Each target's own alphas and its solution, where term j is the identity on group j - 1 of the columns. The
- * key is that of the monitor's section. This uses up the likelihood. */
-PetscErrorCode banded_fit_create(likelihood *l, const labels *groups, double tol, uint64_t key,
-                                 banded_fit *f);
-void banded_fit_destroy(banded_fit *f);
