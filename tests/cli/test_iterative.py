@@ -192,6 +192,11 @@ def test_small_columns_without_signal_keep_one_krylov_space(tikho: Tikho) -> Non
     assert np.abs(run.x).max() < 10
 
 
+def test_ritz_values_that_sum_much_noise_are_not_taken_for_a_trend(tikho: Tikho) -> None:
+    run = tikho.solve("--problem", "tomo", "--size", 64, "--method", "lsqr", "--max-iter", 600)
+    assert run.solution["alpha"] > 0.1
+
+
 def test_reml_reports_that_it_cannot_cross_a_spectral_gap(tikho: Tikho) -> None:
     A, b = regression(200, 20)
     files = tikho.save(A=A * column_sizes("large", 20), b=b)

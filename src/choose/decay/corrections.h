@@ -5,8 +5,8 @@
 #include "choose/decay/constants.h"
 #include "fit/spectrum.h"
 
-/* Whether the discarded coefficients follow a trend, as when x is large on the weakest singular vectors. */
-bool floor_is_predictable(const spectrum *s, const double *beta, double noise, const double *kept);
+/* Whether the apparent noise follows a trend, as when x is large on the weakest singular vectors. */
+bool floor_is_predictable(const spectrum *s, const double *beta, double noise);
 
 /* If the filter passes only a few distinct singular values, replaces their factors by better ones. Beta has
  * been divided by the root of the noise's colour, unless that is NULL. */

@@ -280,7 +280,7 @@ static bool filtering_pays(const decay *d, const segment *part, const double *be
   const bool harmful = part->colour && growth > 1 + slight_growth;
   return favours_a_floor(f, harmful ? coloured_over_rough : over_rough) && !flat_from_units(d, part, f) &&
          gain_is_reliable(d, f->wiener) &&
-         !(growth < modest_growth && floor_is_predictable(&part->s, beta, f->noise, kept));
+         !(growth < modest_growth && floor_is_predictable(&part->s, beta, f->noise));
 }
 
 /* One target's filter factors, from its sums of beta^2 at the nodes and the likelihoods of those. */
