@@ -114,7 +114,8 @@ typedef struct {
   bool automatic; /* leave them to tikho instead */
 } tikho_axis;
 
-/* One term of a penalty: the rows weight * L, so that it adds weight^2 |L x|^2. */
+/* One term of a penalty: the rows weight * L, so that it adds weight^2 |L x|^2. The terms "tv" and "l1" are
+ * no squares: they add weight times the total variation, or weight |x|_1. */
 typedef struct {
   const char *name;      /* one of tikho_penalty_kind, such as "diff1" on the problem's shape; or NULL, and */
   const tikho_matrix *L; /* any matrix with n columns */
@@ -189,7 +190,8 @@ typedef tikho_action (*tikho_monitor)(const tikho_progress *progress, void *cont
 /* A zeroed field takes its default. Strings are borrowed. */
 typedef struct {
   const char *method, *rule; /* see tikho_method and tikho_rule; "auto" */
-  double tol;                /* relative error in x, for iterations and the final check; 1e-6 */
+  double tol; /* relative error in x, for iterations and the final check; 1e-6. With tv or l1, that in the
+                 conditions of optimality; 1e-3 */
   int64_t max_iterations;
   double memory;    /* bytes for each process; its share of what the job may use */
   double noise_std; /* of one datum of weight 1; estimated */
@@ -247,6 +249,7 @@ typedef struct {
   int chosen_weights;     /* how many terms, or groups of columns, have their weights chosen */
   int64_t weight_nodes;   /* the combinations of swept weights; 0 if none is swept */
   bool column_groups;
+  bool nonsmooth; /* the penalty has tv or l1. Of the two, only tv counts for `penalty` */
 } tikho_outline;
 
 typedef struct {

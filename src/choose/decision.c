@@ -60,6 +60,10 @@ static pick pick_point(const eligible *e)
   int64_t i = prefers == LOWEST       ? least_within(e, e->scores, INFINITY)
               : prefers == WITHIN_ONE ? least_within(e, e->curve->values[PENALTY], 1)
                                       : lowest_dip(e);
+  if (i > 0 && prefers == LOWEST && e->criteria->indifference > 0) {
+    const double limit = e->scores[i] + e->criteria->indifference * fabs(e->scores[i]);
+    for (i = 0; !is_eligible(e, i) || e->scores[i] > limit;) i++;
+  }
   if (i >= 0 && (prefers != CORNER || e->scores[i] < 0)) return (pick){i, false};
   i = e->curve->grid->count - 1;
   while (i >= 0 && !is_eligible(e, i)) i--;
@@ -97,6 +101,26 @@ static double refine(eligible e, int64_t index)
   /* The parabola's vertex is off by a few percent in alpha; a Newton step on the cubic corrects that. */
   const double third = (f[2 * h] - f[-2 * h]) / 2 - 2 * slope;
   return vertex + fmax(-0.25, fmin(0.25, third * (1.0 / 6 - vertex * vertex / 2) / bend));
+}
+
+/* Where the degrees of freedom jump, a score has shallow dips of no meaning. m log(score) is like a deviance,
+ * so this takes the mean of log alpha under the root of that likelihood. A sharp minimum is left as it is. */
+static void average(const eligible *e, decision *d)
+{
+  const grid *g = e->curve->grid;
+  const double sharp = 1.5; /* the sum of the weights, of which the best point's is 1 */
+  double total = 0, moment = 0;
+  for (int64_t i = d->index % g->ranks; i < g->count; i += g->ranks) {
+    if (!is_eligible(e, i) || g->points[i].alpha == 0) continue;
+    const double weight = pow(e->scores[d->index] / e->scores[i], e->curve->data / 4);
+    total += weight;
+    moment += weight * (double)(i - d->index) / (double)g->ranks;
+  }
+  if (d->at_edge || !(total > sharp)) return;
+  const int64_t nearest = d->index + lround(moment / total) * g->ranks;
+  if (!is_eligible(e, nearest)) return;
+  d->shift = has_neighbours(e, nearest, 1) ? moment / total - round(moment / total) : 0;
+  d->index = nearest;
 }
 
 /* When no score can decide: the least regularised point that converged, or else the most regularised. */
@@ -185,6 +209,7 @@ decision decide(const criteria *t, const curve *c, double *scores)
   d.near_top = t->open_alpha && d.index <= 2 * g->ranks &&
                c->values[RESIDUAL][0] > 1.001 * c->values[RESIDUAL][g->ranks];
   if (t->more_ranks && (p.failed || 2 * g->points[best.index].rank + 8 > g->ranks)) d.reach = g->count + 1;
+  if (r->averaged && t->open_alpha && !p.failed) average(&e, &d);
   return d;
 }
 

@@ -15,6 +15,7 @@ typedef struct {
   int64_t known_ranks; /* no truncation lies beyond this one */
   int64_t required;    /* a point that must converge before any choice is settled, or 0 */
   double window;       /* the ratio of alpha below a choice in which no point may be better */
+  double indifference; /* scores within this share of the lowest are as good, and the largest alpha wins */
 } criteria;
 
 typedef struct {

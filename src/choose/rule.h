@@ -31,6 +31,8 @@ typedef struct {
   bool single_axis, needs_noise;
   preference prefers;
   score_unit unit;
+  bool averaged;   /* an automatic alpha is the mean of those that score nearly as well as the best */
+  bool on_request; /* it is computed only where it decides */
 } rule;
 
 /* In the order in which they are listed. "auto" and "none" are the solver's, and have no entry. */

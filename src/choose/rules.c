@@ -25,6 +25,15 @@ static double mild_gcv_score(const curve *c, int64_t i)
   return robust(c, i, 0.3);
 }
 
+/* GCV in which each degree of freedom costs more (Kim and Gu, 2004). Robust GCV smooths far too much under tv
+ * and l1, whose filters are all near 0 or 1. The factor is from bench/variation_trial.py. */
+static double inflated_gcv_score(const curve *c, int64_t i)
+{
+  const double inflation = 1.1, freedom = c->values[FREEDOM][i] - (inflation - 1) * c->values[DOF][i];
+  const double uneven = isnan(c->values[UNEVENNESS][i]) ? 1 : c->values[UNEVENNESS][i];
+  return freedom > 0 ? uneven * c->data * (c->values[RESIDUAL][i] / freedom) / freedom : NAN;
+}
+
 /* (|r|^2 + 2 S^2 dof) / m - S^2, an unbiased estimate of the fit's mean squared error (Mallows, 1973). */
 static double upre_score(const curve *c, int64_t i)
 {
@@ -98,6 +107,9 @@ const rule rules[] = {
      .prefers = CORNER},
     {"quasi", "quasi-optimality: where the solution changes least", .source = CHANGE, .needs = SET(CHANGE),
      .single_axis = true, .prefers = LOWEST_DIP, .unit = SOLUTION_SQUARED},
+    {"igcv", "GCV with inflated degrees of freedom, for tv and l1", inflated_gcv_score,
+     .needs = SET(FREEDOM) | SET(DOF) | SET(UNEVENNESS), .unit = DATA_SQUARED, .averaged = true,
+     .on_request = true},
 };
 const int rule_count = LENGTH(rules);
 _Static_assert(LENGTH(rules) <= TIKHO_MAX_PICKS, "every rule may have a pick");

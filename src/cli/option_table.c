@@ -140,8 +140,9 @@ const option_entry OPTION_TABLE[] = {
            "estimate the variance of each row group, and weight by it"),
 
     SECTION("The method", "method", "NAME", FITTING, parse_text, AT(solver.method), "the route (auto)"),
-    OPTION("tol", "T", FITTING, parse_tolerance, AT(solver.tol),
-           "the relative error in x at which iterations stop (1e-6)"),
+    OPTION(
+        "tol", "T", FITTING, parse_tolerance, AT(solver.tol),
+        "the relative error in x at which iterations stop (1e-6); with tv or l1, that in optimality (1e-3)"),
     OPTION("max-iter", "N", FITTING, parse_count, AT(solver.max_iterations), "a limit on the iterations"),
     OPTION("start", "V", FITTING | INCIDENTAL | PER_UNKNOWN, parse_text, AT(start),
            "a first guess at x, which changes the work and not the answer: a number or a file"),

@@ -100,8 +100,10 @@ static PetscErrorCode measure_and_plan(preflight *f, loaded_problem *in)
   for (int i = 0; i < r->penalty.count; i++) {
     const named_penalty *named = penalty_named(r->penalty.terms[i].name);
     const int64_t rows = named ? in->data.outline.n * (1 + (shape[1] > 1) + (shape[2] > 1)) : 0; /* at most */
-    f->outline.penalty |= named != penalty_named("identity");
     f->outline.chosen_weights += r->penalty.terms[i].axis.automatic;
+    f->outline.penalty |= !penalty_is_plain(r->penalty.terms[i].name);
+    f->outline.nonsmooth |= named && named->norm != SUM_OF_SQUARES;
+    if (named && named->norm != SUM_OF_SQUARES) continue;
     f->outline.penalty_rows += rows;
     f->outline.penalty_nonzeros += named ? named->least_axis * rows : 0;
   }

@@ -136,8 +136,24 @@ static bool could_do_better(const core *c, const verification *t, int64_t j, boo
   return converged ? t->errors[j] > c->plan.demand.tol : !c->plan.spec.options.max_iterations;
 }
 
+/* Optimality under tv takes multipliers, which only the fit has. */
+static PetscErrorCode complete_in_fit(core *c, solutions *x)
+{
+  const selection pairs = solutions_pairs(x);
+  TRY(c->fit->methods->complete(c->fit, &pairs, &x->X, x->converged));
+  for (int64_t j = 0; j < x->count; j++)
+    if (!x->converged[j] && c->plan.fallback && !c->plan.spec.options.max_iterations) c->remedy = FALLBACK;
+  if (!x->residuals) return OK;
+  EMPTY_BLOCK(data);
+  TRY(block_pick_columns(x->B, x->count, x->targets, &data));
+  TRY(matrix_multiply(c->problem->e.A, &x->X, x->residuals));
+  block_add(-1, &data, x->residuals);
+  return OK;
+}
+
 PetscErrorCode core_verify(core *c, solutions *x)
 {
+  if (fit_offers(c->fit, NONSMOOTH)) return complete_in_fit(c, x);
   bool *converged = x->converged;
   const int64_t count = x->count;
   const double tol = c->plan.demand.tol;

@@ -9,9 +9,10 @@
 
 /* ---- bounds.c ---- */
 
+/* Whether there are bounds that the fit does not keep by itself. */
 static inline bool is_bounded(const core *c)
 {
-  return c->problem->in->lower.values;
+  return c->problem->in->lower.values && !c->plan.spec.outline.nonsmooth;
 }
 
 /* Expands the solutions, moves them inside the problem's bounds if it has any, and checks them. The

@@ -21,6 +21,7 @@ typedef enum {
   WARM_START = 1 << 6,     /* the demand's start saves work */
   COLOURS = 1 << 7,        /* the methods `colours` and `outside_lags`, for a model of correlated noise */
   FACTOR = 1 << 12, /* a sparse factorisation at each alpha, whose solutions are refined to well within tol */
+  NONSMOOTH = 1 << 14, /* the penalties tv and l1 and no others, bounds, and the method `complete` */
 } capability;
 
 typedef unsigned capabilities;
@@ -75,6 +76,10 @@ typedef struct {
    * point may come, evaluated before or not. */
   PetscErrorCode (*expand)(fit *f, const selection *wanted, block *X, bool *converged);
 
+  /* NONSMOOTH: the same to the full tolerance, by a test against the equations that stands in for the check.
+   * While a rule is choosing, `expand` gives only the digits that a score needs. */
+  PetscErrorCode (*complete)(fit *f, const selection *wanted, block *X, bool *converged);
+
   /* TRIPLETS: singular vectors, which the fit owns. U has the model's `count` columns,
    * then `unpenalised` more that span the image of L's null space. V is for L = I only. */
   PetscErrorCode (*left_vectors)(fit *f, const block **U);
@@ -104,13 +109,14 @@ struct fit {
   const fit_methods *methods;
   capabilities offers;
   MPI_Comm comm;
-  int64_t freedom;     /* the dimension of the data space */
-  int64_t unpenalised; /* directions that no filter damps: the rank of A on L's null space, when known */
-  double sigma_max;    /* or an estimate; without a model, the root of an alpha that damps nearly all */
-  bool complete;       /* the model holds every nonzero singular value */
-  bool stiff;          /* U is accurate row by row, however the rows of A differ in size */
-  bool shared_null;    /* A and L are known to share a null vector; x has minimum norm along it */
-  bool declined;       /* the route has found at its start that it does not suit these equations */
+  int64_t freedom;       /* the dimension of the data space */
+  int64_t unpenalised;   /* directions that no filter damps: the rank of A on L's null space, when known */
+  double sigma_max;      /* or an estimate; without a model, the root of an alpha that damps nearly all */
+  bool complete;         /* the model holds every nonzero singular value */
+  bool stiff;            /* U is accurate row by row, however the rows of A differ in size */
+  bool shared_null;      /* A and L are known to share a null vector; x has minimum norm along it */
+  bool declined;         /* the route has found at its start that it does not suit these equations */
+  double required_alpha; /* NONSMOOTH: an automatic search may not stop above it */
 
   int64_t iterations;
   double progress; /* towards the goal, from 0 to 1, or NaN */

@@ -22,12 +22,15 @@ typedef enum {
   CV_SE,
   HOLDOUT,
   HOLDOUT_SE,
+  UNEVENNESS, /* the factor by which GCV grows if each run of rows has its own leverage */
   QUANTITIES
 } quantity;
 
 typedef unsigned quantity_set;
 #define SET(q) (1U << (q))
 #define TRACES (SET(DOF) | SET(DOF_SQUARE) | SET(FREEDOM) | SET(LOG_DET))
+/* Those that exist only where x is linear in b. */
+#define LINEAR_ONLY (SET(LOG_DET) | SET(CHANGE) | SET(BEND) | SET(RISK) | SET(LOO))
 
 typedef struct {
   quantity_set wanted;

@@ -44,6 +44,14 @@ static const struct {
      "with groups of columns, several targets get their own alphas by reml, cv or holdout, and take no "
      "one-standard-error pick, bounds, error bars or ensemble. Share one choice among the targets, or solve "
      "one at a time"},
+    {WITH_NONSMOOTH, OTHER_AXES | WITH_SAVED_SVD,
+     "the penalties tv and l1 use no singular vectors, and have no truncation or gradient steps; use alpha"},
+    {WITH_NONSMOOTH, WITH_ERROR_BARS | WITH_ENSEMBLE,
+     "the penalties tv and l1 have no error bars or ensemble, since x is not linear in b"},
+    {WITH_NONSMOOTH, WITH_LOSS_ROUNDS | WITH_BALANCING | WITH_ESTIMATED_AR1,
+     "the penalties tv and l1 take the loss squares, and noise that is stated and not estimated"},
+    {WITH_NONSMOOTH, WITH_CHOSEN_WEIGHTS | WITH_SWEPT_WEIGHTS,
+     "with the penalties tv and l1 only alpha is chosen or swept; give each term one weight"},
 };
 
 PetscErrorCode features_check(job_features asked)

@@ -10,6 +10,7 @@ typedef enum {
   WITH_ESTIMATED_AR1 = 1 << 2,
   WITH_SWEPT_WEIGHTS = 1 << 3,
 
+  WITH_NONSMOOTH = 1 << 5, /* the penalty tv or l1 */
   WITH_ABSOLUTE_LOSS = 1 << 8,
   WITH_SEVERAL_TARGETS = 1 << 9,
   WITH_NO_CHOICE = 1 << 10,

@@ -36,7 +36,8 @@ int64_t footprint_fold_groups(const tikho_outline *o, int64_t count, ledger memo
   const double side = (double)min64(o->m, o->n);
   const double share = (double)(o->storage == TIKHO_DENSE ? o->m * o->n : o->nonzeros) / o->processes;
   const double bytes = 16 * (double)groups * (share + side * side / o->processes);
-  const bool copyable = !o->penalty && (o->storage == TIKHO_DENSE || o->storage == TIKHO_SPARSE);
+  const bool copyable =
+      !o->penalty && !o->nonsmooth && (o->storage == TIKHO_DENSE || o->storage == TIKHO_SPARSE);
   return copyable && share < 2e6 && bytes < ledger_allowance(memory, FOR_COPIES) ? groups : 1;
 }
 

@@ -1,7 +1,8 @@
 #include "plan/methods.h"
 
-static const route *const routes[] = {&svd_route,     &gram_route,         &partial_route, &lsqr_route,
-                                      &stacked_route, &equilibrated_route, &factor_route};
+static const route *const routes[] = {&svd_route,    &gram_route,     &partial_route,
+                                      &lsqr_route,   &stacked_route,  &equilibrated_route,
+                                      &factor_route, &interior_route, &primal_dual_route};
 
 tikho_entry tikho_method(int index)
 {
@@ -13,6 +14,8 @@ tikho_entry tikho_method(int index)
       {"lsqr", "Golub-Kahan with damping: one run for every alpha"},
       {"factor",
        "a sparse Cholesky factorisation for each alpha, where A and L are sparse and the fill is small"},
+      {"interior", "for tv and l1: an interior-point method, for few unknowns at any condition"},
+      {"pdhg", "for tv and l1: a primal-dual iteration on products with A"},
   };
   return index >= 0 && index < LENGTH(methods) ? methods[index] : (tikho_entry){0};
 }
@@ -42,6 +45,7 @@ const char *route_lacks(const route *r, const tikho_outline *outline, const dema
     capability needed;
     const char *words;
   } needs[] = {
+      {outline->nonsmooth, NONSMOOTH, "the penalties tv and l1"},
       {outline->penalty, PENALTY_MATRIX, "a penalty other than the identity"},
       {d->quantities & SET(LOO), DIRECT, "leave-one-out (the rule cv works on any method)"},
       {d->steps, DIRECT, "gradient steps"},
@@ -53,6 +57,7 @@ const char *route_lacks(const route *r, const tikho_outline *outline, const dema
   };
   if (r->offers & FACTOR && outline->storage != TIKHO_SPARSE)
     return "an A that is not stored as a sparse matrix";
+  if (r->offers & NONSMOOTH && !outline->nonsmooth) return "a penalty without tv or l1";
   for (int i = 0; i < LENGTH(needs); i++)
     if (needs[i].wanted && !(r->offers & needs[i].needed)) return needs[i].words;
   return NULL;

@@ -153,6 +153,19 @@ static candidate choose_automatically(const specification *s)
                  "");
 }
 
+/* Under tv and l1 an iteration may crawl, so a quick factorisation is preferred, and a slow one stands by. */
+static candidate choose_nonsmooth(const specification *s, const route *settled)
+{
+  const double quick = 1; /* seconds */
+  const candidate direct = consider(s, &interior_route), iterative = consider(s, &primal_dual_route);
+  const bool preferred =
+      fits(&direct) && (!fits(&iterative) || direct.seconds < fmax(quick, 2 * iterative.seconds));
+  if (settled ? settled == &interior_route : preferred)
+    return because(direct, "there are few enough unknowns to factor A^T A at each step", "");
+  return because(with_fallback(iterative, &direct), "products with A should cost less than factorisations",
+                 "");
+}
+
 static candidate choose(const specification *s, const route *settled)
 {
   const char *method = s->options.method;
@@ -160,6 +173,7 @@ static candidate choose(const specification *s, const route *settled)
   if (!is_auto(method))
     return because(in_best_form(s, settled ? settled : route_of_method(method, &s->outline), settled),
                    "as asked", "");
+  if (s->outline.nonsmooth) return choose_nonsmooth(s, settled);
   if (!settled) return choose_automatically(s);
   if (settled->offers & DIRECT) return consider(s, settled);
   const candidate direct = best_direct(s);

@@ -17,13 +17,13 @@ static PetscErrorCode check_name(const char *kind, const char *name, tikho_entry
   return refuse("there is no %s '%s'; choose from %s", kind, name, known);
 }
 
-PetscErrorCode options_complete(tikho_options *o, bool fold_labels)
+PetscErrorCode options_complete(tikho_options *o, bool fold_labels, bool nonsmooth)
 {
   if (!o->method) o->method = "auto";
   if (!o->rule) o->rule = "auto";
   if (!o->loss) o->loss = "squares";
   if (is_auto(o->rule) && (fold_labels || o->folds || o->shuffle)) o->rule = "cv";
-  if (o->tol == 0) o->tol = 1e-6;
+  if (o->tol == 0) o->tol = nonsmooth ? 1e-3 : 1e-6;
   TRY(check_name("method", o->method, tikho_method));
   TRY(check_name("rule", o->rule, tikho_rule));
   if (!loss_named(o->loss)) return check_name("loss", o->loss, tikho_loss);
@@ -88,6 +88,8 @@ static PetscErrorCode check_rule(const specification *s)
                   named->name);
   if (named->source == HOLDOUT && !s->outline.holdout)
     return refuse("the rule holdout needs a held-out set; give one, or use cv");
+  if (s->outline.nonsmooth && named->needs & LINEAR_ONLY)
+    return refuse("the rule %s is not defined for the penalties tv and l1; use igcv or cv", named->name);
   if (!rule_defined(named, axes))
     return refuse("the rule %s is not defined for %s; use gcv", named->name,
                   axes == STEPS_AXIS  ? "gradient steps"
@@ -123,6 +125,7 @@ static job_features features_of(const specification *s)
       {WITH_LOSS_ROUNDS, is_reweighted(o)},
       {WITH_BALANCING, o->balance},
       {WITH_ESTIMATED_AR1, o->estimate_ar1},
+      {WITH_NONSMOOTH, outline->nonsmooth},
       {WITH_ABSOLUTE_LOSS, has_absolute_loss(o)},
       {WITH_SEVERAL_TARGETS, outline->targets > 1},
       {WITH_NO_CHOICE, !one_point(s) && !strcmp(o->rule, "none")},
@@ -154,6 +157,8 @@ static PetscErrorCode check_combinations(const specification *s)
   TRY(grid_check(&s->grid, max_rank(s)));
   TRY(features_check(features_of(s)));
   TRY(check_weights(s));
+  for (int64_t i = 0; outline->nonsmooth && i < s->grid.alpha.count; i++)
+    if (s->grid.alpha.values[i] == 0) return refuse("the penalties tv and l1 need a positive alpha");
   return check_rule(s);
 }
 
@@ -163,8 +168,9 @@ PetscErrorCode specification_create(MPI_Comm comm, const tikho_outline *outline,
   *out = (specification){.outline = *outline, .alpha_factor = 1};
   if (options) out->options = *options;
   if (wanted) out->grid = *wanted;
-  TRY(options_complete(&out->options, outline->folds));
+  TRY(options_complete(&out->options, outline->folds, outline->nonsmooth));
   TRY(check_combinations(out));
+  if (outline->nonsmooth) out->outline.bounds = false; /* its routes keep them, so no driver does */
   out->budget = out->options.memory;
   return out->budget > 0 ? OK : memory_budget(comm, &out->budget);
 }
@@ -177,6 +183,7 @@ const rule *specification_rule(const specification *s, capabilities offered)
   if (outline->holdout) return rule_named("holdout");
   if (specification_has_own_alphas(s)) return NULL;
   if (one_point(s)) return outline->weight_nodes ? rule_named("gcv") : NULL;
+  if (outline->nonsmooth) return rule_named(outline->intercept || s->options.one_se ? "cv" : "igcv");
   if (s->options.one_se) return rule_named(offered & DIRECT ? "loo" : "cv");
   if (outline->intercept) return rule_named(offered & DIRECT ? "loo" : "gcv");
   if (!(offered & SPECTRUM)) return rule_named("mgcv");
@@ -225,6 +232,7 @@ demand specification_demand(const specification *s, const rule *decider)
       .tol = o->tol,
       .max_iterations = o->max_iterations,
       .seed = o->seed,
+      .choosing = s->outline.nonsmooth && decider && !one_point(s),
       .thorough = s->thorough,
       .saved = s->saved,
   };

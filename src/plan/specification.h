@@ -21,7 +21,7 @@ typedef struct {
 } specification;
 
 /* Checks the options, and fills in the method, the rule, the loss and the tolerance. Not collective. */
-PetscErrorCode options_complete(tikho_options *o, bool fold_labels);
+PetscErrorCode options_complete(tikho_options *o, bool fold_labels, bool nonsmooth);
 
 /* Refuses what has no meaning on any route. The options and the grid may be NULL. */
 PetscErrorCode specification_create(MPI_Comm comm, const tikho_outline *outline, const tikho_options *options,

@@ -52,7 +52,7 @@ PetscErrorCode equations_departures(const equations *e, const int64_t *targets, 
   return OK;
 }
 
-PetscErrorCode equations_penalty_squares(const equations *e, const block *Y, double *squares)
+static PetscErrorCode quadratic_penalty(const equations *e, const block *Y, double *squares)
 {
   EMPTY_BLOCK(departures);
   if (e->prior.values) TRY(equations_departures(e, NULL, Y, &departures));
@@ -61,4 +61,10 @@ PetscErrorCode equations_penalty_squares(const equations *e, const block *Y, dou
   SCRATCH_BLOCK(image, e->L->rows, Y->width);
   TRY(matrix_multiply(e->L, Y, &image));
   return block_dots(&image, &image, squares);
+}
+
+PetscErrorCode equations_penalty_squares(const equations *e, const block *Y, double *squares)
+{
+  TRY(e->nonsmooth.alone ? PetscArrayzero(squares, Y->width) : quadratic_penalty(e, Y, squares));
+  return has_nonsmooth_terms(&e->nonsmooth) ? nonsmooth_terms_add(&e->nonsmooth, Y, squares) : OK;
 }

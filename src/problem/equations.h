@@ -4,6 +4,7 @@
  * scaled by a power of two, to norms near 1. Rows of weight zero are zero in both A and B. */
 #pragma once
 
+#include "problem/nonsmooth_terms.h"
 #include "problem/scales.h"
 
 typedef struct {
@@ -34,6 +35,11 @@ typedef struct {
    * the first columns of B, which are all but those of noise. */
   block prior;
   int64_t prior_columns;
+
+  /* Any such terms join |L x|^2 under alpha. The bounds, which may be infinite, have values only with them.
+   */
+  nonsmooth_terms nonsmooth;
+  block lower, upper;
 } equations;
 
 /* Projects vectors of data onto the space that B lives in: zero where the weight is, and centred. */
@@ -46,7 +52,7 @@ PetscErrorCode equations_leave_rows(const equations *e, block *Y);
 
 /* Makes X less the prior of each column's target. NULL targets all have it. Not collective. */
 PetscErrorCode equations_departures(const equations *e, const int64_t *targets, const block *X, block *out);
-/* |L (y - prior)|^2 for each column of Y. */
+/* |L (y - prior)|^2 and the nonsmooth terms, for each column of Y. */
 PetscErrorCode equations_penalty_squares(const equations *e, const block *Y, double *squares);
 
 /* The largest of the column norms. Centring cancels, and leaves products with rounding errors of this

@@ -204,7 +204,8 @@ PetscErrorCode inputs_create(const tikho_problem *p, inputs *in)
   }
   TRY(geometry_create(p, columns->size, &in->geometry));
   if (!in->geometry.runs) memcpy(in->shape, p->shape, sizeof in->shape);
-  return inputs_set_penalty(p, in);
+  TRY(inputs_set_penalty(p, in));
+  return nonsmooth_terms_create(p, &in->geometry, columns, &in->nonsmooth);
 }
 
 PetscErrorCode inputs_set_penalty(const tikho_problem *p, inputs *in)
@@ -231,5 +232,6 @@ PetscErrorCode inputs_destroy(inputs *in)
   block_destroy(&in->column_groups);
   geometry_destroy(&in->geometry);
   TRY(noise_model_destroy(&in->noise));
+  TRY(tikho_matrix_destroy(&in->nonsmooth.D));
   return tikho_matrix_destroy(&in->L);
 }

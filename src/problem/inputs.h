@@ -2,6 +2,7 @@
 #pragma once
 
 #include "problem/noise.h"
+#include "problem/nonsmooth_terms.h"
 #include "problem/penalty.h"
 
 /* Magnitudes whose squares, summed, stay well inside the range of a double. */
@@ -21,6 +22,7 @@ typedef struct {
   double alpha_unit; /* if not 0: the alpha of the squares that stand in for a loss, over that of the loss */
   matrix *L;         /* the user's is penalty_scale times this; NULL is the identity */
   double penalty_scale;
+  nonsmooth_terms nonsmooth;
   bool intercept, standardize;
   block prior, lower, upper; /* both bounds, or neither */
   bool prior_apart;          /* the prior is too large to be subtracted from x, and stays in the equations */

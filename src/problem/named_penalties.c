@@ -54,6 +54,8 @@ static const named_penalty PENALTIES[] = {
     {{"diff2x", "second differences along the first axis alone"}, 3, write_diff2x, .only_axis = 1},
     {{"diff2y", "the same along the second"}, 3, write_diff2y, .only_axis = 2},
     {{"diff2z", "the same along the third"}, 3, write_diff2z, .only_axis = 3},
+    {{"tv", "total variation on the shape, which keeps edges sharp"}, 2, .norm = SUM_OF_GRADIENTS},
+    {{"l1", "the sum of |x|, which sets unknowns to zero: the lasso"}, 1, .norm = SUM_OF_SIZES},
 };
 
 tikho_entry tikho_penalty_kind(int index)
@@ -66,6 +68,18 @@ const named_penalty *penalty_named(const char *name)
   for (int i = 0; name && i < LENGTH(PENALTIES); i++)
     if (!strcmp(name, PENALTIES[i].entry.name)) return &PENALTIES[i];
   return NULL;
+}
+
+penalty_norm penalty_norm_of(const char *name)
+{
+  const named_penalty *named = penalty_named(name);
+  return named ? named->norm : SUM_OF_SQUARES;
+}
+
+bool penalty_is_plain(const char *name)
+{
+  const named_penalty *named = penalty_named(name);
+  return named && (named->write_rows == write_identity || named->norm == SUM_OF_SIZES);
 }
 
 const char *penalty_names(void)

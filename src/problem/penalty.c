@@ -5,11 +5,12 @@
 
 #include <float.h>
 
-/* Whether the terms are anything but multiples of the identity. */
+/* Whether the quadratic terms are anything but multiples of the identity. */
 static bool is_general(const tikho_problem *p)
 {
   for (int t = 0; t < p->penalty_terms; t++)
-    if (penalty_named(p->penalty[t].name) != penalty_named("identity")) return true;
+    if (!penalty_is_plain(p->penalty[t].name) && penalty_norm_of(p->penalty[t].name) == SUM_OF_SQUARES)
+      return true;
   return false;
 }
 
@@ -61,7 +62,7 @@ static PetscErrorCode named_rows(const tikho_problem *p, const geometry *g, cons
     for (int64_t j = columns->first; j < columns->first + columns->count; j++)
       for (int t = 0; t < p->penalty_terms; t++) {
         w.weight = p->penalty[t].weight;
-        if (named[t]) named[t]->write_rows(g, j, &w);
+        if (named[t] && named[t]->write_rows) named[t]->write_rows(g, j, &w);
       }
   }
   *out = w.rows;
@@ -113,10 +114,12 @@ PetscErrorCode penalty_create(const tikho_problem *p, const geometry *g, const l
                               double *scale)
 {
   *L = NULL;
-  *scale = p->penalty_terms ? 0 : 1;
+  *scale = 0;
   TRY(check_terms(p, g, columns->size));
   if (!is_general(p)) {
-    for (int t = 0; t < p->penalty_terms; t++) *scale = hypot(*scale, p->penalty[t].weight);
+    for (int t = 0; t < p->penalty_terms; t++)
+      if (penalty_norm_of(p->penalty[t].name) == SUM_OF_SQUARES) *scale = hypot(*scale, p->penalty[t].weight);
+    if (*scale == 0) *scale = 1;
     return OK;
   }
   const tikho_penalty *const end = p->penalty + p->penalty_terms;

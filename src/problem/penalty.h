@@ -4,17 +4,27 @@
 #include "matrix/sparse.h"
 #include "problem/geometry.h"
 
+typedef enum {
+  SUM_OF_SQUARES,
+  SUM_OF_SIZES,    /* of the unknowns */
+  SUM_OF_GRADIENTS /* the lengths of each cell's differences */
+} penalty_norm;
+
 /* A penalty that has a name is a function and a row in the table of named_penalties.c. */
 typedef struct {
   tikho_entry entry;
   int least_axis; /* the length that some axis of the shape must reach */
   /* Writes the rows whose first unknown is number j. */
   void (*write_rows)(const geometry *g, int64_t j, row_writer *w);
-  int only_axis; /* from 1, if it acts along one axis, which must then reach that length; else 0 */
+  int only_axis;     /* from 1, if it acts along one axis, which must then reach that length; else 0 */
+  penalty_norm norm; /* any but the first has no rows in L: see nonsmooth_terms.h */
 } named_penalty;
 
-/* NULL for a name that is NULL or unknown. Not collective, like the next. */
+/* NULL for a name that is NULL or unknown. Not collective, like the next three. */
 const named_penalty *penalty_named(const char *name);
+penalty_norm penalty_norm_of(const char *name);
+/* Whether a term treats the unknowns alike and apart, as the identity and l1 do. */
+bool penalty_is_plain(const char *name);
 /* All the names, with commas between them. */
 const char *penalty_names(void);
 

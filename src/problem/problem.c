@@ -126,6 +126,24 @@ static PetscErrorCode add_model_and_noise(problem *p, int64_t noise_columns, uin
   return OK;
 }
 
+/* These terms grow with x and not with its square, so their weights depend on the unit of b. */
+static PetscErrorCode enter_nonsmooth_terms(problem *p)
+{
+  const inputs *in = p->in;
+  const double factor = 1 / (in->penalty_scale * problem_penalty_unit(p));
+  p->e.nonsmooth = in->nonsmooth;
+  p->e.nonsmooth.l1 *= factor;
+  p->e.nonsmooth.tv *= factor;
+  const block *given[] = {&in->lower, &in->upper};
+  block *bounds[] = {&p->e.lower, &p->e.upper};
+  for (int i = 0; i < LENGTH(bounds); i++) {
+    TRY(given[i]->values ? block_duplicate(given[i], bounds[i]) : block_create(in->A->columns, 1, bounds[i]));
+    if (!given[i]->values) block_fill(bounds[i], i ? INFINITY : -INFINITY);
+    problem_enter(p, bounds[i]);
+  }
+  return OK;
+}
+
 /* Makes all that depends on the inputs' B, and brings the prior and the truth into its units. */
 static PetscErrorCode add_targets(problem *p, int64_t noise_columns, uint64_t seed)
 {
@@ -133,6 +151,7 @@ static PetscErrorCode add_targets(problem *p, int64_t noise_columns, uint64_t se
   p->targets = p->e.targets = p->in->B.width;
   TRY(make_targets(p, problem_first_noise_column(p) + noise_columns));
   TRY(add_model_and_noise(p, noise_columns, seed));
+  if (has_nonsmooth_terms(&p->in->nonsmooth)) TRY(enter_nonsmooth_terms(p));
   if (p->in->prior.values && !problem_is_shifted(p)) {
     p->e.prior_columns = problem_first_noise_column(p);
     TRY(block_duplicate(&p->in->prior, &p->e.prior));
@@ -150,13 +169,15 @@ static void destroy_targets(problem *p)
   block_destroy(&p->e.B);
   block_destroy(&p->e.truth);
   block_destroy(&p->e.prior);
+  block_destroy(&p->e.lower);
+  block_destroy(&p->e.upper);
   free_scratch(&p->target_means);
 }
 
 PetscErrorCode problem_set_targets(problem *p, int64_t noise_columns, uint64_t seed)
 {
   problem next = *p;
-  next.e.B = next.e.truth = next.e.prior = (block){0};
+  next.e.B = next.e.truth = next.e.prior = next.e.lower = next.e.upper = (block){0};
   next.target_means = NULL;
   const PetscErrorCode outcome = add_targets(&next, noise_columns, seed);
   destroy_targets(outcome ? &next : p);

@@ -21,6 +21,7 @@ typedef struct {
   bool truncation, steps, tikhonov;
   bool vectors, uncertainty; /* explicit U and V; error bars */
   bool automatic; /* the user named no method, so the route may take any shortcut that loses nothing */
+  bool choosing;  /* under tv or l1: the sweep serves a rule, which needs fewer digits */
   bool thorough;  /* a quicker reduction has failed the final check, so this one takes no shortcut */
 
   double tol;
@@ -61,6 +62,8 @@ extern const route lsqr_route;
 extern const route factor_route;       /* a sparse Cholesky factorisation for each alpha */
 extern const route stacked_route;      /* LSQR on [A; sqrt(alpha) L], one alpha at a time */
 extern const route equilibrated_route; /* the same, for columns or rows of very different sizes */
+extern const route interior_route;     /* for the penalties tv and l1, as is the next */
+extern const route primal_dual_route;
 
 /* The head of a fit that has done nothing yet. */
 static inline fit fit_unstarted(const route *r, const fit_methods *methods, const equations *e)

@@ -23,7 +23,7 @@ PetscErrorCode solver_set_up(solver *s)
 {
   const tikho_problem *p = &s->given;
   const double start = MPI_Wtime();
-  TRY(options_complete(&s->options, p->folds));
+  TRY(options_complete(&s->options, p->folds, names_nonsmooth_terms(p)));
   TRY(inputs_create(p, &s->in));
   TRY(weights_create(p, &s->in, &s->weights));
   TRY(inputs_whiten(p, &s->options, &s->in));
@@ -122,7 +122,8 @@ PetscErrorCode solver_plan(const solver *s, const tikho_grid *wanted, const rout
   outline.nonzeros = in->A->nonzeros;
   outline.intercept = in->intercept;
   outline.standardize = in->standardize;
-  outline.penalty = in->L;
+  outline.penalty = in->L || in->nonsmooth.D;
+  outline.nonsmooth = has_nonsmooth_terms(&in->nonsmooth);
   outline.penalty_rows = in->L ? in->L->rows->size : 0;
   outline.penalty_nonzeros = in->L ? in->L->nonzeros : 0;
   outline.bounds = in->lower.values;

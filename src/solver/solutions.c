@@ -16,6 +16,8 @@ static PetscErrorCode check_pairs(const solver *s, const selection *wanted)
       return refuse("there is no target %" PRId64, wanted->targets[j]);
     if (!(p.alpha >= 0) || p.rank < TIKHO_UNSET || p.steps < TIKHO_UNSET)
       return refuse("alpha, the rank and the steps must not be negative");
+    if (p.alpha == 0 && fit_offers(s->core.fit, NONSMOOTH))
+      return refuse("the penalties tv and l1 need a positive alpha");
     if (spectral && (!fit_offers(s->core.fit, TRIPLETS) || is_bounded(&s->core)))
       return refuse("this sweep offers alpha alone: set the rank and the steps to TIKHO_UNSET");
   }

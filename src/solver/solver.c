@@ -107,7 +107,8 @@ static bool serves(const plan *old, const plan *new)
   if (old->route->offers & DIRECT) return !(needs->quantities & ~had->quantities & SET(LOO));
   if (old->route->offers & FACTOR && isnan(needs->least_alpha) != isnan(had->least_alpha)) return false;
   return old->route == new->route && !(needs->quantities & ~had->quantities) &&
-         had->truncation >= needs->truncation && had->steps >= needs->steps;
+         had->choosing <= needs->choosing && had->truncation >= needs->truncation &&
+         had->steps >= needs->steps;
 }
 
 /* Keeps the route and the fit, for the next plan's grid and rule. */

@@ -39,6 +39,7 @@ static quantity_set quantities(const sweep *w, bool shown)
   if (!traced) set &= ~TRACES;
   if (shown && traced) set |= SET(DOF_SQUARE) | (modelled ? SET(LOG_DET) | SET(RISK) : 0);
   if (shown && (traced || w->core->plan.rule)) set |= SET(BEND) | SET(CHANGE);
+  if (fit_offers(w->core->fit, NONSMOOTH)) set &= ~LINEAR_ONLY;
   return set | (shown && w->core->problem->in->truth.values ? SET(ERROR) : 0);
 }
 
@@ -102,7 +103,7 @@ static PetscErrorCode show(scorer *s, const table *t, int64_t row)
     tikho_point *picked = &picks[r - rules].point;
     picked->alpha = NAN;
     if (r->needs & ~t->wanted || !rule_defined(r, grid_axes(w->wanted)) ||
-        (r->needs_noise && c.noise_variance == 0))
+        (r->needs_noise && c.noise_variance == 0) || (r->on_request && r != w->core->plan.rule))
       continue;
     const decision d =
         decide(&(criteria){r, s->tied, .open_alpha = s->criteria.open_alpha, .window = 1}, &c, s->scores);
@@ -206,6 +207,10 @@ static PetscErrorCode scorer_create(sweep *w, scorer *s)
                            .solved_singly = !fit_offers(w->core->fit, SPECTRUM),
                            .required = required_point(w),
                            .window = r && r->standard_error ? 10.1 : 101};
+  /* A score may fall for ever towards that of least squares, which these routes do not solve. A degree of
+   * freedom costs about 2 / m of it. */
+  if (fit_offers(w->core->fit, NONSMOOTH) && s->criteria.open_alpha)
+    s->criteria.indifference = 0.1 / (double)w->core->problem->e.data;
   NEW(s->scores, w->grid.count);
   columns_destroy(w);
   if (!w->picks) NEW(w->picks, w->result.swept_targets * rule_count);

@@ -125,7 +125,7 @@ static PetscErrorCode score_with_small_columns(sweep *w, int64_t *reach)
   monitor_phase(w->core->monitor, "sweep");
   TRY(score_grid(w, reach));
   if (*reach || w->core->fit->complete || !w->choices || !grid_alpha_automatic(w->wanted) ||
-      !size_range_exceeds(&w->core->plan.spec.range, UNEVEN))
+      fit_offers(w->core->fit, NONSMOOTH) || !size_range_exceeds(&w->core->plan.spec.range, UNEVEN))
     return OK;
   double needed;
   TRY(small_columns_need(w, fmin(s->required_alpha, s->goal[s->goal_count - 1].alpha), &needed));
@@ -204,7 +204,8 @@ PetscErrorCode search_test_neighbours(sweep *w)
 PetscErrorCode search_run(sweep *w)
 {
   core *c = w->core;
-  w->search.required_alpha = plan_required_alpha(&c->plan.spec.range);
+  w->search.required_alpha =
+      fit_offers(c->fit, NONSMOOTH) ? c->fit->required_alpha : plan_required_alpha(&c->plan.spec.range);
   if (w->round.held)
     w->search.required_alpha = fmin(w->search.required_alpha, core_point(c, w->round.point).alpha);
   for (;;) {

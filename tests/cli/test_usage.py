@@ -42,7 +42,7 @@ REFUSALS = {
     "solve A.npy b.npy --use-svd svd --method lsqr": "has no effect",
     "solve A.npy b.npy --select best": "best",
     "solve A.npy b.npy --format xlsx": "xlsx",
-    "solve A.npy b.npy --penalty diff3": "diff1, diff2 or a file",
+    "solve A.npy b.npy --penalty diff3": "tv, l1 or a file",
     "solve A.npy b.npy --shape 2x2": "--shape has 4 cells, but A has 3 columns",
     "solve A.npy b.npy --weights short.npy": "short.npy is 5 x 1, but A has 8 rows",
     "solve A.npy b.npy --out A.npy/run": "cannot write A.npy/run",

@@ -107,7 +107,7 @@ TEST(identities_need_no_matrix_and_bad_terms_are_refused)
   NEAR(scale, sqrt(18), 1e-15);
   const matrix *zero = dense_of(2, 2, doubles(4)), *bad = dense_of(2, 2, (double[]){1, 0, 0, NAN});
   REFUSED(attempt((tikho_penalty){"diff3", NULL, 1}, 4, 0, &scale),
-          "no penalty 'diff3': choose identity, diff1, diff2 or a matrix");
+          "no penalty 'diff3': choose identity, diff1, diff2, ");
   REFUSED(attempt((tikho_penalty){"diff1", NULL, -1}, 4, 0, &scale), "weight");
   REFUSED(attempt((tikho_penalty){"diff1", NULL, 1}, 4, 3, &scale), "9 cells");
   REFUSED(attempt((tikho_penalty){"diff2", NULL, 1}, 4, 2, &scale), "at least 3");

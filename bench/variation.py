@@ -1,0 +1,74 @@
+"""Total variation on tomography with alpha chosen, beside a primal-dual loop in NumPy over eight alphas."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.io import mmread
+
+from common import Array, Bench, Case, Row, relative_error
+
+ALPHAS = 8
+ROUGH_STEPS = 300  # enough to compare alphas
+BALANCE = 1.0  # the peer's dual steps over its primal ones; the best of 0.03, 0.1, ..., 3 on the small image
+
+
+class Peer:
+    """Chambolle and Pock's iteration for x >= 0, with their diagonal steps. It keeps its state."""
+
+    def __init__(self, A: Any, b: Array, side: int) -> None:
+        self.A, self.back, self.b = A, A.T.tocsr(), b
+        self.x, self.p, self.u = np.zeros((side, side)), np.zeros((2, side, side)), np.zeros(len(b))
+        self.sigma = BALANCE / np.maximum(A @ np.ones(side * side), 1e-12)
+        self.tau = 1 / BALANCE / (self.back @ np.ones(len(b)) + 4).reshape(side, side)
+
+    def advance(self, alpha: float, steps: int) -> None:
+        p = self.p
+        for _ in range(steps):
+            slope = (self.back @ self.u).reshape(self.x.shape) - p[0] - p[1]
+            slope[1:] += p[0, :-1]
+            slope[:, 1:] += p[1, :, :-1]
+            x = np.maximum(self.x - self.tau * slope, 0)
+            ahead, self.x = 2 * x - self.x, x
+            self.u = (self.u + self.sigma * (self.A @ ahead.ravel() - self.b)) / (1 + self.sigma)
+            p[0, :-1] += BALANCE / 2 * np.diff(ahead, axis=0)
+            p[1, :, :-1] += BALANCE / 2 * np.diff(ahead, axis=1)
+            p /= np.maximum(1, np.sqrt(p[0] ** 2 + p[1] ** 2) / (alpha / 2))
+
+
+def compare(bench: Bench, side: int) -> Iterator[Row]:
+    """The peer is timed at our alpha, from a rough solution at the one above, to our accuracy."""
+    folder = bench.scratch / "scan"
+    bench.tikho("generate", f"tomo:angles={side // 8}", "--size", side, "--out", folder)
+    problem = folder / "A.mtx", folder / "b.npy", "--shape", f"{side}x{side}", "--penalty", "tv", "--lower", 0
+    ours = bench.solve(*problem)
+    alpha = ours.summary["solutions"][0]["alpha"]
+    exact = bench.solve(*problem, "--alpha", alpha, "--tol", 1e-5).array("x")
+    error = relative_error(ours.array("x"), exact)
+
+    peer = Peer(sparse.csr_matrix(mmread(folder / "A.mtx")), np.load(folder / "b.npy"), side)
+    peer.advance(alpha * 10**0.5, ROUGH_STEPS)
+    start, steps = time.perf_counter(), 0
+    while relative_error(peer.x, exact) > error and steps < 100 * ROUGH_STEPS:
+        peer.advance(alpha, 50)
+        steps += 50
+    seconds = time.perf_counter() - start
+    work = f"total variation, tomography {side}², α chosen"
+    yield Row(work, f"NumPy, {ALPHAS} α of {steps} steps", ours, ALPHAS * seconds, 5, error, tolerance=1e-3)
+    rough = (ALPHAS - 1) * ROUGH_STEPS * seconds / steps
+    yield Row(work, f"the same, {ROUGH_STEPS} steps at all α but one", ours, seconds + rough)
+
+
+def small(bench: Bench) -> Iterator[Row]:
+    yield from compare(bench, 64)
+
+
+def tomography(bench: Bench) -> Iterator[Row]:
+    yield from compare(bench, 256)
+
+
+CASES: list[Case] = [small, tomography]

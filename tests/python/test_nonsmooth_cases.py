@@ -1,0 +1,149 @@
+"""The penalties tv and l1 on hard inputs, and with each way of choosing alpha."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from conftest import assert_close, regression
+from scipy.sparse import csr_matrix
+from scipy.sparse.linalg import aslinearoperator
+from sklearn.linear_model import Lasso, LassoCV
+
+import tikho
+
+pytestmark = pytest.mark.filterwarnings("error:.*(converge|unsettled|at_edge):tikho.SolverWarning")
+METHODS = ["interior", "pdhg"]
+
+
+def lasso(A, b, alpha, intercept=False):
+    return Lasso(alpha=alpha / (2 * len(b)), fit_intercept=intercept, tol=1e-13, max_iter=10**6).fit(A, b)
+
+
+def assert_lasso_is_optimal(A, b, alpha, x, tolerance):
+    slope = 2 * A.T @ (b - A @ x) / alpha
+    assert abs(slope).max() <= 1 + tolerance
+    assert abs(slope - np.sign(x))[x != 0].max(initial=0) <= tolerance
+
+
+def steps(n=80, seed=0):
+    x = np.where(abs(np.arange(n) - 30) < 12, 1.0, 0)
+    return x, np.random.default_rng(seed).normal(size=n)
+
+
+@pytest.mark.parametrize("name", ["shaw", "baart", "heat"])
+@pytest.mark.parametrize("alpha", [1e3, 1e-1, 1e-6])
+def test_total_variation_is_optimal_at_any_condition(name, alpha):
+    """On a line, the multipliers are the running sums of the gradient."""
+    A, (x, noise) = tikho.problem(name, size=80).A, steps()
+    b = A @ x + 1e-3 * noise
+    x = tikho.solve(A, b, penalty="tv", alpha=alpha).x
+    p = np.cumsum(2 * A.T @ (A @ x - b)) / alpha
+    assert abs(p[-1]) < 1e-4
+    assert abs(p).max() < 1 + 1e-4
+    assert alpha * np.sum(abs(np.diff(x)) - p[:-1] * np.diff(x)) < 1e-4 * np.sum((A @ x - b) ** 2)
+
+
+@pytest.mark.parametrize("form", [np.asarray, csr_matrix, aslinearoperator])
+@pytest.mark.parametrize("method", METHODS)
+def test_every_storage_with_a_covariance(form, method):
+    A, b = regression()
+    C = 0.6 ** abs(np.subtract.outer(np.arange(60), np.arange(60)))
+    W = np.linalg.inv(np.linalg.cholesky(C))
+    x = tikho.solve(form(A), b, covariance=C, penalty="l1", alpha=0.5, method=method, tol=1e-9).x
+    assert_close(x, lasso(W @ A, W @ b, 0.5).coef_, 1e-7)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_units_do_not_matter(method):
+    A, (x, noise) = np.eye(80), steps()
+    b, options = x + 0.1 * noise, {"penalty": "tv", "method": method}
+    plain, scaled = tikho.solve(A, b, **options), tikho.solve(A * 2.0**-70, b * 2.0**40 + 2.0**55, **options)
+    assert scaled.alpha == pytest.approx(plain.alpha * 2.0**-30, rel=0.3)
+    assert np.linalg.norm(plain.x - x) < 0.5 * np.linalg.norm(b - x)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_columns_in_mixed_units(method):
+    random = np.random.default_rng(2)
+    sizes = np.array([1e7, 1e3, 1, 1, 1, 1, 1e-2])
+    A = random.normal(size=(200, 7)) * sizes
+    x = np.array([1, 0, 1, 0, 0, 2, 0]) / sizes
+    b = A @ x + 0.3 * random.normal(size=200)
+    result = tikho.solve(A, b, penalty="l1", method=method)
+    assert_lasso_is_optimal(A, b, result.alpha, result.x, 1e-2)
+    assert_close(result.x * sizes, x * sizes, 0.05)
+
+
+@pytest.mark.parametrize(("name", "target"), [("diabetes.tab.txt", "Y"), ("gasoline.csv", "octane")])
+@pytest.mark.parametrize("standardize", [False, True])
+def test_real_tables(data, name, target, standardize):
+    table = pd.read_csv(data / "regression" / name, sep="\t" if "tab" in name else ",")
+    A, b = table.drop(columns=target).to_numpy(float), table[target].to_numpy(float)
+    result = tikho.solve(A, b, penalty="l1", intercept=True, standardize=standardize)
+    scale = A.std(0) if standardize else 1
+    assert result.summary["rule"] == "cv"
+    assert_lasso_is_optimal((A - A.mean(0)) / scale, b - b.mean(), result.alpha, result.x * scale, 1e-5)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_folds_and_a_held_out_set_score_as_scikit_learn_does(method):
+    A, b = regression()
+    b = A[:, :3].sum(1) + np.random.default_rng(1).normal(size=60)
+    alphas, options = np.geomspace(300, 0.003, 11), {"penalty": "l1", "method": method, "tol": 1e-9}
+    folded = tikho.solve(A, b, alpha=alphas, intercept=True, **options)
+    peer = LassoCV(alphas=alphas / (2 * 48), cv=5, tol=1e-13).fit(A, b)
+    assert_close(folded.sweep["cv"], peer.mse_path_.mean(1), 1e-4)
+    held = tikho.solve(A[:40], b[:40], alpha=alphas, holdout=(A[40:], b[40:]), **options)
+    errors = [np.mean((lasso(A[:40], b[:40], alpha).predict(A[40:]) - b[40:]) ** 2) for alpha in alphas]
+    assert_close(held.sweep["holdout"], errors, 1e-6)
+
+
+def test_degrees_of_freedom_count_the_pieces_and_match_finite_differences():
+    x, noise = steps()
+    b, options = x + 0.1 * noise, {"penalty": "tv", "select": "gcv", "alpha": 0.3, "method": "interior"}
+    line = tikho.solve(np.eye(80), b, **options)
+    assert line.sweep["dof"][0] == pytest.approx(1 + np.sum(abs(np.diff(line.x)) > 1e-6), abs=0.05)
+    image = tikho.solve(np.eye(80), b, shape=(8, 10), **options)
+    moved = tikho.solve(np.eye(80), b[:, None] + 1e-3 * np.eye(80), shape=(8, 10), penalty="tv", alpha=0.3).x
+    assert image.sweep["dof"][0] == pytest.approx(np.trace(moved - image.x[:, None]) / 1e-3, rel=0.05)
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("penalty", ["tv", "l1"])
+def test_degenerate_data(method, penalty):
+    A, _ = regression()
+    options = {"penalty": penalty, "alpha": 1, "method": method}
+    assert not tikho.solve(A, np.zeros(60), **options).x.any()
+    assert not tikho.solve(0 * A, A[:, 0], **options).x.any()
+    assert_close(tikho.solve(A, A[:, 0], lower=2, upper=2, **options).x, np.full(12, 2.0), 0)
+    if penalty == "tv":
+        assert_close(tikho.solve(A, A.sum(1), **options).x, np.ones(12), 1e-8)
+
+
+def test_an_iteration_that_crawls_hands_over():
+    A, (x, noise) = tikho.problem("shaw", size=900).A[::30], steps(900)
+    alphas = np.geomspace(1e-4, 1e3, 10)
+    result = tikho.solve(A, A @ x + 1e-3 * noise[:30], penalty="l1", alpha=alphas, select="none", tol=1e-6)
+    assert "pdhg had not finished" in result.summary["reason"]
+    assert result.sweep["converged"].all()
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"rank": 3}, "no truncation"),
+        ({"uncertainty": True}, "no error bars"),
+        ({"ensemble": 5}, "no error bars or ensemble"),
+        ({"loss": "huber"}, "the loss squares"),
+        ({"penalty": ["l1", "diff1*auto"]}, "only alpha is chosen"),
+        ({"penalty": ["tv*1,2", "identity"]}, "only alpha is chosen"),
+        ({"select": "loo"}, "not defined for the penalties"),
+        ({"select": "decay"}, "not defined for the penalties"),
+        ({"alpha": [1, 0]}, "positive alpha"),
+        ({"method": "svd"}, "use interior or pdhg"),
+        ({"standardize": True}, "standardised columns"),
+        ({"penalty": "diff1", "method": "pdhg"}, "without tv or l1"),
+    ],
+)
+def test_what_has_no_meaning_is_refused(options, words):
+    with pytest.raises(ValueError, match=words):
+        tikho.solve(*regression(), **{"penalty": "tv", **options})
