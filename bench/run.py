@@ -18,6 +18,7 @@ AREAS = (
     "iterative",
     "reading",
     "inversions",
+    "noise",
     "factorisation",
     "program",
     "features",

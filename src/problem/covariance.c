@@ -134,6 +134,24 @@ static PetscErrorCode fetch_rows(const tikho_problem *p, const layout *l, sparse
   return OK;
 }
 
+/* The same for a dense C, whose rows are borrowed if they lie right. Otherwise they are in the copy. */
+static PetscErrorCode fetch_dense_rows(const matrix *C, const layout *l, block *copy, block *out)
+{
+  const double *entries;
+  SCOPED(block_destroy) block buffer = {layout_share(C->rows), .width = C->columns->size};
+  TRY(PetscMalloc1(block_local_size(&buffer) + 1,
+                   &buffer.values)); /* not zeroed, so it is free unless used */
+  TRY(agree(l->comm, matrix_get_rows(C, 0, C->rows->count, buffer.values, &entries)));
+  *out = (block){C->rows, buffer.width, (double *)entries};
+  if (layout_equal(l, C->rows)) {
+    if (entries == buffer.values) block_replace(copy, &buffer);
+    return OK;
+  }
+  TRY(block_move(out, l, copy));
+  *out = *copy;
+  return OK;
+}
+
 static PetscErrorCode factor_blocks(covariance_rows *c, const bool *begins, whitener *w)
 {
   const layout *l = w->scale.rows;
@@ -168,8 +186,11 @@ PetscErrorCode covariance_whitener(const tikho_problem *p, const block *root_wei
   TRY(block_move(root_weights, l, &w->scale));
   SCRATCH_BLOCK(own_used, l, 1);
   SCOPED(sparse_rows_destroy) sparse_rows entries = {0};
-  TRY(fetch_rows(p, l, &entries));
-  covariance_rows c = {entries, l->first, start + l->first, w->scale.values, own_used.values, room};
+  EMPTY_BLOCK(copy);
+  block dense = {0};
+  const bool all_dense = p->covariance_blocks == 1 && p->covariance[0]->storage == TIKHO_DENSE;
+  TRY(all_dense ? fetch_dense_rows(p->covariance[0], l, &copy, &dense) : fetch_rows(p, l, &entries));
+  covariance_rows c = {entries, dense, l->first, start + l->first, w->scale.values, own_used.values, room};
   TRY(agree(l->comm, factor_blocks(&c, begins, w)));
   double work = 0;
   for (int64_t k = 0; k < w->count; k++) work += (double)covariance_factor_entries(&w->factors[k]);

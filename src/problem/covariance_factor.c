@@ -16,6 +16,28 @@ static int64_t row_number(const covariance_rows *c, const covariance_factor *f, 
   return c->first + f->first + i + 1;
 }
 
+/* The entries of a factor's row, some of which may be zeros. */
+typedef struct {
+  int64_t count, corner;  /* the latter is the factor's first column */
+  const int32_t *columns; /* NULL if they are the factor's, in order */
+  const double *values;
+} row_entries;
+
+static row_entries entries_of(const covariance_rows *c, const covariance_factor *f, int64_t i)
+{
+  const int64_t corner = c->first + f->first;
+  if (c->dense.width)
+    return (row_entries){f->size, corner, NULL, block_row(&c->dense, f->first + i) + corner};
+  const int64_t *range = c->rows.offsets + f->first + i;
+  return (row_entries){range[1] - range[0], corner, c->rows.columns + range[0], c->rows.values + range[0]};
+}
+
+/* Within the factor. */
+static int64_t column_of(const row_entries *row, int64_t k)
+{
+  return row->columns ? row->columns[k] - row->corner : k;
+}
+
 int64_t covariance_factor_entries(const covariance_factor *f)
 {
   return f->at[f->size - 1] + f->size;
@@ -47,27 +69,32 @@ static PetscErrorCode lay_out(const covariance_rows *c, covariance_factor *f)
  * in an array of zeros. */
 static void scatter(const covariance_rows *c, const double *scale, double upper, covariance_factor *f)
 {
-  const int64_t *offsets = c->rows.offsets + f->first;
-  for (int64_t i = 0; i < f->size; i++)
-    for (int64_t k = offsets[i]; k < offsets[i + 1]; k++) {
-      const int64_t j = c->rows.columns[k] - c->first - f->first;
-      const double value = c->rows.values[k] * scale[i] * scale[j];
+  for (int64_t i = 0; i < f->size; i++) {
+    const row_entries row = entries_of(c, f, i);
+    for (int64_t k = 0; k < row.count; k++) {
+      const int64_t j = column_of(&row, k);
+      const double value = row.values[k] * scale[i] * scale[j];
+      if (value == 0) continue;
       if (j <= i)
         f->values[f->at[i] + j] += value;
       else if (upper != 0)
         f->values[f->at[j] + i] += upper * value;
     }
+  }
 }
 
 /* Sets 1 / deviation for each row, or 0 where the variance is. */
 static PetscErrorCode invert_deviations(const covariance_rows *c, const covariance_factor *f, double *inverse)
 {
-  const int64_t *offsets = c->rows.offsets + f->first;
   for (int64_t i = 0; i < f->size; i++) {
+    const row_entries row = entries_of(c, f, i);
     double variance = 0;
-    for (int64_t k = offsets[i]; k < offsets[i + 1]; k++)
-      if (c->rows.columns[k] == c->first + f->first + i) variance = c->rows.values[k];
-    if (variance < 0 || (variance == 0 && offsets[i + 1] > offsets[i]))
+    bool empty = true;
+    for (int64_t k = 0; k < row.count; k++) {
+      if (column_of(&row, k) == i) variance = row.values[k];
+      empty &= row.values[k] == 0;
+    }
+    if (variance < 0 || (variance == 0 && !empty))
       return refuse("the covariance is not positive semidefinite: the variance of row %" PRId64 " is %g",
                     row_number(c, f, i), variance);
     inverse[i] = variance > 0 ? 1 / sqrt(variance) : 0;

@@ -15,6 +15,7 @@ typedef struct {
 /* The process's rows of a covariance, and what the factors need and give for each. */
 typedef struct {
   sparse_rows rows;
+  block dense;         /* stands in for those, if it has a width */
   int64_t first;       /* the global index of the first */
   const double *start; /* the first global row that each is linked to */
   double *scale;       /* in: the root of the weight. Out: the factor by which a row is scaled before W */
