@@ -185,6 +185,15 @@ static bool at_edge(const criteria *t, const grid *g, int64_t index)
   return g->ranks > 1 && ((r == 0 && point.rank > 1) || (r == g->ranks - 1 && point.rank < t->known_ranks));
 }
 
+/* Whether a choice is within a decade of the top of the grid, where the solution still changes; or within
+ * four, for a rule that needs the directions above the top. */
+static bool is_near_top(const criteria *t, const curve *c, int64_t index)
+{
+  const int64_t h = c->grid->ranks;
+  if (index <= 2 * h && c->values[RESIDUAL][0] > 1.001 * c->values[RESIDUAL][h]) return true;
+  return t->needs_head && index < 8 * h && c->values[DOF][h] > c->values[DOF][0] + 0.1;
+}
+
 decision decide(const criteria *t, const curve *c, double *scores)
 {
   const grid *g = c->grid;
@@ -206,8 +215,7 @@ decision decide(const criteria *t, const curve *c, double *scores)
   if (t->open_alpha && !t->one_se && !p.failed) d.shift = refine(e, p.index);
   if (t->open_alpha) d.reach = alpha_reach(t, c, scores, best);
   if (t->required && !converged(c, t->required)) d.reach = max64(d.reach, t->required + 1);
-  d.near_top = t->open_alpha && d.index <= 2 * g->ranks &&
-               c->values[RESIDUAL][0] > 1.001 * c->values[RESIDUAL][g->ranks];
+  d.near_top = t->open_alpha && is_near_top(t, c, d.index);
   if (t->more_ranks && (p.failed || 2 * g->points[best.index].rank + 8 > g->ranks)) d.reach = g->count + 1;
   if (r->averaged && t->open_alpha && !p.failed) average(&e, &d);
   return d;

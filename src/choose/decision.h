@@ -12,6 +12,7 @@ typedef struct {
   bool saturated;      /* the axis is automatic, and the filters no longer change at its end */
   bool more_ranks;     /* the rank is automatic, and the spectrum is not complete */
   bool solved_singly;  /* each point costs a solve, and a smaller alpha a longer one */
+  bool needs_head;     /* the scores rest on the spectrum far above the choice too */
   int64_t known_ranks; /* no truncation lies beyond this one */
   int64_t required;    /* a point that must converge before any choice is settled, or 0 */
   double window;       /* the ratio of alpha below a choice in which no point may be better */

@@ -19,17 +19,46 @@ static double colour_at(const colouring *colours, int k, int64_t index)
   return colours->colour[band][k];
 }
 
+/* A fit without bands has its probes: the step of one across alpha is the edge of the filter. */
+static PetscErrorCode colours_along_paths(const core *c, double alpha, int k, noise_colours *out)
+{
+  const matrix *A = c->problem->e.A;
+  const tikho_point points[] = {{1.8 * alpha, TIKHO_UNSET, TIKHO_UNSET},
+                                {alpha / 1.8, TIKHO_UNSET, TIKHO_UNSET}};
+  *out = (noise_colours){0};
+  for (int probe = 0; probe < PATH_PROBES; probe++) {
+    SCRATCH_BLOCK(z, A->rows, 1);
+    SCRATCH_BLOCK(X, A->columns, 2);
+    EMPTY_BLOCK(Y);
+    TRY(c->fit->methods->path(c->fit, -1 - probe, 2, points, &z, &X));
+    TRY(matrix_product(A, PLAIN, &X, &Y));
+    for (int64_t i = 0; i < Y.rows->count; i++) {
+      double *pair = block_row(&Y, i);
+      const double step = pair[1] - pair[0];
+      pair[1] = z.values[i] - pair[0];
+      pair[0] = step;
+    }
+    colouring both = {0};
+    both.colour[0][k] = both.colour[1][k] = 1;
+    TRY(colouring_measure_bands(&both, 0, &Y));
+    out->edge += both.colour[0][k] / PATH_PROBES;
+    out->residual += both.colour[1][k] / PATH_PROBES;
+  }
+  return broadcast_bytes(c->fit->comm, out, sizeof *out);
+}
+
 PetscErrorCode noise_colours_of(core *c, int64_t target, const tikho_choice *choice, noise_colours *out)
 {
   fit *f = c->fit;
   *out = (noise_colours){1, 1};
   if (!(choice->noise_correlation > 0)) return OK;
+  const tikho_point point = core_point(c, choice->point);
+  const int k = correlation_index(choice->noise_correlation);
+  if (!fit_offers(f, COLOURS)) return fit_offers(f, PATHS) ? colours_along_paths(c, point.alpha, k, out) : OK;
   const colouring *colours;
   spectrum s;
   TRY(f->methods->colours(f, &colours));
   TRY(f->methods->describe(f, target, 1, &s));
-  const tikho_point point = core_point(c, choice->point);
-  const int k = correlation_index(choice->noise_correlation);
   double outside = (double)(f->freedom - f->unpenalised), left[2] = {0},
          edge[2] = {0}; /* sums, and weights */
   for (int64_t i = 0; i < trace_term_count(&s); i++) {

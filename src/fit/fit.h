@@ -22,7 +22,10 @@ typedef enum {
   COLOURS = 1 << 7,        /* the methods `colours` and `outside_lags`, for a model of correlated noise */
   FACTOR = 1 << 12, /* a sparse factorisation at each alpha, whose solutions are refined to well within tol */
   NONSMOOTH = 1 << 14, /* the penalties tv and l1 and no others, bounds, and the method `complete` */
+  PATHS = 1 << 16,     /* the method `path`, for the rule decay with a general L. A fit may withdraw it */
 } capability;
+
+enum { PATH_PROBES = 3 };
 
 typedef unsigned capabilities;
 
@@ -94,6 +97,10 @@ typedef struct {
    * correlation of neighbouring rows in the part outside the spectrum, or NaN if there is none. */
   PetscErrorCode (*colours)(fit *f, const colouring **out);
   PetscErrorCode (*outside_lags)(fit *f, int64_t first, int64_t count, double *lags);
+
+  /* PATHS: sets b to target `side`, or to probe -1 - side of white noise, of any size. Fills X, which comes
+   * as zeros, with its solutions at positive alphas, as well as the fit knows them without solving again. */
+  PetscErrorCode (*path)(fit *f, int64_t side, int64_t count, const tikho_point *points, block *b, block *X);
 
   /* NEW_TARGETS: the equations have another B, of any width. Keeps what depends on A and L alone. */
   PetscErrorCode (*retarget)(fit *f);

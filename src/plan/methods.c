@@ -52,7 +52,9 @@ const char *route_lacks(const route *r, const tikho_outline *outline, const dema
       {d->truncation && d->uncertainty, DIRECT, "uncertainty under truncation"},
       {d->truncation, TRIPLETS, "a truncation"},
       {d->vectors, TRIPLETS, "singular vectors"},
-      {d->quantities & (SET(RISK) | SET(LOG_DET)), SPECTRUM,
+      {d->quantities & SET(RISK), isnan(d->least_alpha) ? SPECTRUM | PATHS : SPECTRUM,
+       "this rule on this grid with a penalty other than the identity (gcv, rgcv and cv work)"},
+      {d->quantities & SET(LOG_DET), SPECTRUM,
        "this rule with a penalty other than the identity (gcv, rgcv and cv work)"},
   };
   if (r->offers & FACTOR && outline->storage != TIKHO_SPARSE)

@@ -186,8 +186,9 @@ const rule *specification_rule(const specification *s, capabilities offered)
   if (outline->nonsmooth) return rule_named(outline->intercept || s->options.one_se ? "cv" : "igcv");
   if (s->options.one_se) return rule_named(offered & DIRECT ? "loo" : "cv");
   if (outline->intercept) return rule_named(offered & DIRECT ? "loo" : "gcv");
-  if (!(offered & SPECTRUM)) return rule_named("mgcv");
-  return rule_named(outline->penalty && outline->m < outline->n ? "loo" : "decay");
+  /* A fit that solves each point tells about the spectrum only over the range of its grid. */
+  const bool modelled = offered & SPECTRUM || (offered & PATHS && grid_alpha_automatic(&s->grid));
+  return rule_named(modelled ? "decay" : "mgcv");
 }
 
 /* Folds would reduce A again, which saved triplets are meant to avoid. An estimated correlation is

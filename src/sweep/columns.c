@@ -42,9 +42,11 @@ PetscErrorCode columns_record_curve(sweep *w, int64_t target, const curve *c)
 PetscErrorCode columns_record_scores(sweep *w, int64_t target, const rule *r, const double *scores)
 {
   const problem *p = w->core->problem;
+  const bool in_x = r->source == RISK && p->e.L; /* and not in L x */
   const double units[] = {[PLAIN_NUMBER] = 1,
                           [DATA_SQUARED] = p->data_scale * p->data_scale,
-                          [SOLUTION_SQUARED] = problem_penalty_unit(p)};
+                          [SOLUTION_SQUARED] =
+                              in_x ? p->data_scale / p->matrix_scale : problem_penalty_unit(p)};
   return columns_record(w, r->name, target, scores, r->unit == SOLUTION_SQUARED, units[r->unit], 0);
 }
 

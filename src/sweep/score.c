@@ -3,6 +3,7 @@
 #include "choose/decay/decay.h"
 #include "choose/decision.h"
 #include "sweep/columns.h"
+#include "sweep/general_decay.h"
 #include "sweep/path.h"
 
 enum { TABLE_ENTRIES = 1 << 19 };
@@ -37,10 +38,17 @@ static quantity_set quantities(const sweep *w, bool shown)
   const bool modelled = fit_offers(w->core->fit, SPECTRUM),
              traced = w->core->plan.demand.quantities & TRACES || fit_offers(w->core->fit, TRIPLETS);
   if (!traced) set &= ~TRACES;
-  if (shown && traced) set |= SET(DOF_SQUARE) | (modelled ? SET(LOG_DET) | SET(RISK) : 0);
+  if (shown && traced) set |= SET(DOF_SQUARE) | (modelled ? SET(LOG_DET) : 0);
+  if (shown && traced && modelled && !w->core->problem->e.L) set |= SET(RISK);
   if (shown && (traced || w->core->plan.rule)) set |= SET(BEND) | SET(CHANGE);
   if (fit_offers(w->core->fit, NONSMOOTH)) set &= ~LINEAR_ONLY;
   return set | (shown && w->core->problem->in->truth.values ? SET(ERROR) : 0);
+}
+
+bool score_models_correlation(const sweep *w)
+{
+  const rule *r = w->core->plan.rule;
+  return r && r->needs & SET(RISK) && w->grid.count > 1 && fit_offers(w->core->fit, COLOURS | PATHS);
 }
 
 /* Fills what the fit knows, and the correlation of each target's noise if the rule `decay` models it. */
@@ -71,7 +79,8 @@ static PetscErrorCode evaluate(sweep *w, int64_t first, int64_t count, table *t)
   fit *f = w->core->fit;
   SCRATCH(double, correlation, count);
   TRY(table_create(quantities(w, first < w->result.swept_targets), first, count, g->count, g->points, t));
-  TRY(evaluate_fit(w, t, correlation));
+  TRY(uses_general_decay(w) ? general_decay_evaluate(w, noise_variance(w), t, correlation)
+                            : evaluate_fit(w, t, correlation));
   for (int64_t row = 0; w->choices && row < count; row++)
     w->choices[first + row].noise_correlation = correlation[row];
   if (t->values[LOO]) TRY(leave_one_out(w->core->problem, f, g, w->core->monitor, t));
@@ -205,6 +214,7 @@ static PetscErrorCode scorer_create(sweep *w, scorer *s)
                                         (w->wanted->steps.automatic || grid_alpha_automatic(w->wanted)),
                            .more_ranks = w->wanted->rank.automatic && !w->core->fit->complete,
                            .solved_singly = !fit_offers(w->core->fit, SPECTRUM),
+                           .needs_head = uses_general_decay(w),
                            .required = required_point(w),
                            .window = r && r->standard_error ? 10.1 : 101};
   /* A score may fall for ever towards that of least squares, which these routes do not solve. A degree of

@@ -134,6 +134,25 @@ static PetscErrorCode score_with_small_columns(sweep *w, int64_t *reach)
   return score_grid(w, reach);
 }
 
+/* Whether a search that asks for this reach can get no further. */
+static bool has_stalled(const sweep *w, int64_t reach)
+{
+  return w->core->fit->iterations == w->search.iterations_before && reach <= w->search.goal_count;
+}
+
+/* Signal that an iteration has yet to reach is smooth, and would pass for correlated noise. So an iteration
+ * first goes as far as white noise would take it. That also measures the colours only once. */
+static PetscErrorCode score_in_stages(sweep *w, int64_t *reach)
+{
+  search *s = &w->search;
+  s->presumes_white =
+      s->stage == EXPLORING && !fit_offers(w->core->fit, DIRECT) && score_models_correlation(w);
+  TRY(score_with_small_columns(w, reach));
+  if (!s->presumes_white || (*reach && !has_stalled(w, *reach))) return OK;
+  s->presumes_white = false;
+  return score_grid(w, reach);
+}
+
 /* A fit without a model can only guess where the filters saturate. */
 static bool needs_headroom(const sweep *w)
 {
@@ -161,11 +180,10 @@ static PetscErrorCode review_goal(sweep *w, bool *settled)
   const double start = MPI_Wtime();
   int64_t reach;
   TRY(validate(w));
-  TRY(score_with_small_columns(w, &reach));
+  TRY(score_in_stages(w, &reach));
   w->result.seconds.sweep += MPI_Wtime() - start;
   *settled = !reach;
-  const bool stalled = !advanced && reach <= s->goal_count;
-  if (!fixed && !*settled && !stalled) return set_goal(w, EXPLORING, reach);
+  if (!fixed && !*settled && !has_stalled(w, reach)) return set_goal(w, EXPLORING, reach);
   if (!needs_headroom(w)) return OK;
 
   s->headroom += HEADROOM_STEP;

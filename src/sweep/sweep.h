@@ -22,6 +22,7 @@ typedef struct {
   int64_t headroom;             /* as the grid takes it */
   double required_alpha;        /* an automatic search may not stop above it; found again on resuming */
   prediction_errors validation; /* of the goal's points, by folds or on the held-out set */
+  bool presumes_white;          /* the scores do not yet allow for correlated noise */
   int64_t validated;            /* folds, or held-out pairs of target and point */
 } search;
 

@@ -25,3 +25,15 @@ def test_the_correlation_is_reported_alike_on_any_processes(
     assert three.solution["noise_correlation"] == one.solution["noise_correlation"]
     assert_allclose(one.table("targets").noise_correlation, one.solution["noise_correlation"])
     assert_allclose(three.solution["alpha"], one.solution["alpha"], rtol=1e-4)
+
+
+@pytest.mark.parametrize("method", ["lsqr", "factor"])
+def test_a_penalty_on_the_routes_for_large_problems(tikho: Tikho, method: str) -> None:
+    """The noise level is right only if the colour of the residual is allowed for."""
+    problem = "--problem", "blur:truth=smooth", "--size", 16, "--penalty", "diff2", "--noise-correlation", 0.9
+    dense = tikho.solve(*problem, "--method", "svd").solution
+    one, three = (tikho.solve(*problem, "--method", method, processes=count).solution for count in (1, 3))
+    assert one["noise_correlation"] == three["noise_correlation"] == pytest.approx(0.9, abs=0.11)
+    assert_allclose(three["alpha"], one["alpha"], rtol=1e-2)
+    assert_allclose(one["error"], dense["error"], rtol=0.1)
+    assert_allclose(one["noise_std"], dense["noise_std"], rtol=0.25)

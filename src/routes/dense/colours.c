@@ -18,8 +18,7 @@ PetscErrorCode svd_fit_lift_to_data(svd_fit *f, block *C, const block *free, blo
   return matrix_product(f->e->A, PLAIN, &X, Y);
 }
 
-/* Makes C = U^T Y, and the same for A F if there is a standard form. */
-static PetscErrorCode project_data(svd_fit *f, const block *Y, block *C, block *free)
+PetscErrorCode svd_fit_project_data(svd_fit *f, const block *Y, block *C, block *free)
 {
   chain *c = &f->chain;
   if (!chain_forgets(c, LEFT)) {
@@ -46,7 +45,7 @@ static PetscErrorCode measure_outside(svd_fit *f, colouring *c, block *coordinat
   EMPTY_BLOCK(inside);
   random_fill(&Z, random_normal, random_stream(0, "colours"), 0);
   TRY(equations_project(f->e, &Z));
-  TRY(project_data(f, &Z, &C, &free));
+  TRY(svd_fit_project_data(f, &Z, &C, &free));
   TRY(block_columns(&C, 0, 1, coordinates));
   if (outside <= 0) return OK;
   TRY(svd_fit_lift_to_data(f, &C, f->e->L ? &free : NULL, &inside));

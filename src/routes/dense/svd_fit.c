@@ -136,6 +136,7 @@ PetscErrorCode svd_fit_create(const route *r, const equations *e, const demand *
                             .uncertainty = svd_fit_uncertainty,
                             .colours = svd_fit_colours,
                             .outside_lags = svd_fit_outside_lags,
+                            .path = svd_fit_path,
                             .retarget = retarget,
                             .destroy = destroy},
                 .e = e,

@@ -39,6 +39,10 @@ PetscErrorCode svd_fit_project(svd_fit *f, const block *compressed);
 PetscErrorCode svd_fit_project_gradient(svd_fit *f, const block *G, block *C, block *free);
 /* Makes Y = U C + (A F) free, where `free` may be NULL. Overwrites C. */
 PetscErrorCode svd_fit_lift_to_data(svd_fit *f, block *C, const block *free, block *Y);
+/* Makes C = U^T Y, and the same for A F if there is a standard form. */
+PetscErrorCode svd_fit_project_data(svd_fit *f, const block *Y, block *C, block *free);
+PetscErrorCode svd_fit_path(fit *head, int64_t column, int64_t count, const tikho_point *points, block *b,
+                            block *X);
 PetscErrorCode svd_fit_colours(fit *head, const colouring **out);
 PetscErrorCode svd_fit_outside_lags(fit *head, int64_t first, int64_t count, double *lags);
 PetscErrorCode svd_fit_solve(svd_fit *f, const selection *wanted, block *X);

@@ -18,7 +18,7 @@ static const double margin = 1e-3; /* solutions are refined to this fraction of 
 /* What is known at one alpha, beside the measurements. */
 typedef struct {
   double dof, freedom; /* exact, or NaN */
-  block X;             /* the targets' solutions, if there was room to keep them */
+  block X;             /* the solutions of the first right-hand sides, if there was room to keep them */
 } factored_point;
 
 typedef struct {
@@ -50,9 +50,15 @@ static normal_work work_of(const tikho_outline *o, const demand *d)
   return (normal_work){1, rounds, wants_traces(d) ? rounds : 0, rounds * (2 + sides)};
 }
 
-static double kept_bytes(const tikho_outline *o)
+/* The targets, and the probes of the paths. */
+static int64_t kept_sides(const tikho_outline *o, const demand *d)
 {
-  return sizeof(double) * ceil((double)o->n / o->processes) * (double)o->targets;
+  return o->targets + (d->quantities & SET(RISK) ? path_probe_count(o->m, d) : 0);
+}
+
+static double kept_bytes(const tikho_outline *o, const demand *d)
+{
+  return sizeof(double) * ceil((double)o->n / o->processes) * (double)kept_sides(o, d);
 }
 
 static tikho_outline outline_of(const factor_fit *f)
@@ -190,8 +196,9 @@ static PetscErrorCode take_round(factor_fit *f)
   TRY(PetscRealloc((size_t)(f->count + count) * sizeof *f->points, &f->points));
   for (int64_t i = f->count; i < f->count + count; i++) {
     f->points[i] = (factored_point){.dof = NAN, .freedom = NAN};
-    const bool room = (double)(i + 1) * kept_bytes(&o) <= ledger_allowance(f->d.memory, FOR_BASIS);
-    TRY(block_create(columns, room ? o.targets : 0, &f->points[i].X));
+    const bool room = (double)(i + 1) * kept_bytes(&o, &f->d) <= ledger_allowance(f->d.memory, FOR_BASIS);
+    TRY(block_create(columns, room ? kept_sides(&o, &f->d) : 0, &f->points[i].X));
+    if (!room) f->head.offers &= ~PATHS;
   }
   for (int64_t first = 0; f->N && first < f->found.sides; first += WIDTH)
     TRY(measure_sides(f, count, first, min64(WIDTH, f->found.sides - first)));
@@ -348,6 +355,22 @@ static PetscErrorCode expand(fit *head, const selection *wanted, block *X, bool 
   return any ? refine_solutions(f->S.e, &f->d, &f->S.e->B, wanted, open, X, converged) : OK;
 }
 
+/* That of the nearest alpha that has been factored. */
+static void add_kept_solution(const fit *head, int64_t side, double alpha, block *x)
+{
+  const factor_fit *f = (const factor_fit *)head;
+  int64_t nearest = 0;
+  for (int64_t i = 1; i < f->count; i++)
+    if (fabs(log(f->found.alphas[i] / alpha)) < fabs(log(f->found.alphas[nearest] / alpha))) nearest = i;
+  for (int64_t j = 0; j < x->rows->count; j++) x->values[j] += block_row(&f->points[nearest].X, j)[side];
+}
+
+static PetscErrorCode path(fit *head, int64_t side, int64_t count, const tikho_point *points, block *b,
+                           block *X)
+{
+  return measurements_path(&((factor_fit *)head)->found, head, add_kept_solution, side, count, points, b, X);
+}
+
 /* ---- The fit ---- */
 
 /* The analysis and the factor are made again. */
@@ -364,6 +387,7 @@ static PetscErrorCode checkpoint(fit *head, store *file)
     TRY(store_shared(file, "dof", &p->dof, sizeof p->dof));
     TRY(store_shared(file, "freedom", &p->freedom, sizeof p->freedom));
     TRY(store_new_block(file, "solutions", f->S.A->columns, &p->X));
+    if (!p->X.width) head->offers &= ~PATHS;
   }
   return OK;
 }
@@ -384,6 +408,7 @@ static PetscErrorCode create(const equations *e, const demand *d, fit **out)
   static const fit_methods methods = {.advance = advance,
                                       .evaluate = evaluate,
                                       .expand = expand,
+                                      .path = path,
                                       .checkpoint = checkpoint,
                                       .destroy = destroy};
   factor_fit *f;
@@ -406,7 +431,7 @@ static route_cost cost(const tikho_outline *o, const demand *d)
   const double width = fmin(WIDTH, (double)o->targets + probes);
   const double vectors =
       sizeof(double) * (width * (5 * m + 8 * n + (double)rows) + probes * m / o->processes);
-  const double solutions = fmin((double)d->points * kept_bytes(o), ledger_allowance(d->memory, FOR_BASIS));
+  const double solutions = fmin((double)d->points * kept_bytes(o, d), ledger_allowance(d->memory, FOR_BASIS));
   return (route_cost){.bytes = least.bytes + vectors,
                       .kept = fmax(least.bytes, ledger_allowance(d->memory, FOR_FACTOR)) + solutions,
                       .seconds = least.seconds,
@@ -414,4 +439,5 @@ static route_cost cost(const tikho_outline *o, const demand *d)
                       .grid_columns = 1};
 }
 
-const route factor_route = {"factor", "factor", PENALTY_MATRIX | EQUILIBRATION | FACTOR, cost, create};
+const route factor_route = {"factor", "factor", PENALTY_MATRIX | EQUILIBRATION | FACTOR | PATHS, cost,
+                            create};

@@ -7,6 +7,12 @@ int64_t trace_probe_count(int64_t m, const demand *d)
   return m <= 64 ? m : max64(3, min64(31, 30000 / m));
 }
 
+int64_t path_probe_count(int64_t m, const demand *d)
+{
+  const int64_t count = trace_probe_count(m, d);
+  return count >= m ? count : min64(count, PATH_PROBES);
+}
+
 PetscErrorCode measurements_create(const stacked_matrix *S, measurements *out)
 {
   const layout *rows = S->A->rows;
@@ -72,6 +78,29 @@ void measurements_side(const measurements *m, int64_t side, block *b)
 {
   const int64_t probe = side - m->S->e->targets;
   block_copy_columns(probe < 0 ? &m->S->e->B : &m->probes, probe < 0 ? side : probe, 1, b, 0);
+}
+
+/* Unit vectors make white noise only in a sum with random signs. */
+PetscErrorCode measurements_path(const measurements *m, const fit *f, solution_source add, int64_t side,
+                                 int64_t count, const tikho_point *points, block *b, block *X)
+{
+  const bool summed = side < 0 && m->probes.width >= b->rows->size;
+  const int64_t targets = m->S->e->targets, first = side >= 0 ? side : summed ? targets : targets - 1 - side;
+  const uint64_t stream = random_bits(random_stream(m->S->d->seed, "paths"), side);
+  SCRATCH_BLOCK(term, b->rows, 1);
+  SCRATCH_BLOCK(x, X->rows, 1);
+  block_fill(b, 0);
+  for (int64_t k = first; k < (summed ? m->sides : first + 1); k++) {
+    const double sign = summed ? random_sign(stream, k) : 1;
+    measurements_side(m, k, &term);
+    block_add(sign, &term, b);
+    for (int64_t j = 0; j < count; j++) {
+      block_fill(&x, 0);
+      add(f, k, points[j].alpha, &x);
+      for (int64_t i = 0; i < x.rows->count; i++) block_row(X, i)[j] += sign * x.values[i];
+    }
+  }
+  return OK;
 }
 
 PetscErrorCode measurements_take(measurements *m, const subproblem *p, subproblem_vectors *solved)

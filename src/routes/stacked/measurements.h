@@ -21,6 +21,8 @@ typedef struct {
 } measurements;
 
 int64_t trace_probe_count(int64_t m, const demand *d);
+/* The first so many of those serve the paths. */
+int64_t path_probe_count(int64_t m, const demand *d);
 
 PetscErrorCode measurements_create(const stacked_matrix *S, measurements *out);
 void measurements_destroy(measurements *m);
@@ -31,6 +33,11 @@ PetscErrorCode measurements_enqueue(measurements *m, const fit_goal *goal);
 /* Copies a right-hand side. */
 void measurements_side(const measurements *m, int64_t side, block *b);
 PetscErrorCode measurements_take(measurements *m, const subproblem *p, subproblem_vectors *solved);
+
+/* The method `path`, for a fit that has kept solutions. `add` adds one to x. Not collective. */
+typedef void (*solution_source)(const fit *f, int64_t side, double alpha, block *x);
+PetscErrorCode measurements_path(const measurements *m, const fit *f, solution_source add, int64_t side,
+                                 int64_t count, const tikho_point *points, block *b, block *X);
 
 /* NULL unless the target has been solved at this alpha. */
 measurement *measurements_find(const measurements *m, double alpha, int64_t target);

@@ -243,7 +243,25 @@ static PetscErrorCode expand(fit *head, const selection *wanted, block *X, bool 
   return equilibrates(f) ? OK : refine_outside(least, most, e, &f->d, wanted, X, converged);
 }
 
+static void add_from_basis(const fit *head, int64_t side, double alpha, block *x)
+{
+  guess((const stacked_fit *)head, side, alpha, x);
+}
+
+static PetscErrorCode path(fit *head, int64_t side, int64_t count, const tikho_point *points, block *b,
+                           block *X)
+{
+  return measurements_path(&((stacked_fit *)head)->found, head, add_from_basis, side, count, points, b, X);
+}
+
 /* ---- The fit ---- */
+
+/* Paths come from the bases, if memory has not cut those short. */
+static void review_paths(stacked_fit *f)
+{
+  const bool whole = !equilibrates(f) && f->capacity >= min64(MAX_BASIS, f->d.points);
+  f->head.offers = whole ? f->head.offers | PATHS : f->head.offers & ~PATHS;
+}
 
 static PetscErrorCode checkpoint(fit *head, store *file)
 {
@@ -253,6 +271,7 @@ static PetscErrorCode checkpoint(fit *head, store *file)
   TRY(store_shared(file, "sigma_max", &head->sigma_max, sizeof head->sigma_max));
   TRY(measurements_checkpoint(&f->found, file));
   TRY(store_shared(file, "capacity", &f->capacity, sizeof f->capacity));
+  review_paths(f);
   if (store_reading(file)) FREE(f->bases);
   if (store_reading(file) && f->capacity) NEW(f->bases, f->found.sides);
   for (int64_t side = 0; f->bases && side < f->found.sides; side++)
@@ -290,6 +309,7 @@ static PetscErrorCode create(const route *r, const equations *e, const demand *d
   static const fit_methods methods = {.advance = advance,
                                       .evaluate = evaluate,
                                       .expand = expand,
+                                      .path = path,
                                       .checkpoint = checkpoint,
                                       .destroy = destroy};
   stacked_fit *f;
@@ -300,6 +320,7 @@ static PetscErrorCode create(const route *r, const equations *e, const demand *d
   TRY(stacked_matrix_create(e, &f->d, &f->S));
   TRY(measurements_create(&f->S, &f->found));
   f->capacity = basis_capacity(&f->S.outline, d, equilibrates(f), f->found.sides);
+  review_paths(f);
   if (f->capacity) NEW(f->bases, f->found.sides);
   return equilibrates(f) ? block_create(e->A->columns, e->targets, &f->latest) : size_range_of(e, &f->range);
 }
@@ -343,6 +364,7 @@ static route_cost equilibrated_cost(const tikho_outline *o, const demand *d)
   return cost(o, d, true);
 }
 
-const route stacked_route = {"stacked", "lsqr", PENALTY_MATRIX | WARM_START, plain_cost, create_plain};
+const route stacked_route = {"stacked", "lsqr", PENALTY_MATRIX | WARM_START | PATHS, plain_cost,
+                             create_plain};
 const route equilibrated_route = {"equilibrated", "lsqr", PENALTY_MATRIX | WARM_START | EQUILIBRATION,
                                   equilibrated_cost, create_equilibrated};

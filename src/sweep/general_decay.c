@@ -1,0 +1,232 @@
+#include "sweep/general_decay.h"
+
+#include "choose/decay/general.h"
+#include "fit/recovery.h"
+
+enum { WIDTH = 8 }; /* solutions that are formed at a time */
+
+bool uses_general_decay(const sweep *w)
+{
+  const rule *r = w->core->plan.rule;
+  return r && r->needs & SET(RISK) && (w->core->problem->e.L || !fit_offers(w->core->fit, SPECTRUM));
+}
+
+/* ---- The ladder ---- */
+
+static void ladder_destroy(ladder *l)
+{
+  free_scratch(&l->steps);
+  free_scratch(&l->lags);
+}
+
+static bool holds_for_all(const table *t, int64_t point, bool modelled)
+{
+  bool holds = true;
+  for (int64_t row = 0; row < t->targets; row++)
+    holds &= modelled ? table_row(t, CONVERGED, row)[point] == 1 : is_solved(t, row, point);
+  return holds;
+}
+
+/* Two rungs a decade, through the spectrum. An iteration's solutions serve for a decade below those that have
+ * converged. */
+static PetscErrorCode lay_rungs_on_model(fit *f, const table *t, ladder *l)
+{
+  spectrum s;
+  TRY(f->methods->describe(f, t->first_target, 1, &s));
+  if (!s.count) return OK;
+  double least = f->complete ? 0 : INFINITY;
+  for (int64_t i = 0; i < t->point_count; i++)
+    if (holds_for_all(t, i, true)) least = fmin(least, t->points[i].alpha);
+  least = fmax(least, pow(s.sigma[s.count - 1], 2)) / 10;
+  for (double alpha = 3 * pow(s.sigma[0], 2); alpha > least && l->rungs < MAX_RUNGS; alpha /= sqrt(10))
+    l->alpha[l->rungs++] = alpha;
+  return OK;
+}
+
+/* The solved points, from the least regularised, that are at least a factor of 2 apart. */
+static void lay_rungs_on_points(const table *t, ladder *l)
+{
+  double ascending[MAX_RUNGS];
+  for (int64_t i = t->point_count - 1; i >= 0 && l->rungs < MAX_RUNGS; i--)
+    if (holds_for_all(t, i, false) && (!l->rungs || t->points[i].alpha > 2 * ascending[l->rungs - 1]))
+      ascending[l->rungs++] = t->points[i].alpha;
+  for (int k = 0; k < l->rungs; k++) l->alpha[k] = ascending[l->rungs - 1 - k];
+}
+
+/* One right-hand side's way down the ladder. */
+typedef struct {
+  fit *f;
+  const equations *e;
+  const ladder *l;
+  int64_t side, width;
+  int rung;   /* the next */
+  block b, x; /* x is the solution at the rung before */
+} descent;
+
+static void descent_destroy(descent *d)
+{
+  block_destroy(&d->b);
+  block_destroy(&d->x);
+}
+
+/* Makes the steps to the next few rungs. The first leads from zero to rung 0. */
+static PetscErrorCode descend(descent *d, block *steps)
+{
+  const int64_t count = min64(d->width, d->l->rungs - d->rung);
+  tikho_point points[WIDTH];
+  for (int64_t k = 0; k < count; k++)
+    points[k] = (tikho_point){d->l->alpha[d->rung + k], TIKHO_UNSET, TIKHO_UNSET};
+  if (!d->rung) TRY(block_create(d->e->A->rows, 1, &d->b));
+  if (!d->rung) TRY(block_create(d->e->A->columns, 1, &d->x));
+  TRY(block_create(d->e->A->columns, count, steps));
+  TRY(d->f->methods->path(d->f, d->side, count, points, &d->b, steps));
+  for (int64_t i = 0; i < steps->rows->count; i++)
+    for (int64_t k = 0; k < count; k++) {
+      const double x = block_row(steps, i)[k];
+      block_row(steps, i)[k] -= d->x.values[i];
+      d->x.values[i] = x;
+    }
+  d->rung += (int)count;
+  return OK;
+}
+
+static PetscErrorCode last_residual(const descent *d, block *residual)
+{
+  TRY(matrix_product(d->e->A, PLAIN, &d->x, residual));
+  block_add(-1, &d->b, residual);
+  return OK;
+}
+
+/* A residual near the rounding of b is not noise. */
+static PetscErrorCode measure_target(descent *d, double *steps, double *lag)
+{
+  double squares[MAX_RUNGS], whole, rest;
+  while (d->rung < d->l->rungs) {
+    EMPTY_BLOCK(X);
+    TRY(descend(d, &X));
+    TRY(block_dots(&X, &X, squares + d->rung - X.width));
+  }
+  memcpy(steps, squares + 1, (size_t)(d->l->rungs - 1) * sizeof *steps);
+  EMPTY_BLOCK(residual);
+  TRY(last_residual(d, &residual));
+  TRY(block_dots(&d->b, &d->b, &whole));
+  TRY(lag_correlations(&residual, &rest, lag));
+  if (!(rest > 1e-20 * whole)) *lag = NAN;
+  return OK;
+}
+
+/* Sums over the probes, for the step to each rung. */
+typedef struct {
+  double plain[MAX_RUNGS], rough[MAX_RUNGS], fitted[MAX_RUNGS]; /* |dx|^2, |L dx|^2 and |A dx|^2 */
+  double coloured[MAX_RUNGS][CORRELATIONS];                     /* the last, times the colours */
+} probe_sums;
+
+static PetscErrorCode add_steps(const equations *e, const block *X, int first, probe_sums *sums)
+{
+  double plain[WIDTH], rough[WIDTH], fitted[WIDTH];
+  colouring c = {0};
+  EMPTY_BLOCK(Y);
+  TRY(block_dots(X, X, plain));
+  if (e->L) TRY(matrix_product(e->L, PLAIN, X, &Y));
+  TRY(block_dots(e->L ? &Y : X, e->L ? &Y : X, rough));
+  block_destroy(&Y);
+  TRY(matrix_product(e->A, PLAIN, X, &Y));
+  TRY(block_dots(&Y, &Y, fitted));
+  TRY(colouring_measure_bands(&c, 0, &Y));
+  for (int j = 0; j < X->width; j++) {
+    sums->plain[first + j] += plain[j];
+    sums->rough[first + j] += rough[j];
+    sums->fitted[first + j] += fitted[j];
+    add_multiple(CORRELATIONS, fitted[j], c.colour[j], sums->coloured[first + j]);
+  }
+  return OK;
+}
+
+static PetscErrorCode measure_probes(descent start, ladder *l)
+{
+  probe_sums sums = {0};
+  SCRATCH_BLOCK(residuals, start.e->A->rows, PATH_PROBES);
+  for (int probe = 0; probe < PATH_PROBES; probe++) {
+    SCOPED(descent_destroy) descent d = start;
+    d.side = -1 - probe;
+    while (d.rung < l->rungs) {
+      EMPTY_BLOCK(X);
+      TRY(descend(&d, &X));
+      TRY(add_steps(d.e, &X, d.rung - (int)X.width, &sums));
+    }
+    EMPTY_BLOCK(residual);
+    TRY(last_residual(&d, &residual));
+    block_copy_columns(&residual, 0, 1, &residuals, probe);
+  }
+  colouring outside;
+  colouring_create(0, NULL, &outside);
+  TRY(colouring_measure_outside(&outside, &residuals));
+  memcpy(l->colour[l->rungs - 1], outside.colour[0], sizeof *l->colour);
+  memcpy(l->lag, outside.outside_lag, sizeof l->lag);
+  for (int k = 1; k < l->rungs; k++) {
+    const bool moved = sums.rough[k] > 0 && sums.fitted[k] > 0;
+    l->norm[k - 1] = moved ? sums.plain[k] / sums.rough[k] : k > 1 ? l->norm[k - 2] : 1;
+    for (int j = 0; j < CORRELATIONS; j++)
+      l->colour[k - 1][j] = moved ? sums.coloured[k][j] / sums.fitted[k] : 1;
+  }
+  return OK;
+}
+
+/* The rule needs three rungs. */
+static PetscErrorCode measure_ladder(const core *c, const table *t, ladder *l)
+{
+  fit *f = c->fit;
+  if (fit_offers(f, SPECTRUM))
+    TRY(lay_rungs_on_model(f, t, l));
+  else
+    lay_rungs_on_points(t, l);
+  TRY(broadcast_bytes(f->comm, l, offsetof(ladder, norm)));
+  if (l->rungs < 3) l->rungs = 0;
+  if (!l->rungs) return OK;
+
+  const descent start = {f, &c->problem->e, l, .width = min64(WIDTH, c->plan.batch)};
+  NEW(l->steps, t->targets);
+  NEW(l->lags, t->targets);
+  TRY(measure_probes(start, l));
+  for (int64_t row = 0; row < t->targets; row++) {
+    SCOPED(descent_destroy) descent d = start;
+    d.side = t->first_target + row;
+    TRY(measure_target(&d, l->steps[row], &l->lags[row]));
+    TRY(monitor_poll(c->monitor, f->iterations, NAN));
+  }
+  return OK;
+}
+
+/* ---- The scores ---- */
+
+/* The targets are dealt out over the processes. A point that has not been solved has no score. */
+static PetscErrorCode score_recovered(const fit *f, const general_context *known, table *t)
+{
+  EVEN_LAYOUT(rows, f->comm, t->targets);
+  TRY(PetscArrayzero(t->values[RISK], t->targets * t->point_count));
+  for (int64_t row = rows->first; row < rows->first + rows->count; row++) {
+    recovered_spectrum s;
+    TRY(spectrum_recover(t, row, known->dimension, &s));
+    general_context own = *known;
+    own.dimension = s.dimension;
+    TRY(general_risk(&own, &s.model, (patch){row, 0, 1, 0, t->point_count}, t));
+    for (int64_t i = 0; i < t->point_count; i++)
+      if (!is_solved(t, row, i)) table_row(t, RISK, row)[i] = NAN;
+  }
+  return sum_all(f->comm, t->targets * t->point_count, t->values[RISK]);
+}
+
+PetscErrorCode general_decay_evaluate(const sweep *w, double noise_variance, table *t, double *correlation)
+{
+  fit *f = w->core->fit;
+  SCOPED(ladder_destroy) ladder l = {0};
+  const general_context known = {(double)(f->freedom - f->unpenalised), noise_variance, &l, correlation};
+  const bool modelled = fit_offers(f, SPECTRUM);
+  const bool thorough = !w->search.presumes_white && t->point_count > 1 && fit_offers(f, PATHS);
+  if (thorough || !modelled) TRY(fit_evaluate(f, NULL, t));
+  if (thorough) TRY(measure_ladder(w->core, t, &l));
+  for (int64_t row = 0; row < t->targets; row++) correlation[row] = l.rungs ? 0 : NAN;
+  TRY(modelled ? fit_evaluate(f, &(spectral_quantity){RISK, general_risk, &known}, t)
+               : score_recovered(f, &known, t));
+  return l.rungs ? reduce_all(f->comm, MPI_MAX, t->targets, correlation) : OK;
+}
