@@ -55,6 +55,9 @@ module tikho
     type(c_ptr) :: mask = c_null_ptr
     real(c_double) :: spacing(3) = 0
     type(c_ptr) :: weight_axes = c_null_ptr, column_groups = c_null_ptr
+    type(c_ptr) :: covariates = c_null_ptr, holdout_covariates = c_null_ptr
+    integer(c_int64_t) :: unpenalized_count = 0
+    type(c_ptr) :: unpenalized = c_null_ptr
   end type
 
   type, bind(c) :: tikho_point
@@ -176,6 +179,7 @@ module tikho
     type(c_ptr) :: penalty_weights
     type(tikho_array) :: alphas
     type(tikho_table) :: variances, score_map
+    type(tikho_array) :: covariates
   end type
 
   ! ---- Calls. Each gives 0, TIKHO_ERR_INPUT, TIKHO_STOPPED or a fault ----

@@ -118,7 +118,7 @@ typedef struct {
  * no squares: they add weight times the total variation, or weight |x|_1. */
 typedef struct {
   const char *name;      /* one of tikho_penalty_kind, such as "diff1" on the problem's shape; or NULL, and */
-  const tikho_matrix *L; /* any matrix with n columns */
+  const tikho_matrix *L; /* any matrix with n columns; or n x 1, for a diagonal */
   double weight;
 } tikho_penalty;
 
@@ -157,6 +157,12 @@ typedef struct {
    * has it swept. A zeroed axis keeps the term's own weight. */
   const tikho_axis *weight_axes;     /* one for each term of the penalty; or NULL */
   const tikho_matrix *column_groups; /* n labels: each group gets an alpha, in place of a penalty */
+
+  /* Covariates Z, whose coefficients are free as the intercept is: unpenalised, unbounded and outside the
+   * shape. The listed columns of A are treated so too, and their coefficients stay in x. */
+  const tikho_matrix *covariates, *holdout_covariates; /* m x k; and the same for the held-out rows */
+  int64_t unpenalized_count;
+  const int64_t *unpenalized; /* ascending, from 0, and the same on every process */
 } tikho_problem;
 
 /* ---- Grids ---- */
@@ -249,7 +255,8 @@ typedef struct {
   int chosen_weights;     /* how many terms, or groups of columns, have their weights chosen */
   int64_t weight_nodes;   /* the combinations of swept weights; 0 if none is swept */
   bool column_groups;
-  bool nonsmooth; /* the penalty has tv or l1. Of the two, only tv counts for `penalty` */
+  bool nonsmooth;     /* the penalty has tv or l1. Of the two, only tv counts for `penalty` */
+  int64_t covariates; /* columns of Z and unpenalised columns of A, without the intercept */
 } tikho_outline;
 
 typedef struct {
@@ -358,6 +365,8 @@ typedef struct {
   tikho_array alphas;    /* for each group of columns, by ascending label, and each target */
   tikho_table variances; /* under the rule "reml": of the noise and of each term, for the swept targets */
   tikho_table score_map; /* the first target's sweep at each combination of swept weights */
+
+  tikho_array covariates; /* their coefficients: a row for each column of Z, and a column for each target */
 } tikho_result;
 
 /* ---- The solver ---- */

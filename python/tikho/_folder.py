@@ -12,7 +12,7 @@ import numpy as np
 from tikho._result import Computed, Result
 from tikho._run import TABLES, Run, Table
 
-FORMAT_VERSION = 1
+FORMAT_VERSIONS = 1, 2
 
 
 def read_summary(folder: Path) -> dict[str, Any]:
@@ -21,8 +21,10 @@ def read_summary(folder: Path) -> dict[str, Any]:
         raise ValueError(f"{folder} holds no finished run: it has no summary.json")
     summary = json.loads(path.read_bytes())
     version = summary.get("format_version") if isinstance(summary, dict) else None
-    if version != FORMAT_VERSION:
-        raise ValueError(f"{path} has format version {version}, and this tikho reads {FORMAT_VERSION}")
+    if version not in FORMAT_VERSIONS:
+        raise ValueError(
+            f"{path} has format version {version}, and this tikho reads up to {FORMAT_VERSIONS[-1]}"
+        )
     return dict(summary)
 
 

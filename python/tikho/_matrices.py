@@ -51,7 +51,8 @@ class Dense:
     def __init__(self, given: Input, values: Any, own: Callable[[int], slice]) -> None:
         array = real_array(given.name, values)
         self.shape = array.shape
-        if given.vectors and (array.ndim == 1 or (array.ndim > 2 and not given.per_datum)):
+        vector = array.ndim == 1 and (given.vectors or not given.per_datum)  # as a penalty, a diagonal
+        if vector or (given.vectors and array.ndim > 2 and not given.per_datum):
             array = array.reshape(-1, 1)
         if array.ndim != 2:
             axes = "one axis or two" if given.vectors else "two axes"

@@ -9,6 +9,7 @@ from itertools import count
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tikho._library import library, text
 
@@ -84,6 +85,30 @@ def with_shape_of_mask(options: dict[str, Any]) -> dict[str, Any]:
     if given is not None and spell(given, "x") != spell(shape, "x"):
         raise ValueError(f"`shape` differs from the shape of the mask, which is {shape}; leave it out")
     return options | {"shape": shape}
+
+
+def column_indices(given: Any, names: Any) -> NDArray[np.int64]:
+    """From indices, a boolean mask, or some of the names."""
+    columns = np.atleast_1d(given)
+    if columns.dtype.kind == "b":
+        columns = np.flatnonzero(columns)
+    elif columns.dtype.kind not in "iu":
+        known = {name: index for index, name in enumerate(names)}
+        if unknown := [name for name in columns.tolist() if name not in known]:
+            raise ValueError(f"`unpenalized`: there is no column {unknown[0]!r}")
+        columns = np.array([known[name] for name in columns.tolist()])
+    if np.any(columns < 0):
+        raise ValueError("`unpenalized` takes indices from 0, and no negative ones")
+    return columns.astype(np.int64)
+
+
+def with_numbered_columns(options: dict[str, Any], names: Any) -> dict[str, Any]:
+    """The program counts columns from 1, and knows the names of a table but not those of a DataFrame."""
+    given = options.get("unpenalized")
+    if given is None or (names is None and np.asarray(given).dtype.kind in "UO"):
+        return options
+    indices = column_indices(given, () if names is None else names)
+    return options | {"unpenalized": indices + 1 if len(indices) else None}
 
 
 @dataclass

@@ -55,6 +55,8 @@ class Result:
     x = Computed(CHOICE)
     residual = Computed(CHOICE)
     """b - A x - c, unweighted."""
+    covariates = Computed("covariates=, and a choice")
+    """The coefficient of each column of Z."""
     x_std = Computed("uncertainty=True")
     resolution = Computed("uncertainty=True")
     x_std_error = Computed("error bars from random probes")

@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.model_selection import GroupKFold, check_cv
 from sklearn.utils import assert_all_finite, validation
 
+from tikho._options import column_indices
 from tikho._run import Array
 from tikho._solve import solve
 
@@ -43,6 +44,8 @@ class Ridge(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore[mi
     fit_intercept : bool
     standardize : bool
         Penalise the columns as if scaled to unit deviation. The coefficients stay in the data's units.
+    unpenalized : None, or indices, a boolean mask or names of columns
+        These are fitted without a penalty, as the intercept is.
     cv : None, int, splitter or iterable of splits
         How to validate alpha. None is leave-one-out, or leave-one-group-out if `fit` is given groups.
         If neighbouring rows are too alike for leave-one-out, it is ten runs of rows, with a warning.
@@ -67,6 +70,7 @@ class Ridge(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore[mi
         *,
         fit_intercept: bool = True,
         standardize: bool = False,
+        unpenalized: Any = None,
         cv: Any = None,
         column_groups: Any = None,
         options: dict[str, Any] | None = None,
@@ -74,6 +78,7 @@ class Ridge(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore[mi
         self.alpha = alpha
         self.fit_intercept = fit_intercept
         self.standardize = standardize
+        self.unpenalized = unpenalized
         self.cv = cv
         self.column_groups = column_groups
         self.options = options
@@ -85,6 +90,12 @@ class Ridge(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore[mi
         options = {"alpha": self.alpha, "intercept": self.fit_intercept, "standardize": self.standardize}
         if self.column_groups is not None:
             options["column_groups"] = np.asarray(self.column_groups)
+        if "covariates" in (self.options or {}):
+            raise ValueError(
+                "predict() needs the covariates in X; make them columns, and name them in unpenalized"
+            )
+        if self.unpenalized is not None:
+            options["unpenalized"] = column_indices(self.unpenalized, getattr(self, "feature_names_in_", []))
         if sample_weight is not None:
             options["weights"] = validation._check_sample_weight(sample_weight, X)
         if self.cv is not None or groups is not None:

@@ -11,7 +11,7 @@ from tikho._ffi import ffi
 from tikho._folder import read_run
 from tikho._library import Callbacks, Strings, library, lock, text
 from tikho._matrices import Dense, PetscMatrix, Source, source_of
-from tikho._options import Arguments, Input, with_keywords, with_shape_of_mask
+from tikho._options import Arguments, Input, with_keywords, with_numbered_columns, with_shape_of_mask
 from tikho._processes import Processes, is_fault
 from tikho._result import Result
 from tikho._run import Run, copy_run
@@ -50,6 +50,7 @@ class Job:
                 self.arguments.add_operand("b", b, vectors=True)
             if b is None and self.arguments.inputs:
                 raise ValueError("b is missing: only a file can hold both A and the targets")
+            options = with_numbered_columns(options, getattr(A, "columns", None))
             for keyword, value in ({"quiet": True} | with_shape_of_mask(options)).items():
                 self.arguments.add_option(keyword, value)
             if any("\0" in word for word in self.arguments.words):
@@ -173,7 +174,8 @@ def solve(
         Return the plan, and do not solve.
     **options
         Those of the program, with underscores: `alpha=[1, 0.1]`, `penalty="diff1"`, `shape=(256, 256)`,
-        `lower=0`. An array may stand for a file. `tikho.options()` lists them all.
+        `lower=0`. Integers in `unpenalized` count from 0, as they index x.
+        An array may stand for a file. `tikho.options()` lists them all.
 
     Raises
     ------

@@ -10,6 +10,7 @@ typedef struct {
   json_t *summary;
   tikho_problem problem;
   matrix *mask;
+  int64_t *unpenalized;
   geometry geometry;
   dataset names;
   run run;
@@ -33,6 +34,12 @@ static PetscErrorCode restore_geometry(const tikho_run *given, kept_run *k)
   }
   if (mask->columns) TRY(matrix_borrow_rows(k->own.comm, mask->count, mask->columns, mask->values, &k->mask));
   k->problem.mask = k->mask;
+  const json_t *list = json_object_get(k->summary, "unpenalized");
+  NEW(k->unpenalized, json_array_size(list));
+  for (size_t u = 0; u < json_array_size(list); u++)
+    k->unpenalized[u] = json_integer_value(json_array_get(list, u));
+  k->problem.unpenalized = k->unpenalized;
+  k->problem.unpenalized_count = (int64_t)json_array_size(list);
   return geometry_create(&k->problem, given->result->n, &k->geometry);
 }
 
@@ -63,6 +70,7 @@ static PetscErrorCode kept_run_destroy(kept_run *k, PetscErrorCode outcome)
   folder_release(&k->folder);
   json_decref(k->summary);
   geometry_destroy(&k->geometry);
+  free_scratch(&k->unpenalized);
   if (!is_fault(outcome)) TRY(tikho_matrix_destroy(&k->mask));
   if (!is_fault(outcome)) TRY(PetscContainerDestroy(&k->own.holder));
   return outcome;

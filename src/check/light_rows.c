@@ -58,7 +58,7 @@ static PetscErrorCode cap_heavy_rows(const candidates *c, const first_pass *f, t
   TRY(block_create(e->A->rows, 1, &k->caps));
   for (int64_t i = 0; i < e->A->rows->count; i++) {
     const double own = e->scales.rows.values[i], cap = k->caps.values[i] = own > k->size ? k->size / own : 1;
-    weight += pow(cap * equations_intercept_entry(e, i), 2);
+    weight += pow(cap * equations_centre_multiple(e, i), 2);
     for (int64_t t = 0; own > 0 && t < count; t++)
       data[t] += pow(cap * block_row(c->B, i)[c->pairs.targets[t]], 2);
   }

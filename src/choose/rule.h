@@ -8,7 +8,7 @@ typedef struct {
   const grid *grid;
   const double *values[QUANTITIES];
   double data;           /* rows of positive weight */
-  double intercept;      /* 1 or 0 */
+  double eliminated;     /* independent covariates, the intercept among them */
   double unpenalised;    /* directions in the null space of L */
   double noise_variance; /* 0 when the user gave none */
 } curve;

@@ -12,7 +12,7 @@ static double gcv_score(const curve *c, int64_t i)
 /* Robust GCV (Lukas, 2006) penalises the mean influence of a datum, which raises the score at small alpha. */
 static double robust(const curve *c, int64_t i, double gamma)
 {
-  return gcv_score(c, i) * (gamma + (1 - gamma) * (c->values[DOF_SQUARE][i] + c->intercept) / c->data);
+  return gcv_score(c, i) * (gamma + (1 - gamma) * (c->values[DOF_SQUARE][i] + c->eliminated) / c->data);
 }
 
 static double robust_gcv_score(const curve *c, int64_t i)
@@ -37,7 +37,7 @@ static double inflated_gcv_score(const curve *c, int64_t i)
 /* (|r|^2 + 2 S^2 dof) / m - S^2, an unbiased estimate of the fit's mean squared error (Mallows, 1973). */
 static double upre_score(const curve *c, int64_t i)
 {
-  return (c->values[RESIDUAL][i] + 2 * c->noise_variance * (c->values[DOF][i] + c->intercept)) / c->data -
+  return (c->values[RESIDUAL][i] + 2 * c->noise_variance * (c->values[DOF][i] + c->eliminated)) / c->data -
          c->noise_variance;
 }
 
@@ -52,7 +52,7 @@ static double discrepancy_score(const curve *c, int64_t i)
  * of a Gaussian prior on L x, with the noise variance profiled out (Wahba, 1985). */
 static double reml_score(const curve *c, int64_t i)
 {
-  const double k = c->data - c->intercept - c->unpenalised;
+  const double k = c->data - c->eliminated - c->unpenalised;
   const double objective = c->values[RESIDUAL][i] + c->grid->points[i].alpha * c->values[PENALTY][i];
   return objective / k * exp(c->values[LOG_DET][i] / k);
 }

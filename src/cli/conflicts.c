@@ -26,6 +26,10 @@ static PetscErrorCode check_pairs(const request *r)
       return refuse("--%s and --%s cannot be given together", EXCLUSIVE[i][0], EXCLUSIVE[i][1]);
   if (r->processes && r->command == SOLVE && !r->dry_run) return refuse("--processes needs --dry-run");
   if (r->solver.balance && !r->row_groups) return refuse("--balance needs --row-groups");
+  if (r->holdout_covariates && !(r->holdout[0] && r->covariates))
+    return refuse("--holdout-covariates needs --holdout and --covariates");
+  if (r->holdout[0] && r->covariates && !r->holdout_covariates)
+    return refuse("--holdout with --covariates needs --holdout-covariates");
   if (r->resume && !r->out) return refuse("--resume needs --out");
   if (request_has(r, "noise-correlation") && r->noise_level == 0)
     return refuse("--noise-correlation needs a positive --noise-level");
@@ -45,7 +49,8 @@ static PetscErrorCode check_source(const request *r)
   if (option && r->operand_count != 1) return refuse("--%s needs a table, as the only file", option);
   if (r->column_groups.count > 1 && r->operand_count != 1)
     return refuse("--column-groups takes one file of labels, unless the input is a table");
-  if (r->conventions.missing.list && !r->operand_count && !FIRST_GIVEN(r, "holdout", "weights", "sigma"))
+  if (r->conventions.missing.list && !r->operand_count &&
+      !FIRST_GIVEN(r, "holdout", "weights", "sigma", "covariates"))
     return refuse("--missing needs a file of data");
   if (r->holdout[0] && !r->holdout[1] && r->operand_count != 1)
     return refuse("--holdout needs two files, A and B, unless the input is a table");

@@ -50,10 +50,10 @@ PetscErrorCode load_geometry(const request *r, loaded_problem *in)
 {
   tikho_problem *p = &in->problem;
   const int64_t n = in->data.outline.n;
-  memcpy(p->shape, r->shape[0] ? r->shape : in->data.outline.shape, sizeof p->shape);
+  memcpy(p->shape, r->shape[0] || r->unpenalized ? r->shape : in->data.outline.shape, sizeof p->shape);
   if (r->mask) TRY(load_mask(r, in));
   const int64_t cells = count_cells(p->shape);
-  if (!r->mask && cells && n && cells != n)
+  if (!r->mask && !r->unpenalized && cells && n && cells != n)
     return refuse("--shape has %" PRId64 " cells, but A has %" PRId64 " columns", cells, n);
   memcpy(p->spacing, r->spacing, sizeof p->spacing);
   repeat_length(1 + (p->shape[1] > 0) + (p->shape[2] > 0), p->spacing);

@@ -2,6 +2,7 @@
 #include "cli/loaded_problem.h"
 
 #include "cli/column_groups.h"
+#include "cli/loaded_covariates.h"
 #include "cli/loaded_geometry.h"
 #include "cli/values.h"
 #include "io/ambiguity.h"
@@ -59,6 +60,8 @@ int request_files(const request *r, const char *names[MAX_FILES])
     if (vector_file(r, &VECTOR_OPTIONS[i])) names[count++] = option_text(r, &VECTOR_OPTIONS[i]);
   for (int i = 0; i < r->penalty.count; i++)
     if (!penalty_named(r->penalty.terms[i].name)) names[count++] = r->penalty.terms[i].name;
+  if (r->covariates) names[count++] = r->covariates;
+  if (r->holdout_covariates) names[count++] = r->holdout_covariates;
   if (r->mask) names[count++] = r->mask;
   if (column_groups_file(r)) names[count++] = column_groups_file(r);
   for (int i = 0; i < r->covariance.count; i++) names[count++] = r->covariance.names[i];
@@ -177,7 +180,9 @@ static PetscErrorCode load_penalty(const char *name, loaded_problem *in, tikho_p
   if (term->name) return OK;
   matrix **place = own(in);
   input_outline L;
-  const PetscErrorCode outcome = read_matrix(&in->files, name, (input_options){0}, false, place, &L);
+  PetscErrorCode outcome = read_matrix(&in->files, name, (input_options){0}, false, place, &L);
+  if (!outcome && !L.m && L.fields <= 2 && in->files.depth == READ_HEADERS) /* the plan must know a vector */
+    outcome = read_matrix(&in->files, name, (input_options){.depth = READ_SIZES}, false, place, &L);
   if (outcome == TIKHO_ERR_INPUT && in->files.depth != READ_VALUES)
     return refuse("--penalty takes %s or a file: %s", penalty_names(), tikho_message());
   TRY(outcome);
@@ -185,7 +190,16 @@ static PetscErrorCode load_penalty(const char *name, loaded_problem *in, tikho_p
   in->penalty_rows += L.m;
   in->penalty_nonzeros += L.nonzeros;
   const int64_t n = in->data.outline.n;
-  if (!L.n || !n || L.n == n) return OK;
+  const bool vector = L.n == 1 && L.m > 1 && n != 1;
+  in->vector_penalty = vector && in->problem.penalty_terms == 1;
+  if (vector && n && L.m != n)
+    return refuse("the diagonal penalty %s has %" PRId64 " values, but A has %" PRId64 " columns", name, L.m,
+                  n);
+  if (L.m == 1 && L.n == n && n > 1)
+    TRY(append_text(&in->files.notes,
+                    "%s: is one row, so it penalises one sum of the unknowns; a diagonal is a column\n",
+                    name));
+  if (vector || !L.n || !n || L.n == n) return OK;
   return explain_triplets(refuse("the penalty %s has %" PRId64 " columns, but A has %" PRId64, name, L.n, n),
                           name, L.triplets);
 }
@@ -271,6 +285,7 @@ PetscErrorCode problem_load(const preflight *f, read_depth depth, loaded_problem
   p->A = d->A;
   p->B = d->B;
   if (d->notes) TRY(append_text(&out->files.notes, "%s", d->notes));
+  TRY(load_unpenalized(r, out));
   TRY(load_geometry(r, out));
   TRY(loaded_problem_draw_noise(r, r->gallery.seed, out));
 
@@ -280,6 +295,7 @@ PetscErrorCode problem_load(const preflight *f, read_depth depth, loaded_problem
   if (r->holdout[0]) TRY(load_data(&out->files, r->holdout, held_out, &out->holdout));
   p->holdout_A = out->holdout.A;
   p->holdout_B = out->holdout.B;
+  TRY(load_covariates(r, out));
   for (int i = 0; i < r->penalty.count; i++) {
     out->penalty[i].weight = r->penalty.terms[i].weight;
     out->weight_axes[i] = r->penalty.terms[i].axis;
@@ -298,6 +314,8 @@ PetscErrorCode loaded_problem_destroy(loaded_problem *in)
   block_destroy(&in->truth);
   block_destroy(&in->mask_values);
   geometry_destroy(&in->geometry);
+  FREE(in->unpenalized);
+  for (int i = 0; i < LENGTH(in->covariates); i++) TRY(tikho_matrix_destroy(&in->covariates[i]));
   TRY(tikho_matrix_destroy(&in->mask));
   FREE(in->files.notes);
   TRY(tikho_matrix_destroy(&in->noisy_B));

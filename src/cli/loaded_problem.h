@@ -33,6 +33,9 @@ typedef struct {
   int64_t penalty_rows, penalty_nonzeros; /* of the terms that came from files */
   const matrix *covariance[MAX_LISTED_FILES];
   int64_t covariance_entries; /* that its factors will have at least */
+  bool vector_penalty;        /* its only term is one */
+  matrix *covariates[2];      /* of the data, and of the held-out set */
+  int64_t covariate_count, *unpenalized;
   matrix *noisy_B;
   double added_noise_std;
   matrix *owned[MAX_FILES];

@@ -148,6 +148,7 @@ PetscErrorCode read_vectors(loader *l, const char *name, vector_role role, block
   input_outline found;
   const input_options options = {.vectors = true, .allow_infinite = role.infinite, .rows_checked = true};
   TRY(read_matrix(l, name, options, role.holds_data, &B, &found));
+  if (role.columns) *role.columns = found.m && role.length && found.m != role.length ? 1 : found.n;
   return take_vectors(l, name, &B, &found, check_vectors(name, &found, role), role.length, out);
 }
 

@@ -21,8 +21,9 @@ typedef struct {
   int64_t length;    /* 0 if it is unknown */
   const char *along; /* "rows" or "columns", of A */
   bool several, infinite;
-  int64_t targets; /* the number of columns, for read_onto */
-  bool holds_data; /* and so perhaps the codes of --missing */
+  int64_t targets;  /* the number of columns, for read_onto */
+  bool holds_data;  /* and so perhaps the codes of --missing */
+  int64_t *columns; /* receives their number; or NULL */
 } vector_role;
 
 /* These are not collective. */

@@ -101,6 +101,8 @@ const option_entry OPTION_TABLE[] = {
            "deal the rows to the K folds at random"),
     OPTION("holdout", "A [B]", FITTING | PAIR | PER_DATUM, parse_text, AT(holdout),
            "held-out rows, as two files or one table; implies --select holdout"),
+    OPTION("holdout-covariates", "FILE", FITTING | PER_DATUM, parse_text, AT(holdout_covariates),
+           "the covariates of those rows"),
 
     SECTION("The objective", "weights", "FILE|COL", FITTING | PER_DATUM, parse_text, AT(weights),
             "a weight for each row"),
@@ -111,11 +113,15 @@ const option_entry OPTION_TABLE[] = {
     OPTION("intercept", NULL, FITTING, parse_flag, AT(intercept),
            "fit an unpenalised constant (on for tables and svmlight)"),
     OPTION("no-intercept", NULL, FITTING, parse_flag, AT(no_intercept), "fit none"),
+    OPTION("covariates", "FILE", FITTING | PREDICTING | PER_DATUM, parse_text, AT(covariates),
+           "further columns Z, which are unpenalised, unbounded and outside the shape"),
+    OPTION("unpenalized", "COLS", FITTING, parse_text, AT(unpenalized),
+           "the same for columns of a table, or of A by number from 1, such as 1,2 or 1:5"),
     OPTION("standardize", NULL, FITTING, parse_flag, AT(standardize),
            "penalise the columns as if scaled to unit population deviation"),
     OPTION("penalty", "P[*W]", FITTING | REPEATABLE | PER_UNKNOWN, parse_penalty, AT(penalty),
-           "L is W times a named penalty or a file; repeat it to stack terms. W may be auto, or a SPEC to "
-           "sweep"),
+           "L is W times a named penalty, a matrix or a diagonal; repeat it to stack terms. W may be auto, "
+           "or a SPEC to sweep"),
     OPTION("column-groups", "FILE|COLS", FITTING | REPEATABLE | PER_UNKNOWN, parse_file, AT(column_groups),
            "an alpha for each group of columns: a label for each column, or COLS repeated for a table"),
     OPTION("shape", "AXES", FITTING | AXES, parse_shape, AT(shape),

@@ -55,6 +55,7 @@ typedef struct {
   const char *weights, *sigma, *folds, *holdout[2], *prior, *lower, *upper, *truth, *recover, *start,
       *use_svd;
   const char *row_groups;
+  const char *covariates, *holdout_covariates, *unpenalized;
   file_list covariance;
   double ar1; /* NaN for auto */
   bool intercept, no_intercept, standardize;

@@ -1,6 +1,6 @@
-/* tikho predict: A x + c for new rows, from what a run's folder holds. */
+/* tikho predict: A x + Z c for new rows, from what a run's folder holds. */
 #include "cli/commands.h"
-#include "cli/loader.h"
+#include "cli/loaded_covariates.h"
 #include "io/ambiguity.h"
 #include "report/report.h"
 
@@ -20,6 +20,7 @@ typedef struct {
   dataset trained; /* names only */
   char *missing;   /* the codes of the run's --missing */
   bool intercept;
+  int64_t covariates;
   dataset rows;
   block observed, predicted;
 } prediction;
@@ -35,6 +36,10 @@ static PetscErrorCode read_summary(const char *directory, prediction *p)
   if (!json_array_size(json_object_get(summary, "solutions")))
     return refuse("the run in %s chose no solution to predict with", directory);
   p->intercept = json_is_true(json_object_get(summary, "intercept"));
+  p->covariates = json_integer_value(json_object_get(summary, "covariates"));
+  if (p->covariates && !p->request->covariates)
+    return refuse("the run in %s has covariates; give those of the new rows with --covariates", directory);
+  if (!p->covariates && p->request->covariates) return refuse("the run in %s has no covariates", directory);
   TRY(PetscStrallocpy(json_string_value(json_object_get(summary, "missing")), &p->missing));
   if (!p->files.conventions.missing.list) TRY(missing_parse(p->missing, &p->files.conventions.missing));
   return summary_read_dataset(summary, directory, &p->trained);
@@ -90,6 +95,27 @@ static PetscErrorCode read_observed(prediction *p)
   const vector_role role = {.along = "rows", .targets = p->trained.target_count, .holds_data = true};
   if (name) return read_onto(&p->files, name, rows, role, &p->observed);
   return p->rows.B ? matrix_to_block(p->rows.B, rows, &p->observed) : OK;
+}
+
+static PetscErrorCode add_covariates(prediction *p)
+{
+  const request *r = p->request;
+  const int64_t k = p->covariates, targets = p->predicted.width;
+  int64_t count;
+  EMPTY_BLOCK(given);
+  EMPTY_BLOCK(Z);
+  EMPTY_BLOCK(stored);
+  TRY(read_covariates(&p->files, r->covariates, &p->rows, &count, &given));
+  if (count != k)
+    return refuse("%s has %" PRId64 " covariates, but the run has %" PRId64, r->covariates, count, k);
+  TRY(block_move(&given, p->predicted.rows, &Z));
+  EVEN_LAYOUT(rows, p->comm, k);
+  TRY(read_onto(&p->files, path_join(r->operands[0], "covariates.npy").text, rows,
+                (vector_role){.along = "covariates", .targets = targets}, &stored));
+  SCRATCH(double, coefficients, k *targets);
+  TRY(block_gather(&stored, 0, k, coefficients));
+  return gemm(PLAIN, PLAIN, Z.rows->count, targets, k, 1, Z.values, k, coefficients, targets, 1,
+              p->predicted.values, targets);
 }
 
 static PetscErrorCode check_destination(const request *r)
@@ -165,6 +191,7 @@ static PetscErrorCode predict(prediction *p)
   EMPTY_BLOCK(x);
   TRY(apply_run(&p->files, r->operands[0], p->rows.A, p->trained.target_count, p->intercept, &x,
                 &p->predicted));
+  if (p->covariates) TRY(add_covariates(p));
   TRY(write_predictions(p, format));
 
   const bool first = is_first_process(p->comm);

@@ -75,6 +75,12 @@ static PetscErrorCode plan_in_miniature(MPI_Comm comm, const request *r, tikho_o
   return tikho_make_plan(comm, &outline, &options, &grid, &(tikho_plan){0});
 }
 
+/* At least one, where text has not been counted yet. */
+static int64_t count_covariates(const request *r, const loaded_problem *in)
+{
+  return max64(r->covariates || r->unpenalized, in->covariate_count + in->problem.unpenalized_count);
+}
+
 /* A real run makes no counting pass over text, which would cost as much as reading it. */
 static PetscErrorCode measure_and_plan(preflight *f, loaded_problem *in)
 {
@@ -84,6 +90,7 @@ static PetscErrorCode measure_and_plan(preflight *f, loaded_problem *in)
   TRY(problem_load(f, r->dry_run ? READ_SIZES : READ_HEADERS, in));
   f->outline = (tikho_outline){.processes = files->processes,
                                .intercept = in->problem.intercept,
+                               .covariates = count_covariates(r, in),
                                .standardize = r->standardize,
                                .bounds = r->lower || r->upper,
                                .holdout = r->holdout[0] != NULL,
@@ -96,12 +103,12 @@ static PetscErrorCode measure_and_plan(preflight *f, loaded_problem *in)
                                .penalty_rows = in->penalty_rows,
                                .penalty_nonzeros = in->penalty_nonzeros};
   const int64_t *shape = in->problem.shape;
-  if (!r->mask) memcpy(f->outline.shape, shape, sizeof f->outline.shape);
+  if (!r->mask && !r->unpenalized) memcpy(f->outline.shape, shape, sizeof f->outline.shape);
   for (int i = 0; i < r->penalty.count; i++) {
     const named_penalty *named = penalty_named(r->penalty.terms[i].name);
     const int64_t rows = named ? in->data.outline.n * (1 + (shape[1] > 1) + (shape[2] > 1)) : 0; /* at most */
     f->outline.chosen_weights += r->penalty.terms[i].axis.automatic;
-    f->outline.penalty |= !penalty_is_plain(r->penalty.terms[i].name);
+    f->outline.penalty |= !penalty_is_plain(r->penalty.terms[i].name) && !in->vector_penalty;
     f->outline.nonsmooth |= named && named->norm != SUM_OF_SQUARES;
     if (named && named->norm != SUM_OF_SQUARES) continue;
     f->outline.penalty_rows += rows;
@@ -144,6 +151,7 @@ PetscErrorCode preflight_accept(void *context, const input_outline *A)
 PetscErrorCode preflight_confirm(preflight *f, const loaded_problem *in)
 {
   if (!f->request->host) loading_is_over();
+  f->outline.covariates = count_covariates(f->request, in);
   f->covariance_entries = in->covariance_entries;
   return plan_run(f, &in->data, footprint_on(in->files.held, in->files.processes));
 }

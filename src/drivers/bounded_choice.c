@@ -136,7 +136,7 @@ static PetscErrorCode begin_descents(const problem *p, const solutions *unbounde
 {
   COPIED_BLOCK(X, &unbounded->X);
   SCRATCH(double, violations, d->count);
-  problem_leave(p, false, &X);
+  TRY(problem_leave(p, unbounded->targets, false, &X));
   for (int64_t j = 0; j < X.rows->count; j++)
     for (int64_t t = 0; t < d->count; t++)
       violations[t] +=

@@ -10,7 +10,7 @@ typedef struct {
   inputs in;
   block label;
   matrix *A; /* this and the copies are made only if there are several groups */
-  block copies[5];
+  block copies[7];
 } workers;
 
 typedef struct {
@@ -30,9 +30,12 @@ static PetscErrorCode workers_create(const core *c, const folds *f, workers *w)
   if (groups == 1) return OK;
   TRY(matrix_regroup(in->A, w->group.comm, &w->A));
   w->in.A = w->A;
-  block *needed[] = {&w->in.prior, &w->in.B, &w->in.weights, &w->in.noise.ones, &w->label};
+  block *needed[] = {&w->in.prior,      &w->in.diagonal,   &w->in.B, &w->in.weights,
+                     &w->in.covariates, &w->in.noise.ones, &w->label};
   for (int i = 0; i < LENGTH(needed); i++) {
-    if (needed[i]->values) TRY(block_move(needed[i], i ? w->A->rows : w->A->columns, &w->copies[i]));
+    const bool of_unknowns = needed[i] == &w->in.prior || needed[i] == &w->in.diagonal;
+    if (needed[i]->values)
+      TRY(block_move(needed[i], of_unknowns ? w->A->columns : w->A->rows, &w->copies[i]));
     *needed[i] = w->copies[i];
   }
   return OK;

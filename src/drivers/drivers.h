@@ -86,7 +86,8 @@ PetscErrorCode estimate_noise(core *c, tikho_point point, const block *residual,
 /* In the user's units. All of it comes in as a fit under another loss, and is replaced. */
 typedef struct {
   block *x, *residual;
-  double intercept, solution_norm;
+  double *coefficients; /* of the covariates */
+  double solution_norm;
   bool converged;
 } least_deviations;
 

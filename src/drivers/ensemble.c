@@ -1,6 +1,7 @@
 /* A parametric bootstrap (Efron, 1979). Solutions are linear in b, so columns of unit noise were solved with
  * the targets, and are scaled now that the noise level is known. Under bounds those sums are only starts. */
 #include "drivers/drivers.h"
+#include "problem/covariates.h"
 
 /* out(:, j) = from(:, 0) + level from(:, first + j) */
 static void perturb(const block *from, int64_t first, double level, block *out)
@@ -52,7 +53,9 @@ PetscErrorCode ensemble_create(core *c, const tikho_choice *choice, block *membe
   }
   *converged = true;
   for (int64_t j = 0; j < count; j++) *converged &= refits.converged[j];
-  problem_leave(c->problem, true, &refits.X);
+  SCRATCH(int64_t, first_target, count);
+  TRY(problem_leave(p, first_target, true, &refits.X));
+  covariates_add_noise(p, level, &refits.X);
   block_replace(members, &refits.X);
   TRY(block_create(members->rows, 1, deviation));
   sample_deviations(members, deviation);

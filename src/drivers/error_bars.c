@@ -1,6 +1,7 @@
 /* The deviation from the truth and the resolution of each unknown: exact from a factorisation, else sampled.
  */
 #include "drivers/drivers.h"
+#include "problem/covariates.h"
 #include "routes/factor/factor.h"
 #include "routes/machine.h"
 
@@ -43,6 +44,33 @@ static PetscErrorCode find_spread(const core *c, const tikho_point *points, cons
   return sampled_spread(e, &d, points, models, means, errors, converged);
 }
 
+/* An unpenalised unknown errs with the others, which is in its variance already, and with the noise along the
+ * covariates. The two are independent if the noise is white, and are taken to be so otherwise. */
+static PetscErrorCode add_noise_along_covariates(const problem *p, const error_model *models, error_bars *out)
+{
+  const index_list *list = &p->in->unpenalised;
+  EMPTY_BLOCK(all);
+  bool correlated = false;
+  for (int64_t t = 0; t < p->targets; t++) correlated |= models[t].correlation != 0;
+  TRY(covariates_sensitivities(p, &all));
+  block_scale(&all, p->matrix_scale);
+  for (int64_t u = 0; u < list->count; u++) {
+    EMPTY_BLOCK(y);
+    colouring found = {0};
+    double square;
+    TRY(block_columns(&all, u, 1, &y));
+    TRY(block_dots(&y, &y, &square));
+    if (correlated && square > 0) TRY(colouring_measure_bands(&found, 0, &y));
+    double *variance = listed_row(list, u, &out->deviation);
+    for (int64_t t = 0; variance && t < p->targets; t++) {
+      const double correlation = models[t].correlation;
+      variance[t] += square * (correlation != 0 ? found.colour[0][correlation_index(correlation)] : 1);
+      listed_row(list, u, &out->resolution)[t] = square > 0;
+    }
+  }
+  return OK;
+}
+
 PetscErrorCode error_bars_create(core *c, const tikho_choice *choices, bool by_decay, error_bars *out,
                                  bool *converged)
 {
@@ -61,6 +89,7 @@ PetscErrorCode error_bars_create(core *c, const tikho_choice *choices, bool by_d
   out->resolution_error = errors[RESOLUTION];
   TRY(outcome);
   if (!*converged && c->plan.fallback && !c->plan.spec.options.max_iterations) c->remedy = FALLBACK;
+  if (p->in->unpenalised.count) TRY(add_noise_along_covariates(p, models, out));
   to_deviations(p, choices, &out->deviation, &out->deviation_error);
   return OK;
 }

@@ -9,7 +9,7 @@
  * where D = p / (1 - u) + q / (1 + u) and g = mu / (1 - u) - mu / (1 + u). Then u changes by (r - g) / D. */
 #include "drivers/drivers.h"
 #include "parallel/random.h"
-#include "problem/intercept.h"
+#include "problem/covariates.h"
 
 enum { MAX_STEPS = 100 };
 static const double centring = 0.2; /* mu over the mean of the products */
@@ -134,9 +134,9 @@ static PetscErrorCode solve_step(iteration *it, newton_step *s, least_deviations
 
   TRY(equations_penalty_squares(&s->problem.e, &x.X, &out->solution_norm));
   out->solution_norm = problem_penalty_unit(&s->problem) * sqrt(out->solution_norm);
-  problem_leave(&s->problem, true, &x.X);
-  TRY(intercept_values(&s->problem, x.targets, &x.X, &out->intercept));
-  TRY(problem_residuals(&s->problem, in->A, &in->B, x.targets, &x.X, out->residual));
+  TRY(problem_leave(&s->problem, x.targets, true, &x.X));
+  TRY(covariates_fit(&s->problem, x.targets, &x.X, out->coefficients));
+  TRY(inputs_residuals(in, in->A, &in->B, x.targets, &x.X, out->coefficients, out->residual));
   block_copy_columns(&x.X, 0, 1, out->x, 0);
   return OK;
 }

@@ -4,7 +4,6 @@
  * the data to their fit. So each quadratic form r^T M r is matched to S^2 trace(M (I - H)). The traces come
  * from the columns E of unit noise that follow the targets, as the mean of E^T M (I - H) E. */
 #include "drivers/drivers.h"
-#include "problem/intercept.h"
 
 /* The fit takes the slowest part of the noise, and what is left can hardly tell a high correlation from 1. So
  * rho has the prior (1 - rho^2)^prior_power, and the rows span at least so many lengths 1 / (1 - rho). */
@@ -62,7 +61,7 @@ static PetscErrorCode balance(const problem *p, const samples *s, double noise_s
     const int64_t g = label_index(groups, i);
     const double *left = block_row(&s->left, i), *right = block_row(&s->right, i);
     squares[g] += left[0] * left[0];
-    rows[g] += root_weight(p, i) > 0 ? 1 - intercept_leverage(p, i) : 0;
+    rows[g] += root_weight(p, i) > 0 ? 1 - equations_leverage(&p->e, i) : 0;
     kept[g] += dot_product(NOISE_PROBES, left + 1, right + 1);
     drawn[g] += dot_product(NOISE_PROBES, left + 1, left + 1);
   }

@@ -3,7 +3,7 @@
 
 #include "parallel/status.h"
 
-/* f are the filter factors. Traces include the null space of L, and leave out the intercept. */
+/* f are the filter factors. Traces include the null space of L, and leave out the covariates. */
 typedef enum {
   RESIDUAL,   /* |A x - b|^2 */
   PENALTY,    /* |L x|^2 */

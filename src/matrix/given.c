@@ -24,6 +24,8 @@ static const struct {
     {"the vector of groups", offsetof(tikho_problem, row_groups)},
     {"the mask", offsetof(tikho_problem, mask)},
     {"the vector of column groups", offsetof(tikho_problem, column_groups)},
+    {"the matrix of covariates", offsetof(tikho_problem, covariates)},
+    {"the matrix of held-out covariates", offsetof(tikho_problem, holdout_covariates)},
 };
 
 static int term_count(const tikho_problem *p)
@@ -59,6 +61,8 @@ PetscErrorCode given_digest(const tikho_problem *p, uint64_t *digest)
   const uint64_t spacing = row_digest(0, LENGTH(p->spacing), NULL, p->spacing);
   if (p->spacing[0] != 0 || p->spacing[1] != 0 || p->spacing[2] != 0)
     *digest = random_stream(*digest + spacing, "spacing");
+  for (int64_t u = 0; u < p->unpenalized_count; u++)
+    *digest = random_stream(random_bits(*digest, p->unpenalized[u]), "unpenalised");
   if (p->ar1 != 0) *digest = random_stream(*digest + row_digest(0, 1, NULL, &p->ar1), "ar1");
   for (int i = 0; i < given_count(p); i++) {
     const char *name;

@@ -160,6 +160,12 @@ PetscErrorCode matrix_as_shell(const matrix *A, Mat *out);
 tikho_outline matrix_outline(const matrix *A);
 double matrix_stored_bytes(const tikho_outline *o);
 
+/* The columns that are projected out of A, and so make its rows dense. */
+static inline int64_t outline_eliminated(const tikho_outline *o)
+{
+  return o->intercept + o->covariates;
+}
+
 static inline bool storage_is_dense(tikho_storage storage)
 {
   return storage == TIKHO_DENSE || storage == TIKHO_STREAMED;

@@ -12,12 +12,9 @@ PetscErrorCode operator_scale(matrix **M, double scale, const double *rows, cons
 /* The same for factors that may change between products. It has no entries. */
 PetscErrorCode operator_scale_varying(matrix **M, const double *rows, const double *columns);
 
-/* M less a centre in each row: local row i loses column groups[i] of the centres, or the only one if groups
- * is NULL. Its rows are dense, and several centres need two passes. */
-PetscErrorCode operator_centre(matrix **M, const block *centres, const int *groups);
-
-/* The same with one centre, of which each local row loses the given multiple. */
-PetscErrorCode operator_centre_along(matrix **M, const block *centre, const double *multiples);
+/* M - G C^T: each row loses its multiples G of the centres C. NULL multiples are a column of ones. Its rows
+ * are dense. If it `clears`, an entry that cancels to a rounding error is given as zero. */
+PetscErrorCode operator_centre(matrix **M, const block *centres, const block *multiples, bool clears);
 
 /* W M, for a square W whose rows and columns both follow M's rows. The product is formed, and so costs a
  * copy, where product_storage says that it has entries. A sparse M never becomes dense. */

@@ -16,15 +16,24 @@ int64_t footprint_batch(const tikho_outline *o, ledger memory)
   return (int64_t)fmax(1, fmin((double)ample, ledger_allowance(memory, FOR_WIDE_BLOCKS) / solution_bytes(o)));
 }
 
+/* What a set of equations keeps for its covariates: their basis with and without the weights, and the
+ * loadings of A, which each process has whole if A has entries. */
+static double covariate_bytes(const tikho_outline *o)
+{
+  const double m = (double)o->m, n = (double)o->n, count = (double)outline_eliminated(o);
+  return 8 * count * ((2 * m + n) / o->processes + (o->storage == TIKHO_MATRIX_FREE ? 0 : n) + count);
+}
+
 double footprint_of_data(const specification *s, const demand *d)
 {
   const tikho_outline *o = &s->outline;
   const double m = (double)o->m, n = (double)o->n, targets = (double)o->targets,
                members = (double)noise_columns(&s->options);
-  const double vectors =
-      m * (4 * targets + members + 2) + n * ((d->uncertainty ? 7 : 1) * targets + 2 * members + 2);
+  const double vectors = m * (4 * targets + members + 2) +
+                         n * ((d->uncertainty ? 7 : 1) * targets + 2 * members + 2) +
+                         (2 * m + n) * (double)o->covariates;
   const double swept = s->options.all_targets ? targets : fmin(targets, 100);
-  return o->whitening_bytes + (matrix_stored_bytes(o) + 8 * vectors) / o->processes +
+  return o->whitening_bytes + covariate_bytes(o) + (matrix_stored_bytes(o) + 8 * vectors) / o->processes +
          8 * (double)d->points * (12 * swept + 20) + (o->storage == TIKHO_MATRIX_FREE ? 0 : 16 * n);
 }
 
@@ -52,8 +61,8 @@ static double prediction_bytes(const tikho_outline *o, const demand *d)
 static double fold_bytes(const specification *s, const demand *d, const route_cost *fit_cost)
 {
   const tikho_outline *o = &s->outline;
-  const double fold =
-      fit_cost->bytes + prediction_bytes(o, d) + 8 * (double)(o->m * (o->targets + 4)) / o->processes;
+  const double fold = fit_cost->bytes + covariate_bytes(o) + prediction_bytes(o, d) +
+                      8 * (double)(o->m * (o->targets + 4)) / o->processes;
   const int64_t groups =
       footprint_fold_groups(o, s->options.folds ? s->options.folds : DEFAULT_FOLDS, d->memory);
   const double apart = (double)groups * (fold + matrix_stored_bytes(o) / o->processes);

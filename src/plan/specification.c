@@ -175,6 +175,12 @@ PetscErrorCode specification_create(MPI_Comm comm, const tikho_outline *outline,
   return out->budget > 0 ? OK : memory_budget(comm, &out->budget);
 }
 
+/* Covariates beside a penalty matrix are the nuisance terms of an inversion, such as station corrections. */
+static bool is_regression(const tikho_outline *o)
+{
+  return o->intercept || (o->covariates && !o->penalty);
+}
+
 /* Prediction is the aim of a regression, and leave-one-out measures it. Elsewhere the aim is x itself. */
 const rule *specification_rule(const specification *s, capabilities offered)
 {
@@ -183,9 +189,9 @@ const rule *specification_rule(const specification *s, capabilities offered)
   if (outline->holdout) return rule_named("holdout");
   if (specification_has_own_alphas(s)) return NULL;
   if (one_point(s)) return outline->weight_nodes ? rule_named("gcv") : NULL;
-  if (outline->nonsmooth) return rule_named(outline->intercept || s->options.one_se ? "cv" : "igcv");
+  if (outline->nonsmooth) return rule_named(is_regression(outline) || s->options.one_se ? "cv" : "igcv");
   if (s->options.one_se) return rule_named(offered & DIRECT ? "loo" : "cv");
-  if (outline->intercept) return rule_named(offered & DIRECT ? "loo" : "gcv");
+  if (is_regression(outline)) return rule_named(offered & DIRECT ? "loo" : "gcv");
   /* A fit that solves each point tells about the spectrum only over the range of its grid. */
   const bool modelled = offered & SPECTRUM || (offered & PATHS && grid_alpha_automatic(&s->grid));
   return rule_named(modelled ? "decay" : "mgcv");
@@ -195,8 +201,9 @@ const rule *specification_rule(const specification *s, capabilities offered)
  * whitened away instead. */
 bool specification_may_use_runs(const specification *s, const rule *decider)
 {
-  return is_auto(s->options.rule) && s->outline.intercept && !s->outline.svd && !s->options.estimate_ar1 &&
-         s->outline.m >= 2 * (int64_t)RUNS && decider && decider->needs & (SET(LOO) | SET(FREEDOM));
+  return is_auto(s->options.rule) && is_regression(&s->outline) && !s->outline.svd &&
+         !s->options.estimate_ar1 && s->outline.m >= 2 * (int64_t)RUNS && decider &&
+         decider->needs & (SET(LOO) | SET(FREEDOM));
 }
 
 void specification_use_runs(specification *s)
@@ -210,8 +217,8 @@ bool specification_chooses_within_bounds(const specification *s)
 {
   const tikho_outline *outline = &s->outline;
   const tikho_options *o = &s->options;
-  const bool aims_at_x =
-      is_auto(o->rule) ? !outline->intercept && !outline->holdout && !o->one_se : !strcmp(o->rule, "decay");
+  const bool aims_at_x = is_auto(o->rule) ? !is_regression(outline) && !outline->holdout && !o->one_se
+                                          : !strcmp(o->rule, "decay");
   return outline->bounds && aims_at_x && grid_alpha_automatic(&s->grid) && !o->shared && !is_reweighted(o) &&
          !estimates_noise_model(o);
 }

@@ -32,6 +32,7 @@ PetscErrorCode inputs_are_centred(const inputs *in, bool *centred)
   block_fill(&weights, 1);
   block_scale_rows(&weights, in->weights.values);
   TRY(targets_are_centred(&in->B, &weights, centred));
+  if (*centred && in->covariates.width) TRY(targets_are_centred(&in->covariates, &weights, centred));
   if (!*centred) return OK;
 
   EMPTY_BLOCK(sums);

@@ -1,27 +1,10 @@
 #include "problem/equations.h"
 
-/* Removes from each column its part along the intercept. */
-static PetscErrorCode centre(const equations *e, block *Y)
-{
-  const int64_t width = Y->width;
-  SCRATCH(double, sums, width + 1);
-  for (int64_t i = 0; i < Y->rows->count; i++) {
-    const double root = equations_intercept_entry(e, i);
-    for (int64_t j = 0; j < width; j++) sums[j] += root * block_row(Y, i)[j];
-    sums[width] += root * root;
-  }
-  TRY(sum_all(Y->rows->comm, width + 1, sums));
-  for (int64_t j = 0; j < width; j++) sums[j] /= sums[width];
-  for (int64_t i = 0; i < Y->rows->count; i++)
-    for (int64_t j = 0; j < width; j++) block_row(Y, i)[j] -= equations_intercept_entry(e, i) * sums[j];
-  return OK;
-}
-
 PetscErrorCode equations_project(const equations *e, block *Y)
 {
   for (int64_t i = 0; e->row_scale && i < Y->rows->count; i++)
     for (int64_t j = 0; e->row_scale[i] == 0 && j < Y->width; j++) block_row(Y, i)[j] = 0;
-  return e->centred && !e->reflectors.values ? centre(e, Y) : OK;
+  return e->basis.values && !e->reflectors.values ? block_deflate(&e->basis, Y, NULL) : OK;
 }
 
 static PetscErrorCode reflect(const equations *e, int64_t index, block *Y)
@@ -40,6 +23,20 @@ PetscErrorCode equations_enter_rows(const equations *e, block *Y)
 PetscErrorCode equations_leave_rows(const equations *e, block *Y)
 {
   for (int64_t k = e->reflectors.width - 1; k >= 0; k--) TRY(reflect(e, k, Y));
+  return OK;
+}
+
+PetscErrorCode equations_fill_unpenalised(const equations *e, block *Y)
+{
+  const int64_t count = e->unpenalised.count, width = Y->width;
+  if (!count || !width) return OK;
+  SCRATCH(double, rows, count *width);
+  TRY(gemm(TRANSPOSED, PLAIN, count, width, Y->rows->count, 1, e->dependence.values, count, Y->values, width,
+           0, rows, width));
+  TRY(sum_all(Y->rows->comm, count * width, rows));
+  for (int64_t u = 0; u < count; u++)
+    if (listed_row(&e->unpenalised, u, Y))
+      TRY(PetscArraycpy(listed_row(&e->unpenalised, u, Y), rows + u * width, width));
   return OK;
 }
 

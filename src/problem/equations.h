@@ -1,9 +1,10 @@
 /* What a route solves:  minimise |A x - b|^2 + alpha |L x|^2  for each column b of B.
  *
- * Whitening, weights, centring, column scaling and the prior are already inside A and B. A, B and L are each
- * scaled by a power of two, to norms near 1. Rows of weight zero are zero in both A and B. */
+ * Whitening, weights, covariates, column scaling and the prior are already inside A and B. A, B and L are
+ * each scaled by a power of two, to norms near 1. Rows of weight zero are zero in both A and B. */
 #pragma once
 
+#include "problem/index_list.h"
 #include "problem/nonsmooth_terms.h"
 #include "problem/scales.h"
 
@@ -15,21 +16,27 @@ typedef struct {
   int64_t shape[3]; /* of the unknowns, with 0 for an unused axis; all 0 unless they fill a box */
 
   int64_t data;       /* rows of positive weight */
-  bool centred;       /* an intercept has taken one degree of freedom from them */
+  int64_t eliminated; /* independent covariates, the intercept among them; each takes a degree of freedom */
   bool standardised;  /* the norm of x is then no measure of the user's coefficients */
   double *row_scale;  /* the root of each local row's weight; NULL means ones */
-  const double *ones; /* what whitening has made of a column of ones, before the weights; NULL means ones */
   block column_norms; /* of A before centring, which set the rounding level of each column; estimates
                          when A is matrix-free */
   block truth;        /* when known and errors in x are errors in the user's units: 1 or B.width columns */
   scales scales;
   matrix *uncentred; /* where centring has made a sparse A dense: A without it. Otherwise NULL */
 
-  /* Where rows are uneven, the intercept is eliminated by Householder reflections that take its column to one
-   * row. That row is dropped, with a row_scale of 0, and every other keeps its own accuracy. */
-  block reflectors; /* unit vectors on A's rows, in the order of their use; no values if the mean is
-                       subtracted */
-  block centre;     /* what was subtracted from the smallest rows before they were weighted, in A's units */
+  /* The covariates are projected out, which is called centring. Where rows are uneven, Householder
+   * reflections take them to as many rows instead. Those are dropped, with a row_scale of 0, and every other
+   * keeps its own accuracy. */
+  block basis;      /* of the weighted covariates: orthonormal, on the user's rows */
+  block reflectors; /* unit vectors on A's rows, in the order of their use; no values if rows are alike */
+  block centre;     /* for each column, about the size of what centring has subtracted from a row, */
+  block centre_multiples; /* times this for the row; no values if that is the norm of its row of the basis */
+
+  /* An unpenalised unknown has a column of zeros, and follows from the others: it changes by y times its
+   * column of `dependence`. Only error bars need to know. */
+  index_list unpenalised;
+  block dependence;
 
   /* Only in a repeated sweep, and otherwise without values: the penalty is alpha |L (x - prior)|^2 for
    * the first columns of B, which are all but those of noise. */
@@ -55,6 +62,9 @@ PetscErrorCode equations_departures(const equations *e, const int64_t *targets, 
 /* |L (y - prior)|^2 and the nonsmooth terms, for each column of Y. */
 PetscErrorCode equations_penalty_squares(const equations *e, const block *Y, double *squares);
 
+/* Gives the unpenalised rows of Y the changes that follow from its other rows. */
+PetscErrorCode equations_fill_unpenalised(const equations *e, block *Y);
+
 /* The largest of the column norms. Centring cancels, and leaves products with rounding errors of this
  * size. */
 static inline PetscErrorCode equations_largest_column(const equations *e, double *norm)
@@ -62,10 +72,16 @@ static inline PetscErrorCode equations_largest_column(const equations *e, double
   return block_largest(&e->column_norms, norm);
 }
 
-/* A local entry of the intercept's column: the multiple of its centre that the row has lost. */
-static inline double equations_intercept_entry(const equations *e, int64_t i)
+/* The covariates' part in the leverage of a local row of the user's. */
+static inline double equations_leverage(const equations *e, int64_t i)
 {
-  return (e->row_scale ? e->row_scale[i] : 1) * (e->ones ? e->ones[i] : 1);
+  return e->basis.values ? dot_product(e->basis.width, block_row(&e->basis, i), block_row(&e->basis, i)) : 0;
+}
+
+/* About the multiple of the centre that a local row has lost. */
+static inline double equations_centre_multiple(const equations *e, int64_t i)
+{
+  return e->centre_multiples.values ? e->centre_multiples.values[i] : sqrt(equations_leverage(e, i));
 }
 
 /* The first measure by which the rows are uneven; without values if there is none. It borrows from e. */
@@ -79,5 +95,5 @@ static inline block equations_row_sizes(const equations *e)
 /* The dimension of the space that B lives in. */
 static inline int64_t equations_freedom(const equations *e)
 {
-  return e->data - e->centred;
+  return e->data - e->eliminated;
 }

@@ -1,6 +1,7 @@
 #include "problem/inputs.h"
 
 #include "matrix/given.h"
+#include "problem/diagonal.h"
 #include "problem/operator_checks.h"
 
 enum { SEVERAL = 1, CONSTANT = 2, UNBOUNDED = 4 }; /* what may stand where one vector is expected */
@@ -95,6 +96,20 @@ static PetscErrorCode check_bounds(const block *lower, const block *upper)
   return OK;
 }
 
+/* A constant bound passes over the unpenalised columns, and a vector must leave them free. */
+static PetscErrorCode free_unpenalised(const matrix *given, const index_list *list, double none, block *bound)
+{
+  const bool constant = !given || given->rows->size * given->columns->size == 1;
+  for (int64_t u = 0; !constant && u < list->count; u++)
+    if (listed_row(list, u, bound) && *listed_row(list, u, bound) != none)
+      return refuse("unknown %" PRId64
+                    " is unpenalised, and so cannot be bounded. Make its bounds infinite, or give "
+                    "it a zero in a diagonal penalty instead",
+                    list->indices[u] + 1);
+  index_list_fill(list, none, bound);
+  return OK;
+}
+
 static PetscErrorCode take_bounds(const tikho_problem *p, inputs *in)
 {
   const layout *l = p->A->columns;
@@ -103,6 +118,8 @@ static PetscErrorCode take_bounds(const tikho_problem *p, inputs *in)
                : fill(l, -INFINITY, &in->lower));
   TRY(p->upper ? take(p->upper, "the upper bound", l, "columns of A", CONSTANT | UNBOUNDED, &in->upper)
                : fill(l, INFINITY, &in->upper));
+  TRY(agree(l->comm, free_unpenalised(p->lower, &in->unpenalised, -INFINITY, &in->lower)));
+  TRY(agree(l->comm, free_unpenalised(p->upper, &in->unpenalised, INFINITY, &in->upper)));
   return agree(l->comm, check_bounds(&in->lower, &in->upper));
 }
 
@@ -117,6 +134,18 @@ static PetscErrorCode take_holdout(const tikho_problem *p, inputs *in)
   if (!A->rows->size) return refuse("the held-out matrix has no rows");
   TRY(check_matrix(A, "the held-out matrix"));
   return take(p->holdout_B, "the held-out b", A->rows, "held-out rows", SEVERAL, &in->holdout_B);
+}
+
+static PetscErrorCode take_covariates(const tikho_problem *p, inputs *in)
+{
+  TRY(take(p->covariates, "the matrix of covariates", p->A->rows, "rows of A", SEVERAL, &in->covariates));
+  if (p->holdout_covariates && !p->holdout_A) return refuse("held-out covariates need a held-out set");
+  if (!p->holdout_A) return OK;
+  TRY(take(p->holdout_covariates, "the matrix of held-out covariates", p->holdout_A->rows, "held-out rows",
+           SEVERAL, &in->holdout_covariates));
+  if (in->holdout_covariates.width == in->covariates.width) return OK;
+  return refuse("the held-out set has %" PRId64 " covariates, but the fit has %" PRId64,
+                in->holdout_covariates.width, in->covariates.width);
 }
 
 static PetscErrorCode take_groups(const tikho_problem *p, noise_model *n)
@@ -194,16 +223,18 @@ PetscErrorCode inputs_create(const tikho_problem *p, inputs *in)
   TRY(take(p->start, "the start", columns, "columns of A", SEVERAL | CONSTANT, &in->start));
   if (in->start.width > 1 && in->start.width != in->B.width)
     return refuse("the start has %" PRId64 " columns, but b has %" PRId64, in->start.width, in->B.width);
+  TRY(geometry_create(p, columns->size, &in->geometry));
+  if (!in->geometry.runs) memcpy(in->shape, p->shape, sizeof in->shape);
+  TRY(index_list_copy(in->geometry.outside, &in->unpenalised));
   TRY(take_bounds(p, in));
   TRY(take_holdout(p, in));
+  TRY(take_covariates(p, in));
   TRY(check_target_count(in, in->B.width));
   for (int t = 0; p->penalty && t < p->penalty_terms; t++) {
     char name[48] = "the penalty";
     if (p->penalty_terms > 1) snprintf(name, sizeof name, "term %d of the penalty", t + 1);
     if (p->penalty[t].L) TRY(check_matrix(p->penalty[t].L, name));
   }
-  TRY(geometry_create(p, columns->size, &in->geometry));
-  if (!in->geometry.runs) memcpy(in->shape, p->shape, sizeof in->shape);
   TRY(inputs_set_penalty(p, in));
   return nonsmooth_terms_create(p, &in->geometry, columns, &in->nonsmooth);
 }
@@ -211,6 +242,10 @@ PetscErrorCode inputs_create(const tikho_problem *p, inputs *in)
 PetscErrorCode inputs_set_penalty(const tikho_problem *p, inputs *in)
 {
   TRY(tikho_matrix_destroy(&in->L));
+  block_destroy(&in->diagonal);
+  TRY(inputs_take_diagonal(p, in));
+  index_list_fill(&in->unpenalised, 0, &in->prior);
+  if (in->diagonal.values) return OK;
   return penalty_create(p, &in->geometry, p->A->columns, &in->L, &in->penalty_scale);
 }
 
@@ -220,16 +255,28 @@ inputs inputs_without_penalty(const inputs *in)
   plain.L = NULL;
   plain.penalty_scale = 1;
   plain.prior_apart = false;
-  plain.truth = plain.model = (block){0};
+  plain.diagonal = plain.truth = plain.model = (block){0};
   return plain;
 }
 
 PetscErrorCode inputs_destroy(inputs *in)
 {
-  block *blocks[] = {&in->B,     &in->weights, &in->prior, &in->lower,     &in->upper,
-                     &in->truth, &in->model,   &in->folds, &in->holdout_B, &in->start};
+  block *blocks[] = {&in->B,
+                     &in->weights,
+                     &in->prior,
+                     &in->lower,
+                     &in->upper,
+                     &in->truth,
+                     &in->model,
+                     &in->folds,
+                     &in->holdout_B,
+                     &in->start,
+                     &in->diagonal,
+                     &in->covariates,
+                     &in->holdout_covariates};
   for (int i = 0; i < LENGTH(blocks); i++) block_destroy(blocks[i]);
   block_destroy(&in->column_groups);
+  index_list_destroy(&in->unpenalised);
   geometry_destroy(&in->geometry);
   TRY(noise_model_destroy(&in->noise));
   TRY(tikho_matrix_destroy(&in->nonsmooth.D));

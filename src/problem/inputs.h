@@ -23,7 +23,10 @@ typedef struct {
   matrix *L;         /* the user's is penalty_scale times this; NULL is the identity */
   double penalty_scale;
   nonsmooth_terms nonsmooth;
+  block diagonal; /* positive: a diagonal penalty that scales the columns, and is no part of L */
   bool intercept, standardize;
+  block covariates, holdout_covariates;
+  index_list unpenalised;    /* owned: the user's, and the zeros of the diagonal */
   block prior, lower, upper; /* both bounds, or neither */
   bool prior_apart;          /* the prior is too large to be subtracted from x, and stays in the equations */
   block truth, model;
@@ -37,6 +40,17 @@ typedef struct {
 
 PetscErrorCode inputs_create(const tikho_problem *p, inputs *in);
 PetscErrorCode inputs_destroy(inputs *in);
+
+/* The covariates are numbered from the intercept, if there is one. The unpenalised columns come last. */
+static inline int64_t inputs_first_unpenalised(const inputs *in)
+{
+  return in->intercept + in->covariates.width;
+}
+
+static inline int64_t inputs_covariate_count(const inputs *in)
+{
+  return inputs_first_unpenalised(in) + in->unpenalised.count;
+}
 
 /* Replaces B, unless it is refused. A start with another number of columns is dropped. */
 PetscErrorCode inputs_set_targets(inputs *in, const matrix *B);

@@ -5,6 +5,7 @@
 PetscErrorCode noise_model_destroy(noise_model *n)
 {
   block_destroy(&n->given_B);
+  block_destroy(&n->given_covariates);
   block_destroy(&n->root_weights);
   block_destroy(&n->ones);
   labels_destroy(&n->groups);

@@ -1,6 +1,6 @@
 /* The model of the noise: a correlation between rows, and groups of rows with variances of their own.
  *
- * With a correlation, the inputs hold W A and W B in place of the user's A and B, where W^T W is the inverse
+ * With a correlation, the inputs hold W A, W B and W Z in place of the user's own, where W^T W is the inverse
  * of the covariance and includes the user's weights. The inputs' weights then act on the whitened rows, which
  * are independent. So folds, losses and routes treat them as any others. */
 #pragma once
@@ -8,10 +8,10 @@
 #include "problem/autoregression.h"
 
 typedef struct {
-  matrix *W; /* NULL without a correlation, and the next five are then empty too */
+  matrix *W; /* NULL without a correlation, and the next six are then empty too */
   const matrix *given_A;
   matrix *whitened_A;
-  block given_B, root_weights;
+  block given_B, given_covariates, root_weights;
   block ones; /* W times a column of ones, which is the intercept's column */
 
   series series; /* of AR(1) noise */

@@ -27,7 +27,7 @@ static PetscErrorCode check_term(const tikho_penalty *term, const int64_t shape[
   if (!(term->weight > 0 && isfinite(term->weight)))
     return refuse("a penalty's weight must be positive and finite, not %g", term->weight);
   if (!term->name == !term->L) return refuse("a penalty needs either a name or a matrix");
-  if (term->L && term->L->columns->size != n)
+  if (term->L && term->L->columns->size != n && !penalty_is_vector(term, n))
     return refuse("the penalty has %" PRId64 " columns, but A has %" PRId64, term->L->columns->size, n);
   const named_penalty *named = penalty_named(term->name);
   if (term->name && !named)
@@ -93,18 +93,73 @@ static PetscErrorCode add_probed_norm(const tikho_penalty *term, double *norm)
   return add_norm(matrix_comm(term->L), block_local_size(&image), image.values, norm);
 }
 
-/* Appends the rows of a stored term, deals all out evenly in that order, and folds its norm into *norm. */
-static PetscErrorCode append_term(const tikho_penalty *term, MPI_Comm comm, sparse_rows *rows, double *norm)
+/* Appends more rows, and deals all out evenly in that order. */
+static PetscErrorCode append_rows(MPI_Comm comm, sparse_rows *more, sparse_rows *rows)
 {
-  SCOPED(sparse_rows_destroy) sparse_rows more = {0};
-  TRY(agree(comm, sparse_rows_copy(term->L, term->weight, &more)));
-  TRY(add_norm(comm, more.offsets[more.count], more.values, norm));
   COUNTED_LAYOUT(head, comm, rows->count);
-  EVEN_LAYOUT(all, comm, head->size + term->L->rows->size);
+  COUNTED_LAYOUT(tail, comm, more->count);
+  EVEN_LAYOUT(all, comm, head->size + tail->size);
   const int64_t first = min64(all->first, head->size), count = min64(all->count, head->size - first);
   TRY(sparse_rows_fetch(comm, rows, first, count));
-  TRY(sparse_rows_fetch(comm, &more, all->first - first, all->count - count));
-  return sparse_rows_append(rows, &more);
+  TRY(sparse_rows_fetch(comm, more, all->first - first, all->count - count));
+  return sparse_rows_append(rows, more);
+}
+
+/* A row for each entry of a diagonal that is not zero. */
+static PetscErrorCode diagonal_rows(const block *diagonal, double weight, sparse_rows *out)
+{
+  row_writer w = {.weight = weight};
+  for (int round = 0; round < 2; round++) {
+    if (round) TRY(row_writer_rewind(&w));
+    for (int64_t j = 0; j < diagonal->rows->count; j++)
+      if (diagonal->values[j] != 0)
+        row_writer_add(&w, 0, 1, &(int64_t){diagonal->rows->first + j}, &diagonal->values[j]);
+  }
+  *out = w.rows;
+  return OK;
+}
+
+static bool is_stored(const tikho_penalty *term, const layout *columns)
+{
+  return matrix_has_entries(term->L) || penalty_is_vector(term, columns->size);
+}
+
+/* Appends the rows of a stored term, and folds its norm into *norm. */
+static PetscErrorCode append_term(const tikho_penalty *term, const layout *columns, sparse_rows *rows,
+                                  double *norm)
+{
+  SCOPED(sparse_rows_destroy) sparse_rows more = {0};
+  EMPTY_BLOCK(diagonal);
+  if (penalty_is_vector(term, columns->size)) TRY(matrix_to_block(term->L, columns, &diagonal));
+  TRY(agree(columns->comm, diagonal.values ? diagonal_rows(&diagonal, term->weight, &more)
+                                           : sparse_rows_copy(term->L, term->weight, &more)));
+  TRY(add_norm(columns->comm, more.offsets[more.count], more.values, norm));
+  return append_rows(columns->comm, &more, rows);
+}
+
+/* A diagonal couples no unknowns, so it does no harm there. */
+static PetscErrorCode check_leaves_alone(const tikho_penalty *term, const geometry *g)
+{
+  if (!g->outside.count || penalty_is_vector(term, g->unknowns)) return OK;
+  SCRATCH_BLOCK(probe, term->L->columns, 1);
+  EMPTY_BLOCK(image);
+  double largest;
+  for (int64_t u = 0; u < g->outside.count; u++)
+    if (listed_row(&g->outside, u, &probe)) *listed_row(&g->outside, u, &probe) = random_normal(0, u);
+  TRY(matrix_product(term->L, PLAIN, &probe, &image));
+  TRY(block_largest(&image, &largest));
+  return largest == 0 ? OK : refuse("a penalty matrix must be zero in the unpenalised columns");
+}
+
+/* The unpenalised columns are zero in the equations' A. Rows of the identity hold their unknowns at zero, so
+ * that A and L share no null vector there. */
+static PetscErrorCode hold_unpenalised(const geometry *g, const layout *columns, sparse_rows *rows)
+{
+  SCOPED(sparse_rows_destroy) sparse_rows more = {0};
+  SCRATCH_BLOCK(marks, columns, 1);
+  index_list_fill(&g->outside, 1, &marks);
+  TRY(diagonal_rows(&marks, 1, &more));
+  return append_rows(columns->comm, &more, rows);
 }
 
 /* The named terms come first, then the stored ones, all in one sparse matrix that takes a single pass. The
@@ -131,17 +186,18 @@ PetscErrorCode penalty_create(const tikho_problem *p, const geometry *g, const l
   for (const tikho_penalty *term = p->penalty; term < end; term++) {
     if (!term->L) continue;
     all_named = false;
-    TRY(matrix_has_entries(term->L) ? append_term(term, columns->comm, &rows, &norm)
-                                    : add_probed_norm(term, &norm));
+    TRY(check_leaves_alone(term, g));
+    TRY(is_stored(term, columns) ? append_term(term, columns, &rows, &norm) : add_probed_norm(term, &norm));
   }
   if (!isfinite(norm)) return refuse("the penalty holds a value that is not finite");
   if (norm == 0) return refuse("the penalty is zero everywhere");
   *scale = ldexp(1, ilogb(1.5 * (norm / sqrt((double)columns->size))));
 
   for (int64_t k = 0; k < rows.offsets[rows.count]; k++) rows.values[k] /= *scale;
+  if (g->outside.count) TRY(hold_unpenalised(g, columns, &rows));
   TRY(matrix_from_sparse_rows(columns->comm, &rows, columns, columns->size, !all_named, L));
   for (const tikho_penalty *term = p->penalty; term < end; term++) {
-    if (!term->L || matrix_has_entries(term->L)) continue;
+    if (!term->L || is_stored(term, columns)) continue;
     matrix *weighted = matrix_share(term->L);
     TRY(operator_scale(&weighted, term->weight / *scale, NULL, NULL));
     TRY(operator_append(L, &weighted));

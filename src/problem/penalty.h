@@ -33,6 +33,12 @@ const char *penalty_names(void);
 enum { MOST_WEIGHT_NODES = 1000 };
 int64_t penalty_weight_nodes(int terms, const tikho_axis *axes);
 
+/* Whether a term is a column of n values, which stands for a diagonal. A row is an ordinary matrix. */
+static inline bool penalty_is_vector(const tikho_penalty *term, int64_t n)
+{
+  return term->L && !term->name && n > 1 && term->L->rows->size == n && term->L->columns->size == 1;
+}
+
 /* Checks the terms. The user's L is *scale times the result, whose columns have norms near 1
  * and follow the given layout. *L is NULL for a multiple of the identity. It may borrow the user's
  * matrices. */

@@ -2,7 +2,8 @@
 
 #include "operator/operator.h"
 #include "parallel/random.h"
-#include "problem/intercept.h"
+#include "problem/covariates.h"
+#include "problem/reflections.h"
 
 static PetscErrorCode weigh_rows(problem *p, const block *weights)
 {
@@ -24,59 +25,32 @@ static PetscErrorCode weigh_rows(problem *p, const block *weights)
   return p->e.data ? OK : refuse("every weight is zero");
 }
 
-/* A column that the intercept accounts for is scaled to nothing in the equations, so that its rounding errors
- * are never fitted. Its unknown keeps its unit, since the penalty, the prior and the bounds still act on it.
- */
-static PetscErrorCode scale_columns(problem *p, const moments *m)
-{
-  const layout *columns = p->in->A->columns;
-  double counts[2] = {0};
-  TRY(block_create(columns, 1, &p->column_scale));
-  TRY(block_create(columns, 1, &p->column_factors));
-  for (int64_t j = 0; j < columns->count; j++) {
-    const bool zero = m->norm.values[j] == 0, flat = m->spread.values && m->spread.values[j] == 0;
-    const bool absorbed = flat && !zero && p->in->intercept;
-    const bool standardised = p->in->standardize && m->spread.values && !flat;
-    counts[0] += zero;
-    counts[1] += absorbed;
-    p->column_scale.values[j] = standardised ? sqrt(p->intercept_weight) / m->spread.values[j] : 1;
-    p->column_factors.values[j] = absorbed ? 0 : p->column_scale.values[j];
-  }
-  TRY(sum_all(columns->comm, 2, counts));
-  p->untouched = (int64_t)counts[0];
-  p->constant = (int64_t)counts[1];
-  if (!p->in->standardize) block_destroy(&p->column_scale);
-  if (!p->in->standardize && !p->constant) block_destroy(&p->column_factors);
-  return OK;
-}
-
-/* A <- D_r (A - centres) D_c / matrix_scale */
+/* A <- D_r (A less its fit by Z) D_c / matrix_scale */
 static PetscErrorCode compose_matrix(problem *p, const block *weights)
 {
   const inputs *in = p->in;
   SCOPED(moments_destroy) moments m = {0};
-  TRY(moments_along(in->A, weights->values, p->e.ones, in->intercept || in->standardize, &m));
-  p->intercept_weight = m.weight;
+  TRY(moments_along(in->A, weights->values, in->noise.ones.values, in->intercept || in->standardize, &m));
   if (m.weight == 0 && (in->intercept || in->standardize))
     return refuse("under this covariance, the rows that are fitted say nothing of a mean");
-  TRY(scale_columns(p, &m));
   TRY(scales_measure_rows(in->A, &m, p->e.row_scale, &p->e.scales));
-  if (in->intercept) TRY(intercept_eliminate(p, &m.mean));
-  block_destroy(&p->e.scales.unweighted);
-  TRY(scales_find_empty_rows(&m, p->e.row_scale, in->intercept, &p->e.scales));
-  TRY(problem_measure_columns(p, &m));
-  if (in->intercept && matrix_has_sparse_rows(in->A)) {
-    p->e.uncentred = matrix_share(in->A);
-    TRY(operator_scale(&p->e.uncentred, 1 / p->matrix_scale, p->e.row_scale, p->column_factors.values));
-  }
   p->e.A = matrix_share(in->A);
-  if (in->intercept)
-    TRY(p->e.ones ? operator_centre_along(&p->e.A, &p->centres, p->e.ones)
-                  : operator_centre(&p->e.A, &p->centres, p->groups));
-  return operator_scale(&p->e.A, 1 / p->matrix_scale, p->e.row_scale, p->column_factors.values);
+  TRY(covariates_eliminate(p, &m));
+  EMPTY_BLOCK(cleared);
+  TRY(find_cancelled_rows(p, &cleared));
+  const double *row_scale = cleared.values ? cleared.values : p->e.row_scale;
+  TRY(scales_find_empty_rows(&m, row_scale, p->e.eliminated, &p->e.scales));
+  TRY(problem_measure_columns(p, &m));
+  block_destroy(&p->e.scales.unweighted);
+  TRY(covariates_find_dependence(p));
+  if (p->e.eliminated && matrix_has_sparse_rows(in->A)) {
+    p->e.uncentred = matrix_share(in->A);
+    TRY(operator_scale(&p->e.uncentred, 1 / p->matrix_scale, row_scale, p->column_factors.values));
+  }
+  return operator_scale(&p->e.A, 1 / p->matrix_scale, row_scale, p->column_factors.values);
 }
 
-/* B <- D_r (B - A origin - 1 means^T) / data_scale */
+/* B <- D_r (B - A origin, less its fit by Z) / data_scale */
 static PetscErrorCode make_targets(problem *p, int64_t width)
 {
   const inputs *in = p->in;
@@ -94,10 +68,7 @@ static PetscErrorCode make_targets(problem *p, int64_t width)
   for (int64_t i = 0; i < rows->count; i++)
     for (int64_t t = 0; t < p->targets; t++)
       block_row(B, i)[t] = block_row(&in->B, i)[t] - explained.values[i];
-  NEW(p->target_means, width);
-  if (in->intercept) TRY(intercept_centre_targets(p));
-  block_scale_rows(B, p->root_weights.values);
-  if (p->e.reflectors.values) TRY(equations_enter_rows(&p->e, B));
+  TRY(covariates_enter_targets(p));
 
   double largest;
   TRY(block_largest(B, &largest));
@@ -117,10 +88,12 @@ static PetscErrorCode add_model_and_noise(problem *p, int64_t noise_columns, uin
     problem_enter(p, &model);
     TRY(matrix_multiply(p->e.A, &model, &image));
     block_copy_columns(&image, 0, 1, &p->e.B, p->targets);
+    TRY(covariates_load_model(p));
   }
   if (!noise_columns) return OK;
   SCRATCH_BLOCK(noise, p->e.A->rows, noise_columns);
   random_add_series(&noise, NULL, p->in->noise.drawn_correlation, random_stream(seed, "ensemble"), 0);
+  TRY(covariates_load_noise(p, &noise));
   TRY(equations_project(&p->e, &noise));
   block_copy_columns(&noise, 0, noise_columns, &p->e.B, problem_first_noise_column(p));
   return OK;
@@ -156,7 +129,7 @@ static PetscErrorCode add_targets(problem *p, int64_t noise_columns, uint64_t se
     p->e.prior_columns = problem_first_noise_column(p);
     TRY(block_duplicate(&p->in->prior, &p->e.prior));
     problem_enter(p, &p->e.prior);
-  } else if (truth->values && !p->column_scale.values) {
+  } else if (truth->values && !p->column_scale.values && !p->in->unpenalised.count) {
     TRY(block_create(truth->rows, truth->width > 1 ? p->e.B.width : 1, &p->e.truth));
     block_copy_columns(truth, 0, truth->width, &p->e.truth, 0);
     problem_enter(p, &p->e.truth);
@@ -171,14 +144,14 @@ static void destroy_targets(problem *p)
   block_destroy(&p->e.prior);
   block_destroy(&p->e.lower);
   block_destroy(&p->e.upper);
-  free_scratch(&p->target_means);
+  free_scratch(&p->target_loadings);
 }
 
 PetscErrorCode problem_set_targets(problem *p, int64_t noise_columns, uint64_t seed)
 {
   problem next = *p;
   next.e.B = next.e.truth = next.e.prior = next.e.lower = next.e.upper = (block){0};
-  next.target_means = NULL;
+  next.target_loadings = NULL;
   const PetscErrorCode outcome = add_targets(&next, noise_columns, seed);
   destroy_targets(outcome ? &next : p);
   if (!outcome) *p = next;
@@ -188,8 +161,7 @@ PetscErrorCode problem_set_targets(problem *p, int64_t noise_columns, uint64_t s
 PetscErrorCode problem_create(const inputs *in, const block *weights, int64_t noise_columns, uint64_t seed,
                               problem *p)
 {
-  *p = (problem){.in = in, .e = {.L = in->L, .centred = in->intercept, .standardised = in->standardize}};
-  p->e.ones = in->noise.ones.values;
+  *p = (problem){.in = in, .e = {.L = in->L, .standardised = in->standardize || in->diagonal.values}};
   memcpy(p->e.shape, in->shape, sizeof in->shape);
   TRY(weigh_rows(p, weights));
   TRY(compose_matrix(p, weights));
@@ -200,11 +172,13 @@ PetscErrorCode problem_destroy(problem *p)
 {
   TRY(tikho_matrix_destroy(&p->e.A));
   TRY(tikho_matrix_destroy(&p->e.uncentred));
-  block *blocks[] = {&p->e.column_norms, &p->e.reflectors, &p->e.centre,     &p->mean,
-                     &p->centres,        &p->column_scale, &p->root_weights, &p->column_factors};
+  covariate_basis_destroy(&p->basis);
+  block *blocks[] = {&p->e.column_norms,     &p->e.basis,      &p->e.reflectors, &p->e.centre,
+                     &p->e.centre_multiples, &p->e.dependence, &p->root_weights, &p->column_scale,
+                     &p->column_factors,     &p->loadings,     &p->multiples,    &p->centres,
+                     &p->outsized_rows};
   for (int i = 0; i < LENGTH(blocks); i++) block_destroy(blocks[i]);
   destroy_targets(p);
   scales_destroy(&p->e.scales);
-  FREE(p->e.row_scale);
-  return PetscFree(p->groups);
+  return PetscFree(p->e.row_scale);
 }

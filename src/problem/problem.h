@@ -5,6 +5,7 @@
  * The origin is the prior, unless the inputs ask to keep that apart. */
 #pragma once
 
+#include "problem/covariate_basis.h"
 #include "problem/equations.h"
 #include "problem/inputs.h"
 
@@ -13,16 +14,20 @@ typedef struct {
   equations e;     /* its B holds the targets, then the image of the model to recover, then unit noise */
   int64_t targets; /* the user's */
   double matrix_scale, data_scale, total_weight;
-  double intercept_weight;  /* the square of its column's norm: the total weight, unless rows are whitened */
-  block root_weights;       /* of the user's rows; without values when there are no weights */
-  block mean, column_scale; /* without values when there is no intercept, or nothing to scale */
-  block column_factors;     /* the column scale, but 0 for a column that the intercept accounts for */
-  block centres;            /* what the equations subtract from the rows: a column for each group of them */
-  int *groups;              /* of the local rows; NULL if all are in one, whose centre is the mean */
-  double centring_error;    /* what centring has cost the small rows, where it had to subtract a large one */
-  double shift_growth;      /* the size of A origin over that of b, which loses as many digits */
-  double *target_means;
-  int64_t untouched, constant; /* columns that are zero, and others that the intercept accounts for */
+  block root_weights;          /* of the user's rows; without values when there are no weights */
+  block column_scale;          /* without values when there is nothing to scale */
+  block column_factors;        /* the column scale, but 0 for a column that is unpenalised or absorbed */
+  double shift_growth;         /* the size of A origin over that of b, which loses as many digits */
+  int64_t untouched, absorbed; /* penalised columns that are zero, and others that the covariates fit */
+
+  covariate_basis basis;
+  block loadings;          /* of A on that basis, with a row for each unknown */
+  double *target_loadings; /* of the equations' B before centring, in the user's units: rank x its width */
+
+  /* Only with reflectors. They take A to A - multiples centres^T. */
+  block multiples, centres;
+  block outsized_rows;   /* marks those that are far larger in A than in Z; no values if none is */
+  double centring_error; /* what they have cost the small rows, where they had to subtract a large one */
 } problem;
 
 /* `weights` stands in for the inputs' own, and may have no values. */
@@ -34,14 +39,15 @@ PetscErrorCode problem_destroy(problem *p);
  * for the caller to put the old B back in the inputs. */
 PetscErrorCode problem_set_targets(problem *p, int64_t noise_columns, uint64_t seed);
 
-/* A step of problem_create. Given A's moments, and once the intercept is eliminated, sets the matrix scale
+/* A step of problem_create. Given A's moments, and once the covariates are eliminated, sets the scales
  * and all that the equations say of their columns. */
 PetscErrorCode problem_measure_columns(problem *p, const moments *m);
 
-/* In place, from the user's x to y, and back. If y `obeys_bounds` and the problem has any, rounding carries
- * no unknown past a bound, and none away from one. Not collective. */
+/* In place, from the user's x to y. Not collective. */
 void problem_enter(const problem *p, block *X);
-void problem_leave(const problem *p, bool obeys_bounds, block *Y);
+/* The way back, for solutions of these columns of the equations' B. If y `obeys_bounds` and the problem has
+ * any, rounding carries no unknown past a bound, and none away from one. */
+PetscErrorCode problem_leave(const problem *p, const int64_t *targets, bool obeys_bounds, block *Y);
 
 /* In place, from the units of A's columns to those of the equations'. Not collective. */
 void problem_enter_columns(const problem *p, block *b);
@@ -49,9 +55,20 @@ void problem_enter_columns(const problem *p, block *b);
 /* For each column of Y, the factor by which its relative error grows when the origin is added: at least 1. */
 PetscErrorCode problem_cancellation(const problem *p, const block *Y, double *factors);
 
-/* R = B(:, targets) - A X - intercepts, for any rows A and their B. Those of the inputs may be whitened. */
+/* R = B(:, targets) - A X - Z c with the best c, for the inputs' own rows or the held-out ones. */
 PetscErrorCode problem_residuals(const problem *p, const matrix *A, const block *B, const int64_t *targets,
                                  const block *X, block *R);
+
+static inline double root_weight(const problem *p, int64_t i)
+{
+  return p->root_weights.values ? p->root_weights.values[i] : 1;
+}
+
+/* An entry of the intercept's column. */
+static inline double whitened_one(const problem *p, int64_t i)
+{
+  return p->in->noise.ones.values ? p->in->noise.ones.values[i] : 1;
+}
 
 static inline bool problem_is_shifted(const problem *p)
 {

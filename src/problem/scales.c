@@ -162,10 +162,11 @@ PetscErrorCode scales_find_empty_rows(moments *m, const double *row_scale, bool 
   return OK;
 }
 
-PetscErrorCode scales_drop_row(scales *s, int64_t row)
+PetscErrorCode scales_drop_rows(scales *s, const double *row_scale)
 {
   if (!s->rows.values) return OK;
-  if (row >= 0) s->rows.values[row] = 0;
+  for (int64_t i = 0; i < s->rows.rows->count; i++)
+    if (row_scale[i] == 0) s->rows.values[i] = 0;
   TRY(relate_to_median(&s->rows, &s->lightest, &s->heaviest));
   if (!has_uneven_rows(s)) block_destroy(&s->rows);
   return OK;

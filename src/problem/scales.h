@@ -13,7 +13,7 @@ typedef struct {
    * empty row has 0. The block has no values unless the rows are uneven. */
   block rows;
   double heaviest, lightest; /* of the rows that are not empty */
-  block unweighted; /* the same without the weights, if uneven; kept only until the intercept is eliminated */
+  block unweighted; /* the same without the weights, if uneven; kept only until the equations are made */
   bool uneven_weights;
   block occupied; /* 0 for a row of the equations that is empty, else 1; no values if none is known to be */
 
@@ -22,7 +22,7 @@ typedef struct {
   block norms;
 
   /* The norm of each column of the equations' A, centred if that is, where no row counts for more than the
-   * median row. Estimates when A is matrix-free. */
+   * median row. Estimates when A is matrix-free, or when centring has been among uneven rows. */
   block columns;
   double column_span; /* the largest over the smallest that is not zero */
 } scales;
@@ -31,8 +31,8 @@ typedef struct {
 PetscErrorCode scales_measure_rows(const matrix *A, const moments *m, const double *row_scale, scales *out);
 /* Fills `occupied`, and uses up the sizes of the rows in m. A centred row of zeros is not empty. */
 PetscErrorCode scales_find_empty_rows(moments *m, const double *row_scale, bool centred, scales *out);
-/* Counts a local row as empty from now on. The other processes pass -1. */
-PetscErrorCode scales_drop_row(scales *s, int64_t row);
+/* Counts the rows whose scale is now 0 as empty. */
+PetscErrorCode scales_drop_rows(scales *s, const double *row_scale);
 void scales_destroy(scales *s);
 
 /* Such a row does not affect x, whatever its datum. */

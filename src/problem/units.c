@@ -1,5 +1,5 @@
 /* Between the user's x and the solution y of the equations. */
-#include "problem/intercept.h"
+#include "problem/covariates.h"
 
 static double unit(const problem *p, int64_t j)
 {
@@ -13,6 +13,10 @@ void problem_enter(const problem *p, block *X)
     double *x = block_row(X, j);
     for (int64_t t = 0; t < X->width; t++) x[t] = (x[t] - origin) / scale;
   }
+  for (int64_t u = 0; u < p->in->unpenalised.count; u++) { /* whose bounds are infinite, and stay so */
+    double *y = listed_row(&p->in->unpenalised, u, X);
+    for (int64_t t = 0; y && t < X->width; t++) y[t] = isinf(y[t]) ? y[t] : 0;
+  }
 }
 
 void problem_enter_columns(const problem *p, block *b)
@@ -21,7 +25,7 @@ void problem_enter_columns(const problem *p, block *b)
   block_scale(b, 1 / p->matrix_scale);
 }
 
-void problem_leave(const problem *p, bool obeys_bounds, block *Y)
+PetscErrorCode problem_leave(const problem *p, const int64_t *targets, bool obeys_bounds, block *Y)
 {
   const bool bounded = obeys_bounds && p->in->lower.values;
   for (int64_t j = 0; j < Y->rows->count; j++) {
@@ -36,6 +40,7 @@ void problem_leave(const problem *p, bool obeys_bounds, block *Y)
                                                 : fmin(fmax(x, lower), upper);
     }
   }
+  return covariates_complete(p, targets, Y);
 }
 
 /* The larger of |y| / |x|, plainly and with each unknown scaled by its column. */
@@ -61,14 +66,7 @@ PetscErrorCode problem_cancellation(const problem *p, const block *Y, double *fa
 PetscErrorCode problem_residuals(const problem *p, const matrix *A, const block *B, const int64_t *targets,
                                  const block *X, block *R)
 {
-  SCRATCH(double, intercepts, X->width);
-  TRY(intercept_values(p, targets, X, intercepts));
-  EMPTY_BLOCK(moved);
-  if (!layout_equal(X->rows, A->columns)) TRY(block_move(X, A->columns, &moved));
-  TRY(matrix_multiply(A, moved.values ? &moved : X, R));
-  for (int64_t i = 0; i < R->rows->count; i++)
-    for (int64_t t = 0; t < R->width; t++)
-      block_row(R, i)[t] = block_row(B, i)[targets[t]] -
-                           (block_row(R, i)[t] + (A == p->in->A ? whitened_one(p, i) : 1) * intercepts[t]);
-  return OK;
+  SCRATCH(double, coefficients, p->basis.count * X->width + 1);
+  TRY(covariates_fit(p, targets, X, coefficients));
+  return inputs_residuals(p->in, A, B, targets, X, coefficients, R);
 }

@@ -13,6 +13,8 @@ static PetscErrorCode apply_whitener(inputs *in)
   block_destroy(&in->B);
   TRY(matrix_product(n->W, PLAIN, &ones, &n->ones));
   TRY(matrix_product(n->W, PLAIN, &n->given_B, &in->B));
+  block_destroy(&in->covariates);
+  if (n->given_covariates.width) TRY(matrix_product(n->W, PLAIN, &n->given_covariates, &in->covariates));
   TRY(tikho_matrix_destroy(&n->whitened_A));
   n->whitened_A = matrix_share(n->given_A);
   TRY(operator_premultiply(&n->whitened_A, n->W));
@@ -93,6 +95,7 @@ PetscErrorCode inputs_whiten(const tikho_problem *p, const tikho_options *o, inp
   if (!p->covariance_blocks && p->ar1 == 0 && !o->estimate_ar1) return OK;
   n->given_A = p->A;
   block_replace(&n->given_B, &in->B);
+  block_replace(&n->given_covariates, &in->covariates);
   TRY(block_create(rows, 1, &n->root_weights));
   block_fill(&n->root_weights, 1);
   for (int64_t i = 0; in->weights.values && i < rows->count; i++) {

@@ -7,6 +7,7 @@ static const char *const RUN_FILES[] = {"x.npy",
                                         "x.petsc",
                                         "x.h5",
                                         "intercept.npy",
+                                        "covariates.npy",
                                         "residual.npy",
                                         "x_std.npy",
                                         "x_std_error.npy",
@@ -55,6 +56,7 @@ PetscErrorCode report_arrays(const run *r, const char *format, folder *f)
   const tikho_result *result = r->result;
   TRY(write_array(r, f, "x", "npy", &result->x));
   TRY(write_array(r, f, "residual", "npy", &result->residual));
+  TRY(write_array(r, f, "covariates", "npy", &result->covariates));
   TRY(write_array(r, f, "x_std", "npy", &result->x_std));
   TRY(write_array(r, f, "x_std_error", "npy", &result->x_std_error));
   TRY(write_array(r, f, "resolution", "npy", &result->resolution));

@@ -72,8 +72,8 @@ PetscErrorCode manifest_read(const char *directory, const char *name, json_t **o
   const json_t *version = json_object_get(*out, "format_version");
   if (!json_is_integer(version) || !json_is_array(json_object_get(*out, "files")))
     return refuse("%s was not written by tikho", path);
-  if (json_integer_value(version) != FORMAT_VERSION)
-    return refuse("%s has format version %lld, and this tikho reads version %d", path,
-                  (long long)json_integer_value(version), FORMAT_VERSION);
+  if (json_integer_value(version) < FORMAT_VERSION || json_integer_value(version) > FORMAT_WITH_COVARIATES)
+    return refuse("%s has format version %lld, and this tikho reads versions up to %d", path,
+                  (long long)json_integer_value(version), FORMAT_WITH_COVARIATES);
   return OK;
 }

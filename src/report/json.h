@@ -7,7 +7,7 @@
 #include <limits.h>
 
 /* Of every folder that the program writes. It rises when a reader of the old form would misread the new. */
-enum { FORMAT_VERSION = 1 };
+enum { FORMAT_VERSION = 1, FORMAT_WITH_COVARIATES = 2 /* an older `predict` would leave them out */ };
 
 /* Null for NULL. Bytes that are not UTF-8 are taken for Latin-1. */
 json_t *json_text(const char *text);

@@ -140,7 +140,7 @@ static json_t *geometry_object(const run *r)
     json_array_append_new(spacing, json_real(g->spacing[a]));
     if (r->squares) json_array_append_new(squares, json_real(r->squares[a]));
   }
-  return json_pack("{so so sb so}", "shape", shape, "spacing", spacing, "masked", g->runs != NULL, "squares",
+  return json_pack("{so so sb so}", "shape", shape, "spacing", spacing, "masked", g->masked, "squares",
                    squares);
 }
 
@@ -152,6 +152,9 @@ json_t *report_result(const run *r, int64_t targets)
     json_array_append_new(warnings, json_pack("{ss so}", "code", w->code, "text", json_text(w->text)));
   for (int64_t target = 0; result->choices && target < min64(targets, result->swept_targets); target++)
     json_array_append_new(solutions, solution_object(result, &result->choices[target]));
+  json_t *unpenalized = json_array();
+  for (int64_t u = 0; u < r->problem->unpenalized_count; u++)
+    json_array_append_new(unpenalized, json_integer(r->problem->unpenalized[u]));
   json_t *seconds = json_pack("{sf sf sf sf sf sf}", "read", r->seconds.read, "reduce",
                               result->seconds.reduce, "sweep", result->seconds.sweep, "expand",
                               result->seconds.expand, "write", r->seconds.write, "total", r->seconds.total);
@@ -163,6 +166,8 @@ json_t *report_result(const run *r, int64_t targets)
   set(summary, "shape", json_shape(r->problem->shape));
   set(summary, "geometry", geometry_object(r));
   set(summary, "intercept", json_boolean(r->problem->intercept));
+  set(summary, "covariates", json_integer(r->result->covariates.rows));
+  set(summary, "unpenalized", unpenalized);
   set(summary, "method", json_text(result->plan.method));
   set(summary, "reason", json_text(result->plan.reason));
   set(summary, "rule", json_text(result->plan.rule));
@@ -181,6 +186,7 @@ json_t *report_result(const run *r, int64_t targets)
 json_t *report_summary(const run *r)
 {
   json_t *summary = report_result(r, INT64_MAX);
+  if (r->result->covariates.rows) set(summary, "format_version", json_integer(FORMAT_WITH_COVARIATES));
   set(summary, "table", table_object(r->table));
   return summary;
 }

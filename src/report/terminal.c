@@ -45,14 +45,28 @@ static bool has_differences(const tikho_problem *p)
 static void print_geometry(const run *r)
 {
   const geometry *g = r->geometry;
-  if (!r->squares && !g->runs && !has_differences(r->problem)) return;
+  if (!r->squares && !g->masked && !has_differences(r->problem)) return;
   printf("shape    %s", g->axes == 1 ? "one line of " : "");
   for (int a = 0; a < g->axes; a++) printf("%s%" PRId64, a ? " x " : "", g->shape[a]);
   printf(" cells");
-  if (g->runs) printf(", of which the mask keeps %" PRId64, r->result->n);
+  if (g->masked) printf(", of which the mask keeps %" PRId64, g->unknowns - g->outside.count);
   if (r->problem->spacing[0] > 0) print_lengths(", spacing ", g->axes, g->spacing);
   if (r->squares) print_lengths(", checkerboard squares of ", g->axes, r->squares);
   puts(r->problem->shape[0] ? "" : "; for a map or a volume, give --shape or --mask");
+}
+
+static void print_unpenalised(const run *r)
+{
+  const int64_t count = r->problem->unpenalized_count;
+  for (int64_t u = 0; u < min64(count, COLUMNS_SHOWN); u++) {
+    const int64_t column = r->problem->unpenalized[u];
+    fputs(u ? ", " : "free     unpenalised: ", stdout);
+    if (run_column_name(r, column))
+      fputs(run_column_name(r, column), stdout);
+    else
+      printf("%s%" PRId64, u ? "" : "column ", column + 1);
+  }
+  if (count) puts(count > COLUMNS_SHOWN ? ", ..." : "");
 }
 
 static void print_input(const run *r)
@@ -61,7 +75,12 @@ static void print_input(const run *r)
   printf("problem  %s: %" PRId64 " x %" PRId64 ", %s", r->title, result->m, result->n,
          report_storage(r->problem->A->storage));
   if (result->targets > 1) printf(", %" PRId64 " targets", result->targets);
-  puts(r->problem->intercept ? ", with an intercept" : "");
+  if (r->problem->intercept) printf(", with an intercept");
+  const int64_t covariates = result->covariates.rows;
+  if (covariates)
+    printf("%s %" PRId64 " covariate%s", r->problem->intercept ? " and" : ", with", covariates,
+           covariates > 1 ? "s" : "");
+  putchar('\n');
 
   if (run_column_name(r, 0)) {
     printf("columns  ");
@@ -70,6 +89,7 @@ static void print_input(const run *r)
     if (result->n > COLUMNS_SHOWN) printf(", ..., %s", run_column_name(r, result->n - 1));
     putchar('\n');
   }
+  print_unpenalised(r);
   print_geometry(r);
   report_notes(r->notes);
 }

@@ -124,6 +124,7 @@ static PetscErrorCode finish(void *context, const subproblem *p, subproblem_vect
 {
   sampler *s = context;
   const sample at = sample_of(s, p);
+  if (at.kind == POSTERIOR_DRAW) TRY(equations_fill_unpenalised(s->S.e, &solved->x));
   COPIED_BLOCK(factors, &solved->x);
   if (at.kind == MODEL_PROBE) {
     fill_probe(s, at, 0, &factors);

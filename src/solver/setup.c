@@ -121,6 +121,7 @@ PetscErrorCode solver_plan(const solver *s, const tikho_grid *wanted, const rout
   if (in->noise.W) whiten_outline(&outline, in->noise.covariance_entries);
   outline.nonzeros = in->A->nonzeros;
   outline.intercept = in->intercept;
+  outline.covariates = in->covariates.width + in->unpenalised.count;
   outline.standardize = in->standardize;
   outline.penalty = in->L || in->nonsmooth.D;
   outline.nonsmooth = has_nonsmooth_terms(&in->nonsmooth);

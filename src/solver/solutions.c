@@ -93,7 +93,7 @@ PetscErrorCode tikho_solutions(solver *s, int64_t count, const int64_t *targets,
   s->core.remedy = NO_REMEDY; /* the sweep is over */
   for (int64_t j = 0; j < count; j++)
     if (!found.converged[j]) TRY(report_unconverged(s, targets[j], points[j]));
-  problem_leave(&s->problem, true, &found.X);
+  TRY(problem_leave(&s->problem, found.targets, true, &found.X));
   block_replace(&s->solutions, &found.X);
   *x = block_as_array(&s->solutions);
   return OK;

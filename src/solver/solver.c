@@ -45,6 +45,15 @@ static PetscErrorCode copy_covariance(tikho_problem *p)
   return OK;
 }
 
+static PetscErrorCode copy_unpenalised(tikho_problem *p)
+{
+  index_list copy = {0};
+  if (p->unpenalized && p->unpenalized_count > 0)
+    TRY(index_list_copy((index_list){p->unpenalized_count, p->unpenalized}, &copy));
+  p->unpenalized = copy.indices;
+  return OK;
+}
+
 PetscErrorCode tikho_create(const tikho_problem *given, const tikho_options *options, solver **out)
 {
   *out = NULL;
@@ -62,6 +71,7 @@ PetscErrorCode tikho_create(const tikho_problem *given, const tikho_options *opt
   TRY(copy_penalty(&s->given));
   TRY(copy_weight_axes(&s->given));
   TRY(copy_covariance(&s->given));
+  TRY(copy_unpenalised(&s->given));
   const PetscErrorCode outcome = solver_set_up(s);
   if (outcome == TIKHO_ERR_INPUT) TRY(tikho_destroy(&s));
   *out = s;
@@ -80,6 +90,7 @@ PetscErrorCode tikho_destroy(solver **pointer)
     free_scratch((void *)&s->given.weight_axes[t].values);
   free_scratch((void *)&s->given.weight_axes);
   free_scratch((void *)&s->given.covariance);
+  free_scratch((void *)&s->given.unpenalized);
   TRY(PetscContainerDestroy(&s->comm_holder));
   FREE(*pointer);
   return OK;

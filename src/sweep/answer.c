@@ -1,6 +1,6 @@
 #include "sweep/answer.h"
 
-#include "problem/intercept.h"
+#include "problem/covariates.h"
 #include "sweep/columns.h"
 #include "sweep/path.h"
 
@@ -16,7 +16,7 @@ static PetscErrorCode exact_dof(sweep *w)
       const tikho_point point = core_point(w->core, c->point);
       traces sums;
       model_traces(&model, f->freedom - f->unpenalised, 1, &point, &sums);
-      c->dof = sums.dof + (double)f->unpenalised + w->core->problem->in->intercept;
+      c->dof = sums.dof + (double)(f->unpenalised + w->core->problem->e.eliminated);
     }
   }
   return OK;
@@ -53,7 +53,7 @@ static PetscErrorCode find_residuals(sweep *w, const solutions *x, const bounded
 {
   const problem *p = w->core->problem;
   if (p->root_weights.values || p->e.reflectors.values)
-    TRY(problem_residuals(p, p->in->A, &p->in->B, x->targets, &w->x, &w->residual));
+    TRY(inputs_residuals(p->in, p->in->A, &p->in->B, x->targets, &w->x, w->coefficients, &w->residual));
   else
     block_scale(&w->residual, -p->data_scale);
   TRY(residual_squares(p, &w->residual, squares));
@@ -101,11 +101,12 @@ static PetscErrorCode describe_answers(sweep *w, const solutions *x, const bound
   core *c = w->core;
   const problem *p = c->problem;
   const int64_t count = p->targets;
-  SCRATCH(double, figures, 3 * count);
-  double *residual = figures, *intercept = figures + count, *error = figures + 2 * count;
-  problem_leave(c->problem, true, &w->x);
+  SCRATCH(double, figures, 2 * count);
+  double *residual = figures, *error = figures + count;
+  TRY(problem_leave(p, x->targets, true, &w->x));
+  TRY(sweep_allocate_coefficients(w));
+  TRY(covariates_fit(p, x->targets, &w->x, w->coefficients));
   TRY(find_residuals(w, x, outcomes, residual));
-  TRY(intercept_values(p, x->targets, &w->x, intercept));
   TRY(relative_errors(&p->in->truth, x->targets, &w->x, error));
   double robust = 0; /* under a loss, outliers are no part of the noise */
   if (is_reweighted(w->options)) TRY(residual_deviation(&p->in->weights, &w->residual, &robust));
@@ -115,9 +116,9 @@ static PetscErrorCode describe_answers(sweep *w, const solutions *x, const bound
     const double unbounded_dof = choice->dof;
     choice->residual_norm = p->data_scale * sqrt(residual[t]);
     choice->solution_norm = problem_penalty_unit(p) * sqrt(penalty[t]);
-    choice->intercept = p->in->intercept ? intercept[t] : NAN;
+    choice->intercept = p->in->intercept ? w->coefficients[t] : NAN;
     choice->error = error[t];
-    if (is_bounded(c)) choice->dof = outcomes[t].dof + p->in->intercept;
+    if (is_bounded(c)) choice->dof = outcomes[t].dof + (double)p->e.eliminated;
     TRY(find_noise(w, t, robust > 0 ? robust * sqrt((double)p->e.data) : choice->residual_norm,
                    isnan(choice->dof) ? unbounded_dof : choice->dof));
     if (!x->converged[t] || w->findings[t] & IN_GAP) w->findings[t] |= X_UNCONVERGED;
@@ -179,7 +180,7 @@ PetscErrorCode answer_banded(sweep *w, banded_fit *f)
     x.targets[t] = t;
     x.converged[t] = f->outcomes[t].error <= w->options->tol;
     w->choices[t] = (tikho_choice){{1, TIKHO_UNSET, TIKHO_UNSET},
-                                   .dof = terms[0].dof + (double)(p->e.data - equations_freedom(&p->e)),
+                                   .dof = terms[0].dof + (double)p->e.eliminated,
                                    .noise_correlation = NAN};
     for (int64_t i = 0; i < f->X.rows->count; i++)
       penalty[t] += terms[1 + label_index(f->groups, i)].alpha * pow(block_row(&f->X, i)[t], 2);
@@ -197,14 +198,14 @@ PetscErrorCode answer_least_deviations(sweep *w)
 {
   const inputs *in = w->core->problem->in;
   tikho_choice *choice = &w->choices[0];
-  least_deviations found = {&w->x, &w->residual, choice->intercept, choice->solution_norm, true};
+  least_deviations found = {&w->x, &w->residual, w->coefficients, choice->solution_norm, true};
   TRY(minimise_deviations(w->core, choice->point.alpha, &found));
   COPIED_BLOCK(weighted, &w->residual);
   for (int64_t i = 0; i < weighted.rows->count; i++) weighted.values[i] *= sqrt(in->user_weights->values[i]);
   TRY(block_column_norms(&weighted, &choice->residual_norm));
   TRY(relative_errors(&in->truth, &(int64_t){0}, &w->x, &choice->error));
   choice->solution_norm = found.solution_norm;
-  if (in->intercept) choice->intercept = found.intercept;
+  if (in->intercept) choice->intercept = w->coefficients[0];
   if (!found.converged) w->findings[0] |= X_UNCONVERGED;
   return columns_share(w);
 }

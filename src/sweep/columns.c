@@ -35,7 +35,7 @@ PetscErrorCode columns_record_curve(sweep *w, int64_t target, const curve *c)
   const problem *p = w->core->problem;
   TRY(columns_record(w, "residual_norm", target, c->values[RESIDUAL], true, p->data_scale, 0));
   TRY(columns_record(w, "solution_norm", target, c->values[PENALTY], true, problem_penalty_unit(p), 0));
-  TRY(columns_record(w, "dof", target, c->values[DOF], false, 1, c->intercept));
+  TRY(columns_record(w, "dof", target, c->values[DOF], false, 1, c->eliminated));
   return columns_record(w, "converged", target, c->values[CONVERGED], false, 1, 0);
 }
 

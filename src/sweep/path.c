@@ -30,7 +30,7 @@ static PetscErrorCode expand_for_errors(sweep *w, int64_t target, int64_t count,
   }
   SCOPED(section_close) section kept = {0};
   TRY(core_expand(w->core, &x, &kept));
-  problem_leave(w->core->problem, false, &x.X);
+  TRY(problem_leave(w->core->problem, x.targets, false, &x.X));
   TRY(relative_errors(&w->core->problem->in->truth, x.targets, &x.X, found));
   for (int64_t j = 0; j < count; j++) errors[listed[j]] = found[j];
   return OK;
@@ -80,7 +80,7 @@ static PetscErrorCode extend_path(sweep *w, int64_t count)
     x.points[j] = w->grid.points[(w->path_done + j) % w->grid.count];
   }
   TRY(solve_within_bounds(w->core, &x, outcomes));
-  problem_leave(w->core->problem, true, &x.X);
+  TRY(problem_leave(w->core->problem, x.targets, true, &x.X));
   TRY(relative_errors(&w->core->problem->in->truth, x.targets, &x.X, errors));
   for (int64_t j = 0; j < count; j++) {
     outcomes[j].converged = x.converged[j];
@@ -134,7 +134,7 @@ static PetscErrorCode show_path(sweep *w, int64_t target)
     t.values[CONVERGED][i] = found->outcome.converged;
     t.values[ERROR][i] = found->error;
   }
-  curve c = {.intercept = in->intercept};
+  curve c = {.eliminated = (double)w->core->problem->e.eliminated};
   memcpy(c.values, t.values, sizeof c.values);
   TRY(columns_record_curve(w, target, &c));
   return in->truth.values ? columns_record(w, "error", target, t.values[ERROR], false, 1, 0) : OK;

@@ -2,8 +2,6 @@
 
 #include "validate/neighbours.h"
 
-#include "problem/intercept.h"
-
 /* A mean or outliers with a smaller share of the sum of squares do little harm, however certain they are. */
 static const double harmful_share = 0.05;
 

@@ -1,6 +1,6 @@
 #include "sweep/row_groups.h"
 
-#include "problem/intercept.h"
+#include "problem/covariates.h"
 
 static PetscErrorCode find_plain_residual(sweep *w)
 {
@@ -9,13 +9,8 @@ static PetscErrorCode find_plain_residual(sweep *w)
   SCRATCH(int64_t, targets, p->targets);
   for (int64_t t = 0; t < p->targets; t++) targets[t] = t;
   TRY(block_create(n->given_A->rows, p->targets, &w->plain_residual));
-  TRY(problem_residuals(p, n->given_A, &n->given_B, targets, &w->x, &w->plain_residual));
-  if (!p->in->intercept || !has_absolute_loss(w->options)) return OK;
-  double by_squares; /* the intercept that was just subtracted, where the loss l1 has its own */
-  TRY(intercept_values(p, targets, &w->x, &by_squares));
-  for (int64_t i = 0; i < w->plain_residual.rows->count; i++)
-    w->plain_residual.values[i] += by_squares - w->choices[0].intercept;
-  return OK;
+  return inputs_residuals(p->in, n->given_A, &n->given_B, targets, &w->x, w->coefficients,
+                          &w->plain_residual);
 }
 
 /* A group's chi-squared is its rows' part of r^T (C^-1 r), which does not depend on how C was factored. */

@@ -93,7 +93,7 @@ static curve curve_of(const sweep *w, const table *t, int64_t row)
 {
   curve c = {.grid = &w->grid,
              .data = (double)w->core->problem->e.data,
-             .intercept = w->core->problem->e.centred,
+             .eliminated = (double)w->core->problem->e.eliminated,
              .unpenalised = (double)w->core->fit->unpenalised,
              .noise_variance = noise_variance(w)};
   for (int q = 0; q < QUANTITIES; q++) c.values[q] = t->values[q] ? table_row(t, q, row) : NULL;
@@ -132,7 +132,7 @@ static void choose(scorer *s, const table *t, int64_t row, int64_t first, int64_
   for (int64_t target = first; target < end; target++) {
     tikho_choice *choice = &w->choices[target];
     choice->point = decision_point(&d, c.grid);
-    choice->dof = c.values[DOF] ? decision_value(&d, c.grid, c.values[DOF]) + c.intercept : NAN;
+    choice->dof = c.values[DOF] ? decision_value(&d, c.grid, c.values[DOF]) + c.eliminated : NAN;
     choice->residual_norm =
         w->core->problem->data_scale * sqrt(decision_value(&d, c.grid, c.values[RESIDUAL]));
     choice->converged = d.converged;

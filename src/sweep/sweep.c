@@ -31,6 +31,7 @@ void sweep_destroy(sweep *w)
   for (int i = 0; i < LENGTH(blocks); i++) block_destroy(blocks[i]);
   block_destroy(&w->plain_residual);
   free_scratch(&w->groups);
+  free_scratch(&w->coefficients);
   error_bars_destroy(&w->error_bars);
   search_destroy(&w->search);
   grid_destroy(&w->grid);
@@ -112,7 +113,7 @@ static PetscErrorCode recover_model(sweep *w)
   TRY(solve_within_bounds(w->core, &x, NULL));
   for (int64_t t = 0; t < x.count; t++)
     if (!x.converged[t]) w->findings[t] |= RECOVERY_UNCONVERGED;
-  problem_leave(w->core->problem, true, &x.X);
+  TRY(problem_leave(w->core->problem, x.targets, true, &x.X));
   block_replace(&w->recovered, &x.X);
   return OK;
 }
@@ -164,6 +165,9 @@ static PetscErrorCode checkpoint_results(void *state, store *file)
   TRY(store_shared(file, "choices", w->choices, choices * sizeof *w->choices));
   TRY(store_shared(file, "findings", w->findings, choices * sizeof *w->findings));
   TRY(path_checkpoint(w, file));
+  TRY(sweep_allocate_coefficients(w));
+  const size_t coefficients = (size_t)sweep_coefficient_count(w) * sizeof *w->coefficients;
+  if (coefficients) TRY(store_shared(file, "coefficients", w->coefficients, coefficients));
   error_bars *bars = &w->error_bars;
   block *blocks[] = {&w->residual,           &w->x,
                      &w->recovered,          &w->ensemble,
@@ -205,6 +209,18 @@ static void complete_choices(sweep *w)
   }
 }
 
+/* Every process has all the coefficients, and shows an even share of those of the given covariates. */
+static PetscErrorCode publish_covariates(sweep *w)
+{
+  const inputs *in = w->core->problem->in;
+  const int64_t targets = w->result.targets;
+  if (!w->choices || !in->covariates.width) return OK;
+  EVEN_LAYOUT(rows, matrix_comm(in->A), in->covariates.width);
+  w->result.covariates =
+      block_as_array(&(block){rows, targets, w->coefficients + (in->intercept + rows->first) * targets});
+  return OK;
+}
+
 /* The history is copied, since later calls may extend the core's. */
 static PetscErrorCode publish(sweep *w)
 {
@@ -223,6 +239,7 @@ static PetscErrorCode publish(sweep *w)
   r->score = c->plan.rule && !sweep_shows_bounds(w) ? c->plan.rule->name : NULL;
   r->x = block_as_array(&w->x);
   TRY(publish_misfit(w));
+  TRY(publish_covariates(w));
   r->x_std = block_as_array(&w->error_bars.deviation);
   r->x_std_error = block_as_array(&w->error_bars.deviation_error);
   r->resolution = block_as_array(&w->error_bars.resolution);

@@ -95,6 +95,7 @@ typedef struct {
   block x; /* between lowering alpha and solving, guesses in the units of the equations */
   block residual, recovered, ensemble, ensemble_std;
   error_bars error_bars;
+  double *coefficients; /* a row for each covariate, and a column for each target */
 
   tikho_warning warnings[MAX_WARNINGS];
   double *spectrum, *history;
@@ -112,6 +113,17 @@ PetscErrorCode sweep_adopt(sweep *w, banded_fit *f, const char *method);
 /* Checkpoints hold all that follows the search, until the caller closes the section. */
 PetscErrorCode sweep_keep_results(sweep *w, section *kept);
 void sweep_destroy(sweep *w);
+
+static inline int64_t sweep_coefficient_count(const sweep *w)
+{
+  return inputs_covariate_count(w->core->problem->in) * w->result.targets;
+}
+
+static inline PetscErrorCode sweep_allocate_coefficients(sweep *w)
+{
+  if (!w->coefficients) NEW(w->coefficients, sweep_coefficient_count(w) + 1);
+  return OK;
+}
 
 /* Rules score the sweep without its bounds. When none has to, the columns describe the bounded solutions. */
 static inline bool sweep_shows_bounds(const sweep *w)

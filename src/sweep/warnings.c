@@ -39,12 +39,14 @@ static int64_t count_findings(const sweep *w, unsigned flags)
 
 static const char *advice_for_failed_check(const core *c)
 {
-  if (c->problem->centring_error >= c->failed_check && c->problem->in->noise.W)
-    return "The whitened rows differ widely in size, which spoils the intercept. Give A a column of ones "
-           "instead";
-  if (c->problem->centring_error >= c->failed_check)
+  const problem *p = c->problem;
+  if (p->centring_error >= c->failed_check && p->basis.count == p->in->intercept && !p->in->noise.W)
     return "The rows differ widely both in weight and in size, which spoils the intercept. Scale the rows "
            "alike, and put the whole difference in the weights";
+  if (p->centring_error >= c->failed_check)
+    return "Removing the covariates has mixed very heavy rows into the others. Make the covariates columns "
+           "of "
+           "A instead, and leave them out of a penalty matrix";
   return fit_offers(c->fit, DIRECT) && !c->plan.demand.saved.U
              ? "If rows or columns differ widely in size, give the run more memory or processes"
              : "If rows or columns differ widely in size, use the method svd";
@@ -171,6 +173,30 @@ static PetscErrorCode warn_of_residual(sweep *w, bool chose)
   return OK;
 }
 
+static void warn_of_covariates(sweep *w)
+{
+  const problem *p = w->core->problem;
+  const inputs *in = p->in;
+  const bool further = p->basis.count > in->intercept;
+  if (p->absorbed && !further)
+    warn(w, "constant_columns", "%" PRId64 " constant column%s nothing to the intercept, and can be dropped",
+         p->absorbed, p->absorbed > 1 ? "s add" : " adds");
+  else if (p->absorbed)
+    warn(w, "constant_columns",
+         "%" PRId64 " penalised column%s nothing to the covariates, and can be dropped", p->absorbed,
+         p->absorbed > 1 ? "s add" : " adds");
+  if (p->basis.rank == p->basis.count) return;
+  int64_t first = 0;
+  while (covariate_basis_uses(&p->basis, first)) first++;
+  const int64_t column = first - inputs_first_unpenalised(in);
+  warn(w, "dependent_covariates",
+       "%" PRId64 " of the covariates and unpenalised columns repeat those before them, and have the "
+       "coefficient 0. The first is "
+       "%s %" PRId64 ", counting from 1. The fit is right, but the other coefficients are relative to these",
+       p->basis.count - p->basis.rank, column < 0 ? "covariate" : "column",
+       1 + (column < 0 ? first - in->intercept : in->unpenalised.indices[column]));
+}
+
 PetscErrorCode warnings_collect(sweep *w)
 {
   const problem *p = w->core->problem;
@@ -196,9 +222,7 @@ PetscErrorCode warnings_collect(sweep *w)
          " unknowns, whose columns are zero. Their values come from the penalty and the prior, so do not "
          "interpret them",
          p->untouched, w->result.n);
-  if (p->constant)
-    warn(w, "constant_columns", "%" PRId64 " constant column%s nothing to the intercept, and can be dropped",
-         p->constant, p->constant > 1 ? "s add" : " adds");
+  warn_of_covariates(w);
   if (w->core->fit->shared_null)
     warn(w, "shared_null_space",
          "neither A nor the penalty determines some part of x, so the solution of least norm was taken; add "

@@ -33,7 +33,7 @@ static PetscErrorCode add_pairs(const problem *p, fit *f, const selection *pairs
   SCRATCH_BLOCK(R, held.A->rows, pairs->count);
   SCRATCH(bool, converged, pairs->count);
   TRY(f->methods->expand(f, pairs, &X, converged));
-  problem_leave(p, false, &X);
+  TRY(problem_leave(p, pairs->targets, false, &X));
   TRY(problem_residuals(p, held.A, held.B, pairs->targets, &X, &R));
   for (int64_t i = 0; i < R.rows->count; i++) {
     const double weight = held.weights ? held.weights[i] : 1;

@@ -1,7 +1,6 @@
 #include "validate/leverage.h"
 
 #include "dense/projection.h"
-#include "problem/intercept.h"
 
 static PetscErrorCode enter(const void *context, block *Y)
 {
@@ -44,7 +43,8 @@ static PetscErrorCode polish_by_columns(const problem *p, fit *f, block *U)
 static void subtract_leverages(const problem *p, const block *U, block *slack)
 {
   for (int64_t i = 0; i < U->rows->count; i++)
-    slack->values[i] = 1 - intercept_leverage(p, i) - dot_product(U->width, block_row(U, i), block_row(U, i));
+    slack->values[i] =
+        1 - equations_leverage(&p->e, i) - dot_product(U->width, block_row(U, i), block_row(U, i));
 }
 
 /* Takes the basis to the user's rows, and finds what it leaves by projections. */

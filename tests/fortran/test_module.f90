@@ -118,7 +118,7 @@ contains
     call check(all(in_c == [layout(c_sizeof(csr), c_loc(csr), c_loc(csr%values)), &
                             layout(c_sizeof(array), c_loc(array), c_loc(array%values)), &
                             layout(c_sizeof(penalty), c_loc(penalty), c_loc(penalty%weight)), &
-                            layout(c_sizeof(problem), c_loc(problem), c_loc(problem%spacing)), &
+                            layout(c_sizeof(problem), c_loc(problem), c_loc(problem%unpenalized)), &
                             layout(c_sizeof(point), c_loc(point), c_loc(point%steps)), &
                             layout(c_sizeof(grid), c_loc(grid), c_loc(grid%steps%automatic)), &
                             layout(c_sizeof(progress), c_loc(progress), c_loc(progress%fraction)), &
@@ -131,7 +131,7 @@ contains
                             layout(c_sizeof(column), c_loc(column), c_loc(column%values)), &
                             layout(c_sizeof(warning), c_loc(warning), c_loc(warning%text)), &
                             layout(c_sizeof(group), c_loc(group), c_loc(group%weight)), &
-                            layout(c_sizeof(result), c_loc(result), c_loc(result%groups)), &
+                            layout(c_sizeof(result), c_loc(result), c_loc(result%covariates)), &
                             layout(c_sizeof(result), c_loc(result), c_loc(result%seconds%expand)), &
                             layout(c_sizeof(result), c_loc(result), c_loc(result%score_map%values)), &
                             layout(c_sizeof(problem), c_loc(problem), c_loc(problem%column_groups))]), &

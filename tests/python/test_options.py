@@ -34,6 +34,7 @@ ARRAYS = {
     "bands": np.arange(12.0) // 5,
     "C": np.eye(30) + 0.5,
 }
+ARRAYS["w2"] = ARRAYS["w"][:20]
 A_b, A_B, TABLE = (A, ARRAYS["b"]), (A, B), (Path("table.csv"),)
 w, labels, x, image, L, A2, b2 = (ARRAYS[name] for name in ("w", "labels", "x", "image", "L", "A2", "b2"))
 
@@ -95,6 +96,18 @@ CASES = [
         "table.csv --target y --categorical =kind --column-groups c1,c2 --column-groups =k*",
         TABLE,
         {"target": "y", "categorical": "=kind", "column_groups": ["c1,c2", "=k*"]},
+    ),
+    (
+        "A.npy b.npy --covariates w.npy --unpenalized 1,12 --penalty x.npy --holdout A2.npy b2.npy "
+        "--holdout-covariates w2.npy",
+        A_b,
+        {
+            "covariates": w,
+            "unpenalized": [0, 11],
+            "penalty": x,
+            "holdout": (A2, b2),
+            "holdout_covariates": w[:20],
+        },
     ),
     (
         "A.npy b.npy --lower -0.5 --upper image.npy --ensemble 4",

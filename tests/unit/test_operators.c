@@ -100,19 +100,20 @@ static void check_and_destroy(matrix *A, const double *entries)
 static void check_compositions(const matrix *A, const double *entries)
 {
   const double *rows = gaussian(M, 6), *columns = gaussian(N, 7), *centres = gaussian(N * GROUPS, 8);
-  int groups[M];
-  for (int i = 0; i < M; i++) groups[i] = i % GROUPS;
+  const double *multiples = gaussian(M * GROUPS, 10);
   check_and_destroy(matrix_share(A), entries);
 
   for (int count = 0; count <= GROUPS; count = 2 * count + 1) {
-    block C = block_of(A->columns, count, centres);
+    block C = block_of(A->columns, count, centres), G = block_of(A->rows, count, multiples);
     double *expected = doubles(M * N);
     for (int k = 0; k < M * N; k++) {
-      const double centre = count ? centres[k % N * count + k / N % count] : 0;
+      double centre = 0;
+      for (int q = 0; q < count; q++)
+        centre += (count > 1 ? multiples[k / N * count + q] : 1) * centres[k % N * count + q];
       expected[k] = 0.5 * rows[k / N] * (entries[k] - centre) * columns[k % N];
     }
     matrix *B = matrix_share(A);
-    if (count) MUST(operator_centre(&B, &C, count > 1 ? groups + A->rows->first : NULL));
+    if (count) MUST(operator_centre(&B, &C, count > 1 ? &G : NULL, false));
     MUST(operator_scale(&B, 0.5, own_part(A->rows, rows), own_part(A->columns, columns)));
     assert_int_equal(matrix_has_entries(B), matrix_has_entries(A));
     assert_int_equal(matrix_has_sparse_rows(B), matrix_has_sparse_rows(A) && !count);
@@ -122,6 +123,7 @@ static void check_compositions(const matrix *A, const double *entries)
     MUST(operator_scale_varying(&B, own_part(A->rows, rows), NULL));
     check_and_destroy(B, expected);
     block_destroy(&C);
+    block_destroy(&G);
   }
 
   const double *basis = with_condition(N, 2, 1, 9);

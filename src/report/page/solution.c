@@ -13,6 +13,7 @@ typedef struct {
 /* Takes a value, which lies at the given place among all the entries. */
 static void absorb(coarse *c, int64_t place, double value, double *members)
 {
+  if (place == NO_CELL) return;
   const int64_t k = place % c->size[2], j = place / c->size[2] % c->size[1],
                 i = place / c->size[2] / c->size[1];
   const int64_t at = (i / c->cell[0] * c->cells[1] + j / c->cell[1]) * c->cells[2] + k / c->cell[2];

@@ -249,7 +249,7 @@ static PetscErrorCode measure_equations(const equations *e, const selection *wan
   s->balance = sums[1] > 0 ? exp(2 * sums[0] / sums[1]) : INFINITY;
   s->uneven_rows = row_sizes.values;
   s->uneven_columns = has_uneven_columns(&e->scales);
-  s->outline.intercept = e->centred;
+  s->outline.covariates = e->eliminated;
   if (e->L) {
     s->outline.penalty = true;
     s->outline.penalty_rows = e->L->rows->size;

@@ -18,7 +18,7 @@ enum { PROBES = 16 };
 grouping projected_grouping(const bounded_sizes *s, ledger memory)
 {
   const tikho_outline *o = &s->outline;
-  const bool copyable = o->storage == TIKHO_DENSE || (o->storage == TIKHO_SPARSE && !o->intercept);
+  const bool copyable = o->storage == TIKHO_DENSE || (o->storage == TIKHO_SPARSE && !outline_eliminated(o));
   const double vectors =
       sizeof(double) * (double)(16 * o->n + (2 + 2 * s->uneven_rows) * o->m + 2 * o->penalty_rows);
   const double copies = 2 * matrix_stored_bytes(o) + 24 * (double)(o->penalty_nonzeros + o->penalty_rows);

@@ -216,7 +216,7 @@ static PetscErrorCode find_levels(const equations *e, const block *entries, bloc
   if (e->centre.values) TRY(block_gather(&e->centre, 0, entries->width, centre));
   TRY(block_create(entries->rows, entries->width, levels));
   for (int64_t i = 0; i < entries->rows->count; i++) {
-    const double root = equations_intercept_entry(e, i);
+    const double root = equations_centre_multiple(e, i);
     for (int64_t j = 0; j < entries->width; j++)
       block_row(levels, i)[j] = fabs(block_row(entries, i)[j]) + root * fabs(centre[j]) / 8;
   }

@@ -56,7 +56,8 @@ static PetscErrorCode check_side(svd_fit *f, side s)
   block_add(-1, &expected, &image);
   TRY(mean_column_norm(&image, &error));
   if (!(error <= mismatch * fmax(svd_largest(triplets), largest_norm(&f->rounding))))
-    return refuse("the saved SVD does not belong to this A, with these weights, intercept and scaling");
+    return refuse(
+        "the saved SVD does not belong to this A, with these weights, intercept, covariates and scaling");
   return skew <= 1e-6 ? OK : refuse("the saved singular vectors are not orthonormal");
 }
 

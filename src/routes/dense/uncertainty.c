@@ -64,11 +64,18 @@ static PetscErrorCode transposed_rows(const block *X, int64_t first, int64_t cou
   return OK;
 }
 
+/* Rows of the right vectors and of the basis of L's null space, with their unseen shares: one for each
+ * unknown, or for each of some combinations of the unknowns. */
+typedef struct {
+  const block *X, *free_basis;
+  const double *shares;
+} unknown_rows;
+
 /* Makes A K^+ e_j for some unknowns j: how each depends on the data. */
-static PetscErrorCode sensitivities(svd_fit *f, const block *X, tikho_point point, int64_t first,
+static PetscErrorCode sensitivities(svd_fit *f, const unknown_rows *u, tikho_point point, int64_t first,
                                     int64_t count, block *Y)
 {
-  const block *free_basis = &f->chain.form.free_basis;
+  const block *X = u->X, *free_basis = u->free_basis;
   EMPTY_BLOCK(C);
   EMPTY_BLOCK(free);
   EVEN_LAYOUT(free_rows, f->head.comm, free_basis->width);
@@ -82,16 +89,16 @@ static PetscErrorCode sensitivities(svd_fit *f, const block *X, tikho_point poin
 }
 
 /* Adds y^T C y for the sensitivity y of each unknown, to one column of the variance. */
-static PetscErrorCode add_correlated_noise(svd_fit *f, const block *X, tikho_point point, double correlation,
-                                           int64_t column, block *variance)
+static PetscErrorCode add_correlated_noise(svd_fit *f, const unknown_rows *u, tikho_point point,
+                                           double correlation, int64_t column, block *variance)
 {
-  const layout *l = X->rows;
-  const int64_t batch = min64(COLOUR_BANDS, 1 + X->width / 8); /* a small part of the size of A */
+  const layout *l = u->X->rows;
+  const int64_t batch = min64(COLOUR_BANDS, 1 + u->X->width / 8); /* a small part of the size of A */
   for (int64_t first = 0; first < l->size; first += batch) {
     EMPTY_BLOCK(Y);
     colouring found = {0};
     double squares[COLOUR_BANDS];
-    TRY(sensitivities(f, X, point, first, min64(batch, l->size - first), &Y));
+    TRY(sensitivities(f, u, point, first, min64(batch, l->size - first), &Y));
     TRY(block_dots(&Y, &Y, squares));
     TRY(colouring_measure_bands(&found, 0, &Y));
     for (int64_t j = max64(first, l->first); j < min64(first + Y.width, l->first + l->count); j++)
@@ -102,9 +109,73 @@ static PetscErrorCode add_correlated_noise(svd_fit *f, const block *X, tikho_poi
   return OK;
 }
 
-/* With X the right vectors and Y their duals, K^+ = X diag(f / sigma^2) X^T and K^+ A^T A = X diag(f) Y^T,
- * and both have a further term for the null space of L. The first has one for that of A too. In K^+, white
- * noise accounts for the share f of each direction, and the prior for the rest. */
+/* With X the right vectors, K^+ = X diag(f / sigma^2) X^T, and it has further terms for the null spaces of L
+ * and of A. White noise accounts for the share f of each direction, and the prior for the rest. */
+static PetscErrorCode find_variance(svd_fit *f, const unknown_rows *u, const tikho_point *points,
+                                    const error_model *models, block *variance)
+{
+  const int64_t count = variance->width;
+  SCRATCH(double, weights, u->X->width *count + 1);
+  for (int64_t k = 0; k < u->X->width * count; k++) {
+    const filter share = filter_of(f, points[k % count], k / count);
+    const error_model model = models[k % count];
+    weights[k] = share.kept * ((model.correlation == 0 ? share.kept : 0) + model.prior_factor * share.left);
+    weights[k] /= f->chain.svd.sigma[k / count] * f->chain.svd.sigma[k / count];
+  }
+  TRY(weigh_rows(u->X, u->X, weights, variance));
+  for (int64_t i = 0; i < u->X->rows->count; i++) {
+    const double free_variance = row_dot(u->free_basis, u->free_basis, i);
+    for (int64_t p = 0; p < count; p++)
+      block_row(variance, i)[p] += (models[p].correlation == 0 ? free_variance : 0) +
+                                   u->shares[i] * unseen_variance(f, points[p], models[p]);
+  }
+  for (int64_t p = 0; p < count; p++)
+    if (models[p].correlation != 0)
+      TRY(add_correlated_noise(f, u, points[p], models[p].correlation, p, variance));
+  return OK;
+}
+
+/* The squares of what A does not see of each combination D^T y, on every process. */
+static PetscErrorCode unseen_squares(svd_fit *f, const block *D, double *squares)
+{
+  EMPTY_BLOCK(rest);
+  const block *V = &f->chain.svd.vectors[RIGHT];
+  if (!f->e->L) TRY(svd_fit_vectors(f, RIGHT, &V));
+  TRY(f->e->L ? block_product(&f->chain.form.basis, TRANSPOSED, D, NULL, &rest) : block_duplicate(D, &rest));
+  TRY(project_out(V, &rest, NULL));
+  TRY(block_dots(&rest, &rest, squares));
+  SCRATCH(double, whole, D->width);
+  TRY(block_dots(D, D, whole));
+  for (int64_t u = 0; !f->e->L && u < D->width; u++)
+    if (squares[u] < pow(share_rounding(V->width), 2) * whole[u]) squares[u] = 0;
+  return OK;
+}
+
+/* The unpenalised unknowns are combinations of the others. */
+static PetscErrorCode find_unpenalised_variance(svd_fit *f, const block *X, const tikho_point *points,
+                                                const error_model *models, block *variance)
+{
+  const block *D = &f->e->dependence, *free_basis = &f->chain.form.free_basis;
+  const int64_t count = variance->width;
+  EMPTY_BLOCK(combined);
+  EMPTY_BLOCK(free);
+  SCRATCH(double, shares, D->width);
+  TRY(block_product(D, TRANSPOSED, X, NULL, &combined));
+  if (free_basis->width) TRY(block_product(D, TRANSPOSED, free_basis, NULL, &free));
+  TRY(unseen_squares(f, D, shares));
+  SCRATCH_BLOCK(own, combined.rows, count);
+  TRY(find_variance(f, &(unknown_rows){&combined, &free, shares + combined.rows->first}, points, models,
+                    &own));
+  SCRATCH(double, all, D->width *count);
+  TRY(block_gather(&own, 0, D->width, all));
+  for (int64_t u = 0; u < D->width; u++) {
+    double *row = listed_row(&f->e->unpenalised, u, variance);
+    if (row) TRY(PetscArraycpy(row, all + u * count, count));
+  }
+  return OK;
+}
+
+/* With Y the duals of the right vectors, K^+ A^T A = X diag(f) Y^T, and a term for the null space of L. */
 PetscErrorCode svd_fit_uncertainty(fit *head, int64_t count, const tikho_point *points,
                                    const error_model *models, block *variance, block *resolution)
 {
@@ -117,27 +188,13 @@ PetscErrorCode svd_fit_uncertainty(fit *head, int64_t count, const tikho_point *
   SCRATCH(double, weights, X->width *count + 1);
   for (int64_t k = 0; k < X->width * count; k++) weights[k] = filter_of(f, points[k % count], k / count).kept;
   TRY(weigh_rows(X, f->e->L ? &duals : X, weights, resolution));
-  for (int64_t k = 0; k < X->width * count; k++) {
-    const filter share = filter_of(f, points[k % count], k / count);
-    const error_model model = models[k % count];
-    weights[k] *= (model.correlation == 0 ? share.kept : 0) + model.prior_factor * share.left;
-    weights[k] /= f->chain.svd.sigma[k / count] * f->chain.svd.sigma[k / count];
+  for (int64_t i = 0; i < X->rows->count; i++) {
+    const double free_resolution = row_dot(&form->free_basis, &form->free_dual, i);
+    for (int64_t p = 0; p < count; p++) block_row(resolution, i)[p] += free_resolution;
   }
-  TRY(weigh_rows(X, X, weights, variance));
 
   SCRATCH(double, shares, X->rows->count + 1);
   TRY(unseen_shares(f, X, shares));
-  for (int64_t i = 0; i < X->rows->count; i++) {
-    const double free_variance = row_dot(&form->free_basis, &form->free_basis, i);
-    const double free_resolution = row_dot(&form->free_basis, &form->free_dual, i);
-    for (int64_t p = 0; p < count; p++) {
-      block_row(variance, i)[p] += (models[p].correlation == 0 ? free_variance : 0) +
-                                   shares[i] * unseen_variance(f, points[p], models[p]);
-      block_row(resolution, i)[p] += free_resolution;
-    }
-  }
-  for (int64_t p = 0; p < count; p++)
-    if (models[p].correlation != 0)
-      TRY(add_correlated_noise(f, X, points[p], models[p].correlation, p, variance));
-  return OK;
+  TRY(find_variance(f, &(unknown_rows){X, &form->free_basis, shares}, points, models, variance));
+  return f->e->unpenalised.count ? find_unpenalised_variance(f, X, points, models, variance) : OK;
 }

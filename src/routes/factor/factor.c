@@ -423,7 +423,7 @@ static PetscErrorCode create(const equations *e, const demand *d, fit **out)
  * large as it is allowed. If the outline does not describe L, this takes first differences. */
 static route_cost cost(const tikho_outline *o, const demand *d)
 {
-  factor_sizes sizes = factor_least_sizes(o, o->intercept);
+  factor_sizes sizes = factor_least_sizes(o, outline_eliminated(o));
   const int64_t rows = o->penalty_rows ? o->penalty_rows : o->n;
   factor_add_term(&sizes, rows, max64(o->penalty_nonzeros, o->penalty ? 2 * rows : rows));
   const normal_cost least = factor_cost(&sizes, work_of(o, d));

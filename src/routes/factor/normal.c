@@ -26,6 +26,7 @@ typedef struct normal_parts {
   bool definite;
   bool inverted; /* Z belongs to F */
   block Q, U, W, V;
+  equations whole; /* only its unpenalised unknowns and their dependence, on this process */
 } parts;
 
 /* ---- Making ---- */
@@ -153,6 +154,8 @@ static PetscErrorCode create(const equations *e, int penalties, const matrix *co
   TRY(reduce_all(matrix_comm(S), MPI_MAX, 1, &too_large));
   if (too_large > 0) return normal_destroy(out);
   TRY(find_places(p));
+  p->whole.unpenalised = e->unpenalised;
+  if (e->unpenalised.count) TRY(block_move(&e->dependence, N->columns, &p->whole.dependence));
   return covariates ? find_covariates(e, covariates, N) : OK;
 }
 
@@ -173,7 +176,7 @@ PetscErrorCode normal_destroy(normal_equations **N)
   if (!*N) return OK;
   parts *p = (*N)->parts;
   for (int t = 0; t < p->terms; t++) TRY(tikho_matrix_destroy(&p->M[t]));
-  block *blocks[] = {&p->Q, &p->U, &p->W, &p->V};
+  block *blocks[] = {&p->Q, &p->U, &p->W, &p->V, &p->whole.dependence};
   for (int i = 0; i < LENGTH(blocks); i++) block_destroy(blocks[i]);
   gram_destroy(&p->gram);
   analysis_destroy(&p->analysis);
@@ -404,5 +407,16 @@ PetscErrorCode normal_variance(normal_equations *N, block *diagonal)
   for (int64_t j = 0; j < N->columns->size; j++)
     diagonal->values[j] = p->Z[p->places[p->gram.pattern.offsets[j + 1] - 1]];
   if (p->Q.width) add_diagonal(1, &p->V, &p->V, diagonal);
+  const index_list *list = &p->whole.unpenalised;
+  if (!list->count) return OK;
+  COPIED_BLOCK(solved, &p->whole.dependence);
+  TRY(normal_solve(N, &solved));
+  TRY(normal_fill_unpenalised(N, &solved));
+  for (int64_t u = 0; u < list->count; u++) *listed_row(list, u, diagonal) = listed_row(list, u, &solved)[u];
   return OK;
+}
+
+PetscErrorCode normal_fill_unpenalised(const normal_equations *N, block *X)
+{
+  return equations_fill_unpenalised(&N->parts->whole, X);
 }

@@ -50,3 +50,5 @@ PetscErrorCode normal_trace(normal_equations *N, int term, double *trace);
 PetscErrorCode normal_resolution(normal_equations *N, int term, block *diagonal);
 /* Makes the diagonal of K^-1. */
 PetscErrorCode normal_variance(normal_equations *N, block *diagonal);
+/* equations_fill_unpenalised, for whole vectors. */
+PetscErrorCode normal_fill_unpenalised(const normal_equations *N, block *X);

@@ -39,6 +39,7 @@ static PetscErrorCode sample_variance(const normal_equations *N, spread_point at
     TRY(normal_apply(N, 1, TRANSPOSED, &departure, &from_prior));
     block_add(sqrt(at.model.prior_factor * at.alpha), &from_prior, &X);
     TRY(normal_solve(N, &X));
+    TRY(normal_fill_unpenalised(N, &X));
     block_add_row_squares(1.0 / DRAWS, &X, variance);
   }
   return OK;

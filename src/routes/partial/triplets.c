@@ -92,7 +92,7 @@ PetscErrorCode triplets_rayleigh_ritz(deflation *s)
   EMPTY_BLOCK(image);
   TRY(matrix_product(e->A, PLAIN, &s->found.V, &image));
   equations reduced = {
-      .B = e->B, .data = e->data, .centred = e->centred, .scales.occupied = e->scales.occupied};
+      .B = e->B, .data = e->data, .eliminated = e->eliminated, .scales.occupied = e->scales.occupied};
   TRY(matrix_from_block(&image, &reduced.A));
   SCRATCH_BLOCK(norms, reduced.A->columns, 1);
   block_fill(&norms, s->state.largest);

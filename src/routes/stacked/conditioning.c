@@ -124,7 +124,7 @@ static PetscErrorCode try_common_scale(equilibration *q, const block *own_scales
 {
   const bool partial = c->common.partial;
   const bool safe = c->common.high * ratio_of_rows(q, c->cap) <= widest_safe * c->common.low;
-  /* Eliminating the intercept among uneven rows leaves rounding errors that the tests would take for rank. */
+  /* Eliminating covariates among uneven rows leaves rounding errors that the tests would take for rank. */
   const bool testable = c->lowest > 0 && !q->plain->e->reflectors.values;
   if (!testable && (!safe || partial)) return OK;
   TRY(search(q, c));

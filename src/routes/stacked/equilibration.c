@@ -34,7 +34,8 @@ static PetscErrorCode measure_columns(equilibration *q)
   for (int64_t j = 0; j < q->light.rows->count; j++) {
     double *light = &q->light.values[j], *whole = &q->whole.values[j];
     /* What probes find in a column that centring has emptied is rounding. */
-    if (!known && e->centred && !heavy && *whole <= 16 * DBL_EPSILON * e->column_norms.values[j]) *light = 0;
+    if (!known && e->eliminated && !heavy && *whole <= 16 * DBL_EPSILON * e->column_norms.values[j])
+      *light = 0;
     *whole = heavy && *light > 0 ? fmax(*whole, *light) : *light;
   }
   return OK;
@@ -111,7 +112,7 @@ static PetscErrorCode scale_columns(equilibration *q, double alpha, bool capped,
     if (in_a == 0) continue;
     largest[1] = fmax(largest[1], in_a / scale);
     largest[2] =
-        fmax(largest[2], (e->centred && !capped ? fmax(in_a, e->column_norms.values[j]) : in_a) / scale);
+        fmax(largest[2], (e->eliminated && !capped ? fmax(in_a, e->column_norms.values[j]) : in_a) / scale);
   }
   TRY(reduce_all(matrix_comm(e->A), MPI_MAX, LENGTH(largest), largest));
   q->least_scale = -largest[0];
@@ -152,7 +153,7 @@ static PetscErrorCode add_cancellation(equilibration *q)
   double weight = 0;
   for (int64_t i = 0; i < e->A->rows->count; i++) {
     const double factor = q->row_factors.values[i];
-    weight += pow(equations_intercept_entry(e, i) * (factor < 1 ? factor / q->row_cap : 1), 2);
+    weight += pow(equations_centre_multiple(e, i) * (factor < 1 ? factor / q->row_cap : 1), 2);
   }
   TRY(sum_all(matrix_comm(e->A), 1, &weight));
   for (int64_t j = 0; j < e->A->columns->count; j++)

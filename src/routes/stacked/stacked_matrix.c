@@ -22,7 +22,7 @@ stacked_cost stacked_cost_of(const tikho_outline *o, ledger memory, bool scaled,
   stacked_cost c = {widest, .image = !scaled && transform <= ledger_allowance(memory, FOR_PRECONDITIONER)};
   while (c.width / 2 >= max64(1, count)) c.width /= 2;
 
-  const bool probes_a = scaled || c.image || o->intercept || o->storage == TIKHO_MATRIX_FREE;
+  const bool probes_a = scaled || c.image || outline_eliminated(o) || o->storage == TIKHO_MATRIX_FREE;
   c.reusable = fmax(widest * (n + fmax(m, p)), column + c.width * (column + outer));
   c.bytes = c.reusable + (scaled ? 13 : 3) * n + (c.image ? transform : 0);
   c.bytes += 2 * n * ((probes_a ? widest : c.width) + o->penalty * widest);
@@ -111,7 +111,7 @@ PetscErrorCode stacked_matrix_measure(stacked_matrix *S)
 
   for (int term = 0; term < 2; term++) {
     SCRATCH_BLOCK(diagonal, S->A->columns, 1);
-    const bool exact = term == 0 && S->A->storage != TIKHO_MATRIX_FREE && !e->centred;
+    const bool exact = term == 0 && S->A->storage != TIKHO_MATRIX_FREE && !e->eliminated;
     if (!exact || S->known.image) TRY(probe_term(S, term, stream, &diagonal));
     if (exact) block_copy_scaled(e->column_norms.values, &e->column_norms, &diagonal);
     TRY(level_if_alike(&diagonal));
