@@ -27,6 +27,7 @@ Split = tuple[Array, Array, Array, Array]
 Maker = Callable[[np.random.Generator], Split]
 BOUND = 1.05
 FUTURE = 2000
+SHORT = ("lags, 5 ahead", "100×200, features 0.9, errors 0.5", "100×200, features 0.95, errors 0")
 
 
 def autoregressive(random: np.random.Generator, rows: int, columns: int, correlation: float) -> Array:
@@ -103,11 +104,12 @@ def main() -> int:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--only", default="", help="the problems whose names hold this")
     parser.add_argument("--method", default="auto", help="for the default rule")
+    parser.add_argument("--short", action="store_true", help="three series and 6 splits, as in the tests")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", tikho.SolverWarning)
     ways: dict[str, dict[str, Any]] = {
-        "loo": {"select": "loo"},
-        "runs": {"folds": 10},
+        "loo": {"select": "loo", "method": "svd"},
+        "runs": {"folds": 10, "method": "svd"},
         "default": {"method": arguments.method},
         "centred by hand": {"method": arguments.method, "by_hand": True},
     }
@@ -117,9 +119,10 @@ def main() -> int:
         **(tables(arguments.data / "regression") if arguments.data else {}),
         **series(),
     }.items():
-        if arguments.only not in name:
+        if arguments.only not in name or (arguments.short and name not in SHORT):
             continue
-        splits = [make(np.random.default_rng([arguments.seed, k])) for k in range(arguments.splits)]
+        count = 6 if arguments.short else arguments.splits
+        splits = [make(np.random.default_rng([arguments.seed, k])) for k in range(count)]
         means = np.mean([[error(split, **way) for way in ways.values()] for split in splits], axis=0)
         ratios = means[:, 0] / means[:2, 0].min()
         print(f"| {name} |", " | ".join(f"{r:.3f}" for r in ratios), f"| {means[2, 1]:.0%} |", flush=True)

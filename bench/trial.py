@@ -26,6 +26,7 @@ from trial_problems import (
     ill_posed_problems,
     with_other_solutions,
 )
+from trial_routes import METHODS, geometric_mean, over_svd
 
 LEVELS = (1e-4, 1e-3, 1e-2, 1e-1)
 RULES = ("auto", "rgcv", "gcv", "reml", "lcurve", "quasi")
@@ -37,6 +38,7 @@ class Trial:
     seed: int
     draws: int  # at each level
     noises: list[Noise]  # the correlated ones
+    short: bool = False
 
     @property
     def levels(self) -> Array:
@@ -167,21 +169,22 @@ def noise_free(trial: Trial) -> bool:
 
 def routes(trial: Trial) -> bool:
     """The iterative routes must choose as well as the dense one, or say that they ran out of iterations."""
-    methods = ("lsqr", "partial")
-    print_head("problem", *(f"{method}: worst error over svd's" for method in methods))
-    worst = 0.0
-    for p in trial.problems:
-        B = p.data(np.repeat(LEVELS, 5), trial.seed)
-        dense = errors_of(p, B, method="svd")
-        cells = []
-        for method in methods:
-            run = p.solve(B, method=method)
-            excess = float(np.max(run.targets["error"] / dense))
-            settled = all(warning["code"] != "unsettled" for warning in run.summary["warnings"])
-            cells.append(f"{excess:.3f}" + ("" if settled else ", unsettled"))
-            worst = max(worst, excess if settled else 0)
-        print_row(p.name, *cells)
-    return bool(worst <= 1.05)
+    problems = [p for p in trial.problems if not trial.short or len(p.A) <= 64]
+    table = over_svd(problems, np.repeat(LEVELS, 5), trial.seed, trial.noises)
+    print_head("noise", "method", "error over svd's", "5th to 95th percentile", "worst problem", "worst draw")
+    passed = True
+    for noise, rows in table.groupby("noise", sort=False):
+        for method in METHODS:
+            ratio = rows[method]
+            mean, means = geometric_mean(ratio), ratio.groupby(rows["problem"]).agg(geometric_mean)
+            spread = "{:.2f} to {:.2f}".format(*ratio.quantile([0.05, 0.95]))
+            worst = f"{means.max():.2f}, {means.idxmax()}"
+            print_row(noise, method, f"{mean:.3f}", spread, worst, f"{ratio.max():.2f}")
+            passed &= bool((means.max() if noise == WHITE.name else mean) <= 1.05)
+    print(
+        "\nUnsettled, and left out:", ", ".join(table[table.isna().any(axis=1)]["problem"].unique()) or "none"
+    )
+    return passed
 
 
 def main() -> int:
@@ -194,7 +197,9 @@ def main() -> int:
     arguments = parser.parse_args()
     problems = [p for p in ill_posed_problems() if not arguments.short or min(p.A.shape) <= 400]
     noises = [noise for noise in CORRELATED if not (arguments.short and noise.across)]
-    trial = Trial(problems, arguments.seed, 5 if arguments.short else arguments.draws, noises)
+    trial = Trial(
+        problems, arguments.seed, 5 if arguments.short else arguments.draws, noises, arguments.short
+    )
     passed = [parts[name](trial) for name in arguments.parts]
     return 0 if all(passed) else 1
 

@@ -70,6 +70,23 @@ static pick pick_point(const eligible *e)
   return (pick){i, true};
 }
 
+/* Where the singular values fall fast, each direction that alpha lets in moves a score of prediction up or
+ * down by chance, and the lowest minimum may lie decades below the first, at a useless x (Hall and Marron,
+ * 1991). So an earlier minimum is kept unless the lowest beats it by two standard errors, or by more than its
+ * further degrees of freedom could by chance. Under normal errors each of those is worth 2 / m of the score,
+ * which is the square of its relative standard error. That form also serves for outliers. */
+static int64_t first_minimum(const eligible *e, int64_t lowest)
+{
+  const double *scores = e->scores, *dof = e->curve->values[DOF];
+  const double error = e->curve->values[e->criteria->rule->standard_error][lowest];
+  for (int64_t i = 1; i < lowest; i++) {
+    const bool dip = is_eligible(e, i) && scores[i] < scores[i - 1] && scores[i] <= scores[i + 1];
+    const double chance = (dof[lowest] - dof[i]) * error * error / scores[lowest];
+    if (dip && scores[i] - scores[lowest] <= fmin(2 * error, chance)) return i;
+  }
+  return lowest;
+}
+
 /* Whether the points within `steps` of alpha on both sides are eligible, and evenly spaced in log alpha. */
 static bool has_neighbours(const eligible *e, int64_t here, int steps)
 {
@@ -205,6 +222,8 @@ decision decide(const criteria *t, const curve *c, double *scores)
   if (t->one_se && !p.failed && r->prefers == LOWEST)
     p.index = least_within(&e, c->values[PENALTY],
                            scores[p.index] + fmax(0, c->values[r->standard_error][p.index]));
+  else if (t->first_minimum && !p.failed)
+    p.index = first_minimum(&e, p.index);
   decision d = {.index = p.index >= 0 ? p.index : last_resort(t, c),
                 .failed = p.failed && p.index >= 0 && g->count > 1};
   d.converged = converged(c, d.index);

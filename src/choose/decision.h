@@ -6,6 +6,7 @@
 typedef struct {
   const rule *rule;    /* NULL takes the first point */
   const bool *tied;    /* for each rank of the grid */
+  bool first_minimum;  /* a lower one at a smaller alpha must be clearly lower */
   bool one_se;         /* take the smallest solution whose score is within a standard error of the best */
   bool cautious;       /* distrust points that leave under 5% of the data free */
   bool open_alpha;     /* the axis is automatic, so alpha is refined, and the search may go on below */

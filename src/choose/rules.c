@@ -91,7 +91,7 @@ const rule rules[] = {
      .unit = DATA_SQUARED},
     {"mgcv", "mildly robust GCV, between those two", mild_gcv_score, .needs = SET(FREEDOM) | SET(DOF_SQUARE),
      .unit = DATA_SQUARED},
-    {"loo", "exact leave-one-out", .source = LOO, .standard_error = LOO_SE, .needs = SET(LOO) | SET(LOO_SE),
+    {"loo", "leave-one-out", .source = LOO, .standard_error = LOO_SE, .needs = SET(LOO) | SET(LOO_SE),
      .unit = DATA_SQUARED},
     {"cv", "K-fold cross-validation", .source = CV, .standard_error = CV_SE, .needs = SET(CV) | SET(CV_SE),
      .unit = DATA_SQUARED},

@@ -70,7 +70,7 @@ bool core_goal_is_uneven(const core *c, const fit_goal *goal)
 
 /* Among sizes that differ greatly, what a plain iteration takes for a shared null vector may only be a small
  * one. */
-static bool sizes_mislead(const core *c, const fit_goal *goal)
+bool core_sizes_mislead(const core *c, const fit_goal *goal)
 {
   if (!is_plain_iteration(c->plan.route) || (!c->plan.equilibrated && !c->plan.fallback)) return false;
   return core_goal_is_uneven(c, goal) ||
@@ -134,7 +134,7 @@ PetscErrorCode core_reach(core *c, const fit_goal *goal, bool *reached)
     TRY(try_rival(c, c->plan.rival.at_once, &taken));
   c->rival_met = true;
   if (taken) return OK;
-  for (bool finished = false; !sizes_mislead(c, goal);) {
+  for (bool finished = false; !core_sizes_mislead(c, goal);) {
     *reached = finished;
     if (finished) return OK;
     const int64_t before = c->fit->iterations;

@@ -51,6 +51,8 @@ PetscErrorCode core_reach(core *c, const fit_goal *goal, bool *reached);
 /* Whether the goal has an alpha at which the sizes of columns and rows differ too much for a plain
  * iteration. */
 bool core_goal_is_uneven(const core *c, const fit_goal *goal);
+/* Whether core_reach would hand over to another route for that reason. Not collective. */
+bool core_sizes_mislead(const core *c, const fit_goal *goal);
 
 /* The demand for work that is done beside the fit. */
 demand core_demand(const core *c);

@@ -11,14 +11,6 @@
 /* The log likelihood by which falling coefficients must beat level ones. Set by bench/error_bars.py. */
 static const double evidence_of_decay = 1;
 
-/* Of the singular value at `index`, or of the outside if that is past the last. */
-static double colour_at(const colouring *colours, int k, int64_t index)
-{
-  int band = 0;
-  while (band < colours->bands && index >= colours->first[band + 1]) band++;
-  return colours->colour[band][k];
-}
-
 /* A fit without bands has its probes: the step of one across alpha is the edge of the filter. */
 static PetscErrorCode colours_along_paths(const core *c, double alpha, int k, noise_colours *out)
 {
@@ -64,7 +56,7 @@ PetscErrorCode noise_colours_of(core *c, int64_t target, const tikho_choice *cho
   for (int64_t i = 0; i < trace_term_count(&s); i++) {
     const trace_term term = trace_term_at(&s, i);
     const filter share = filter_at(point, i, term.sigma, s.sigma[0]);
-    const double colour = colour_at(colours, k, i);
+    const double colour = colouring_of_term(colours, &s, k, i);
     outside -= term.weight;
     left[0] += term.weight * share.left * colour;
     left[1] += term.weight * share.left;

@@ -10,7 +10,7 @@
 
 static const double least_correlation = 0.2; /* of a target, and of the features */
 static const double least_error_correlation = 0.1;
-static const double least_share = 0.1; /* of the score, to be worth the cost of folds */
+static const double least_share = 0.05; /* of the score, to be worth the cost of folds */
 static const double sorted_reversals =
     0.05; /* the share of a sorted target's steps that may go the wrong way */
 
@@ -68,7 +68,7 @@ PetscErrorCode neighbours_leak(core *c, const tikho_choice *choices, bool *leak)
    * Holding out a run of those would test extrapolation. */
   if (!is_slow(features, m) || features > 1 - 2 / m) return OK;
 
-  const double chance = sqrt((2.25 + 2 * log((double)count)) / m); /* for the largest of so many */
+  const double chance = sqrt((1 + 2 * log((double)count)) / m); /* for the largest of so many */
   SCRATCH(neighbour_sums, sums, c->plan.batch);
   for (int64_t first = 0; first < count && !*leak; first += c->plan.batch) {
     const int64_t width = min64(c->plan.batch, count - first);

@@ -1,5 +1,8 @@
 #include "fit/colouring.h"
 
+#include "linalg/blas.h"
+#include "linalg/lapack.h"
+
 /* For a column y, the sum of rho^(i - j - 1) y_i y_j over all j < i, for each rho. */
 typedef double lagged[CORRELATIONS];
 
@@ -49,36 +52,161 @@ PetscErrorCode lag_correlations(const block *Y, double *squares, double *lags)
   return OK;
 }
 
+/* The band of value i of n, whose log sigma lies `depth` below the largest, in a spectrum of this span. Bands
+ * are narrow in the index, in its logarithm and in log sigma, since noise may start anywhere. */
+static int64_t band_at(double i, double n, double depth, double span)
+{
+  const double position = (log1p(i) / log1p(n) + i / n + depth / fmax(span, 1)) / 3;
+  return n <= COLOUR_BANDS ? llround(i) : min64(COLOUR_BANDS - 1, (int64_t)(COLOUR_BANDS * position));
+}
+
+static bool differs(double sigma, double before)
+{
+  return sigma <= (1 - 1e-7) * before;
+}
+
+static void make_white(colouring *c)
+{
+  for (int k = 0; k < CORRELATIONS; k++)
+    for (int j = 0; j <= c->bands; j++) c->colour[j][k] = 1;
+}
+
 void colouring_place(colouring *c, const double *sigma)
 {
   for (int j = 0; j < c->bands; j++) {
-    const int64_t end = c->first[j + 1];
-    c->edge[j] = sigma[end - 1] * (j + 1 < c->bands ? sqrt(sigma[end] / sigma[end - 1]) : 0.5);
-    c->directions[j] = (double)(end - c->first[j]);
+    c->directions[j] = (double)(c->first[j + 1] - c->first[j]);
     c->log_sigma[j] = 0;
-    for (int64_t i = c->first[j]; i < end; i++) c->log_sigma[j] += log(sigma[i]) / c->directions[j];
+    for (int64_t i = c->first[j]; i < c->first[j + 1]; i++)
+      c->log_sigma[j] += log(sigma[i]) / c->directions[j];
   }
 }
 
-/* Bands are narrow in the index, in its logarithm and in log sigma, since noise may start anywhere. Equal
- * values share one. */
+/* Equal values share a band. */
 void colouring_create(int64_t count, const double *sigma, colouring *out)
 {
   *out = (colouring){0};
-  const double span = count ? fmax(log(sigma[0] / sigma[count - 1]), 1) : 1, n = (double)count;
   for (int64_t i = 0, last = -1; i < count; i++) {
-    if (i && sigma[i] > (1 - 1e-7) * sigma[i - 1]) continue;
-    const double position =
-        (log1p((double)i) / log1p(n) + (double)i / n + log(sigma[0] / sigma[i]) / span) / 3;
+    if (i && !differs(sigma[i], sigma[i - 1])) continue;
     const int64_t band =
-        count <= COLOUR_BANDS ? i : min64(COLOUR_BANDS - 1, (int64_t)(COLOUR_BANDS * position));
+        band_at((double)i, (double)count, log(sigma[0] / sigma[i]), log(sigma[0] / sigma[count - 1]));
     if (band > last) out->first[out->bands++] = i;
     last = band;
   }
   out->first[out->bands] = count;
   colouring_place(out, sigma);
-  for (int k = 0; k < CORRELATIONS; k++)
-    for (int j = 0; j <= out->bands; j++) out->colour[j][k] = 1;
+  make_white(out);
+}
+
+/* A Ritz value is shared between the bands on both sides of it, by a smooth step in log sigma. A quadrature
+ * is accurate only for smooth functions. */
+typedef struct {
+  int band, next;
+  double share; /* of the next */
+} band_place;
+
+static band_place place_of(const colouring *c, double sigma)
+{
+  int j = 0;
+  while (j + 1 < c->bands && sigma <= c->centre[j + 1]) j++;
+  if (j + 1 == c->bands || sigma >= c->centre[j]) return (band_place){j, j, 0};
+  const double t = log(c->centre[j] / sigma) / log(c->centre[j] / c->centre[j + 1]);
+  return (band_place){j, j + 1, t * t * (3 - 2 * t)};
+}
+
+static void deposit(band_place at, double amount, double *sums)
+{
+  sums[at.band] += (1 - at.share) * amount;
+  sums[at.next] += at.share * amount;
+}
+
+static bool is_ritz(const colouring *c)
+{
+  return c->centre[0] > 0;
+}
+
+/* The nodes that have joined a band so far. */
+typedef struct {
+  double directions, nodes, log_sum;
+} ritz_band;
+
+/* Each target has its own Ritz values. Where one stands for many directions, a band must span a few, or its
+ * sum of beta^2 would depend on where they happen to fall. Spurious values have no weight, and make no band.
+ */
+static bool is_wide_enough(ritz_band b)
+{
+  return b.directions >= 0.5 && b.nodes >= fmin(2.5, b.directions - 0.5);
+}
+
+PetscErrorCode colouring_create_ritz(const spectrum *s, int64_t probes, colouring *out)
+{
+  *out = (colouring){0};
+  SCRATCH(int, order, s->nodes + 1);
+  order_descending((int)s->nodes, s->node, order);
+  int64_t count = 0;
+  double total = 0, passed = 0;
+  while (count < s->nodes && s->node[order[count]] > 0) total += s->weight[order[count++]];
+  ritz_band bands[COLOUR_BANDS] = {{0}}, *b = bands;
+  for (int64_t i = 0, last = 0; i < count; i++) {
+    const double sigma = s->node[order[i]], weight = s->weight[order[i]], top = s->node[order[0]];
+    const int64_t band = band_at(passed, total, log(top / sigma), log(top / s->node[order[count - 1]]));
+    const ritz_band rest = {total - passed, .nodes = (double)(count - i) / (double)probes};
+    if (band > last && b + 1 < bands + COLOUR_BANDS && differs(sigma, s->node[order[i - 1]]) &&
+        is_wide_enough(*b) && is_wide_enough(rest)) {
+      b++;
+      last = band;
+    }
+    *b = (ritz_band){b->directions + weight, b->nodes + 1 / (double)probes, b->log_sum + weight * log(sigma)};
+    passed += weight;
+  }
+  for (; bands + out->bands <= b && total > 0; out->bands++)
+    out->centre[out->bands] = exp(bands[out->bands].log_sum / bands[out->bands].directions);
+  for (int64_t i = 0; is_ritz(out) && i < count; i++) {
+    const double sigma = s->node[order[i]], weight = s->weight[order[i]];
+    deposit(place_of(out, sigma), weight, out->directions);
+    deposit(place_of(out, sigma), weight * log(sigma), out->log_sigma);
+  }
+  for (int j = 0; j < out->bands; j++) out->log_sigma[j] /= out->directions[j];
+  make_white(out);
+  return OK;
+}
+
+void colouring_add_squares(const colouring *c, const spectrum *s, const double *beta, double *sums)
+{
+  if (is_ritz(c)) {
+    for (int64_t i = 0; i < s->count; i++) deposit(place_of(c, s->sigma[i]), beta[i] * beta[i], sums);
+    return;
+  }
+  for (int j = 0; j <= c->bands; j++) {
+    const int64_t first = c->first[j], end = j < c->bands ? c->first[j + 1] : s->count;
+    sums[j] += dot_product(end - first, beta + first, beta + first);
+  }
+}
+
+static double blend(band_place at, double first, double next)
+{
+  return pow(first, 1 - at.share) * pow(next, at.share);
+}
+
+void colouring_spread(const colouring *c, const spectrum *s, const double *of_bands, double *of_values)
+{
+  for (int64_t i = 0, j = 0; !is_ritz(c) && i < s->count; i++) {
+    if (j < c->bands && i == c->first[j + 1]) j++;
+    of_values[i] = of_bands[j];
+  }
+  for (int64_t i = 0; is_ritz(c) && i < s->count; i++) {
+    const band_place at = place_of(c, s->sigma[i]);
+    of_values[i] = blend(at, of_bands[at.band], of_bands[at.next]);
+  }
+  of_values[s->count] = of_bands[c->bands];
+}
+
+double colouring_of_term(const colouring *c, const spectrum *s, int k, int64_t i)
+{
+  int j = 0;
+  while (j < c->bands && i >= c->first[j + 1]) j++;
+  if (!is_ritz(c) || s->node[i] == 0) return c->colour[j][k];
+  const band_place at = place_of(c, s->node[i]);
+  return blend(at, c->colour[at.band][k], c->colour[at.next][k]);
 }
 
 void colouring_split(const colouring *c, int first, const block *coordinates, block *C)

@@ -22,15 +22,17 @@ static inline int correlation_index(double correlation)
 typedef struct {
   int bands;
   int64_t first[COLOUR_BANDS + 1]; /* the singular value at which each starts */
-  double edge[COLOUR_BANDS];       /* band j holds the values from edge[j] up to the edge before */
-  double directions[COLOUR_BANDS], log_sigma[COLOUR_BANDS]; /* how many those are, and their mean logarithm */
+  double centre[COLOUR_BANDS];     /* among Ritz values, in place of that: the sigma about which each lies */
+  double directions[COLOUR_BANDS], log_sigma[COLOUR_BANDS]; /* how many values, and their mean logarithm */
   double colour[COLOUR_BANDS + 1][CORRELATIONS];
   double outside_lag[CORRELATIONS]; /* the expected correlation of neighbouring rows in the noise outside */
 } colouring;
 
 /* Starts a colouring in which every colour is 1. Not collective. */
 void colouring_create(int64_t count, const double *sigma, colouring *out);
-/* Sets edge, directions and log_sigma from `first`, for these singular values. Not collective. */
+/* The same for Ritz values, from the quadrature of so many probes. */
+PetscErrorCode colouring_create_ritz(const spectrum *s, int64_t probes, colouring *out);
+/* Sets directions and log_sigma from `first`, for these singular values. Not collective. */
 void colouring_place(colouring *c, const double *sigma);
 /* Column j of C takes band first + j of the coordinates U^T z, and is zero elsewhere. Not collective. */
 void colouring_split(const colouring *c, int first, const block *coordinates, block *C);
@@ -39,12 +41,14 @@ PetscErrorCode colouring_measure_bands(colouring *c, int first, const block *Y);
 /* Y is white noise, projected outside the spectrum. */
 PetscErrorCode colouring_measure_outside(colouring *c, const block *Y);
 
-/* The band that holds sigma, searching on from band `from`; c->bands is the outside. */
-static inline int colouring_band_of(const colouring *c, double sigma, int from)
-{
-  while (from < c->bands && sigma < c->edge[from]) from++;
-  return from;
-}
+/* These three take the spectrum that was coloured, for any of its targets, and are not collective. */
+
+/* Adds beta^2 to the sum of each band. */
+void colouring_add_squares(const colouring *c, const spectrum *s, const double *beta, double *sums);
+/* From a value for each band and the outside, to one for each singular value and the outside. */
+void colouring_spread(const colouring *c, const spectrum *s, const double *of_bands, double *of_values);
+/* The colour of term i of a trace, under correlation k. */
+double colouring_of_term(const colouring *c, const spectrum *s, int k, int64_t i);
 
 /* For each column, the sum of squares, and the correlation of neighbouring rows. */
 PetscErrorCode lag_correlations(const block *Y, double *squares, double *lags);

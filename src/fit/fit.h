@@ -15,11 +15,12 @@ typedef enum {
   PENALTY_MATRIX = 1 << 0, /* any L */
   SPECTRUM = 1 << 1,       /* the method `describe`, so that a point costs no solve */
   TRIPLETS = 1 << 2,       /* singular vectors, and so truncation, and traces without probes */
-  DIRECT = 1 << 3,         /* a factorisation: leverages, gradient steps and the method `uncertainty` */
+  DIRECT = 1 << 3,         /* a factorisation: gradient steps and the method `uncertainty` */
   EQUILIBRATION = 1 << 4,  /* an iteration that columns and rows of very different sizes do not mislead */
   NEW_TARGETS = 1 << 5,    /* the method `retarget` */
   WARM_START = 1 << 6,     /* the demand's start saves work */
   COLOURS = 1 << 7,        /* the methods `colours` and `outside_lags`, for a model of correlated noise */
+  LEVERAGES = 1 << 8,      /* leave-one-out: from TRIPLETS, or else the methods `slacks` and `residuals` */
   FACTOR = 1 << 12, /* a sparse factorisation at each alpha, whose solutions are refined to well within tol */
   NONSMOOTH = 1 << 14, /* the penalties tv and l1 and no others, bounds, and the method `complete` */
   PATHS = 1 << 16,     /* the method `path`, for the rule decay with a general L. A fit may withdraw it */
@@ -61,6 +62,13 @@ static inline bool error_model_is_plain(error_model model)
   return model.correlation == 0 && model.prior_factor == 1 && model.unseen_variance == 0;
 }
 
+/* Estimates of the slack 1 - h of some of the user's rows, where h is the leverage. The blocks have a row for
+ * each of those and a column for each point. They may have no rows at all. */
+typedef struct {
+  const int64_t *rows; /* their local indices, which the fit owns */
+  block slack, variance;
+} sampled_slacks;
+
 /* A method that names a capability is called only if the fit offers that. */
 typedef struct {
   /* Works towards the goal for a short while: a second or so, or one stage of a reduction. How the work is
@@ -101,6 +109,11 @@ typedef struct {
   /* PATHS: sets b to target `side`, or to probe -1 - side of white noise, of any size. Fills X, which comes
    * as zeros, with its solutions at positive alphas, as well as the fit knows them without solving again. */
   PetscErrorCode (*path)(fit *f, int64_t side, int64_t count, const tikho_point *points, block *b, block *X);
+
+  /* LEVERAGES without TRIPLETS, at positive alphas: the first makes the blocks, and the second fills R with a
+   * target's weighted residuals in the same rows. */
+  PetscErrorCode (*slacks)(fit *f, int64_t count, const tikho_point *points, sampled_slacks *out);
+  PetscErrorCode (*residuals)(fit *f, int64_t target, const tikho_point *points, block *R);
 
   /* NEW_TARGETS: the equations have another B, of any width. Keeps what depends on A and L alone. */
   PetscErrorCode (*retarget)(fit *f);

@@ -33,6 +33,14 @@ static inline trace_term trace_term_at(const spectrum *s, int64_t i)
   return s->ritz ? (trace_term){s->node[i], s->weight[i]} : (trace_term){s->sigma[i], 1};
 }
 
+/* How many directions of the data space the positive singular values stand for. */
+static inline double spectrum_directions(const spectrum *s)
+{
+  double sum = s->ritz ? 0 : (double)s->count;
+  for (int64_t i = 0; s->ritz && i < s->nodes; i++) sum += s->node[i] > 0 ? s->weight[i] : 0;
+  return sum;
+}
+
 typedef struct {
   double kept, left; /* f and 1 - f, each to full relative accuracy */
 } filter;

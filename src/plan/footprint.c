@@ -69,11 +69,16 @@ static double fold_bytes(const specification *s, const demand *d, const route_co
   return groups > 1 ? fmax(fold, fmin(apart, ledger_spare(d->memory))) : fold;
 }
 
-/* The filters, their products with the coefficients, and a panel of U. Uneven sizes take copies of U. */
-static double leave_one_out_bytes(const specification *s, const demand *d)
+/* The filters, their products with the coefficients, and a panel of U. Uneven sizes take copies of U.
+ * Without U, there are three blocks of sampled rows, and a panel of the basis. */
+static double leave_one_out_bytes(const specification *s, const demand *d, const route_cost *fit_cost)
 {
   const tikho_outline *o = &s->outline;
-  const double rank = (double)min64(o->m, o->n), points = fmin((double)d->points, 2048);
+  if (fit_cost->iterations > 0 && !d->truncation)
+    return 8 * 64 * (4 * fmin((double)o->m, 4096) / o->processes + fit_cost->iterations);
+  const double rank = fmin((double)min64(o->m, o->n),
+                           fit_cost->iterations > 0 ? fit_cost->iterations : INFINITY),
+               points = fmin((double)d->points, 2048);
   const double copies =
       2 * (size_range_exceeds(&s->range, UNEVEN) + size_range_exceeds(&s->range, UNEVEN * UNEVEN));
   return 8 * rank *
@@ -145,7 +150,7 @@ double footprint_of_drivers(const specification *s, const demand *d, const route
 {
   const double scoring = d->quantities & SET(CV)        ? fold_bytes(s, d, fit_cost)
                          : d->quantities & SET(HOLDOUT) ? prediction_bytes(&s->outline, d)
-                         : d->quantities & SET(LOO)     ? leave_one_out_bytes(s, d)
+                         : d->quantities & SET(LOO)     ? leave_one_out_bytes(s, d, fit_cost)
                                                         : 0;
   /* The data's own terms cover the check of one solution. */
   const int64_t checked = min64(s->outline.targets, footprint_batch(&s->outline, d->memory));

@@ -47,7 +47,8 @@ const char *route_lacks(const route *r, const tikho_outline *outline, const dema
   } needs[] = {
       {outline->nonsmooth, NONSMOOTH, "the penalties tv and l1"},
       {outline->penalty, PENALTY_MATRIX, "a penalty other than the identity"},
-      {d->quantities & SET(LOO), DIRECT, "leave-one-out (the rule cv works on any method)"},
+      {d->quantities & SET(LOO), LEVERAGES,
+       "leave-one-out with a penalty other than the identity (cv works)"},
       {d->steps, DIRECT, "gradient steps"},
       {d->truncation && d->uncertainty, DIRECT, "uncertainty under truncation"},
       {d->truncation, TRIPLETS, "a truncation"},

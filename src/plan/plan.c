@@ -63,7 +63,8 @@ static double direct_allowance(const specification *s, const candidate *direct, 
   if (iterative->plan.route->offers & TRIPLETS) return guess;
   if (storage_is_dense(s->outline.storage)) return 10 * guess; /* a sketch may end the reduction early */
   if (!(iterative->plan.route->offers & SPECTRUM)) return 2 * guess;
-  const bool better = direct->plan.rule != iterative->plan.rule || s->options.uncertainty;
+  const bool sampled = iterative->plan.demand.quantities & SET(LOO) || s->options.uncertainty;
+  const bool better = direct->plan.rule != iterative->plan.rule || sampled;
   return fmax(0.15 * guess, better ? fmin(2 * guess, tolerable) : 0); /* the fallback covers a long run */
 }
 
@@ -141,6 +142,8 @@ static candidate choose_automatically(const specification *s)
                : direct;
   if (is_plain_iteration(iterative.plan.route) && needs_equilibration(s))
     return because(direct, "the columns or rows differ too much in size for lsqr with this rule", "");
+  if (!strcmp(s->options.rule, "loo") && !triplets)
+    return because(direct, "leave-one-out is exact on a dense reduction", "");
   const double allowed = fmax(brief, direct_allowance(s, &direct, &iterative));
   if (!fits(&iterative) || direct.seconds < allowed)
     return because(direct,

@@ -190,8 +190,8 @@ const rule *specification_rule(const specification *s, capabilities offered)
   if (specification_has_own_alphas(s)) return NULL;
   if (one_point(s)) return outline->weight_nodes ? rule_named("gcv") : NULL;
   if (outline->nonsmooth) return rule_named(is_regression(outline) || s->options.one_se ? "cv" : "igcv");
-  if (s->options.one_se) return rule_named(offered & DIRECT ? "loo" : "cv");
-  if (is_regression(outline)) return rule_named(offered & DIRECT ? "loo" : "gcv");
+  if (s->options.one_se) return rule_named(offered & LEVERAGES ? "loo" : "cv");
+  if (is_regression(outline)) return rule_named(offered & LEVERAGES ? "loo" : "gcv");
   /* A fit that solves each point tells about the spectrum only over the range of its grid. */
   const bool modelled = offered & SPECTRUM || (offered & PATHS && grid_alpha_automatic(&s->grid));
   return rule_named(modelled ? "decay" : "mgcv");
@@ -244,7 +244,7 @@ demand specification_demand(const specification *s, const rule *decider)
       .thorough = s->thorough,
       .saved = s->saved,
   };
-  if (estimates_noise(o) || d.quantities & (TRACES | SET(RISK)))
+  if (estimates_noise(o) || d.quantities & (TRACES | SET(RISK) | SET(LOO)))
     d.quantities |= SET(DOF) | SET(DOF_SQUARE) | SET(FREEDOM);
   for (int64_t i = 0; i < s->grid.alpha.count; i++)
     d.least_alpha = fmin(d.least_alpha, scaled_alpha(s->grid.alpha.values[i], s->alpha_factor));

@@ -58,15 +58,15 @@ static PetscErrorCode evaluate_fit(sweep *w, table *t, double *correlation)
   SCRATCH(double, lags, t->targets);
   decay_context known = {(double)(f->freedom - f->unpenalised), noise_variance(w),
                          w->core->problem->e.scales.column_span, .lags = lags, .correlation = correlation};
-  const rule *r = w->core->plan.rule;
   spectrum model = {0};
-  bool coloured = r && r->needs & SET(RISK) && t->point_count > 1 && fit_offers(f, COLOURS);
+  bool coloured = score_models_correlation(w) && !w->search.presumes_white;
   if (coloured) TRY(f->methods->describe(f, 0, 1, &model));
   coloured = coloured && decay_allows_colours(&model, w->result.n - f->unpenalised, known.column_span);
   for (int64_t row = 0; row < t->targets; row++) correlation[row] = coloured ? 0 : NAN;
   if (coloured) {
     TRY(f->methods->outside_lags(f, t->first_target, t->targets, lags));
-    if (!decay_noise_is_white(model.count, known.dimension, t->targets, lags))
+    TRY(f->methods->describe(f, 0, 1, &model));
+    if (!decay_noise_is_white(&model, known.dimension, t->targets, lags))
       TRY(f->methods->colours(f, &known.colours));
   }
   TRY(fit_evaluate(f, &(spectral_quantity){RISK, decay_risk, &known}, t));
@@ -209,6 +209,8 @@ static PetscErrorCode scorer_create(sweep *w, scorer *s)
   s->criteria = (criteria){.rule = r,
                            .one_se = w->options->one_se && r && r->standard_error,
                            .cautious = is_auto(w->options->rule) && r && r->needs & SET(FREEDOM),
+                           .first_minimum = is_auto(w->options->rule) && r && r->source == LOO &&
+                                            grid_alpha_automatic(w->wanted) && w->grid.ranks == 1,
                            .open_alpha = grid_alpha_automatic(w->wanted),
                            .saturated = fit_offers(w->core->fit, SPECTRUM) &&
                                         (w->wanted->steps.automatic || grid_alpha_automatic(w->wanted)),
@@ -216,7 +218,7 @@ static PetscErrorCode scorer_create(sweep *w, scorer *s)
                            .solved_singly = !fit_offers(w->core->fit, SPECTRUM),
                            .needs_head = uses_general_decay(w),
                            .required = required_point(w),
-                           .window = r && r->standard_error ? 10.1 : 101};
+                           .window = r && r->needs & (SET(CV) | SET(HOLDOUT)) ? 10.1 : 101};
   /* A score may fall for ever towards that of least squares, which these routes do not solve. A degree of
    * freedom costs about 2 / m of it. */
   if (fit_offers(w->core->fit, NONSMOOTH) && s->criteria.open_alpha)

@@ -4,6 +4,7 @@
 #include "sweep/small_columns.h"
 
 enum { HEADROOM_STEP = 4, MAX_HEADROOM = 32 }; /* in points */
+enum { FIRST_MARK = 256 };                     /* in iterations */
 
 void search_destroy(search *s)
 {
@@ -140,17 +141,59 @@ static bool has_stalled(const sweep *w, int64_t reach)
   return w->core->fit->iterations == w->search.iterations_before && reach <= w->search.goal_count;
 }
 
+/* Whether this reach would hand the sweep to another route, for the sizes of the columns or rows. */
+static bool leaves_route(const sweep *w, int64_t reach)
+{
+  const fit_goal goal = {.count = min64(reach, w->grid.count), .points = w->grid.points};
+  return fit_offers(w->core->fit, SPECTRUM) && core_sizes_mislead(w->core, &goal);
+}
+
+/* Whether the iterations towards the goal have passed 256, 1024, 4096, ... */
+static bool has_passed_a_mark(const sweep *w)
+{
+  int64_t mark = FIRST_MARK;
+  while (mark <= w->search.iterations_before) mark *= 4;
+  return w->core->fit->iterations >= mark && fit_offers(w->core->fit, SPECTRUM) &&
+         !fit_offers(w->core->fit, TRIPLETS);
+}
+
+/* Whether the iteration has converged two decades below every choice. */
+static PetscErrorCode test_margin(sweep *w, bool *ample)
+{
+  tikho_point below = w->choices[0].point;
+  for (int64_t t = 0; t < w->result.targets; t++)
+    below.alpha = fmin(below.alpha, w->choices[t].point.alpha / 100);
+  below = core_point(w->core, below);
+  SCOPED(table_destroy) table t = {0};
+  TRY(table_create(SET(CONVERGED), 0, w->result.targets, 1, &below, &t));
+  TRY(fit_evaluate(w->core->fit, NULL, &t));
+  *ample = true;
+  for (int64_t row = 0; row < t.targets; row++) *ample &= t.values[CONVERGED][row] == 1;
+  return OK;
+}
+
 /* Signal that an iteration has yet to reach is smooth, and would pass for correlated noise. So an iteration
- * first goes as far as white noise would take it. That also measures the colours only once. */
+ * goes as far as white noise would take it before the colours are measured. Correlated noise can make that a
+ * long way, so they are also measured at a few marks, where a choice ends the search if it has an ample
+ * margin. */
 static PetscErrorCode score_in_stages(sweep *w, int64_t *reach)
 {
   search *s = &w->search;
   s->presumes_white =
       s->stage == EXPLORING && !fit_offers(w->core->fit, DIRECT) && score_models_correlation(w);
   TRY(score_with_small_columns(w, reach));
-  if (!s->presumes_white || (*reach && !has_stalled(w, *reach))) return OK;
+  if (!s->presumes_white) return OK;
+  const bool goes_on = *reach && !has_stalled(w, *reach) && !leaves_route(w, *reach);
+  if (goes_on && !has_passed_a_mark(w)) return OK;
   s->presumes_white = false;
-  return score_grid(w, reach);
+  if (!goes_on) return score_grid(w, reach);
+
+  int64_t coloured_reach;
+  bool ample = false;
+  TRY(score_grid(w, &coloured_reach));
+  if (!coloured_reach) TRY(test_margin(w, &ample));
+  if (ample) *reach = 0;
+  return OK;
 }
 
 /* A fit without a model can only guess where the filters saturate. */

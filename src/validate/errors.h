@@ -40,5 +40,7 @@ typedef struct {
 PetscErrorCode errors_of_rows(const problem *p, fit *f, const tikho_point *points, held_rows held, monitor *m,
                               int64_t *done, prediction_errors *e);
 
-/* Fills LOO and LOO_SE exactly, from the left singular vectors. The table's points are the grid's. */
+/* Fills LOO and LOO_SE, exactly if the fit has left singular vectors. The table's points are the grid's. */
 PetscErrorCode leave_one_out(const problem *p, fit *f, const grid *g, monitor *m, table *t);
+/* Its part for any other fit: sets the sums for each of the table's targets and points. */
+PetscErrorCode sampled_leave_one_out(const problem *p, fit *f, monitor *m, const table *t, error_sums *sums);

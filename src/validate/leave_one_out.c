@@ -194,9 +194,9 @@ static PetscErrorCode score_strengths(slice s, fit *f, const table *t)
   return OK;
 }
 
-PetscErrorCode leave_one_out(const problem *p, fit *f, const grid *g, monitor *m, table *t)
+static PetscErrorCode sum_exactly(const problem *p, fit *f, const grid *g, monitor *m, const table *t,
+                                  error_sums *sums)
 {
-  SCRATCH(error_sums, sums, t->targets * g->count);
   SCOPED(leverages_destroy) leverages rows = {0};
   TRY(leverages_create(p, f, t, &rows));
   slice s = {p, g, m, &rows, rows.outside.values ? &rows.outside : &p->e.B, .sums = sums};
@@ -205,7 +205,13 @@ PetscErrorCode leave_one_out(const problem *p, fit *f, const grid *g, monitor *m
     s.strengths = min64(STRENGTHS, g->strengths - s.first_strength);
     TRY(score_strengths(s, f, t));
   }
-  TRY(sum_all(f->comm, 2 * t->targets * g->count, (double *)sums));
+  return sum_all(f->comm, 2 * t->targets * g->count, (double *)sums);
+}
+
+PetscErrorCode leave_one_out(const problem *p, fit *f, const grid *g, monitor *m, table *t)
+{
+  SCRATCH(error_sums, sums, t->targets * g->count);
+  TRY(fit_offers(f, TRIPLETS) ? sum_exactly(p, f, g, m, t, sums) : sampled_leave_one_out(p, f, m, t, sums));
   const prediction_errors errors = {t->targets, g->count, sums, p->total_weight, (double)p->e.data};
   errors_report(&errors, t->first_target, LOO, LOO_SE, t);
   return OK;

@@ -20,7 +20,7 @@ def test_groups_solve_every_case_as_solve_does(tikho: Tikho) -> None:
     table = bench(tikho, "study", *lists, "--draws", 2, "--processes", 2, processes=4)
     assert list(table["case"]) == list(range(32))
     assert set(table["processes"]) == {2}
-    assert list(table["status"] == "refused") == list((table["method"] == "lsqr") & (table["rule"] == "loo"))
+    assert set(table["status"]) == {"ok"}
 
     row = table.query("problem == 'heat' and size == 64 and method == 'svd' and rule == 'loo'").iloc[1]
     alone = tikho.solve("--problem", "heat", "--size", 64, "--method", "svd", "--select", "loo", "--seed", 2)
@@ -29,8 +29,15 @@ def test_groups_solve_every_case_as_solve_does(tikho: Tikho) -> None:
     assert row["best_error"] == pytest.approx(alone.table("sweep")["error"].min(), rel=1e-6)
 
     seen = view(tikho.directory / "study/report.html")
-    assert "24 of 32 cases were solved" in seen["text"]
+    assert "32 of 32 cases were solved" in seen["text"]
     assert "unknowns" in seen["figures"]["Error against the truth"]["labels"]
+
+
+def test_an_impossible_combination_gets_a_row(tikho: Tikho) -> None:
+    case = ("--problem", "heat", "--size", 20, "--penalty", "diff1", "--alpha", "0.01,1")
+    table = bench(tikho, "study", *case, "--method", "svd,lsqr", "--select", "gcv,loo")
+    assert list(table["status"] == "refused") == list((table["method"] == "lsqr") & (table["rule"] == "loo"))
+    assert "3 of 4 cases were solved" in view(tikho.directory / "study/report.html")["text"]
 
 
 def test_study_of_files_measures_errors_against_the_truth(tikho: Tikho) -> None:

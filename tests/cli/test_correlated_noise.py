@@ -1,4 +1,4 @@
-"""The default rule under correlated noise, in each form of the dense reduction."""
+"""The default rule under correlated noise, in each form of the dense reduction and on the iterations."""
 
 import numpy as np
 import pytest
@@ -37,3 +37,22 @@ def test_a_penalty_on_the_routes_for_large_problems(tikho: Tikho, method: str) -
     assert_allclose(three["alpha"], one["alpha"], rtol=1e-2)
     assert_allclose(one["error"], dense["error"], rtol=0.1)
     assert_allclose(one["noise_std"], dense["noise_std"], rtol=0.25)
+
+
+@pytest.mark.parametrize("method", ["lsqr", "partial"])
+def test_an_iteration_finds_what_svd_does(tikho: Tikho, method: str) -> None:
+    problem = ("--problem", "gravity", "--size", 600, "--noise-correlation", 0.9)
+    dense = tikho.solve(*problem).solution
+    one, three = (tikho.solve(*problem, "--method", method, processes=count).solution for count in (1, 3))
+    assert one["noise_correlation"] == three["noise_correlation"] == pytest.approx(0.9, abs=0.11)
+    assert one["error"] < 1.1 * dense["error"]
+    assert three["alpha"] == pytest.approx(one["alpha"], rel=0.02)
+
+
+def test_lsqr_finds_the_same_without_room_for_its_vectors(tikho: Tikho) -> None:
+    problem = ("--problem", "tomo", "--size", 36, "--noise-level", 0.2, "--noise-correlation", 0.9)
+    ample, cramped = (
+        tikho.solve(*problem, "--method", "lsqr", "--memory", size).solution for size in ("1G", "3M")
+    )
+    assert cramped["noise_correlation"] == ample["noise_correlation"] > 0
+    assert cramped["alpha"] == pytest.approx(ample["alpha"], rel=1e-3)

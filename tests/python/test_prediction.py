@@ -1,8 +1,10 @@
 """The default rule of a regression, against scikit-learn's leave-one-out and folds."""
 
+import sys
+
 import numpy as np
 import pytest
-from conftest import assert_close, program
+from conftest import ROOT, assert_close, launch, program
 from scipy.signal import lfilter
 from sklearn.linear_model import Ridge, RidgeCV
 from sklearn.model_selection import KFold, cross_val_predict
@@ -93,7 +95,93 @@ def test_centring_by_hand_changes_no_choice(n, weighted):
     assert tikho.solve(centred[0], y, weights=weights).summary["rule"] == "decay"
 
 
-def test_one_standard_error_has_folds_on_an_iteration():
-    X, Y = series([0], features=0)
-    direct = tikho.solve(X, Y, alpha=ALPHAS, one_se=True, folds=5, method="svd")
-    assert_close(tikho.solve(X, Y, alpha=ALPHAS, one_se=True, method="lsqr").alpha, direct.alpha)
+@pytest.mark.parametrize("method", ["lsqr", "partial"])
+@pytest.mark.parametrize("options", [{"one_se": True}, {"intercept": True}])
+def test_an_iteration_has_the_same_default(method, options):
+    X, Y = series([0], features=0, m=100)
+    ours, direct = (tikho.solve(X, Y, alpha=ALPHAS, method=name, **options) for name in (method, "svd"))
+    assert ours.summary["rule"] == "loo"
+    assert_close(ours.alpha, direct.alpha)
+
+
+def uneven_leverages(m, n):
+    """The rows differ in size, and the first has a column to itself."""
+    random = np.random.default_rng(m)
+    X = random.normal(size=(m, n)) * np.exp(0.5 * random.normal(size=(m, 1)))
+    X[:, 0] = np.arange(m) == 0
+    return X, 3 + X @ random.normal(size=n) + random.normal(size=m)
+
+
+def by_refits(X, y, weights, alpha):
+    errors = []
+    for i in range(len(y)):
+        rest = [np.delete(values, i, axis=0) for values in (X, y, weights)]
+        errors.append(Ridge(alpha, solver="svd").fit(*rest).predict(X[[i]])[0] - y[i])
+    return np.average(np.square(errors), weights=weights)
+
+
+@pytest.mark.parametrize("method", ["lsqr", "partial"])
+@pytest.mark.parametrize(("n", "heavy"), [(12, 1), (12, 1e9), (60, 1)])
+def test_leave_one_out_of_few_rows_is_exact_on_an_iteration(method, n, heavy):
+    X, y = uneven_leverages(30, n)
+    weights = np.r_[1, 0, heavy, np.linspace(0.5, 2, 27)]
+    options = {"intercept": True, "weights": weights, "select": "loo", "method": method}
+    scores = tikho.solve(X, y, alpha=[30, 0.1, 0], **options).sweep["loo"]
+    np.testing.assert_allclose(
+        scores[:2], [by_refits(X, y, weights, alpha) for alpha in (30, 0.1)], rtol=1e-6
+    )
+    assert scores[2] == pytest.approx(by_refits(X, y, weights, 1e-6), rel=1e-3)
+
+
+@pytest.mark.parametrize(("m", "n"), [(300, 100), (250, 500), (5000, 120)])
+def test_sampled_leverages_come_near_the_exact_scores(m, n):
+    X, y = uneven_leverages(m, n)
+    alphas = [1000, 100, 10]
+    exact = np.array([-RidgeCV([alpha]).fit(X, y).best_score_ for alpha in alphas])
+    sweep = tikho.solve(X, y, alpha=alphas, intercept=True, method="lsqr").sweep
+    assert np.abs(sweep["loo"] / exact - 1).max() < min(0.05, np.abs(sweep["gcv"] / exact - 1).max() / 2)
+
+
+def test_leave_one_out_on_lsqr_is_alike_on_any_processes_and_needs_no_room():
+    X, y = uneven_leverages(5000, 40)
+    np.save("X.npy", X)
+    np.save("y.npy", y)
+    program("solve", "X.npy", "y.npy", "--intercept", "--method", "lsqr", "--out", "run", processes=3)
+    one = tikho.solve(X, y, intercept=True, method="lsqr")
+    assert tikho.load("run").alpha == pytest.approx(one.alpha, rel=1e-4)
+    cramped = tikho.solve(X, y, alpha=ALPHAS, intercept=True, method="lsqr", memory="16M")
+    assert "no leverages were kept" in cramped.summary["reason"]
+    assert_close(cramped.sweep["loo"], cramped.sweep["gcv"], 1e-4)
+
+
+@pytest.mark.parametrize("outliers", [0, 4])
+def test_a_chance_minimum_far_below_the_first_is_passed_over(outliers):
+    shaw, random = tikho.problem("shaw", 128), np.random.default_rng(1)
+    b = shaw.A @ shaw.x_true
+    B = b[:, None] + 0.01 * random.normal(size=(128, 100))
+    for column in B.T:
+        column[random.choice(128, outliers, replace=False)] += 3 * random.choice([-1, 1], outliers)
+    errors = {
+        rule: tikho.solve(shaw.A, B, intercept=True, select=rule, truth=shaw.x_true).targets["error"]
+        for rule in ("auto", "loo")
+    }
+    assert np.max(errors["loo"]) > 1e4
+    assert np.max(errors["auto"]) < 100
+
+
+def test_a_weak_direction_that_predicts_is_kept():
+    """The score has a minimum before the difference of two columns comes in, and a lower one after."""
+    random = np.random.default_rng(2)
+    X, hidden = random.normal(size=(100, 8)), random.normal(size=100)
+    X[:, 1] = X[:, 0] + 1e-4 * hidden
+    y = 0.3 * X.sum(axis=1) + 0.5 * hidden + random.normal(size=100)
+    assert (
+        tikho.solve(X, y, intercept=True).alpha
+        == tikho.solve(X, y, intercept=True, select="loo").alpha
+        < 1e-6
+    )
+
+
+@pytest.mark.parametrize("method", ["svd", "lsqr"])
+def test_the_short_trial_of_prediction(method):
+    launch([sys.executable, ROOT / "bench" / "prediction.py", "--short", "--method", method])

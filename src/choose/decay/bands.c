@@ -105,7 +105,7 @@ estimate sample_fit(const sample *d, const noise_model *noise)
 double directions_outside(const colouring *c, double dimension)
 {
   for (int j = 0; j < c->bands; j++) dimension -= c->directions[j];
-  return fmax(0, dimension);
+  return dimension >= 0.5 ? dimension : 0; /* less is an iteration's remainder */
 }
 
 void sample_create(const colouring *c, const spectrum *s, int64_t target, double dimension,
@@ -116,10 +116,7 @@ void sample_create(const colouring *c, const spectrum *s, int64_t target, double
   const double *beta = s->beta + target * s->count;
   double sums[COLOUR_BANDS + 1] = {0};
   sums[c->bands] = s->outside[target];
-  for (int64_t i = 0, band = 0; i < s->count; i++) {
-    band = colouring_band_of(c, s->sigma[i], (int)band);
-    sums[band] += beta[i] * beta[i];
-  }
+  colouring_add_squares(c, s, beta, sums);
   for (int j = 0; j <= c->bands; j++) {
     const double count = j < c->bands ? c->directions[j] : directions_outside(c, dimension);
     if (j < c->bands) out->log_sigma[j] = c->log_sigma[j] - c->log_sigma[0];

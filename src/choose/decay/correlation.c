@@ -126,9 +126,9 @@ noise_choice noise_choose(const decay_context *known, const noise_model *station
 }
 
 /* Where the spectrum is a small part of the data, the lag outside it is nearly that of the noise itself. */
-bool decay_noise_is_white(int64_t count, double dimension, int64_t targets, const double *lags)
+bool decay_noise_is_white(const spectrum *s, double dimension, int64_t targets, const double *lags)
 {
-  bool white = ample_rows * (double)count < dimension;
+  bool white = ample_rows * spectrum_directions(s) < dimension;
   for (int64_t t = 0; t < targets; t++) white = white && !(lags[t] > white_lag);
   return white;
 }

@@ -423,8 +423,9 @@ static bool has_mixed_units(const spectrum *s, double column_span)
 
 bool decay_allows_colours(const spectrum *s, int64_t columns, double column_span)
 {
-  return s->count > 1 &&
-         (s->count < columns || column_span < alike_columns || !has_mixed_units(s, column_span));
+  const double scatter = s->ritz ? sqrt((double)columns) : 0; /* of the probes' count */
+  const bool dependent = spectrum_directions(s) < (double)columns - scatter;
+  return s->count > 1 && (dependent || column_span < alike_columns || !has_mixed_units(s, column_span));
 }
 
 PetscErrorCode decay_fit(const spectrum *s, decay_context context, int64_t first, int64_t targets,

@@ -22,9 +22,9 @@ typedef struct {
  * and a colour would explain away those of the small columns. */
 bool decay_allows_colours(const spectrum *s, int64_t columns, double column_span);
 
-/* Whether the targets' lags alone show that their noise is white, so that a spectrum of `count` values needs
+/* Whether the targets' lags alone show that their noise is white, so that the spectrum needs
  * no colours. */
-bool decay_noise_is_white(int64_t count, double dimension, int64_t targets, const double *lags);
+bool decay_noise_is_white(const spectrum *s, double dimension, int64_t targets, const double *lags);
 
 /* The filter factors that make the estimate from least squares, for `targets` of the model's targets from
  * `first`, under noise of the context's `colour`. */

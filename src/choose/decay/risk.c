@@ -7,11 +7,7 @@ static void spread_colours(const spectrum *s, const decay_context *known, int mo
 {
   noise_model noise;
   noise_model_create(known, model, &noise);
-  for (int64_t i = 0, band = 0; i < s->count; i++) {
-    band = colouring_band_of(known->colours, s->sigma[i], (int)band);
-    colour[i] = noise.colour[band];
-  }
-  colour[s->count] = noise.colour[known->colours->bands];
+  colouring_spread(known->colours, s, noise.colour, colour);
 }
 
 /* The filters of those of the patch's targets that have the given model. */
@@ -53,7 +49,7 @@ static void choose_models(const decay_context *known, const spectrum *s, patch p
     noise_model_create(known, model, stationary + model);
   for (int64_t k = part.first_target; k < part.end_target; k++) {
     const double *lag = &known->lags[part.row + k];
-    if (decay_noise_is_white(s->count, known->dimension, 1, lag)) continue;
+    if (decay_noise_is_white(s, known->dimension, 1, lag)) continue;
     sample d;
     sample_create(known->colours, s, k, known->dimension, known->noise_variance, &d);
     const noise_choice choice = noise_choose(known, stationary, &d, *lag);
@@ -65,7 +61,7 @@ static void choose_models(const decay_context *known, const spectrum *s, patch p
 PetscErrorCode decay_filters(const decay_context *known, const spectrum *s, patch part, double *kept)
 {
   SCRATCH(int, models, part.end_target - part.first_target + 1);
-  if (known->colours) choose_models(known, s, part, models);
+  if (known->colours && s->count) choose_models(known, s, part, models);
   for (int model = 0; model < NOISE_MODELS; model++) TRY(fit_model(s, *known, part, models, model, kept));
   return OK;
 }

@@ -352,7 +352,7 @@ static PetscErrorCode gram_create(const equations *e, const demand *d, fit **out
   return create(&gram_route, e, d, out);
 }
 
-enum { OFFERS = PENALTY_MATRIX | SPECTRUM | TRIPLETS | DIRECT | NEW_TARGETS | COLOURS | PATHS };
+enum { OFFERS = PENALTY_MATRIX | SPECTRUM | TRIPLETS | DIRECT | NEW_TARGETS | COLOURS | LEVERAGES | PATHS };
 
 const route svd_route = {"svd", "svd", OFFERS, svd_cost, svd_create};
 const route gram_route = {"gram", "gram", OFFERS, gram_cost, gram_create};

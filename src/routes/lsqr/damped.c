@@ -55,6 +55,23 @@ double damped_residual(const damped *d)
   return grow(d->r, d->dual_gradient / d->dual_pivot, 0).xx;
 }
 
+void damped_filter(bidiagonal l, double alpha, double *y, double *work)
+{
+  double dual_pivot = 1, *carry = work;
+  int64_t j = 0;
+  for (; j < l.steps && entry_at(l, j).norm_v > 0; j++) {
+    const double diagonal = entry_at(l, j).norm_v, below = entry_at(l, j + 1).norm_u;
+    const double inverse = 1 / (diagonal * diagonal + alpha * dual_pivot);
+    carry[j] = diagonal * below * inverse;
+    y[j + 1] -= carry[j] * y[j];
+    y[j] *= alpha * inverse;
+    if (fabs(y[j + 1]) < 1e-100) y[j + 1] = 0; /* arithmetic on subnormal numbers is slow */
+    dual_pivot = 1 + below * below * dual_pivot * inverse;
+  }
+  y[j] /= dual_pivot;
+  for (j--; j >= 0; j--) y[j] -= carry[j] * y[j + 1];
+}
+
 static double objective(const damped *d)
 {
   return damped_residual(d) + d->alpha * d->x.xx;

@@ -41,6 +41,10 @@ void damped_step(damped *d, bidiagonal_entry now, bidiagonal_entry next);
 void damped_follow(damped *d, bidiagonal l);
 double damped_residual(const damped *d); /* squared */
 
+/* y <- alpha (B B^T + alpha)^-1 y, which takes the coordinates of a vector along u_0, ..., u_steps to those
+ * of its residual. The work has as many entries. */
+void damped_filter(bidiagonal l, double alpha, double *y, double *work);
+
 /* Whether tol can be promised at this alpha, or rounding in the products could exceed it. */
 bool stopping_is_strict(const stopping *stop, double alpha);
 /* The relative error of x: a bound where stopping is strict, and elsewhere an estimate. */

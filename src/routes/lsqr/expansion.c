@@ -64,40 +64,26 @@ static void absorb(iterates *set, const golub_kahan *g, const block *V, int64_t 
     }
 }
 
-static void drop_basis(expansion *s)
-{
-  for (; s->stored; s->stored--) block_destroy(&s->basis[s->stored - 1]);
-  free_scratch(&s->basis);
-  s->basis = NULL;
-}
-
-static PetscErrorCode extend_basis(expansion *s)
-{
-  if (!(s->stored & (s->stored - 1))) /* at each power of two */
-    TRY(PetscRealloc((size_t)max64(1, 2 * s->stored) * sizeof *s->basis, &s->basis));
-  return block_create(s->g->V.rows, s->B->width, &s->basis[s->stored++]);
-}
-
 PetscErrorCode expansion_record(expansion *s)
 {
   const golub_kahan *g = s->g;
-  if (g->steps == s->stored && s->stored < s->budget) {
-    TRY(extend_basis(s));
-    block_copy_columns(&g->V, 0, s->B->width, &s->basis[g->steps], 0);
+  if (g->steps == s->basis.count && s->basis.count < s->budget) {
+    TRY(basis_extend(&s->basis, g->V.rows, s->B->width));
+    block_copy_columns(&g->V, 0, s->B->width, basis_last(&s->basis), 0);
   } else
-    drop_basis(s);
+    basis_drop(&s->basis);
   absorb(&s->carried, g, &g->V, g->steps, s->stop);
   return OK;
 }
 
 PetscErrorCode expansion_carry(expansion *s, int64_t count, const tikho_point *points)
 {
-  if (!s->stored) return OK;
+  if (!s->basis.count) return OK;
   NEW(s->carried.items, s->B->width * count);
   for (int64_t i = 0; i < s->B->width * count; i++)
     TRY(iterates_add(&s->carried, s->g, i / count, points[i % count].alpha));
-  for (int64_t j = 0; j < s->stored; j++) absorb(&s->carried, s->g, &s->basis[j], j, s->stop);
-  drop_basis(s);
+  for (int64_t j = 0; j < s->basis.count; j++) absorb(&s->carried, s->g, &s->basis.vectors[j], j, s->stop);
+  basis_drop(&s->basis);
   return OK;
 }
 
@@ -112,9 +98,10 @@ static PetscErrorCode form_from_basis(const expansion *s, const selection *wante
   for (int64_t i = 0; i < wanted->count; i++)
     TRY(iterates_add(set, s->g, wanted->targets[i], wanted->points[i].alpha));
   const int64_t between_polls = 1 + (1 << 26) / (wanted->count * s->g->V.rows->size);
-  for (int64_t j = 1; j <= s->stored; j++) {
-    absorb(set, s->g, &s->basis[j - 1], j - 1, s->stop);
-    if (j % between_polls == 0) TRY(monitor_poll(s->monitor, s->g->steps, (double)j / (double)s->stored));
+  for (int64_t j = 1; j <= s->basis.count; j++) {
+    absorb(set, s->g, &s->basis.vectors[j - 1], j - 1, s->stop);
+    if (j % between_polls == 0)
+      TRY(monitor_poll(s->monitor, s->g->steps, (double)j / (double)s->basis.count));
   }
   return OK;
 }
@@ -166,7 +153,7 @@ PetscErrorCode expansion_expand(const expansion *s, const selection *wanted, blo
   }
   SCOPED(iterates_destroy) iterates formed = {0};
   NEW(formed.items, wanted->count);
-  if (!all_carried) TRY((s->stored ? form_from_basis : second_pass)(s, wanted, &formed));
+  if (!all_carried) TRY((s->basis.count ? form_from_basis : second_pass)(s, wanted, &formed));
   for (int64_t i = 0; i < wanted->count; i++) {
     const iterate *it = all_carried ? carried[i] : &formed.items[i];
     block_copy_columns(&it->xw, 0, 1, X, i);
@@ -177,13 +164,8 @@ PetscErrorCode expansion_expand(const expansion *s, const selection *wanted, blo
 
 PetscErrorCode expansion_checkpoint(expansion *s, store *file)
 {
-  int64_t stored = s->stored, carried = s->carried.count;
-  TRY(store_shared(file, "stored", &stored, sizeof stored));
-  if (store_reading(file)) drop_basis(s);
-  for (int64_t j = 0; j < stored; j++) {
-    if (j == s->stored) TRY(extend_basis(s));
-    TRY(store_block(file, "basis", &s->basis[j]));
-  }
+  int64_t carried = s->carried.count;
+  TRY(basis_checkpoint(&s->basis, s->g->V.rows, s->B->width, file));
   TRY(store_shared(file, "iterates", &carried, sizeof carried));
   if (store_reading(file) && carried) NEW(s->carried.items, carried);
   while (s->carried.count < carried) TRY(iterates_add(&s->carried, s->g, 0, 0));
@@ -192,6 +174,6 @@ PetscErrorCode expansion_checkpoint(expansion *s, store *file)
 
 void expansion_destroy(expansion *s)
 {
-  drop_basis(s);
+  basis_drop(&s->basis);
   iterates_destroy(&s->carried);
 }

@@ -2,6 +2,7 @@
  * budget, or make a second pass. */
 #pragma once
 
+#include "routes/lsqr/basis.h"
 #include "routes/lsqr/damped.h"
 #include "routes/route.h"
 
@@ -20,8 +21,7 @@ typedef struct {
   monitor *monitor;
   int64_t budget; /* in steps */
 
-  int64_t stored; /* every step so far, or none */
-  block *basis;
+  krylov_basis basis; /* every step so far, or none */
   iterates carried;
 } expansion;
 

@@ -1,7 +1,8 @@
 /* The lsqr route. The Krylov space of A^T A + alpha does not depend on alpha, so one bidiagonalisation serves
  * every point: norms and convergence follow from its bidiagonal, at any time and for any alpha. */
 #include "matrix/probes.h"
-#include "routes/lsqr/expansion.h"
+#include "routes/lsqr/colours.h"
+#include "routes/lsqr/left_rows.h"
 #include "routes/lsqr/quadrature.h"
 #include "routes/machine.h"
 #include "routes/refine.h"
@@ -23,16 +24,19 @@ typedef struct {
   size_range range;
   golub_kahan g;
   expansion expansion;
+  left_rows left; /* only for leave-one-out */
   quadrature quadrature;
   stopping stop;  /* fixed after the warm-up */
   int64_t review; /* the step at which a goal that may move is handed back */
+  colouring colours;
+  int64_t coloured; /* the step at which those were measured */
 } lsqr;
 
 /* The noise in b disturbs a rule as much as one probe does, so a few suffice, and each makes a pass dearer.
  * They scatter most where the degrees of freedom are few. With one target, these counts fill the kernels. */
 static int64_t probe_count(int64_t m, int64_t n, const demand *d)
 {
-  if (!(d->quantities & (TRACES | SET(RISK)))) return 0;
+  if (!(d->quantities & (TRACES | SET(RISK) | SET(LOO)))) return 0;
   if (m < 1 << 7 || (m < 1 << 9 && n < 1 << 12)) return min64(m, 127);
   if (m >= 1 << 20) return n < 1 << 20 ? 3 : 1;
   if (m < 1 << 11 || n < 1 << 7) return 31;
@@ -44,10 +48,10 @@ static int64_t iteration_limit(const demand *d)
   return d->max_iterations ? d->max_iterations : MAX_ITERATIONS;
 }
 
-/* The bytes on each process, and the steps of the basis for which they leave room. */
+/* The bytes on each process, and the steps of each basis for which they leave room. */
 typedef struct {
-  double iteration, forming, each_step;
-  int64_t steps;
+  double iteration, forming, each_step, each_left_step;
+  int64_t steps, left_steps;
 } memory_use;
 
 static memory_use memory_of(const tikho_outline *o, const demand *d)
@@ -57,9 +61,20 @@ static memory_use memory_of(const tikho_outline *o, const demand *d)
   const double touched = o->storage == TIKHO_SPARSE ? fmin(8 * (double)o->n, 2 * n) : 8 * (double)o->n;
   const double products = o->storage == TIKHO_MATRIX_FREE ? m * width : 2 * touched * fmin(8, width);
   memory_use use = {width * (m + 2 * n) + products, targets * (m + 4 * n), .each_step = n * targets + 64};
-  const double spare = ledger_allowance(ledger_holding(d->memory, use.iteration + use.forming), FOR_BASIS);
-  use.steps = (int64_t)fmin(spare / use.each_step, (double)iteration_limit(d) + 1);
+  if (d->quantities & SET(RISK)) use.forming = fmax(use.forming, (COLOUR_VECTORS + 1) * m + 2 * n);
+  const ledger rest = ledger_holding(d->memory, use.iteration + use.forming);
+  const double most = (double)iteration_limit(d) + 1;
+  use.steps = (int64_t)fmin(ledger_allowance(rest, FOR_BASIS) / use.each_step, most);
+  use.each_left_step = width * fmin(m, 8.0 * MOST_SAMPLED_ROWS / o->processes) + 64;
+  if (d->quantities & SET(LOO))
+    use.left_steps = (int64_t)fmin(ledger_allowance(rest, FOR_LEVERAGES) / use.each_left_step, most);
   return use;
+}
+
+static PetscErrorCode record(lsqr *f)
+{
+  TRY(left_rows_record(&f->left));
+  return expansion_record(&f->expansion);
 }
 
 static PetscErrorCode start(lsqr *f)
@@ -69,17 +84,19 @@ static PetscErrorCode start(lsqr *f)
   SCRATCH_BLOCK(vectors, e->A->rows, e->B.width + probes);
   const probe_set signs = {random_stream(f->d.seed, "probes"), random_sign, probes, .interleaved = true};
   if (probes) probes_fill(signs, -e->B.width, 0, &vectors); /* after the targets */
-  if (probes) TRY(equations_project(e, &vectors));
+  if (probes) TRY(equations_enter_rows(e, &vectors));
   block_copy_columns(&e->B, 0, e->B.width, &vectors, 0);
   TRY(golub_kahan_start(e->A, e->truth.width ? &e->truth : NULL, &vectors, &f->g));
-  return expansion_record(&f->expansion);
+  f->left.probes = signs;
+  if (f->d.quantities & SET(LOO)) TRY(left_rows_start(&f->left));
+  return record(f);
 }
 
 static PetscErrorCode step(lsqr *f)
 {
   TRY(golub_kahan_step(&f->g));
   f->head.iterations = f->g.steps;
-  return expansion_record(&f->expansion);
+  return record(f);
 }
 
 static PetscErrorCode warm_up(lsqr *f)
@@ -94,7 +111,8 @@ static PetscErrorCode warm_up(lsqr *f)
   return OK;
 }
 
-/* Brings `each` iterates of every column up to date, and gives the largest error. */
+/* Brings `each` iterates of every column up to date, and gives the largest error. Leverages need more of a
+ * probe than traces do. */
 static double worst_error(const lsqr *f, int64_t each, damped *watched)
 {
   double worst = 0;
@@ -102,8 +120,8 @@ static double worst_error(const lsqr *f, int64_t each, damped *watched)
     const bidiagonal l = golub_kahan_bidiagonal(&f->g, i / each);
     damped *d = &watched[i];
     damped_catch_up(d, l, &f->stop);
-    worst =
-        fmax(worst, i / each < f->e->B.width ? damped_error(d, &f->stop) : damped_probe_error(d, &f->stop));
+    const bool in_full = i / each < f->e->B.width || f->left.sample;
+    worst = fmax(worst, in_full ? damped_error(d, &f->stop) : damped_probe_error(d, &f->stop));
   }
   return worst;
 }
@@ -192,6 +210,54 @@ static PetscErrorCode expand(fit *head, const selection *wanted, block *X, bool 
                         converged);
 }
 
+/* A pass with one vector costs about 3 / (width + 2) of one with the whole block. The colours get the steps
+ * that add a tenth to the iteration, and never more than it took. */
+static int64_t colour_steps(const golub_kahan *g)
+{
+  const int64_t least = 24;
+  return min64(g->steps, max64(least, g->steps * (g->width + 2) / 30));
+}
+
+static PetscErrorCode colours(fit *head, const colouring **out)
+{
+  lsqr *f = (lsqr *)head;
+  *out = &f->colours;
+  if (f->coloured == f->g.steps) return OK;
+  tikho_outline outline = matrix_outline(f->e->A);
+  outline.targets = f->e->B.width;
+  const memory_use use = memory_of(&outline, &f->d);
+  const ledger memory = ledger_holding(f->d.memory, use.iteration + use.forming);
+  const colour_budget budget = {colour_steps(&f->g), ledger_allowance(memory, FOR_WIDE_BLOCKS), f->d.monitor};
+  spectrum s;
+  f->coloured = 0;
+  TRY(describe(head, 0, 1, &s));
+  TRY(colouring_create_ritz(&s, f->g.width - f->e->B.width, &f->colours));
+  TRY(broadcast_bytes(head->comm, &f->colours, sizeof f->colours));
+  TRY(lsqr_measure_colours(f->e, f->stop.rounding, budget, &f->colours));
+  f->coloured = f->g.steps;
+  return OK;
+}
+
+static PetscErrorCode outside_lags(fit *head, int64_t first, int64_t count, double *lags)
+{
+  const lsqr *f = (lsqr *)head;
+  return lsqr_outside_lags(f->e, &f->expansion, first, count, lags);
+}
+
+static PetscErrorCode slacks(fit *head, int64_t count, const tikho_point *points, sampled_slacks *out)
+{
+  const lsqr *f = (lsqr *)head;
+  if (!f->left.basis.count)
+    (void)snprintf(head->remark, sizeof head->remark,
+                   "no leverages were kept, so loo gave each row the mean, as gcv does");
+  return left_rows_slacks(&f->left, count, points, out);
+}
+
+static PetscErrorCode residuals(fit *head, int64_t target, const tikho_point *points, block *R)
+{
+  return left_rows_residuals(&((lsqr *)head)->left, target, points, R);
+}
+
 static PetscErrorCode checkpoint(fit *head, store *s)
 {
   lsqr *f = (lsqr *)head;
@@ -204,6 +270,7 @@ static PetscErrorCode checkpoint(fit *head, store *s)
   TRY(golub_kahan_checkpoint(&f->g, s));
   head->sigma_max = f->stop.sigma_max;
   head->iterations = f->g.steps;
+  TRY(left_rows_checkpoint(&f->left, s));
   return expansion_checkpoint(&f->expansion, s);
 }
 
@@ -213,6 +280,7 @@ static PetscErrorCode destroy(fit *head)
   FREE(f->quadrature.targets.sigma);
   FREE(f->quadrature.probes.sigma);
   expansion_destroy(&f->expansion);
+  left_rows_destroy(&f->left);
   golub_kahan_destroy(&f->g);
   FREE(f);
   return OK;
@@ -224,6 +292,10 @@ static PetscErrorCode create(const equations *e, const demand *d, fit **out)
                                       .describe = describe,
                                       .evaluate = evaluate,
                                       .expand = expand,
+                                      .colours = colours,
+                                      .outside_lags = outside_lags,
+                                      .slacks = slacks,
+                                      .residuals = residuals,
                                       .checkpoint = checkpoint,
                                       .destroy = destroy};
   lsqr *f;
@@ -233,7 +305,9 @@ static PetscErrorCode create(const equations *e, const demand *d, fit **out)
   f->d = *d;
   tikho_outline outline = matrix_outline(e->A);
   outline.targets = e->B.width;
-  f->expansion = (expansion){&f->g, &e->B, &f->stop, d->monitor, .budget = memory_of(&outline, d).steps};
+  const memory_use use = memory_of(&outline, d);
+  f->expansion = (expansion){&f->g, &e->B, &f->stop, d->monitor, .budget = use.steps};
+  f->left = (left_rows){e, &f->g, .budget = use.left_steps};
   *out = &f->head;
   TRY(size_range_of(e, &f->range));
   f->stop = (stopping){.tol = d->tol, .uneven = size_range_exceeds(&f->range, UNEVEN)};
@@ -248,8 +322,11 @@ static route_cost cost(const tikho_outline *o, const demand *d)
   const int64_t steps = min64(iteration_limit(d), min64(1000, 10 * min64(o->m, o->n)));
   const bool carried = d->points <= FEW_POINTS && use.steps > WARM_UP;
   const int64_t usual = carried ? 2 * d->points + 2 : min64(use.steps, min64(200, 2 * min64(o->m, o->n)));
-  return (route_cost){.bytes = use.iteration + use.forming + (double)usual * use.each_step,
-                      .kept = use.iteration + (double)(carried ? 2 * d->points : use.steps) * use.each_step,
+  const double usual_left =
+      (double)min64(use.left_steps, min64(200, 2 * min64(o->m, o->n))) * use.each_left_step;
+  return (route_cost){.bytes = use.iteration + use.forming + (double)usual * use.each_step + usual_left,
+                      .kept = use.iteration + (double)(carried ? 2 * d->points : use.steps) * use.each_step +
+                              (double)use.left_steps * use.each_left_step,
                       .seconds =
                           (double)steps * machine_pass_seconds(o, o->targets + probe_count(o->m, o->n, d)),
                       .grid_rows = o->processes,
@@ -257,4 +334,4 @@ static route_cost cost(const tikho_outline *o, const demand *d)
                       .iterations = (double)steps};
 }
 
-const route lsqr_route = {"lsqr", "lsqr", SPECTRUM, cost, create};
+const route lsqr_route = {"lsqr", "lsqr", SPECTRUM | COLOURS | LEVERAGES, cost, create};

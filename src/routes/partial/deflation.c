@@ -72,12 +72,18 @@ static PetscErrorCode bound_remainder(deflation *s, int64_t count, double cutoff
   return OK;
 }
 
+static bool needs_left_vectors(const demand *d)
+{
+  return d->vectors || d->quantities & (SET(RISK) | SET(LOO));
+}
+
 /* A product's errors are relative to the largest column. Where the sizes are alike, what lies under them is
  * null. Where they are not, it may be well determined, and only the dense route can find it. */
 PetscErrorCode deflation_create(const equations *e, const demand *d, deflation *out)
 {
   *out = (deflation){
       .e = e, .d = *d, .residual_tol = fmax(1e-14, fmin(1e-3 * d->tol, 1e-9)), .rest = matrix_share(e->A)};
+  out->d.vectors = needs_left_vectors(d);
   size_range range;
   TRY(size_range_of(e, &range));
   out->state = (deflation_state){INFINITY, .largest = range.largest, .room = FIRST_ROOM, .status = BOUNDING};
@@ -103,9 +109,10 @@ static int64_t basis_size(int64_t wanted, int64_t room)
  * a product takes up to 16 vectors. */
 double deflation_bytes(const tikho_outline *o, const demand *d, int64_t count, int64_t room)
 {
-  const demand exact = {.points = 1, .truncation = true, .vectors = d->vectors, .memory = d->memory};
+  const demand exact = {
+      .points = 1, .truncation = true, .vectors = needs_left_vectors(d), .memory = d->memory};
   const double m = 8 * (double)o->m / o->processes, n = 8 * (double)o->n / o->processes;
-  const double triplet = n + (d->vectors ? m : 0);
+  const double triplet = n + (needs_left_vectors(d) ? m : 0);
   const int64_t most = min64(o->m, o->n), last = batch_size(count), all = max64(count, last) + room / 4;
   if (2 * count >= most) return svd_route.cost(o, &exact).bytes + (double)most * (triplet + n);
   const tikho_outline image = {

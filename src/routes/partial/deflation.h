@@ -71,4 +71,6 @@ void triplets_destroy(triplets *t);
 PetscErrorCode triplets_rayleigh_ritz(deflation *s);
 /* The same from equations that have A V in place of A; or all the triplets of A, from s->e itself. */
 PetscErrorCode triplets_decompose(deflation *s, const equations *reduced);
+/* Makes U = A V / sigma, if the triplets have no left vectors. */
+PetscErrorCode triplets_restore_left(triplets *t, const equations *e);
 PetscErrorCode triplets_checkpoint(triplets *t, const equations *e, store *s);

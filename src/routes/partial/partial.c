@@ -1,15 +1,20 @@
 /* The partial route: the spectral model of the leading triplets, which grows until it holds the goal. */
 #include "fit/model.h"
+#include "routes/colours.h"
 #include "routes/machine.h"
 #include "routes/partial/deflation.h"
 
-enum { FIRST_BATCH = 16 }; /* triplets, when the goal does not say how many */
+enum {
+  FIRST_BATCH = 16, /* triplets, when the goal does not say how many */
+  TARGET_BATCH = 8,
+};
 
 typedef struct {
   fit head;
   deflation leading;
   double *beta; /* of the last model described, which leaves out the uncertain triplets */
   block U, V;   /* copies without them */
+  colouring colours;
 } partial;
 
 static PetscErrorCode describe(fit *head, int64_t first, int64_t count, spectrum *out)
@@ -88,6 +93,7 @@ static PetscErrorCode advance(fit *head, const fit_goal *goal, bool *finished)
   int64_t count;
   TRY(review(f, goal, &count, finished));
   if (*finished) return OK;
+  f->colours.bands = 0;
   TRY(deflation_advance(&f->leading, count, goal->cutoff));
   /* A goal that may move is handed back whenever the model has grown as planned. */
   const bool grown = !goal->final && count && deflation_certain(&f->leading) >= count;
@@ -115,6 +121,47 @@ static PetscErrorCode right_vectors(fit *head, const block **V)
 {
   partial *f = (partial *)head;
   return certain_columns(f, &f->leading.found.V, &f->V, V);
+}
+
+static PetscErrorCode project(fit *head, const block *Y, block *C, block *free)
+{
+  (void)free;
+  const block *U = NULL;
+  TRY(left_vectors(head, &U));
+  return block_product(U, TRANSPOSED, Y, NULL, C);
+}
+
+static PetscErrorCode lift(fit *head, block *C, const block *free, block *Y)
+{
+  (void)free;
+  const block *U = NULL;
+  TRY(left_vectors(head, &U));
+  return block_product(U, PLAIN, C, NULL, Y);
+}
+
+static PetscErrorCode colours(fit *head, const colouring **out)
+{
+  partial *f = (partial *)head;
+  *out = &f->colours;
+  if (f->colours.bands) return OK;
+  return colours_measure(head, f->leading.e, (left_products){project, lift}, deflation_certain(&f->leading),
+                         f->leading.found.sigma, &f->colours);
+}
+
+static PetscErrorCode outside_lags(fit *head, int64_t first, int64_t count, double *lags)
+{
+  const equations *e = ((partial *)head)->leading.e;
+  const block *U = NULL;
+  TRY(left_vectors(head, &U));
+  for (int64_t done = 0; done < count; done += TARGET_BATCH) {
+    spectrum s;
+    TRY(describe(head, first + done, min64(TARGET_BATCH, count - done), &s));
+    SCRATCH_BLOCK(fitted, U->rows, s.targets);
+    TRY(gemm(PLAIN, TRANSPOSED, U->rows->count, s.targets, s.count, 1, U->values, U->width, s.beta, s.count,
+             0, fitted.values, s.targets));
+    TRY(colours_residual_lags(e, first + done, s.outside, &fitted, lags + done));
+  }
+  return OK;
 }
 
 static PetscErrorCode fill_errors(partial *f, const spectrum *s, table *t)
@@ -168,6 +215,7 @@ static PetscErrorCode checkpoint(fit *head, store *s)
   if (!started) return OK;
   TRY(store_shared(s, "search", state, sizeof *state));
   TRY(triplets_checkpoint(&f->leading.found, f->leading.e, s));
+  if (store_reading(s) && f->leading.d.vectors) TRY(triplets_restore_left(&f->leading.found, f->leading.e));
   if (state->estimate > 0) /* the dense route did not finish it */
     state->remainder = fmax(state->remainder, f->leading.resolved);
   publish(f);
@@ -194,6 +242,8 @@ static PetscErrorCode create(const equations *e, const demand *d, fit **out)
                                       .expand = expand,
                                       .left_vectors = left_vectors,
                                       .right_vectors = right_vectors,
+                                      .colours = colours,
+                                      .outside_lags = outside_lags,
                                       .checkpoint = checkpoint,
                                       .destroy = destroy};
   partial *f;
@@ -221,4 +271,4 @@ static route_cost cost(const tikho_outline *o, const demand *d)
   return c;
 }
 
-const route partial_route = {"partial", "partial", SPECTRUM | TRIPLETS, cost, create};
+const route partial_route = {"partial", "partial", SPECTRUM | TRIPLETS | COLOURS | LEVERAGES, cost, create};

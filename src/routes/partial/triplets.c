@@ -102,6 +102,18 @@ PetscErrorCode triplets_rayleigh_ritz(deflation *s)
   return outcome;
 }
 
+PetscErrorCode triplets_restore_left(triplets *t, const equations *e)
+{
+  if (t->U.width == t->count) return OK;
+  EMPTY_BLOCK(V);
+  SCRATCH(double, inverses, t->count);
+  for (int64_t i = 0; i < t->count; i++) inverses[i] = 1 / t->sigma[i];
+  TRY(block_columns(&t->V, 0, t->count, &V));
+  block_scale_columns(&V, inverses);
+  block_destroy(&t->U);
+  return matrix_product(e->A, PLAIN, &V, &t->U);
+}
+
 PetscErrorCode triplets_checkpoint(triplets *t, const equations *e, store *s)
 {
   int64_t sizes[] = {t->count, t->U.width};
