@@ -45,7 +45,7 @@ TEST(new_targets_give_the_equations_of_a_new_problem)
   NEAR(p.data_scale, fresh.data_scale, 0);
   AT_MOST(relative_error(M * p.e.B.width, whole_block(&p.e.B), whole_block(&fresh.e.B)), 0);
   AT_MOST(relative_error(N, whole_block(&p.e.truth), whole_block(&fresh.e.truth)), 0);
-  AT_MOST(relative_error(3, p.target_means, fresh.target_means), 0);
+  AT_MOST(relative_error(3, p.target_loadings, fresh.target_loadings), 0);
   destroy(&in, &p);
   destroy(&fresh_in, &fresh);
   release_matrices();
