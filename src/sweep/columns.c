@@ -50,11 +50,24 @@ PetscErrorCode columns_record_scores(sweep *w, int64_t target, const rule *r, co
   return columns_record(w, r->name, target, scores, r->unit == SOLUTION_SQUARED, units[r->unit], 0);
 }
 
-double *columns_converged(const sweep *w)
+static const double *column_values(const sweep *w, const char *name)
 {
   const tikho_column *c = w->columns;
-  while (strcmp(c->name, "converged") != 0) c++;
-  return (double *)c->values;
+  while (strcmp(c->name, name) != 0) c++;
+  return c->values;
+}
+
+double *columns_converged(const sweep *w)
+{
+  return (double *)column_values(w, "converged");
+}
+
+tikho_point columns_point_within(const sweep *w, double dof)
+{
+  const double *dofs = column_values(w, "dof");
+  int64_t i = w->grid.count - 1;
+  while (i > 0 && !(dofs[w->grid.place[i]] <= dof)) i--;
+  return w->grid.shown[w->grid.place[i]];
 }
 
 void columns_mark_unneeded(sweep *w)

@@ -15,6 +15,8 @@ PetscErrorCode columns_record_scores(sweep *w, int64_t target, const rule *r, co
 double *columns_converged(const sweep *w);
 /* Makes it NaN at the points that a search which settled never asked for, unless they converged anyway. */
 void columns_mark_unneeded(sweep *w);
+/* The least regularised point with at most so many degrees of freedom; or else the most regularised. */
+tikho_point columns_point_within(const sweep *w, double dof);
 void columns_destroy(sweep *w);
 
 /* Nodes with different CPUs may round one formula differently. So the columns, the picks, the choices and the

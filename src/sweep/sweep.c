@@ -70,7 +70,7 @@ static PetscErrorCode test_weights(sweep *w)
   const bool choosing = is_reweighted(w->options) && w->core->plan.rule && !w->round.held;
   const bool settled = change < settled_change || w->round.number + 1 >= CHOOSING_ROUNDS;
   w->round = (loss_round){w->round.number + 1, c->point, change, w->round.held || (choosing && settled),
-                          c->at_edge,          c->dof};
+                          c->at_edge, c->dof, c->noise_correlation};
   if (has_absolute_loss(w->options) ? settled
                                     : !choosing && !(change > tol * fmax(0.01, 1 - change / before)))
     return OK;
@@ -261,6 +261,14 @@ static void hold_choice(sweep *w)
   if (w->grid.count > 1) c->dof = w->round.dof;
   c->point = w->round.point;
   c->at_edge = w->round.at_edge;
+  c->noise_correlation = w->round.noise_correlation;
+}
+
+/* Gross outliers can make a rule interpolate a square problem, and no residual would then show them. */
+static void leave_a_residual(sweep *w)
+{
+  const double data = (double)w->core->problem->e.data;
+  if (w->choices[0].dof > 0.9 * data) w->choices[0].point = columns_point_within(w, data / 2);
 }
 
 PetscErrorCode sweep_run(sweep *w)
@@ -269,6 +277,7 @@ PetscErrorCode sweep_run(sweep *w)
   if (w->round.number >= (w->options->estimate_ar1 ? 4 : 1) * CHOOSING_ROUNDS)
     w->choices[0].point = w->round.point;
   if (w->round.held) hold_choice(w);
+  if (is_reweighted(w->options) && !w->round.number) leave_a_residual(w);
   const double searched = MPI_Wtime();
   SCOPED(section_close) section kept = {0};
   TRY(sweep_keep_results(w, &kept));

@@ -62,7 +62,7 @@ typedef struct {
   double change;     /* the last relative change in x */
   bool held;         /* the choice is final, and these go with it: */
   bool at_edge;
-  double dof;
+  double dof, noise_correlation;
 } loss_round;
 
 /* A bounded solution at one point of the grid. */
