@@ -40,7 +40,7 @@ static PetscErrorCode choose_posterior(likelihood *l, const plan *how, double se
   double allowed = worth_of_exactness * by_probes + 1;
   if (!footprint_allows_dense_search(o, how->beside_fit)) by_dense = INFINITY;
   if (!is_auto(options->method))
-    allowed = strcmp(options->method, "lsqr") && strcmp(options->method, "partial") ? 1e30 : 0;
+    allowed = !strcmp(options->method, "lsqr") || !strcmp(options->method, "partial") ? 0 : 1e30;
 
   const bool dense_is_best = by_dense < fmin(allowed, 0.1) && strcmp(options->method, "factor") != 0;
   const normal_cost limit = {ledger_allowance(how->beside_fit, FOR_COPIES),
