@@ -1,8 +1,7 @@
 #include "cli/column_groups.h"
 
-#include "io/buffer.h"
+#include "cli/loaded_covariates.h"
 
-#include <fnmatch.h>
 #include <unistd.h>
 
 /* Beside a table, a single value is a file if there is one of that name. A host's arrays are named <...>. */
@@ -13,21 +12,16 @@ const char *column_groups_file(const request *r)
   return r->operand_count != 1 || *name == '<' || access(name, F_OK) == 0 ? name : NULL;
 }
 
-/* A categorical feature takes all its columns along. */
-static PetscErrorCode label_matches(const dataset *d, const char *pattern, int label, int *labels)
+static PetscErrorCode label_list(const dataset *d, const char *list, int label, int *labels)
 {
-  bool any = false;
-  int64_t column = 0;
-  for (const feature *f = d->features; f < d->features + d->feature_count; f++) {
-    const bool matches = !strcmp(pattern, f->column) || !fnmatch(pattern, f->column, FNM_CASEFOLD);
-    for (int k = 0; k < (f->levels ? f->levels->count - 1 : 1); k++, column++) {
-      if (matches && labels[column] && labels[column] != label)
-        return refuse("--column-groups puts column '%s' in two groups", f->column);
-      if (matches) labels[column] = label;
-    }
-    any |= matches;
+  SCRATCH(bool, marks, d->outline.n);
+  TRY(mark_features(d, "--column-groups", list, marks));
+  for (int64_t j = 0; j < d->outline.n; j++) {
+    if (marks[j] && labels[j])
+      return refuse("--column-groups puts column '%s' in two groups", d->column_names[j]);
+    if (marks[j]) labels[j] = label;
   }
-  return any ? OK : refuse("--column-groups %s: there is no such file, and no such feature", pattern);
+  return OK;
 }
 
 PetscErrorCode column_groups_read(const request *r, loader *files, const dataset *d, block *out)
@@ -40,11 +34,7 @@ PetscErrorCode column_groups_read(const request *r, loader *files, const dataset
     return refuse("--column-groups %s: there is no such file, and the columns have no names",
                   lists->names[0]);
   SCRATCH(int, labels, d->outline.n);
-  for (int k = 0; k < lists->count; k++) {
-    SCOPED(free_scratch) char *items = NULL;
-    TRY(append_text(&items, "%s", lists->names[k]));
-    for (char *rest = items; rest;) TRY(label_matches(d, strsep(&rest, ","), k + 1, labels));
-  }
+  for (int k = 0; k < lists->count; k++) TRY(label_list(d, lists->names[k], k + 1, labels));
   TRY(block_create(d->A->columns, 1, out));
   for (int64_t j = 0; j < out->rows->count; j++)
     out->values[j] = labels[out->rows->first + j] ? labels[out->rows->first + j] : lists->count + 1;

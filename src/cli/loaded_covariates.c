@@ -51,7 +51,7 @@ static bool mark_by_name(const dataset *d, const char *item, bool *marks)
   return any;
 }
 
-static PetscErrorCode mark_names(const dataset *d, const char *list, bool *marks)
+PetscErrorCode mark_features(const dataset *d, const char *option, const char *list, bool *marks)
 {
   if (mark_by_name(d, list, marks)) return OK; /* a name may hold a comma */
   SCOPED(free_scratch) char *items = NULL;
@@ -60,7 +60,7 @@ static PetscErrorCode mark_names(const dataset *d, const char *list, bool *marks
     const char *item = strsep(&rest, ",");
     item += strspn(item, " ");
     if (!mark_by_name(d, item, marks))
-      return refuse("--unpenalized: none of the table's features is called '%s'; the first is '%s'", item,
+      return refuse("%s: none of the table's features is called '%s'; the first is '%s'", option, item,
                     d->features[0].column);
   }
   return OK;
@@ -88,7 +88,8 @@ PetscErrorCode load_unpenalized(const request *r, loaded_problem *in)
   const int64_t n = d->outline.n;
   if (!r->unpenalized || !d->outline.m) return OK;
   SCRATCH(bool, marks, n);
-  TRY(d->features ? mark_names(d, r->unpenalized, marks) : mark_numbers(n, r->unpenalized, marks));
+  TRY(d->features ? mark_features(d, "--unpenalized", r->unpenalized, marks)
+                  : mark_numbers(n, r->unpenalized, marks));
   int64_t count = 0;
   for (int64_t j = 0; j < n; j++) count += marks[j];
   NEW(in->unpenalized, count);

@@ -22,8 +22,7 @@ static const struct {
      "singular vectors can be saved or used only with the identity as the penalty"},
     {WITH_LOSS_ROUNDS, NO_SINGLE_FIT,
      "a loss other than squares weights the rows by one solution's residual, so it takes one target, a "
-     "chosen "
-     "point, and no saved singular vectors"},
+     "chosen point, and no saved singular vectors"},
     {WITH_BALANCING, NO_SINGLE_FIT | WITH_LOSS_ROUNDS,
      "the weights of the groups are estimated from one solution's residual, which takes one target, a chosen "
      "point, the loss squares, and no saved singular vectors"},

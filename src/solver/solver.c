@@ -4,8 +4,6 @@
 #include "solver/setup.h"
 #include "solver/weighting.h"
 
-enum { WEIGHING_ROUNDS = 10 }; /* of a loss or a noise model, in which the penalty's weights may change */
-
 /* The caller's array of terms need not outlast tikho_create, and a later sweep may have to set up again. */
 static PetscErrorCode copy_penalty(tikho_problem *p)
 {
@@ -222,7 +220,7 @@ static PetscErrorCode begin_round(solver *s)
           : reweight(&s->options, old.rule && !s->sweep.round.held, &s->sweep.residual, &s->in));
   block_replace(&s->in.start, &s->sweep.x);
   s->round = s->sweep.round;
-  if (!s->round.held && s->round.number < WEIGHING_ROUNDS) s->weights.state.settled = false;
+  solver_review_weights(s);
   s->in.noise.drawn_correlation = 0;
   TRY(solver_remake_equations(s));
   const bool may_start_warm = old.route == &lsqr_route && !old.rule;

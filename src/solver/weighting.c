@@ -137,6 +137,17 @@ void solver_unsettle_weights(solver *s)
   weight_map_clear(&s->weights.map);
 }
 
+/* While x still moves, the last weights may lie where the likelihood is flat, and are no guess to start from.
+ */
+void solver_review_weights(solver *s)
+{
+  const int64_t most_rounds = 10;
+  const double small_change = 0.05;
+  if (s->round.held || s->round.number >= most_rounds) return;
+  s->weights.state.settled = false;
+  if (s->round.change > small_change) s->weights.state.alpha = 0;
+}
+
 PetscErrorCode solver_settle_weights(solver *s)
 {
   penalty_weights *p = &s->weights;
@@ -207,6 +218,11 @@ PetscErrorCode solver_publish_weights(solver *s)
   r->penalty_weights = r->penalty_terms ? p->values : NULL;
   r->variances = p->variances;
   r->score_map = p->map.table;
+  if (p->chosen && has_heavy_rows(&s->problem.e.scales))
+    warn(&s->sweep, "weights_unsettled",
+         "some rows are over 10,000 times the size of the rest, so the search for the penalty's weights may "
+         "not "
+         "have seen the others; choose the weights without those rows, and then give them");
   if (p->chosen && !p->state.converged)
     warn(&s->sweep, "weights_unsettled",
          "the search for the penalty's weights stopped before it had converged; allow more iterations, or "

@@ -61,8 +61,7 @@ PetscErrorCode weights_apply(const penalty_weights *w, const tikho_problem *give
   if (w->groups.count) {
     SCRATCH_BLOCK(values, in->A->columns, 1);
     for (int64_t i = 0; i < values.rows->count; i++) values.values[i] = w->values[label_index(&w->groups, i)];
-    index_list_fill(&in->unpenalised, 0, &values);
-    TRY(matrix_from_diagonal(&values, &diagonal));
+    TRY(matrix_from_block(&values, &diagonal));
     terms[p.penalty_terms++] = (tikho_penalty){.L = diagonal, .weight = 1};
   }
   const PetscErrorCode outcome = inputs_set_penalty(&p, in);

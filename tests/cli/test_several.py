@@ -60,7 +60,7 @@ def test_groups_of_a_table(tikho):
     variances = run.table("variances")["variance"]
     assert_allclose(variances[0] / variances[1:], run.array("alphas"), rtol=0.05)
     assert "two groups" in tikho.refused("solve", *problem, "--column-groups", "*7", processes=2)
-    assert "no such feature" in tikho.refused("solve", *problem, "--column-groups", "z")
+    assert "features is called" in tikho.refused("solve", *problem, "--column-groups", "z")
 
 
 def test_australia(tikho, data):

@@ -94,6 +94,26 @@ def test_the_likelihood_follows_weights_a_covariance_and_a_prior():
     assert_allclose(alphas_of(result), reml(Q @ A, Q @ (b - A @ prior), [EYE, D2]), rtol=0.05)
 
 
+def test_a_term_that_another_hides_is_found():
+    """First differences alone are a false maximum, with twice the error."""
+    x = np.sin(np.linspace(0, 15, 3000))
+    b = x + 0.1 * np.random.default_rng(0).standard_normal(3000)
+    penalty = ["diff2", ("diff1", "auto")]
+    result = tikho.solve(sparse.identity(3000, format="csr"), b, penalty=penalty)
+    assert result.penalty_weights[1] < 0.1
+    assert not result.summary["warnings"]
+
+
+def test_pinned_rows_are_not_passed_over():
+    A, B = banded_problem(2)
+    weights = np.r_[1e22, np.ones(M - 1)]
+    result = tikho.solve(A, B, column_groups=LABELS, weights=weights)
+    assert "weights_unsettled" in [warning["code"] for warning in result.summary["warnings"]]
+    for alphas, x, b in zip(result.alphas.T, result.x.T, B.T, strict=True):
+        exact = ridge(A * np.sqrt(weights)[:, None], b * np.sqrt(weights), 1, stack(GROUPS, np.sqrt(alphas)))
+        assert not result.converged or np.linalg.norm(x - exact) < 1e-4 * np.linalg.norm(exact)
+
+
 def test_a_single_alpha_is_held():
     A, b = smooth_problem()
     result = tikho.solve(A, b, alpha=5, penalty=[("identity", 2), ("diff2", "auto")])
@@ -262,6 +282,21 @@ def test_shared_groups_take_their_scale_from_the_rule():
     assert_allclose(alphas / alphas.min(), expected / expected.min(), rtol=0.03)
     assert_close(result.x, ridge(*contrasts(A, B), 1, stack(GROUPS, np.sqrt(alphas))))
     assert result.summary["rule"] == "cv"
+
+
+def test_covariates_and_unpenalised_columns_are_left_out_of_the_likelihood():
+    A, B = banded_problem(2)
+    Z = np.c_[np.ones(M), np.linspace(0, 1, M), np.cos(np.arange(M))]
+    B, Q = B + Z @ np.full((3, 2), 20), scipy.linalg.null_space(Z.T).T
+    wider, options = np.c_[A, Z[:, 2]], {"intercept": True, "covariates": Z[:, 1], "unpenalized": [N]}
+    for b in B, B[:, :1]:
+        result = tikho.solve(wider, b, column_groups=np.r_[LABELS, 5], select="reml", **options)
+        alphas, x = result.alphas.reshape(3, -1)[:, 0], result.x.reshape(N + 1, -1)[:, 0]
+        assert_allclose(alphas, reml(Q @ A, Q @ B[:, 0], GROUPS), rtol=0.1)
+        L = np.c_[stack(GROUPS, np.sqrt(alphas)), np.zeros((N, 3))]
+        assert_close(x, ridge(np.c_[wider, Z[:, :2]], B[:, 0], 1, L)[: N + 1], 1e-8)
+    result = tikho.solve(wider, B[:, 0], penalty=BOTH, select="reml", **options)
+    assert_allclose(alphas_of(result), reml(Q @ A, Q @ B[:, 0], [EYE, D2]), rtol=0.1)
 
 
 def test_a_useless_group_is_switched_off():

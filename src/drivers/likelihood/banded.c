@@ -32,7 +32,7 @@ static int64_t round_length(const likelihood *l, const banded_fit *f, int64_t fi
 
 /* Makes X for so many targets from the first, each with a factor on its alphas. */
 static PetscErrorCode solve_round(likelihood *l, const banded_fit *f, int64_t first, int64_t count,
-                                  const double *factors, block *X, double *dof)
+                                  const double *factors, bool with_dof, block *X, solve_record *records)
 {
   SCRATCH(int64_t, targets, count);
   SCRATCH(tikho_point, points, count);
@@ -40,7 +40,7 @@ static PetscErrorCode solve_round(likelihood *l, const banded_fit *f, int64_t fi
     targets[k] = first + k;
     points[k].alpha = factors[k];
   }
-  return solve_each_target(l, f, &(selection){count, targets, points}, X, dof);
+  return solve_each_target(l, f, &(selection){count, targets, points}, with_dof, X, records);
 }
 
 static PetscErrorCode search_targets(likelihood *l, banded_fit *f)
@@ -58,14 +58,14 @@ static PetscErrorCode rescale(likelihood *l, banded_fit *f)
 {
   const int64_t count = round_length(l, f, f->rescaled);
   SCRATCH(double, factors, count);
-  SCRATCH(double, dof, count);
+  SCRATCH(solve_record, records, count);
   EMPTY_BLOCK(X);
   for (int64_t k = 0; k < count; k++) factors[k] = banded_best_scale(f, f->rescaled + k);
-  TRY(solve_round(l, f, f->rescaled, count, factors, &X, dof));
+  TRY(solve_round(l, f, f->rescaled, count, factors, true, &X, records));
   block_copy_columns(&X, 0, count, &f->X, f->rescaled);
   for (int64_t k = 0; k < count; k++, f->rescaled++) {
     variance_component *terms = f->components + f->rescaled * f->terms;
-    terms[0].dof = dof[k];
+    terms[0].dof = records[k].dof;
     for (int j = 1; j < f->terms; j++) terms[j].alpha *= factors[k];
   }
   return monitor_poll(l->monitor, f->rescaled, NAN);
@@ -110,15 +110,16 @@ static PetscErrorCode correct(likelihood *l, double tol, const double *norms, in
   const int64_t count = round_length(l, f, first);
   SCRATCH(double, wanted, count);
   SCRATCH(double, sizes, count);
+  SCRATCH(solve_record, records, count);
   EMPTY_BLOCK(changes);
   for (int64_t k = 0; k < count; k++) wanted[k] = !(f->outcomes[first + k].error <= tol);
   l->posterior->inexact = false;
-  TRY(solve_round(l, f, first, count, wanted, &changes, NULL));
+  TRY(solve_round(l, f, first, count, wanted, false, &changes, records));
   TRY(block_column_norms(&changes, sizes));
   for (int64_t i = 0; i < changes.rows->count; i++)
     add_multiple(count, -1, block_row(&changes, i), block_row(&f->X, i) + first);
   for (int64_t k = 0; !l->posterior->inexact && k < count; k++)
-    if (wanted[k] != 0) f->outcomes[first + k].error = sizes[k] / norms[first + k];
+    if (wanted[k] != 0) f->outcomes[first + k].error = records[k].slowness * sizes[k] / norms[first + k];
   return monitor_poll(l->monitor, 0, NAN);
 }
 

@@ -34,10 +34,15 @@ void banded_fit_destroy(banded_fit *f);
 
 /* Searches for so many targets from the fit's next one, and sets their parts of the fit. */
 PetscErrorCode search_each_target(likelihood *l, int64_t count, banded_fit *f);
+typedef struct {
+  double dof;      /* if it was asked for */
+  double slowness; /* the most by which the ridge can have shrunk a part of x */
+} solve_record;
+
 /* Makes X, on A's columns. Each pair's point has a factor on that target's alphas; 0 gives a column of zeros.
- * The right-hand sides are the likelihood's images. `dof` may be NULL. */
-PetscErrorCode solve_each_target(likelihood *l, const banded_fit *f, const selection *pairs, block *X,
-                                 double *dof);
+ * The right-hand sides are the likelihood's images. The records may be NULL. */
+PetscErrorCode solve_each_target(likelihood *l, const banded_fit *f, const selection *pairs, bool with_dof,
+                                 block *X, solve_record *records);
 
 /* ---- banded_validation.c ---- */
 

@@ -44,7 +44,7 @@ static PetscErrorCode expand(fit *f, const selection *wanted, block *X, bool *co
 {
   scaled_fit *s = (scaled_fit *)f;
   EMPTY_BLOCK(found);
-  TRY(solve_each_target(&s->likelihood, s->given.fit, wanted, &found, NULL));
+  TRY(solve_each_target(&s->likelihood, s->given.fit, wanted, false, &found, NULL));
   block_copy_columns(&found, 0, wanted->count, X, 0);
   for (int64_t j = 0; j < wanted->count; j++) converged[j] = !s->likelihood.posterior->inexact;
   return OK;

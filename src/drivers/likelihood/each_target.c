@@ -59,7 +59,7 @@ PetscErrorCode search_each_target(likelihood *l, int64_t count, banded_fit *f)
   return OK;
 }
 
-static PetscErrorCode solve_one(likelihood *l, const jobs *j, int64_t job, block *x, double *dof)
+static PetscErrorCode solve_one(likelihood *l, const jobs *j, int64_t job, block *x, double *record)
 {
   const int64_t target = j->pairs->targets[job];
   const double factor = j->pairs->points[job].alpha;
@@ -71,16 +71,24 @@ static PetscErrorCode solve_one(likelihood *l, const jobs *j, int64_t job, block
   TRY(form_factor(K, values));
   TRY(block_columns(&l->images, target, 1, x));
   TRY(K->methods->solve(K, solve_tolerance, x));
-  if (!j->with_dof) return OK;
-  TRY(K->methods->traces(K, values));
-  *dof = values[0];
+  solve_record found = {.slowness = 1};
+  for (int64_t i = 0; i < x->rows->count; i++) {
+    const double own = dot_product(l->terms.count - 1, values + 1, block_row(&l->terms.diagonals, i) + 1);
+    found.slowness = fmax(found.slowness, 1 + K->ridge * K->diagonal.values[i] / own);
+  }
+  TRY(reduce_all(x->rows->comm, MPI_MAX, 1, &found.slowness));
+  if (j->with_dof) TRY(K->methods->traces(K, values));
+  found.dof = j->with_dof ? values[0] : NAN;
+  memcpy(record, &found, sizeof found);
   return OK;
 }
 
-PetscErrorCode solve_each_target(likelihood *l, const banded_fit *f, const selection *pairs, block *X,
-                                 double *dof)
+PetscErrorCode solve_each_target(likelihood *l, const banded_fit *f, const selection *pairs, bool with_dof,
+                                 block *X, solve_record *records)
 {
-  SCRATCH(double, records, pairs->count);
-  TRY(deal_out(l, &(jobs){f, pairs, dof != NULL, pairs->count, 1, solve_one}, X, records));
-  return dof ? PetscArraycpy(dof, records, pairs->count) : OK;
+  const int64_t width = sizeof *records / sizeof(double);
+  SCRATCH(double, found, pairs->count *width);
+  TRY(deal_out(l, &(jobs){f, pairs, with_dof, pairs->count, width, solve_one}, X, found));
+  if (records) memcpy(records, found, (size_t)pairs->count * sizeof *records);
+  return OK;
 }

@@ -27,11 +27,12 @@ PetscErrorCode likelihood_take_groups(const labels *groups, likelihood *l);
 /* What a search needs to go on. Alphas of 0 mean that there is no first guess. */
 typedef struct {
   double alphas[1 + MOST_TERMS];
-  double steps[1 + MOST_TERMS], radii[1 + MOST_TERMS]; /* in log alpha: the last step, and the next's limit */
-  double dof[1 + MOST_TERMS], slopes[1 + MOST_TERMS];  /* before that step */
-  int held;                                            /* a term whose alpha is given; or 0 */
-  int number;                                          /* of steps */
-  bool begun, finished, converged;
+  double steps[1 + MOST_TERMS]; /* the last, in log alpha */
+  double dof[1 + MOST_TERMS];   /* before that step */
+  double damping[1 + MOST_TERMS];
+  int held;   /* a term whose alpha is given; or 0 */
+  int number; /* of steps */
+  bool begun, approaching, finished, converged;
 } reml_search;
 
 /* For one target and one term. The variance of term j is that of the entries of L_j x under the prior. */

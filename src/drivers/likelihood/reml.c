@@ -14,9 +14,9 @@
 #include "drivers/likelihood/likelihood.h"
 #include "linalg/lapack.h"
 
-enum { MOST_STEPS = 100, BATCH_WIDTH = 64, ARRAY = 1 + MOST_TERMS };
-static const double longest_step = 3;
-static const double first_alpha = 1e-2, least_alpha = 1e-14, greatest_alpha = 1e10; /* over the balance */
+enum { USUAL_STEPS = 20, MOST_STEPS = 100, MOST_APPROACHES = 12, BATCH_WIDTH = 64, ARRAY = 1 + MOST_TERMS };
+static const double longest_step = 3, first_damping = 0.2;
+static const double first_alpha = 1, least_alpha = 1e-14, greatest_alpha = 1e10; /* over the balance */
 static const double solution_tolerance = 1e-6, hessian_tolerance = 3e-4;
 /* A search ends when a step would gain less than this. A gain of 1 is a step of one standard error. */
 static const double least_common_gain = 1e-3, least_own_gain = 1e-2;
@@ -27,7 +27,9 @@ typedef struct {
   double freedom, dof[ARRAY];          /* k; and the whole fit's dof, then d_j */
   double *shares;                      /* for each target, v and then p_j */
   double *hessian;
-  block X; /* of the last batch of targets */
+  double resistance[ARRAY]; /* (S_j x)^T K^-1 (S_j x) / v. p_j grows with alpha_j while that is below half of
+                               it */
+  block X;                  /* of the last batch of targets */
 } evaluation;
 
 static void evaluation_destroy(evaluation *v)
@@ -84,10 +86,12 @@ static PetscErrorCode add_batch(likelihood *l, double *shares, evaluation *v)
   TRY(l->posterior->methods->solve(l->posterior, hessian_tolerance, &after));
   block_add(-1, &after, &before);
   for (int64_t i = 0; i < Z.rows->count; i++)
-    for (int j = 1; j < count; j++)
+    for (int j = 1; j < count; j++) {
+      const double *z = block_row(&Z, i) + (j - 1) * width;
+      v->resistance[j] += dot_product(width, z, block_row(&after, i) + (j - 1) * width);
       for (int k = 1; k <= j; k++)
-        v->hessian[j * count + k] +=
-            dot_product(width, block_row(&Z, i) + (j - 1) * width, block_row(&before, i) + (k - 1) * width);
+        v->hessian[j * count + k] += dot_product(width, z, block_row(&before, i) + (k - 1) * width);
+    }
   return OK;
 }
 
@@ -109,11 +113,13 @@ static PetscErrorCode evaluate(likelihood *l, const double *alphas, evaluation *
   const int64_t batch = max64(1, BATCH_WIDTH / (count - 1));
   v->informative = 0;
   TRY(PetscArrayzero(v->hessian, count * count));
+  TRY(PetscArrayzero(v->resistance, count));
   for (int64_t t = 0; t < v->targets; t += batch) {
     TRY(solve_batch(l, v->first + t, min64(batch, v->targets - t), v));
     TRY(add_batch(l, v->shares + t * count, v));
   }
   TRY(sum_all(v->X.rows->comm, (int64_t)count * count, v->hessian));
+  TRY(sum_all(v->X.rows->comm, count, v->resistance));
   for (int j = 1; j < count; j++)
     for (int k = 1; k <= j; k++) {
       for (const double *p = v->shares; p < v->shares + v->targets * count; p += count)
@@ -125,20 +131,30 @@ static PetscErrorCode evaluate(likelihood *l, const double *alphas, evaluation *
 
 /* ---- Steps ---- */
 
-/* For each term, the alpha at which it is as large as A^T A on the unknowns that it touches. */
-static PetscErrorCode find_balances(const quadratic_terms *t, double *balances)
+/* On the unknowns that a term touches. */
+typedef struct {
+  double data, own; /* the traces of A^T A and of the term. At their ratio, the balance, both are as large */
+  double shared;    /* how many other terms touch too */
+} term_extent;
+
+static PetscErrorCode find_extents(const quadratic_terms *t, term_extent *extents)
 {
-  double sums[ARRAY][2] = {0};
   for (int64_t i = 0; i < t->diagonals.rows->count; i++) {
     const double *row = block_row(&t->diagonals, i);
+    int touching = 0;
+    for (int j = 1; j < t->count; j++) touching += row[j] > 0;
     for (int j = 1; j < t->count; j++) {
-      sums[j][0] += row[j] > 0 ? row[0] : 0;
-      sums[j][1] += row[j];
+      extents[j].data += row[j] > 0 ? row[0] : 0;
+      extents[j].own += row[j];
+      extents[j].shared += row[j] > 0 && touching > 1;
     }
   }
-  TRY(sum_all(t->diagonals.rows->comm, 2 * (int64_t)t->count, sums[0]));
-  for (int j = 1; j < t->count; j++) balances[j] = sums[j][0] > 0 ? sums[j][0] / sums[j][1] : 1;
-  return OK;
+  return sum_all(t->diagonals.rows->comm, 3 * (int64_t)t->count, (double *)extents);
+}
+
+static double balance_of(const term_extent *e)
+{
+  return e->data > 0 ? e->data / e->own : 1;
 }
 
 /* The step for one term, and what it rests on. p and d are summed over the targets. */
@@ -168,57 +184,64 @@ static void solve_model(int count, const double *hessian, term_step *t)
   for (int j = 1; change > 0 && j < count; j++) t[j].step = clamp(&t[j], log(t[j].d / t[j].p));
 }
 
-static void limit_steps(int count, const evaluation *v, const double *balances, const reml_search *s,
+static void limit_steps(int count, const evaluation *v, const term_extent *extents, const reml_search *s,
                         term_step *t)
 {
   for (int j = 1; j < count; j++) {
     t[j] = (term_step){.p = 1e-100, .d = fmax(1e-100, (double)v->informative * v->dof[j])};
     for (int64_t target = 0; target < v->targets; target++) t[j].p += v->shares[target * count + j];
-    if (j == s->held || !v->informative || (s->radii[j] > 0 && v->dof[j] < 1e-9)) continue;
-    const double radius = s->radii[j] > 0 ? s->radii[j] : INFINITY, at = s->alphas[j] / balances[j];
+    if (j == s->held || !v->informative || (!s->approaching && v->dof[j] < 1e-9)) continue;
+    const double radius = s->approaching ? INFINITY : longest_step,
+                 at = s->alphas[j] / balance_of(&extents[j]);
     t[j].low = fmin(0, fmax(-radius, log(least_alpha / at)));
     t[j].high = fmax(0, fmin(radius, log(greatest_alpha / at)));
   }
 }
 
-/* The first step gives every term an equal share, since the likelihood is flat where one hides another. */
-static void share_equally(int count, const evaluation *v, term_step *t, reml_search *s)
+/* Where one term hides another, the likelihood is flat and may have a false maximum. So a search first
+ * approaches the right common scale, by Newton's steps, while it keeps the shares of overlapping terms equal.
+ */
+static void approach(int count, const evaluation *v, const term_extent *extents, term_step *t, reml_search *s)
 {
-  double all = 0;
-  for (int j = 1; j < count; j++) all += t[j].d;
-  const double share = fmax(all, (double)v->informative) / (count - 1);
+  double p = 0, d = 0, curvature = 0, shared = 0, sharing = 0, longest = 0;
   for (int j = 1; j < count; j++) {
-    s->alphas[j] *= exp(clamp(&t[j], log(share / t[j].p)));
-    s->radii[j] = longest_step;
+    p += t[j].p;
+    d += t[j].d;
+    shared += extents[j].shared > 0 ? t[j].p : 0;
+    sharing += extents[j].shared > 0;
+    for (int k = 1; k < count; k++) curvature += v->hessian[j * count + k];
   }
+  const double common = fmin(longest_step, fmax(-longest_step, p * log(d / p) / fmax(curvature, 1e-4 * p)));
+  for (int j = 1; j < count; j++) {
+    const bool responds = extents[j].shared > 0 && v->resistance[j] < t[j].p / 2;
+    t[j].step = common + (responds ? fmin(2 * longest_step, log(shared / sharing / t[j].p)) : 0);
+  }
+  const double held = s->held ? t[s->held].step : 0;
+  for (int j = 1; j < count; j++) {
+    const double step = clamp(&t[j], t[j].step - held);
+    s->alphas[j] *= exp(step);
+    longest = fmax(longest, fabs(step));
+  }
+  s->approaching = longest > 1.5 && s->number < MOST_APPROACHES;
 }
 
-/* Where the model fits the data poorly, the average information misjudges the curvature, and steps swing or
- * crawl. The BFGS update corrects it along the short parts of the last step, by the change in the slopes. */
-static void correct_hessian(int count, const term_step *t, const reml_search *s, double *hessian)
-{
-  double step[ARRAY] = {0}, found[ARRAY] = {0}, expected[ARRAY] = {0};
-  for (int j = 1; j < count; j++) step[j] = fabs(s->steps[j]) <= 1 ? s->steps[j] : 0;
-  for (int j = 1; j < count; j++) {
-    if (step[j] == 0) continue;
-    found[j] = t[j].p - t[j].d - s->slopes[j];
-    expected[j] = dot_product(count, hessian + (int64_t)j * count, step);
-  }
-  const double actual = dot_product(count, step, found), modelled = dot_product(count, step, expected);
-  if (!(actual > modelled / 4 && actual < 4 * modelled)) return;
-  for (int j = 1; j < count; j++)
-    for (int k = 1; k < count; k++)
-      hessian[j * count + k] += found[j] * found[k] / actual - expected[j] * expected[k] / modelled;
-}
-
-/* The search ends when there is little to gain, unless a term is just emerging from a flat stretch. A term
- * whose steps turn back gets a shorter limit. */
+/* Where the model fits the data poorly, the average information understates the curvature. So a term that has
+ * overshot is damped, as by Levenberg and Marquardt. The search ends when there is little to gain, unless a
+ * term is just emerging from a flat stretch. */
 static PetscErrorCode take_step(int count, const evaluation *v, double least_gain, term_step *t,
                                 reml_search *s)
 {
   SCRATCH(double, hessian, count *count);
   TRY(PetscArraycpy(hessian, v->hessian, count * count));
-  correct_hessian(count, t, s, hessian);
+  for (int j = 1; j < count; j++) {
+    const bool overshot = s->steps[j] * (t[j].p - t[j].d) > 0;
+    if (overshot)
+      s->damping[j] = fmax(first_damping, 2 * s->damping[j]);
+    else if (s->number <
+             USUAL_STEPS) /* later it only grows, which ends a search that rounding errors drive */
+      s->damping[j] /= 2;
+    hessian[j * count + j] += s->damping[j] * t[j].p;
+  }
   solve_model(count, hessian, t);
   double gain = 0;
   bool emerging = false;
@@ -230,25 +253,20 @@ static PetscErrorCode take_step(int count, const evaluation *v, double least_gai
   s->finished = s->converged || s->number >= MOST_STEPS;
   for (int j = 1; j < count; j++) {
     const double step = t[j].step;
-    if (step * s->steps[j] < 0)
-      s->radii[j] = fmax(s->radii[j] / 4, fabs(s->steps[j]) / 2);
-    else if (fabs(step) >= s->radii[j])
-      s->radii[j] = fmin(longest_step, 2 * s->radii[j]);
     if (!s->finished) s->alphas[j] *= exp(step);
     s->steps[j] = step;
     s->dof[j] = v->dof[j];
-    s->slopes[j] = t[j].p - t[j].d;
   }
   return OK;
 }
 
-static void begin(int count, const double *balances, reml_search *s)
+static void begin(int count, const term_extent *extents, reml_search *s)
 {
   for (int j = 1; j < count; j++) {
-    s->radii[j] = s->alphas[j] > 0 ? longest_step : 0;
+    s->approaching |= s->alphas[j] == 0 && extents[j].shared > 0;
     s->dof[j] = s->alphas[j] > 0 ? INFINITY : 0;
     s->steps[j] = 0;
-    if (s->alphas[j] == 0) s->alphas[j] = first_alpha * balances[j];
+    if (s->alphas[j] == 0) s->alphas[j] = first_alpha * balance_of(&extents[j]);
   }
   s->begun = true;
 }
@@ -258,20 +276,18 @@ static void begin(int count, const double *balances, reml_search *s)
 static PetscErrorCode search(likelihood *l, bool alone, double least_gain, reml_search *s, evaluation *v)
 {
   const int count = l->terms.count;
-  double balances[ARRAY];
+  term_extent extents[ARRAY] = {0};
   NEW(v->shares, v->targets * count);
   NEW(v->hessian, count * count);
-  TRY(find_balances(&l->terms, balances));
-  if (!s->begun) begin(count, balances, s);
+  TRY(find_extents(&l->terms, extents));
+  if (!s->begun) begin(count, extents, s);
   for (s->finished = false; !s->finished;) {
     term_step t[ARRAY];
     TRY(evaluate(l, s->alphas, v));
-    limit_steps(count, v, balances, s, t);
-    bool unguessed = false;
-    for (int j = 1; j < count; j++) unguessed |= s->radii[j] == 0;
+    limit_steps(count, v, extents, s, t);
     s->number++;
-    if (unguessed)
-      share_equally(count, v, t, s);
+    if (s->approaching)
+      approach(count, v, extents, t, s);
     else
       TRY(take_step(count, v, least_gain, t, s));
     if (!alone) TRY(broadcast_bytes(matrix_comm(l->terms.M[0]), s, sizeof *s));
@@ -288,7 +304,7 @@ static PetscErrorCode search(likelihood *l, bool alone, double least_gain, reml_
 static PetscErrorCode describe(int count, const reml_search *s, const evaluation *v, int64_t shown,
                                variance_component *out)
 {
-  SCRATCH(double, factor, count *count);
+  SCRATCH(double, factor, (int64_t)count *count);
   for (int j = 0; j < count; j++)
     for (int k = 0; k < count; k++) {
       const bool fixed = !j || !k || j == s->held || k == s->held;
