@@ -191,6 +191,20 @@ static int64_t alpha_reach(const criteria *t, const curve *c, const double *scor
   return t->rule->prefers == LOWEST_DIP && !t->solved_singly ? dip_reach(c, scores, chosen.index) : 0;
 }
 
+/* A rule that has seen only a few directions can take all of b for noise. So a choice that keeps hardly more
+ * than the top of the grid stands only once the points below it have shown enough, or span many decades. */
+static int64_t reach_for_signal(const curve *c, int64_t chosen)
+{
+  const double hardly = 3, enough = 10, span = 1e10, *dof = c->values[DOF];
+  const grid *g = c->grid;
+  int64_t last = chosen;
+  while (last + 1 < g->count && converged(c, last + 1)) last++;
+  const bool unsure = dof[chosen] < dof[0] + hardly && dof[last] < fmin(dof[0] + enough, c->data / 2);
+  return unsure && last + 1 < g->count && g->points[last].alpha > g->points[chosen].alpha / span
+             ? min64(g->count, last + 3)
+             : 0;
+}
+
 static bool at_edge(const criteria *t, const grid *g, int64_t index)
 {
   const int64_t strength = index / g->ranks, r = index % g->ranks;
@@ -207,8 +221,12 @@ static bool at_edge(const criteria *t, const grid *g, int64_t index)
 static bool is_near_top(const criteria *t, const curve *c, int64_t index)
 {
   const int64_t h = c->grid->ranks;
-  if (index <= 2 * h && c->values[RESIDUAL][0] > 1.001 * c->values[RESIDUAL][h]) return true;
-  return t->needs_head && index < 8 * h && c->values[DOF][h] > c->values[DOF][0] + 0.1;
+  if (index >= 8 * h) return false;
+  const double rise = c->values[RESIDUAL][0] / c->values[RESIDUAL][h];
+  const bool frees = c->values[DOF] && c->values[DOF][h] > c->values[DOF][0] + 0.1;
+  /* Among many data, a few degrees of freedom change the residual only slightly. */
+  if (index <= 2 * h && rise > (frees ? 1.00001 : 1.001)) return true;
+  return t->needs_head && frees;
 }
 
 decision decide(const criteria *t, const curve *c, double *scores)
@@ -233,6 +251,8 @@ decision decide(const criteria *t, const curve *c, double *scores)
 
   if (t->open_alpha && !t->one_se && !p.failed) d.shift = refine(e, p.index);
   if (t->open_alpha) d.reach = alpha_reach(t, c, scores, best);
+  if (t->open_alpha && t->solved_singly && t->needs_head)
+    d.reach = max64(d.reach, reach_for_signal(c, d.index));
   if (t->required && !converged(c, t->required)) d.reach = max64(d.reach, t->required + 1);
   d.near_top = t->open_alpha && is_near_top(t, c, d.index);
   if (t->more_ranks && (p.failed || 2 * g->points[best.index].rank + 8 > g->ranks)) d.reach = g->count + 1;

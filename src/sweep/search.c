@@ -172,6 +172,14 @@ static PetscErrorCode test_margin(sweep *w, bool *ample)
   return OK;
 }
 
+/* A fit without a model can only guess where the filters saturate. */
+static bool needs_headroom(const sweep *w)
+{
+  bool near_top = false;
+  for (int64_t t = 0; w->findings && t < w->result.targets; t++) near_top |= w->findings[t] & NEAR_TOP;
+  return near_top && !fit_offers(w->core->fit, SPECTRUM) && w->search.headroom < MAX_HEADROOM;
+}
+
 /* Signal that an iteration has yet to reach is smooth, and would pass for correlated noise. So an iteration
  * goes as far as white noise would take it before the colours are measured. Correlated noise can make that a
  * long way, so they are also measured at a few marks, where a choice ends the search if it has an ample
@@ -185,6 +193,8 @@ static PetscErrorCode score_in_stages(sweep *w, int64_t *reach)
   if (!s->presumes_white) return OK;
   const bool goes_on = *reach && !has_stalled(w, *reach) && !leaves_route(w, *reach);
   if (goes_on && !has_passed_a_mark(w)) return OK;
+  /* A few more factors cost less than those scores. */
+  if (fit_offers(w->core->fit, FACTOR) && needs_headroom(w)) return OK;
   s->presumes_white = false;
   if (!goes_on) return score_grid(w, reach);
 
@@ -194,14 +204,6 @@ static PetscErrorCode score_in_stages(sweep *w, int64_t *reach)
   if (!coloured_reach) TRY(test_margin(w, &ample));
   if (ample) *reach = 0;
   return OK;
-}
-
-/* A fit without a model can only guess where the filters saturate. */
-static bool needs_headroom(const sweep *w)
-{
-  bool near_top = false;
-  for (int64_t t = 0; w->findings && t < w->result.targets; t++) near_top |= w->findings[t] & NEAR_TOP;
-  return near_top && !fit_offers(w->core->fit, SPECTRUM) && w->search.headroom < MAX_HEADROOM;
 }
 
 /* Given a fit that has met the goal: sets the next one, or leaves this one met if the search is over.

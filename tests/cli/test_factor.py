@@ -101,11 +101,13 @@ def test_auto_smooths_a_long_series(tikho: Tikho, alpha: float, processes: int) 
     assert_allclose(run.x, x, atol=1e-9)
 
 
-def test_auto_chooses_how_much_to_smooth(tikho: Tikho) -> None:
+@pytest.mark.parametrize(("rule", "louder"), [("auto", 1), ("gcv", 10)])
+def test_auto_chooses_how_much_to_smooth(tikho: Tikho, rule: str, louder: float) -> None:
     _, truth, b = series(20_000)
-    run = tikho.solve(*save(tikho, sparse.identity(b.size), b=b), "--penalty", "diff2")
+    files = save(tikho, sparse.identity(b.size), b=truth + louder * (b - truth))
+    run = tikho.solve(*files, "--penalty", "diff2", "--select", rule)
     assert not run.warnings
-    assert np.std(run.x - truth) < 0.02  # the noise is 0.3
+    assert np.std(run.x - truth) < 0.02 * louder  # a fifteenth of the noise
 
 
 def test_auto_iterates_if_the_solution_is_not_unique(tikho: Tikho) -> None:
@@ -149,3 +151,10 @@ def test_australian_error_bars_are_exact(tikho: Tikho, data: Path) -> None:
     columns = factor.solve(sparse.identity(11916, format="csc")[:, some].toarray())
     assert_allclose(run.array("x_std")[some], run.solution["noise_std"] * np.diag(columns[some]) ** 0.5, 1e-8)
     assert_allclose(run.array("resolution")[some], np.diag((A.T @ (A @ columns))[some]), 1e-7)
+
+
+def test_the_default_rule_looks_past_the_first_few_directions(tikho: Tikho) -> None:
+    """They leave nearly all of a smooth b in the residual, where it could pass for correlated noise."""
+    dense, run = (tikho.solve("--problem", "tomo", "--size", 16, "--method", m) for m in ("svd", "factor"))
+    assert run.summary["rule"] == dense.summary["rule"]
+    assert run.solution["error"] < 1.2 * dense.solution["error"]
