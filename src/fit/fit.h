@@ -20,7 +20,7 @@ typedef enum {
   NEW_TARGETS = 1 << 5,    /* the method `retarget` */
   WARM_START = 1 << 6,     /* the demand's start saves work */
   COLOURS = 1 << 7,        /* the methods `colours` and `outside_lags`, for a model of correlated noise */
-  LEVERAGES = 1 << 8,      /* leave-one-out: from TRIPLETS, or else the methods `slacks` and `residuals` */
+  LEVERAGES = 1 << 8,      /* leave-one-out: from TRIPLETS, FACTOR, or the methods `slacks` and `residuals` */
   FACTOR = 1 << 12, /* a sparse factorisation at each alpha, whose solutions are refined to well within tol */
   NONSMOOTH = 1 << 14, /* the penalties tv and l1 and no others, bounds, and the method `complete` */
   PATHS = 1 << 16,     /* the method `path`, for the rule decay with a general L. A fit may withdraw it */
@@ -114,6 +114,10 @@ typedef struct {
    * target's weighted residuals in the same rows. */
   PetscErrorCode (*slacks)(fit *f, int64_t count, const tikho_point *points, sampled_slacks *out);
   PetscErrorCode (*residuals)(fit *f, int64_t target, const tikho_point *points, block *R);
+
+  /* FACTOR, in place of those two: for each of the table's targets and points, the sums over the rows of w
+   * e^2 and w e^4, where e is the error of leaving the row out and w its weight. Not collective. */
+  void (*left_out)(const fit *f, const table *t, double *sums);
 
   /* NEW_TARGETS: the equations have another B, of any width. Keeps what depends on A and L alone. */
   PetscErrorCode (*retarget)(fit *f);

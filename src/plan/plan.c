@@ -135,6 +135,12 @@ static candidate choose_automatically(const specification *s)
   const bool triplets = direct.plan.demand.truncation || direct.plan.demand.vectors;
   const candidate iterative =
       in_best_form(s, route_of_method(triplets ? "partial" : "lsqr", &s->outline), false);
+  if (iterative.lacks && !fits(&direct)) {
+    candidate factored = consider(s, &factor_route);
+    factored.plan.demand.automatic =
+        false; /* it has nothing to give way to, and so refuses what it cannot do */
+    if (fits(&factored)) return because(factored, "no iteration can handle ", iterative.lacks);
+  }
   if (iterative.lacks) return because(direct, "only a dense reduction can handle ", iterative.lacks);
   if (!fits(&direct))
     return iterative.plan.shown.bytes < direct.plan.shown.bytes
@@ -197,13 +203,16 @@ static candidate with_warm_start(const specification *s, candidate c)
 }
 
 /* An iteration with L = I may end in a few steps, so it goes first. One with a penalty needs a fair part of
- * its guess. The rival must not change the rule, nor take a spectrum from a rule that models one. */
+ * its guess. The rival may change the rule only to leave-one-out, and must not take a spectrum from a rule
+ * that models one. */
 static candidate with_rival(const specification *s, candidate c)
 {
   if (!is_auto(s->options.method) || c.lacks || s->outline.svd || c.plan.route->offers & FACTOR) return c;
   const candidate factored = consider(s, &factor_route);
   const bool direct = c.plan.route->offers & DIRECT, modelled = c.plan.demand.quantities & SET(RISK);
-  if (!fits(&factored) || factored.plan.rule != c.plan.rule || (modelled && !s->outline.penalty)) return c;
+  const bool keeps_rule =
+      factored.plan.rule == c.plan.rule || (factored.plan.demand.quantities & SET(LOO) && !s->options.one_se);
+  if (!fits(&factored) || !keeps_rule || (modelled && !s->outline.penalty)) return c;
   if (direct && (s->thorough || c.seconds < (c.plan.rule ? tolerable : brief))) return c;
   const double for_error_bars = s->options.uncertainty && !direct && !c.plan.rule ? tolerable : 0;
   const double at_once = (direct ? 0.5 : s->outline.penalty ? 0.15 : 0) * c.seconds + for_error_bars;

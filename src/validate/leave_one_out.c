@@ -211,7 +211,10 @@ static PetscErrorCode sum_exactly(const problem *p, fit *f, const grid *g, monit
 PetscErrorCode leave_one_out(const problem *p, fit *f, const grid *g, monitor *m, table *t)
 {
   SCRATCH(error_sums, sums, t->targets * g->count);
-  TRY(fit_offers(f, TRIPLETS) ? sum_exactly(p, f, g, m, t, sums) : sampled_leave_one_out(p, f, m, t, sums));
+  if (fit_offers(f, FACTOR))
+    f->methods->left_out(f, t, (double *)sums);
+  else
+    TRY(fit_offers(f, TRIPLETS) ? sum_exactly(p, f, g, m, t, sums) : sampled_leave_one_out(p, f, m, t, sums));
   const prediction_errors errors = {t->targets, g->count, sums, p->total_weight, (double)p->e.data};
   errors_report(&errors, t->first_target, LOO, LOO_SE, t);
   return OK;

@@ -158,3 +158,20 @@ def test_the_default_rule_looks_past_the_first_few_directions(tikho: Tikho) -> N
     dense, run = (tikho.solve("--problem", "tomo", "--size", 16, "--method", m) for m in ("svd", "factor"))
     assert run.summary["rule"] == dense.summary["rule"]
     assert run.solution["error"] < 1.2 * dense.solution["error"]
+
+
+@pytest.mark.parametrize(("penalty", "processes"), [("identity", 1), ("diff2", 3)])
+def test_leave_one_out_is_exact(tikho: Tikho, penalty: str, processes: int) -> None:
+    """It is the default rule of a regression. The second covariate fits one row by itself."""
+    A, b = rays()
+    rng = np.random.default_rng(2)
+    w = rng.uniform(0.5, 2, b.size) * (np.arange(b.size) % 9 > 0)
+    files = save(tikho, A, b=b, w=w, Z=np.c_[rng.normal(size=b.size), np.arange(b.size) == 5])
+    model = ("--weights", files[2], "--intercept", "--covariates", files[3], "--penalty", penalty)
+    problem = (*files[:2], *model, "--one-se", "--alpha", "1e-2:1e5:36")
+    dense = tikho.solve(*problem, "--method", "svd")
+    run = tikho.solve(*problem, "--method", "factor", processes=processes)
+    scores = run.table("sweep").set_index("alpha").loo
+    assert run.summary["rule"] == "loo"
+    assert_allclose(scores, dense.table("sweep").loo, rtol=1e-8)
+    assert run.solution["alpha"] == dense.solution["alpha"] > scores.idxmin()

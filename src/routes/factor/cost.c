@@ -35,9 +35,10 @@ normal_cost factor_cost(const factor_sizes *s, normal_work work)
   const double analysis = 400 * s->nonzeros + 8 * s->products + 1200 * s->grams + 30 * s->entries;
   const double solve = 24 * (s->entries + s->nonzeros) + 400 * s->n;
   const double panels = 100 * s->entries + 2 * s->flops * machine.bandwidth / machine.flops;
-  const double traffic = work.analyses * analysis + work.solves * solve + work.inversions * 2 * panels +
+  const double traffic = work.analyses * analysis + work.solves * solve + work.leverages * 300 * s->products +
+                         work.inversions * 2 * panels +
                          work.factorisations * (panels + (2 + s->covariates) * solve);
-  const double vectors = s->m * (4 + 2 * s->covariates) + s->n * (12 + 10 * s->terms + 5 * s->covariates);
+  const double vectors = s->m * (4 + 3 * s->covariates) + s->n * (12 + 10 * s->terms + 5 * s->covariates);
   const double overlap = 192 * sqrt(2 * s->entries);
   return (normal_cost){28 * s->nonzeros + (16 + 10 * s->terms) * s->grams + 17 * s->entries +
                            8 * (vectors + overlap),

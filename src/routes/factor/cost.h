@@ -10,7 +10,7 @@ typedef struct {
 
 /* How many of each thing one process is to do. */
 typedef struct {
-  double analyses, factorisations, inversions, solves;
+  double analyses, factorisations, inversions, solves, leverages;
 } normal_work;
 
 typedef struct {

@@ -19,6 +19,7 @@ static const double margin = 1e-3; /* solutions are refined to this fraction of 
 typedef struct {
   double dof, freedom; /* exact, or NaN */
   block X;             /* the solutions of the first right-hand sides, if there was room to keep them */
+  double *left_out;    /* under leave-one-out: the two sums of the method `left_out`, for each target */
 } factored_point;
 
 typedef struct {
@@ -42,12 +43,18 @@ static bool wants_traces(const demand *d)
   return d->quantities & TRACES;
 }
 
+static bool leaves_out(const demand *d)
+{
+  return d->quantities & SET(LOO);
+}
+
 static normal_work work_of(const tikho_outline *o, const demand *d)
 {
   const double points = isnan(d->least_alpha) ? USUAL_POINTS : (double)d->points;
   const double rounds = ceil(points / (isnan(d->least_alpha) ? fmin(2, o->processes) : o->processes));
   const double sides = (double)(o->targets + trace_probe_count(o->m, d));
-  return (normal_work){1, rounds, wants_traces(d) ? rounds : 0, rounds * (2 + sides)};
+  return (normal_work){1, rounds, wants_traces(d) ? rounds : 0, rounds * (2 + sides),
+                       leaves_out(d) ? rounds : 0};
 }
 
 /* The targets, and the probes of the paths. */
@@ -117,7 +124,7 @@ static PetscErrorCode solve_run(const factor_fit *f, double alpha, const block *
   return f->d.quantities & (SET(CHANGE) | SET(BEND)) ? differentiate(f->N, alpha, &solved, notes) : OK;
 }
 
-/* With the influence of the data on x, tr(K^-1 A^T A) + alpha tr(K^-1 L^T L) = n. The smaller term is the
+/* tr(K^-1 A^T A) + alpha tr(K^-1 L^T L) = n. The smaller term is the
  * more accurate, and how far the two miss n shows their error. */
 static PetscErrorCode find_traces(const factor_fit *f, double alpha, double *dof, double *freedom)
 {
@@ -157,8 +164,39 @@ static PetscErrorCode solve_dealt(const factor_fit *f, const block *B, const dou
   return columns_return(&solved, deal, f->S.A->columns, X);
 }
 
+/* Makes a column of slacks for each of the next `count` alphas. */
+static PetscErrorCode find_slacks(const factor_fit *f, int64_t count, block *slacks)
+{
+  const layout *rows = f->S.A->rows;
+  COUNTED_LAYOUT(deal, rows->comm, rows->process < count);
+  EMPTY_BLOCK(own);
+  bool definite = false;
+  if (deal->count) TRY(normal_factor(f->N, &f->found.alphas[f->count + rows->process], &definite));
+  TRY(definite ? normal_slacks(f->N, &own) : block_create(f->N->rows, deal->count, &own));
+  if (!definite) block_fill(&own, NAN);
+  return columns_return(&own, deal, rows, slacks);
+}
+
+/* Refitting without row i divides its residual by its slack (Allen, 1974). */
+static PetscErrorCode sum_left_out(const equations *e, int64_t target, const block *x, const block *slacks,
+                                   int64_t column, double sums[2])
+{
+  EMPTY_BLOCK(fitted);
+  TRY(matrix_product(e->A, PLAIN, x, &fitted));
+  sums[0] = sums[1] = 0;
+  for (int64_t i = 0; i < fitted.rows->count; i++) {
+    const double slack = block_row(slacks, i)[column], root = e->row_scale ? e->row_scale[i] : 1;
+    if (slack == 0 || root == 0) continue;
+    const double term = pow((block_row(&e->B, i)[target] - fitted.values[i]) / slack, 2);
+    sums[0] += term;
+    sums[1] += pow(term / root, 2);
+  }
+  return sum_all(fitted.rows->comm, 2, sums);
+}
+
 /* Measures `width` right-hand sides from `first`, at each of the next `count` alphas. */
-static PetscErrorCode measure_sides(factor_fit *f, int64_t count, int64_t first, int64_t width)
+static PetscErrorCode measure_sides(factor_fit *f, int64_t count, const block *slacks, int64_t first,
+                                    int64_t width)
 {
   COUNTED_LAYOUT(deal, f->head.comm, f->S.A->rows->process < count ? width : 0);
   SCRATCH(double, alphas, deal->size);
@@ -181,6 +219,8 @@ static PetscErrorCode measure_sides(factor_fit *f, int64_t count, int64_t first,
     measurement *m = &f->found.items[p.number];
     m->change = notes[j].change;
     m->bend = notes[j].bend;
+    if (slacks->width && side < f->S.e->targets)
+      TRY(sum_left_out(f->S.e, side, &x, slacks, j / width, f->points[index].left_out + 2 * side));
     m->kept = side < f->points[index].X.width;
     if (m->kept) block_copy_columns(&x, 0, 1, &f->points[index].X, side);
   }
@@ -199,9 +239,12 @@ static PetscErrorCode take_round(factor_fit *f)
     const bool room = (double)(i + 1) * kept_bytes(&o, &f->d) <= ledger_allowance(f->d.memory, FOR_BASIS);
     TRY(block_create(columns, room ? kept_sides(&o, &f->d) : 0, &f->points[i].X));
     if (!room) f->head.offers &= ~PATHS;
+    if (leaves_out(&f->d)) NEW(f->points[i].left_out, 2 * o.targets);
   }
+  EMPTY_BLOCK(slacks);
+  if (f->N && leaves_out(&f->d)) TRY(find_slacks(f, count, &slacks));
   for (int64_t first = 0; f->N && first < f->found.sides; first += WIDTH)
-    TRY(measure_sides(f, count, first, min64(WIDTH, f->found.sides - first)));
+    TRY(measure_sides(f, count, &slacks, first, min64(WIDTH, f->found.sides - first)));
   if (f->N && wants_traces(&f->d)) {
     SCRATCH(double, sums, 2 * count);
     const int64_t own = columns->process;
@@ -306,6 +349,16 @@ static PetscErrorCode evaluate(fit *head, table *t)
   return OK;
 }
 
+static void left_out(const fit *head, const table *t, double *sums)
+{
+  const factor_fit *f = (const factor_fit *)head;
+  for (int64_t target = t->first_target; target < t->first_target + t->targets; target++)
+    for (int64_t i = 0; i < t->point_count; i++) {
+      const measurement *m = measurements_find(&f->found, t->points[i].alpha, target);
+      for (int64_t k = 0; k < 2; k++) *sums++ = m ? point_of(f, m)->left_out[2 * target + k] : NAN;
+    }
+}
+
 /* Solves the listed pairs, whose alphas ascend. */
 static PetscErrorCode solve_pairs(const factor_fit *f, const selection *wanted, int64_t count,
                                   const PetscInt *listed, const double *alphas, block *X, bool *converged)
@@ -386,6 +439,9 @@ static PetscErrorCode checkpoint(fit *head, store *file)
   for (factored_point *p = f->points; p < f->points + count; p++) {
     TRY(store_shared(file, "dof", &p->dof, sizeof p->dof));
     TRY(store_shared(file, "freedom", &p->freedom, sizeof p->freedom));
+    const size_t bytes = 2 * (size_t)f->S.e->targets * sizeof *p->left_out;
+    if (leaves_out(&f->d) && store_reading(file)) TRY(PetscMalloc(bytes, &p->left_out));
+    if (leaves_out(&f->d)) TRY(store_shared(file, "left out", p->left_out, bytes));
     TRY(store_new_block(file, "solutions", f->S.A->columns, &p->X));
     if (!p->X.width) head->offers &= ~PATHS;
   }
@@ -395,7 +451,10 @@ static PetscErrorCode checkpoint(fit *head, store *file)
 static PetscErrorCode destroy(fit *head)
 {
   factor_fit *f = (factor_fit *)head;
-  for (int64_t i = 0; i < f->count; i++) block_destroy(&f->points[i].X);
+  for (int64_t i = 0; i < f->count; i++) {
+    block_destroy(&f->points[i].X);
+    FREE(f->points[i].left_out);
+  }
   measurements_destroy(&f->found);
   TRY(normal_destroy(&f->N));
   TRY(stacked_matrix_destroy(&f->S));
@@ -409,6 +468,7 @@ static PetscErrorCode create(const equations *e, const demand *d, fit **out)
                                       .evaluate = evaluate,
                                       .expand = expand,
                                       .path = path,
+                                      .left_out = left_out,
                                       .checkpoint = checkpoint,
                                       .destroy = destroy};
   factor_fit *f;
@@ -436,8 +496,9 @@ static route_cost cost(const tikho_outline *o, const demand *d)
                       .kept = fmax(least.bytes, ledger_allowance(d->memory, FOR_FACTOR)) + solutions,
                       .seconds = least.seconds,
                       .grid_rows = o->processes,
-                      .grid_columns = 1};
+                      .grid_columns = 1,
+                      .iterations = work_of(o, d).factorisations};
 }
 
-const route factor_route = {"factor", "factor", PENALTY_MATRIX | EQUILIBRATION | FACTOR | PATHS, cost,
-                            create};
+const route factor_route = {"factor", "factor", PENALTY_MATRIX | EQUILIBRATION | FACTOR | PATHS | LEVERAGES,
+                            cost, create};

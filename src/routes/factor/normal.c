@@ -9,6 +9,8 @@
 #include "parallel/random.h"
 #include "routes/factor/cholesky.h"
 
+#include <float.h>
+
 enum { MOST_REFINEMENTS = 30 };
 static const double worst_error = 0.25; /* of a factor, for refinement to converge briskly */
 static const double least_pivot = 1e-7; /* of R, below which the covariates repeat a null vector of L */
@@ -26,6 +28,7 @@ typedef struct normal_parts {
   bool definite;
   bool inverted; /* Z belongs to F */
   block Q, U, W, V;
+  block border;    /* (S W - Q) R^-T */
   equations whole; /* only its unpenalised unknowns and their dependence, on this process */
 } parts;
 
@@ -53,34 +56,6 @@ static PetscErrorCode whole_rows(const matrix *M, sparse_rows *out)
   TRY(sparse_rows_copy(M, 1, out));
   if (M->rows->processes > 1) TRY(sparse_rows_fetch(matrix_comm(M), out, 0, M->rows->size));
   return sparse_rows_sort(out);
-}
-
-/* Q spans what the equations' projection removes from random vectors. */
-static PetscErrorCode find_covariates(const equations *e, int64_t count, normal_equations *N)
-{
-  parts *p = N->parts;
-  SCRATCH_BLOCK(removed, e->A->rows, count);
-  for (int round = 0; round < 2; round++) { /* the second removes the rounding errors of the first */
-    if (!round) random_fill(&removed, random_normal, random_stream(0, "covariates"), 0);
-    for (int64_t i = 0; e->row_scale && i < removed.rows->count; i++)
-      if (e->row_scale[i] == 0) TRY(PetscArrayzero(block_row(&removed, i), count));
-    COPIED_BLOCK(kept, &removed);
-    TRY(equations_project(e, &kept));
-    block_add(-1, &kept, &removed);
-    for (int64_t k = 0; k < count; k++) {
-      EMPTY_BLOCK(earlier);
-      EMPTY_BLOCK(q);
-      double norm;
-      TRY(block_columns(&removed, k, 1, &q));
-      if (k) TRY(block_columns(&removed, 0, k, &earlier));
-      if (k) TRY(block_deflate(&earlier, &q, NULL));
-      TRY(block_column_norms(&q, &norm));
-      block_scale(&q, 1 / norm);
-      block_copy_columns(&q, 0, 1, &removed, k);
-    }
-  }
-  TRY(block_move(&removed, N->rows, &p->Q));
-  return matrix_product(p->M[0], TRANSPOSED, &p->Q, &p->U);
 }
 
 /* Sets *fits to false as soon as the limit is sure to be passed; or is likely to be, where the time of the
@@ -123,9 +98,9 @@ static PetscErrorCode create(const equations *e, int penalties, const matrix *co
 {
   const matrix *S = sparse_part(e);
   const tikho_outline outline = matrix_outline(S);
-  const int64_t m = outline.m, n = outline.n, covariates = e->data - equations_freedom(e);
+  const int64_t m = outline.m, n = outline.n;
   bool fits = matrix_has_sparse_rows(S) && !e->reflectors.values;
-  factor_sizes sizes = factor_least_sizes(&outline, covariates);
+  factor_sizes sizes = factor_least_sizes(&outline, e->eliminated);
   for (int j = 0; j < penalties; j++) {
     fits &= !L[j] || matrix_has_sparse_rows(L[j]);
     factor_add_term(&sizes, L[j] ? L[j]->rows->size : n, L[j] ? L[j]->nonzeros : n);
@@ -156,7 +131,9 @@ static PetscErrorCode create(const equations *e, int penalties, const matrix *co
   TRY(find_places(p));
   p->whole.unpenalised = e->unpenalised;
   if (e->unpenalised.count) TRY(block_move(&e->dependence, N->columns, &p->whole.dependence));
-  return covariates ? find_covariates(e, covariates, N) : OK;
+  if (!e->eliminated) return OK;
+  TRY(block_move(&e->basis, N->rows, &p->Q));
+  return matrix_product(p->M[0], TRANSPOSED, &p->Q, &p->U);
 }
 
 PetscErrorCode normal_create(const equations *e, int penalties, const matrix *const *L, normal_cost limit,
@@ -176,7 +153,7 @@ PetscErrorCode normal_destroy(normal_equations **N)
   if (!*N) return OK;
   parts *p = (*N)->parts;
   for (int t = 0; t < p->terms; t++) TRY(tikho_matrix_destroy(&p->M[t]));
-  block *blocks[] = {&p->Q, &p->U, &p->W, &p->V, &p->whole.dependence};
+  block *blocks[] = {&p->Q, &p->U, &p->W, &p->V, &p->border, &p->whole.dependence};
   for (int i = 0; i < LENGTH(blocks); i++) block_destroy(blocks[i]);
   gram_destroy(&p->gram);
   analysis_destroy(&p->analysis);
@@ -292,6 +269,7 @@ static PetscErrorCode correct_for_covariates(normal_equations *N, bool *definite
     if (!t) block_add(-1, &p->Q, &image);
     TRY(gemm(TRANSPOSED, PLAIN, k, k, image.rows->size, p->weights[t], image.values, k, image.values, k, 1, R,
              k));
+    if (!t) block_replace(&p->border, &image);
   }
   *definite = triangle_factor((int)k, R);
   for (int64_t j = 0; *definite && j < k; j++) {
@@ -299,7 +277,11 @@ static PetscErrorCode correct_for_covariates(normal_equations *N, bool *definite
     N->log_det += 2 * log(R[j * k + j]);
   }
   TRY(block_duplicate(&p->W, &p->V));
-  if (*definite) triangle_divide(TRANSPOSED, (int)N->columns->size, (int)k, R, p->V.values);
+  if (!*definite) return OK;
+  triangle_divide(TRANSPOSED, (int)N->columns->size, (int)k, R, p->V.values);
+  for (int64_t i = 0; i < N->rows->size; i += GEMM_TALLEST)
+    triangle_divide(TRANSPOSED, (int)min64(GEMM_TALLEST, N->rows->size - i), (int)k, R,
+                    block_row(&p->border, i));
   return OK;
 }
 
@@ -419,4 +401,40 @@ PetscErrorCode normal_variance(normal_equations *N, block *diagonal)
 PetscErrorCode normal_fill_unpenalised(const normal_equations *N, block *X)
 {
   return equations_fill_unpenalised(&N->parts->whole, X);
+}
+
+typedef struct {
+  const parts *p;
+  double *forms;
+} row_forms;
+
+/* s^T Z s. Any two columns that share a row are a pair in the pattern. */
+static void find_form(void *context, int64_t row, int64_t count, const int64_t *columns, const double *values)
+{
+  const row_forms *r = context;
+  double sum = 0;
+  for (int64_t k = 0; k < count; k++)
+    for (int64_t l = 0; l <= k; l++)
+      sum += (l < k ? 2 : 1) * values[k] * values[l] *
+             r->p->Z[analysis_place(&r->p->analysis, columns[k], columns[l])];
+  r->forms[row] = sum;
+}
+
+/* With the covariates' coefficients as further unknowns, the inverse is bordered by -W and R. Row i then has
+ * the leverage s_i^T K0^-1 s_i + |R^-1 (W^T s_i - q_i)|^2. */
+PetscErrorCode normal_slacks(normal_equations *N, block *slacks)
+{
+  parts *p = N->parts;
+  TRY(invert(p));
+  TRY(block_create(N->rows, 1, slacks));
+  TRY(matrix_visit_rows(p->M[0], find_form, &(row_forms){p, slacks->values}));
+  if (p->Q.width) block_add_row_squares(1, &p->border, slacks);
+  const double least = 100 * fmax(N->error, DBL_EPSILON);
+  for (int64_t i = 0; i < N->rows->size; i++) {
+    const double slack = 1 - slacks->values[i];
+    const bool fitted =
+        p->Q.width && dot_product(p->Q.width, block_row(&p->Q, i), block_row(&p->Q, i)) > 1 - 1e-12;
+    slacks->values[i] = fitted ? 0 : slack > fmin(least, 0.5) ? slack : NAN;
+  }
+  return OK;
 }

@@ -50,5 +50,8 @@ PetscErrorCode normal_trace(normal_equations *N, int term, double *trace);
 PetscErrorCode normal_resolution(normal_equations *N, int term, block *diagonal);
 /* Makes the diagonal of K^-1. */
 PetscErrorCode normal_variance(normal_equations *N, block *diagonal);
+/* Makes 1 - h for each row, where h is its leverage, with that of the covariates. It is 0 where they alone
+ * fit the row, and NaN where the subtraction has left no two digits. */
+PetscErrorCode normal_slacks(normal_equations *N, block *slacks);
 /* equations_fill_unpenalised, for whole vectors. */
 PetscErrorCode normal_fill_unpenalised(const normal_equations *N, block *X);
