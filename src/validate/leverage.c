@@ -92,6 +92,9 @@ PetscErrorCode leverages_create(const problem *p, fit *f, const table *t, levera
     subtract_leverages(p, U, &l->slack);
   for (int64_t i = 0; i < U->rows->count; i++)
     if (U->width >= f->freedom || !(l->slack.values[i] > noise)) l->slack.values[i] = 0;
+  /* A row that the covariates alone fit cannot be predicted at any alpha, and adds nothing to the score. */
+  for (int64_t i = 0; !by_rows && i < U->rows->count; i++)
+    if (equations_leverage(&p->e, i) > 1 - 1e-12) l->slack.values[i] = INFINITY;
   return OK;
 }
 
