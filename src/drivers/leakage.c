@@ -4,7 +4,10 @@
  *
  *   2 (dof / m) sum_k (c r)^k  =  2 (dof / m) c r / (1 - c r).
  *
- * The fit takes the slow part of the errors out of the residual, whose correlation is about r - c dof / m. */
+ * The fit takes the slow part of the errors out of the residual, whose correlation is about r - c u (1 + u /
+ * 2), with u = dof / m. As u grows, slow errors and signal look ever more alike. The estimate of r then errs
+ * on the high side, since needless folds cost a few percent of the error, and a leak that is missed far more.
+ */
 #include "drivers/drivers.h"
 #include "validate/neighbours.h"
 
@@ -68,14 +71,15 @@ PetscErrorCode neighbours_leak(core *c, const tikho_choice *choices, bool *leak)
    * Holding out a run of those would test extrapolation. */
   if (!is_slow(features, m) || features > 1 - 2 / m) return OK;
 
-  const double chance = sqrt((1 + 2 * log((double)count)) / m); /* for the largest of so many */
+  const double chance = sqrt((2.25 + 2 * log((double)count)) / m); /* for the largest of so many */
   SCRATCH(neighbour_sums, sums, c->plan.batch);
   for (int64_t first = 0; first < count && !*leak; first += c->plan.batch) {
     const int64_t width = min64(c->plan.batch, count - first);
     TRY(sum_residuals(c, choices, width, slow + first, sums));
     for (int64_t j = 0; j < width; j++) {
       const double used = choices[slow[first + j]].dof / m;
-      const double errors = neighbour_correlation(sums[j]) + features * used, both = features * errors;
+      const double errors = neighbour_correlation(sums[j]) + features * used * (1 + used / 2),
+                   both = features * errors;
       *leak |= errors > fmax(least_error_correlation, chance) && 2 * used * both > least_share * (1 - both);
     }
     TRY(broadcast_bytes(c->fit->comm, leak, sizeof *leak));
