@@ -88,9 +88,9 @@ def banded_problem(
     return A, signal / signal.std(axis=0) + random.standard_normal(signal.shape), labels.astype(float)
 
 
-def held_out_errors(x: Array, A: Array, B: Array) -> Array:
+def held_out_error(x: Array, A: Array, B: Array) -> float:
     half = len(A) // 2
-    return np.asarray(np.mean((A[half:] @ x - B[half:]) ** 2, axis=0))
+    return float(np.mean((A[half:] @ x - B[half:]) ** 2))
 
 
 def banded_and_single(bench: Bench, A: Array, B: Array, labels: Array) -> tuple[Solve, Solve]:
@@ -114,8 +114,8 @@ def banded(bench: Bench) -> Iterator[Row]:
     A, B, labels = banded_problem(2, 400, (10, 15, 15, 30), 100, 2)
     ours, _ = banded_and_single(bench, A, B, labels)
     theirs = search([A[:400, labels == group] for group in range(4)], B[:400], n_iter=100, **options)[1]
-    errors = (float(held_out_errors(x, A, B).mean()) for x in (ours.array("x"), theirs))
-    yield Row("held-out error, 4 column groups, 400×70", "himalaya's 100 draws", *errors, 1, unit="")
+    error, peers = (held_out_error(x, A, B) for x in (ours.array("x"), theirs))
+    yield Row("held-out error, 4 column groups, 400×70", "himalaya's 100 draws", error, peers, 1, unit="")
 
 
 def against_one_alpha(bench: Bench) -> Iterator[Row]:
@@ -128,11 +128,11 @@ def against_one_alpha(bench: Bench) -> Iterator[Row]:
     ):
         for spread in 0, 2:
             A, B, labels = banded_problem(3, m, sizes, 30 if m > 1000 else 200, spread)
-            errors = (
-                held_out_errors(run.array("x"), A, B).mean() for run in banded_and_single(bench, A, B, labels)
+            error, single = (
+                held_out_error(run.array("x"), A, B) for run in banded_and_single(bench, A, B, labels)
             )
             work = f"held-out error, {m}×{len(labels)}, groups {'that differ' if spread else 'alike'}"
-            yield Row(work, "one α for each target", *map(float, errors), 1 / 1.01, unit="")
+            yield Row(work, "one α for each target", error, single, 1 / 1.01, unit="")
 
 
 CASES: list[Case] = [additive_model, damping_and_smoothing, banded, against_one_alpha]

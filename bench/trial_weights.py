@@ -59,7 +59,7 @@ def cases(count: int, seed: int) -> Iterator[Case]:
         made = generate(name)
         problem = Problem(name, made.A, np.tile(made.x[:, None], count))
         if name in LINES:
-            pairs = [(Case("lines, identity and diff1", problem, ("identity", "diff1"), (64,)), 1, 30)]
+            pairs = [(Case("lines, identity and diff1", problem, ("identity", "diff1"), (64,)), 1.0, 30)]
         else:
             pairs = [
                 (Case("images, identity and diff1", problem, ("identity", "diff1"), (16, 16)), 0.3, 10),
@@ -89,7 +89,7 @@ def ratios(case: Case, levels: Array, seed: int) -> pd.DataFrame:
     B = case.problem.data(levels, seed)
     best = least_errors(case, B).min(axis=0)
     first, second = case.terms
-    ways = {
+    ways: dict[str, dict[str, object]] = {
         "auto": {"penalty": [first, (second, "auto")]},
         "reml": {"penalty": [first, (second, "auto")], "select": "reml"},
         "equal weights": {"penalty": [first, second]},

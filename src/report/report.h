@@ -40,6 +40,12 @@ static inline const char *run_target_name(const run *r, int64_t target)
   return r->table && r->table->target_names ? r->table->target_names[target] : NULL;
 }
 
+/* Whether each target has alphas of its own for the groups of columns, so that its one point says nothing. */
+static inline bool result_has_own_alphas(const tikho_result *result)
+{
+  return result->alphas.columns && result->point_count == 1;
+}
+
 extern const folder_kind RUN_FOLDER;
 
 /* x, the residual and the other arrays; with a format, x in that one too. Collective. */

@@ -111,7 +111,7 @@ static void print_choice(const run *r, int64_t target)
     printf("%s: ", run_target_name(r, target));
   else if (result->targets > 1)
     printf("target %" PRId64 ": ", target);
-  if (result->alphas.columns && result->point_count == 1)
+  if (result_has_own_alphas(result))
     printf("its own alphas, by %s", result->plan.rule);
   else
     print_point(c->point);

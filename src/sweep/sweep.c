@@ -305,7 +305,6 @@ PetscErrorCode sweep_adopt(sweep *w, banded_fit *f, const char *method)
   TRY(publish(w));
   tikho_result *r = &w->result;
   r->plan.method = method;
-  if (!w->core->plan.rule) r->plan.rule = "reml";
   r->score = NULL;
   snprintf(r->plan.reason, sizeof r->plan.reason, "each target has its own alphas");
   for (int64_t t = 0; t < r->targets; t++) r->iterations += f->outcomes[t].steps;

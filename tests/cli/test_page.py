@@ -76,3 +76,13 @@ def test_a_huge_grid_and_a_long_residual_are_thinned_without_losing_the_choice_o
 def test_a_run_with_nothing_to_plot_still_has_its_page(tikho: Tikho, options: tuple[str, ...]) -> None:
     run = tikho.solve(*tikho.save(A=[[0.0]], b=[0.0]), *options)
     assert "Time by phase" in view(run.folder / "report.html")["figures"]
+
+
+def test_several_parameters_are_shown(tikho: Tikho) -> None:
+    random = np.random.default_rng(2)
+    A = random.normal(size=(30, 6))
+    files = tikho.save(A=A, B=A[:, :2] + random.normal(size=(30, 2)), groups=np.arange(6) // 3)
+    run = tikho.solve(*files[:2], "--column-groups", files[2])
+    assert "Each target has its own alphas, by the rule reml" in view(run.folder / "report.html")["text"]
+    run = tikho.solve(*files[:2], "--penalty", "identity*1.25", "--penalty", "diff1*auto")
+    assert re.search(r"penalty weights\s*1.25, ", view(run.folder / "report.html")["text"])

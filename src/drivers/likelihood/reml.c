@@ -201,8 +201,10 @@ static void limit_steps(int count, const evaluation *v, const term_extent *exten
 /* Where one term hides another, the likelihood is flat and may have a false maximum. So a search first
  * approaches the right common scale, by Newton's steps, while it keeps the shares of overlapping terms equal.
  */
-static void approach(int count, const evaluation *v, const term_extent *extents, term_step *t, reml_search *s)
+static void approach(int count, const evaluation *v, const term_extent *extents, reml_search *s)
 {
+  term_step t[ARRAY];
+  limit_steps(count, v, extents, s, t);
   double p = 0, d = 0, curvature = 0, shared = 0, sharing = 0, longest = 0;
   for (int j = 1; j < count; j++) {
     p += t[j].p;
@@ -218,19 +220,20 @@ static void approach(int count, const evaluation *v, const term_extent *extents,
   }
   const double held = s->held ? t[s->held].step : 0;
   for (int j = 1; j < count; j++) {
-    const double step = clamp(&t[j], t[j].step - held);
-    s->alphas[j] *= exp(step);
-    longest = fmax(longest, fabs(step));
+    t[j].step = clamp(&t[j], t[j].step - held);
+    longest = fmax(longest, fabs(t[j].step));
   }
-  s->approaching = longest > 1.5 && s->number < MOST_APPROACHES;
+  s->approaching = longest > 1.5 && s->number <= MOST_APPROACHES;
+  for (int j = 1; s->approaching && j < count; j++) s->alphas[j] *= exp(t[j].step);
 }
 
 /* Where the model fits the data poorly, the average information understates the curvature. So a term that has
  * overshot is damped, as by Levenberg and Marquardt. The search ends when there is little to gain, unless a
  * term is just emerging from a flat stretch. */
-static PetscErrorCode take_step(int count, const evaluation *v, double least_gain, term_step *t,
-                                reml_search *s)
+static PetscErrorCode take_step(int count, const evaluation *v, const term_extent *extents, double least_gain, reml_search *s)
 {
+  term_step t[ARRAY];
+  limit_steps(count, v, extents, s, t);
   SCRATCH(double, hessian, count *count);
   TRY(PetscArraycpy(hessian, v->hessian, count * count));
   for (int j = 1; j < count; j++) {
@@ -282,14 +285,10 @@ static PetscErrorCode search(likelihood *l, bool alone, double least_gain, reml_
   TRY(find_extents(&l->terms, extents));
   if (!s->begun) begin(count, extents, s);
   for (s->finished = false; !s->finished;) {
-    term_step t[ARRAY];
     TRY(evaluate(l, s->alphas, v));
-    limit_steps(count, v, extents, s, t);
     s->number++;
-    if (s->approaching)
-      approach(count, v, extents, t, s);
-    else
-      TRY(take_step(count, v, least_gain, t, s));
+    if (s->approaching) approach(count, v, extents, s);
+    if (!s->approaching) TRY(take_step(count, v, extents, least_gain, s));
     if (!alone) TRY(broadcast_bytes(matrix_comm(l->terms.M[0]), s, sizeof *s));
     if (!alone && !s->finished) TRY(monitor_pause(l->monitor, s->number, NAN));
   }

@@ -149,6 +149,7 @@ static PetscErrorCode finish_page(const char *path, const run *r, json_t *summar
   json_object_del(page, "solutions");
   json_object_del(page, "table");
   json_object_set_new(page, "choices", choices);
+  json_object_set_new(page, "own_alphas", json_boolean(result_has_own_alphas(r->result)));
   json_object_set_new(page, "title", json_excerpt(r->title, LONGEST_NAME));
   json_object_set_new(page, "command", json_excerpt(r->command, LONGEST_TEXT));
   json_object_set_new(page, "notes", json_excerpt(r->notes, LONGEST_TEXT));

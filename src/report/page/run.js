@@ -13,17 +13,20 @@ function answer(run) {
   const choice = run.choices[0];
   if (!choice) return `Nothing was chosen among ${run.point_count} grid points.`;
   const how = run.point_count > 1 ? `chosen by the rule ${run.rule} among ${run.point_count} grid points` : "as given";
+  const own = run.own_alphas && `Each target has its own alphas, by the rule ${run.rule}`;
   const whose = run.targets > 1 ? ` This page shows ${choice.name ?? "the first"} of ${run.targets} targets.` : "";
-  return [html("b", {}, describePoint(choice)), `, ${how}.${choice.converged ? "" : " It did not converge."}${whose}`];
+  const [head, tail] = own ? [own, ""] : [describePoint(choice), `, ${how}`];
+  return [html("b", {}, head), `${tail}.${choice.converged ? "" : " It did not converge."}${whose}`];
 }
 
 function facts(run) {
-  const { residual_norm, solution_norm, dof, noise_std, chi_squared, intercept, error } = run.choices[0] ?? {};
+  const { residual_norm, solution_norm, dof, noise_std, chi_squared, intercept, error, penalty_weights } = run.choices[0] ?? {};
   const numbers = [["residual norm", residual_norm], ["solution norm", solution_norm], ["degrees of freedom", dof],
     ["noise deviation", noise_std], ["χ² per degree of freedom", chi_squared],
     ["intercept", intercept || NaN], ["error against the truth", error]];
   const entries = [
     ...numbers.filter(([, value]) => known(value)).map(([name, value]) => [name, format(value, 4)]),
+    ...(penalty_weights ? [["penalty weights", penalty_weights.map((weight) => format(weight, 4)).join(", ")]] : []),
     ["matrix", `${run.m} × ${run.n}`],
     ["method", run.iterations ? `${run.method}, ${run.iterations} iterations` : run.method],
   ];
@@ -120,8 +123,8 @@ function runFigures(run) {
   ];
 }
 
-function choiceTables({ choices, targets }) {
-  const row = (choice, i) => [choice.name ?? String(i), describePoint(choice), format(choice.residual_norm, 4), format(choice.dof)];
+function choiceTables({ choices, targets, own_alphas }) {
+  const row = (choice, i) => [choice.name ?? String(i), own_alphas ? "see alphas.npy" : describePoint(choice), format(choice.residual_norm, 4), format(choice.dof)];
   return [
     table(["other rule", "would choose"], Object.entries(choices[0]?.picks ?? {}).map(([rule, point]) => [rule, describePoint(point)])),
     targets > 1 && table([choices.length < targets ? `first ${choices.length} targets` : "target", "choice", "residual norm", "dof"], choices.map(row)),
