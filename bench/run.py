@@ -23,6 +23,7 @@ AREAS = (
     "program",
     "features",
     "several",
+    "covariates",
     "bindings",
 )
 HEADINGS = ("work", "peer", "peer's", "ours", "whole process", "ratio", "target", "error", "share of limit")

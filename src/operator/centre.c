@@ -3,12 +3,11 @@
 
 #include <float.h>
 
+enum { SUMS, ONES }; /* workspaces; the first has a row for each centre, and a column for each vector */
 enum {
-  SUMS,
-  ONES,
-  PANEL
-}; /* workspaces; the first has a row for each centre, and a column for each vector */
-enum { PANEL_DOUBLES = 1 << 11 };
+  HEIGHT = 64,
+  LANES = 8
+}; /* rows that stay in cache while their columns take turns, so many at a time */
 static const double cancelled = 16 * DBL_EPSILON;
 
 typedef struct {
@@ -18,70 +17,86 @@ typedef struct {
   double *whole; /* all of C^T, if M has entries */
 } centred;
 
-static int64_t panel_height(int64_t width)
+/* Some rows of a block of vectors, with their multiples G and factors D. BLAS would spend most of its time
+ * on copying such narrow blocks. */
+typedef struct {
+  const block *G;
+  const double *factors; /* NULL means ones */
+  block *Y;
+  int64_t top, end;
+} panel;
+
+/* Y <- Y diag(keep) + D G S, in some columns. A NULL `keep` is zeros. */
+static inline void shift_lanes(const panel *p, int64_t first, int lanes, const double *keep, const double *S)
 {
-  return max64(16, PANEL_DOUBLES / width);
+  double kept[LANES];
+  for (int t = 0; t < lanes; t++) kept[t] = keep ? keep[first + t] : 0;
+  for (int64_t i = p->top; i < p->end; i++) {
+    const double *g = block_row(p->G, i), factor = p->factors ? p->factors[i] : 1;
+    double shift[LANES] = {0}, *y = block_row(p->Y, i) + first;
+    for (int64_t q = 0; q < p->G->width; q++) add_multiple(lanes, g[q], S + q * p->Y->width + first, shift);
+#pragma omp simd
+    for (int t = 0; t < lanes; t++) y[t] = kept[t] * (kept[t] != 0 ? y[t] : 0) + factor * shift[t];
+  }
 }
 
-/* U <- U diag(keep) + diag(row_scale) G S, so that a step on M which keeps all of U subtracts G S too. */
-VECTORISED static PetscErrorCode prepare_step(const matrix *self, const fused_step *step, const double *S,
-                                              block *U)
+/* S <- S + G^T D Y, in some columns. */
+static inline void sum_lanes(const panel *p, int64_t first, int lanes, double *S)
 {
-  const block *G = ((const centred *)self->data)->multiples;
-  const int64_t width = U->width, height = panel_height(width);
-  double *shifts;
-  TRY(matrix_workspace(self, PANEL, height * width, &shifts));
-  for (int64_t top = 0; top < U->rows->count; top += height) {
-    const int64_t rows = min64(height, U->rows->count - top);
-    double *u = block_row(U, top);
-    TRY(gemm(PLAIN, PLAIN, rows, width, G->width, 1, block_row(G, top), G->width, S, width, 0, shifts,
-             width));
-    for (int64_t t = 0; t < width; t++) {
-      const double keep = step->keep ? step->keep[t] : 0;
-      for (int64_t i = 0, k = t; i < rows; i++, k += width)
-        u[k] = (keep != 0 ? keep * u[k] : 0) + (step->row_scale ? step->row_scale[top + i] : 1) * shifts[k];
-    }
+  for (int64_t i = p->top; i < p->end; i++) {
+    const double *g = block_row(p->G, i), *y = block_row(p->Y, i) + first,
+                 factor = p->factors ? p->factors[i] : 1;
+    double scaled[LANES];
+#pragma omp simd
+    for (int t = 0; t < lanes; t++) scaled[t] = factor * y[t];
+    for (int64_t q = 0; q < p->G->width; q++) add_multiple(lanes, g[q], scaled, S + q * p->Y->width + first);
   }
-  return OK;
 }
 
-/* Adds G^T diag(factors) Y over the local rows to the sums. NULL factors are ones. */
-VECTORISED static PetscErrorCode add_sums(const matrix *self, const double *factors, const block *Y,
-                                          double *sums)
+VECTORISED static void add_shifts(panel p, const double *keep, const double *S)
 {
-  const block *G = ((const centred *)self->data)->multiples;
-  const int64_t width = Y->width, height = panel_height(width), count = Y->rows->count;
-  if (!G && factors)
-    return gemm(TRANSPOSED, PLAIN, 1, width, count, 1, factors, 1, Y->values, width, 1, sums, width);
-  for (int64_t i = 0; !G && i < count; i++) add_multiple(width, 1, block_row(Y, i), sums);
-  if (!G) return OK;
-  double *scaled;
-  TRY(matrix_workspace(self, PANEL, height * width, &scaled));
-  for (int64_t top = 0; top < count; top += height) {
-    const int64_t rows = min64(height, count - top);
-    for (int64_t t = 0; factors && t < width; t++)
-      for (int64_t i = 0; i < rows; i++) scaled[i * width + t] = factors[top + i] * block_row(Y, top + i)[t];
-    TRY(gemm(TRANSPOSED, PLAIN, G->width, width, rows, 1, block_row(G, top), G->width,
-             factors ? scaled : block_row(Y, top), width, 1, sums, width));
+  for (; p.top < p.Y->rows->count; p.top += HEIGHT) {
+    p.end = min64(p.top + HEIGHT, p.Y->rows->count);
+    int64_t t = 0;
+    for (; t + LANES <= p.Y->width; t += LANES) shift_lanes(&p, t, LANES, keep, S);
+    for (; t + 2 <= p.Y->width; t += 2) shift_lanes(&p, t, 2, keep, S);
+    if (t < p.Y->width) shift_lanes(&p, t, 1, keep, S);
   }
-  return OK;
+}
+
+VECTORISED static void add_sums(panel p, double *S)
+{
+  for (; p.top < p.Y->rows->count; p.top += HEIGHT) {
+    p.end = min64(p.top + HEIGHT, p.Y->rows->count);
+    int64_t t = 0;
+    for (; t + LANES <= p.Y->width; t += LANES) sum_lanes(&p, t, LANES, S);
+    for (; t + 2 <= p.Y->width; t += 2) sum_lanes(&p, t, 2, S);
+    if (t < p.Y->width) sum_lanes(&p, t, 1, S);
+  }
 }
 
 /* Z <- Z - C G^T diag(factors) Y */
 static PetscErrorCode subtract_sums(const matrix *self, const double *factors, const block *Y, block *Z)
 {
-  const block *C = &((const centred *)self->data)->centres;
+  const centred *c = self->data;
+  const block *C = &c->centres;
   const int64_t width = Y->width;
   double *sums;
   TRY(matrix_workspace(self, SUMS, C->width * width, &sums));
   TRY(PetscArrayzero(sums, C->width * width));
-  TRY(add_sums(self, factors, Y, sums));
+  if (c->multiples)
+    add_sums((panel){c->multiples, factors, .Y = (block *)Y}, sums);
+  else if (factors)
+    TRY(gemm(TRANSPOSED, PLAIN, 1, width, Y->rows->count, 1, factors, 1, Y->values, width, 0, sums, width));
+  else
+    for (int64_t i = 0; i < Y->rows->count; i++) add_multiple(width, 1, block_row(Y, i), sums);
   TRY(sum_all(Y->rows->comm, C->width * width, sums));
   return gemm(PLAIN, PLAIN, Z->rows->count, width, C->width, -1, C->values, C->width, sums, width, 1,
               Z->values, width);
 }
 
-/* The rows are shifted by G C^T X. If G is a column of ones, that joins the shift of a step. */
+/* The rows are shifted by G C^T X. In a step, that joins the part of Y which is subtracted; or its shift, if
+ * G is a column of ones. */
 static PetscErrorCode apply(const matrix *self, const fused_step *step, const block *X, block *Y, block *Z)
 {
   const centred *c = self->data;
@@ -96,7 +111,7 @@ static PetscErrorCode apply(const matrix *self, const fused_step *step, const bl
     TRY(sum_all(X->rows->comm, count * width, shifts));
   }
   if (step && G) {
-    TRY(prepare_step(self, step, shifts, Y));
+    add_shifts((panel){G, step->row_scale, .Y = Y}, step->keep, shifts);
     TRY(matrix_workspace(self, ONES, width, &ones));
     for (int64_t t = 0; t < width; t++) ones[t] = 1;
     inner.keep = ones;
