@@ -58,7 +58,9 @@ def diagonal(bench: Bench) -> Iterator[Row]:
         ours = bench.solve(*save(bench, A, b), "--penalty", *bench.save(d=d), repeats=3)
         plain = bench.solve(*save(bench, A @ scipy.sparse.diags(1 / d), b), repeats=3)
         error = relative_error(d * ours.array("x"), plain.array("x"))
-        yield Row(f"{name}, a diagonal penalty", "A scaled beforehand", ours, plain.seconds, 0.95, error, 1e-4)
+        yield Row(
+            f"{name}, a diagonal penalty", "A scaled beforehand", ours, plain.seconds, 0.95, error, 1e-4
+        )
 
 
 CASES: list[Case] = [unpenalised, diagonal]

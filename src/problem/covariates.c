@@ -91,7 +91,7 @@ PetscErrorCode covariates_enter_targets(problem *p)
   TRY(reflected ? covariate_loadings(&p->basis, p->root_weights.values, B, p->target_loadings)
                 : covariate_basis_remove(&p->basis, p->root_weights.values, B, p->target_loadings));
   block_scale_rows(B, p->root_weights.values);
-  return reflected ? reflect_targets(&p->e, B) : OK;
+  return reflected ? reflect_targets(p, B) : OK;
 }
 
 PetscErrorCode covariates_load_model(problem *p)

@@ -27,6 +27,7 @@ typedef struct {
   /* Only with reflectors. They take A to A - multiples centres^T. */
   block multiples, centres;
   block outsized_rows;   /* marks those that are far larger in A than in Z; no values if none is */
+  double amplification;  /* of their rounding errors, by cancellation among the covariates */
   double centring_error; /* what they have cost the small rows, where they had to subtract a large one */
 } problem;
 

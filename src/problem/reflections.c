@@ -7,8 +7,6 @@
  * before. For an intercept alone, this gives Helmert's contrasts. */
 #include "problem/reflections.h"
 
-#include "matrix/probes.h"
-
 #include <float.h>
 
 enum { MOST_GROUPS = 12, NO_GROUP = -1 };
@@ -22,10 +20,11 @@ typedef enum { ABSENT, JOINING, EARLIER_PIVOT } row_role;
 
 typedef struct {
   problem *p;
-  block Z, levels;  /* independent columns, weighted and scaled; the largest term that each entry has had */
-  block z_sizes;    /* of the rows of the scaled Z, without their weights */
-  int64_t *sources; /* each column's number in the given Z, */
-  double *scales;   /* and what it was divided by */
+  block Z, levels; /* independent columns, weighted and scaled; the largest term that each entry has had */
+  block z_sizes;   /* of the rows of the scaled Z, without their weights */
+  block amplification; /* by how much cancellation in Z has raised each row's rounding errors; at least 1 */
+  int64_t *sources;    /* each column's number in the given Z, */
+  double *scales;      /* and what it was divided by */
   int *groups;
   int64_t pivots, *pivot_columns, *pivot_rows; /* a row is local, or -1 on the other processes */
   block V;
@@ -34,7 +33,7 @@ typedef struct {
 
 static void triangulation_destroy(triangulation *t)
 {
-  block *blocks[] = {&t->Z, &t->levels, &t->z_sizes, &t->V};
+  block *blocks[] = {&t->Z, &t->levels, &t->z_sizes, &t->amplification, &t->V};
   for (int i = 0; i < LENGTH(blocks); i++) block_destroy(blocks[i]);
   void *arrays[] = {&t->sources, &t->scales, &t->groups, &t->pivot_columns, &t->pivot_rows};
   for (int i = 0; i < LENGTH(arrays); i++) free_scratch(arrays[i]);
@@ -84,6 +83,8 @@ static PetscErrorCode take_independent_columns(triangulation *t, const block *Z)
     for (int64_t j = 0; j < count; j++)
       block_row(&t->Z, i)[j] =
           root_weight(t->p, i) * (block_row(Z, i)[t->sources[j]] / t->scales[t->sources[j]]);
+  TRY(block_create(Z->rows, 1, &t->amplification));
+  block_fill(&t->amplification, 1);
   return block_create(Z->rows, count, &t->levels);
 }
 
@@ -120,7 +121,7 @@ static PetscErrorCode form_groups(triangulation *t, int *count)
 
 /* ---- Reflecting ---- */
 
-/* Y <- (I - 2 v v^T) Y for a column v of V. `levels` may be NULL. */
+/* Y <- (I - 2 v v^T) Y for a column v of V. */
 static PetscErrorCode reflect_and_clear(const block *V, int64_t column, block *Y, block *levels)
 {
   const int64_t width = Y->width;
@@ -136,10 +137,10 @@ static PetscErrorCode reflect_and_clear(const block *V, int64_t column, block *Y
     const double v = block_row(V, i)[column];
     double *y = block_row(Y, i);
     for (int64_t j = 0; v != 0 && j < width; j++) {
-      double level = fmax(fabs(y[j]), fabs(v) * sums[width + j]);
-      if (levels) level = block_row(levels, i)[j] = fmax(level, block_row(levels, i)[j]);
+      double *level = block_row(levels, i) + j;
+      *level = fmax(*level, fmax(fabs(y[j]), fabs(v) * sums[width + j]));
       y[j] -= v * sums[j];
-      if (fabs(y[j]) <= cancelled * level) y[j] = 0;
+      if (fabs(y[j]) <= cancelled * *level) y[j] = 0;
     }
   }
   return OK;
@@ -196,6 +197,9 @@ static PetscErrorCode reflect_column(triangulation *t, const row_role *roles, in
     sums[SQUARES] += z * z;
     sums[PIVOT] += i == row ? z : 0;
     sums[NONZEROS] += z != 0;
+    if (z != 0)
+      t->amplification.values[i] =
+          fmax(t->amplification.values[i], block_row(&t->levels, i)[column] / largest);
   }
   TRY(sum_all(rows->comm, SUMS, sums));
   const double norm = copysign(sqrt(sums[SQUARES]), sums[PIVOT]),
@@ -231,9 +235,16 @@ static PetscErrorCode reflect_group(triangulation *t, int group)
   return OK;
 }
 
-PetscErrorCode reflect_targets(const equations *e, block *B)
+/* The datum of a row that has cancelled is left with larger errors than the others. */
+PetscErrorCode reflect_targets(const problem *p, block *B)
 {
-  for (int64_t q = 0; q < e->reflectors.width; q++) TRY(reflect_and_clear(&e->reflectors, q, B, NULL));
+  const equations *e = &p->e;
+  SCRATCH_BLOCK(levels, B->rows, B->width);
+  for (int64_t q = 0; q < e->reflectors.width; q++) TRY(reflect_and_clear(&e->reflectors, q, B, &levels));
+  for (int64_t k = 0; k < block_local_size(B); k++)
+    if (is_empty_row(&e->scales, k / B->width) &&
+        fabs(B->values[k]) <= cancelled * p->amplification * levels.values[k])
+      B->values[k] = 0;
   return equations_project(e, B);
 }
 
@@ -310,7 +321,8 @@ static PetscErrorCode describe_centre(const triangulation *t, int64_t leading)
           fmax(centre->values[j], fabs(block_row(&p->centres, j)[q]) * sums[q] / fmax(1, sums[leading + q]));
   TRY(block_duplicate(&t->z_sizes, &p->e.centre_multiples));
   block_scale_rows(&p->e.centre_multiples, p->e.row_scale);
-  return OK;
+  block_scale_rows(&p->e.centre_multiples, t->amplification.values);
+  return block_largest(&t->amplification, &p->amplification);
 }
 
 /* A row loses digits if the reflections add far more than a typical row to it. That happens where a pinned
@@ -389,41 +401,4 @@ PetscErrorCode reflect_covariates(problem *p, const block *Z)
   TRY(describe_centre(&t, leading));
   TRY(find_outsized_rows(&t));
   return estimate_error(p);
-}
-
-/* Probes find the rows that have nearly cancelled, and their entries decide. */
-static PetscErrorCode clear_cancelled(const problem *p, const block *before, const block *after,
-                                      block *row_scale, double *count)
-{
-  const scales *s = &p->e.scales;
-  const int64_t n = p->e.A->columns->size;
-  SCRATCH(double, buffer, n);
-  for (int64_t i = 0; i < row_scale->rows->count; i++) {
-    if (s->rows.values[i] <= UNEVEN * s->lightest || after->values[i] > 1e-9 * before->values[i]) continue;
-    const double *row;
-    int64_t zeros = 0;
-    TRY(matrix_get_rows(p->e.A, i, 1, buffer, &row));
-    while (zeros < n && row[zeros] == 0) zeros++;
-    if (zeros < n) continue;
-    row_scale->values[i] = p->e.centre_multiples.values[i] = 0;
-    ++*count;
-  }
-  return OK;
-}
-
-PetscErrorCode find_cancelled_rows(problem *p, block *row_scale)
-{
-  equations *e = &p->e;
-  if (!e->reflectors.values || !e->scales.rows.values || !matrix_has_entries(e->A)) return OK;
-  EMPTY_BLOCK(before);
-  EMPTY_BLOCK(after);
-  COPIED_BLOCK(cleared, (&(block){e->A->rows, 1, e->row_scale}));
-  double count = 0;
-  TRY(probe_norms(p->in->A, PLAIN, NULL, 1, &before));
-  TRY(probe_norms(e->A, PLAIN, NULL, 1, &after));
-  TRY(agree(matrix_comm(e->A), clear_cancelled(p, &before, &after, &cleared, &count)));
-  TRY(sum_all(matrix_comm(e->A), 1, &count));
-  if (count == 0) return OK;
-  block_replace(row_scale, &cleared);
-  return scales_drop_rows(&e->scales, row_scale->values);
 }

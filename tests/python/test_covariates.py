@@ -111,6 +111,13 @@ def test_validation_fits_the_covariates_again(rule):
     assert_allclose(result.sweep[rule][0], np.mean(np.concatenate(errors) ** 2), rtol=1e-9)
 
 
+@pytest.mark.parametrize("method", ["lsqr", "partial"])
+def test_iterations_count_the_covariates_in_their_leverages(method):
+    H = DESIGN @ inverse()
+    result = tikho.solve(sparse.csr_matrix(A), b, alpha=[ALPHA, 9], method=method, **MODEL)
+    assert_allclose(result.sweep["loo"][0], np.mean(((b - H @ b) / (1 - np.diag(H))) ** 2), rtol=1e-4)
+
+
 def test_the_default_rule_aims_at_prediction_unless_x_is_smoothed():
     assert tikho.solve(A, b, covariates=Z).summary["rule"] == "loo"
     assert tikho.solve(A, b, unpenalized=FREE).summary["rule"] == "loo"
@@ -226,6 +233,19 @@ def test_light_rows_count_beside_heavy_ones(kind):
     result = tikho.solve(design[:, :N], data, weights=weights, alpha=ALPHA, **model)
     assert result.converged
     assert_allclose(coefficients(result), rational_solution(design, data, weights, L), rtol=1e-8, atol=1e-9)
+
+
+def test_a_repeated_pinned_row_cancels_although_its_covariate_has_an_offset():
+    design = np.c_[A[:16, :4], 1.7e9 + np.round(1e5 * Z[:16, 0]), np.ones(16)]
+    data, weights = b[:16].copy(), np.ones(16)
+    design[9], data[9], weights[[2, 9, 12]] = design[2], data[2], (1e26, 3e26, 2e26)
+    result = tikho.solve(
+        design[:, :4], data, covariates=design[:, 4], intercept=True, weights=weights, alpha=ALPHA
+    )
+    expected = rational_solution(design, data, weights, np.eye(4, 6))
+    assert_allclose(coefficients(result), expected, rtol=1e-7)
+    light = np.delete(data - design @ expected, [2, 9, 12])
+    assert_allclose(result.summary["solutions"][0]["residual_norm"], np.linalg.norm(light), rtol=1e-6)
 
 
 def test_digits_that_a_tiny_covariate_in_a_pinned_row_costs_are_reported():
