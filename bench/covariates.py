@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import scipy.sparse
 
 from common import Array, Bench, Case, Row, relative_error
 
-Matrix = Array | scipy.sparse.csr_matrix
+Matrix: TypeAlias = Array | scipy.sparse.csr_matrix
 
 
 def problems(random: np.random.Generator) -> Iterator[tuple[str, Matrix, Array]]:

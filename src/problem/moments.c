@@ -1,7 +1,7 @@
 #include "problem/moments.h"
 
 #include "matrix/probes.h"
-#include "problem/inputs.h"
+#include "problem/value_range.h"
 
 #include <float.h>
 
