@@ -63,16 +63,16 @@ def damping_and_smoothing(bench: Bench) -> Iterator[Row]:
     data = np.r_[np.load(files[1]) - prior * (A @ np.ones(A.shape[1])), np.zeros(L.shape[0] + L.shape[1])]
     chosen = ours.summary["solutions"][0]
 
-    def solve(smoothing: float, damping: float) -> Array:
+    def solve(smoothing: float, damping: float, tol: float = 1e-8) -> Array:
         weights = np.sqrt(chosen["alpha"] * np.array([smoothing, damping])) * chosen["penalty_weights"]
         stacked = sparse.vstack([A, weights[0] * L, weights[1] * identity], format="csr")
-        return np.asarray(prior + lsqr(stacked, data, atol=1e-8, btol=1e-8, iter_lim=100_000)[0])
+        return np.asarray(prior + lsqr(stacked, data, atol=tol, btol=tol, iter_lim=100_000)[0])
 
     factors = np.geomspace(10**-1.5, 10**1.5, 10)
     peer = timed(lambda: [solve(factors[k], factors[3 * k % 10]) for k in range(10)])
-    error = relative_error(ours.array("x"), solve(1, 1))
+    error = relative_error(ours.array("x"), solve(1, 1, 1e-13))
     name = "SciPy `lsqr` on a 10×10 grid, from 10 of its points"
-    yield Row("Australia, damping and smoothing", name, ours, 10 * peer.seconds, 20, error, tolerance=1e-5)
+    yield Row("Australia, damping and smoothing", name, ours, 10 * peer.seconds, 20, error, tolerance=2e-6)
 
 
 def banded_problem(
