@@ -56,3 +56,10 @@ def test_lsqr_finds_the_same_without_room_for_its_vectors(tikho: Tikho) -> None:
     )
     assert cramped["noise_correlation"] == ample["noise_correlation"] > 0
     assert cramped["alpha"] == pytest.approx(ample["alpha"], rel=1e-3)
+
+
+def test_a_smooth_image_is_not_taken_for_noise(tikho: Tikho) -> None:
+    problem = "--problem", "blur:truth=smooth", "--size", 96, "--noise-level", 0.03
+    run = tikho.solve(*problem, "--noise-correlation", 0.9, "--method", "lsqr")
+    assert run.solution["noise_correlation"] == pytest.approx(0.9, abs=0.11)
+    assert run.solution["error"] < 1.5 * run.table("sweep")["error"].min()

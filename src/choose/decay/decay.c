@@ -216,7 +216,9 @@ static int first_near_noise(const decay *d, const double *wiener)
   return j;
 }
 
-/* No signal follows one power over its whole range, and only the slope near the noise sets the filter. */
+/* No signal follows one power over its whole range, and only the slope near the noise sets the filter. A
+ * smooth x may end before that range begins. The second fit then sees only noise, and says nothing of the
+ * nodes before. */
 static PetscErrorCode refit_near_noise(const decay *d, const double *energy, fitted *f)
 {
   f->first = first_near_noise(d, f->wiener);
@@ -226,6 +228,8 @@ static PetscErrorCode refit_near_noise(const decay *d, const double *energy, fit
            f->misfit, FAMILY));
   find_likelihoods(d, 1, f);
   find_filter(d, f);
+  if (f->wiener[f->first - 1] < passed)
+    for (int j = 0; j < f->first; j++) f->wiener[j] = 1;
   return OK;
 }
 
