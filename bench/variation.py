@@ -14,7 +14,7 @@ from common import Array, Bench, Case, Row, relative_error
 
 ALPHAS = 8
 ROUGH_STEPS = 300  # enough to compare alphas
-BALANCE = 1.0  # the peer's dual steps over its primal ones; the best of 0.03, 0.1, ..., 3 on the small image
+BALANCE = 12  # the peer's dual steps over its primal ones, over alpha: the best on images of 64² and 128²
 
 
 class Peer:
@@ -23,20 +23,20 @@ class Peer:
     def __init__(self, A: Any, b: Array, side: int) -> None:
         self.A, self.back, self.b = A, A.T.tocsr(), b
         self.x, self.p, self.u = np.zeros((side, side)), np.zeros((2, side, side)), np.zeros(len(b))
-        self.sigma = BALANCE / np.maximum(A @ np.ones(side * side), 1e-12)
-        self.tau = 1 / BALANCE / (self.back @ np.ones(len(b)) + 4).reshape(side, side)
 
     def advance(self, alpha: float, steps: int) -> None:
-        p = self.p
+        p, balance = self.p, BALANCE * alpha
+        sigma = balance / np.maximum(self.A @ np.ones(self.x.size), 1e-12)
+        tau = 1 / balance / (self.back @ np.ones(len(self.b)) + 4).reshape(self.x.shape)
         for _ in range(steps):
             slope = (self.back @ self.u).reshape(self.x.shape) - p[0] - p[1]
             slope[1:] += p[0, :-1]
             slope[:, 1:] += p[1, :, :-1]
-            x = np.maximum(self.x - self.tau * slope, 0)
+            x = np.maximum(self.x - tau * slope, 0)
             ahead, self.x = 2 * x - self.x, x
-            self.u = (self.u + self.sigma * (self.A @ ahead.ravel() - self.b)) / (1 + self.sigma)
-            p[0, :-1] += BALANCE / 2 * np.diff(ahead, axis=0)
-            p[1, :, :-1] += BALANCE / 2 * np.diff(ahead, axis=1)
+            self.u = (self.u + sigma * (self.A @ ahead.ravel() - self.b)) / (1 + sigma)
+            p[0, :-1] += balance / 2 * np.diff(ahead, axis=0)
+            p[1, :, :-1] += balance / 2 * np.diff(ahead, axis=1)
             p /= np.maximum(1, np.sqrt(p[0] ** 2 + p[1] ** 2) / (alpha / 2))
 
 

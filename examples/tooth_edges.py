@@ -15,7 +15,7 @@ from tooth import AXIS, Array, projector, read_sinogram
 
 import tikho
 
-ANGLES, BINNING = 20, 4
+ANGLES = 20
 
 
 def write_png(grey: Array, path: str) -> None:
@@ -28,10 +28,10 @@ def write_png(grey: Array, path: str) -> None:
 
 
 def draw(left: Array, right: Array, path: str) -> None:
-    """Side by side, on one scale of grey, with each pixel three wide."""
+    """Side by side, on one scale of grey."""
     white = np.quantile([left, right], 0.995)
     pair = np.hstack([left / white, np.ones((len(left), 2)), right / white])
-    write_png(pair.repeat(3, axis=0).repeat(3, axis=1), path)
+    write_png(pair, path)
 
 
 def main() -> None:
@@ -39,11 +39,12 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("file")
+    parser.add_argument("--binning", type=int, default=2, help="detectors to a pixel; it must divide 640")
     parser.add_argument("--picture", help="a PNG file for the images")
     arguments = parser.parse_args()
 
-    sinogram, angles = read_sinogram(arguments.file, BINNING)
-    axis, side = (AXIS + 0.5) / BINNING - 0.5, 400 // BINNING
+    sinogram, angles = read_sinogram(arguments.file, arguments.binning)
+    axis, side = (AXIS + 0.5) / arguments.binning - 0.5, 400 // arguments.binning
     used = np.isin(np.arange(len(angles)), np.arange(ANGLES) * (len(angles) // ANGLES))
     A, unseen = (projector(angles[rows], sinogram.shape[1], axis, side) for rows in (used, ~used))
 

@@ -60,10 +60,6 @@ static pick pick_point(const eligible *e)
   int64_t i = prefers == LOWEST       ? least_within(e, e->scores, INFINITY)
               : prefers == WITHIN_ONE ? least_within(e, e->curve->values[PENALTY], 1)
                                       : lowest_dip(e);
-  if (i > 0 && prefers == LOWEST && e->criteria->indifference > 0) {
-    const double limit = e->scores[i] + e->criteria->indifference * fabs(e->scores[i]);
-    for (i = 0; !is_eligible(e, i) || e->scores[i] > limit;) i++;
-  }
   if (i >= 0 && (prefers != CORNER || e->scores[i] < 0)) return (pick){i, false};
   i = e->curve->grid->count - 1;
   while (i >= 0 && !is_eligible(e, i)) i--;
@@ -148,13 +144,33 @@ static int64_t last_resort(const criteria *t, const curve *c)
   return i;
 }
 
+/* A score may fall for ever towards that of least squares, which an open-ended grid never reaches. So the
+ * search goes by the first point that is as good as the lowest, to a small share of what one degree of
+ * freedom costs, which is 2 / m of the score, or of its standard error. */
+static pick first_of_equals(const eligible *e, pick lowest)
+{
+  const rule *r = e->criteria->rule;
+  const curve *c = e->curve;
+  if (!e->criteria->open_ended || r->prefers != LOWEST || lowest.failed) return lowest;
+  const double score = e->scores[lowest.index], share = 0.05;
+  const double error = r->standard_error ? c->values[r->standard_error][lowest.index] : 0;
+  const double limit = score + share * fmax(2 * fabs(score) / c->data, error);
+  int64_t i = 0;
+  while (!is_eligible(e, i) || e->scores[i] > limit) i++;
+  return (pick){i, false};
+}
+
 /* The ratio of alpha below a choice that must be searched. Points that are solved singly are asked for a
  * decade at a time, and one decade is enough if the score clearly rises over it. A level score may only be
- * crossing a gap in the spectrum. */
+ * crossing a gap in the spectrum. Where the cost is steep, the next point may do, and a decade must. */
 static double window_below(const criteria *t, const grid *g, const double *scores, int64_t chosen)
 {
   const double decade = 10.1, clear_rise = 0.02;
   if (!t->solved_singly || t->rule->prefers != LOWEST) return t->window;
+  if (t->steep_cost)
+    return chosen + 1 < g->count && scores[chosen + 1] < scores[chosen] + clear_rise * fabs(scores[chosen])
+               ? decade
+               : 1;
   int64_t last = chosen;
   while (last + 1 < g->count && g->points[last + 1].alpha >= g->points[chosen].alpha / decade) last++;
   const bool level = scores[last] - scores[chosen] < clear_rise * fabs(scores[chosen]);
@@ -181,7 +197,8 @@ static int64_t alpha_reach(const criteria *t, const curve *c, const double *scor
   while (end < g->count && g->points[end].alpha >= least) end++;
   end = min64(g->count, max64(end, (chosen.index / g->ranks + 2) * g->ranks));
 
-  const pick estimated = pick_point(&(eligible){t, c, scores, true, g->points[end - 1].alpha});
+  const eligible window = {t, c, scores, true, g->points[end - 1].alpha};
+  const pick estimated = first_of_equals(&window, pick_point(&window));
   int64_t needed = estimated.index < 0 ? end : min64(g->count, (estimated.index / g->ranks + 2) * g->ranks);
   for (int64_t i = chosen.index; i < end; i++)
     if (isnan(scores[i]) && (!converged(c, i) || t->rule->standard_error))
@@ -205,6 +222,16 @@ static int64_t reach_for_signal(const curve *c, int64_t chosen)
              : 0;
 }
 
+/* Whether some point fits its own rows so much better than held-out ones that it all but interpolates them.
+ * Smaller alphas then predict alike. */
+static bool has_interpolated(const eligible *e)
+{
+  const double *residual = e->curve->values[RESIDUAL], share = 0.01;
+  for (int64_t i = 1; e->criteria->rule->standard_error && i < e->curve->grid->count; i++)
+    if (is_eligible(e, i) && residual[i] / residual[0] < share * e->scores[i] / e->scores[0]) return true;
+  return false;
+}
+
 static bool at_edge(const criteria *t, const grid *g, int64_t index)
 {
   const int64_t strength = index / g->ranks, r = index % g->ranks;
@@ -217,12 +244,14 @@ static bool at_edge(const criteria *t, const grid *g, int64_t index)
 }
 
 /* Whether a choice is within a decade of the top of the grid, where the solution still changes; or within
- * four, for a rule that needs the directions above the top. */
+ * four, for a rule that needs the directions above the top. Where the cost is steep, only the top itself
+ * counts. */
 static bool is_near_top(const criteria *t, const curve *c, int64_t index)
 {
   const int64_t h = c->grid->ranks;
   if (index >= 8 * h) return false;
   const double rise = c->values[RESIDUAL][0] / c->values[RESIDUAL][h];
+  if (t->steep_cost) return index == 0 && rise > 1.001;
   const bool frees = c->values[DOF] && c->values[DOF][h] > c->values[DOF][0] + 0.1;
   /* Among many data, a few degrees of freedom change the residual only slightly. */
   if (index <= 2 * h && rise > (frees ? 1.00001 : 1.001)) return true;
@@ -250,10 +279,11 @@ decision decide(const criteria *t, const curve *c, double *scores)
   if (!r) return d;
 
   if (t->open_alpha && !t->one_se && !p.failed) d.shift = refine(e, p.index);
-  if (t->open_alpha) d.reach = alpha_reach(t, c, scores, best);
+  if (t->open_alpha) d.reach = alpha_reach(t, c, scores, first_of_equals(&e, best));
   if (t->open_alpha && t->solved_singly && t->needs_head)
     d.reach = max64(d.reach, reach_for_signal(c, d.index));
   if (t->required && !converged(c, t->required)) d.reach = max64(d.reach, t->required + 1);
+  if (t->open_alpha && t->steep_cost && has_interpolated(&e)) d.reach = 0;
   d.near_top = t->open_alpha && is_near_top(t, c, d.index);
   if (t->more_ranks && (p.failed || 2 * g->points[best.index].rank + 8 > g->ranks)) d.reach = g->count + 1;
   if (r->averaged && t->open_alpha && !p.failed) average(&e, &d);

@@ -17,7 +17,8 @@ typedef struct {
   int64_t known_ranks; /* no truncation lies beyond this one */
   int64_t required;    /* a point that must converge before any choice is settled, or 0 */
   double window;       /* the ratio of alpha below a choice in which no point may be better */
-  double indifference; /* scores within this share of the lowest are as good, and the largest alpha wins */
+  bool open_ended;     /* an automatic alpha has no last point at which the scores settle */
+  bool steep_cost;     /* far from the choice, each further alpha costs more than all those before it */
 } criteria;
 
 typedef struct {

@@ -166,6 +166,12 @@ static inline bool fit_offers(const fit *f, capability c)
   return f->offers & c;
 }
 
+/* Whether it iterates for tv or l1, whose cost grows steeply towards both ends of a grid. */
+static inline bool fit_has_steep_cost(const fit *f)
+{
+  return fit_offers(f, NONSMOOTH) && fit_offers(f, WARM_START);
+}
+
 static inline PetscErrorCode fit_destroy(fit **f)
 {
   if (*f) TRY((*f)->methods->destroy(*f));

@@ -219,10 +219,8 @@ static PetscErrorCode scorer_create(sweep *w, scorer *s)
                            .needs_head = uses_general_decay(w),
                            .required = required_point(w),
                            .window = r && r->needs & (SET(CV) | SET(HOLDOUT)) ? 10.1 : 101};
-  /* A score may fall for ever towards that of least squares, which these routes do not solve. A degree of
-   * freedom costs about 2 / m of it. */
-  if (fit_offers(w->core->fit, NONSMOOTH) && s->criteria.open_alpha)
-    s->criteria.indifference = 0.1 / (double)w->core->problem->e.data;
+  s->criteria.open_ended = fit_offers(w->core->fit, NONSMOOTH);
+  s->criteria.steep_cost = fit_has_steep_cost(w->core->fit);
   NEW(s->scores, w->grid.count);
   columns_destroy(w);
   if (!w->picks) NEW(w->picks, w->result.swept_targets * rule_count);

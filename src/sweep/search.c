@@ -231,9 +231,10 @@ static PetscErrorCode review_goal(sweep *w, bool *settled)
   if (!fixed && !*settled && !has_stalled(w, reach)) return set_goal(w, EXPLORING, reach);
   if (!needs_headroom(w)) return OK;
 
-  s->headroom += HEADROOM_STEP;
+  const int64_t step = fit_has_steep_cost(f) ? 1 : HEADROOM_STEP;
+  s->headroom += step;
   TRY(lay_out_grid(w));
-  return set_goal(w, EXPLORING, s->goal_count + HEADROOM_STEP);
+  return set_goal(w, EXPLORING, s->goal_count + step);
 }
 
 /* A choice among sizes that differ greatly may be anywhere on a plateau, and is then no answer. */

@@ -53,6 +53,48 @@ def test_every_storage_with_a_covariance(form, method):
 
 
 @pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("penalty", ["l1", "tv", ["l1", np.linspace(0, 1, 9)]])
+def test_covariates_and_unpenalised_columns_are_projected_out(method, penalty):
+    A, b = regression()
+    Z, free = A[:, :2], A[:, 11:]
+    options = {"alpha": 0.2, "method": method, "tol": 1e-9}
+    N = np.hstack([Z, free])
+    outside = np.eye(60) - N @ np.linalg.pinv(N)
+    x = tikho.solve(outside @ A[:, 2:11], outside @ b, penalty=penalty, **options).x
+    terms = penalty if isinstance(penalty, str) else ["l1", np.r_[penalty[1], 0]]
+    result = tikho.solve(A[:, 2:], b, covariates=Z, unpenalized=[9], penalty=terms, start=5, **options)
+    assert_close(result.x, np.r_[x, np.linalg.lstsq(N, b - A[:, 2:11] @ x, rcond=None)[0][2]], 1e-6)
+
+
+@pytest.mark.parametrize("noise", [0.01, 0.3, 3])
+def test_the_iteration_finds_alpha_above_and_below_its_first_guess(noise):
+    random = np.random.default_rng(3)
+    x = np.kron(random.random((3, 3)), np.ones((12, 12))).ravel()
+    A, b = csr_matrix(np.eye(x.size)), x + noise * random.normal(size=x.size)
+    options = {"penalty": "tv", "shape": (36, 36), "truth": x, "method": "pdhg"}
+    errors = tikho.solve(A, b, alpha=noise * np.geomspace(30, 0.3, 9), select="none", **options).sweep[
+        "error"
+    ]
+    assert tikho.solve(A, b, **options).summary["solutions"][0]["error"] < 1.25 * errors.min()
+
+
+def test_the_iteration_scores_correlated_columns_as_the_interior_method_does():
+    random = np.random.default_rng(4)
+    A = 0.3 * random.normal(size=(40, 150)).cumsum(1) + random.normal(size=(40, 150))
+    b, options = A[:, ::50].sum(1) + random.normal(size=40), {"penalty": "l1", "intercept": True}
+    iterated = tikho.solve(A, b, method="pdhg", **options).sweep
+    solved = iterated["converged"] == 1
+    exact = tikho.solve(A, b, method="interior", alpha=iterated["alpha"][solved], **options).sweep
+    np.testing.assert_allclose(iterated["cv"][solved], exact["cv"], rtol=0.03)
+
+
+def test_the_search_stops_where_least_squares_is_as_good():
+    A, _ = regression(400, 4)
+    result = tikho.solve(A, A @ [1, 10, 100, 1000] + A[::-1, 0], penalty="l1", intercept=True)
+    assert np.sum(result.sweep["converged"] == 1) < 14
+
+
+@pytest.mark.parametrize("method", METHODS)
 def test_units_do_not_matter(method):
     A, (x, noise) = np.eye(80), steps()
     b, options = x + 0.1 * noise, {"penalty": "tv", "method": method}

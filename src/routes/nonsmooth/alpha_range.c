@@ -49,13 +49,17 @@ PetscErrorCode alpha_range_of(const equations *e, double smallest, alpha_range *
   const double above = 1.25; /* keeps the top clear of the alpha at which the first unknown moves */
   const double unlike = 30;  /* columns that differ by less need no search of their own */
   const strengths unit = strengths_at(e, 1);
+  const double pull = unit.l1 + unit.tv * e->nonsmooth.D_norm / 2; /* of the penalty on one unknown */
   double frobenius, largest, slope, residual;
   TRY(block_dots(&e->scales.columns, &e->scales.columns, &frobenius));
   TRY(block_largest(&e->scales.columns, &largest));
   TRY(measure_damped(e, frobenius, &slope, &residual));
-  out->top = above * (slope > 0 ? slope : 1) / (unit.l1 + unit.tv * e->nonsmooth.D_norm / 2);
+  out->top = above * (slope > 0 ? slope : 1) / pull;
   if (!e->nonsmooth.alone && frobenius > 0) out->top = fmin(out->top, 10 * frobenius);
-  /* That is the slope that noise as large as the whole residual would give the column. */
+  /* Noise of deviation S gives a column of norm c a slope of about c S. */
+  const double typical = sqrt(frobenius / (double)e->A->columns->size) * residual;
+  out->likely = out->top;
+  if (unit.tv > 0 && typical > 0) out->likely = fmin(out->top, 0.3 * typical / pull);
   const bool uneven = unit.tv == 0 && largest > unlike * smallest && residual > 0;
   out->required = uneven ? smallest * residual / unit.l1 : INFINITY;
   return broadcast_bytes(matrix_comm(e->A), out, sizeof *out);

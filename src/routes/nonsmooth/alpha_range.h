@@ -5,6 +5,7 @@
 
 typedef struct {
   double top;      /* damps all of x under l1, and much of it under tv */
+  double likely;   /* no higher: under tv, one that would suit noise of about a tenth of the data */
   double required; /* lets the smaller columns in; INFINITY if they are all alike */
 } alpha_range;
 

@@ -43,10 +43,13 @@ static bool iterates(const nonsmooth_fit *f)
   return fit_offers(&f->head, WARM_START);
 }
 
-/* A score needs few digits. The error in x falls much sooner than the subgradient does. */
-static optimality sweep_tolerance(const demand *d)
+/* Under tv a score needs few digits, since the error in x falls much sooner than the subgradient does. Under
+ * l1 it need not: correlated columns have nearly the same slope, wherever x is among them. */
+static optimality sweep_tolerance(const nonsmooth_fit *f)
 {
-  if (!d->choosing) return (optimality){d->tol, d->tol};
+  const demand *d = &f->d;
+  const nonsmooth_terms *terms = &f->e->nonsmooth;
+  if (!d->choosing || terms->l1 > terms->tv * terms->D_norm) return (optimality){d->tol, d->tol};
   return (optimality){fmax(d->tol, fmin(0.05, 50 * d->tol)), fmax(d->tol, fmin(0.005, 5 * d->tol))};
 }
 
@@ -268,7 +271,7 @@ static PetscErrorCode advance(fit *head, const fit_goal *goal, bool *finished)
   const int64_t all = f->e->targets * goal->count, most = group_size(f) * (1 + all / 64);
   SCRATCH(int64_t, targets, most);
   SCRATCH(tikho_point, points, most);
-  request q = {{0, targets, points}, sweep_tolerance(&f->d), .traces = f->d.quantities & TRACES};
+  request q = {{0, targets, points}, sweep_tolerance(f), .traces = f->d.quantities & TRACES};
   int64_t next = 0, done = 0;
   for (; next < all && q.pairs.count < most; next++) {
     targets[q.pairs.count] = next / goal->count;
@@ -309,7 +312,7 @@ static PetscErrorCode evaluate(fit *head, table *t)
 static PetscErrorCode expand(fit *head, const selection *wanted, block *X, bool *converged)
 {
   nonsmooth_fit *f = (nonsmooth_fit *)head;
-  return answer(f, &(request){*wanted, sweep_tolerance(&f->d), .X = X, .converged = converged});
+  return answer(f, &(request){*wanted, sweep_tolerance(f), .X = X, .converged = converged});
 }
 
 static PetscErrorCode complete(fit *head, const selection *wanted, block *X, bool *converged)
@@ -387,12 +390,13 @@ static PetscErrorCode create(const route *r, const equations *e, const demand *d
   memcpy(outline.shape, e->shape, sizeof outline.shape);
   f->capacity = capacity_for(&outline, d, iterates(f));
 
-  /* An iteration would be slow at the alpha of a single tiny column. */
+  /* An iteration would be slow at the alpha of a single tiny column, and at one that flattens large regions.
+   */
   size_range sizes;
   alpha_range range;
   TRY(size_range_of(e, &sizes));
   TRY(alpha_range_of(e, iterates(f) ? sizes.bulk : fmax(sizes.smallest, least_column * sizes.bulk), &range));
-  f->head.sigma_max = sqrt(range.top / 10);
+  f->head.sigma_max = sqrt((iterates(f) ? range.likely : range.top) / 10);
   f->head.required_alpha = range.required;
   TRY(data_probes_create(e, probe_count(outline.m, d, iterates(f)), d->seed, &f->probes));
   return iterates(f) ? primal_dual_setup_create(e, &f->probes, &f->setup) : OK;
