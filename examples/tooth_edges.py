@@ -9,13 +9,29 @@ import argparse
 import struct
 import zlib
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 from tooth import AXIS, Array, projector, read_sinogram
 
 import tikho
 
 ANGLES = 20
+
+
+def stored(operator: Any) -> Any:
+    """One angle's projector as a sparse matrix, whose products are much quicker. A pixel meets one even
+    detector and one odd one. For each kind, one back-projection finds its share, and another its number."""
+    rays, pixels = np.arange(operator.shape[0]), np.arange(operator.shape[1])
+    parts = []
+    for parity in 0, 1:
+        chosen = 1.0 * (rays % 2 == parity)
+        shares = operator.rmatvec(chosen)
+        seen = shares > 1e-9
+        found = np.round(operator.rmatvec(chosen * rays)[seen] / shares[seen]).astype(int)
+        parts.append(sparse.csr_matrix((shares[seen], (found, pixels[seen])), operator.shape))
+    return parts[0] + parts[1]
 
 
 def write_png(grey: Array, path: str) -> None:
@@ -46,7 +62,10 @@ def main() -> None:
     sinogram, angles = read_sinogram(arguments.file, arguments.binning)
     axis, side = (AXIS + 0.5) / arguments.binning - 0.5, 400 // arguments.binning
     used = np.isin(np.arange(len(angles)), np.arange(ANGLES) * (len(angles) // ANGLES))
-    A, unseen = (projector(angles[rows], sinogram.shape[1], axis, side) for rows in (used, ~used))
+    A = sparse.vstack(
+        [stored(projector(angle, sinogram.shape[1], axis, side)) for angle in angles[used, None]]
+    )
+    unseen = projector(angles[~used], sinogram.shape[1], axis, side)
 
     images = []
     for penalty in "diff1", "tv":

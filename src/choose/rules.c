@@ -26,7 +26,7 @@ static double mild_gcv_score(const curve *c, int64_t i)
 }
 
 /* GCV in which each degree of freedom costs more (Kim and Gu, 2004). Robust GCV smooths far too much under tv
- * and l1, whose filters are all near 0 or 1. The factor is from bench/variation_trial.py. */
+ * and l1, whose filters are all near 0 or 1. The unevenness allows for rows of unlike leverage. */
 static double inflated_gcv_score(const curve *c, int64_t i)
 {
   const double inflation = 1.1, freedom = c->values[FREEDOM][i] - (inflation - 1) * c->values[DOF][i];

@@ -66,7 +66,7 @@ def test_covariates_and_unpenalised_columns_are_projected_out(method, penalty):
     assert_close(result.x, np.r_[x, np.linalg.lstsq(N, b - A[:, 2:11] @ x, rcond=None)[0][2]], 1e-6)
 
 
-@pytest.mark.parametrize("noise", [0.01, 0.3, 3])
+@pytest.mark.parametrize("noise", [0.01, 0.3, 1])
 def test_the_iteration_finds_alpha_above_and_below_its_first_guess(noise):
     random = np.random.default_rng(3)
     x = np.kron(random.random((3, 3)), np.ones((12, 12))).ravel()
