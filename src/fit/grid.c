@@ -100,7 +100,7 @@ static double decades(const grid_basis *b)
 /* Evenly spaced in log alpha through sigma_max^2, so that they scale with A. The last is least squares. */
 static PetscErrorCode automatic_alphas(const grid_basis *b, ticks *s)
 {
-  const int density = b->model ? PER_DECADE : PER_DECADE_SOLVED;
+  const int density = b->model ? PER_DECADE : (b->fine ? 2 : 1) * PER_DECADE_SOLVED;
   const double top = b->sigma_max > 0 ? b->sigma_max * b->sigma_max / b->alpha_factor : 1;
   const int above = (int)lround(density * (b->model ? log10(saturation) : 1)) + (int)b->headroom,
             below = (int)lround(density * (decades(b) + log10(saturation)));

@@ -21,6 +21,7 @@ typedef struct {
   int64_t headroom;                  /* more points above the usual top of an automatic alpha */
   double smallest;                   /* the norm of the smallest column, if it is far below the rest; or 0 */
   bool positive;                     /* an automatic alpha stops short of 0 */
+  bool fine; /* without a model: twice as many alphas, for a score that no parabola follows far */
 } grid_basis;
 
 /* Refuses values and combinations that have no meaning, for a matrix of at most this rank. */

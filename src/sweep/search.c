@@ -65,6 +65,8 @@ static PetscErrorCode lay_out_grid(sweep *w)
                             .alpha_factor = problem_alpha_factor(c->problem),
                             .sigma_factor = sigma_factor(c->problem),
                             .headroom = w->search.headroom,
+                            .fine = fit_offers(f, NONSMOOTH) &&
+                                    !(fit_has_steep_cost(f) && c->plan.demand.quantities & SET(CV)),
                             .smallest = fit_offers(f, EQUILIBRATION) ? c->plan.spec.range.smallest : 0,
                             .positive = is_bounded(c) /* which alpha makes unique */};
   grid_destroy(&w->grid);

@@ -91,7 +91,7 @@ def test_the_iteration_scores_correlated_columns_as_the_interior_method_does():
 def test_the_search_stops_where_least_squares_is_as_good():
     A, _ = regression(400, 4)
     result = tikho.solve(A, A @ [1, 10, 100, 1000] + A[::-1, 0], penalty="l1", intercept=True)
-    assert np.sum(result.sweep["converged"] == 1) < 14
+    assert np.sum(result.sweep["converged"] == 1) < 28
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -412,10 +412,10 @@ static PetscErrorCode create_primal_dual(const equations *e, const demand *d, fi
   return create(&primal_dual_route, e, d, out);
 }
 
-/* An automatic search solves about a dozen alphas. */
+/* An automatic search solves about sixteen alphas. */
 static double solve_count(const tikho_outline *o, const demand *d)
 {
-  return (double)(o->targets * min64(d->points, d->choosing ? 12 : d->points));
+  return (double)(o->targets * min64(d->points, d->choosing ? 16 : d->points));
 }
 
 /* The records, and the differences as a sparse matrix with the bounds. */
