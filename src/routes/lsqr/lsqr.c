@@ -210,12 +210,12 @@ static PetscErrorCode expand(fit *head, const selection *wanted, block *X, bool 
                         converged);
 }
 
-/* A pass with one vector costs about 3 / (width + 2) of one with the whole block. The colours get the steps
+/* A pass with one vector costs about 5 / (width + 2) of one with the whole block. The colours get the steps
  * that add a tenth to the iteration, and never more than it took. */
 static int64_t colour_steps(const golub_kahan *g)
 {
   const int64_t least = 24;
-  return min64(g->steps, max64(least, g->steps * (g->width + 2) / 30));
+  return min64(g->steps, max64(least, g->steps * (g->width + 2) / 50));
 }
 
 static PetscErrorCode colours(fit *head, const colouring **out)
