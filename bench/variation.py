@@ -40,14 +40,14 @@ class Peer:
             p /= np.maximum(1, np.sqrt(p[0] ** 2 + p[1] ** 2) / (alpha / 2))
 
 
-def compare(bench: Bench, side: int) -> Iterator[Row]:
+def compare(bench: Bench, side: int, target: float | None = None) -> Iterator[Row]:
     """The peer is timed at our alpha, from a rough solution at the one above, to our accuracy."""
     folder = bench.scratch / "scan"
     bench.tikho("generate", f"tomo:angles={side // 8}", "--size", side, "--out", folder)
     problem = folder / "A.mtx", folder / "b.npy", "--shape", f"{side}x{side}", "--penalty", "tv", "--lower", 0
     ours = bench.solve(*problem)
     alpha = ours.summary["solutions"][0]["alpha"]
-    exact = bench.solve(*problem, "--alpha", alpha, "--tol", 1e-5).array("x")
+    exact = bench.solve(*problem, "--alpha", alpha, "--tol", 3e-5).array("x")
     error = relative_error(ours.array("x"), exact)
 
     peer = Peer(sparse.csr_matrix(mmread(folder / "A.mtx")), np.load(folder / "b.npy"), side)
@@ -58,7 +58,9 @@ def compare(bench: Bench, side: int) -> Iterator[Row]:
         steps += 50
     seconds = time.perf_counter() - start
     work = f"total variation, tomography {side}², α chosen"
-    yield Row(work, f"NumPy, {ALPHAS} α of {steps} steps", ours, ALPHAS * seconds, 5, error, tolerance=1e-3)
+    yield Row(
+        work, f"NumPy, {ALPHAS} α of {steps} steps", ours, ALPHAS * seconds, target, error, tolerance=1e-3
+    )
     rough = (ALPHAS - 1) * ROUGH_STEPS * seconds / steps
     yield Row(work, f"the same, {ROUGH_STEPS} steps at all α but one", ours, seconds + rough)
 
@@ -68,7 +70,7 @@ def small(bench: Bench) -> Iterator[Row]:
 
 
 def tomography(bench: Bench) -> Iterator[Row]:
-    yield from compare(bench, 256)
+    yield from compare(bench, 256, target=5)
 
 
 CASES: list[Case] = [small, tomography]

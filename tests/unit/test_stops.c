@@ -141,6 +141,41 @@ TEST(total_variation_resumes_in_the_sweep_and_in_the_last_solve)
   check_stop(with_condition(M, N, 30, 1), (request){image, options, ALPHAS(0.03, 0.01), "expand"});
 }
 
-TESTS(CASE(total_variation_resumes_in_the_sweep_and_in_the_last_solve), CASE(the_second_pass_resumes),
+static tikho_action stop_at_zero(const tikho_progress *progress, void *countdown)
+{
+  (void)progress;
+  return --*(int *)countdown ? TIKHO_CONTINUE : TIKHO_STOP;
+}
+
+/* Processes solve apart here, and each fold has a fit of its own. */
+TEST(a_lasso_with_folds_resumes_wherever_it_was_stopped)
+{
+  const tikho_penalty l1 = {"l1", .weight = 1};
+  const double *A = gaussian(600, 1);
+  double *b = gaussian(50, 2);
+  for (int64_t i = 0; i < 50; i++) b[i] += 2 * A[12 * i];
+  const tikho_problem p = {dense_of(50, 12, A), dense_of(50, 1, b), .intercept = true, .penalty_terms = 1,
+                           .penalty = &l1};
+  const char *methods[] = {"interior", "pdhg"};
+  for (int k = 0; k < LENGTH(methods); k++) {
+    const double *unbroken = whole_array(&solve(p, (tikho_options){.method = methods[k]}, DEFAULT_GRID)->x);
+    int countdown, stops = 0;
+    const tikho_options options = {methods[k], .monitor = stop_at_zero, .monitor_context = &countdown,
+                                   .checkpoint = scratch_path(methods[k]), .resume = true};
+    const tikho_result *r;
+    PetscErrorCode outcome;
+    do {
+      countdown = 7 + 3 * stops++;
+      outcome = try_solve(p, options, DEFAULT_GRID, &r);
+    } while (outcome == TIKHO_STOPPED);
+    MUST(outcome);
+    CHECK(stops > 2, "%d runs", stops);
+    AT_MOST(relative_error(12, whole_array(&r->x), unbroken), 1e-12);
+  }
+  release_matrices();
+}
+
+TESTS(CASE(a_lasso_with_folds_resumes_wherever_it_was_stopped),
+      CASE(total_variation_resumes_in_the_sweep_and_in_the_last_solve), CASE(the_second_pass_resumes),
       CASE(an_ensemble_resumes), CASE(sampled_error_bars_resume), CASE(a_refinement_resumes),
       CASE(partial_keeps_its_finished_batches))

@@ -9,7 +9,7 @@ typedef struct {
   block images; /* A^T Z */
 } data_probes;
 
-PetscErrorCode data_probes_create(const equations *e, int64_t count, uint64_t seed, data_probes *out);
+PetscErrorCode data_probes_create(const equations *e, int64_t count, uint64_t seed, data_probes *p);
 /* Not collective. */
 void data_probes_destroy(data_probes *p);
 

@@ -125,7 +125,7 @@ static PetscErrorCode solve_by_iteration(nonsmooth_fit *f, const request *q, int
   const bool under_way = it->X.values && it->now.target == target &&
                          fabs(it->now.alpha - alpha) <= 1e-12 * alpha && (it->X.width > 1) == q->traces;
   if (!under_way) TRY(begin_iteration(f, target, alpha, q->traces));
-  record solved = {.asked = q->tol};
+  SCOPED(record_drop_vectors) record solved = {.asked = q->tol};
   for (double fraction = 0;;) {
     const bool last = it->now.steps + 1 >= limit;
     TRY(primal_dual_step(it, last, &solved.found));
@@ -185,7 +185,7 @@ static PetscErrorCode test_and_keep(nonsmooth_fit *f, const request *q, int64_t 
 {
   const equations *e = f->e;
   const interior_solution whole = parts_of(f, values);
-  record solved = {0};
+  SCOPED(record_drop_vectors) record solved = {0};
   EMPTY_BLOCK(P);
   SCOPED(evaluation_destroy) evaluation v = {0};
   TRY(evaluation_create(e, 1, &v));
@@ -448,7 +448,7 @@ static route_cost primal_dual_cost(const tikho_outline *o, const demand *d)
   const int64_t width = 1 + probe_count(o->m, d, true);
   const double axes = axes_of(o), steps = 500 + 250 * solve_count(o, d);
   const double each =
-      ((double)o->n * (12 + 4 * axes) + 2 * (double)o->m + (double)o->penalty_rows) / o->processes;
+      ((double)o->n * (16 + 4 * axes) + 2 * (double)o->m + (double)o->penalty_rows) / o->processes;
   const double vectors = sizeof(double) * (each * (double)width + (double)o->n * (4 + axes) / o->processes);
   const double bytes = common_bytes(o, d, true) + vectors + solution_bytes(o, d, true);
   const double seconds = steps * (machine_pass_seconds(o, width) + 2 * vectors / machine.bandwidth);

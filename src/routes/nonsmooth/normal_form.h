@@ -19,6 +19,6 @@ typedef struct {
 } normal_form;
 
 /* Destroy it after a stop too. */
-PetscErrorCode normal_form_create(const equations *e, monitor *m, normal_form *out);
+PetscErrorCode normal_form_create(const equations *e, monitor *m, normal_form *f);
 /* Not collective. */
 void normal_form_destroy(normal_form *f);

@@ -14,8 +14,7 @@ typedef struct {
 } primal_dual_setup;
 
 /* It borrows the probes, and the caller destroys the metric. */
-PetscErrorCode primal_dual_setup_create(const equations *e, const data_probes *probes,
-                                        primal_dual_setup *out);
+PetscErrorCode primal_dual_setup_create(const equations *e, const data_probes *probes, primal_dual_setup *s);
 
 /* What the iteration has learnt, and hands on to that for another alpha. */
 typedef struct {
@@ -51,7 +50,7 @@ typedef struct {
 } primal_dual_start;
 
 PetscErrorCode primal_dual_begin(const primal_dual_setup *s, int64_t target, double alpha, bool probed,
-                                 primal_dual_start start, primal_dual *out);
+                                 primal_dual_start start, primal_dual *it);
 /* Not collective. It leaves a zeroed struct. */
 void primal_dual_destroy(primal_dual *it);
 

@@ -1,6 +1,6 @@
 #include "routes/nonsmooth/records.h"
 
-static void drop_vectors(record *r)
+void record_drop_vectors(record *r)
 {
   block_destroy(&r->X);
   block_destroy(&r->P);
@@ -8,7 +8,7 @@ static void drop_vectors(record *r)
 
 void records_destroy(records *list)
 {
-  for (int64_t i = 0; i < list->count; i++) drop_vectors(&list->items[i]);
+  for (int64_t i = 0; i < list->count; i++) record_drop_vectors(&list->items[i]);
   free_scratch(&list->items);
   list->count = 0;
 }
@@ -48,10 +48,10 @@ PetscErrorCode records_claim(records *list, double alpha, int64_t capacity, reco
     *out = &list->items[list->count++];
     **out = (record){.alpha = alpha, .figures.residual = NAN};
   }
-  drop_vectors(*out);
+  record_drop_vectors(*out);
   int64_t kept = 0;
   for (int64_t i = 0; i < list->count; i++) kept += list->items[i].X.values != NULL;
-  for (; kept >= capacity; kept--) drop_vectors(extreme(list, alpha, -1));
+  for (; kept >= capacity; kept--) record_drop_vectors(extreme(list, alpha, -1));
   return OK;
 }
 

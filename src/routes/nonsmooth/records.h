@@ -18,6 +18,7 @@ typedef struct {
   record *items;
 } records;
 
+void record_drop_vectors(record *r);
 void records_destroy(records *list);
 
 /* The one at an alpha, allowing for a grid that was computed again; or NULL. */
