@@ -88,6 +88,17 @@ static void draw_errors(const sampler *s, sample at, block *noise, block *depart
   block_scale(departure, quotient(sqrt(model.prior_factor), sqrt(s->points[at.column].alpha)));
 }
 
+/* Least squares misses the part z - A^+ A z of a truth z. Makes a draw of z where the model has one. */
+static PetscErrorCode draw_unseen(const sampler *s, sample at, block *z)
+{
+  const double variance = s->models[at.column].unseen_variance;
+  if (at.kind != POSTERIOR_DRAW || variance == 0 || s->S.e->L) return OK;
+  TRY(block_create(s->S.A->columns, 1, z));
+  fill_probe(s, at, s->S.A->rows->size, z);
+  block_scale(z, sqrt(variance));
+  return OK;
+}
+
 /* Among columns of very different sizes, z_j is divided by the norm of its column, and x_j multiplied.
  * Otherwise the large columns' parts would drown the resolution of the others. */
 static double column_size(const sampler *s, double alpha, int64_t j)
@@ -105,7 +116,12 @@ static PetscErrorCode prepare(void *context, subproblem *p, subproblem_vectors *
   p->tol = is_exact(s, at.kind) ? s->S.d->tol : sample_tol;
   if (at.kind == DATA_PROBE) fill_probe(s, at, 0, &v->b);
   if (at.kind == POSTERIOR_DRAW) {
+    EMPTY_BLOCK(truth);
+    EMPTY_BLOCK(image);
     draw_errors(s, at, &v->b, &v->d);
+    TRY(draw_unseen(s, at, &truth));
+    if (truth.values) TRY(matrix_product(s->S.A, PLAIN, &truth, &image));
+    if (truth.values) block_add(1, &image, &v->b);
     if (s->solver.plain) { /* this bounds the error of each x_j by tol times its deviation */
       p->measure = ERROR_IN_RESIDUAL;
       p->tol /= sqrt((double)probe_length(s, at.kind));
@@ -125,6 +141,9 @@ static PetscErrorCode finish(void *context, const subproblem *p, subproblem_vect
   sampler *s = context;
   const sample at = sample_of(s, p);
   if (at.kind == POSTERIOR_DRAW) TRY(equations_fill_unpenalised(s->S.e, &solved->x));
+  EMPTY_BLOCK(truth);
+  TRY(draw_unseen(s, at, &truth));
+  if (truth.values) block_add(-1, &truth, &solved->x);
   COPIED_BLOCK(factors, &solved->x);
   if (at.kind == MODEL_PROBE) {
     fill_probe(s, at, 0, &factors);
@@ -255,7 +274,8 @@ static void summarise(const sampler *s, int64_t from, int64_t to, block *means, 
 static bool share_samples(const sampler *s, int64_t a, int64_t b)
 {
   return s->points[a].alpha == s->points[b].alpha && s->models[a].correlation == s->models[b].correlation &&
-         s->models[a].prior_factor == s->models[b].prior_factor;
+         s->models[a].prior_factor == s->models[b].prior_factor &&
+         s->models[a].unseen_variance == s->models[b].unseen_variance;
 }
 
 PetscErrorCode sampled_spread(const equations *e, const demand *d, const tikho_point *points,

@@ -4,7 +4,7 @@ import sys
 
 import numpy as np
 import pytest
-from conftest import ROOT, assert_close, launch, program
+from conftest import ROOT, assert_close, launch, program, ridge
 from scipy.linalg import toeplitz
 
 import tikho
@@ -64,14 +64,32 @@ def test_a_rough_solution_widens_the_prior_and_a_smooth_one_does_not():
         assert_close(result.x_std, np.sqrt(S**2 * noise + variance * prior), 1e-4)
 
 
-@pytest.mark.parametrize("options", [{}, {"lower": -100}])
+@pytest.mark.parametrize("options", [{}, {"lower": -100}, {"method": "lsqr"}])
 def test_an_ensemble_draws_the_noise_that_was_found(options):
     A, b = drifting(300, 60)
     result = tikho.solve(A, b, ensemble=400, **options)
     assert result.noise_correlation >= 0.8
-    assert_close(result.x, tikho.solve(A, b).x, 1e-8)
+    assert_close(result.x, ridge(A, b, result.alpha), 1e-6)
     noise = parts_of_error(A, result, np.eye(60))[0]
     assert_close(result.ensemble_std, result.noise_std * np.sqrt(noise), 0.08)
+
+
+def test_sampled_error_bars_follow_the_correlation():
+    A, b = drifting(600, 40)
+    exact, sampled = (tikho.solve(A, b, method=method, uncertainty=True) for method in ("svd", "lsqr"))
+    assert sampled.noise_correlation >= 0.8
+    assert_close(sampled.x_std, exact.x_std, 0.15)
+
+
+@pytest.mark.parametrize("method", ["svd", "lsqr"])
+def test_least_squares_by_choice_is_unsure_of_what_no_datum_sees(method):
+    random = np.random.default_rng(1)
+    A = np.c_[random.standard_normal((200, 30)), np.zeros(200)]
+    b = A @ random.standard_normal(31) + 1e-3 * random.standard_normal(200)
+    result = tikho.solve(A, b, method=method, uncertainty=True)
+    assert result.alpha == 0
+    assert result.x_std[-1] == pytest.approx(np.linalg.norm(result.x) / np.sqrt(28), rel=0.2)
+    assert result.x_std[:-1].max() < 1e-3
 
 
 def test_processes_agree():
