@@ -66,6 +66,7 @@ def kernels() -> Iterator[tuple[str, Array, Array]]:
 
     distance, scene = picture()
     yield "defocus", (distance < 0.1).astype(np.float64), scene
+    yield "heat sources", np.log(2 / np.hypot(distance[::2], 0.03)), scene
 
 
 def held_out_kernels() -> Iterator[tuple[str, Array, Array]]:
@@ -93,5 +94,15 @@ def held_out_kernels() -> Iterator[tuple[str, Array, Array]]:
     yield "tracer washout", lag * np.exp(-lag / 0.03), t**2 * np.exp(-12 * t) + 1e-3 * bump(t, 0.6, 0.05)
     yield "ringing sensor", np.sin(60 * lag) * np.exp(-lag / 0.1), spikes(400, 10)
 
-    distance, scene = picture()
-    yield "heat sources", np.log(2 / np.hypot(distance[::2], 0.03)), scene
+    t = midpoints(22)
+    east, north = (axis.ravel() for axis in np.meshgrid(t, t))
+    dx, dy = np.subtract.outer(east, east), np.subtract.outer(north, north)
+    ring = bump(np.hypot(east - 0.5, north - 0.45), 0.25, 0.06)
+    yield "turbulent seeing", (1 + (dx**2 + dy**2) / 0.08**2) ** -2.5, ring + (east < 0.2)
+
+    t = midpoints(30)
+    sensors = (axis.ravel() for axis in np.meshgrid(t, midpoints(16)))
+    dx, dy = (
+        np.subtract.outer(sensor, source) for sensor, source in zip(sensors, (east, north), strict=True)
+    )
+    yield "drifting plume", bump(dx, 0.05, 0.09) * bump(dy, 0, 0.05), ring * east

@@ -6,9 +6,11 @@ Each problem is solved once, with a target for every noise level and draw.
 from __future__ import annotations
 
 import argparse
+import os
 import sys
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -23,7 +25,9 @@ from trial_problems import (
     Noise,
     Problem,
     benign_problems,
+    coarse_tooth,
     ill_posed_problems,
+    mild_blurs,
     with_other_solutions,
 )
 from trial_routes import METHODS, geometric_mean, over_svd
@@ -37,8 +41,9 @@ class Trial:
     problems: list[Problem]
     seed: int
     draws: int  # at each level
-    noises: list[Noise]  # the correlated ones
+    noises: list[Noise]  # those that are correlated along the rows
     short: bool = False
+    data: Path | None = None  # the folder of public data
 
     @property
     def levels(self) -> Array:
@@ -61,7 +66,7 @@ def ratios(trial: Trial, problem: Problem, noise: Noise = WHITE) -> pd.DataFrame
 
 
 def pooled(trial: Trial, problems: Iterable[Problem], noise: Noise = WHITE) -> pd.DataFrame:
-    return pd.concat(ratios(trial, p, noise) for p in problems if p.name in LINES or not noise.across)
+    return pd.concat(ratios(trial, p, noise) for p in problems)
 
 
 def among(table: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
@@ -72,8 +77,8 @@ def errors_of(problem: Problem, B: Array, **options: object) -> Array:
     return np.asarray(problem.solve(B, **options).targets["error"])
 
 
-def digest(ratio: pd.Series[float]) -> str:
-    return f"{ratio.quantile(0.95):.3g}, {(ratio > 2).mean():.1%}, {(ratio > 10).mean():.1%}"
+def digest(ratio: pd.Series[float] | Array) -> str:
+    return f"{np.quantile(ratio, 0.95):.3g}, {(ratio > 2).mean():.1%}, {(ratio > 10).mean():.1%}"
 
 
 def print_row(*cells: object) -> None:
@@ -100,6 +105,7 @@ def ill_posed(trial: Trial) -> bool:
         "1-D, random solutions": pooled(
             trial, with_other_solutions(trial.problems, len(trial.levels), trial.seed)
         ),
+        "mild blurs": pooled(trial, mild_blurs(len(trial.levels), trial.seed)),
     }
     print_head("problems", *RULES)
     for name, group in groups.items():
@@ -117,10 +123,16 @@ def correlated(trial: Trial) -> bool:
         large = among(table, (p.name for p in trial.problems if len(p.A) >= 100))["auto"]
         held_out = among(table, (name for name, _, _ in held_out_kernels()))["auto"]
         print_row(noise.name, *map(digest, (auto, large, held_out, table["gcv"], table["quasi"])))
-        passed &= bool(
-            auto.quantile(0.95) <= noise.bound and (auto > 10).mean() <= (0.03 if noise.across else 0.01)
-        )
+        passed &= bool(auto.quantile(0.95) <= noise.bound and (auto > 10).mean() <= 0.005)
     return passed
+
+
+def images(trial: Trial) -> bool:
+    """Noise that is correlated along both axes, where the data are an image or a sinogram."""
+    problems = [p for p in ill_posed_problems() if p.name in LINES]
+    return correlated(
+        replace(trial, problems=problems, noises=[noise for noise in CORRELATED if noise.across])
+    )
 
 
 def benign(trial: Trial) -> bool:
@@ -187,19 +199,39 @@ def routes(trial: Trial) -> bool:
     return passed
 
 
+def tooth(trial: Trial) -> bool:
+    """On a coarse grid, most of the misfit is the error of the model."""
+    if not trial.data:
+        print("\nThe tooth needs --data.")
+        return True
+    problem, b = coarse_tooth(trial.data / "inverse/tooth/tooth.h5")
+    dense = problem.solve(b, method="svd")
+    least, worst = dense.sweep["error"].min(), 0.0
+    print_head("tooth, by", "error", "over the best", "correlation")
+    for method, run in ("svd", dense), ("lsqr", problem.solve(b, method="lsqr")):
+        found = run.summary["solutions"][0]
+        print_row(
+            method, f"{found['error']:.3f}", f"{found['error'] / least:.2f}", found.get("noise_correlation")
+        )
+        worst = max(worst, found["error"] / least)
+    return bool(worst <= 1.5)
+
+
 def main() -> int:
-    parts = {part.__name__: part for part in (ill_posed, correlated, benign, noise_free, routes)}
+    parts = {
+        part.__name__: part for part in (ill_posed, correlated, images, benign, noise_free, routes, tooth)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts), help=f"of {', '.join(parts)}")
     parser.add_argument("--seed", type=int, default=0, help="of the noise and the random solutions")
-    parser.add_argument("--short", action="store_true", help="fewer draws, and no large problems or images")
+    parser.add_argument("--short", action="store_true", help="fewer draws, and few large problems")
     parser.add_argument("--draws", type=int, default=25, help="of the noise, at each level")
+    parser.add_argument("--data", type=Path, default=os.environ.get("TIKHO_TEST_DATA"), help="public data")
     arguments = parser.parse_args()
     problems = [p for p in ill_posed_problems() if not arguments.short or min(p.A.shape) <= 400]
-    noises = [noise for noise in CORRELATED if not (arguments.short and noise.across)]
-    trial = Trial(
-        problems, arguments.seed, 5 if arguments.short else arguments.draws, noises, arguments.short
-    )
+    noises = [noise for noise in CORRELATED if not noise.across]
+    draws = 5 if arguments.short else arguments.draws
+    trial = Trial(problems, arguments.seed, draws, noises, arguments.short, arguments.data)
     passed = [parts[name](trial) for name in arguments.parts]
     return 0 if all(passed) else 1
 

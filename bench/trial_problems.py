@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import runpy
 import warnings
 import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import scipy.linalg
 import scipy.signal
+import scipy.sparse.linalg
 
 import tikho
 from common import Array
@@ -26,13 +29,13 @@ GALLERY = (
     "spectrum:decay=power,condition=1e5 300x300", "spectrum:condition=1e12,smoothness=1 2000x60",
     "collinear 400x40",
 )  # fmt: skip
-NOT_A_LINE = ("blur", "tomo", "seismic", "spectrum", "collinear", "downward", "defocus", "heat sources")
 # The length of a line of the data, where they are an image or a sinogram.
 LINES = {
     "blur 28": 28, "blur:truth=spiky 28": 28, "blur:width=3,truth=smooth 28": 28, "tomo 24": 34,
     "tomo:span=90 24": 34, "tomo:angles=10 28": 40, "downward continuation": 20, "defocus": 24,
-    "heat sources": 12,
+    "heat sources": 12, "turbulent seeing": 22, "drifting plume": 30,
 }  # fmt: skip
+NOT_A_LINE = ("blur", "seismic", "spectrum", "collinear", *LINES)
 LEAD_IN = 60  # values that a filter discards, so that what it leaves is stationary
 
 
@@ -62,11 +65,11 @@ class Noise:
 
 WHITE = Noise("white", partial(autoregressive, 0), 1.5)
 CORRELATED = (
-    Noise("AR(1), 0.5", partial(autoregressive, 0.5), 1.7),
-    Noise("AR(1), 0.9", partial(autoregressive, 0.9), 2.2),
+    Noise("AR(1), 0.5", partial(autoregressive, 0.5), 1.5),
+    Noise("AR(1), 0.9", partial(autoregressive, 0.9), 1.7),  # the aim is 1.5
     Noise("mean of 5 neighbours", partial(moving_average, 5), 2),
-    Noise("AR(1), 0.7, across an image", partial(autoregressive, 0.7), 3, across=True),
-    Noise("mean of 3×3, across an image", partial(moving_average, 3), 4, across=True),
+    Noise("AR(1), 0.7, across an image", partial(autoregressive, 0.7), 2, across=True),
+    Noise("mean of 3×3, across an image", partial(moving_average, 3), 2, across=True),
 )
 
 
@@ -140,3 +143,30 @@ def with_other_solutions(problems: list[Problem], count: int, seed: int) -> Iter
             yield Problem(
                 p.name, p.A, np.column_stack([random_solution(len(p.x), random) for _ in range(count)])
             )
+
+
+def mild_blurs(count: int, seed: int) -> Iterator[Problem]:
+    """A smooth x looks like correlated noise in these. Every other target has a random x."""
+    random = np.random.default_rng(seed)
+    for n, width in (200, 0.5), (200, 0.7), (200, 1), (200, 1.5), (50, 0.7), (50, 1.2):
+        smooth = bump(midpoints(n), 0.4, 0.11)
+        X = np.column_stack([random_solution(n, random) if k % 2 else smooth for k in range(count)])
+        yield Problem(f"mild blur {n}, {width}", scipy.linalg.toeplitz(bump(np.arange(n), 0, width)), X)
+
+
+def coarse_tooth(path: Path) -> tuple[Problem, Array]:
+    """Measured rays from 60 angles through 49×49 pixels, and their data.
+
+    The truth is a reconstruction from all 181 angles on a grid twice as fine, summed over the coarse pixels.
+    """
+    example = runpy.run_path(str(Path(__file__).parents[1] / "examples/tooth.py"))
+
+    def rays(binning: int, side: int, kept: slice) -> tuple[Any, Array]:
+        sinogram, angles = example["read_sinogram"](path, binning)
+        axis = (example["AXIS"] + 0.5) / binning - 0.5
+        return example["projector"](angles[kept], sinogram.shape[1], axis, side), sinogram[kept].ravel()
+
+    fine = scipy.sparse.linalg.lsqr(*rays(4, 98, slice(None)), iter_lim=25)[0]
+    truth = fine.reshape(49, 2, 49, 2).sum((1, 3)).ravel() / 2  # x is attenuation over a pixel's width
+    A, b = rays(8, 49, slice(0, 180, 3))
+    return Problem("tooth", np.column_stack([A @ pixel for pixel in np.eye(49 * 49)]), truth), b

@@ -1,5 +1,6 @@
 #include "fit/colouring.h"
 
+#include "fit/image_lines.h"
 #include "linalg/blas.h"
 #include "linalg/lapack.h"
 
@@ -67,8 +68,10 @@ static bool differs(double sigma, double before)
 
 static void make_white(colouring *c)
 {
-  for (int k = 0; k < CORRELATIONS; k++)
-    for (int j = 0; j <= c->bands; j++) c->colour[j][k] = 1;
+  for (int j = 0; j <= c->bands; j++) {
+    for (int k = 0; k < CORRELATIONS; k++) c->colour[j][k] = 1;
+    for (int k = 0; k < IMAGE_CORRELATIONS; k++) c->across[j][k] = 1;
+  }
 }
 
 void colouring_place(colouring *c, const double *sigma)
@@ -217,6 +220,15 @@ void colouring_split(const colouring *c, int first, const block *coordinates, bl
           mode >= c->first[first + j] && mode < c->first[first + j + 1] ? coordinates->values[i] : 0;
 }
 
+/* One band's colours across an image, from the columns of Y from `first` to `end`. */
+static PetscErrorCode measure_across(colouring *c, int band, const block *Y, int64_t first, int64_t end)
+{
+  double forms[IMAGE_CORRELATIONS] = {0};
+  if (c->line) TRY(image_add_forms(Y, first, end, c->line, IMAGE_CORRELATIONS, correlations, forms));
+  for (int k = 0; forms[0] > 0 && k < IMAGE_CORRELATIONS; k++) c->across[band][k] = forms[k] / forms[0];
+  return OK;
+}
+
 PetscErrorCode colouring_measure_bands(colouring *c, int first, const block *Y)
 {
   SCRATCH(lagged, sums, Y->width);
@@ -226,6 +238,8 @@ PetscErrorCode colouring_measure_bands(colouring *c, int first, const block *Y)
   for (int64_t j = 0; j < Y->width; j++)
     for (int k = 0; squares[j] > 0 && k < CORRELATIONS; k++)
       c->colour[first + j][k] = 1 + 2 * correlations[k] * sums[j][k] / squares[j];
+  if (!first) TRY(image_line_length(Y, &c->line));
+  for (int j = 0; j < Y->width; j++) TRY(measure_across(c, first + j, Y, j, j + 1));
   return OK;
 }
 
@@ -247,5 +261,5 @@ PetscErrorCode colouring_measure_outside(colouring *c, const block *Y)
     c->colour[c->bands][k] = 1 + 2 * rho * sum / square;
     c->outside_lag[k] = (rho * square + (1 + rho * rho) * sum) / (square + 2 * rho * sum);
   }
-  return OK;
+  return measure_across(c, c->bands, Y, 0, Y->width);
 }

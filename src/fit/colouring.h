@@ -7,7 +7,8 @@
 #include "fit/spectrum.h"
 #include "parallel/block.h"
 
-enum { CORRELATIONS = 8, COLOUR_BANDS = 32 };
+/* Along both axes of an image, only the first few correlations are tried. */
+enum { CORRELATIONS = 8, IMAGE_CORRELATIONS = 5, COLOUR_BANDS = 32 };
 static const double correlations[CORRELATIONS] = {0, 0.3, 0.5, 0.7, 0.8, 0.9, 0.95, 0.98};
 
 /* Of the first of them that is no less than the given one. */
@@ -26,6 +27,9 @@ typedef struct {
   double directions[COLOUR_BANDS], log_sigma[COLOUR_BANDS]; /* how many values, and their mean logarithm */
   double colour[COLOUR_BANDS + 1][CORRELATIONS];
   double outside_lag[CORRELATIONS]; /* the expected correlation of neighbouring rows in the noise outside */
+
+  int64_t line; /* the length of a line, if the data are an image; or 0 */
+  double across[COLOUR_BANDS + 1][IMAGE_CORRELATIONS]; /* then the colours of noise along both its axes */
 } colouring;
 
 /* Starts a colouring in which every colour is 1. Not collective. */
@@ -36,9 +40,9 @@ PetscErrorCode colouring_create_ritz(const spectrum *s, int64_t probes, colourin
 void colouring_place(colouring *c, const double *sigma);
 /* Column j of C takes band first + j of the coordinates U^T z, and is zero elsewhere. Not collective. */
 void colouring_split(const colouring *c, int first, const block *coordinates, block *C);
-/* Y = U C, for that C. */
+/* Y = U C, for that C. The leading bands come first, since they show the lines of an image. */
 PetscErrorCode colouring_measure_bands(colouring *c, int first, const block *Y);
-/* Y is white noise, projected outside the spectrum. */
+/* Y is white noise, projected outside the spectrum. It comes after the bands. */
 PetscErrorCode colouring_measure_outside(colouring *c, const block *Y);
 
 /* These three take the spectrum that was coloured, for any of its targets, and are not collective. */

@@ -11,31 +11,33 @@ PetscErrorCode colours_draw_noise(const equations *e, int64_t count, block *Z)
   return equations_project(e, Z);
 }
 
-/* Few directions outside need more probes. Makes the coordinates of the first. */
-static PetscErrorCode measure_outside(fit *f, const equations *e, left_products U, int64_t outside,
-                                      colouring *c, block *coordinates)
+/* Makes white noise Z outside the spectrum, with more probes if it has few directions there, and the
+ * coordinates that the first probe had inside. */
+static PetscErrorCode split_noise(fit *f, const equations *e, left_products U, int64_t outside, block *Z,
+                                  block *coordinates)
 {
-  EMPTY_BLOCK(Z);
   EMPTY_BLOCK(C);
   EMPTY_BLOCK(free);
   EMPTY_BLOCK(inside);
-  TRY(colours_draw_noise(e, outside > 0 ? min64(32, 1 + 8192 / outside) : 1, &Z));
-  TRY(U.project(f, &Z, &C, &free));
+  TRY(colours_draw_noise(e, outside > 0 ? min64(32, 1 + 8192 / outside) : 1, Z));
+  TRY(U.project(f, Z, &C, &free));
   TRY(block_columns(&C, 0, 1, coordinates));
   if (outside <= 0) return OK;
   TRY(U.lift(f, &C, e->L ? &free : NULL, &inside));
-  block_add(-1, &inside, &Z);
-  return colouring_measure_outside(c, &Z);
+  block_add(-1, &inside, Z);
+  return OK;
 }
 
 PetscErrorCode colours_measure(fit *f, const equations *e, left_products U, int64_t count,
                                const double *sigma, colouring *out)
 {
   const int64_t batch = min64(BATCH, 1 + count / BATCH); /* a small part of the size of A */
+  const int64_t outside = f->freedom - f->unpenalised - count;
   colouring c;
+  EMPTY_BLOCK(Z);
   EMPTY_BLOCK(coordinates);
   colouring_create(count, sigma, &c);
-  TRY(measure_outside(f, e, U, f->freedom - f->unpenalised - count, &c, &coordinates));
+  TRY(split_noise(f, e, U, outside, &Z, &coordinates));
   for (int first = 0; first < c.bands; first += (int)batch) {
     SCRATCH_BLOCK(C, coordinates.rows, min64(batch, c.bands - first));
     EMPTY_BLOCK(Y);
@@ -43,6 +45,7 @@ PetscErrorCode colours_measure(fit *f, const equations *e, left_products U, int6
     TRY(U.lift(f, &C, NULL, &Y));
     TRY(colouring_measure_bands(&c, first, &Y));
   }
+  if (outside > 0) TRY(colouring_measure_outside(&c, &Z));
   *out = c;
   return OK;
 }

@@ -1,19 +1,30 @@
 """The short form of the trial of the rules, which fails if the default rule misses a bound."""
 
-import subprocess
+import os
 import sys
-from pathlib import Path
+
+import pytest
+from conftest import ROOT, launch
+
+
+def trial(*parts: str) -> str:
+    return launch([sys.executable, ROOT / "bench" / "trial.py", "--short", "--seed", 1, *parts])
 
 
 def test_the_default_rule_stays_near_the_best_alpha() -> None:
-    trial = Path(__file__).parents[2] / "bench" / "trial.py"
-    command = [sys.executable, str(trial), "--short", "--seed", "1", "ill_posed", "correlated", "benign"]
-    run = subprocess.run(command, capture_output=True, text=True, check=False)
-    assert run.returncode == 0, run.stdout + run.stderr
+    trial("ill_posed", "correlated", "images", "benign")
 
 
 def test_the_iterative_routes_choose_as_well_as_svd() -> None:
-    trial = Path(__file__).parents[2] / "bench" / "trial.py"
-    command = [sys.executable, str(trial), "--short", "--seed", "1", "routes"]
-    run = subprocess.run(command, capture_output=True, text=True, check=False)
-    assert run.returncode == 0, run.stdout + run.stderr
+    trial("routes")
+
+
+@pytest.mark.skipif(not os.environ.get("TIKHO_TEST_DATA"), reason="needs the public data")
+def test_the_error_of_a_coarse_grid_is_not_taken_for_signal() -> None:
+    assert "lsqr" in trial("tooth")
+
+
+def test_the_fit_of_the_constants_repairs_a_bad_one() -> None:
+    options = "--set", "noise_quantile=0.95", "--rounds", 1, "--draws", 12, "--largest", 32
+    printed = launch([sys.executable, ROOT / "bench" / "fit_decay.py", "noise_quantile", *options])
+    assert float(printed.split()[2].rstrip(",")) < 0.95

@@ -1,5 +1,6 @@
 /* The rule that `auto` takes when the aim is x: where it must filter, and where it must not. */
 #include "choose/decay/decay.h"
+#include "choose/decay/logarithm.h"
 #include "support/solving.h"
 
 enum { DRAWS = 100 };
@@ -96,6 +97,62 @@ TEST(colours_are_the_quadratic_forms_of_the_covariance)
     }
   block_destroy(&Y);
   layout_destroy(&rows);
+}
+
+/* Measures the first band of a colouring, from one vector. */
+static colouring coloured_by(int64_t m, const double *y)
+{
+  layout *rows;
+  block Y;
+  colouring c;
+  MUST(layout_even(PETSC_COMM_WORLD, m, &rows));
+  MUST(block_create(rows, 1, &Y));
+  for (int64_t i = 0; i < rows->count; i++) Y.values[i] = y[rows->first + i];
+  colouring_create(1, (double[]){1}, &c);
+  MUST(colouring_measure_bands(&c, 0, &Y));
+  block_destroy(&Y);
+  layout_destroy(&rows);
+  return c;
+}
+
+static double *smooth_image(int64_t lines, int64_t line)
+{
+  double *y = doubles(lines * line);
+  for (int64_t row = 0; row < lines; row++)
+    for (int64_t j = 0; j < line; j++)
+      y[row * line + j] = cos(2 * (double)row / (double)lines + 3 * (double)j / (double)line);
+  return y;
+}
+
+TEST(the_lines_of_an_image_are_found)
+{
+  const int64_t shapes[][2] = {{12, 12}, {24, 10}, {7, 36}, {300, 200}};
+  for (int k = 0; k < LENGTH(shapes); k++) {
+    const int64_t m = shapes[k][0] * shapes[k][1];
+    assert_int_equal(coloured_by(m, smooth_image(shapes[k][0], shapes[k][1])).line, shapes[k][1]);
+    assert_int_equal(coloured_by(m, smooth_image(1, m)).line, 0);
+  }
+}
+
+TEST(colours_across_an_image_are_the_quadratic_forms_of_the_covariance)
+{
+  const int64_t line = 9, m = 11 * line;
+  const double *y = smooth_image(m / line, line);
+  const colouring c = coloured_by(m, y);
+  for (int k = 0; k < IMAGE_CORRELATIONS; k++) {
+    double form = 0;
+    for (int64_t i = 0; i < m; i++)
+      for (int64_t j = 0; j < m; j++) {
+        const int64_t steps = llabs(i / line - j / line) + llabs(i % line - j % line);
+        form += y[i] * pow(correlations[k], (double)steps) * y[j];
+      }
+    NEAR(c.across[0][k], form / *product(1, m, 1, y, y), 1e-11);
+  }
+}
+
+TEST(the_quick_logarithm_is_the_logarithm)
+{
+  for (int k = -7000; k < 7000; k++) NEAR(quick_log(exp(0.1 * k)), 0.1 * k, 3e-13);
 }
 
 TEST(a_smooth_x_under_a_mild_blur_is_not_taken_for_correlated_noise)
@@ -379,7 +436,9 @@ TESTS(CASE(a_line_through_a_few_points_keeps_its_slope),
       CASE(a_coefficient_far_above_the_noise_is_kept_among_many_that_are_noise),
       CASE(a_coefficient_at_the_edge_of_the_noise_is_weighed_well),
       CASE(correlated_noise_is_found_and_allowed_for),
-      CASE(colours_are_the_quadratic_forms_of_the_covariance),
+      CASE(colours_are_the_quadratic_forms_of_the_covariance), CASE(the_lines_of_an_image_are_found),
+      CASE(colours_across_an_image_are_the_quadratic_forms_of_the_covariance),
+      CASE(the_quick_logarithm_is_the_logarithm),
       CASE(a_smooth_x_under_a_mild_blur_is_not_taken_for_correlated_noise),
       CASE(lsqr_sees_the_same_few_coefficients),
       CASE(many_equal_singular_values_do_not_pass_for_one_strong_coefficient),

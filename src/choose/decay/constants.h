@@ -1,5 +1,7 @@
-/* Every constant of the rule. Evidence and handicaps are differences in log likelihood.
- * Those with a range in brackets are fitted on the tuning problems of the trial in bench/. */
+/* Every constant of the rule for L = I. Evidence and handicaps are differences in log likelihood.
+ *
+ * bench/fit_decay.py runs the rule with variables in their place. It fits those that have a range in
+ * brackets, on the tuning problems of the trial. */
 #pragma once
 
 #ifndef CONSTANT
@@ -8,7 +10,7 @@
 
 /* The power law */
 CONSTANT usual_power = 3;         /* [2.5, 4] the prior of q is normal about this, with unit variance */
-CONSTANT prior_exponent = 1;    /* [0, 2] the prior is min(s, 1/s) to this, where signal meets noise */
+CONSTANT prior_exponent = 0.6;    /* [0, 2] the prior is min(s, 1/s) to this, where signal meets noise */
 CONSTANT far_above_noise = 300;   /* [30, 3000] a ratio of variances, above which the second fit is blind */
 CONSTANT enough_signal = 40;      /* [10, 100] directions, to fit a slope */
 CONSTANT given_noise_weight = 50; /* a user's noise level counts as this many residuals */
@@ -16,19 +18,19 @@ CONSTANT passed = 0.9;            /* a filter factor that counts as keeping its 
 CONSTANT rounding = 1e-27;        /* the variance of rounding errors, over that of the first coefficient */
 
 /* When to filter at all */
-CONSTANT over_power = 5;          /* the evidence that a floor needs over every power law without one */
-CONSTANT over_rough = 2.5;        /* [0, 4] and over a rough part of x; */
+CONSTANT over_power = 5;           /* the evidence that a floor needs over every power law without one */
+CONSTANT over_rough = 2.5;         /* [0, 4] and over a rough part of x; */
 CONSTANT coloured_over_rough = -3; /* less for correlated noise, */
-CONSTANT slight_growth = 3e-3; /* unless it adds less than this share to |x|^2 */
-CONSTANT gain_needed = 85;        /* from filtering, when one direction holds all the error */
-CONSTANT trend_width = 0.1;       /* the relative error of a size that its predecessors predict */
-CONSTANT trend_odds = 150;        /* for each coefficient, against noise that is so predictable */
-CONSTANT modest_growth = 4;       /* the most that a floor of signal multiplies |x|^2 by */
+CONSTANT slight_share = 1e-3;      /* unless filtering removes less than this, over |x|^2 */
+CONSTANT gain_needed = 85;         /* from filtering, when one direction holds all the error */
+CONSTANT trend_width = 0.1;        /* the error of a predictable size, over the noise */
+CONSTANT trend_odds = 150;         /* for each coefficient, against noise that is so predictable */
+CONSTANT modest_share = 3;         /* the most that a floor of signal adds, over |x|^2 */
 
 /* Few coefficients above the noise */
 CONSTANT close_scatter = 0.17;   /* [0.05, 0.4] of a smooth x about its trend */
-CONSTANT wide_scatter = 0.6;     /* [0.4, 0.95] of any other */
-CONSTANT wide_odds = 10;         /* [1, 100] */
+CONSTANT wide_scatter = 0.5;     /* [0.4, 0.95] of any other */
+CONSTANT wide_odds = 4;          /* [1, 100] */
 CONSTANT rise = 0.9;             /* [0, 2] */
 CONSTANT fall = 0.4;             /* [0, 1] */
 CONSTANT trend_power = 0.82;     /* [0.5, 1.5] the prior mean of the trend's power is this, */
@@ -40,18 +42,20 @@ CONSTANT faint = 1e-2;           /* a filter factor well into the noise */
 CONSTANT negligible = 1e-5;      /* and one past which no coefficient matters */
 
 /* Correlated noise */
-CONSTANT handicap = 1;          /* [0, 3] for any correlation; */
-CONSTANT handicap_step = 0.3;   /* [0, 1] more for each step in the list of them */
-CONSTANT noise_quantile = 0.7;  /* [0.5, 0.95] of the posterior of the noise's size */
-CONSTANT across_power = 2;      /* [1.4, 2.6] makes the colour of two axes from that of one */
-CONSTANT band_limit = 30;       /* [10, 200] no model is exact, so more directions in a band add nothing */
-CONSTANT lag_limit = 200;       /* [50, 1000] nor do more outside the spectrum */
-CONSTANT most_over_white = 100; /* [10, 1000] plausible noise, over the white noise that fits best */
-CONSTANT most_of_data = 0.1;    /* and over the mean square of the data */
-CONSTANT unexplained = 6;       /* the evidence against a model's lag that shows an error in A */
-CONSTANT knee_height = 30;      /* such an error's variance above its knee, over that below */
-CONSTANT white_lag = 0.1;       /* a lag up to this is white noise, */
-CONSTANT ample_rows = 16;       /* if there are this many rows for each singular value */
+CONSTANT handicap = 1;         /* [0, 3] for any correlation; */
+CONSTANT handicap_step = 0.3;  /* [0, 1] more for each step in the list of them */
+CONSTANT noise_quantile = 0.7; /* [0.5, 0.95] of the posterior of the noise's size */
+CONSTANT across_power = 2.2;   /* [1.4, 2.6] makes the colour of two axes from that of one */
+CONSTANT band_limit = 15;      /* [5, 200] no model is exact, so more directions in a band add nothing */
+CONSTANT lag_limit = 500;      /* [50, 1000] nor do more outside the spectrum */
+CONSTANT most_over_white = 25; /* [10, 1000] plausible noise, over the quietest direction */
+CONSTANT most_of_data = 0.02;  /* [0.01, 0.1] and over the mean square of the data */
+CONSTANT implausible = 4;      /* the handicap of any other */
+CONSTANT unexplained = 6;      /* a conflict of the lag with the bands that suggests an error in A */
+CONSTANT knee_handicap = 15;   /* for such an error */
+CONSTANT knee_height = 30;     /* such an error's variance above its knee, over that below */
+CONSTANT white_lag = 0.1;      /* a lag up to this is white noise, */
+CONSTANT ample_rows = 16;      /* if there are this many rows for each singular value */
 
 /* Mixed units and heavy rows. The tests on regressions set these. */
 CONSTANT decisive = 16;          /* evidence that noise exceeds once in ten million draws */

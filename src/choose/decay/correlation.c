@@ -19,12 +19,14 @@ static int correlation_of(int model)
   return model < CORRELATIONS ? model : model - CORRELATIONS + 1;
 }
 
-/* Noise that is correlated along both axes of an image has about the colour of one axis to a higher power,
- * whatever the length of the image's lines. */
+/* Where the rows show no lines, a power of the colour along one axis stands in for that along two. It also
+ * suits noise that is smoother than AR(1). */
 static double colour_at(const colouring *c, int model, int band)
 {
   if (model < CORRELATIONS) return c->colour[band][model];
-  if (model < STATIONARY_MODELS) return pow(c->colour[band][correlation_of(model)], across_power);
+  if (model < STATIONARY_MODELS)
+    return c->line ? c->across[band][correlation_of(model)]
+                   : pow(c->colour[band][correlation_of(model)], across_power);
   if (band == c->bands) return 1;
   return 1 + knee_height / (1 + exp(2 * (c->log_sigma[model - STATIONARY_MODELS] - c->log_sigma[band])));
 }
@@ -62,16 +64,26 @@ typedef struct {
   double level;      /* the log variance of the noise in the first band */
 } candidate;
 
+/* What the fit under white noise gives the quietest direction of the data. */
+static double least_variance(const sample *d, const estimate *white)
+{
+  const double signal = exp(white->at[SCALE] + white->at[POWER] * d->log_sigma[d->bands - 1]);
+  return exp(white->at[FLOOR]) + (d->weight[d->bands] > 0 ? 0 : signal);
+}
+
 /* Returns the likeliest. */
 static int score_models(const decay_context *known, const noise_model *models, const sample *d, double lag,
                         candidate *out)
 {
   const estimate white = sample_fit(d, models);
-  const double most_noise = fmin(white.at[FLOOR] + log(most_over_white), log(most_of_data * d->mean_square));
+  const double most_noise =
+      log(fmin(most_over_white * least_variance(d, &white), most_of_data * d->mean_square));
   int best = 0;
   for (int k = 0; k < STATIONARY_MODELS; k++) {
     const estimate e = k ? sample_fit(d, models + k) : white;
-    const double credited = e.at[FLOOR] < most_noise ? e.likelihood : fmin(e.likelihood, white.likelihood),
+    const double credited = e.at[FLOOR] < most_noise
+                                ? e.likelihood
+                                : fmin(e.likelihood, white.likelihood) - (k ? implausible : 0),
                  excess = lag_excess(known, correlation_of(k), lag), axes = (k > 0) + (k >= CORRELATIONS);
     out[k] = (candidate){
         e.likelihood, credited - 0.5 * excess * excess - handicap * axes - handicap_step * correlation_of(k),
@@ -94,6 +106,17 @@ static int model_at_quantile(const candidate *all, int best)
     if (below >= noise_quantile * total && (chosen < 0 || all[k].level < all[chosen].level)) chosen = k;
   }
   return chosen < 0 ? best : chosen;
+}
+
+/* Whether the lag asks for more correlation than the bands do, so that no stationary model suits both. */
+static bool residual_is_too_smooth(const decay_context *known, const candidate *all, int best, double lag)
+{
+  int of_bands = 0;
+  for (int k = 1; k < STATIONARY_MODELS; k++)
+    if (all[k].likelihood > all[of_bands].likelihood) of_bands = k;
+  const double excess = lag_excess(known, correlation_of(best), lag);
+  const double conflict = all[of_bands].likelihood - all[best].likelihood + 0.5 * excess * excess;
+  return conflict > unexplained && lag_excess(known, correlation_of(of_bands), lag) > 0;
 }
 
 /* Takes the best knee, if any is likelier than `likelihood`, with the correlation that the lag shows. */
@@ -120,8 +143,8 @@ noise_choice noise_choose(const decay_context *known, const noise_model *station
   candidate all[STATIONARY_MODELS];
   const int best = score_models(known, stationary, d, lag, all);
   noise_choice choice = {model_at_quantile(all, best), correlations[correlation_of(best)]};
-  if (lag_excess(known, correlation_of(best), lag) > sqrt(2 * unexplained))
-    try_knees(known, d, lag, all[best].likelihood, &choice);
+  if (residual_is_too_smooth(known, all, best, lag))
+    try_knees(known, d, lag, all[best].likelihood + knee_handicap, &choice);
   return choice;
 }
 

@@ -4,9 +4,12 @@
 #include "choose/decay/bands.h"
 #include "choose/decay/decay.h"
 
-/* Each correlation along the rows, from 0; the three weakest along both axes of an image; and an error in A
+/* Each correlation along the rows, from 0; the weaker ones along both axes of an image; and an error in A
  * with its knee at each band. */
-enum { STATIONARY_MODELS = CORRELATIONS + 3, NOISE_MODELS = STATIONARY_MODELS + COLOUR_BANDS };
+enum {
+  STATIONARY_MODELS = CORRELATIONS + IMAGE_CORRELATIONS - 1,
+  NOISE_MODELS = STATIONARY_MODELS + COLOUR_BANDS
+};
 
 typedef struct {
   int model;

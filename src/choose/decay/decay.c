@@ -7,7 +7,7 @@
  * The scale c is profiled out, and the filter is Wiener's (1949), s^q / (s^q + tau), at the posterior means
  * of q and log tau on a grid. Where many coefficients pass the filter, it is fitted again near the noise;
  * where few do, leading.c refines it. Nothing is filtered if the data do not favour a floor, if the expected
- * gain is too small to rely on, or if the floor is itself signal.
+ * gain is too small to rely on, or if the floor is itself signal. constants.h holds every threshold.
  *
  * Columns in mixed units, and heavy rows, break the power law. So the part after a wide gap in the spectrum
  * is fitted by itself if it holds signal, and a coefficient that noise cannot explain is always kept.
@@ -263,16 +263,16 @@ static double directions_discarded(const decay *d, const double *wiener)
   return sum;
 }
 
-/* The square of the least-squares solution, over that of the filtered one. */
-static double growth_unfiltered(const spectrum *s, const double *beta, const double *kept)
+/* The square of what the filter takes from the least-squares solution, over that of what it leaves. */
+static double share_removed(const spectrum *s, const double *beta, const double *kept)
 {
-  double plain = 0, filtered = 0;
+  double removed = 0, left = 0;
   for (int64_t i = 0; i < s->count; i++) {
     const double x = beta[i] / s->sigma[i];
-    plain += x * x;
-    filtered += kept[i] * kept[i] * x * x;
+    removed += (1 - kept[i]) * (1 - kept[i]) * x * x;
+    left += kept[i] * kept[i] * x * x;
   }
-  return plain / filtered;
+  return removed / left;
 }
 
 /* Correlated noise can look exactly like a rough part of x. It has the benefit of the doubt, unless it would
@@ -280,11 +280,11 @@ static double growth_unfiltered(const spectrum *s, const double *beta, const dou
 static bool filtering_pays(const decay *d, const segment *part, const double *beta, const fitted *f,
                            const double *kept)
 {
-  const double growth = growth_unfiltered(&part->s, beta, kept);
-  const bool harmful = part->colour && growth > 1 + slight_growth;
+  const double removed = share_removed(&part->s, beta, kept);
+  const bool harmful = part->colour && removed > slight_share;
   return favours_a_floor(f, harmful ? coloured_over_rough : over_rough) && !flat_from_units(d, part, f) &&
          gain_is_reliable(d, f->wiener) &&
-         !(growth < modest_growth && floor_is_predictable(&part->s, beta, f->noise));
+         !(removed < modest_share && floor_is_predictable(&part->s, beta, f->noise));
 }
 
 /* One target's filter factors, from its sums of beta^2 at the nodes and the likelihoods of those. */
