@@ -20,6 +20,7 @@ AREAS = (
     "inversions",
     "noise",
     "factorisation",
+    "one_space",
     "program",
     "features",
     "several",

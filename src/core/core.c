@@ -141,6 +141,8 @@ PetscErrorCode core_reach(core *c, const fit_goal *goal, bool *reached)
     TRY(c->fit->methods->advance(c->fit, goal, &finished));
     TRY(share_progress(c->fit, &finished));
     TRY(extend_history(c));
+    if (c->fit->declined && c->plan.successor)
+      return core_reroute(c, c->plan.successor, c->plan.shown.reason);
     if (!finished) TRY(try_rival(c, plan_rival_allowance(&c->plan, before, c->fit->iterations), &taken));
     if (taken) return OK;
     if (!finished && plan_gives_up(&c->plan, c->fit, goal->final)) return core_escalate(c);

@@ -139,7 +139,7 @@ struct fit {
   bool complete;         /* the model holds every nonzero singular value */
   bool stiff;            /* U is accurate row by row, however the rows of A differ in size */
   bool shared_null;      /* A and L are known to share a null vector; x has minimum norm along it */
-  bool declined;         /* the route has found at its start that it does not suit these equations */
+  bool declined;         /* the route has found that it does not suit these equations */
   double required_alpha; /* NONSMOOTH: an automatic search may not stop above it */
 
   int64_t iterations;

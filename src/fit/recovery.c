@@ -3,6 +3,7 @@
 #include "fit/recovery.h"
 
 #include "linalg/nonnegative.h"
+#include "parallel/layout.h"
 
 enum { PER_DECADE = 8 }; /* of sigma^2 */
 
@@ -99,6 +100,9 @@ static void merge_ends(const design *d, double *squares, double *counts, recover
     out->model.count = out->model.nodes = at + 1;
   }
   for (int j = 0; j < out->model.count; j++) out->beta[j] = sqrt(out->beta[j]);
+  double rest = out->dimension;
+  for (int j = 0; j < out->model.count; j++) rest -= out->weight[j];
+  out->weight[out->model.nodes++] = fmax(0, rest); /* at sigma = 0 */
 }
 
 PetscErrorCode spectrum_recover(const table *t, int64_t row, double dimension, recovered_spectrum *out)
@@ -125,5 +129,15 @@ PetscErrorCode spectrum_recover(const table *t, int64_t row, double dimension, r
   TRY(fit_squares(&d, table_row(t, RESIDUAL, row), table_row(t, PENALTY, row), squares));
   TRY(fit_counts(&d, table_row(t, FREEDOM, row), dimension, counts));
   merge_ends(&d, squares, counts, out);
+  return OK;
+}
+
+PetscErrorCode recovered_share(MPI_Comm comm, recovered_spectrum *s)
+{
+  spectrum own = s->model;
+  TRY(broadcast_bytes(comm, s, sizeof *s));
+  own.count = s->model.count;
+  own.nodes = s->model.nodes;
+  s->model = own;
   return OK;
 }

@@ -3,7 +3,7 @@
  *
  *   |r|^2 = sum l^2 beta^2,    alpha |L x|^2 = sum l (1 - l) beta^2,    m - dof = sum l.
  *
- * These fix a quadrature for any smooth function of log sigma within the range of the alphas. Not collective.
+ * These fix a quadrature for any smooth function of log sigma within the range of the alphas.
  */
 #pragma once
 
@@ -25,3 +25,5 @@ bool is_solved(const table *t, int64_t row, int64_t point);
 /* For one target of a table whose alphas descend. `dimension` may include directions in the null space of L.
  * The spectrum is empty if no point is solved. */
 PetscErrorCode spectrum_recover(const table *t, int64_t row, double dimension, recovered_spectrum *out);
+/* Gives every process the first one's. Only this is collective. */
+PetscErrorCode recovered_share(MPI_Comm comm, recovered_spectrum *s);

@@ -1,8 +1,8 @@
 #include "plan/methods.h"
 
-static const route *const routes[] = {&svd_route,    &gram_route,     &partial_route,
-                                      &lsqr_route,   &stacked_route,  &equilibrated_route,
-                                      &factor_route, &interior_route, &primal_dual_route};
+static const route *const routes[] = {&svd_route,      &gram_route,         &partial_route, &lsqr_route,
+                                      &stacked_route,  &equilibrated_route, &factor_route,  &krylov_route,
+                                      &interior_route, &primal_dual_route};
 
 tikho_entry tikho_method(int index)
 {

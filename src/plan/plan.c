@@ -5,6 +5,7 @@
 #include "plan/methods.h"
 
 enum { MAX_PROCESSES = 1 << 20 };
+enum { LEAST_FOR_ONE_SPACE = 1000 }; /* rows and columns: with fewer, its 3 probes scatter too much */
 static const double brief = 0.3;     /* seconds: an exact route this quick is never passed over */
 static const double tolerable = 5;   /* seconds: worth spending on a better rule, or exact error bars */
 static const double instant = 0.01;  /* seconds: nor is an SVD this quick, even for the Gram matrix */
@@ -202,6 +203,31 @@ static candidate with_warm_start(const specification *s, candidate c)
   return fits(&warm) ? because(warm, c.plan.shown.reason, "") : c;
 }
 
+/* One Krylov space may spare the stacked route its solves in a plain search for alpha. Whether it does shows
+ * only at its start, so it stands in for that route, with the same fallback and the same estimates. */
+static candidate with_one_space(const specification *s, candidate c, bool settled)
+{
+  const tikho_options *o = &s->options;
+  const bool plain_search = c.plan.demand.quantities & SET(RISK) && !s->outline.bounds && !noise_columns(o) &&
+                            !is_reweighted(o) && !has_absolute_loss(o) && !c.plan.equilibrated;
+  if (c.lacks || c.plan.route != &stacked_route) return c;
+  if (!settled && (!plain_search || min64(s->outline.m, s->outline.n) < LEAST_FOR_ONE_SPACE)) return c;
+  const candidate shared = consider(s, &krylov_route);
+  if (!settled && !fits(&shared)) return c;
+  c.plan.route = &krylov_route;
+  c.plan.successor = &stacked_route;
+  c.plan.beside_fit = shared.plan.beside_fit;
+  c.plan.batch = shared.plan.batch;
+  c.plan.shown.bytes = fmax(c.plan.shown.bytes, shared.plan.shown.bytes);
+  return c;
+}
+
+static candidate choose_in_full(const specification *s, const route *settled)
+{
+  if (settled == &krylov_route) return with_one_space(s, choose(s, &stacked_route), true);
+  return settled ? choose(s, settled) : with_one_space(s, with_warm_start(s, choose(s, NULL)), false);
+}
+
 /* An iteration with L = I may end in a few steps, so it goes first. One with a penalty needs a fair part of
  * its guess. The rival may change the rule only to leave-one-out, and must not take a spectrum from a rule
  * that models one. */
@@ -278,7 +304,7 @@ static PetscErrorCode refuse_size(const specification *s, const tikho_plan *p)
 
 PetscErrorCode plan_create(const specification *s, const route *settled, plan *out)
 {
-  const candidate c = settled ? choose(s, settled) : with_warm_start(s, choose(s, NULL));
+  const candidate c = choose_in_full(s, settled);
   if (c.lacks) return refuse_method(s, &c);
   const bool last_resort = settled && settled->offers & (DIRECT | EQUILIBRATION);
   *out = last_resort ? c.plan : with_rival(s, c).plan;

@@ -19,6 +19,8 @@ typedef struct {
   double patience; /* that cost, in iterations */
   /* The route that takes over from a plain iteration for a goal that it cannot vouch for; or NULL. */
   const route *equilibrated;
+  /* The route that takes over if the fit declines; or NULL. */
+  const route *successor;
   /* Under auto, a route whose cost only its own analysis can tell; or NULL. It is tried at the start and as
    * an iteration goes on, and takes over once it would cost no more than has been spent. */
   struct {

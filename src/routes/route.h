@@ -61,6 +61,7 @@ extern const route partial_route;
 extern const route lsqr_route;
 extern const route factor_route;       /* a sparse Cholesky factorisation for each alpha */
 extern const route stacked_route;      /* LSQR on [A; sqrt(alpha) L], one alpha at a time */
+extern const route krylov_route;       /* one Krylov space for every alpha, with differences on a box as L */
 extern const route equilibrated_route; /* the same, for columns or rows of very different sizes */
 extern const route interior_route;     /* for the penalties tv and l1, as is the next */
 extern const route primal_dual_route;

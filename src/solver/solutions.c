@@ -52,7 +52,7 @@ static PetscErrorCode reach_new_points(solver *s, const selection *wanted)
   for (int64_t j = 0; !c->fit->complete && j < wanted->count; j++)
     if (!reported(&s->sweep, wanted->targets[j], wanted->points[j]))
       points[goal.count++] = core_point(c, wanted->points[j]);
-  c->plan.fallback = c->plan.equilibrated = NULL;
+  c->plan.fallback = c->plan.equilibrated = c->plan.successor = NULL;
   return goal.count ? core_reach(c, &goal, &(bool){0}) : OK;
 }
 

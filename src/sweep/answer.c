@@ -226,7 +226,8 @@ PetscErrorCode answer_nothing(sweep *w)
 PetscErrorCode answer_spectrum(sweep *w)
 {
   const problem *p = w->core->problem;
-  if (!fit_offers(w->core->fit, SPECTRUM)) return OK;
+  /* With a penalty, an iteration has only a quadrature on values of its own choosing. */
+  if (!fit_offers(w->core->fit, w->core->problem->e.L ? TRIPLETS : SPECTRUM)) return OK;
   spectrum model;
   TRY(w->core->fit->methods->describe(w->core->fit, 0, 1, &model));
   NEW(w->spectrum, 3 * model.count + 1);

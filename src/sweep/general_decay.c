@@ -37,7 +37,7 @@ static PetscErrorCode lay_rungs_on_model(fit *f, const table *t, ladder *l)
   double least = f->complete ? 0 : INFINITY;
   for (int64_t i = 0; i < t->point_count; i++)
     if (holds_for_all(t, i, true)) least = fmin(least, t->points[i].alpha);
-  least = fmax(least, pow(s.sigma[s.count - 1], 2)) / 10;
+  least = fmax(least / 10, pow(s.sigma[s.count - 1], 2)) / 10;
   for (double alpha = 3 * pow(s.sigma[0], 2); alpha > least && l->rungs < MAX_RUNGS; alpha /= sqrt(10))
     l->alpha[l->rungs++] = alpha;
   return OK;

@@ -172,7 +172,7 @@ static PetscErrorCode score_batch(scorer *s, int64_t first, int64_t count)
       if (table_row(&t, CONVERGED, row)[i] != 1 || (t.values[CV] && isnan(table_row(&t, CV, row)[i])))
         s->reach = t.point_count;
   }
-  return t.values[ERROR] ? path_record_errors(w, &t) : OK;
+  return t.values[ERROR] && !w->search.presumes_white ? path_record_errors(w, &t) : OK;
 }
 
 static PetscErrorCode find_ties(scorer *s)
