@@ -159,7 +159,12 @@ def seismic(trial: Trial) -> bool:
     made = tikho.problem("seismic", size=trial.seismic_size, seed=trial.seed)
     worst = 0.0
     for penalty in PENALTIES:
-        options = {"penalty": penalty, "shape": made.shape, "truth": made.x_true, "method": "lsqr"}
+        options: dict[str, Any] = {
+            "penalty": penalty,
+            "shape": made.shape,
+            "truth": made.x_true,
+            "method": "lsqr",
+        }
         chosen = tikho.solve(made.A, made.b, **options)
         alphas = chosen.alpha * np.geomspace(0.1, 4, 9)
         around = tikho.solve(made.A, made.b, alpha=alphas, select="none", tol=1e-3, **options)

@@ -151,7 +151,9 @@ def mild_blurs(count: int, seed: int) -> Iterator[Problem]:
     for n, width in (200, 0.5), (200, 0.7), (200, 1), (200, 1.5), (50, 0.7), (50, 1.2):
         smooth = bump(midpoints(n), 0.4, 0.11)
         X = np.column_stack([random_solution(n, random) if k % 2 else smooth for k in range(count)])
-        yield Problem(f"mild blur {n}, {width}", scipy.linalg.toeplitz(bump(np.arange(n), 0, width)), X)
+        yield Problem(
+            f"mild blur {n}, {width}", scipy.linalg.toeplitz(bump(np.arange(float(n)), 0, width)), X
+        )
 
 
 def coarse_tooth(path: Path) -> tuple[Problem, Array]:

@@ -99,7 +99,7 @@ def column_indices(given: Any, names: Any) -> NDArray[np.int64]:
         columns = np.array([known[name] for name in columns.tolist()])
     if np.any(columns < 0):
         raise ValueError("`unpenalized` takes indices from 0, and no negative ones")
-    return columns.astype(np.int64)
+    return np.asarray(columns, dtype=np.int64)
 
 
 def with_numbered_columns(options: dict[str, Any], names: Any) -> dict[str, Any]:

@@ -38,7 +38,9 @@ static candidate consider(const specification *s, const route *r)
   c.seconds = cost.seconds;
   c.iterations = cost.iterations;
   p->shown = (tikho_plan){.method = r->method,
-                          .rule = p->rule ? p->rule->name : specification_has_own_alphas(s) ? "reml" : "none",
+                          .rule = p->rule                           ? p->rule->name
+                                  : specification_has_own_alphas(s) ? "reml"
+                                                                    : "none",
                           .grid_rows = cost.grid_rows,
                           .grid_columns = cost.grid_columns,
                           .bytes = p->demand.memory.held + fmax(cost.bytes, with_drivers),

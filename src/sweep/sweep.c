@@ -69,8 +69,9 @@ static PetscErrorCode test_weights(sweep *w)
   const tikho_choice *c = &w->choices[0];
   const bool choosing = is_reweighted(w->options) && w->core->plan.rule && !w->round.held;
   const bool settled = change < settled_change || w->round.number + 1 >= CHOOSING_ROUNDS;
-  w->round = (loss_round){w->round.number + 1, c->point, change, w->round.held || (choosing && settled),
-                          c->at_edge, c->dof, c->noise_correlation};
+  w->round = (loss_round){
+      w->round.number + 1, c->point, change, w->round.held || (choosing && settled), c->at_edge, c->dof,
+      c->noise_correlation};
   if (has_absolute_loss(w->options) ? settled
                                     : !choosing && !(change > tol * fmax(0.01, 1 - change / before)))
     return OK;

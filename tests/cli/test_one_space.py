@@ -26,7 +26,9 @@ def survey(tikho: Tikho, shape: tuple[int, ...], noise: float = 0.02) -> tuple[A
     rng = np.random.default_rng(0)
     cells = np.indices(shape).reshape(len(shape), -1).T / shape
     centres = rng.random((1100, 1, len(shape))) ** 2
-    A = sparse.csr_matrix(np.linalg.norm(cells - centres, axis=2) < rng.uniform(0.1, 0.2, (1100, 1)), dtype=float)
+    A = sparse.csr_matrix(
+        np.linalg.norm(cells - centres, axis=2) < rng.uniform(0.1, 0.2, (1100, 1)), dtype=float
+    )
     B = A @ np.c_[np.sin(4 * cells.sum(axis=1)), np.cos(5 * cells[:, 0] * cells[:, -1])]
     B += noise * B.std(axis=0) * rng.standard_normal(B.shape)
     sparse.save_npz(tikho.directory / "A.npz", A)
@@ -73,6 +75,8 @@ def test_another_penalty_is_left_to_the_stacked_route(tikho: Tikho) -> None:
     L = differences((36, 29), 1, (1, 1))
     L.data[L.indptr[900] : L.indptr[901]] *= 1.01
     sparse.save_npz(tikho.directory / "L.npz", L)
-    run = tikho.solve("A.npz", *tikho.save(b=B[:, 0]), "--shape", "36x29", "--penalty", "L.npz", "--method", "lsqr")
+    run = tikho.solve(
+        "A.npz", *tikho.save(b=B[:, 0]), "--shape", "36x29", "--penalty", "L.npz", "--method", "lsqr"
+    )
     assert run.summary["iterations"] > FEW_PASSES
     assert_solves(run, A, B[:, :1], L)

@@ -19,7 +19,8 @@ static void check_minimum(int64_t m, const double *b, const tikho_result *r)
   const double *Ax = product(m, N, 1, A, x), *Zc = product(m, K, 1, Z, whole_array(&r->covariates));
   double *residual = doubles(m);
   for (int64_t i = 0; i < m; i++) residual[i] = b[i] - Ax[i] - Zc[i];
-  for (int j = 0; j < N; j++) NEAR(product(1, m, N, residual, A)[j], j == FREE_COLUMN ? 0 : alpha * x[j], 1e-8);
+  for (int j = 0; j < N; j++)
+    NEAR(product(1, m, N, residual, A)[j], j == FREE_COLUMN ? 0 : alpha * x[j], 1e-8);
   for (int k = 0; k < K; k++) NEAR(product(1, m, K, residual, Z)[k], 0, 1e-8);
 }
 
@@ -47,8 +48,13 @@ TEST(a_checkpoint_keeps_the_coefficients_and_knows_the_covariates)
   const double *b = gaussian(m, 3);
   char phases[][12] = {"expand", "uncertainty"};
   for (int i = 0; i < LENGTH(phases); i++) {
-    tikho_options options = {"lsqr", .tol = 1e-11, .uncertainty = true, .monitor = stop_in_phase,
-                             .monitor_context = phases[i], .checkpoint = scratch_path(phases[i]), .resume = true};
+    tikho_options options = {"lsqr",
+                             .tol = 1e-11,
+                             .uncertainty = true,
+                             .monitor = stop_in_phase,
+                             .monitor_context = phases[i],
+                             .checkpoint = scratch_path(phases[i]),
+                             .resume = true};
     const tikho_result *r;
     tikho_problem other = example(m, b);
     assert_int_equal(try_solve(other, options, ALPHAS(alpha), &r), TIKHO_STOPPED);
@@ -86,4 +92,5 @@ TEST(bad_lists_and_masks_are_refused)
 }
 
 TESTS(CASE(new_targets_keep_the_covariates_even_where_they_fit_every_row),
-      CASE(a_checkpoint_keeps_the_coefficients_and_knows_the_covariates), CASE(bad_lists_and_masks_are_refused))
+      CASE(a_checkpoint_keeps_the_coefficients_and_knows_the_covariates),
+      CASE(bad_lists_and_masks_are_refused))

@@ -252,7 +252,8 @@ TEST(one_krylov_space_solves_every_alpha_and_resumes_to_the_same_bits)
     assert_false(f->declined);
     table t = evaluated(f, &x->e, SET(RESIDUAL) | SET(CONVERGED), 6, points);
     for (int i = 0; i < 6; i++) {
-      const double *right = exact(x, points[i].alpha), residual = squared_residual(x->m, x->n, x->A, right, x->b);
+      const double *right = exact(x, points[i].alpha),
+                   residual = squared_residual(x->m, x->n, x->A, right, x->b);
       AT_MOST(relative_error(x->n, solution_at(f, &x->e, 1, points[i]), right), ordinary.tol);
       NEAR(table_row(&t, RESIDUAL, 1)[i] / residual, 1, 1e-5);
     }
@@ -538,5 +539,6 @@ TESTS(CASE(a_stop_at_any_step_is_prompt_and_keeps_the_work), CASE(a_good_start_s
       CASE(a_shape_saves_passes_and_keeps_the_tolerance),
       CASE(the_tolerance_holds_at_every_alpha_in_any_memory), CASE(a_hidden_small_eigenvalue_is_not_missed),
       CASE(a_shared_null_vector_gives_the_least_norm), CASE(traces_and_slopes_match_the_exact_ones),
-      CASE(a_fit_resumed_after_every_advance_gives_the_same_bits), CASE(one_krylov_space_solves_every_alpha_and_resumes_to_the_same_bits), CASE(too_few_iterations_are_reported),
-      CASE(sampled_uncertainty_is_within_its_stated_error))
+      CASE(a_fit_resumed_after_every_advance_gives_the_same_bits),
+      CASE(one_krylov_space_solves_every_alpha_and_resumes_to_the_same_bits),
+      CASE(too_few_iterations_are_reported), CASE(sampled_uncertainty_is_within_its_stated_error))

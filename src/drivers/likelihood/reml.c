@@ -230,7 +230,8 @@ static void approach(int count, const evaluation *v, const term_extent *extents,
 /* Where the model fits the data poorly, the average information understates the curvature. So a term that has
  * overshot is damped, as by Levenberg and Marquardt. The search ends when there is little to gain, unless a
  * term is just emerging from a flat stretch. */
-static PetscErrorCode take_step(int count, const evaluation *v, const term_extent *extents, double least_gain, reml_search *s)
+static PetscErrorCode take_step(int count, const evaluation *v, const term_extent *extents, double least_gain,
+                                reml_search *s)
 {
   term_step t[ARRAY];
   limit_steps(count, v, extents, s, t);

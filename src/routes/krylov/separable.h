@@ -28,6 +28,6 @@ void separable_form_destroy(separable_form *s);
 PetscErrorCode separable_form_lift(const separable_form *s, const block *Y, block *X);
 PetscErrorCode separable_form_project(const separable_form *s, block *X, block *Y);
 
-/* From 0 to 1: how nearly A^T A is diagonal in the same basis, as the share of the squares in some of its columns
- * that lies on the diagonal. */
+/* From 0 to 1: how nearly A^T A is diagonal in the same basis, as the share of the squares in some of its
+ * columns that lies on the diagonal. */
 PetscErrorCode separable_form_alignment(const separable_form *s, double *alignment);
