@@ -63,3 +63,15 @@ def test_a_smooth_image_is_not_taken_for_noise(tikho: Tikho) -> None:
     run = tikho.solve(*problem, "--noise-correlation", 0.9, "--method", "lsqr")
     assert run.solution["noise_correlation"] == pytest.approx(0.9, abs=0.11)
     assert run.solution["error"] < 1.5 * run.table("sweep")["error"].min()
+
+
+@pytest.mark.parametrize("correlation", [0, 0.9])
+@pytest.mark.parametrize(("size", "method"), [(32, "gram"), (64, "lsqr")])
+def test_the_sharp_edges_of_a_phantom_are_not_taken_for_noise(
+    tikho: Tikho, size: int, method: str, correlation: float
+) -> None:
+    """Their coefficients lie on a plateau, as those of an error in A do."""
+    options = "--problem", "tomo", "--size", size, "--noise-correlation", correlation, "--method", method
+    run = tikho.solve(*options)
+    assert run.solution["alpha"] > 0
+    assert run.solution["error"] < 1.15 * run.table("sweep")["error"].min()

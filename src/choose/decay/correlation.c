@@ -9,7 +9,8 @@
  *
  * An error in A, as from a coarse grid, is not stationary: it is large only in the rows that x affects. The
  * residual is then smoother than the coefficients allow, and the floor drops at a knee, below which the
- * singular vectors lie in the quiet rows. */
+ * singular vectors lie in the quiet rows. The sharp edges of an image make a plateau too, so a knee must
+ * explain the coefficients better than a rough x does. */
 #include "choose/decay/correlation.h"
 
 #include "choose/decay/constants.h"
@@ -119,6 +120,22 @@ static bool residual_is_too_smooth(const decay_context *known, const candidate *
   return conflict > unexplained && lag_excess(known, correlation_of(of_bands), lag) > 0;
 }
 
+/* The greatest likelihood of this noise if x also has a rough part, which adds a multiple of sigma^2 to the
+ * variances. That part may meet the noise at any band. */
+static double likelihood_if_rough(const sample *d, const noise_model *noise)
+{
+  double best = -INFINITY;
+  for (int meeting = 0; meeting < d->bands; meeting++) {
+    noise_model sum = *noise;
+    for (int j = 0; j < d->bands; j++) {
+      sum.colour[j] += exp(2 * (d->log_sigma[j] - d->log_sigma[meeting]));
+      sum.log_colour[j] = log(sum.colour[j]);
+    }
+    best = fmax(best, sample_fit(d, &sum).likelihood);
+  }
+  return best;
+}
+
 /* Takes the best knee, if any is likelier than `likelihood`, with the correlation that the lag shows. */
 static void try_knees(const decay_context *known, const sample *d, double lag, double likelihood,
                       noise_choice *choice)
@@ -144,7 +161,7 @@ noise_choice noise_choose(const decay_context *known, const noise_model *station
   const int best = score_models(known, stationary, d, lag, all);
   noise_choice choice = {model_at_quantile(all, best), correlations[correlation_of(best)]};
   if (residual_is_too_smooth(known, all, best, lag))
-    try_knees(known, d, lag, all[best].likelihood + knee_handicap, &choice);
+    try_knees(known, d, lag, likelihood_if_rough(d, stationary + best) + knee_handicap, &choice);
   return choice;
 }
 
