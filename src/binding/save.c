@@ -78,23 +78,31 @@ static PetscErrorCode kept_run_destroy(kept_run *k, PetscErrorCode outcome)
 
 static PetscErrorCode write_text(const char *path, const char *text)
 {
-  writer w;
-  TRY(writer_open(PETSC_COMM_SELF, path, "w", &w));
-  fputs(text, w.file);
-  return writer_close(&w);
+  FILE *file;
+  TRY(output_open(path, "w", &file));
+  fputs(text, file);
+  return output_close(path, file);
 }
 
-static PetscErrorCode write_files(kept_run *k, const tikho_array *path, const char *report,
-                                  const char *format)
+static PetscErrorCode write_files(kept_run *k, const tikho_array *path, const char *report)
 {
   MPI_Comm comm = k->own.comm;
   folder *f = &k->folder;
-  TRY(report_arrays(&k->run, format, f));
+  TRY(report_arrays(&k->run, f));
   TRY(report_tables(&k->run, f));
-  if (path->columns) TRY(output_npy_rows(comm, folder_stage(f, "path.npy"), path->columns, 0, path));
+  if (path->columns) TRY(output_npy_transposed(comm, folder_stage(f, "path.npy"), path));
   const char *page = folder_stage(f, "report.html");
   if (!report) return report_page(page, &k->run, k->summary);
   return agree(comm, is_first_process(comm) ? write_text(page, report) : OK);
+}
+
+/* The results are saved even if the extra format is refused. */
+static PetscErrorCode commit(kept_run *k, const char *format)
+{
+  const PetscErrorCode extra = report_extra_format(&k->run, format, &k->folder);
+  if (is_fault(extra)) return extra;
+  TRY(folder_commit(&k->folder, json_incref(k->summary)));
+  return extra ? refuse("%s; the other files were saved", tikho_message()) : OK;
 }
 
 static PetscErrorCode claim(kept_run *k, const char *path, bool overwrite)
@@ -112,8 +120,8 @@ PetscErrorCode tikho_binding_save(tikho_comm comm, const tikho_run *given, const
   kept_run k = {0};
   PetscErrorCode outcome = kept_run_create(comm, given, &k);
   if (!outcome) outcome = claim(&k, path, overwrite);
-  if (!outcome) outcome = write_files(&k, &given->path, report, format);
-  if (!outcome) outcome = folder_commit(&k.folder, json_incref(k.summary));
+  if (!outcome) outcome = write_files(&k, &given->path, report);
+  if (!outcome) outcome = commit(&k, format);
   return kept_run_destroy(&k, outcome);
 }
 

@@ -173,7 +173,8 @@ static PetscErrorCode solve_share(bench *b, const group *g, int64_t count, const
     run finished;
     const PetscErrorCode outcome = solve_case(b, g->comm, &c, &finished);
     if (outcome != TIKHO_ERR_INPUT) TRY(outcome);
-    TRY(agree(g->comm, g->leader ? study_append(&b->study, &c, processes, outcome ? NULL : &finished) : OK));
+    TRY(agree(g->comm,
+              g->leader ? study_append(&b->study, g->index, &c, processes, outcome ? NULL : &finished) : OK));
   }
   return OK;
 }
@@ -182,9 +183,10 @@ static PetscErrorCode solve_pending(bench *b, int64_t groups)
 {
   int64_t count;
   SCRATCH(int64_t, pending, b->study.cases);
-  TRY(study_pending(b->comm, &b->study, pending, &count));
+  groups = min64(groups, b->study.cases);
+  TRY(study_pending(b->comm, &b->study, groups, pending, &count));
   group g;
-  TRY(group_create(b->comm, min64(groups, b->study.cases), &g));
+  TRY(group_create(b->comm, groups, &g));
   const PetscErrorCode outcome = solve_share(b, &g, count, pending);
   if (is_fault(outcome)) return outcome;
   int stopped = outcome == TIKHO_STOPPED;

@@ -49,6 +49,8 @@ static PetscErrorCode form_path(job *j)
   const int64_t batch = written ? min64(rows, j->preflight.batch) : rows;
   SCRATCH(int64_t, targets, batch);
   SCRATCH(tikho_point, points, batch);
+  SCOPED(writer_destroy) writer file = {0};
+  if (written) TRY(writer_open(j->comm, folder_stage(&j->results, "path.npy"), &file));
   for (int64_t first = 0; first < rows; first += batch) {
     const int64_t count = min64(batch, rows - first);
     j->watch.done = (double)first / (double)rows;
@@ -60,10 +62,10 @@ static PetscErrorCode form_path(job *j)
     const double start = MPI_Wtime();
     TRY(tikho_solutions(j->solver, count, targets, points, &j->path));
     result->seconds.expand += MPI_Wtime() - start;
-    if (written) TRY(output_npy_rows(j->comm, folder_stage(&j->results, "path.npy"), rows, first, &j->path));
+    if (written) TRY(writer_npy_rows(&file, rows, first, &j->path));
   }
   result->warning_count = j->swept->warning_count;
-  return OK;
+  return written ? writer_close(&file) : OK;
 }
 
 /* Brings the run's times and memory up to now. */
@@ -97,11 +99,26 @@ json_t *job_summary(const job *j)
 static PetscErrorCode write_files(job *j, double start)
 {
   const run *finished = &j->finished;
-  TRY(report_arrays(finished, j->request->format, &j->results));
+  TRY(report_arrays(finished, &j->results));
   TRY(report_tables(finished, &j->results));
   TRY(take_costs(j, start));
   json_auto_t *summary = report_result(finished, PAGE_TARGETS);
   return report_page(folder_stage(&j->results, "report.html"), finished, summary);
+}
+
+/* A failure becomes a warning, since the results are whole without this file. */
+static PetscErrorCode write_extra_format(job *j)
+{
+  const PetscErrorCode outcome = report_extra_format(&j->finished, j->request->format, &j->results);
+  if (outcome != TIKHO_ERR_INPUT) return outcome;
+  tikho_result *result = &j->result;
+  NEW(j->warnings, result->warning_count + 1);
+  TRY(PetscArraycpy(j->warnings, result->warnings, result->warning_count));
+  result->warnings = j->warnings;
+  tikho_warning *added = &j->warnings[result->warning_count++];
+  added->code = "format_unwritten";
+  snprintf(added->text, sizeof added->text, "%.340s; x.npy holds the same values", tikho_message());
+  return OK;
 }
 
 static PetscErrorCode finish(job *j)
@@ -118,6 +135,7 @@ static PetscErrorCode finish(job *j)
   j->svd.inputs = j->results.inputs;
   if (has_folder(r)) TRY(write_files(j, start));
   if (r->save_svd) TRY(saved_svd_write(j->solver, &j->finished, &j->svd));
+  if (has_folder(r)) TRY(write_extra_format(j));
   TRY(take_costs(j, start));
   return has_folder(r) ? folder_commit(&j->results, is_first_process(j->comm) ? job_summary(j) : NULL) : OK;
 }
@@ -190,6 +208,7 @@ PetscErrorCode job_run(MPI_Comm comm, const request *r, job *out)
 PetscErrorCode job_destroy(job *j)
 {
   release_folders(j);
+  FREE(j->warnings);
   TRY(tikho_destroy(&j->solver));
   return loaded_problem_destroy(&j->loaded);
 }

@@ -25,12 +25,13 @@ typedef struct {
   double read_seconds;
 
   job_end end;
-  double idle_bytes;     /* before anything was loaded */
-  bool converged;        /* of the results, whichever job made them */
-  const char *unchecked; /* REVISITED: as old_run_compare gives it */
-  tikho_result result;   /* SOLVED: a shallow copy, whose times take in the work done for the path */
-  run finished;          /* SOLVED */
-  tikho_array path;      /* SOLVED without a folder: a column for each row of the sweep, if asked for */
+  double idle_bytes;       /* before anything was loaded */
+  bool converged;          /* of the results, whichever job made them */
+  const char *unchecked;   /* REVISITED: as old_run_compare gives it */
+  tikho_result result;     /* SOLVED: a shallow copy, whose times take in the work done for the path */
+  tikho_warning *warnings; /* those of that copy, once it has more than the solver's */
+  run finished;            /* SOLVED */
+  tikho_array path;        /* SOLVED without a folder: a column for each row of the sweep, if asked for */
 } job;
 
 /* Destroy *out after a refusal or a stop too, but not after a fault. */

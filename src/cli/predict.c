@@ -135,18 +135,7 @@ static PetscErrorCode write_predictions(const prediction *p, const char *format)
   EMPTY_BLOCK(restored);
   if (p->rows.file_rows) TRY(kept_rows_restore(&p->rows, &p->predicted, &restored));
   const tikho_array array = block_as_array(restored.rows ? &restored : &p->predicted);
-
-  const char *path = p->request->out;
-  long job = getpid();
-  TRY_MPI(MPI_Bcast(&job, 1, MPI_LONG, 0, p->comm));
-  char draft[PATH_MAX];
-  snprintf(draft, sizeof draft, "%s.%ld.new", path, job);
-  PetscErrorCode outcome = output_array(p->comm, draft, format, &array, true, p->trained.target_names);
-  if (is_first_process(p->comm)) {
-    if (!outcome && rename(draft, path) != 0) outcome = refuse_to_write(path);
-    if (outcome) unlink(draft);
-  }
-  return agree(p->comm, outcome);
+  return output_array(p->comm, p->request->out, format, &array, true, p->trained.target_names);
 }
 
 /* A row whose target is missing is not scored. */

@@ -3,6 +3,9 @@
 #include "io/hdf5_objects.h"
 #include "io/output.h"
 
+#include <errno.h>
+#include <sys/file.h>
+
 /* A user block moves the signature to 512, 1024, 2048, ... bytes. */
 static bool recognise(const file_start *start)
 {
@@ -18,6 +21,29 @@ static bool recognise(const file_start *start)
 
 #ifdef TIKHO_HAVE_HDF5
 
+typedef enum { LOCKABLE, LOCKED_BY_WRITER, NO_LOCKS } lock_state;
+
+/* HDF5 takes this lock as it opens a file, and does not say that the lock was why it failed. */
+static lock_state try_lock(const char *path)
+{
+  SCOPED(file_close) FILE *file = fopen(path, "rbe");
+  if (!file || flock(fileno(file), LOCK_SH | LOCK_NB) == 0) return LOCKABLE;
+  return errno == EWOULDBLOCK ? LOCKED_BY_WRITER : NO_LOCKS;
+}
+
+/* Goes without locks where the file system has none. The variable also reaches older releases of HDF5 and
+ * the sources of a virtual dataset, but only if HDF5 has yet to start. So this is the first call to it. */
+static hid_t file_access(lock_state locks)
+{
+  if (locks == NO_LOCKS) setenv("HDF5_USE_FILE_LOCKING", "FALSE", 1);
+  H5Eset_auto2(H5E_DEFAULT, NULL, NULL);
+  const hid_t access = H5Pcreate(H5P_FILE_ACCESS);
+#if H5_VERSION_GE(1, 12, 1) || (H5_VERS_MINOR == 10 && H5_VERS_RELEASE >= 7)
+  if (locks == NO_LOCKS) H5Pset_file_locking(access, false, true);
+#endif
+  return access;
+}
+
 static PetscErrorCode open_file(const char *path, hid_t *file, bool *matlab)
 {
   SCOPED(array_close) raw_array a = {0};
@@ -25,10 +51,12 @@ static PetscErrorCode open_file(const char *path, hid_t *file, bool *matlab)
   char start[6];
   TRY(binary_open_file(path, NULL, &a, &size));
   *matlab = fread(start, sizeof start, 1, a.file) && !memcmp(start, "MATLAB", sizeof start);
-  H5Eset_auto2(H5E_DEFAULT, NULL, NULL);
-  HANDLE access = H5Pcreate(H5P_FILE_ACCESS);
+  const lock_state locks = try_lock(path);
+  HANDLE access = file_access(locks);
   H5Pset_cache(access, 0, CHUNK_SLOTS, CHUNK_CACHE, 1);
   *file = H5Fopen(path, H5F_ACC_RDONLY, access);
+  if (*file < 0 && locks == LOCKED_BY_WRITER)
+    return refuse("%s: a program has it open for writing; close it there, and run again", path);
   return *file < 0 ? refuse("%s: HDF5 cannot open it: it is truncated, damaged, or still being written", path)
                    : OK;
 }
@@ -128,19 +156,18 @@ static PetscErrorCode list(const char *path, catalogue *out)
   return l.octave ? refuse("%s: %s", path, OCTAVE_ADVICE) : OK;
 }
 
-PetscErrorCode hdf5_create(const char *path, const char *name, int axes, const int64_t shape[2],
-                           int64_t *offset)
+bool hdf5_create(const char *path, const char *name, int axes, const int64_t shape[2], int64_t *offset)
 {
-  H5Eset_auto2(H5E_DEFAULT, NULL, NULL);
+  HANDLE access = file_access(try_lock(path));
   HANDLE space = H5Screate_simple(axes, (hsize_t[]){(hsize_t)shape[0], (hsize_t)shape[1]}, NULL);
   HANDLE creation = H5Pcreate(H5P_DATASET_CREATE);
   H5Pset_alloc_time(creation, H5D_ALLOC_TIME_EARLY);
   H5Pset_fill_time(creation, H5D_FILL_TIME_NEVER);
-  HANDLE file = H5Fcreate(path, H5F_ACC_TRUNC, H5P_DEFAULT, H5P_DEFAULT);
+  HANDLE file = H5Fcreate(path, H5F_ACC_TRUNC, H5P_DEFAULT, access);
   HANDLE set = H5Dcreate2(file, name, H5T_NATIVE_DOUBLE, space, H5P_DEFAULT, creation, H5P_DEFAULT);
-  if (set < 0 || H5Fflush(file, H5F_SCOPE_LOCAL) < 0) return refuse("%s: HDF5 cannot write it", path);
+  if (set < 0 || H5Fflush(file, H5F_SCOPE_LOCAL) < 0) return false;
   *offset = shape[0] && shape[1] ? (int64_t)H5Dget_offset(set) : 0;
-  return OK;
+  return true;
 }
 #endif
 

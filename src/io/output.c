@@ -145,7 +145,8 @@ static PetscErrorCode write_petsc(writer *w, array_output r)
 }
 
 #ifdef TIKHO_HAVE_HDF5
-/* One dataset, named as the file is. */
+/* One dataset, named as the file is. HDF5 writes its header in the first page, which is the first process's.
+ */
 static PetscErrorCode write_hdf5(writer *w, array_output r)
 {
   const char *slash = strrchr(w->path, '/'), *stem = slash ? slash + 1 : w->path;
@@ -153,7 +154,9 @@ static PetscErrorCode write_hdf5(writer *w, array_output r)
   char name[256];
   snprintf(name, sizeof name, "%.*s", (int)strcspn(stem, "."), stem);
   const int64_t shape[] = {r.array->rows, r.array->columns};
-  TRY(agree(w->comm, w->process ? OK : hdf5_create(w->path, name, r.flat ? 1 : 2, shape, &w->offset)));
+  const bool made =
+      w->process || hdf5_create(shared_file_draft(w->file), name, r.flat ? 1 : 2, shape, &w->offset);
+  TRY(agree(w->comm, made ? OK : refuse("cannot write %s: HDF5 failed to create it", w->path)));
   TRY_MPI(MPI_Bcast(&w->offset, 1, MPI_INT64_T, 0, w->comm));
   put_rows(w, r.array);
   return OK;
@@ -194,35 +197,33 @@ PetscErrorCode output_extension(const char *name, const char *path, const char *
   return OK;
 }
 
-/* Closes the file after a refusal too, and keeps that refusal's message. */
-static PetscErrorCode finish(writer *w, PetscErrorCode outcome)
-{
-  if (!outcome) return writer_close(w);
-  file_close(&w->file);
-  return outcome;
-}
-
 PetscErrorCode output_array(MPI_Comm comm, const char *path, const char *format, const tikho_array *array,
                             bool flat, char *const *names)
 {
   const output_format *found;
   TRY(find_format(format, path, &found));
-  writer w;
-  TRY(writer_open(comm, path, "w", &w));
-  return finish(&w, found->write(&w, (array_output){array, flat && array->columns == 1, names, 0}));
+  OPEN_WRITER(w, comm, path);
+  TRY(found->write(&w, (array_output){array, flat && array->columns == 1, names, 0}));
+  return writer_close(&w);
 }
 
-PetscErrorCode output_npy_rows(MPI_Comm comm, const char *path, int64_t rows, int64_t first,
-                               const tikho_array *array)
+PetscErrorCode writer_npy_rows(writer *w, int64_t rows, int64_t first, const tikho_array *array)
 {
   SCRATCH(double, column, array->count);
-  writer w;
-  TRY(writer_open(comm, path, first ? "r+" : "w", &w));
-  npy_header(&w, rows, array->rows, false);
+  if (!first) npy_header(w, rows, array->rows, false);
+  const int64_t between_pauses = 1 + PANEL / (array->rows + 1);
   for (int64_t j = 0; j < array->columns; j++) {
     for (int64_t i = 0; i < array->count; i++) column[i] = array->values[i * array->columns + j];
-    put_doubles(&w, (first + j) * array->rows + array->first, column, array->count);
+    put_doubles(w, (first + j) * array->rows + array->first, column, array->count);
+    if ((first + j + 1) % between_pauses == 0) TRY(shared_file_pause(w->file));
   }
+  return OK;
+}
+
+PetscErrorCode output_npy_transposed(MPI_Comm comm, const char *path, const tikho_array *array)
+{
+  OPEN_WRITER(w, comm, path);
+  TRY(writer_npy_rows(&w, array->columns, 0, array));
   return writer_close(&w);
 }
 
@@ -267,8 +268,8 @@ PetscErrorCode output_matrix(const char *stem, const matrix *A)
   const bool sparse = A->storage == TIKHO_SPARSE;
   SCOPED(free_scratch) char *path = NULL;
   TRY(append_text(&path, "%s.%s", stem, sparse ? "mtx" : "npy"));
-  writer w;
-  TRY(writer_open(matrix_comm(A), path, "w", &w));
+  OPEN_WRITER(w, matrix_comm(A), path);
   if (sparse) mtx_header(&w, A->rows->size, A->columns->size, A->nonzeros);
-  return finish(&w, agree(w.comm, sparse ? writer_text(&w, print_entries, A) : write_dense(&w, A)));
+  TRY(agree(w.comm, sparse ? writer_text(&w, print_entries, A) : write_dense(&w, A)));
+  return writer_close(&w);
 }

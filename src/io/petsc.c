@@ -39,6 +39,19 @@ static bool recognise(const file_start *start)
   return integer_width(start->bytes) != 0;
 }
 
+/* With 32-bit integers, PETSc writes INT32_MAX for any count that is as large or larger, and its reader then
+ * goes by the lengths of the rows. The file is at the first of those. */
+static bool sum_row_lengths(const petsc_file *f, int64_t rows, int64_t *total)
+{
+  unsigned char lengths[1024][4];
+  *total = 0;
+  for (int64_t count; (count = min64(rows, LENGTH(lengths))); rows -= count) {
+    if (!fread(lengths, (size_t)count * sizeof *lengths, 1, f->file)) return false;
+    for (int64_t i = 0; i < count; i++) *total += big_endian(lengths[i], sizeof *lengths);
+  }
+  return *total >= INT32_MAX;
+}
+
 /* False unless a valid header is there. The object may still run past the end of the file. */
 static bool read_object(const petsc_file *f, int64_t offset, object *o)
 {
@@ -52,6 +65,8 @@ static bool read_object(const petsc_file *f, int64_t offset, object *o)
   if (count < length || (!is_matrix && words[0] != VECTOR && words[0] != INDEX_SET)) return false;
   *o = (object){words[0], words[1], is_matrix ? words[2] : 1, is_matrix ? words[3] : DENSE_MARK,
                 .indices = offset + length * f->integer};
+  if (f->integer == 4 && o->nonzeros == INT32_MAX && o->m > 0 && !sum_row_lengths(f, o->m, &o->nonzeros))
+    return false;
   if (o->m < 0 || o->n < 0 || o->nonzeros < DENSE_MARK || o->m > limit || o->nonzeros > limit) return false;
   const bool dense = o->nonzeros == DENSE_MARK;
   if (dense && (double)o->m * (double)o->n > (double)limit) return false;

@@ -1,49 +1,44 @@
-/* A file that processes write together. */
+/* Files of one process, and the sections of a file that processes write together. */
 #include "io/format.h"
 #include "io/output.h"
 
 #include <errno.h>
 #include <unistd.h>
 
-PetscErrorCode refuse_to_write(const char *path)
+PetscErrorCode output_open(const char *path, const char *mode, FILE **out)
 {
-  return refuse("cannot write %s: %s", path, strerror(errno));
+  *out = fopen(path, mode);
+  return *out ? OK : refuse_to_write(path);
 }
 
-static PetscErrorCode open_file(writer *w, const char *mode)
+PetscErrorCode output_close(const char *path, FILE *file)
 {
-  w->file = fopen(w->path, mode);
-  return w->file ? OK : refuse_to_write(w->path);
+  const bool failed = fflush(file) || ferror(file) || (fsync(fileno(file)) && errno != EINVAL);
+  const PetscErrorCode outcome = failed ? refuse_to_write(path) : OK;
+  return fclose(file) && !outcome ? refuse_to_write(path) : outcome;
 }
 
-PetscErrorCode writer_open(MPI_Comm comm, const char *path, const char *mode, writer *out)
+PetscErrorCode writer_open(MPI_Comm comm, const char *path, writer *out)
 {
   *out = (writer){.comm = comm, .path = path};
   TRY_MPI(MPI_Comm_rank(comm, &out->process));
-  TRY(agree(comm, out->process ? OK : open_file(out, mode)));
-  const PetscErrorCode outcome = agree(comm, out->file ? OK : open_file(out, "r+"));
-  if (outcome) file_close(&out->file);
-  return outcome;
-}
-
-static void note(writer *w, bool failed)
-{
-  if (failed && !w->error) w->error = errno ? errno : EIO;
+  return shared_file_create(comm, path, &out->file);
 }
 
 PetscErrorCode writer_close(writer *w)
 {
-  note(w, fflush(w->file) || ferror(w->file) || (fsync(fileno(w->file)) && errno != EINVAL));
-  note(w, fclose(w->file));
-  w->file = NULL;
-  errno = w->error;
-  return agree(w->comm, w->error ? refuse_to_write(w->path) : OK);
+  TRY(shared_file_close(w->file));
+  return shared_file_publish(w->file);
+}
+
+void writer_destroy(writer *w)
+{
+  shared_file_destroy(&w->file);
 }
 
 void writer_put(writer *w, int64_t offset, const void *bytes, int64_t size)
 {
-  if (!size || w->error) return;
-  note(w, fseeko(w->file, w->offset + offset, SEEK_SET) || !fwrite(bytes, (size_t)size, 1, w->file));
+  shared_file_put(w->file, w->offset + offset, bytes, size);
 }
 
 void writer_header(writer *w, const void *bytes, int64_t size)
@@ -52,27 +47,34 @@ void writer_header(writer *w, const void *bytes, int64_t size)
   w->offset += size;
 }
 
-static ssize_t count_only(void *total, const char *bytes, size_t size)
+/* Where printed text goes. Without a writer, it is only counted. */
+typedef struct {
+  writer *w;
+  int64_t offset;
+} text_position;
+
+static ssize_t put_text(void *position, const char *bytes, size_t size)
 {
-  (void)bytes;
-  *(int64_t *)total += (int64_t)size;
+  text_position *at = position;
+  if (at->w) writer_put(at->w, at->offset, bytes, (int64_t)size);
+  at->offset += (int64_t)size;
   return (ssize_t)size;
 }
 
-static PetscErrorCode measure(text_printer print, const void *context, int64_t *size)
+static PetscErrorCode print_at(text_position *at, text_printer print, const void *context)
 {
-  SCOPED(file_close) FILE *counter = fopencookie(size, "w", (cookie_io_functions_t){.write = count_only});
-  ENSURE(counter, "out of memory");
-  return print(context, counter);
+  SCOPED(file_close) FILE *stream = fopencookie(at, "w", (cookie_io_functions_t){.write = put_text});
+  ENSURE(stream, "out of memory");
+  return print(context, stream);
 }
 
 PetscErrorCode writer_text(writer *w, text_printer print, const void *context)
 {
-  int64_t size = 0, before, total;
-  TRY(measure(print, context, &size));
-  TRY(sum_counts(w->comm, size, &before, &total));
-  note(w, fseeko(w->file, w->offset + before, SEEK_SET));
-  if (!w->error) TRY(print(context, w->file));
+  text_position measured = {0}, own = {w, 0};
+  int64_t total;
+  TRY(print_at(&measured, print, context));
+  TRY(sum_counts(w->comm, measured.offset, &own.offset, &total));
+  TRY(agree(w->comm, print_at(&own, print, context)));
   w->offset += total;
-  return OK;
+  return shared_file_pause(w->file);
 }

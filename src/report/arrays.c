@@ -51,7 +51,7 @@ static PetscErrorCode write_intercepts(const run *r, folder *f)
   return write_array(r, f, "intercept", "npy", &array);
 }
 
-PetscErrorCode report_arrays(const run *r, const char *format, folder *f)
+PetscErrorCode report_arrays(const run *r, folder *f)
 {
   const tikho_result *result = r->result;
   TRY(write_array(r, f, "x", "npy", &result->x));
@@ -64,9 +64,12 @@ PetscErrorCode report_arrays(const run *r, const char *format, folder *f)
   TRY(write_array(r, f, "recovered", "npy", &result->recovered));
   TRY(write_array(r, f, "ensemble_std", "npy", &result->ensemble_std));
   TRY(write_array(r, f, "alphas", "npy", &result->alphas));
-  if (format && strcmp(format, "npy") != 0) TRY(write_array(r, f, "x", format, &result->x));
   if (result->ensemble.columns)
-    TRY(output_npy_rows(r->comm, folder_stage(f, "ensemble.npy"), result->ensemble.columns, 0,
-                        &result->ensemble));
+    TRY(output_npy_transposed(r->comm, folder_stage(f, "ensemble.npy"), &result->ensemble));
   return r->problem->intercept && result->choices ? write_intercepts(r, f) : OK;
+}
+
+PetscErrorCode report_extra_format(const run *r, const char *format, folder *f)
+{
+  return format && strcmp(format, "npy") != 0 ? write_array(r, f, "x", format, &r->result->x) : OK;
 }

@@ -200,11 +200,11 @@ static PetscErrorCode commit(folder *f, json_t *contents)
   if (f->inputs) json_object_set_new(manifest, "inputs", json_sprintf("%016" PRIx64, f->inputs));
 
   const file_path draft = path_join(f->staging, DRAFT);
-  writer w;
-  TRY(writer_open(PETSC_COMM_SELF, draft.text, "w", &w));
-  json_dumpf(manifest, w.file, JSON_INDENT(2));
-  fputc('\n', w.file);
-  TRY(writer_close(&w));
+  FILE *file;
+  TRY(output_open(draft.text, "w", &file));
+  json_dumpf(manifest, file, JSON_INDENT(2));
+  fputc('\n', file);
+  TRY(output_close(draft.text, file));
   TRY(check_not_in_the_way(f)); /* the user may have added files while we worked */
   TRY(move(draft, path_join(f->staging, f->kind->manifest)));
   return publish(f, f->earlier_files & ~listed_files(f, manifest));

@@ -48,8 +48,11 @@ static inline bool result_has_own_alphas(const tikho_result *result)
 
 extern const folder_kind RUN_FOLDER;
 
-/* x, the residual and the other arrays; with a format, x in that one too. Collective. */
-PetscErrorCode report_arrays(const run *r, const char *format, folder *f);
+/* x, the residual and the other arrays. Collective. */
+PetscErrorCode report_arrays(const run *r, folder *f);
+/* x in another format, unless that is NULL. It comes after the other files, so that it takes no room from
+ * them. A refusal leaves nothing of it, and the folder may still be committed. Collective. */
+PetscErrorCode report_extra_format(const run *r, const char *format, folder *f);
 /* targets.csv, sweep.csv, spectrum.csv, groups.csv and coefficients.csv. Collective. */
 PetscErrorCode report_tables(const run *r, folder *f);
 

@@ -126,13 +126,18 @@ static PetscErrorCode print_coefficients(const void *context, FILE *file)
   return OK;
 }
 
+static PetscErrorCode print_file(const run *r, const char *path, void (*print)(FILE *, const run *))
+{
+  FILE *file;
+  TRY(output_open(path, "w", &file));
+  print(file, r);
+  return output_close(path, file);
+}
+
 /* From process 0. */
 static PetscErrorCode write_table(const run *r, const char *path, void (*print)(FILE *, const run *))
 {
-  writer w;
-  TRY(writer_open(r->comm, path, "w", &w));
-  if (!w.process) print(w.file, r);
-  return writer_close(&w);
+  return agree(r->comm, is_first_process(r->comm) ? print_file(r, path, print) : OK);
 }
 
 PetscErrorCode report_tables(const run *r, folder *f)
@@ -144,8 +149,7 @@ PetscErrorCode report_tables(const run *r, folder *f)
   if (r->result->variances.rows) TRY(write_table(r, folder_stage(f, "variances.csv"), print_variances));
   if (r->result->score_map.rows) TRY(write_table(r, folder_stage(f, "score_map.csv"), print_score_map));
   if (!r->result->choices || !run_column_name(r, 0)) return OK;
-  writer w;
-  TRY(writer_open(r->comm, folder_stage(f, "coefficients.csv"), "w", &w));
+  OPEN_WRITER(w, r->comm, folder_stage(f, "coefficients.csv"));
   TRY(writer_text(&w, print_coefficients, r));
   return writer_close(&w);
 }

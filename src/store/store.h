@@ -14,8 +14,10 @@ PetscErrorCode store_create(MPI_Comm comm, const char *path, uint64_t fingerprin
 PetscErrorCode store_open(MPI_Comm comm, const char *path, store **out);
 /* Refuses a file that was written with another fingerprint. */
 PetscErrorCode store_require(const store *s, uint64_t fingerprint);
-/* Puts a written store in place of the file at its path. */
+/* Puts a written store in place of the file at its path, once it has read back as it was written. */
 PetscErrorCode store_commit(store *s);
+/* A hash of all the records of a store that was opened for reading. No record can be read after it. */
+PetscErrorCode store_read_digest(store *s, uint64_t *digest);
 /* Discards a written store that was not committed. */
 PetscErrorCode store_destroy(store **s);
 
@@ -35,5 +37,10 @@ PetscErrorCode store_block(store *s, const char *name, block *b);
 PetscErrorCode store_new_block(store *s, const char *name, const layout *rows, block *b);
 /* Each process's own bytes, which only as many processes can read back. */
 PetscErrorCode store_local(store *s, const char *name, void *data, size_t bytes);
+/* A record in pieces, which the reader may cut and deal out differently. Each piece starts on a multiple of 8
+ * bytes, and may be empty. Together they cover the record once. They are sound only if store_end succeeds. */
+PetscErrorCode store_begin(store *s, const char *name, int64_t bytes);
+PetscErrorCode store_piece(store *s, int64_t first, void *data, int64_t bytes);
+PetscErrorCode store_end(store *s);
 /* Passes over records until the next one to be read has this name. */
 PetscErrorCode store_seek(store *s, const char *name, bool *found);

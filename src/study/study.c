@@ -4,7 +4,7 @@
 #include "store/store.h"
 
 #include <errno.h>
-#include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 static const char JOURNAL_HEADER[] =
@@ -24,16 +24,52 @@ study_case study_case_at(const study *s, int64_t index)
 
 static PetscErrorCode write_rows(const char *path, int64_t count, const char *const *rows)
 {
-  writer w;
-  TRY(writer_open(PETSC_COMM_SELF, path, "w", &w));
-  fprintf(w.file, "%s\n", JOURNAL_HEADER);
-  for (int64_t i = 0; i < count; i++) fprintf(w.file, "%s\n", rows[i]);
-  return writer_close(&w);
+  FILE *file;
+  TRY(output_open(path, "w", &file));
+  fprintf(file, "%s\n", JOURNAL_HEADER);
+  for (int64_t i = 0; i < count; i++) fprintf(file, "%s\n", rows[i]);
+  return output_close(path, file);
+}
+
+/* The first group's file is bench.partial.csv, the second's bench.partial.1.csv, and so on. */
+static file_path journal_of(const study *s, int64_t group)
+{
+  file_path path;
+  if (group)
+    snprintf(path.text, sizeof path.text, "%.*s.%" PRId64 ".csv", PATH_MAX * 3 / 4, s->stem, group);
+  else
+    snprintf(path.text, sizeof path.text, "%.*s.csv", PATH_MAX * 3 / 4, s->stem);
+  return path;
+}
+
+static bool has_journal(const study *s, int64_t group)
+{
+  return access(journal_of(s, group).text, F_OK) == 0;
+}
+
+/* Files are emptied in place, since another node may remember which file a name stands for. */
+static PetscErrorCode empty_journals(const study *s)
+{
+  for (int64_t group = 0; !group || has_journal(s, group); group++)
+    TRY(write_rows(journal_of(s, group).text, 0, NULL));
+  return OK;
+}
+
+/* A file without a whole header was being made when its job was killed. */
+static PetscErrorCode add_journals(const study *s, int64_t groups)
+{
+  for (int64_t group = 1; group < groups || has_journal(s, group); group++) {
+    struct stat status;
+    const file_path path = journal_of(s, group);
+    if (stat(path.text, &status) != 0 || status.st_size < (off_t)sizeof JOURNAL_HEADER)
+      TRY(write_rows(path.text, 0, NULL));
+  }
+  return OK;
 }
 
 PetscErrorCode study_open(study *s, const folder *f, uint64_t fingerprint, bool resume)
 {
-  snprintf(s->journal, sizeof s->journal, "%s.csv", f->checkpoint);
+  s->stem = f->checkpoint;
   store *file = NULL;
   if (resume) TRY(store_open(f->comm, f->checkpoint, &file));
   if (file) {
@@ -46,7 +82,7 @@ PetscErrorCode study_open(study *s, const folder *f, uint64_t fingerprint, bool 
     return same;
   }
 
-  TRY(agree(f->comm, is_first_process(f->comm) ? write_rows(s->journal, 0, NULL) : OK));
+  TRY(agree(f->comm, is_first_process(f->comm) ? empty_journals(s) : OK));
   TRY(store_create(f->comm, f->checkpoint, fingerprint + f->inputs, &file));
   const PetscErrorCode outcome = store_commit(file);
   TRY(store_destroy(&file));
@@ -100,16 +136,13 @@ static void write_refusal(FILE *file)
   for (int i = 0; i < RESULT_FIELDS; i++) fputc(',', file);
 }
 
-PetscErrorCode study_append(const study *s, const study_case *c, int processes, const run *r)
+PetscErrorCode study_append(const study *s, int64_t group, const study_case *c, int processes, const run *r)
 {
   char buffer[1 << 14]; /* holds any row, which so leaves in one write */
-  writer w;
-  TRY(writer_open(PETSC_COMM_SELF, s->journal, "a", &w));
-  FILE *file = w.file;
+  const file_path path = journal_of(s, group);
+  FILE *file;
+  TRY(output_open(path.text, "a", &file));
   setvbuf(file, buffer, _IOFBF, sizeof buffer);
-  /* Appending is not atomic on NFS, which has locks; the file systems that lack them append atomically. */
-  while (fcntl(fileno(file), F_SETLKW, &(struct flock){.l_type = F_WRLCK}) != 0 && errno == EINTR) continue;
-
   fprintf(file, "%" PRId64, c->index);
   write_text(file, c->names[PROBLEMS] ? c->names[PROBLEMS] : s->input);
   write_text(file, c->names[SIZES]);
@@ -121,14 +154,13 @@ PetscErrorCode study_append(const study *s, const study_case *c, int processes, 
   else
     write_refusal(file);
   fputc('\n', file);
-  return writer_close(&w);
+  return output_close(path.text, file);
 }
 
 /* Points rows[i] at the line of case i in *text, if it has one. Cuts off the half line that a killed job may
  * have left. */
-static PetscErrorCode read_rows(const study *s, char **text, const char **rows)
+static PetscErrorCode read_journal(const study *s, const char *path, char **text, const char **rows)
 {
-  const char *path = s->journal;
   int64_t size;
   TRY(file_size(path, &size));
   NEW(*text, size + 1);
@@ -149,10 +181,34 @@ static PetscErrorCode read_rows(const study *s, char **text, const char **rows)
   return truncate(path, line - *text) == 0 ? OK : refuse_to_write(path);
 }
 
-PetscErrorCode study_pending(MPI_Comm comm, const study *s, int64_t *pending, int64_t *count)
+/* The texts of all the groups' files. */
+typedef struct {
+  int64_t count;
+  char **texts;
+} journals;
+
+static void journals_destroy(journals *j)
 {
-  SCOPED(free_scratch) char *text = NULL;
+  while (j->count) free_scratch(&j->texts[--j->count]);
+  free_scratch(&j->texts);
+}
+
+static PetscErrorCode read_rows(const study *s, journals *out, const char **rows)
+{
+  int64_t count = 1;
+  while (has_journal(s, count)) count++;
+  NEW(out->texts, count);
+  out->count = count;
+  for (int64_t group = 0; group < count; group++)
+    TRY(read_journal(s, journal_of(s, group).text, &out->texts[group], rows));
+  return OK;
+}
+
+PetscErrorCode study_pending(MPI_Comm comm, const study *s, int64_t groups, int64_t *pending, int64_t *count)
+{
+  SCOPED(journals_destroy) journals text = {0};
   SCRATCH(const char *, rows, s->cases);
+  TRY(agree(comm, is_first_process(comm) ? add_journals(s, groups) : OK));
   TRY(agree(comm, is_first_process(comm) ? read_rows(s, &text, rows) : OK));
   *count = 0;
   for (int64_t i = 0; i < s->cases; i++)
@@ -163,13 +219,14 @@ PetscErrorCode study_pending(MPI_Comm comm, const study *s, int64_t *pending, in
 
 PetscErrorCode study_report(const study *s, folder *f)
 {
-  SCOPED(free_scratch) char *text = NULL;
+  SCOPED(journals_destroy) journals text = {0};
   SCRATCH(const char *, rows, s->cases);
   TRY(read_rows(s, &text, rows));
   json_auto_t *page = json_pack("{so s[s]}", "command", json_text(s->command), "lines", JOURNAL_HEADER);
   for (int64_t i = 0; i < s->cases; i++) {
     if (!rows[i])
-      return refuse("%s has lost the row of case %" PRId64 "; --resume solves it again", s->journal, i);
+      return refuse("%s has lost the row of case %" PRId64 "; --resume solves it again",
+                    journal_of(s, 0).text, i);
     json_array_append_new(json_object_get(page, "lines"), json_text(rows[i]));
   }
   TRY(write_rows(folder_stage(f, "bench.csv"), s->cases, rows));

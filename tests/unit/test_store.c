@@ -2,6 +2,7 @@
 #include "support/reference.h"
 
 #include <fcntl.h>
+#include <glob.h>
 #include <signal.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -78,6 +79,19 @@ static void flip_bit(const char *path, off_t offset)
   MPI_Barrier(WORLD);
 }
 
+/* Gives how many drafts of the path there are, and the name of the first. */
+static size_t find_drafts(const char *path, char first[PATH_MAX])
+{
+  glob_t found = {0};
+  snprintf(first, PATH_MAX, "%s.draft*", path);
+  MPI_Barrier(WORLD);
+  const size_t count = glob(first, 0, NULL, &found) ? 0 : found.gl_pathc;
+  if (count) snprintf(first, PATH_MAX, "%s", found.gl_pathv[0]);
+  globfree(&found);
+  MPI_Barrier(WORLD);
+  return count;
+}
+
 TEST(a_store_reads_back_on_any_process_count)
 {
   const char *path = scratch_path("round-trip");
@@ -124,21 +138,75 @@ TEST(any_flipped_bit_and_a_lost_tail_are_refused)
 TEST(a_failed_write_on_one_process_keeps_the_earlier_store)
 {
   const char *path = scratch_path("full");
-  int processes;
   struct rlimit usual;
-  MPI_Comm_size(WORLD, &processes);
   MUST(save(path, 1));
   getrlimit(RLIMIT_FSIZE, &usual);
   signal(SIGXFSZ, SIG_IGN);
-  if (process_in(WORLD) == processes - 1) setrlimit(RLIMIT_FSIZE, &(struct rlimit){100, usual.rlim_max});
+  if (process_in(WORLD) == 0) setrlimit(RLIMIT_FSIZE, &(struct rlimit){100, usual.rlim_max});
   const PetscErrorCode outcome = save(path, 2);
   setrlimit(RLIMIT_FSIZE, &usual);
   REFUSED(outcome, "File too large");
   check_saved(WORLD, path, 1);
-  CHECK(access(scratch_path("full.draft"), F_OK) != 0, "the draft was left behind");
+  assert_int_equal(find_drafts(path, (char[PATH_MAX]){0}), 0);
 }
 
-TESTS(CASE(a_store_reads_back_on_any_process_count),
+/* So large that every process writes pages of its own at once. */
+static PetscErrorCode put_large_block(store *s)
+{
+  EVEN_LAYOUT(rows, WORLD, 100000);
+  SCRATCH_BLOCK(ones, rows, 1);
+  block_fill(&ones, 1);
+  return store_block(s, "ones", &ones);
+}
+
+TEST(a_failed_write_on_the_last_process_is_refused_by_all)
+{
+  store *s;
+  int processes;
+  struct rlimit usual;
+  MPI_Comm_size(WORLD, &processes);
+  MUST(store_create(WORLD, scratch_path("last"), FINGERPRINT, &s));
+  getrlimit(RLIMIT_FSIZE, &usual);
+  signal(SIGXFSZ, SIG_IGN);
+  if (process_in(WORLD) == processes - 1) setrlimit(RLIMIT_FSIZE, &(struct rlimit){100, usual.rlim_max});
+  MUST(put_large_block(s));
+  setrlimit(RLIMIT_FSIZE, &usual);
+  REFUSED(store_commit(s), "File too large");
+  MUST(store_destroy(&s));
+}
+
+TEST(a_draft_that_does_not_read_back_keeps_the_earlier_store)
+{
+  const char *path = scratch_path("verified");
+  char draft[PATH_MAX];
+  store *s;
+  MUST(save(path, 1));
+  MUST(store_create(WORLD, path, FINGERPRINT, &s));
+  MUST(put_large_block(s));
+  assert_int_equal(find_drafts(path, draft), 1);
+  flip_bit(draft, 70001);
+  REFUSED(store_commit(s), "did not read back");
+  MUST(store_destroy(&s));
+  check_saved(WORLD, path, 1);
+}
+
+TEST(the_draft_of_a_killed_job_is_removed_and_its_name_is_not_used_again)
+{
+  const char *path = scratch_path("drafts");
+  char names[2][PATH_MAX];
+  store *s[2];
+  for (int i = 0; i < 2; i++) {
+    MUST(store_create(WORLD, path, FINGERPRINT, &s[i]));
+    assert_int_equal(find_drafts(path, names[i]), 1);
+  }
+  assert_string_not_equal(names[0], names[1]);
+  for (int i = 0; i < 2; i++) MUST(store_destroy(&s[i]));
+}
+
+TESTS(CASE(a_failed_write_on_the_last_process_is_refused_by_all),
+      CASE(a_draft_that_does_not_read_back_keeps_the_earlier_store),
+      CASE(the_draft_of_a_killed_job_is_removed_and_its_name_is_not_used_again),
+      CASE(a_store_reads_back_on_any_process_count),
       CASE(a_missing_file_is_no_error_but_other_inputs_and_records_are),
       CASE(any_flipped_bit_and_a_lost_tail_are_refused),
       CASE(a_failed_write_on_one_process_keeps_the_earlier_store))

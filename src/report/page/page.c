@@ -20,12 +20,12 @@ PetscErrorCode page_write(const char *path, const char *function, const json_t *
 {
   static const char marker[] = "/*DATA*/";
   const char *place = strstr(page_template, marker);
-  writer w;
-  TRY(writer_open(PETSC_COMM_SELF, path, "w", &w));
-  fprintf(w.file, "%.*s%s(", (int)(place - page_template), page_template, function);
-  json_dump_callback(data, write_in_script, w.file, JSON_COMPACT | JSON_REAL_PRECISION(7));
-  fprintf(w.file, ");%s", place + strlen(marker));
-  return writer_close(&w);
+  FILE *file;
+  TRY(output_open(path, "w", &file));
+  fprintf(file, "%.*s%s(", (int)(place - page_template), page_template, function);
+  json_dump_callback(data, write_in_script, file, JSON_COMPACT | JSON_REAL_PRECISION(7));
+  fprintf(file, ");%s", place + strlen(marker));
+  return output_close(path, file);
 }
 
 /* One axis of the grid: its distinct values in order, and then those that are shown. */
