@@ -1,5 +1,6 @@
 #include "binding/binding.h"
 #include "binding/process.h"
+#include "cli/blas_threads.h"
 #include "cli/job.h"
 #include "cli/launch.h"
 

@@ -1,21 +1,13 @@
 #include "cli/launch.h"
 
+#include "cli/blas_threads.h"
 #include "io/budget.h"
+#include "parallel/allocation.h"
 #include "parallel/memory.h"
 #include "parallel/start.h"
 
 #include <sched.h>
 #include <unistd.h>
-
-/* NULL unless the BLAS is OpenBLAS. */
-void openblas_set_num_threads(int threads) __attribute__((weak));
-int openblas_get_num_threads(void) __attribute__((weak));
-
-static long environment_number(const char *name)
-{
-  const char *text = getenv(name);
-  return text ? strtol(text, NULL, 10) : 0;
-}
 
 bool launch_is_first(void)
 {
@@ -56,22 +48,10 @@ PetscErrorCode launch_share_cpus(MPI_Comm world, int *count)
   TRY_MPI(MPI_Allreduce(&own, &all, sizeof all, MPI_BYTE, MPI_BOR, node));
   TRY_MPI(MPI_Comm_free(&node));
 
-  /* An OpenBLAS built on OpenMP does not read its own variable. */
-  int64_t threads = environment_number("OPENBLAS_NUM_THREADS");
-  if (threads < 1) threads = environment_number("OMP_NUM_THREADS");
+  int64_t threads = blas_threads_asked();
   if (threads < 1) threads = max64(1, min64(CPU_COUNT(&own), CPU_COUNT(&all) / neighbours));
   *count = (int)threads;
   return OK;
-}
-
-int blas_threads(void)
-{
-  return openblas_get_num_threads ? openblas_get_num_threads() : 1;
-}
-
-void set_blas_threads(int count)
-{
-  if (openblas_set_num_threads) openblas_set_num_threads(count);
 }
 
 PetscErrorCode launch_default_memory(MPI_Comm comm, double *bytes)

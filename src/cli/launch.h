@@ -14,9 +14,6 @@ PetscErrorCode launch_check(MPI_Comm world);
 
 /* The threads for this process's BLAS: the user's count, or else its share of the node's CPUs. */
 PetscErrorCode launch_share_cpus(MPI_Comm world, int *count);
-/* Of OpenBLAS; another BLAS is left alone. Not collective. */
-int blas_threads(void);
-void set_blas_threads(int count);
 
 /* What each process may use. Call it before anything is loaded, and on all processes, since a group cannot
  * tell how many share its node. */

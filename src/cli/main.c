@@ -1,4 +1,5 @@
 /* The program: starts MPI, runs one command, and turns its outcome into an exit status. */
+#include "cli/blas_threads.h"
 #include "cli/commands.h"
 #include "cli/launch.h"
 #include "cli/loader.h"

@@ -1,5 +1,7 @@
 #include "parallel/memory.h"
 
+#include "parallel/allocation.h"
+
 #include <limits.h>
 #include <malloc.h>
 #include <sys/resource.h>
@@ -65,8 +67,10 @@ PetscErrorCode memory_budget(MPI_Comm comm, double *bytes)
   TRY_MPI(MPI_Comm_free(&node));
 
   const double installed = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
-  const double shared = fmin(installed, cgroup_memory_limit("/proc/self/cgroup", "/sys/fs/cgroup"));
-  *bytes = fmin(shared / neighbours, fmin(resource_limit(RLIMIT_AS), resource_limit(RLIMIT_DATA)));
+  const long sharers = max64(neighbours, allocated_processes());
+  const double confined = fmin(installed, cgroup_memory_limit("/proc/self/cgroup", "/sys/fs/cgroup"));
+  const double shared = fmin(confined, allocated_memory(sharers));
+  *bytes = fmin(shared / (double)sharers, fmin(resource_limit(RLIMIT_AS), resource_limit(RLIMIT_DATA)));
   return reduce_all(comm, MPI_MIN, 1, bytes);
 }
 

@@ -3,8 +3,8 @@
 
 #include "parallel/layout.h"
 
-/* The smallest share of any process: its node's memory, or its cgroup's limit, split among the processes of
- * comm on that node, and no more than its address-space limit. In bytes. */
+/* The smallest share of any process: the least of its node's memory, its cgroup's limit and Slurm's grant,
+ * split among the job's processes on that node, and no more than its address-space limit. In bytes. */
 PetscErrorCode memory_budget(MPI_Comm comm, double *bytes);
 
 /* The least that any process may still map under its limits on address space and data, or infinity. */
