@@ -5,7 +5,13 @@ write_basic_package_version_file(tikho-config-version.cmake COMPATIBILITY SameMi
 
 file(RELATIVE_PATH pc_to_prefix ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_PREFIX})
 list(JOIN numerics_includes " -I" pc_includes)
-list(TRANSFORM SLEPC_LIBRARY_DIRS PREPEND -Wl,-rpath, OUTPUT_VARIABLE pc_libraries)
+# A program must find these libraries when it runs, too.
+set(pc_libraries ${numerics_libraries})
+list(FILTER pc_libraries INCLUDE REGEX "^/")
+list(TRANSFORM pc_libraries REPLACE "/[^/]*$" "")
+list(REMOVE_DUPLICATES pc_libraries)
+list(REMOVE_ITEM pc_libraries ${CMAKE_PLATFORM_IMPLICIT_LINK_DIRECTORIES} /usr/lib/${CMAKE_LIBRARY_ARCHITECTURE})
+list(TRANSFORM pc_libraries PREPEND -Wl,-rpath,)
 list(APPEND pc_libraries ${numerics_libraries})
 list(JOIN pc_libraries " " pc_libraries)
 configure_file(cmake/tikho.pc.in tikho.pc @ONLY)

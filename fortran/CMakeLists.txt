@@ -2,6 +2,9 @@
 install(FILES tikho.f90 TYPE INCLUDE)
 if(NOT CMAKE_Fortran_COMPILER_LOADED)
   return()
+elseif(CMAKE_Fortran_COMPILER_ID STREQUAL GNU AND CMAKE_Fortran_COMPILER_VERSION VERSION_LESS 8)
+  message(STATUS "The Fortran module is left out, as Fortran 2018 needs gfortran 8")
+  return()
 endif()
 
 add_library(tikho_fortran STATIC tikho.f90)

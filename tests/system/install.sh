@@ -5,6 +5,7 @@ build=$(realpath "$1") mpiexec=$2
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 cd "$work"
+read -ra cc <<<"${CC:-cc}"
 
 cmake --install "$build" --prefix "$work/first" >/dev/null
 mv first moved
@@ -17,7 +18,7 @@ diff <(nm -D --defined-only --format=just-symbols "$library" | sort) \
 if readelf -d "$library" | grep -E 'NEEDED.*(hdf5|matio|zip|jansson)'; then exit 1; fi
 
 echo "The plain header needs no other package's, in C and in C++"
-for language in c c++; do "${CC:-cc}" -fsyntax-only -Wall -Wextra -Werror -x $language moved/include/tikho_plain.h; done
+for language in c c++; do "${cc[@]}" -fsyntax-only -Wall -Wextra -Werror -x $language moved/include/tikho_plain.h; done
 
 echo "The program and its manual page"
 "$mpiexec" -n 2 moved/bin/tikho solve --problem tomo --size 16 --quiet --out run
@@ -39,5 +40,5 @@ if [[ -e moved/include/tikho.mod ]]; then recovers_the_truth 3 examples/deblur; 
 
 echo "An example, through pkg-config"
 read -ra flags < <(PKG_CONFIG_PATH=${library%/*}/pkgconfig pkg-config --cflags --libs tikho)
-"${CC:-cc}" "$examples/shell_matrix.c" -o shell_matrix "${flags[@]}" -Wl,-rpath,"${library%/*}"
+"${cc[@]}" "$examples/shell_matrix.c" -o shell_matrix "${flags[@]}"
 recovers_the_truth 1 ./shell_matrix
