@@ -1,8 +1,12 @@
 #include "io/number.h"
 
-#include <charconv>
+#include <clocale>
+#include <cstdio>
 #include <cstring>
 #include <fast_float/fast_float.h>
+#if __has_include(<charconv>)
+#include <charconv>
+#endif
 
 namespace
 {
@@ -55,5 +59,14 @@ __attribute__((flatten)) const char *number_parse(const char *begin, const char 
 
 char *number_print(char *text, double value)
 {
+#ifdef __cpp_lib_to_chars
   return std::to_chars(text, text + NUMBER_WIDTH, value, std::chars_format::general, 17).ptr;
+#else // Before GCC 11, to_chars takes no doubles. A host's locale may have a decimal comma.
+  static const locale_t plain = newlocale(LC_ALL_MASK, "C", nullptr);
+  char terminated[NUMBER_WIDTH + 1];
+  const locale_t hosts = uselocale(plain);
+  const int length = std::snprintf(terminated, sizeof terminated, "%.17g", value);
+  uselocale(hosts);
+  return static_cast<char *>(mempcpy(text, terminated, length));
+#endif
 }

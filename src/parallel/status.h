@@ -37,12 +37,12 @@ PetscErrorCode agree(MPI_Comm comm, PetscErrorCode local);
   SCOPED(free_scratch) type *name = NULL; \
   NEW(name, count)
 
-#define LENGTH(array) ((int)(sizeof(array) / sizeof *(array)))
-
 /* Compiles a kernel for several instruction sets and picks at load time: login and compute nodes differ. */
-#if defined(__x86_64__) && !defined(__clang__)
+#if defined(__x86_64__) && defined(__GLIBC__) && (__GNUC__ >= 12 || __clang_major__ >= 19)
 #define VECTORISED __attribute__((target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default")))
-#else
+#elif defined(__x86_64__) && defined(__GLIBC__) && __GNUC__ >= 7 && !defined(__INTEL_COMPILER)
+#define VECTORISED __attribute__((target_clones("avx512f", "avx2", "default")))
+#else /* Clang calls itself GCC 4. Older ones cannot link a call to another file's clones. */
 #define VECTORISED
 #endif
 
@@ -77,3 +77,5 @@ static inline int64_t max64(int64_t a, int64_t b)
 {
   return a > b ? a : b;
 }
+
+#define LENGTH(array) ((int)(sizeof(array) / sizeof *(array)))
