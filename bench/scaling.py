@@ -28,10 +28,13 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--launcher", default="mpirun -n {processes}", help="default: %(default)s")
     parser.add_argument("--repeats", type=int, default=1, help="keep the fastest of so many runs")
     parser.add_argument("--out", type=Path, default=Path("tikho-scaling"))
+    parser.add_argument("--check", type=int, metavar="N", help="only check the arguments, for a job of N")
     parser.add_argument("solve", nargs="+", help="the arguments of `tikho solve`, after --")
     arguments = parser.parse_args()
     if arguments.up_to:
         arguments.processes = sorted({2**k for k in range(arguments.up_to.bit_length())} | {arguments.up_to})
+    if arguments.check and arguments.processes[-1] > arguments.check:
+        parser.error(f"{arguments.processes[-1]} processes are more than the job's {arguments.check}")
     return arguments
 
 
@@ -39,11 +42,26 @@ def grown(argument: str, processes: int) -> str:
     return GROWING.sub(lambda size: str(round(int(size[1]) * processes ** float(size[2] or 1))), argument)
 
 
+def solve_command(arguments: argparse.Namespace, processes: int, folder: str, *options: str) -> list[str]:
+    solve = [grown(argument, processes) for argument in arguments.solve]
+    return [arguments.program, "solve", "--quiet", "--out", folder, *options, *solve]
+
+
+def check(arguments: argparse.Namespace) -> int:
+    """The status of a dry run of the largest case. This node's memory says nothing of the job's."""
+    processes = arguments.processes[-1]
+    options = ["--dry-run", f"--processes={processes}"]
+    if not any(argument.startswith("--mem") for argument in arguments.solve):
+        options.append("--memory=1000T")
+    with TemporaryDirectory() as folder:
+        command = solve_command(arguments, processes, folder, *options)
+        return subprocess.run(command, stdout=subprocess.DEVNULL, check=False).returncode
+
+
 def measure(arguments: argparse.Namespace, processes: int) -> dict[str, float]:
     launcher = shlex.split(arguments.launcher.replace("{processes}", str(processes)))
-    solve = [grown(argument, processes) for argument in arguments.solve]
     with TemporaryDirectory(dir=arguments.out) as folder:
-        command = [*launcher, arguments.program, "solve", "--quiet", "--out", folder, *solve]
+        command = [*launcher, *solve_command(arguments, processes, folder)]
         done = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, check=False)
         if done.returncode not in (0, 3):  # a run cut short by --max-iter is still a fair timing
             raise SystemExit(f"{shlex.join(command)} ended with status {done.returncode}")
@@ -75,6 +93,8 @@ def plot(rows: list[dict[str, float]], title: str, path: Path) -> None:
 
 def main() -> None:
     arguments = parse_arguments()
+    if arguments.check:
+        raise SystemExit(check(arguments))
     arguments.out.mkdir(parents=True, exist_ok=True)
     weak = any(GROWING.search(argument) for argument in arguments.solve)
     rows: list[dict[str, float]] = []

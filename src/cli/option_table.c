@@ -175,7 +175,7 @@ const option_entry OPTION_TABLE[] = {
     OPTION("save-path", NULL, SOLVING, parse_flag, AT(save_path), "write x for every row of sweep.csv"),
     OPTION("save-svd", "DIR", SOLVING, parse_text, AT(save_svd), "keep sigma, U and V"),
 
-    SECTION("The job", "dry-run", NULL, SOLVING, parse_flag, AT(dry_run),
+    SECTION("The job", "dry-run", NULL, SOLVING | INCIDENTAL, parse_flag, AT(dry_run),
             "print the plan and its memory, and stop"),
     OPTION("processes", "N", FITTING | INCIDENTAL, parse_count, AT(processes),
            "make that plan for N processes; in bench, solve each case on N"),

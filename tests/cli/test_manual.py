@@ -177,7 +177,8 @@ def test_commands_use_their_own_options(page: Path) -> None:
 
 @each_page
 def test_options_named_in_sentences_exist(page: Path) -> None:
-    of_slurm = {"--cpus-per-task", "--signal"}
+    of_slurm = {"--cpus-per-task", "--dependency", "--hint", "--mem", "--mem-per-cpu", "--nodes", "--ntasks"}
+    of_slurm |= {"--ntasks-per-node", "--signal", "--time"}
     spans = [span for span in re.findall(r"`([^`]+)`", prose(page)) if span.startswith("--")]
     assert set(OPTION.findall(" ".join(spans))) <= options_of() | of_slurm
 
