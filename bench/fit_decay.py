@@ -9,7 +9,7 @@ from __future__ import annotations
 import argparse
 import ctypes
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -35,10 +35,32 @@ from trial_problems import (
 TABLE = Path(__file__).parent.parent / "src/choose/decay/constants.h"
 RULE = ctypes.CDLL(str(Path(tikho.__file__).parents[2] / "bench/adjustable_decay.so"))
 SAFE = "where least squares is good"
+# Each refinement of the rule, and the values that switch it off.
+ABLATIONS: dict[str, dict[str, float]] = {
+    "nothing": {},
+    "the prior on where signal meets noise": {"prior_exponent": 0},
+    "the second fit, near the noise": {"enough_signal": 1e9},
+    "the trend of a few coefficients": {"faint": 0},
+    "that trend's second scatter, and its power's rise with the gaps": {
+        "wide_odds": 1e99, "power_per_gap": 0, "trend_power": 1.2,
+    },
+    "the least gain from filtering": {"gain_needed": 0},
+    "the test for a predictable floor": {"modest_share": 0},
+    "the benefit of the doubt for correlated noise": {"slight_share": 1e99},
+    "the exception to that, where x would hardly change": {"slight_share": 0},
+    "the upper quantile of the noise": {"noise_quantile": 0.5},
+    "the limits on a band's and the lag's evidence": {"band_limit": 1e9, "lag_limit": 1e9},
+    "the limits on plausible noise": {"most_over_white": 1e99, "most_of_data": 1e99},
+}  # fmt: skip
 
 
 def constant(name: str) -> ctypes.c_double:
     return ctypes.c_double.in_dll(RULE, name)
+
+
+def set_constants(values: Mapping[str, float]) -> None:
+    for name, value in values.items():
+        constant(name).value = value
 
 
 def ranges() -> dict[str, tuple[float, float]]:
@@ -197,17 +219,26 @@ def report(groups: dict[str, list[Case]]) -> None:
     print_row("loss", *(f"{loss(cases):.4f}" for cases in groups.values()))
 
 
+def ablate(cases: list[Case]) -> None:
+    print_head("without", "loss", f"failures {SAFE}")
+    for refinement, values in ABLATIONS.items():
+        before = {name: constant(name).value for name in values}
+        set_constants(values)
+        print_row(refinement, f"{loss(cases):.3f}", failures(cases))
+        set_constants(before)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=list(ranges()), help="the constants to fit")
     parser.add_argument("--rounds", type=int, default=2, help="each with half the step; 0 only reports")
     parser.add_argument("--set", action="append", default=[], metavar="NAME=VALUE", help="change one first")
+    parser.add_argument("--ablate", action="store_true", help="then switch off each refinement in turn")
     parser.add_argument("--draws", type=int, default=80, help="for each problem and kind of noise")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--largest", type=int, default=1000, help="the most singular values of a problem")
     arguments = parser.parse_args()
-    for name, value in (setting.split("=") for setting in arguments.set):
-        constant(name).value = float(value)
+    set_constants({name: float(value) for name, value in (setting.split("=") for setting in arguments.set)})
 
     held_out = {name for name, _, _ in held_out_kernels()}
     problems = [p for p in ill_posed_problems() if min(p.A.shape) <= arguments.largest]
@@ -223,6 +254,8 @@ def main() -> None:
             "held out": [*ill_posed_cases([p for p in problems if p.name in held_out], *sample)],
         }
     )
+    if arguments.ablate:
+        ablate(tuning)
 
 
 if __name__ == "__main__":

@@ -30,22 +30,20 @@ CONSTANT modest_share = 3;         /* the most that a floor of signal adds, over
 /* Few coefficients above the noise */
 CONSTANT close_scatter = 0.17;   /* [0.05, 0.4] of a smooth x about its trend */
 CONSTANT wide_scatter = 0.5;     /* [0.4, 0.95] of any other */
-CONSTANT wide_odds = 4;          /* [1, 100] */
-CONSTANT rise = 0.9;             /* [0, 2] */
-CONSTANT fall = 0.4;             /* [0, 1] */
+CONSTANT wide_odds = 1.6;        /* [1, 100] for that */
+CONSTANT rise = 0.9;             /* [0, 2] the trend has a factor of i to this power, */
+CONSTANT fall = 0.4;             /* [0, 1] and of exp(-i) to this one */
 CONSTANT trend_power = 0.82;     /* [0.5, 1.5] the prior mean of the trend's power is this, */
 CONSTANT power_per_gap = 0.3;    /* [0, 0.6] plus this times the mean fall in log sigma */
-CONSTANT power_deviation = 0.28; /* [0.1, 0.6] */
-CONSTANT likelihood_power = 1.5; /* [0.7, 2.5] */
+CONSTANT power_deviation = 0.28; /* [0.1, 0.6] and this is its deviation */
 CONSTANT clear_of_noise = 6;     /* deviations that noise never reaches */
 CONSTANT faint = 1e-2;           /* a filter factor well into the noise */
 CONSTANT negligible = 1e-5;      /* and one past which no coefficient matters */
 
 /* Correlated noise */
-CONSTANT handicap = 1;         /* [0, 3] for any correlation; */
-CONSTANT handicap_step = 0.3;  /* [0, 1] more for each step in the list of them */
+CONSTANT handicap = 1;         /* [0, 3] for each axis that is correlated */
 CONSTANT noise_quantile = 0.7; /* [0.5, 0.95] of the posterior of the noise's size */
-CONSTANT across_power = 2.2;   /* [1.4, 2.6] makes the colour of two axes from that of one */
+CONSTANT across_power = 2.2;   /* makes the colour of two axes from that of one, if no lines show */
 CONSTANT band_limit = 15;      /* [5, 200] no model is exact, so more directions in a band add nothing */
 CONSTANT lag_limit = 500;      /* [50, 1000] nor do more outside the spectrum */
 CONSTANT most_over_white = 25; /* [10, 1000] plausible noise, over the quietest direction */

@@ -86,9 +86,8 @@ static int score_models(const decay_context *known, const noise_model *models, c
                                 ? e.likelihood
                                 : fmin(e.likelihood, white.likelihood) - (k ? implausible : 0),
                  excess = lag_excess(known, correlation_of(k), lag), axes = (k > 0) + (k >= CORRELATIONS);
-    out[k] = (candidate){
-        e.likelihood, credited - 0.5 * excess * excess - handicap * axes - handicap_step * correlation_of(k),
-        e.at[FLOOR] + models[k].log_colour[0]};
+    out[k] = (candidate){e.likelihood, credited - 0.5 * excess * excess - handicap * axes,
+                         e.at[FLOOR] + models[k].log_colour[0]};
     if (out[k].score > out[best].score) best = k;
   }
   return best;

@@ -115,8 +115,7 @@ static double log_posterior(const leading *l, const trends *t, int trend)
     misfit += (y - b.centre) * (y - b.centre) * b.precision;
     density *= sqrt(b.precision) * (1 + b.odds);
   }
-  return likelihood_power * (log(density) - 0.5 * misfit) + (is_wide(trend) ? log(wide_odds) : 0) -
-         0.5 * departure * departure;
+  return log(density) - 0.5 * (misfit + departure * departure) + (is_wide(trend) ? log(wide_odds) : 0);
 }
 
 static void weigh_trends(const leading *l, trends *t)
