@@ -21,6 +21,7 @@ void dgeqrt3_(const int *, const int *, double *, const int *, double *, const i
 void dgeqp3_(const int *, const int *, double *, const int *, int *, double *, double *, const int *, int *);
 void dpotrf_(const char *, const int *, double *, const int *, int *, size_t);
 void dtrtri_(const char *, const char *, const int *, double *, const int *, int *, size_t, size_t);
+void dlauum_(const char *, const int *, double *, const int *, int *, size_t);
 void dsyevd_(const char *, const char *, const int *, double *, const int *, double *, double *, const int *,
              int *, const int *, int *, size_t, size_t);
 void dpstrf_(const char *, const int *, double *, const int *, int *, int *, const double *, double *, int *,
@@ -52,5 +53,9 @@ void pdlarfb_(const char *, const char *, const char *, const char *, const int 
               const int *, double *, size_t, size_t, size_t, size_t);
 void pdgeqpf_(const int *, const int *, double *, const int *, const int *, const int *, int *, double *,
               double *, const int *, int *);
+void pdpotrf_(const char *, const int *, double *, const int *, const int *, const int *, int *, size_t);
+void pdtrtri_(const char *, const char *, const int *, double *, const int *, const int *, const int *, int *,
+              size_t, size_t);
+void pdlauum_(const char *, const int *, double *, const int *, const int *, const int *, size_t);
 void pdorgqr_(const int *, const int *, const int *, double *, const int *, const int *, const int *,
               const double *, double *, const int *, int *);

@@ -89,6 +89,12 @@ bool gram_invert_factor(int n, double *G)
   return info == 0;
 }
 
+void gram_complete_inverse(int n, double *G)
+{
+  int info;
+  dlauum_("L", &n, G, &n, &info, 1);
+}
+
 bool cholesky_lower(int n, double *S)
 {
   int info;

@@ -26,6 +26,8 @@ PetscErrorCode gram_rank(int n, double *G, double tolerance, int *rank);
 PetscErrorCode gram_factor(int n, double *G);
 /* Replaces it by R^-1 instead, or gives false if G is not positive definite. */
 bool gram_invert_factor(int n, double *G);
+/* Replaces that R^-1 by the upper triangle of G^-1 = R^-1 R^-T. */
+void gram_complete_inverse(int n, double *G);
 
 /* These read the lower triangle of a symmetric S. The first replaces it by L, with L L^T = S, or gives false
  * if S is not positive definite. The second leaves an eigenvector in each row, by ascending eigenvalue. */

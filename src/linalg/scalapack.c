@@ -163,3 +163,18 @@ PetscErrorCode cyclic_orthonormalise(cyclic *A)
   ENSURE(info == 0, "pdorgqr gave INFO = %d", info);
   return OK;
 }
+
+bool cyclic_invert_factor(cyclic *G)
+{
+  const int n = (int)G->n;
+  int info;
+  pdpotrf_("U", &n, G->values, &one, &one, G->descriptor, &info, 1);
+  if (info == 0) pdtrtri_("U", "N", &n, G->values, &one, &one, G->descriptor, &info, 1, 1);
+  return info == 0;
+}
+
+void cyclic_complete_inverse(cyclic *G)
+{
+  const int n = (int)G->n;
+  pdlauum_("U", &n, G->values, &one, &one, G->descriptor, 1);
+}

@@ -54,3 +54,8 @@ PetscErrorCode panel_apply(panel p, orientation op, cyclic *C, int skip);
 
 /* Replaces the columns of A, which is no wider than tall, by the Q of their pivoted QR. */
 PetscErrorCode cyclic_orthonormalise(cyclic *A);
+
+/* Replaces the upper triangle of G = R^T R by R^-1, or gives false if G is not positive definite. */
+bool cyclic_invert_factor(cyclic *G);
+/* Replaces that R^-1 by the upper triangle of G^-1 = R^-1 R^-T. */
+void cyclic_complete_inverse(cyclic *G);

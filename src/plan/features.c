@@ -39,10 +39,6 @@ static const struct {
      "weights automatic"},
     {WITH_COLUMN_GROUPS, WITH_GIVEN_ALPHA | WITH_NO_CHOICE,
      "groups of columns have their alphas chosen, so they take no list of alphas and not the rule none"},
-    {WITH_OWN_ALPHAS, WITH_RULE_FOR_ALPHA | WITH_BOUNDS | WITH_ERROR_BARS | WITH_ENSEMBLE,
-     "with groups of columns, several targets get their own alphas by reml, cv or holdout, and take no "
-     "one-standard-error pick, bounds, error bars or ensemble. Share one choice among the targets, or solve "
-     "one at a time"},
     {WITH_NONSMOOTH, OTHER_AXES | WITH_SAVED_SVD,
      "the penalties tv and l1 use no singular vectors, and have no truncation or gradient steps; use alpha"},
     {WITH_NONSMOOTH, WITH_ERROR_BARS | WITH_ENSEMBLE,

@@ -134,6 +134,27 @@ bool footprint_allows_dense_search(const tikho_outline *o, ledger memory)
   return dense_search_bytes(o) <= ledger_allowance(memory, FOR_COPIES);
 }
 
+/* A kernel for each group, and an inverse with its copy in tiles; B; and a slab of A's transpose. */
+static double dual_search_bytes(const tikho_outline *o)
+{
+  const double m = (double)o->m, share = ceil((double)o->n / o->processes);
+  const double slab = fmin(share * m, fmax(1 << 22, share * m / 5));
+  return 8 * (m * ((double)(o->column_groups + 2) * m + 2 * (double)o->targets + 512) + slab);
+}
+
+bool footprint_allows_dual_search(const tikho_outline *o, ledger memory)
+{
+  return o->column_groups && o->m < o->n && dual_search_bytes(o) <= ledger_allowance(memory, FOR_COPIES);
+}
+
+double footprint_of_kept_compression(const specification *s)
+{
+  const tikho_outline *o = &s->outline;
+  const double side = (double)min64(o->m, o->n), sides = (double)(o->targets + noise_columns(&s->options));
+  const bool kept = (o->chosen_weights || o->weight_nodes) && !specification_has_own_alphas(s);
+  return kept ? 8 * side * ((o->column_groups ? 2 : 1) * side + sides) / o->processes : 0;
+}
+
 /* The search for the weights has its own terms and B, and a batch of vectors for its solves. */
 static double weights_bytes(const tikho_outline *o, ledger memory)
 {
@@ -143,7 +164,9 @@ static double weights_bytes(const tikho_outline *o, ledger memory)
   const double width = fmax(8, fmin(64, targets * (o->chosen_weights + 1)));
   const double vectors = (2 * m + 3 * n) * targets + width * (m + 8 * n + (double)o->penalty_rows);
   return map + (8 * vectors + 12 * (double)o->penalty_nonzeros) / o->processes +
-         (footprint_allows_dense_search(o, memory) ? dense_search_bytes(o) : 0);
+         (footprint_allows_dual_search(o, memory)    ? dual_search_bytes(o)
+          : footprint_allows_dense_search(o, memory) ? dense_search_bytes(o)
+                                                     : 0);
 }
 
 double footprint_of_drivers(const specification *s, const demand *d, const route_cost *fit_cost)

@@ -17,3 +17,7 @@ double footprint_of_drivers(const specification *s, const demand *d, const route
 
 /* Whether each process has room to choose the penalty's weights on dense matrices of its own. */
 bool footprint_allows_dense_search(const tikho_outline *o, ledger memory);
+/* The same for the kernels of groups of columns, if A is wide. */
+bool footprint_allows_dual_search(const tikho_outline *o, ledger memory);
+/* What a dense route keeps of A from one set of weights to the next. */
+double footprint_of_kept_compression(const specification *s);

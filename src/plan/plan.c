@@ -29,6 +29,7 @@ static candidate consider(const specification *s, const route *r)
   tikho_outline work = s->outline;
   work.targets += noise_columns(&s->options);
   p->demand.memory = (ledger){s->budget, footprint_of_data(s, &p->demand)};
+  if (r->offers & DIRECT) p->demand.memory.held += footprint_of_kept_compression(s);
   const route_cost cost = r->cost(&work, &p->demand);
   p->beside_fit = ledger_holding(p->demand.memory, cost.kept);
   p->batch = footprint_batch(&s->outline, p->beside_fit);

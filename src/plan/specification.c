@@ -116,8 +116,6 @@ static job_features features_of(const specification *s)
   const tikho_outline *outline = &s->outline;
   const tikho_options *o = &s->options;
   const unsigned axes = grid_axes(&s->grid);
-  const rule *named = rule_named(o->rule);
-  const bool scales_own_alphas = named && named->needs & (SET(LOG_DET) | SET(CV) | SET(HOLDOUT));
   const struct {
     job_feature feature;
     bool present;
@@ -140,9 +138,7 @@ static job_features features_of(const specification *s)
       {WITH_SWEPT_WEIGHTS, outline->weight_nodes},
       {WITH_CHOSEN_WEIGHTS, outline->chosen_weights},
       {WITH_COLUMN_GROUPS, outline->column_groups},
-      {WITH_OWN_ALPHAS, specification_has_own_alphas(s)},
       {WITH_GIVEN_ALPHA, s->grid.alpha.count},
-      {WITH_RULE_FOR_ALPHA, o->one_se || !(is_auto(o->rule) || scales_own_alphas)},
   };
   job_features set = 0;
   for (int i = 0; i < LENGTH(all); i++) set |= all[i].present ? all[i].feature : 0;
@@ -187,7 +183,7 @@ const rule *specification_rule(const specification *s, capabilities offered)
   const tikho_outline *outline = &s->outline;
   if (!is_auto(s->options.rule)) return rule_named(s->options.rule);
   if (outline->holdout) return rule_named("holdout");
-  if (specification_has_own_alphas(s)) return NULL;
+  if (specification_has_own_alphas(s) && !s->options.one_se) return NULL;
   if (one_point(s)) return outline->weight_nodes ? rule_named("gcv") : NULL;
   if (outline->nonsmooth) return rule_named(is_regression(outline) || s->options.one_se ? "cv" : "igcv");
   if (s->options.one_se) return rule_named(offered & LEVERAGES ? "loo" : "cv");
@@ -195,6 +191,12 @@ const rule *specification_rule(const specification *s, capabilities offered)
   /* A fit that solves each point tells about the spectrum only over the range of its grid. */
   const bool modelled = offered & SPECTRUM || (offered & PATHS && grid_alpha_automatic(&s->grid));
   return rule_named(modelled ? "decay" : "mgcv");
+}
+
+bool specification_refits_scale(const specification *s)
+{
+  const rule *named = rule_named(s->options.rule);
+  return s->options.one_se || (named && !(named->needs & (SET(LOG_DET) | SET(CV) | SET(HOLDOUT))));
 }
 
 /* Folds would reduce A again, which saved triplets are meant to avoid. An estimated correlation is
@@ -217,7 +219,8 @@ bool specification_chooses_within_bounds(const specification *s)
 {
   const tikho_outline *outline = &s->outline;
   const tikho_options *o = &s->options;
-  const bool aims_at_x = is_auto(o->rule) ? !is_regression(outline) && !outline->holdout && !o->one_se
+  const bool aims_at_x = is_auto(o->rule) ? !is_regression(outline) && !outline->holdout && !o->one_se &&
+                                                !specification_has_own_alphas(s)
                                           : !strcmp(o->rule, "decay");
   return outline->bounds && aims_at_x && grid_alpha_automatic(&s->grid) && !o->shared && !is_reweighted(o) &&
          !estimates_noise_model(o);

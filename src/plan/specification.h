@@ -66,6 +66,10 @@ static inline bool specification_has_own_alphas(const specification *s)
   return s->outline.column_groups && s->outline.targets > 1 && !s->options.shared;
 }
 
+/* Whether the common scale of such a target's alphas takes a sweep of that target alone. The likelihood,
+ * folds and held-out rows give it for all targets at once. */
+bool specification_refits_scale(const specification *s);
+
 /* Whether a method or rule is left to us. */
 static inline bool is_auto(const char *name)
 {

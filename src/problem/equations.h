@@ -47,6 +47,8 @@ typedef struct {
    */
   nonsmooth_terms nonsmooth;
   block lower, upper;
+
+  struct kept_compression *kept; /* of A, from equations that had other weights in the penalty; or NULL */
 } equations;
 
 /* Projects vectors of data onto the space that B lives in: zero where the weight is, and centred. */

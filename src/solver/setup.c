@@ -52,6 +52,7 @@ PetscErrorCode solver_tear_down(solver *s)
   TRY(core_destroy(&s->core));
   folds_destroy(&s->folds);
   weights_destroy(&s->weights);
+  kept_clear(&s->kept);
   TRY(problem_destroy(&s->problem));
   TRY(inputs_destroy(&s->in));
   for (int i = 0; s->snapshots && i < given_count(&s->given); i++) snapshot_destroy(&s->snapshots[i]);
@@ -63,9 +64,17 @@ PetscErrorCode solver_tear_down(solver *s)
 
 PetscErrorCode solver_remake_equations(solver *s)
 {
+  kept_clear(&s->kept);
   TRY(core_destroy(&s->core));
   TRY(problem_destroy(&s->problem));
   return make_equations(s);
+}
+
+PetscErrorCode solver_lend_compression(solver *s, problem *p)
+{
+  p->e.kept = &s->kept;
+  s->kept.B = &s->problem.e.B;
+  return kept_follow(&s->kept, p->e.A, &p->column_factors, p->matrix_scale);
 }
 
 PetscErrorCode solver_set_weights(solver *s)
@@ -73,7 +82,8 @@ PetscErrorCode solver_set_weights(solver *s)
   TRY(core_destroy(&s->core));
   TRY(problem_destroy(&s->problem));
   TRY(weights_apply(&s->weights, &s->given, &s->in));
-  return make_equations(s);
+  TRY(make_equations(s));
+  return solver_lend_compression(s, &s->problem);
 }
 
 PetscErrorCode solver_set_ar1(solver *s, double rho)
@@ -185,6 +195,7 @@ PetscErrorCode solver_draw_noise(solver *s, double correlation)
 {
   if (correlation == s->in.noise.drawn_correlation) return OK;
   s->in.noise.drawn_correlation = correlation;
+  kept_clear(&s->kept);
   TRY(problem_set_targets(&s->problem, noise_columns(&s->options), s->options.seed));
   return retarget_fit(s);
 }

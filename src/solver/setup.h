@@ -10,6 +10,9 @@ PetscErrorCode solver_tear_down(solver *s);
 PetscErrorCode solver_remake_equations(solver *s);
 /* The same for the solver's weights of the penalty. */
 PetscErrorCode solver_set_weights(solver *s);
+/* Lets equations that differ from the solver's only in their penalty use the kept compression, until the next
+ * do. */
+PetscErrorCode solver_lend_compression(solver *s, problem *p);
 /* Whitens the inputs again. The equations and the fit go first, to free the old whitened A, and must be
  * remade. */
 PetscErrorCode solver_set_ar1(solver *s, double rho);

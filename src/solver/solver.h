@@ -19,6 +19,7 @@ struct tikho_solver {
   block given_weights; /* the user's, or ones, while the inputs' are those of a loss */
   loss_round round;
   penalty_weights weights;
+  kept_compression kept; /* while a sweep chooses or maps those */
   folds folds;
   problem problem;
   block start;   /* in the units of the equations */

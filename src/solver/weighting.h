@@ -10,7 +10,5 @@ void solver_review_weights(solver *s);
 /* Chooses the weights, or takes the map's next, unless they are settled. The core and the sweep are then new.
  */
 PetscErrorCode solver_settle_weights(solver *s);
-/* Stands in for both that and the sweep, where each target has alphas of its own. */
-PetscErrorCode solver_fit_each_target(solver *s);
 /* Adds to a finished sweep's result. */
 PetscErrorCode solver_publish_weights(solver *s);

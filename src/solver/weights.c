@@ -80,6 +80,13 @@ PetscErrorCode weights_checkpoint(penalty_weights *w, store *file)
   return weight_map_checkpoint(&w->map, file);
 }
 
+PetscErrorCode weights_make_alphas(penalty_weights *w, MPI_Comm comm, int64_t targets)
+{
+  EVEN_LAYOUT(groups, comm, w->count);
+  block_destroy(&w->alphas);
+  return block_create(groups, targets, &w->alphas);
+}
+
 PetscErrorCode weights_make_variances(penalty_weights *w, int64_t rows)
 {
   static const char *const names[] = {"target", "term", "variance", "standard_error", "dof"};

@@ -2,7 +2,7 @@
  * settled before each sweep, which then sees an ordinary penalty. */
 #pragma once
 
-#include "drivers/likelihood/likelihood.h"
+#include "drivers/likelihood/banded.h"
 #include "sweep/weight_map.h"
 
 typedef struct {
@@ -27,5 +27,7 @@ void weights_destroy(penalty_weights *w);
 /* Replaces the inputs' penalty by one with these weights. Nothing may still use the old. */
 PetscErrorCode weights_apply(const penalty_weights *w, const tikho_problem *given, inputs *in);
 PetscErrorCode weights_checkpoint(penalty_weights *w, store *file);
+/* Replaces the alphas by zeros for so many targets. Not collective. */
+PetscErrorCode weights_make_alphas(penalty_weights *w, MPI_Comm comm, int64_t targets);
 /* Replaces the table by one of so many rows. Not collective. */
 PetscErrorCode weights_make_variances(penalty_weights *w, int64_t rows);

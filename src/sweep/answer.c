@@ -94,9 +94,8 @@ static PetscErrorCode find_noise(sweep *w, int64_t target, double norm, double d
   return OK;
 }
 
-/* Takes the sweep's x and residual to the user's units, and describes them. */
-static PetscErrorCode describe_answers(sweep *w, const solutions *x, const bounded_outcome *outcomes,
-                                       const double *penalty)
+PetscErrorCode answer_describe(sweep *w, const solutions *x, const bounded_outcome *outcomes,
+                               const double *penalty)
 {
   core *c = w->core;
   const problem *p = c->problem;
@@ -118,7 +117,7 @@ static PetscErrorCode describe_answers(sweep *w, const solutions *x, const bound
     choice->solution_norm = problem_penalty_unit(p) * sqrt(penalty[t]);
     choice->intercept = p->in->intercept ? w->coefficients[t] : NAN;
     choice->error = error[t];
-    if (is_bounded(c)) choice->dof = outcomes[t].dof + (double)p->e.eliminated;
+    if (outcomes && is_bounded(c)) choice->dof = outcomes[t].dof + (double)p->e.eliminated;
     TRY(find_noise(w, t, robust > 0 ? robust * sqrt((double)p->e.data) : choice->residual_norm,
                    isnan(choice->dof) ? unbounded_dof : choice->dof));
     if (!x->converged[t] || w->findings[t] & IN_GAP) w->findings[t] |= X_UNCONVERGED;
@@ -147,50 +146,7 @@ PetscErrorCode answer_choices(sweep *w)
   SCRATCH(double, penalty, count);
   TRY(exact_dof(w));
   TRY(equations_penalty_squares(&p->e, &w->x, penalty));
-  TRY(describe_answers(w, &x, outcomes, penalty));
-  return columns_share(w);
-}
-
-static PetscErrorCode record_single_point(sweep *w)
-{
-  const grid_basis basis = {.alpha_factor = problem_alpha_factor(w->core->problem)};
-  TRY(grid_create(&(tikho_grid){.alpha = {1, &w->choices[0].point.alpha, false}}, &basis, &w->grid));
-  NEW(w->picks, w->result.swept_targets * rule_count);
-  for (int64_t t = 0; t < w->result.swept_targets; t++) {
-    const tikho_choice *c = &w->choices[t];
-    for (int r = 0; r < rule_count; r++) w->picks[t * rule_count + r].point.alpha = NAN;
-    TRY(columns_record(w, "residual_norm", t, &c->residual_norm, false, 1, 0));
-    TRY(columns_record(w, "solution_norm", t, &c->solution_norm, false, 1, 0));
-    TRY(columns_record(w, "dof", t, &c->dof, false, 1, 0));
-    TRY(columns_record(w, "converged", t, &(double){!(w->findings[t] & X_UNCONVERGED)}, false, 1, 0));
-  }
-  return OK;
-}
-
-PetscErrorCode answer_banded(sweep *w, banded_fit *f)
-{
-  const problem *p = w->core->problem;
-  const int64_t count = p->targets;
-  SCRATCH_SOLUTIONS(x, w->core, count);
-  SCRATCH(double, penalty, count);
-  NEW(w->choices, count);
-  NEW(w->findings, count);
-  for (int64_t t = 0; t < count; t++) {
-    const variance_component *terms = f->components + t * f->terms;
-    x.targets[t] = t;
-    x.converged[t] = f->outcomes[t].error <= w->options->tol;
-    w->choices[t] = (tikho_choice){{1, TIKHO_UNSET, TIKHO_UNSET},
-                                   .dof = terms[0].dof + (double)p->e.eliminated,
-                                   .noise_correlation = NAN};
-    for (int64_t i = 0; i < f->X.rows->count; i++)
-      penalty[t] += terms[1 + label_index(f->groups, i)].alpha * pow(block_row(&f->X, i)[t], 2);
-    penalty[t] /= problem_alpha_factor(p);
-  }
-  TRY(sum_all(f->X.rows->comm, count, penalty));
-  block_replace(&w->x, &f->X);
-  block_replace(&w->residual, &f->residuals);
-  TRY(describe_answers(w, &x, NULL, penalty));
-  TRY(record_single_point(w));
+  TRY(answer_describe(w, &x, outcomes, penalty));
   return columns_share(w);
 }
 

@@ -4,8 +4,10 @@
 #include "sweep/sweep.h"
 
 PetscErrorCode answer_choices(sweep *w);
-/* The same from solutions that have their own alphas, with the one point of the sweep. */
-PetscErrorCode answer_banded(sweep *w, banded_fit *f);
+/* Its last part: takes the sweep's x and residual to the user's units, and describes them. `penalty` has |L
+ * x|^2 for each. The outcomes are NULL for solutions that have not been moved inside any bounds. */
+PetscErrorCode answer_describe(sweep *w, const solutions *x, const bounded_outcome *outcomes,
+                               const double *penalty);
 /* Replaces that answer by the minimiser of the loss l1, at the same alpha. */
 PetscErrorCode answer_least_deviations(sweep *w);
 /* Instead of both, when nothing is chosen. */

@@ -256,6 +256,14 @@ static PetscErrorCode publish(sweep *w)
   return PetscArraycpy(w->history + count, c->history.errors, count);
 }
 
+PetscErrorCode sweep_finish(sweep *w)
+{
+  TRY(columns_share(w));
+  if (w->choices) complete_choices(w);
+  TRY(warnings_collect(w));
+  return publish(w);
+}
+
 static void hold_choice(sweep *w)
 {
   tikho_choice *c = &w->choices[0];
@@ -290,25 +298,7 @@ PetscErrorCode sweep_run(sweep *w)
   if (sweep_shows_bounds(w)) TRY(path_show_bounded(w));
   if (w->last_point_failed) warn_of_point(w, 0, w->grid.place[w->grid.count - 1]);
   TRY(answer_spectrum(w));
-  TRY(columns_share(w));
-  if (w->choices) complete_choices(w);
-  TRY(warnings_collect(w));
+  TRY(sweep_finish(w));
   w->result.seconds.expand = MPI_Wtime() - searched;
-  return publish(w);
-}
-
-PetscErrorCode sweep_adopt(sweep *w, banded_fit *f, const char *method)
-{
-  const double start = MPI_Wtime();
-  TRY(answer_banded(w, f));
-  complete_choices(w);
-  TRY(warnings_collect(w));
-  TRY(publish(w));
-  tikho_result *r = &w->result;
-  r->plan.method = method;
-  r->score = NULL;
-  snprintf(r->plan.reason, sizeof r->plan.reason, "each target has its own alphas");
-  for (int64_t t = 0; t < r->targets; t++) r->iterations += f->outcomes[t].steps;
-  r->seconds.expand = MPI_Wtime() - start;
   return OK;
 }

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "drivers/drivers.h"
-#include "drivers/likelihood/banded.h"
 
 enum { MAX_WARNINGS = 16, MAX_COLUMNS = 5 + TIKHO_MAX_PICKS, SWEPT_BY_DEFAULT = 100 };
 
@@ -107,9 +106,8 @@ typedef struct {
 sweep sweep_create(core *c, const folds *f, loss_round round);
 /* Does what is left to do, and fills the result. It ends early if the core finds a remedy. */
 PetscErrorCode sweep_run(sweep *w);
-/* Fills the result from solutions that have their own alphas, which it takes over. The sweep's one point is
- * alpha = 1, with the roots of those as the weights. */
-PetscErrorCode sweep_adopt(sweep *w, banded_fit *f, const char *method);
+/* Its last part: collects the warnings, and fills the result. */
+PetscErrorCode sweep_finish(sweep *w);
 /* Checkpoints hold all that follows the search, until the caller closes the section. */
 PetscErrorCode sweep_keep_results(sweep *w, section *kept);
 void sweep_destroy(sweep *w);

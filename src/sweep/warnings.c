@@ -211,7 +211,9 @@ PetscErrorCode warnings_collect(sweep *w)
          "as the folds",
          w->options->folds);
   if (w->choices) TRY(warn_of_residual(w, chose));
-  if (chose && is_bounded(w->core) && !specification_chooses_within_bounds(&w->core->plan.spec))
+  const bool own_alphas = specification_has_own_alphas(&w->core->plan.spec);
+  if ((chose || own_alphas) && is_bounded(w->core) &&
+      !specification_chooses_within_bounds(&w->core->plan.spec))
     warn(
         w, "chosen_without_bounds",
         "x obeys the bounds, but alpha was chosen without them, and the sweep shows the unbounded solutions. "

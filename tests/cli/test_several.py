@@ -50,6 +50,21 @@ def test_groups_of_columns(tikho, method, processes):
         assert_allclose(x, fit(np.diag(alphas[LABELS]), b), atol=1e-10)
 
 
+@pytest.mark.parametrize(("shape", "processes"), [((1100, 520), 3), ((515, 700), 4)])
+def test_a_large_search_is_dealt_out(tikho, shape, processes):
+    """With over 512 unknowns, or as many rows of a wide A, the processes factor one matrix together."""
+    draw = np.random.default_rng(5).standard_normal
+    X, labels = draw(shape), np.arange(shape[1]) % 3
+    y = X @ (draw(shape[1]) * 0.03 * (1 + labels)) + draw(shape[0])
+    files = tikho.save(X=X, y=y, labels=labels)
+    penalties = [("--column-groups", files[2]), ("--penalty", "diff1", "--penalty", "identity*auto")]
+    for penalty in penalties[: 1 + (shape[0] > shape[1])]:
+        problem = *files[:2], *penalty, "--select", "reml"
+        together, alone = tikho.solve(*problem, processes=processes), tikho.solve(*problem)
+        assert_allclose(together.table("variances"), alone.table("variances"), rtol=1e-6)
+        assert_allclose(together.x, alone.x, atol=1e-7)
+
+
 def test_groups_of_a_table(tikho):
     names = [f"{'abc'[label]}{j}" for j, label in enumerate(LABELS)]
     pd.DataFrame(A, columns=names).assign(y=B[:, 0]).to_csv(tikho.directory / "t.csv", index=False)

@@ -10,6 +10,7 @@ With --program, each case is solved from files on 1 to 4 processes, and predicts
 
 import argparse
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -281,7 +282,9 @@ def solve_by_program(case, folder):
     command = command_line(case, folder)
     if case["stopped"]:
         stop_early(case, command, folder)
-    launch([*command, "--resume"], case["processes"])
+    leaks = {"PETSC_OPTIONS": "-malloc_dump"}
+    printed = launch([*command, "--resume"], case["processes"], env=os.environ | leaks)
+    assert not re.search(r"^\[ *\d+\] *\d+ bytes", printed, re.MULTILINE), printed
     return tikho.load(folder / "run")
 
 
@@ -299,9 +302,9 @@ def errors_of_target(case, result, target):
     b, n = case.B[:, target], case.n
     exact = case.minimise(data, L, b)
     fitted = np.c_[case.A, case.covariates_of(case.Z)] @ exact
-    yield "residual", distance(b - column(result.residual), fitted), 1e-6
-    if np.linalg.matrix_rank(np.vstack([data, L / np.abs(L).max()])) < len(exact):
-        return  # A and L share a null vector, so only the fit is unique
+    yield "fit", distance(case.whitening @ (b - column(result.residual)), case.whitening @ fitted), 1e-6
+    if np.linalg.matrix_rank(np.vstack([data, L / (np.abs(L).max() or 1)])) < len(exact):
+        return  # only the fit is unique
     yield "x", distance(column(result.x), exact[:n]), 1e-6
     if case["covariates"]:
         yield "covariates", distance(column(result.covariates), exact[-2:]), 1e-5
@@ -337,7 +340,7 @@ def prediction_error(case, result, folder):
 
 
 def outcome(case, by_program=False):
-    """ "right", "documented refusal", or what went wrong."""
+    """Gives "right", "documented refusal", or what went wrong."""
     with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings():
         warnings.simplefilter("ignore", tikho.SolverWarning)
         try:

@@ -275,6 +275,36 @@ def test_validation_scales_each_targets_alphas(by_folds):
     assert np.median(result.alphas / plain) > 2
 
 
+@pytest.mark.parametrize("convert", [np.asarray, sparse.csr_matrix, aslinearoperator])
+@pytest.mark.parametrize("targets", [1, 2])
+def test_a_wide_matrix_has_the_same_likelihood(convert, targets):
+    """Rows of weight 0 make it tall, and change nothing else."""
+    random, labels = np.random.default_rng(6), np.arange(90) % 3
+    A = random.standard_normal((100, 90))
+    B = A @ (random.standard_normal((90, targets)) * 0.1 * (1 + labels[:, None]))
+    B += 2 * random.standard_normal(B.shape)
+    options = {"column_groups": labels, "intercept": True, "select": "reml", "tol": 1e-11}
+    wide = tikho.solve(convert(A[:80]), B[:80], **options)
+    tall = tikho.solve(A, B, weights=np.arange(100) < 80, **options)
+    assert wide.converged
+    assert_close(wide.x, tall.x, 1e-6)
+    for name in "variance", "standard_error", "dof":
+        assert_allclose(wide.variances[name], tall.variances[name], rtol=1e-5)
+
+
+@pytest.mark.parametrize("options", [{"select": "loo"}, {"one_se": True}, {"lower": 0, "select": "gcv"}])
+def test_any_rule_scales_each_targets_alphas(options):
+    A, B = banded_problem(2)
+    result = tikho.solve(A, B, column_groups=LABELS, intercept=True, **options)
+    plain = tikho.solve(A, B, column_groups=LABELS, intercept=True).alphas
+    for target, b in enumerate(B.T):
+        diagonal = np.sqrt(plain[:, target]) @ [G.sum(axis=0) for G in GROUPS]
+        alone = tikho.solve(A, b, penalty=diagonal, intercept=True, **options)
+        assert_allclose(result.alphas[:, target], alone.alpha * plain[:, target])
+        assert_close(result.x[:, target], alone.x)
+        assert result.intercept[target] == pytest.approx(alone.intercept)
+
+
 def test_shared_groups_take_their_scale_from_the_rule():
     A, B = banded_problem(2)
     result = tikho.solve(A, B, column_groups=LABELS, intercept=True, shared=True, folds=4)
@@ -319,8 +349,6 @@ def test_a_useless_group_is_switched_off():
         ({"penalty": ("diff2", [1, 2]), "select": "lcurve"}, "cannot compare"),
         ({"penalty": "diff1y"}, "along axis 2"),
         ({"column_groups": LABELS, "alpha": 1}, "no list of alphas"),
-        ({"column_groups": LABELS, "lower": 0}, "Share one choice"),
-        ({"column_groups": LABELS, "recover": "checkerboard"}, "one choice for all"),
         ({"column_groups": LABELS, "penalty": "diff1"}, "together"),
         ({"column_groups": LABELS[1:]}, "40 columns"),
     ],

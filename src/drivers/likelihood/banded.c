@@ -4,6 +4,7 @@ enum { TARGETS_IN_A_ROUND = 8, MOST_REFINEMENTS = 6 }; /* the first for each pro
 
 void banded_fit_destroy(banded_fit *f)
 {
+  section_close(&f->kept);
   block_destroy(&f->X);
   block_destroy(&f->residuals);
   errors_destroy(&f->errors);
@@ -71,23 +72,39 @@ static PetscErrorCode rescale(likelihood *l, banded_fit *f)
   return monitor_poll(l->monitor, f->rescaled, NAN);
 }
 
+/* Replaces the likelihood's images by those of the gradients g. By Woodbury's formula, a dual correction is
+ * D^-1 g - D^-1 A^T V^-1 A D^-1 g, where D has the alphas. Its first term is left in place of g. */
+static PetscErrorCode take_gradients(likelihood *l, const banded_fit *f, block *gradients)
+{
+  EMPTY_BLOCK(images);
+  EMPTY_BLOCK(moved);
+  if (l->dual) {
+    for (int64_t i = 0; i < gradients->rows->count; i++)
+      for (int64_t t = 0; t < gradients->width; t++) block_row(gradients, i)[t] /= banded_alpha(f, t, i);
+    TRY(matrix_product(l->terms.M[0], PLAIN, gradients, &images));
+    block_scale(&images, -1);
+  }
+  TRY(block_move(l->dual ? &images : gradients, l->images.rows, &moved));
+  block_replace(&l->images, &moved);
+  return OK;
+}
+
 /* Finds the residuals, and the gradients g from A itself. The error of x is at most |g| over the least alpha.
- * Unless all pass, the gradients replace the likelihood's images. */
-static PetscErrorCode check(likelihood *l, double tol, banded_fit *f, double *norms, bool *passed)
+ */
+static PetscErrorCode check(likelihood *l, double tol, banded_fit *f, block *gradients, double *norms,
+                            bool *passed)
 {
   const equations *e = l->terms.e;
   const int64_t targets = f->X.width;
   SCRATCH(double, sizes, targets);
-  EMPTY_BLOCK(gradients);
   TRY(matrix_multiply(e->A, &f->X, &f->residuals));
   for (int64_t i = 0; i < f->residuals.rows->count; i++)
     add_multiple(targets, -1, block_row(&e->B, i), block_row(&f->residuals, i));
-  TRY(matrix_product(e->A, TRANSPOSED, &f->residuals, &gradients));
+  TRY(matrix_product(e->A, TRANSPOSED, &f->residuals, gradients));
   for (int64_t i = 0; i < f->X.rows->count; i++)
     for (int64_t t = 0; t < targets; t++)
-      block_row(&gradients, i)[t] +=
-          f->components[t * f->terms + 1 + label_index(f->groups, i)].alpha * block_row(&f->X, i)[t];
-  TRY(block_column_norms(&gradients, sizes));
+      block_row(gradients, i)[t] += banded_alpha(f, t, i) * block_row(&f->X, i)[t];
+  TRY(block_column_norms(gradients, sizes));
   TRY(block_column_norms(&f->X, norms));
   for (int64_t t = 0; t < targets; t++) {
     double least = INFINITY;
@@ -97,15 +114,12 @@ static PetscErrorCode check(likelihood *l, double tol, banded_fit *f, double *no
   TRY(broadcast_bytes(f->X.rows->comm, f->outcomes, targets * (int64_t)sizeof *f->outcomes));
   *passed = true;
   for (int64_t t = 0; t < targets; t++) *passed &= f->outcomes[t].error <= tol;
-  if (*passed) return OK;
-  EMPTY_BLOCK(moved);
-  TRY(block_move(&gradients, l->images.rows, &moved));
-  block_replace(&l->images, &moved);
   return OK;
 }
 
 /* Where that bound is not enough, x is corrected, and the size of the correction stands for its error. */
-static PetscErrorCode correct(likelihood *l, double tol, const double *norms, int64_t first, banded_fit *f)
+static PetscErrorCode correct(likelihood *l, double tol, const block *gradients, const double *norms,
+                              int64_t first, banded_fit *f)
 {
   const int64_t count = round_length(l, f, first);
   SCRATCH(double, wanted, count);
@@ -113,12 +127,15 @@ static PetscErrorCode correct(likelihood *l, double tol, const double *norms, in
   SCRATCH(solve_record, records, count);
   EMPTY_BLOCK(changes);
   for (int64_t k = 0; k < count; k++) wanted[k] = !(f->outcomes[first + k].error <= tol);
-  l->posterior->inexact = false;
+  if (l->posterior) l->posterior->inexact = l->prior->inexact = false;
   TRY(solve_round(l, f, first, count, wanted, false, &changes, records));
+  for (int64_t i = 0; l->dual && i < changes.rows->count; i++)
+    for (int64_t k = 0; k < count; k++)
+      block_row(&changes, i)[k] += wanted[k] * block_row(gradients, i)[first + k];
   TRY(block_column_norms(&changes, sizes));
   for (int64_t i = 0; i < changes.rows->count; i++)
     add_multiple(count, -1, block_row(&changes, i), block_row(&f->X, i) + first);
-  for (int64_t k = 0; !l->posterior->inexact && k < count; k++)
+  for (int64_t k = 0; !likelihood_is_inexact(l) && k < count; k++)
     if (wanted[k] != 0) f->outcomes[first + k].error = records[k].slowness * sizes[k] / norms[first + k];
   return monitor_poll(l->monitor, 0, NAN);
 }
@@ -128,10 +145,12 @@ static PetscErrorCode refine(likelihood *l, double tol, banded_fit *f)
   SCRATCH(double, norms, f->X.width);
   for (int round = 0;; round++) {
     bool passed;
-    TRY(check(l, tol, f, norms, &passed));
+    EMPTY_BLOCK(gradients);
+    TRY(check(l, tol, f, &gradients, norms, &passed));
     if (passed || round == MOST_REFINEMENTS) return OK;
+    TRY(take_gradients(l, f, &gradients));
     for (int64_t first = 0; first < f->X.width; first += round_length(l, f, first))
-      TRY(correct(l, tol, norms, first, f));
+      TRY(correct(l, tol, &gradients, norms, first, f));
   }
 }
 
@@ -139,14 +158,16 @@ PetscErrorCode banded_fit_create(const core *c, const folds *by, likelihood *l, 
                                  uint64_t key, banded_fit *f)
 {
   const equations *e = l->terms.e;
-  const bool validated = c->plan.rule && c->plan.rule->needs & (SET(CV) | SET(HOLDOUT));
-  *f = (banded_fit){groups, .terms = l->terms.count};
+  const bool validated = c->plan.rule && c->plan.rule->needs & (SET(CV) | SET(HOLDOUT)) &&
+                         !specification_refits_scale(&c->plan.spec);
+  *f = (banded_fit){groups, .terms = l->terms.count, .method = l->method};
   TRY(block_create(e->A->columns, e->targets, &f->X));
   TRY(block_create(e->A->rows, e->targets, &f->residuals));
   TRY(errors_create(e->targets, validated ? BANDED_SCALES : 0, &f->errors));
   NEW(f->components, e->targets * f->terms);
   NEW(f->outcomes, e->targets);
-  OPEN_SECTION(kept, l->monitor, "alphas", key, checkpoint_fit, .state = f);
+  f->kept = (section){"alphas", key, checkpoint_fit, .state = f};
+  TRY(section_open(l->monitor, &f->kept));
   TRY(search_targets(l, f));
   if (validated && !f->rescaled) {
     monitor_phase(l->monitor, "validate");

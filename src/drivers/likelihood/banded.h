@@ -3,7 +3,7 @@
 #pragma once
 
 #include "drivers/drivers.h"
-#include "drivers/likelihood/likelihood.h"
+#include "drivers/likelihood/evaluation.h"
 
 typedef struct {
   int64_t steps; /* of the search */
@@ -14,6 +14,8 @@ typedef struct {
 typedef struct {
   const labels *groups;
   int terms;
+  const char *method;
+  section kept; /* open for as long as the fit lives */
   reml_search common;
   /* The stages go through the targets, then the folds or held-out pairs, and then the targets again. */
   int64_t searched, validated, rescaled;
@@ -23,22 +25,22 @@ typedef struct {
   block X, residuals; /* A X - B */
 } banded_fit;
 
-/* The likelihood gives each target's alphas. If the core's rule is cv or holdout, that then chooses their
- * common scale. The key is that of the monitor's section. This uses up the likelihood, and leaves the core's
- * fit alone. */
+/* The likelihood gives each target's alphas. If the core's rule is cv or holdout, without a
+ * one-standard-error pick, that then chooses their common scale. The key is that of the monitor's section.
+ * This uses up the likelihood, and leaves the core's fit alone. */
 PetscErrorCode banded_fit_create(const core *c, const folds *by, likelihood *l, const labels *groups,
                                  uint64_t key, banded_fit *f);
 void banded_fit_destroy(banded_fit *f);
+
+static inline double banded_alpha(const banded_fit *f, int64_t target, int64_t local_column)
+{
+  return f->components[target * f->terms + 1 + label_index(f->groups, local_column)].alpha;
+}
 
 /* ---- each_target.c: where each process has the whole likelihood, the targets are dealt out ---- */
 
 /* Searches for so many targets from the fit's next one, and sets their parts of the fit. */
 PetscErrorCode search_each_target(likelihood *l, int64_t count, banded_fit *f);
-typedef struct {
-  double dof;      /* if it was asked for */
-  double slowness; /* the most by which the ridge can have shrunk a part of x */
-} solve_record;
-
 /* Makes X, on A's columns. Each pair's point has a factor on that target's alphas; 0 gives a column of zeros.
  * The right-hand sides are the likelihood's images. The records may be NULL. */
 PetscErrorCode solve_each_target(likelihood *l, const banded_fit *f, const selection *pairs, bool with_dof,

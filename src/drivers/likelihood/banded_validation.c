@@ -28,7 +28,7 @@ static PetscErrorCode advance(fit *f, const fit_goal *goal, bool *finished)
   scaled_fit *s = (scaled_fit *)f;
   (void)goal;
   *finished = true;
-  if (s->likelihood.posterior) return OK;
+  if (s->likelihood.method) return OK;
   TRY(likelihood_take_groups(s->given.fit->groups, &s->likelihood));
   return likelihood_create(s->e, s->given.plan, s->e->targets, s->monitor, &s->likelihood);
 }
@@ -46,7 +46,7 @@ static PetscErrorCode expand(fit *f, const selection *wanted, block *X, bool *co
   EMPTY_BLOCK(found);
   TRY(solve_each_target(&s->likelihood, s->given.fit, wanted, false, &found, NULL));
   block_copy_columns(&found, 0, wanted->count, X, 0);
-  for (int64_t j = 0; j < wanted->count; j++) converged[j] = !s->likelihood.posterior->inexact;
+  for (int64_t j = 0; j < wanted->count; j++) converged[j] = !likelihood_is_inexact(&s->likelihood);
   return OK;
 }
 

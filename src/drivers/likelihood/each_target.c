@@ -1,7 +1,5 @@
 #include "drivers/likelihood/banded.h"
 
-static const double solve_tolerance = 1e-6;
-
 typedef struct jobs {
   const banded_fit *fit;
   const selection *pairs;
@@ -11,7 +9,7 @@ typedef struct jobs {
   PetscErrorCode (*run)(likelihood *l, const struct jobs *j, int64_t job, block *x, double *record);
 } jobs;
 
-/* Makes X, and gives every process all the records, which start as zeros. */
+/* Makes X, or in the dual form the residuals. Gives every process all the records, which start as zeros. */
 static PetscErrorCode deal_out(likelihood *l, const jobs *j, block *X, double *records)
 {
   const layout *columns = l->terms.M[0]->columns;
@@ -23,8 +21,24 @@ static PetscErrorCode deal_out(likelihood *l, const jobs *j, block *X, double *r
   }
   if (l->whole) TRY(sum_all(columns->comm, block_local_size(&found), found.values));
   if (l->whole) TRY(sum_all(columns->comm, j->count * j->record_width, records));
-  TRY(block_create(columns, j->count, X));
-  return PetscArraycpy(X->values, block_row(&found, l->whole ? columns->first : 0), block_local_size(X));
+  const layout *along = l->dual ? l->terms.M[0]->rows : columns;
+  TRY(block_create(along, j->count, X));
+  return PetscArraycpy(X->values, block_row(&found, l->whole ? along->first : 0), block_local_size(X));
+}
+
+/* Replaces the dual form's residuals y by x = D^-1 A^T y. NULL pairs are the fit's next targets. */
+static PetscErrorCode leave_dual(const likelihood *l, const banded_fit *f, const selection *pairs, block *X)
+{
+  EMPTY_BLOCK(Y);
+  block_replace(&Y, X);
+  TRY(matrix_product(l->terms.M[0], TRANSPOSED, &Y, X));
+  for (int64_t i = 0; i < X->rows->count; i++)
+    for (int64_t k = 0; k < X->width; k++) {
+      const double alpha = pairs ? pairs->points[k].alpha * banded_alpha(f, pairs->targets[k], i)
+                                 : banded_alpha(f, f->searched + k, i);
+      if (alpha > 0) block_row(X, i)[k] /= alpha;
+    }
+  return OK;
 }
 
 /* The record of a search is followed by its components. */
@@ -51,11 +65,14 @@ PetscErrorCode search_each_target(likelihood *l, int64_t count, banded_fit *f)
   SCRATCH(double, records, count *width);
   EMPTY_BLOCK(X);
   TRY(deal_out(l, &(jobs){f, .count = count, .record_width = width, .run = search_one}, &X, records));
-  block_copy_columns(&X, 0, count, &f->X, f->searched);
-  for (const double *record = records; record < records + count * width; record += width, f->searched++) {
-    f->outcomes[f->searched] = (banded_outcome){(int64_t)record[STEPS], record[SETTLED] != 0, INFINITY};
-    memcpy(f->components + f->searched * f->terms, record + SEARCH_RECORD, bytes);
+  for (int64_t k = 0, target = f->searched; k < count; k++, target++) {
+    const double *record = records + k * width;
+    f->outcomes[target] = (banded_outcome){(int64_t)record[STEPS], record[SETTLED] != 0, INFINITY};
+    memcpy(f->components + target * f->terms, record + SEARCH_RECORD, bytes);
   }
+  if (l->dual) TRY(leave_dual(l, f, NULL, &X));
+  block_copy_columns(&X, 0, count, &f->X, f->searched);
+  f->searched += count;
   return OK;
 }
 
@@ -63,22 +80,13 @@ static PetscErrorCode solve_one(likelihood *l, const jobs *j, int64_t job, block
 {
   const int64_t target = j->pairs->targets[job];
   const double factor = j->pairs->points[job].alpha;
-  form *K = l->posterior;
+  solve_record found;
   double values[1 + MOST_TERMS];
   if (factor == 0) return OK;
   for (int k = 0; k < j->fit->terms; k++)
     values[k] = factor * j->fit->components[target * j->fit->terms + k].alpha;
-  TRY(form_factor(K, values));
   TRY(block_columns(&l->images, target, 1, x));
-  TRY(K->methods->solve(K, solve_tolerance, x));
-  solve_record found = {.slowness = 1};
-  for (int64_t i = 0; i < x->rows->count; i++) {
-    const double own = dot_product(l->terms.count - 1, values + 1, block_row(&l->terms.diagonals, i) + 1);
-    found.slowness = fmax(found.slowness, 1 + K->ridge * K->diagonal.values[i] / own);
-  }
-  TRY(reduce_all(x->rows->comm, MPI_MAX, 1, &found.slowness));
-  if (j->with_dof) TRY(K->methods->traces(K, values));
-  found.dof = j->with_dof ? values[0] : NAN;
+  TRY((l->dual ? dual_solve : primal_solve)(l, values, j->with_dof, x, &found));
   memcpy(record, &found, sizeof found);
   return OK;
 }
@@ -90,5 +98,5 @@ PetscErrorCode solve_each_target(likelihood *l, const banded_fit *f, const selec
   SCRATCH(double, found, pairs->count *width);
   TRY(deal_out(l, &(jobs){f, pairs, with_dof, pairs->count, width, solve_one}, X, found));
   if (records) memcpy(records, found, (size_t)pairs->count * sizeof *records);
-  return OK;
+  return l->dual ? leave_dual(l, f, pairs, X) : OK;
 }

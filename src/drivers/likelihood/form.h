@@ -4,7 +4,7 @@
  * Either may be singular, so a small multiple of its diagonal is added: the ridge. */
 #pragma once
 
-#include "monitor/monitor.h"
+#include "dense/kept_compression.h"
 #include "problem/equations.h"
 #include "routes/factor/normal.h"
 
@@ -14,8 +14,10 @@ typedef struct {
   const equations *e;
   int count; /* A included */
   matrix *M[1 + MOST_TERMS];
-  block diagonals; /* of each M_j^T M_j, roughly */
-  bool diagonal;   /* every row of the penalty has one entry, and its diagonals are exact */
+  block diagonals;              /* of each M_j^T M_j, roughly */
+  bool diagonal;                /* every row of the penalty has one entry, and its diagonals are exact */
+  bool shared;                  /* the processes make one search together */
+  compression_kind compression; /* of A, which the sweep after that search will need */
 } quadratic_terms;
 
 typedef struct form form;
@@ -42,8 +44,9 @@ struct form {
   bool inexact;   /* a solve has not converged */
 };
 
-/* Each borrows the terms, and is collective over A's processes. All but the last then work on one process
- * alone, once the penalty's terms and the diagonals are whole on each. */
+/* Each borrows the terms, and is collective over A's processes. All but the last then need the penalty's
+ * terms and the diagonals whole on each. They work on one process alone, except that the dense form deals out
+ * a shared search. */
 
 /* For the prior of diagonal terms, which may also stay distributed. */
 PetscErrorCode diagonal_form_create(const quadratic_terms *t, form **out);

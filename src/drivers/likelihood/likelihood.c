@@ -1,9 +1,9 @@
 /* Which forms serve a problem, and what they are given. */
-#include "drivers/likelihood/likelihood.h"
-
+#include "drivers/likelihood/evaluation.h"
 #include "matrix/probes.h"
 #include "matrix/sparse.h"
 #include "plan/footprint.h"
+#include "routes/dense/cost.h"
 #include "routes/machine.h"
 
 enum { DIAGONAL_PROBES = 8 };
@@ -25,7 +25,32 @@ static PetscErrorCode measure_diagonals(quadratic_terms *t)
   return OK;
 }
 
-/* The posterior's form: the quickest that fits in memory, or the one that goes with a named method. */
+static PetscErrorCode find_extents(const quadratic_terms *t, term_extent *extents)
+{
+  for (int64_t i = 0; i < t->diagonals.rows->count; i++) {
+    const double *row = block_row(&t->diagonals, i);
+    int touching = 0;
+    for (int j = 1; j < t->count; j++) touching += row[j] > 0;
+    for (int j = 1; j < t->count; j++) {
+      extents[j].data += row[j] > 0 ? row[0] : 0;
+      extents[j].own += row[j];
+      extents[j].shared += row[j] > 0 && touching > 1;
+    }
+  }
+  return sum_all(t->diagonals.rows->comm, 3 * (int64_t)t->count, (double *)extents);
+}
+
+/* What the planned sweep will make of A, if the equations can keep it. */
+static compression_kind planned_compression(const equations *e, const plan *how)
+{
+  const tikho_outline *o = &how->spec.outline;
+  if (!e->kept || !(how->route->offers & DIRECT)) return UNCOMPRESSED;
+  if (how->route == &gram_route && !gram_unsuited(o)) return GRAM_MATRIX;
+  return orthogonal_compression(o, &how->demand);
+}
+
+/* The posterior's form, or the dual one: the quickest that fits in memory, or the one that goes with a named
+ * method. */
 static PetscErrorCode choose_posterior(likelihood *l, const plan *how, double searches)
 {
   const quadratic_terms *t = &l->terms;
@@ -34,11 +59,14 @@ static PetscErrorCode choose_posterior(likelihood *l, const plan *how, double se
   const double m = (double)o->m, n = (double)o->n;
   const double steps = usual_steps * searches, own_steps = usual_steps * ceil(searches / o->processes);
   const double by_probes = steps * (t->count + 2) * usual_iterations * machine_pass_seconds(o, 8);
-  const double reduction = matrix_has_entries(t->M[0]) ? m * n * n / machine.flops / o->processes
-                                                       : n / 8 * machine_pass_seconds(o, 8);
-  double by_dense = reduction + own_steps * (t->diagonal ? 2 : 4) * n * n * n / machine.flops;
+  const bool dual = footprint_allows_dual_search(o, how->beside_fit);
+  const double order = dual ? m : n, sharers = t->shared ? fmax(1, o->processes / 2.) : 1;
+  const double reduction = matrix_has_entries(t->M[0])
+                               ? m * n * order / machine.flops / o->processes
+                               : order / 8 * (dual ? t->count / 2. : 1) * machine_pass_seconds(o, 8);
+  double by_dense = reduction + own_steps * (t->diagonal ? 2 : 4) * pow(order, 3) / machine.flops / sharers;
   double allowed = worth_of_exactness * by_probes + 1;
-  if (!footprint_allows_dense_search(o, how->beside_fit)) by_dense = INFINITY;
+  if (!dual && !footprint_allows_dense_search(o, how->beside_fit)) by_dense = INFINITY;
   if (!is_auto(options->method))
     allowed = !strcmp(options->method, "lsqr") || !strcmp(options->method, "partial") ? 0 : 1e30;
 
@@ -49,6 +77,7 @@ static PetscErrorCode choose_posterior(likelihood *l, const plan *how, double se
     TRY(sparse_form_create(t, true, limit, &l->posterior));
   l->whole = l->posterior || by_dense < allowed;
   if (l->posterior) return OK;
+  if (l->whole && dual) return dual_create(t, l->monitor, &l->dual);
   return l->whole
              ? dense_form_create(t, true, l->monitor, &l->posterior)
              : probed_form_create(t, true, options->seed, options->max_iterations, l->monitor, &l->posterior);
@@ -101,22 +130,40 @@ PetscErrorCode likelihood_create(const equations *e, const plan *how, int64_t se
 {
   l->monitor = m;
   l->terms.e = e;
+  l->terms.shared = searches == 1;
+  l->terms.compression = e->A->rows->size < e->A->columns->size ? UNCOMPRESSED : planned_compression(e, how);
   l->terms.M[0] = matrix_share(e->A);
   EMPTY_BLOCK(targets);
   TRY(block_columns(&e->B, 0, e->targets, &targets));
   NEW(l->squares, e->targets);
   TRY(block_dots(&targets, &targets, l->squares));
-  TRY(matrix_product(e->A, TRANSPOSED, &targets, &l->images));
   TRY(measure_diagonals(&l->terms));
+  TRY(find_extents(&l->terms, l->extents));
   TRY(choose_posterior(l, how, (double)searches));
+  l->method = l->dual ? "gram" : l->posterior->name;
+  if (l->dual) {
+    EVEN_LAYOUT(whole, PETSC_COMM_SELF, e->A->rows->size);
+    return block_move(&targets, whole, &l->images);
+  }
+  TRY(matrix_product(e->A, TRANSPOSED, &targets, &l->images));
   TRY(choose_prior(l, &how->spec.options));
   return l->whole ? make_whole(l) : OK;
+}
+
+PetscErrorCode likelihood_leave_gram(const likelihood *l, const double *alphas)
+{
+  if (!l->dual || !l->terms.e->kept) return OK;
+  EMPTY_BLOCK(G);
+  EMPTY_BLOCK(factors);
+  TRY(dual_gram(l, alphas, &G, &factors));
+  return kept_take_wide_gram(l->terms.e->kept, &factors, &G);
 }
 
 PetscErrorCode likelihood_destroy(likelihood *l)
 {
   TRY(form_destroy(&l->posterior));
   TRY(form_destroy(&l->prior));
+  TRY(dual_destroy(&l->dual));
   for (int j = 0; j < l->terms.count; j++) TRY(tikho_matrix_destroy(&l->terms.M[j]));
   block_destroy(&l->terms.diagonals);
   block_destroy(&l->images);

@@ -6,13 +6,24 @@
 #include "plan/plan.h"
 #include "problem/labels.h"
 
+/* On the unknowns that a term touches. */
+typedef struct {
+  double data, own; /* the traces of A^T A and of the term. At their ratio, the balance, both are as large */
+  double shared;    /* how many other terms touch too */
+} term_extent;
+
+typedef struct dual_form dual_form;
+
 /* Holds pointers into itself: do not copy it. */
 typedef struct {
   quadratic_terms terms;
-  form *posterior, *prior;
-  bool whole;      /* each process has all of it, and can search alone */
-  block images;    /* A^T b for each target */
-  double *squares; /* |b|^2 */
+  term_extent extents[1 + MOST_TERMS];
+  form *posterior, *prior; /* both NULL if there is */
+  dual_form *dual;
+  const char *method; /* NULL until it is made */
+  bool whole;         /* each process has all of it, and can search alone */
+  block images;       /* A^T b for each target; in the dual form, b itself */
+  double *squares;    /* |b|^2 */
   monitor *monitor;
 } likelihood;
 
@@ -23,6 +34,16 @@ PetscErrorCode likelihood_create(const equations *e, const plan *how, int64_t se
 PetscErrorCode likelihood_destroy(likelihood *l);
 /* Fills in those terms with the identity on each group of columns. */
 PetscErrorCode likelihood_take_groups(const labels *groups, likelihood *l);
+
+/* Leaves the equations the Gram matrix that a sweep at these alphas will need, if the dual form has its
+ * parts. */
+PetscErrorCode likelihood_leave_gram(const likelihood *l, const double *alphas);
+
+/* Whether some solve has not converged. */
+static inline bool likelihood_is_inexact(const likelihood *l)
+{
+  return l->posterior && (l->posterior->inexact || l->prior->inexact);
+}
 
 /* What a search needs to go on. Alphas of 0 mean that there is no first guess. */
 typedef struct {

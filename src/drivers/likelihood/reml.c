@@ -11,26 +11,14 @@
  *   The Hessian is    (S_j x)^T (S^+ - K^-1) (S_k x) / v - p_j p_k / k.
  *
  * Targets that share their alphas have a variance each, and their slopes and Hessians add up. */
-#include "drivers/likelihood/likelihood.h"
+#include "drivers/likelihood/evaluation.h"
 #include "linalg/lapack.h"
 
-enum { USUAL_STEPS = 20, MOST_STEPS = 100, MOST_APPROACHES = 12, BATCH_WIDTH = 64, ARRAY = 1 + MOST_TERMS };
+enum { USUAL_STEPS = 20, MOST_STEPS = 100, MOST_APPROACHES = 12, ARRAY = 1 + MOST_TERMS };
 static const double longest_step = 3, first_damping = 0.2;
 static const double first_alpha = 1, least_alpha = 1e-14, greatest_alpha = 1e10; /* over the balance */
-static const double solution_tolerance = 1e-6, hessian_tolerance = 3e-4;
 /* A search ends when a step would gain less than this. A gain of 1 is a step of one standard error. */
 static const double least_common_gain = 1e-3, least_own_gain = 1e-2;
-
-/* The likelihood at one set of alphas, for some targets. */
-typedef struct {
-  int64_t first, targets, informative; /* a target of zeros tells nothing */
-  double freedom, dof[ARRAY];          /* k; and the whole fit's dof, then d_j */
-  double *shares;                      /* for each target, v and then p_j */
-  double *hessian;
-  double resistance[ARRAY]; /* (S_j x)^T K^-1 (S_j x) / v. p_j grows with alpha_j while that is below half of
-                               it */
-  block X;                  /* of the last batch of targets */
-} evaluation;
 
 static void evaluation_destroy(evaluation *v)
 {
@@ -39,87 +27,15 @@ static void evaluation_destroy(evaluation *v)
   block_destroy(&v->X);
 }
 
-/* The least value of the objective is |b|^2 - x^T A^T b, less the ridge's part. */
-static PetscErrorCode solve_batch(likelihood *l, int64_t first, int64_t width, evaluation *v)
-{
-  form *K = l->posterior;
-  SCRATCH(double, explained, width);
-  block_destroy(&v->X);
-  TRY(block_columns(&l->images, first, width, &v->X));
-  COPIED_BLOCK(sides, &v->X);
-  TRY(K->methods->solve(K, solution_tolerance, &v->X));
-  for (int64_t i = 0; i < sides.rows->count; i++)
-    add_multiple(width, K->ridge * K->diagonal.values[i], block_row(&v->X, i), block_row(&sides, i));
-  TRY(block_dots(&v->X, &sides, explained));
-  for (int64_t t = 0; t < width; t++) {
-    const double square = l->squares[first + t];
-    v->shares[(first - v->first + t) * l->terms.count] =
-        fmax(square - explained[t], 1e-14 * square) / v->freedom;
-    v->informative += square > 0;
-  }
-  return OK;
-}
-
-/* Adds the batch that was just solved to the Hessian's first part, for the local rows. */
-static PetscErrorCode add_batch(likelihood *l, double *shares, evaluation *v)
-{
-  const int count = l->terms.count;
-  const int64_t width = v->X.width;
-  SCRATCH(double, numbers, width);
-  COPIED_BLOCK(scaled, &v->X);
-  for (int64_t t = 0; t < width; t++) numbers[t] = shares[t * count] > 0 ? 1 / sqrt(shares[t * count]) : 0;
-  block_scale_columns(&scaled, numbers);
-  SCRATCH_BLOCK(Z, scaled.rows, (count - 1) * width);
-  for (int j = 1; j < count; j++) {
-    EMPTY_BLOCK(image);
-    EMPTY_BLOCK(back);
-    TRY(matrix_product(l->terms.M[j], PLAIN, &scaled, &image));
-    TRY(block_dots(&image, &image, numbers));
-    for (int64_t t = 0; t < width; t++) shares[t * count + j] = l->posterior->alphas[j] * numbers[t];
-    block_scale(&image, l->posterior->alphas[j]);
-    TRY(matrix_product(l->terms.M[j], TRANSPOSED, &image, &back));
-    block_copy_columns(&back, 0, width, &Z, (j - 1) * width);
-  }
-  COPIED_BLOCK(before, &Z);
-  COPIED_BLOCK(after, &Z);
-  TRY(l->prior->methods->solve(l->prior, hessian_tolerance, &before));
-  TRY(l->posterior->methods->solve(l->posterior, hessian_tolerance, &after));
-  block_add(-1, &after, &before);
-  for (int64_t i = 0; i < Z.rows->count; i++)
-    for (int j = 1; j < count; j++) {
-      const double *z = block_row(&Z, i) + (j - 1) * width;
-      v->resistance[j] += dot_product(width, z, block_row(&after, i) + (j - 1) * width);
-      for (int k = 1; k <= j; k++)
-        v->hessian[j * count + k] += dot_product(width, z, block_row(&before, i) + (k - 1) * width);
-    }
-  return OK;
-}
-
+/* Completes the Hessian from its first part. */
 static PetscErrorCode evaluate(likelihood *l, const double *alphas, evaluation *v)
 {
   const int count = l->terms.count;
-  double prior[ARRAY];
-  TRY(form_factor(l->prior, alphas));
-  TRY(form_factor(l->posterior, alphas));
-  TRY(l->prior->methods->traces(l->prior, prior));
-  TRY(l->posterior->methods->traces(l->posterior, v->dof));
-  v->freedom = (double)equations_freedom(l->terms.e) - v->dof[0];
-  for (int j = 1; j < count; j++) {
-    v->dof[j] = fmax(0, prior[j] - v->dof[j]);
-    v->freedom += v->dof[j];
-  }
-  v->freedom = fmax(v->freedom, 1);
-
-  const int64_t batch = max64(1, BATCH_WIDTH / (count - 1));
-  v->informative = 0;
   TRY(PetscArrayzero(v->hessian, count * count));
   TRY(PetscArrayzero(v->resistance, count));
-  for (int64_t t = 0; t < v->targets; t += batch) {
-    TRY(solve_batch(l, v->first + t, min64(batch, v->targets - t), v));
-    TRY(add_batch(l, v->shares + t * count, v));
-  }
-  TRY(sum_all(v->X.rows->comm, (int64_t)count * count, v->hessian));
-  TRY(sum_all(v->X.rows->comm, count, v->resistance));
+  TRY((l->dual ? dual_evaluate : primal_evaluate)(l, alphas, v));
+  v->informative = 0;
+  for (int64_t t = 0; t < v->targets; t++) v->informative += l->squares[v->first + t] > 0;
   for (int j = 1; j < count; j++)
     for (int k = 1; k <= j; k++) {
       for (const double *p = v->shares; p < v->shares + v->targets * count; p += count)
@@ -130,27 +46,6 @@ static PetscErrorCode evaluate(likelihood *l, const double *alphas, evaluation *
 }
 
 /* ---- Steps ---- */
-
-/* On the unknowns that a term touches. */
-typedef struct {
-  double data, own; /* the traces of A^T A and of the term. At their ratio, the balance, both are as large */
-  double shared;    /* how many other terms touch too */
-} term_extent;
-
-static PetscErrorCode find_extents(const quadratic_terms *t, term_extent *extents)
-{
-  for (int64_t i = 0; i < t->diagonals.rows->count; i++) {
-    const double *row = block_row(&t->diagonals, i);
-    int touching = 0;
-    for (int j = 1; j < t->count; j++) touching += row[j] > 0;
-    for (int j = 1; j < t->count; j++) {
-      extents[j].data += row[j] > 0 ? row[0] : 0;
-      extents[j].own += row[j];
-      extents[j].shared += row[j] > 0 && touching > 1;
-    }
-  }
-  return sum_all(t->diagonals.rows->comm, 3 * (int64_t)t->count, (double *)extents);
-}
 
 static double balance_of(const term_extent *e)
 {
@@ -280,10 +175,9 @@ static void begin(int count, const term_extent *extents, reml_search *s)
 static PetscErrorCode search(likelihood *l, bool alone, double least_gain, reml_search *s, evaluation *v)
 {
   const int count = l->terms.count;
-  term_extent extents[ARRAY] = {0};
+  const term_extent *extents = l->extents;
   NEW(v->shares, v->targets * count);
   NEW(v->hessian, count * count);
-  TRY(find_extents(&l->terms, extents));
   if (!s->begun) begin(count, extents, s);
   for (s->finished = false; !s->finished;) {
     TRY(evaluate(l, s->alphas, v));
@@ -293,7 +187,7 @@ static PetscErrorCode search(likelihood *l, bool alone, double least_gain, reml_
     if (!alone) TRY(broadcast_bytes(matrix_comm(l->terms.M[0]), s, sizeof *s));
     if (!alone && !s->finished) TRY(monitor_pause(l->monitor, s->number, NAN));
   }
-  s->converged &= !l->posterior->inexact && !l->prior->inexact;
+  s->converged &= !likelihood_is_inexact(l);
   return OK;
 }
 

@@ -1,5 +1,6 @@
 /* The svd and gram routes. A reduction builds the chain in the quickest way that may do. If the result shows
  * that this way has lost digits, it starts again with a more careful one. */
+#include "dense/kept_compression.h"
 #include "dense/projection.h"
 #include "dense/sketch.h"
 #include "routes/dense/cost.h"
@@ -100,8 +101,8 @@ static PetscErrorCode try_gram(reduction *r)
   OPEN_SECTION(stages, f->d.monitor, .name = "reduction");
   f->chain.compression = GRAM_MATRIX;
   stages.share = compression_share(&r->outline);
-  TRY(compress_to_gram(f->e->A, f->e->scales.occupied.values, f->d.automatic ? rank : 0,
-                       DBL_EPSILON / tolerated_loss(&f->d), f->d.monitor, &G));
+  TRY(kept_gram(f->e->kept, f->e->A, f->e->scales.occupied.values, f->d.automatic ? rank : 0,
+                DBL_EPSILON / tolerated_loss(&f->d), f->d.monitor, &G));
   if (!G.values) return pass_over_gram(r, "a sample of A is too ill-conditioned");
   next_stage(&stages, 1);
   TRY(svd_compute(&G, inner_columns(&f->chain), f->d.monitor, s));
@@ -187,7 +188,7 @@ static PetscErrorCode try_orthogonal(reduction *r)
   f->chain.compression = compressed ? TRIANGLE : UNCOMPRESSED;
   stages.share = compressed ? compression_share(&r->outline) : 0;
   if (compressed)
-    TRY(compress_to_triangle(e->A, &e->B, e->scales.occupied.values, f->d.monitor, &M, &data, f->outside));
+    TRY(kept_triangle(e->kept, e->A, &e->B, e->scales.occupied.values, f->d.monitor, &M, &data, f->outside));
   else if (!e->L)
     TRY(matrix_to_block(e->A, NULL, &M));
   if (e->L) {
