@@ -5,7 +5,8 @@
  * for only a small share of that distance. The noise is that of the linear fit on the face that x lies on.
  *
  * If the bounds raise the variance of the residual, they or the model do not suit the data. An error of the
- * model passes into x far more strongly than its residual shows, so the allowance then shrinks.
+ * model passes into x far more strongly than its residual shows, so the allowance then shrinks. Too large an
+ * alpha raises the variance as well, so the first step's misfit alone does not end the descent.
  *
  * bench/bounded.py measures the effect of the constants. */
 #include "drivers/drivers.h"
@@ -26,7 +27,6 @@ static int64_t depth_of(int64_t step)
 
 /* One target's steps. */
 typedef struct {
-  double share;  /* of the squared distance, that is allowed to be noise */
   double excess; /* the logarithm of the noise over its allowance, at the last step */
   int64_t depth; /* that has been accepted */
   bool ended;
@@ -53,7 +53,8 @@ static tikho_point lowered(tikho_point point, int64_t depth)
   return point;
 }
 
-/* For the variance that the first bounded solution leaves, and the choice without bounds. */
+/* The share of the squared distance that may be noise, for the variance that a bounded solution leaves and
+ * the choice without bounds. */
 static double allowed_share(const problem *p, const tikho_choice *choice, double variance)
 {
   const double data = (double)p->e.data, freedom = data - choice->dof;
@@ -69,16 +70,23 @@ static double smooth_colour(neighbour_sums residual)
   return (1 + c) / (1 - c);
 }
 
-/* All three are squares, and a noise of NaN refuses the step. The depth stays a whole number, so that the
+/* A bounded solution. All but the share and the colour are squares. */
+typedef struct {
+  double noise; /* in x, if that of the data is white; NaN refuses the step */
+  double colour, share;
+  double distance, move; /* from the solution without bounds, and from the last step's */
+} step_sizes;
+
+/* The depth stays a whole number, so that the
  * errors of the rough solves seldom change it. Between two steps it is interpolated, and leans towards the
  * larger alpha. */
-static void judge_step(descent *d, int64_t step, double noise, double distance, double move)
+static void judge_step(descent *d, int64_t step, step_sizes x)
 {
-  const double excess = log(noise / (d->share * distance));
-  d->ended = !(excess <= 0) || (step && move <= least_move * noise);
+  const double noise = x.noise * x.colour, excess = log(noise / (x.share * x.distance));
+  d->ended = step ? !(excess <= 0) || x.move <= least_move * noise : !(x.noise <= noise_share * x.distance);
   if (excess <= 0)
     d->depth = depth_of(step);
-  else if (step && excess > 0)
+  else if (d->depth && excess > 0)
     d->depth += (int64_t)floor(2 * d->excess / (d->excess - excess) + 0.2);
   d->excess = fmax(excess, -100);
 }
@@ -122,9 +130,9 @@ static PetscErrorCode take_step(core *c, const tikho_choice *choices, const bloc
     const double freedom = (double)equations_freedom(e) - outcomes[j].dof;
     const double variance = sums[j].squares / fmax(1, freedom);
     const bool usable = outcomes[j].converged && !((double)e->data - freedom > most_dof * choices[t].dof);
-    const double noise = usable ? variance * smooth_colour(sums[j]) * outcomes[j].variance : NAN;
-    if (!d->step) d->targets[t].share = allowed_share(c->problem, &choices[t], variance);
-    judge_step(&d->targets[t], d->step, noise, distances[j], moves[j]);
+    const step_sizes sizes = {usable ? variance * outcomes[j].variance : NAN, smooth_colour(sums[j]),
+                              allowed_share(c->problem, &choices[t], variance), distances[j], moves[j]};
+    judge_step(&d->targets[t], d->step, sizes);
     block_copy_columns(&x.X, j, 1, &d->X, t);
   }
   d->step++;

@@ -35,6 +35,13 @@ def test_bounds_that_hold_most_unknowns_allow_a_smaller_alpha(method):
     assert np.linalg.norm(after.T - x) < 0.7 * np.linalg.norm(before.T - x)
 
 
+def test_the_misfit_of_too_large_an_alpha_is_not_blamed_on_the_bounds():
+    places, x = np.arange(40), np.zeros(40)
+    A, x[[14, 22]] = np.exp(-(((places[:, None] - places) / 8) ** 2)), 100
+    B = (A @ x)[:, None] + np.random.default_rng(0).normal(size=(40, 6))
+    assert np.all(tikho.solve(A, B, lower=0).alpha < tikho.solve(A, B).alpha / 10)
+
+
 def test_bounds_that_hold_nothing_change_nothing():
     A, _, B = blurred_spikes()
     assert_close(tikho.solve(A, B, lower=-100).alpha, tikho.solve(A, B).alpha)
