@@ -3,8 +3,11 @@
 import os
 import sys
 
+import numpy as np
 import pytest
 from conftest import ROOT, launch
+
+import tikho
 
 
 def trial(*parts: str) -> str:
@@ -28,3 +31,11 @@ def test_the_fit_of_the_constants_repairs_a_bad_one() -> None:
     options = "--set", "noise_quantile=0.95", "--rounds", 1, "--draws", 12, "--largest", 32
     printed = launch([sys.executable, ROOT / "bench" / "fit_decay.py", "noise_quantile", *options])
     assert float(printed.split()[2].rstrip(",")) < 0.95
+
+
+def test_one_weak_direction_among_many_strong_ones_is_damped() -> None:
+    p = tikho.problem("seismic", size=10)
+    exact = p.A @ p.x_true
+    B = exact[:, None] + 0.01 * np.sqrt(np.mean(exact**2)) * np.random.default_rng(1).normal(size=(200, 40))
+    ours, plain = (tikho.solve(p.A, B, truth=p.x_true, alpha=alpha).targets["error"] for alpha in (None, 0))
+    assert ours.mean() < 0.5 * plain.mean()

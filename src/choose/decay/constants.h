@@ -23,6 +23,7 @@ CONSTANT over_rough = 2.5;         /* [0, 4] and over a rough part of x; */
 CONSTANT coloured_over_rough = -3; /* less for correlated noise, */
 CONSTANT slight_share = 1e-3;      /* unless filtering removes less than this, over |x|^2 */
 CONSTANT gain_needed = 85;         /* from filtering, when one direction holds all the error */
+CONSTANT supported_gain = 0.3;     /* [0.1, 10] and the most that is asked of a well-supported fit */
 CONSTANT trend_width = 0.1;        /* the error of a predictable size, over the noise */
 CONSTANT trend_odds = 150;         /* for each coefficient, against noise that is so predictable */
 CONSTANT modest_share = 3;         /* the most that a floor of signal adds, over |x|^2 */

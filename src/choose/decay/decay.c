@@ -235,18 +235,22 @@ static PetscErrorCode refit_near_noise(const decay *d, const double *energy, fit
 
 /* Filtering divides the expected squared error by sum 1/s^2 over sum w/s^2. When few directions hold the
  * error of least squares, it is often far below its expectation, and the gain must be larger to be relied
- * on; the more so if the filter discards even the leading direction. */
-static bool gain_is_reliable(const decay *d, const double *wiener)
+ * on; the more so if the filter discards even the leading direction. A modest gain will do if many directions
+ * of signal support the power law, and a residual shows the noise. */
+static bool gain_is_reliable(const decay *d, const segment *part, const double *wiener)
 {
-  double plain = 0, square = 0, filtered = 0;
+  double plain = 0, square = 0, filtered = 0, signal = 0;
   for (int j = 0; j < d->nodes; j++) {
     const double term = d->weight[j] * d->colour[j] / d->signal[0][j];
     plain += term;
     square += term * d->colour[j] / d->signal[0][j];
     filtered += term * wiener[j];
+    signal += d->weight[j] * wiener[j];
   }
-  const double directions = plain * plain / square;
-  return plain > filtered * (1 + gain_needed / (directions * directions * wiener[0]));
+  const double directions = plain * plain / square,
+               needed = gain_needed / (directions * directions * wiener[0]);
+  const bool supported = signal > enough_signal && d->weight[d->nodes] >= few_rows && !part->mixed_units;
+  return plain > filtered * (1 + (supported ? fmin(needed, supported_gain) : needed));
 }
 
 static void spread_filter(const fitted *f, int64_t count, const place *places, double *kept)
@@ -283,7 +287,7 @@ static bool filtering_pays(const decay *d, const segment *part, const double *be
   const double removed = share_removed(&part->s, beta, kept);
   const bool harmful = part->colour && removed > slight_share;
   return favours_a_floor(f, harmful ? coloured_over_rough : over_rough) && !flat_from_units(d, part, f) &&
-         gain_is_reliable(d, f->wiener) &&
+         gain_is_reliable(d, part, f->wiener) &&
          !(removed < modest_share && floor_is_predictable(&part->s, beta, f->noise));
 }
 
