@@ -39,6 +39,9 @@ endif()
 add_executable(convert_files cli/convert_files.c)
 target_link_libraries(convert_files PRIVATE test_support)
 
+add_library(mishaps MODULE cli/mishaps.c)
+target_link_libraries(mishaps PRIVATE MPI::MPI_C m ${CMAKE_DL_LIBS})
+
 function(has_test_modules result python)
   execute_process(COMMAND ${python} -c "import cffi, h5py, numpy, pandas, pytest, scipy, sklearn"
                   RESULT_VARIABLE failed OUTPUT_QUIET ERROR_QUIET)

@@ -23,6 +23,7 @@ typedef struct {
   preflight preflight; /* of that case */
   loaded_problem loaded;
   tikho_solver *solver;
+  bool stalled; /* resumed, and stopped without one more case */
 } bench;
 
 /* Splits at commas, but not at those between the parameters of NAME:key=value,key=value. */
@@ -194,7 +195,11 @@ static PetscErrorCode solve_pending(bench *b, int64_t groups)
   TRY(group_destroy(&g));
   TRY(agree(b->comm, stopped ? OK : outcome));
   TRY_MPI(MPI_Allreduce(MPI_IN_PLACE, &stopped, 1, MPI_INT, MPI_MAX, b->comm));
-  return stopped ? TIKHO_STOPPED : OK;
+  if (!stopped) return OK;
+  int64_t left;
+  TRY(study_pending(b->comm, &b->study, groups, pending, &left));
+  b->stalled = b->request->resume && b->results.interrupted && left == count;
+  return TIKHO_STOPPED;
 }
 
 static PetscErrorCode describe_study(bench *b, int processes)
@@ -268,11 +273,11 @@ PetscErrorCode command_bench(MPI_Comm comm, const request *r)
   watch_start(comm, r, &b.watch);
   const PetscErrorCode outcome = work(&b);
   watch_clear(&b.watch);
-  if (outcome == TIKHO_STOPPED) say_how_to_resume(r, &b.results);
+  if (outcome == TIKHO_STOPPED) say_how_to_resume(r, &b.results, b.stalled);
   folder_release(&b.results);
   for (factor f = 0; f < FACTORS; f++) {
     FREE(b.study.lists[f].text);
     FREE(b.study.lists[f].names);
   }
-  return outcome;
+  return b.stalled ? STALLED : outcome;
 }

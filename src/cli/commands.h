@@ -6,6 +6,8 @@
 
 /* The results were written, but a chosen solution did not converge. */
 #define UNCONVERGED ((PetscErrorCode)122)
+/* A resumed job was stopped before it had got any further. */
+#define STALLED ((PetscErrorCode)123)
 
 PetscErrorCode command_solve(MPI_Comm comm, const request *r);
 PetscErrorCode command_predict(MPI_Comm comm, const request *r);

@@ -21,6 +21,7 @@ static const tikho_entry STATUSES[] = {
     {"1", "a fault in tikho"},
     {"2", "bad input or usage"},
     {"3", "results were written, but a chosen solution did not converge"},
+    {"4", "resumed, but stopped before it got any further; it needs more time"},
     {"75", "stopped with a checkpoint; --resume continues"},
 };
 

@@ -106,19 +106,25 @@ static PetscErrorCode write_files(job *j, double start)
   return report_page(folder_stage(&j->results, "report.html"), finished, summary);
 }
 
-/* A failure becomes a warning, since the results are whole without this file. */
-static PetscErrorCode write_extra_format(job *j)
+/* Adds the job's one warning to those of the solver. */
+static PetscErrorCode warn(job *j, const char *code, const char *cause, const char *advice)
 {
-  const PetscErrorCode outcome = report_extra_format(&j->finished, j->request->format, &j->results);
-  if (outcome != TIKHO_ERR_INPUT) return outcome;
   tikho_result *result = &j->result;
   NEW(j->warnings, result->warning_count + 1);
   TRY(PetscArraycpy(j->warnings, result->warnings, result->warning_count));
   result->warnings = j->warnings;
   tikho_warning *added = &j->warnings[result->warning_count++];
-  added->code = "format_unwritten";
-  snprintf(added->text, sizeof added->text, "%.340s; x.npy holds the same values", tikho_message());
+  added->code = code;
+  snprintf(added->text, sizeof added->text, "%.340s; %s", cause, advice);
   return OK;
+}
+
+/* A failure becomes a warning, since the results are whole without this file. */
+static PetscErrorCode write_extra_format(job *j)
+{
+  const PetscErrorCode outcome = report_extra_format(&j->finished, j->request->format, &j->results);
+  if (outcome != TIKHO_ERR_INPUT) return outcome;
+  return warn(j, "format_unwritten", tikho_message(), "x.npy holds the same values");
 }
 
 static PetscErrorCode finish(job *j)
@@ -185,6 +191,7 @@ static PetscErrorCode work(job *j)
   TRY(memory_peak(j->comm, &j->idle_bytes));
   TRY(preflight_create(j->comm, r, &j->preflight));
   if (j->end == PLANNED) return OK;
+  if (r->resume && j->results.interrupted) TRY(mark_checkpoint(&j->results, &j->resumed_from));
   TRY(load_and_sweep(j));
   return finish(j);
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "cli/loaded_problem.h"
+#include "cli/stall.h"
 #include "cli/watch.h"
 #include "report/report.h"
 
@@ -23,6 +24,7 @@ typedef struct {
   tikho_solver *solver;
   const tikho_result *swept;
   double read_seconds;
+  checkpoint_mark resumed_from;
 
   job_end end;
   double idle_bytes;       /* before anything was loaded */

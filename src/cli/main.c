@@ -11,7 +11,7 @@
 #include <signal.h>
 #include <slepcsys.h>
 
-enum { EXIT_DONE, EXIT_FAULT, EXIT_BAD_INPUT, EXIT_UNCONVERGED, EXIT_STOPPED = 75 };
+enum { EXIT_DONE, EXIT_FAULT, EXIT_BAD_INPUT, EXIT_UNCONVERGED, EXIT_STALLED, EXIT_STOPPED = 75 };
 
 static PetscErrorCode command_info(MPI_Comm comm, const request *r)
 {
@@ -42,6 +42,7 @@ static int conclude(MPI_Comm comm, PetscErrorCode outcome)
 {
   if (outcome == OK) return EXIT_DONE;
   if (outcome == UNCONVERGED) return EXIT_UNCONVERGED;
+  if (outcome == STALLED) return EXIT_STALLED;
   if (outcome == TIKHO_STOPPED) return EXIT_STOPPED;
   if (outcome != TIKHO_ERR_INPUT) MPI_Abort(comm, EXIT_FAULT); /* the others may be waiting for us */
   if (is_first_process(comm)) fprintf(stderr, "tikho: %s\n", tikho_message());

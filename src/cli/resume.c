@@ -60,9 +60,16 @@ PetscErrorCode confirm_finished(const folder *f, const char *unchecked)
   return OK;
 }
 
-void say_how_to_resume(const request *r, const folder *f)
+void say_how_to_resume(const request *r, const folder *f, bool stalled)
 {
-  if (is_first_process(f->comm))
+  if (!is_first_process(f->comm)) return;
+  if (stalled)
+    fprintf(
+        stderr,
+        "tikho: stopped, and made no progress since the last attempt: the next step takes longer than this "
+        "one had. %s keeps the earlier work; --resume with more time or more processes\n",
+        f->path);
+  else
     fprintf(stderr, "tikho: stopped; the same command with --resume%s%s continues\n", r->out ? "" : " --out ",
             r->out ? "" : f->path);
 }

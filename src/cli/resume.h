@@ -23,4 +23,4 @@ PetscErrorCode confirm_finished(const folder *f, const char *unchecked);
  * breaks its bounds. Otherwise names the inputs that could have changed unseen, or gives NULL. */
 PetscErrorCode old_run_compare(const folder *f, loaded_problem *loaded, const char **unchecked);
 
-void say_how_to_resume(const request *r, const folder *f);
+void say_how_to_resume(const request *r, const folder *f, bool stalled);

@@ -35,7 +35,10 @@ PetscErrorCode command_solve(MPI_Comm comm, const request *r)
   job j;
   PetscErrorCode outcome = job_run(comm, r, &j);
   if (!outcome) outcome = print_end(&j);
-  if (outcome == TIKHO_STOPPED) say_how_to_resume(r, &j.results);
+  bool stalled = false;
+  if (outcome == TIKHO_STOPPED) TRY(has_stalled(&j.results, j.resumed_from, j.watch.done > 0, &stalled));
+  if (outcome == TIKHO_STOPPED) say_how_to_resume(r, &j.results, stalled);
   if (!is_fault(outcome)) TRY(job_destroy(&j));
+  if (stalled) return STALLED;
   return outcome || j.converged ? outcome : UNCONVERGED;
 }

@@ -1,6 +1,6 @@
 #include "dense/band.h"
 
-enum { TILE = CYCLIC_TILE };
+enum { TILE = CYCLIC_TILE, STORED_AT_ONCE = 1 << 18 /* doubles for each process */ };
 
 typedef enum { FIRST_QR, DOWN, ACROSS, PANEL_KINDS } panel_kind;
 
@@ -61,7 +61,7 @@ static PetscErrorCode eliminate(band *b, panel_kind kind, int64_t index)
 PetscErrorCode band_reduce(band *b, monitor *m)
 {
   const int64_t first_qr = panel_count(b, FIRST_QR), steps = first_qr + tiles(b);
-  for (int64_t index = -first_qr; index < tiles(b); index++) {
+  for (int64_t index = b->done - first_qr; index < tiles(b); index++) {
     TRY(index < 0 ? eliminate(b, FIRST_QR, index + first_qr) : eliminate(b, DOWN, index));
     if (index >= 0 && index < panel_count(b, ACROSS)) TRY(eliminate(b, ACROSS, index));
     if (index == -1) {
@@ -124,9 +124,37 @@ PetscErrorCode band_apply(const band *b, side s, orientation op, view from, view
   return redistribute(b->on.comm, as_columns(&C, kind), to);
 }
 
+/* By rows, whatever the grid. They pass through a block, some whole cycles of tile rows at a time. */
 static PetscErrorCode store_cyclic(store *s, const char *name, cyclic *A)
 {
-  return store_local(s, name, A->values, (size_t)(A->local_rows * A->local_columns) * sizeof *A->values);
+  const int64_t word = sizeof *A->values, cycle = (int64_t)TILE * A->on.rows;
+  if (store_version(s) == 1)
+    return store_local(s, name, A->values, (size_t)(A->local_rows * A->local_columns * word));
+  const int64_t height = cycle * max64(1, (int64_t)STORED_AT_ONCE * A->on.columns / (TILE * A->n));
+  TRY(store_begin(s, name, A->m * A->n * word));
+  for (int64_t first = 0; first < A->m; first += height) {
+    EVEN_LAYOUT(rows, A->on.comm, min64(height, A->m - first));
+    SCRATCH_BLOCK(slab, rows, A->n);
+    view tiled = cyclic_view(A);
+    tiled.rows.size = rows->size;
+    if (A->local_columns) tiled.values += first / A->on.rows;
+    if (!store_reading(s)) TRY(redistribute(rows->comm, tiled, view_of_block(&slab)));
+    TRY(store_piece(s, (first + rows->first) * A->n * word, slab.values, block_local_size(&slab) * word));
+    if (store_reading(s)) TRY(redistribute(rows->comm, view_of_block(&slab), tiled));
+  }
+  return store_end(s);
+}
+
+/* A panel's factor is right only on the process that holds its corner. This gives it to the first too. */
+static PetscErrorCode share_factors(band *b)
+{
+  for (int64_t index = 0; index < tiles(b); index++)
+    for (panel_kind kind = 0; kind < PANEL_KINDS; kind++) {
+      const panel p = panel_at(b, kind, index);
+      if (p.row / TILE % b->on.rows != b->on.row || p.column / TILE % b->on.columns != b->on.column)
+        TRY(PetscArrayzero(p.T, (size_t)TILE * TILE));
+    }
+  return sum_all(b->on.comm, tiles(b) * PANEL_KINDS * TILE * TILE, b->factors);
 }
 
 PetscErrorCode band_store(band *b, store *s)
@@ -134,6 +162,7 @@ PetscErrorCode band_store(band *b, store *s)
   TRY(store_shared(s, "band.done", &b->done, sizeof b->done));
   if (b->tall.values) TRY(store_cyclic(s, "band.tall", &b->tall));
   TRY(store_cyclic(s, "band.A", &b->A));
-  return store_local(s, "band.factors", b->factors,
-                     (size_t)tiles(b) * PANEL_KINDS * TILE * TILE * sizeof *b->factors);
+  if (!store_reading(s)) TRY(share_factors(b));
+  return (store_version(s) == 1 ? store_local : store_shared)(
+      s, "band.factors", b->factors, (size_t)tiles(b) * PANEL_KINDS * TILE * TILE * sizeof *b->factors);
 }

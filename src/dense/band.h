@@ -18,6 +18,7 @@ void band_destroy(band *b);
 
 /* Where the matrix goes, before it is reduced. */
 view band_input(const band *b);
+/* Goes on from the last tile column that was done. */
 PetscErrorCode band_reduce(band *b, monitor *m);
 
 /* Entry (i, j) of the band goes to entries[i * stride + j], on every process. */
@@ -26,4 +27,5 @@ PetscErrorCode band_gather(const band *b, int64_t stride, double *entries);
 /* to <- op(Q) from, where both views have a column for each vector. */
 PetscErrorCode band_apply(const band *b, side s, orientation op, view from, view to, monitor *m);
 
+/* At any poll. Any number of processes can read it into a new band of the same size. */
 PetscErrorCode band_store(band *b, store *s);

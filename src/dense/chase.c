@@ -24,6 +24,11 @@ static int64_t batch_size(const chase *c, int64_t batch)
   return (batches(c) - batch) * WIDTH * WIDTH;
 }
 
+static int64_t band_size(const chase *c)
+{
+  return (c->n + 2 * (int64_t)WIDTH) * (STRIDE + 1);
+}
+
 /* Whether a sweep has a reflector from this index on. One of length 1 would change nothing. */
 static bool reaches(const chase *c, int64_t index)
 {
@@ -44,6 +49,7 @@ PetscErrorCode chase_create(MPI_Comm comm, int64_t n, chase *out)
 void chase_destroy(chase *c)
 {
   for (side s = LEFT; s <= RIGHT; s++) free_scratch(&c->reflectors[s]);
+  free_scratch(&c->band);
 }
 
 /* Reflects the WIDTH rows of A, which have `width` entries, at most WIDTH. */
@@ -122,18 +128,24 @@ static PetscErrorCode run_batch(chase *c, int64_t batch, int64_t offset, double 
 
 PetscErrorCode chase_run(chase *c, const band *b, monitor *m, double *d, double *e)
 {
-  SCRATCH(double, A, (c->n + 2 * (int64_t)WIDTH) * (STRIDE + 1));
   SCRATCH(double, spare, 2 * batch_size(c, 0) + 1);
-  TRY(band_gather(b, STRIDE, A));
+  if (!c->band) {
+    NEW(c->band, band_size(c));
+    TRY(band_gather(b, STRIDE, c->band));
+  }
   for (int64_t batch = 0, offset = 0; batch < batches(c); batch++) {
-    TRY(poll_fraction(m, 1 - pow(1 - (double)batch / (double)batches(c), 2)));
-    TRY(run_batch(c, batch, offset, A, spare));
+    if (batch == c->done) {
+      TRY(poll_fraction(m, 1 - pow(1 - (double)batch / (double)batches(c), 2)));
+      TRY(run_batch(c, batch, offset, c->band, spare));
+      c->done++;
+    }
     if (batch % c->processes == c->process) offset += batch_size(c, batch);
   }
   for (int64_t i = 0; i < c->n; i++) {
-    d[i] = A[i * STRIDE + i];
-    e[i] = A[i * STRIDE + i + 1];
+    d[i] = c->band[i * STRIDE + i];
+    e[i] = c->band[i * STRIDE + i + 1];
   }
+  FREE(c->band);
   TRY_MPI(MPI_Bcast(d, (int)c->n, MPI_DOUBLE, 0, c->comm));
   TRY_MPI(MPI_Bcast(e, (int)c->n, MPI_DOUBLE, 0, c->comm));
   return OK;
@@ -199,8 +211,33 @@ PetscErrorCode chase_apply(const chase *c, side s, orientation op, int64_t total
   return hand_over(c, X, holder, 0);
 }
 
+/* The batches that are done, in order. Each process takes one of its own in each round. */
+static PetscErrorCode store_reflectors(const chase *c, const char *name, double *own, store *s)
+{
+  const int64_t word = sizeof *own;
+  if (store_version(s) == 1) return store_local(s, name, own, (size_t)(c->size * word));
+  int64_t total = 0, before = 0;
+  for (int64_t batch = 0; batch < c->done; batch++) total += batch_size(c, batch);
+  TRY(store_begin(s, name, total * word));
+  for (int64_t round = 0, passed = 0; round < c->done; round += c->processes) {
+    const int64_t batch = round + c->process, size = batch < c->done ? batch_size(c, batch) : 0;
+    while (size && passed < batch) before += batch_size(c, passed++);
+    TRY(store_piece(s, before * word, own, size * word));
+    own += size;
+  }
+  return store_end(s);
+}
+
 PetscErrorCode chase_store(chase *c, store *s)
 {
-  TRY(store_local(s, "chase.left", c->reflectors[LEFT], (size_t)c->size * sizeof(double)));
-  return store_local(s, "chase.right", c->reflectors[RIGHT], (size_t)c->size * sizeof(double));
+  if (store_version(s) == 1)
+    c->done = batches(c);
+  else
+    TRY(store_shared(s, "chase.done", &c->done, sizeof c->done));
+  if (c->done < batches(c)) {
+    if (store_reading(s)) NEW(c->band, band_size(c));
+    TRY(store_shared(s, "chase.band", c->band, (size_t)band_size(c) * sizeof *c->band));
+  }
+  TRY(store_reflectors(c, "chase.left", c->reflectors[LEFT], s));
+  return store_reflectors(c, "chase.right", c->reflectors[RIGHT], s);
 }

@@ -9,23 +9,35 @@ enum {
   PANEL = 32,   /* columns that are eliminated at a time */
   STRIP = 64,   /* and updated at a time */
   MERGED = 256, /* rows of another process's triangle in one message */
+  POLLS = 4,    /* in a pass over A, at least */
   TAG = 7202,
 };
 
-typedef struct {
-  row_reader reader;
-  int64_t targets;
-  double *square;         /* its upper triangle */
-  double *data, *outside; /* beside the triangle of a tall A: Q^T B, and the squares of the rest of B */
-  double *strips;         /* the rows that are being folded into a triangle; NULL for a Gram matrix */
-} compression;
+/* The doubles of a square, with what follows it. */
+static int64_t sums_size(const compression *c)
+{
+  return c->reader.width * (c->reader.width + c->targets) + c->targets;
+}
 
-static void compression_destroy(compression *c)
+PetscErrorCode compression_create(compression_kind kind, const matrix *A, const block *B,
+                                  const double *occupied, compression *out)
+{
+  *out = (compression){0};
+  TRY(row_reader_create(A, kind == TRIANGLE ? B : NULL, occupied, &out->reader));
+  const int64_t n = out->reader.width;
+  out->targets = out->reader.B ? B->width : 0;
+  NEW(out->square, sums_size(out));
+  out->data = out->square + n * n;
+  out->outside = out->data + n * out->targets;
+  if (kind == TRIANGLE) NEW(out->strips, PIECE_HEIGHT * (n + STRIP));
+  return OK;
+}
+
+void compression_destroy(compression *c)
 {
   row_reader_destroy(&c->reader);
   free_scratch(&c->square);
   free_scratch(&c->strips);
-  free_scratch(&c->data);
 }
 
 /* The reflectors [I; V^T] that fold a panel of new rows into the triangle. */
@@ -119,25 +131,57 @@ static PetscErrorCode take_pieces(compression *c, int64_t end, monitor *m)
 {
   const row_reader *r = &c->reader;
   const double piece_flops = 2. * PIECE_HEIGHT * (double)r->width * (double)(r->width + 2 * c->targets + 100);
+  const int64_t between_polls = (int64_t)ceil(fmin(POLL_FLOPS / piece_flops, (double)r->pieces / POLLS));
   while (r->next < end) {
-    const int64_t stop = min64(end, r->next + (int64_t)ceil(POLL_FLOPS / piece_flops));
+    const int64_t stop = min64(end, r->next + between_polls);
     PetscErrorCode outcome = OK;
-    while (!outcome && r->next < stop) outcome = take_piece(c);
+    double fresh = !r->taken.values; /* whether any row was new, after a checkpoint */
+    while (!outcome && r->next < stop) {
+      outcome = take_piece(c);
+      fresh += (double)r->count;
+    }
     TRY(agree(matrix_comm(r->A), outcome));
-    TRY(poll_fraction(m, (double)r->next / (double)r->pieces));
+    if (r->taken.values) TRY(sum_all(matrix_comm(r->A), 1, &fresh));
+    if (fresh > 0) TRY(poll_fraction(m, (double)r->next / (double)r->pieces));
   }
   return OK;
 }
 
-/* A binary tree, which ends on the first process. Each triangle is sent some rows at a time. */
+/* How many rows of another triangle are taken in at a time. */
+static int64_t merged_height(const compression *c)
+{
+  const int64_t n = c->reader.width;
+  return max64(1, min64(min64(MERGED, n), (1 << 26) / (n + c->targets)));
+}
+
+static bool is_zero(int64_t count, const double *values)
+{
+  for (int64_t i = 0; i < count; i++)
+    if (values[i] != 0) return false;
+  return true;
+}
+
+/* Takes in rows of another square from row `first` on, which are followed by their data. */
+static PetscErrorCode merge_rows(compression *c, int64_t first, int64_t rows, double *values)
+{
+  const int64_t n = c->reader.width;
+  if (is_zero(rows * (n + c->targets), values)) return OK;
+  if (c->strips) return absorb(c, rows, first, values, values + rows * n);
+  for (int64_t i = 0; i < rows * n; i++) c->square[first * n + i] += values[i];
+  return OK;
+}
+
+/* A binary tree, which ends on the first process. Each triangle is sent some rows at a time, and loses them.
+ */
 static PetscErrorCode merge_triangles(compression *c, monitor *m)
 {
   const layout *l = c->reader.A->rows;
-  const int64_t n = c->reader.width, targets = c->targets;
-  const int64_t height = max64(1, min64(min64(MERGED, n), (1 << 26) / (n + targets)));
+  const int64_t n = c->reader.width, targets = c->targets, height = merged_height(c);
   SCRATCH(double, message, height *(n + targets));
+  int64_t turn = 0;
   for (int distance = 1; distance < l->processes; distance *= 2)
     for (int64_t first = 0; first < n; first += height) {
+      if (turn++ < c->merged) continue;
       const int64_t rows = min64(height, n - first);
       const int place = l->process % (2 * distance), size = (int)(rows * (n + targets));
       double *data = message + rows * n;
@@ -145,37 +189,32 @@ static PetscErrorCode merge_triangles(compression *c, monitor *m)
         memcpy(message, c->square + first * n, (size_t)(rows * n) * sizeof *data);
         memcpy(data, c->data + first * targets, (size_t)(rows * targets) * sizeof *data);
         TRY_MPI(MPI_Send(message, size, MPI_DOUBLE, l->process - distance, TAG, l->comm));
+        TRY(PetscArrayzero(c->square + first * n, rows * n));
+        TRY(PetscArrayzero(c->data + first * targets, rows * targets));
       } else if (place == 0 && l->process + distance < l->processes) {
         TRY_MPI(MPI_Recv(message, size, MPI_DOUBLE, l->process + distance, TAG, l->comm, MPI_STATUS_IGNORE));
-        TRY(absorb(c, rows, first, message, data));
+        TRY(merge_rows(c, first, rows, message));
       }
+      c->merged = turn;
       TRY(poll_fraction(m, 1));
     }
   return OK;
 }
 
-PetscErrorCode compress_to_triangle(const matrix *A, const block *B, const double *occupied, monitor *m,
-                                    block *R, block *data, double *outside)
+PetscErrorCode compress_to_triangle(compression *c, monitor *m, block *R, block *data, double *outside)
 {
-  SCOPED(compression_destroy) compression c = {.outside = outside};
-  TRY(row_reader_create(A, B, occupied, &c.reader));
-  const int64_t n = c.reader.width;
-  c.targets = c.reader.B ? B->width : 0;
-  NEW(c.square, n * n);
-  NEW(c.strips, PIECE_HEIGHT * (n + STRIP));
-  NEW(c.data, n * c.targets + 1);
-  TRY(PetscArrayzero(outside, c.targets));
-  TRY(take_pieces(&c, c.reader.pieces, m));
-  row_reader_destroy(&c.reader);
-  TRY(merge_triangles(&c, m));
+  const int64_t n = c->reader.width;
+  TRY(take_pieces(c, c->reader.pieces, m));
+  row_reader_destroy(&c->reader);
+  TRY(merge_triangles(c, m));
 
-  EVEN_LAYOUT(even, matrix_comm(A), n);
-  SCOPED(layout_destroy) layout *root = NULL;
-  TRY(layout_from_count(even->comm, even->process == 0 ? n : 0, &root));
-  TRY(block_move(&(block){root, n, c.square}, even, R));
-  if (!c.targets) return OK;
-  TRY(sum_all(even->comm, c.targets, outside));
-  return block_move(&(block){root, c.targets, c.data}, even, data);
+  EVEN_LAYOUT(even, matrix_comm(c->reader.A), n);
+  COUNTED_LAYOUT(root, even->comm, even->process == 0 ? n : 0);
+  TRY(block_move(&(block){root, n, c->square}, even, R));
+  if (!c->targets) return OK;
+  TRY(PetscArraycpy(outside, c->outside, c->targets));
+  TRY(sum_all(even->comm, c->targets, outside));
+  return block_move(&(block){root, c->targets, c->data}, even, data);
 }
 
 /* Columns ascend, so this fills the upper triangle. */
@@ -193,26 +232,58 @@ static void add_sparse_row(void *context, int64_t row, int64_t count, const int6
 /* A very sparse A is summed from its nonzeros alone. Otherwise the sample is twice as many rows as columns.
  * They raise the condition number about 35-fold, and pivots understate it by more. Rows in a special order
  * can mislead, which costs time and no accuracy. */
-PetscErrorCode compress_to_gram(const matrix *A, const double *occupied, int64_t rank, double tolerance,
-                                monitor *m, block *G)
+PetscErrorCode compress_to_gram(compression *c, int64_t rank, double tolerance, monitor *m, block *G)
 {
-  SCOPED(compression_destroy) compression c = {0};
-  TRY(row_reader_create(A, NULL, occupied, &c.reader));
-  const int64_t n = c.reader.width;
-  const bool sparse = !c.reader.wide && matrix_has_sparse_rows(A) &&
+  const matrix *A = c->reader.A;
+  const int64_t n = c->reader.width;
+  const bool sparse = !c->reader.wide && !c->reader.taken.values && matrix_has_sparse_rows(A) &&
                       (double)A->nonzeros < 0.05 * (double)A->rows->size * (double)n;
   EVEN_LAYOUT(even, matrix_comm(A), n);
-  NEW(c.square, n * n);
-  if (rank && !sparse && c.reader.pieces * PIECE_HEIGHT >= 4 * n) {
+  if (rank && !sparse && c->reader.pieces * PIECE_HEIGHT >= 4 * n) {
     int found;
-    TRY(take_pieces(&c, (2 * n + PIECE_HEIGHT - 1) / PIECE_HEIGHT, m));
-    TRY(gram_rank((int)n, c.square, tolerance, &found));
+    TRY(take_pieces(c, (2 * n + PIECE_HEIGHT - 1) / PIECE_HEIGHT, m));
+    TRY(gram_rank((int)n, c->square, tolerance, &found));
     TRY_MPI(MPI_Allreduce(MPI_IN_PLACE, &found, 1, MPI_INT, MPI_MAX, even->comm));
     if (found < rank) return OK;
   }
-  TRY(sparse ? matrix_visit_rows(A, add_sparse_row, &c) : take_pieces(&c, c.reader.pieces, m));
-  row_reader_destroy(&c.reader);
-  TRY(sum_all(even->comm, n * n, c.square));
-  gram_mirror((int)n, c.square);
-  return block_duplicate(&(block){even, n, c.square + even->first * n}, G);
+  TRY(sparse ? matrix_visit_rows(A, add_sparse_row, c) : take_pieces(c, c->reader.pieces, m));
+  row_reader_destroy(&c->reader);
+  TRY(sum_all(even->comm, n * n, c->square));
+  gram_mirror((int)n, c->square);
+  return block_duplicate(&(block){even, n, c->square + even->first * n}, G);
+}
+
+/* ---- Checkpoints hold the square of each process, unmerged, so that writing one changes no bit. ---- */
+
+/* Merges in the square that starts at this double of the record. A process with none to read only keeps
+ * step. */
+static PetscErrorCode read_further_square(compression *c, int64_t start, bool present, store *s)
+{
+  const int64_t n = c->reader.width, targets = c->targets, height = merged_height(c), word = sizeof(double);
+  SCRATCH(double, values, height *(n + targets));
+  for (int64_t first = 0; first < n; first += height) {
+    const int64_t rows = present ? min64(height, n - first) : 0;
+    TRY(store_piece(s, (start + first * n) * word, values, rows * n * word));
+    TRY(store_piece(s, (start + n * n + first * targets) * word, values + rows * n, rows * targets * word));
+    TRY(merge_rows(c, first, rows, values));
+  }
+  TRY(store_piece(s, (start + n * (n + targets)) * word, values, present * targets * word));
+  for (int64_t t = 0; present && t < targets; t++) c->outside[t] += values[t];
+  return OK;
+}
+
+PetscErrorCode compression_store(compression *c, store *s)
+{
+  const layout *l = c->reader.A->rows;
+  const int64_t size = sums_size(c), bytes = size * (int64_t)sizeof(double);
+  int64_t count = l->processes;
+  TRY(row_reader_store(&c->reader, s));
+  TRY(store_shared(s, "square count", &count, sizeof count));
+  TRY(store_shared(s, "merged", &c->merged, sizeof c->merged));
+  if (count != l->processes) c->merged = 0;
+  TRY(store_begin(s, "squares", count * bytes));
+  TRY(store_piece(s, l->process * bytes, c->square, l->process < count ? bytes : 0));
+  for (int64_t round = l->processes; round < count; round += l->processes)
+    TRY(read_further_square(c, (round + l->process) * size, round + l->process < count, s));
+  return store_end(s);
 }

@@ -70,22 +70,22 @@ PetscErrorCode kept_take_wide_gram(kept_compression *k, const block *factors, bl
   return OK;
 }
 
-PetscErrorCode kept_triangle(kept_compression *k, const matrix *A, const block *B, const double *occupied,
-                             monitor *m, block *R, block *data, double *outside)
+PetscErrorCode kept_triangle(kept_compression *k, compression *c, monitor *m, block *R, block *data,
+                             double *outside)
 {
-  if (!k || k->A != A || k->B != B || is_wide(A))
-    return compress_to_triangle(A, B, occupied, m, R, data, outside);
+  const block *B = c->reader.B;
+  if (!k || k->A != c->reader.A || !B || k->B != B) return compress_to_triangle(c, m, R, data, outside);
   if (!k->outside) NEW(k->outside, B->width);
-  if (!k->triangle.values) TRY(compress_to_triangle(A, B, occupied, m, &k->triangle, &k->data, k->outside));
+  if (!k->triangle.values) TRY(compress_to_triangle(c, m, &k->triangle, &k->data, k->outside));
   TRY(block_duplicate(&k->triangle, R));
   TRY(block_duplicate(&k->data, data));
   return PetscArraycpy(outside, k->outside, B->width);
 }
 
-PetscErrorCode kept_gram(kept_compression *k, const matrix *A, const double *occupied, int64_t rank,
-                         double tolerance, monitor *m, block *G)
+PetscErrorCode kept_gram(kept_compression *k, compression *c, int64_t rank, double tolerance, monitor *m,
+                         block *G)
 {
-  if (!k || k->A != A) return compress_to_gram(A, occupied, rank, tolerance, m, G);
-  if (!k->gram.values) TRY(compress_to_gram(A, occupied, rank, tolerance, m, &k->gram));
+  if (!k || k->A != c->reader.A) return compress_to_gram(c, rank, tolerance, m, G);
+  if (!k->gram.values) TRY(compress_to_gram(c, rank, tolerance, m, &k->gram));
   return k->gram.values ? block_duplicate(&k->gram, G) : OK;
 }

@@ -26,7 +26,7 @@ PetscErrorCode kept_take_wide_gram(kept_compression *k, const block *factors, bl
 
 /* As compress_to_triangle and compress_to_gram, but from what is kept, and keeping what is new. k may be
  * NULL. */
-PetscErrorCode kept_triangle(kept_compression *k, const matrix *A, const block *B, const double *occupied,
-                             monitor *m, block *R, block *data, double *outside);
-PetscErrorCode kept_gram(kept_compression *k, const matrix *A, const double *occupied, int64_t rank,
-                         double tolerance, monitor *m, block *G);
+PetscErrorCode kept_triangle(kept_compression *k, compression *c, monitor *m, block *R, block *data,
+                             double *outside);
+PetscErrorCode kept_gram(kept_compression *k, compression *c, int64_t rank, double tolerance, monitor *m,
+                         block *G);

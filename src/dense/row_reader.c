@@ -34,6 +34,7 @@ void row_reader_destroy(row_reader *r)
 {
   free_scratch(&r->slab);
   free_scratch(&r->data);
+  block_destroy(&r->taken);
 }
 
 /* The part of a process's range that makes the next slab. */
@@ -45,15 +46,28 @@ static int64_t slab_of(const row_reader *r, const layout *along, int process, in
   return even_start(share, r->slabs, index + 1) - *first;
 }
 
+static bool was_taken(const row_reader *r, int64_t row)
+{
+  return r->taken.values && r->taken.values[row] != 0;
+}
+
+static bool all_were_taken(const row_reader *r, int64_t first, int64_t count)
+{
+  for (int64_t i = 0; i < count; i++)
+    if (!was_taken(r, first + i)) return false;
+  return r->taken.values;
+}
+
 static PetscErrorCode next_rows(row_reader *r)
 {
   int64_t first;
   const int64_t count = slab_of(r, r->A->rows, r->A->rows->process, &first), n = r->width;
   const double *rows;
-  TRY(matrix_get_rows(r->A, first, count, r->slab, &rows));
   r->slab_rows = 0;
+  if (all_were_taken(r, first, count)) return OK;
+  TRY(matrix_get_rows(r->A, first, count, r->slab, &rows));
   for (int64_t i = 0; i < count; i++) {
-    if (r->occupied && r->occupied[first + i] == 0) continue;
+    if ((r->occupied && r->occupied[first + i] == 0) || was_taken(r, first + i)) continue;
     double *place = r->slab + r->slab_rows * n;
     if (place != rows + i * n) memcpy(place, rows + i * n, (size_t)n * sizeof *place);
     if (r->B)
@@ -105,11 +119,33 @@ static PetscErrorCode next_columns(row_reader *r)
 {
   int64_t first;
   r->slab_rows = slab_of(r, r->A->columns, r->A->columns->process, &first);
+  double wanted = !all_were_taken(r, first, r->slab_rows);
+  if (r->taken.values) TRY(reduce_all(matrix_comm(r->A), MPI_MAX, 1, &wanted));
+  if (wanted == 0) return OK;
   SCOPED(layout_destroy) layout *cuts = NULL;
   TRY(layout_from_count(matrix_comm(r->A), r->slab_rows, &cuts));
   for (int64_t row = 0, end = layout_largest_share(r->A->rows); row < end; row += BATCH)
     TRY(transpose_batch(r, cuts, row));
   return OK;
+}
+
+/* The local row at which the next piece starts. */
+static int64_t next_start(const row_reader *r, const layout *along)
+{
+  if (r->next == r->pieces) return along->count;
+  int64_t first;
+  const int64_t parts = r->pieces / r->slabs, count = slab_of(r, along, along->process, &first);
+  return first + even_start(count, parts, r->next % parts);
+}
+
+/* Closes up the present piece of a wide A, which starts at this local column. */
+static void drop_taken(row_reader *r, int64_t first)
+{
+  const int64_t count = r->count;
+  r->count = 0;
+  for (int64_t i = 0; i < count; i++)
+    if (!was_taken(r, first + i))
+      memmove(r->rows + r->count++ * r->width, r->rows + i * r->width, (size_t)r->width * sizeof *r->rows);
 }
 
 PetscErrorCode row_reader_next(row_reader *r)
@@ -119,6 +155,18 @@ PetscErrorCode row_reader_next(row_reader *r)
   const int64_t first = even_start(r->slab_rows, parts, part);
   r->rows = r->slab + first * r->width;
   r->count = even_start(r->slab_rows, parts, part + 1) - first;
+  if (r->wide && r->taken.values) drop_taken(r, next_start(r, r->A->columns));
   r->next++;
+  return OK;
+}
+
+PetscErrorCode row_reader_store(row_reader *r, store *s)
+{
+  const layout *along = r->wide ? r->A->columns : r->A->rows;
+  SCRATCH_BLOCK(taken, along, 1);
+  for (int64_t i = 0, end = next_start(r, along); i < along->count; i++)
+    taken.values[i] = i < end || was_taken(r, i);
+  TRY(store_block(s, "rows taken", &taken));
+  if (store_reading(s)) block_replace(&r->taken, &taken);
   return OK;
 }

@@ -15,6 +15,7 @@ typedef struct {
   int64_t slabs, pieces, next; /* the same on every process; the last two count over all slabs */
   int64_t slab_rows;
   double *slab;
+  block taken; /* after a checkpoint: 1 for each row that came before it, and is left out */
 
   int64_t count; /* the rows of the current piece, row-major, which the caller may overwrite */
   double *rows, *data;
@@ -25,7 +26,11 @@ int64_t slab_height(int64_t share, int64_t width, bool wide);
 
 /* Not collective. */
 PetscErrorCode row_reader_create(const matrix *A, const block *B, const double *occupied, row_reader *out);
+/* One that has given out all its rows can still be stored after this. */
 void row_reader_destroy(row_reader *r);
 
 /* Collective for a wide A only. For a tall one, a refusal is local. */
 PetscErrorCode row_reader_next(row_reader *r);
+
+/* Writes which rows have been given out, or reads that into a new reader, on any number of processes. */
+PetscErrorCode row_reader_store(row_reader *r, store *s);

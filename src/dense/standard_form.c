@@ -5,17 +5,11 @@
 
 #include <float.h>
 
-/* With D the scales of A's columns and L D^-1 = U S V^T, the unknowns are split orthogonally in D x, so that
- * no large column of A is mixed into a small one (Drmac, 1998). Then P = D^-1 V S^-1. */
-typedef struct {
-  block null_space; /* D^-1 W, for an orthonormal W */
-  double norm;      /* of L D^-1 */
-  double condition; /* of L with its columns equilibrated */
-} penalty_split;
-
-static void penalty_split_destroy(penalty_split *split)
+void penalty_split_destroy(penalty_split *split)
 {
+  svd_destroy(&split->svd);
   block_destroy(&split->null_space);
+  split->done = false;
 }
 
 static double condition_of(const svd *s)
@@ -28,7 +22,7 @@ static PetscErrorCode factor_plain(const general_problem *g, block *L, const rou
                                    penalty_split *out)
 {
   const int64_t n = L->width;
-  if (L->rows->size < n) {
+  if (!s->factors && L->rows->size < n) {
     EVEN_LAYOUT(rows, L->rows->comm, n);
     SCRATCH_BLOCK(padded, rows, n);
     TRY(redistribute(rows->comm, view_of_block(L), view_of_block(&padded)));
@@ -36,7 +30,10 @@ static PetscErrorCode factor_plain(const general_problem *g, block *L, const rou
   }
   OPEN_SECTION(steps, g->monitor, .name = "penalty");
   steps.share = 0.5;
-  TRY(svd_compute(L, g->A->columns, g->monitor, s));
+  if (!s->factors) TRY(svd_begin(L, g->A->columns, g->monitor, s));
+  block_destroy(L);
+  s->monitor = g->monitor;
+  TRY(svd_finish(s));
   next_stage(&steps, 1);
   TRY(svd_form(s, RIGHT));
   const int64_t rank = plain_rank(s, p);
@@ -69,19 +66,21 @@ static PetscErrorCode split_penalty(const general_problem *g, standard_form *for
   TRY(block_column_norms(&L, norms));
 
   const rounding_model p = {max64(n, rows), n, min64(n, rows), norms};
-  SCOPED(svd_destroy) svd s = {0};
-  TRY((evenly_scaled(&p) ? factor_plain : factor_graded)(g, &L, &p, &s, out));
-  out->norm = svd_largest(&s);
-  block_replace(&form->basis, &s.vectors[RIGHT]);
+  svd *s = &out->svd;
+  TRY((s->factors || evenly_scaled(&p) ? factor_plain : factor_graded)(g, &L, &p, s, out));
+  out->norm = svd_largest(s);
+  block_replace(&form->basis, &s->vectors[RIGHT]);
   TRY(block_duplicate(&form->basis, &form->dual));
   if (g->scales) {
     block_divide_rows(&form->basis, g->scales);
     block_divide_rows(&out->null_space, g->scales);
     block_divide_rows(&form->dual, inverse);
   }
-  for (int64_t j = 0; j < svd_count(&s); j++) inverse[j] = 1 / s.sigma[j];
+  for (int64_t j = 0; j < svd_count(s); j++) inverse[j] = 1 / s->sigma[j];
   block_scale_columns(&form->basis, inverse);
-  block_scale_columns(&form->dual, s.sigma);
+  block_scale_columns(&form->dual, s->sigma);
+  svd_destroy(s);
+  out->done = true;
   return OK;
 }
 
@@ -207,19 +206,19 @@ static PetscErrorCode remove_shared(standard_form *form, monitor *m)
   return project_out(shared, &form->free_basis, NULL);
 }
 
-PetscErrorCode standard_form_create(const general_problem *g, standard_form *form, standard_matrix *out)
+PetscErrorCode standard_form_create(const general_problem *g, penalty_split *split, standard_form *form,
+                                    standard_matrix *out)
 {
   const matrix *A = g->A, *L = g->L;
-  SCOPED(penalty_split_destroy) penalty_split split = {0};
   OPEN_SECTION(steps, g->monitor, .name = "standard form");
   steps.share = 0.8;
-  TRY(split_penalty(g, form, &split));
+  if (!split->done) TRY(split_penalty(g, form, split));
   next_stage(&steps, 1);
   TRY(polled_product(A, PLAIN, &form->basis, g->monitor, &out->A));
   next_stage(&steps, 1);
   TRY(rounding_levels(g->rounding, &form->basis, out));
   if (g->rows) TRY(product_levels(g, &form->basis, &out->levels));
-  TRY(find_free(g, &split, out, form));
+  TRY(find_free(g, split, out, form));
   TRY(deflate_free(g, form, out));
   out->rounding.most -= form->free_basis.width;
   if (g->scales && form->shared_null) TRY(remove_shared(form, g->monitor));
@@ -247,6 +246,24 @@ void standard_matrix_destroy(standard_matrix *M)
   free_scratch(&M->rounding.norms);
 }
 
+/* An SVD in levels is not kept until it is done. The basis may have been deflated already, which does no harm
+ * when it is done twice. */
+PetscErrorCode penalty_split_store(penalty_split *split, standard_form *form, const matrix *L,
+                                   const layout *columns, store *s)
+{
+  double head[] = {split->done, split->svd.factors != NULL, split->norm, split->condition};
+  TRY(store_shared(s, "split", head, sizeof head));
+  split->done = head[0] != 0;
+  split->norm = head[2];
+  split->condition = head[3];
+  EVEN_LAYOUT(rows, columns->comm, max64(L->rows->size, columns->size));
+  if (head[1] != 0) return svd_store(&split->svd, rows, columns, s);
+  if (!split->done) return OK;
+  TRY(store_new_block(s, "split.null_space", columns, &split->null_space));
+  TRY(store_new_block(s, "form.basis", columns, &form->basis));
+  return store_new_block(s, "form.dual", columns, &form->dual);
+}
+
 PetscErrorCode standard_form_store(standard_form *form, const layout *rows, const layout *columns, store *s)
 {
   TRY(store_shared(s, "form.shared_null", &form->shared_null, sizeof form->shared_null));
@@ -254,5 +271,6 @@ PetscErrorCode standard_form_store(standard_form *form, const layout *rows, cons
   TRY(store_new_block(s, "form.dual", columns, &form->dual));
   TRY(store_new_block(s, "form.free_basis", columns, &form->free_basis));
   TRY(store_new_block(s, "form.free_dual", columns, &form->free_dual));
+  if (store_version(s) > 1) TRY(store_optional_block(s, "form.shared_basis", columns, &form->shared_basis));
   return store_new_block(s, "form.free_image", rows, &form->free_image);
 }

@@ -36,9 +36,26 @@ typedef struct {
   rounding_model rounding;
 } standard_matrix;
 
-/* The bases follow L's columns. */
-PetscErrorCode standard_form_create(const general_problem *g, standard_form *form, standard_matrix *out);
+/* The first and longest step, which also makes the form's basis and its dual. With D the scales of A's
+ * columns and L D^-1 = U S V^T, the unknowns are split orthogonally in D x, so that no large column of A is
+ * mixed into a small one (Drmac, 1998). Then P = D^-1 V S^-1. */
+typedef struct {
+  svd svd; /* of L D^-1, until the step is done */
+  bool done;
+  block null_space; /* D^-1 W, for an orthonormal W */
+  double norm;      /* of L D^-1 */
+  double condition; /* of L with its columns equilibrated */
+} penalty_split;
+
+void penalty_split_destroy(penalty_split *split);
+/* At any poll of standard_form_create, unless A is stiff. `columns` are those of its A. */
+PetscErrorCode penalty_split_store(penalty_split *split, standard_form *form, const matrix *L,
+                                   const layout *columns, store *s);
+
+/* The split starts zeroed, or as it was stored. The bases follow L's columns. */
+PetscErrorCode standard_form_create(const general_problem *g, penalty_split *split, standard_form *form,
+                                    standard_matrix *out);
 void standard_form_destroy(standard_form *form);
 void standard_matrix_destroy(standard_matrix *M);
-/* Leaves out shared_basis. `rows` and `columns` are those of A and of L. */
+/* `rows` and `columns` are those of A and of L. */
 PetscErrorCode standard_form_store(standard_form *form, const layout *rows, const layout *columns, store *s);

@@ -11,7 +11,10 @@
 
 enum { BATCH = 256 }; /* vectors for each process that are formed at a time */
 
+typedef enum { BANDING, CHASING, FACTORED } factor_stage;
+
 typedef struct factors {
+  factor_stage stage;
   band band;
   chase chase;
   bidiagonal tree;
@@ -46,9 +49,10 @@ static PetscErrorCode create_later_factors(factors *f)
 }
 
 /* The band takes about four fifths of the time. */
-static PetscErrorCode factor(svd *s)
+PetscErrorCode svd_finish(svd *s)
 {
   factors *f = s->factors;
+  if (!f || f->stage == FACTORED) return OK;
   OPEN_SECTION(steps, s->monitor, .name = "svd");
   steps.share = 0.8;
   TRY(band_reduce(&f->band, s->monitor));
@@ -56,15 +60,17 @@ static PetscErrorCode factor(svd *s)
   const int n = (int)f->band.A.n;
   SCRATCH(double, d, n);
   SCRATCH(double, e, n);
-  TRY(create_later_factors(f));
+  if (f->stage == BANDING) TRY(create_later_factors(f));
+  f->stage = CHASING;
   TRY(chase_run(&f->chase, &f->band, s->monitor, d, e));
   TRY(bidiagonal_factor(f->band.on.comm, &f->tree, d, e));
   order_descending(n, f->tree.sigma, f->order);
   for (int i = 0; i < n; i++) s->sigma[i] = f->tree.sigma[f->order[i]];
+  f->stage = FACTORED;
   return OK;
 }
 
-PetscErrorCode svd_compute(block *A, const layout *columns, monitor *m, svd *out)
+PetscErrorCode svd_begin(block *A, const layout *columns, monitor *m, svd *out)
 {
   EVEN_LAYOUT(even, A->rows->comm, A->width);
   TRY(create(A->rows, columns ? columns : even, min64(A->rows->size, A->width), out));
@@ -75,7 +81,13 @@ PetscErrorCode svd_compute(block *A, const layout *columns, monitor *m, svd *out
   TRY(redistribute(even->comm, is_wide(out) ? view_transposed(entries) : entries,
                    band_input(&out->factors->band)));
   block_destroy(A);
-  return factor(out);
+  return OK;
+}
+
+PetscErrorCode svd_compute(block *A, const layout *columns, monitor *m, svd *out)
+{
+  TRY(svd_begin(A, columns, m, out));
+  return svd_finish(out);
 }
 
 PetscErrorCode svd_from_triplets(block *U, const double *sigma, block *V, svd *out)
@@ -230,9 +242,15 @@ PetscErrorCode svd_deflate(svd *s, side which, block *Y, block *C)
 
 static PetscErrorCode store_factors(factors *f, store *s)
 {
-  if (store_reading(s)) TRY(create_later_factors(f));
+  if (store_version(s) == 1)
+    f->stage = FACTORED;
+  else
+    TRY(store_shared(s, "factors.stage", &f->stage, sizeof f->stage));
   TRY(band_store(&f->band, s));
+  if (f->stage == BANDING) return OK;
+  if (store_reading(s)) TRY(create_later_factors(f));
   TRY(chase_store(&f->chase, s));
+  if (f->stage == CHASING) return OK;
   TRY(store_shared(s, "factors.order", f->order, (size_t)f->band.A.n * sizeof *f->order));
   return store_shared(s, "factors.tree", f->tree.sigma, f->tree.bytes);
 }
@@ -244,13 +262,13 @@ PetscErrorCode svd_store(svd *s, const layout *rows, const layout *columns, stor
   TRY(store_shared(file, "svd.head", head, sizeof head));
   if (reading) TRY(create(rows, columns, head[0], s));
   TRY(store_shared(file, "svd.sigma", s->sigma, (size_t)svd_count(s) * sizeof *s->sigma));
-  if (head[1]) {
-    if (reading) TRY(create_factors(s));
-    return store_factors(s->factors, file);
-  }
+  if (head[1] && reading) TRY(create_factors(s));
+  if (head[1]) TRY(store_factors(s->factors, file));
   for (side which = LEFT; which <= RIGHT; which++) {
-    if (!reading) TRY(svd_form(s, which));
-    TRY(store_new_block(file, "svd.vectors", s->space[which], &s->vectors[which]));
+    if (!head[1] && !reading) TRY(svd_form(s, which));
+    if (!head[1] || store_version(file) > 1)
+      TRY((head[1] ? store_optional_block : store_new_block)(file, "svd.vectors", s->space[which],
+                                                             &s->vectors[which]));
   }
   return OK;
 }

@@ -15,6 +15,9 @@ typedef struct {
 
 /* Uses up A, which is released as early as it can be. V follows `columns`, or is dealt out evenly. */
 PetscErrorCode svd_compute(block *A, const layout *columns, monitor *m, svd *out);
+/* The same in two parts. The first does not poll, and the second goes on from wherever the SVD has come. */
+PetscErrorCode svd_begin(block *A, const layout *columns, monitor *m, svd *out);
+PetscErrorCode svd_finish(svd *s);
 /* Replaces U by a basis that it takes over. Not collective. */
 void svd_set_left(svd *s, block *U);
 /* Takes over U and V, and copies sigma. */
@@ -44,5 +47,6 @@ PetscErrorCode svd_deflate(svd *s, side which, block *Y, block *C);
 /* Forms s->vectors[which], unless it is there. */
 PetscErrorCode svd_form(svd *s, side which);
 
-/* Writes a finished SVD, or makes one on the given layouts and reads it, on as many processes. */
+/* Writes an SVD that is finished or under way; or makes one, without a monitor, on the given layouts and
+ * reads it. */
 PetscErrorCode svd_store(svd *s, const layout *rows, const layout *columns, store *file);

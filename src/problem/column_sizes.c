@@ -137,7 +137,7 @@ PetscErrorCode problem_measure_columns(problem *p, const moments *m)
   }
   TRY(reduce_all(matrix_comm(p->in->A), MPI_MAX, 1, &largest));
   if (isinf(largest)) return refuse("the weighted values of A overflow; rescale A or the weights");
-  p->matrix_scale = power_of_two_near(largest);
+  p->matrix_scale = unit_for(largest, p->in->resumed_scales[0]);
 
   if (has_heavy_rows(&e->scales)) {
     EMPTY_BLOCK(factors);

@@ -12,6 +12,8 @@ typedef struct {
   block B, weights;
   noise_model noise;         /* which may have whitened those three */
   const block *user_weights; /* under a loss, whose own are then in `weights` */
+  double
+      resumed_scales[2]; /* if not 0: the units of A and of b in a checkpoint, which rounding must not move */
   double alpha_unit; /* if not 0: the alpha of the squares that stand in for a loss, over that of the loss */
   matrix *L;         /* the user's is penalty_scale times this; NULL is the identity */
   double penalty_scale;

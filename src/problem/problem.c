@@ -74,7 +74,7 @@ static PetscErrorCode make_targets(problem *p, int64_t width)
   TRY(block_largest(B, &largest));
   if (largest > 0 && largest < SMALLEST_VALUE)
     return refuse("every value in b is below %g; rescale it", SMALLEST_VALUE);
-  p->data_scale = power_of_two_near(largest);
+  p->data_scale = unit_for(largest, p->in->resumed_scales[1]);
   block_scale(B, 1 / p->data_scale);
   return OK;
 }

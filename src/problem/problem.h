@@ -86,6 +86,12 @@ static inline double power_of_two_near(double size)
   return size > 0 ? ldexp(1, ilogb(size)) : 1;
 }
 
+/* The same, or an earlier unit that a rounding error in the size could have given instead. */
+static inline double unit_for(double size, double earlier)
+{
+  return size > earlier * (1 - 1e-9) && size < 2 * earlier * (1 + 1e-9) ? earlier : power_of_two_near(size);
+}
+
 /* The user's |L (x - prior)| is this times that of the equations. */
 static inline double problem_penalty_unit(const problem *p)
 {

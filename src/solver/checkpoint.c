@@ -60,7 +60,21 @@ static PetscErrorCode exchange_noise_model(solver *s, store *file)
 }
 
 /* The state is in the units of the equations. Those are powers of two, rounded down from norms, so for
- * columns of unit norm they can differ on another CPU or process count. The state is then of no use. */
+ * columns of unit norm they can differ on another CPU or process count. The saved ones are then taken. */
+static PetscErrorCode exchange_units(solver *s, store *file, bool *usable)
+{
+  const problem *p = &s->problem;
+  double saved[] = {p->matrix_scale, p->data_scale, s->in.penalty_scale};
+  TRY(store_shared(file, "units", saved, sizeof saved));
+  if (saved[0] != p->matrix_scale || saved[1] != p->data_scale) {
+    memcpy(s->in.resumed_scales, saved, sizeof s->in.resumed_scales);
+    TRY(solver_remake_equations(s));
+  }
+  const double units[] = {p->matrix_scale, p->data_scale, s->in.penalty_scale};
+  for (int i = 0; i < LENGTH(units); i++) *usable &= fabs(saved[i] / units[i] - 1) <= 1e-12;
+  return OK;
+}
+
 static PetscErrorCode exchange_equations(solver *s, store *file, bool *usable)
 {
   TRY(store_shared(file, "thorough", &s->thorough, sizeof s->thorough));
@@ -80,11 +94,7 @@ static PetscErrorCode exchange_equations(solver *s, store *file, bool *usable)
 
   *usable = true;
   if (awaits_weights(s)) return store_reading(file) ? plan_again(s, NULL) : OK;
-  const double units[] = {s->problem.matrix_scale, s->problem.data_scale, s->in.penalty_scale};
-  double saved[LENGTH(units)];
-  memcpy(saved, units, sizeof saved);
-  TRY(store_shared(file, "units", saved, sizeof saved));
-  for (int i = 0; i < LENGTH(units); i++) *usable &= fabs(saved[i] / units[i] - 1) <= 1e-12;
+  TRY(exchange_units(s, file, usable));
   return exchange_route(s, file);
 }
 
@@ -93,6 +103,8 @@ static PetscErrorCode write_state(solver *s, store *file)
   TRY(exchange_equations(s, file, &(bool){0}));
   if (!awaits_weights(s)) TRY(search_checkpoint(&s->sweep, file));
   TRY(monitor_write_sections(&s->monitor, file));
+  bool swept = s->monitor.progress.phase && !strcmp(s->monitor.progress.phase, "solutions");
+  TRY(store_shared(file, "swept", &swept, sizeof swept));
   return store_commit(file);
 }
 

@@ -332,6 +332,13 @@ PetscErrorCode store_new_block(store *s, const char *name, const layout *rows, b
   return store_block(s, name, b);
 }
 
+PetscErrorCode store_optional_block(store *s, const char *name, const layout *rows, block *b)
+{
+  bool made = b->values;
+  TRY(store_shared(s, "made", &made, sizeof made));
+  return made ? store_new_block(s, name, rows, b) : OK;
+}
+
 PetscErrorCode store_local(store *s, const char *name, void *data, size_t bytes)
 {
   if (!store_same_processes(s))

@@ -35,7 +35,9 @@ PetscErrorCode store_shared(store *s, const char *name, void *data, size_t bytes
 PetscErrorCode store_block(store *s, const char *name, block *b);
 /* The same with its width. Reading makes the block anew, on these rows. */
 PetscErrorCode store_new_block(store *s, const char *name, const layout *rows, block *b);
-/* Each process's own bytes, which only as many processes can read back. */
+/* The same for a block that may not have been made. */
+PetscErrorCode store_optional_block(store *s, const char *name, const layout *rows, block *b);
+/* Each process's own bytes, which only as many processes can read back. Release 0.1.0 wrote such records. */
 PetscErrorCode store_local(store *s, const char *name, void *data, size_t bytes);
 /* A record in pieces, which the reader may cut and deal out differently. Each piece starts on a multiple of 8
  * bytes, and may be empty. Together they cover the record once. They are sound only if store_end succeeds. */

@@ -298,9 +298,9 @@ PetscErrorCode search_checkpoint(sweep *w, store *file)
   prediction_errors *v = &s->validation;
   struct { /* the same in every version of the format */
     int64_t begun, goal_count, iterations_before, headroom, validated, history_count;
-    bool final, met;
-  } state = {s->stage != ESTIMATING, s->goal_count,    s->iterations_before,   s->headroom,
-             s->validated,           c->history.count, s->stage == COMPLETING, s->goal_met};
+    bool final, met, padding[6];
+  } state = {s->stage != ESTIMATING, s->goal_count,          s->iterations_before, s->headroom, s->validated,
+             c->history.count,       s->stage == COMPLETING, s->goal_met,          {0}};
   double scored[] = {(double)v->count, v->weight, v->parts};
   TRY(store_shared(file, "search", &state, sizeof state));
   TRY(store_shared(file, "scored", scored, sizeof scored));

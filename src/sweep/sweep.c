@@ -154,6 +154,15 @@ static PetscErrorCode take_step(sweep *w)
   return steps[w->step].run(w);
 }
 
+/* Without the addresses of their picks, which differ from run to run. */
+static PetscErrorCode store_choices(tikho_choice *choices, size_t count, store *file)
+{
+  SCRATCH(tikho_choice, copies, count + 1);
+  TRY(PetscArraycpy(copies, choices, count));
+  for (size_t t = 0; t < count; t++) copies[t].picks = NULL;
+  return store_shared(file, "choices", store_reading(file) ? choices : copies, count * sizeof *choices);
+}
+
 static PetscErrorCode checkpoint_results(void *state, store *file)
 {
   sweep *w = state;
@@ -163,7 +172,7 @@ static PetscErrorCode checkpoint_results(void *state, store *file)
   TRY(store_shared(file, "failed check", &w->core->failed_check, sizeof w->core->failed_check));
   TRY(store_shared(file, "remedy", &w->core->remedy, sizeof w->core->remedy));
   TRY(store_shared(file, "last point", &w->last_point_failed, sizeof w->last_point_failed));
-  TRY(store_shared(file, "choices", w->choices, choices * sizeof *w->choices));
+  TRY(store_choices(w->choices, choices, file));
   TRY(store_shared(file, "findings", w->findings, choices * sizeof *w->findings));
   TRY(path_checkpoint(w, file));
   TRY(sweep_allocate_coefficients(w));
@@ -175,12 +184,8 @@ static PetscErrorCode checkpoint_results(void *state, store *file)
                      &w->ensemble_std,       &bars->deviation,
                      &bars->resolution,      &bars->deviation_error,
                      &bars->resolution_error};
-  for (int i = 0; i < LENGTH(blocks); i++) {
-    bool made = blocks[i]->values;
-    TRY(store_shared(file, "made", &made, sizeof made));
-    if (made)
-      TRY(store_new_block(file, "result", blocks[i] == &w->residual ? A->rows : A->columns, blocks[i]));
-  }
+  for (int i = 0; i < LENGTH(blocks); i++)
+    TRY(store_optional_block(file, "result", blocks[i] == &w->residual ? A->rows : A->columns, blocks[i]));
   return OK;
 }
 

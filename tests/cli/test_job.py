@@ -117,7 +117,8 @@ def test_signal_through_the_launcher_stops_and_resume_continues(tikho: Tikho) ->
 
 
 def test_a_few_seeded_kills(tikho: Tikho) -> None:
-    kill_and_resume(tikho, 3)
+    kills = kill_and_resume(tikho, 6, names=["svd, penalty", "lsqr, penalty"])
+    assert max(kill.repeated for kill in kills) < 0.35 and max(kill.done for kill in kills) > 0.7
 
 
 def test_matrix_of_four_times_the_memory_streams(tikho: Tikho) -> None:

@@ -82,14 +82,16 @@ PetscErrorCode add_data_gram(const equations *e, compression_kind kind, monitor 
   const gram_sum s = {whole, 1, G};
   EMPTY_BLOCK(square);
   if (kind == UNCOMPRESSED) return add_gram(e->A, m, s);
+  SCOPED(compression_destroy) compression c = {0};
+  TRY(compression_create(kind, e->A, e->kept->B, occupied, &c));
   if (kind == GRAM_MATRIX) {
-    TRY(kept_gram(e->kept, e->A, occupied, 0, 0, m, &square));
+    TRY(kept_gram(e->kept, &c, 0, 0, m, &square));
     add_columns(&square, 0, s);
     return OK;
   }
   EMPTY_BLOCK(data);
   SCRATCH(double, outside, e->kept->B->width);
-  TRY(kept_triangle(e->kept, e->A, e->kept->B, occupied, m, &square, &data, outside));
+  TRY(kept_triangle(e->kept, &c, m, &square, &data, outside));
   return add_panel(square.rows->count, square.values, s);
 }
 

@@ -70,7 +70,9 @@ static PetscErrorCode set_rows(const matrix *A, const block *sizes, double most,
     for (int64_t i = 0; i < A->rows->count; i++) buffer[i] = class_of(sizes, i) == c;
     EMPTY_BLOCK(square);
     EMPTY_BLOCK(data);
-    TRY(compress_to_triangle(A, B, buffer, m, &square, &data, outside));
+    SCOPED(compression_destroy) compression rows_of_class = {0};
+    TRY(compression_create(TRIANGLE, A, B, buffer, &rows_of_class));
+    TRY(compress_to_triangle(&rows_of_class, m, &square, &data, outside));
     s->count++;
     for (int64_t i = 0; i < even->count; i++) append(s, &next, block_row(&square, i), B ? &data : NULL, i);
   }

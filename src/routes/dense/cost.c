@@ -157,6 +157,11 @@ static route_cost chain_cost(const tikho_outline *o, const demand *d, compressio
   return total(o, &b, fmax(rows, columns), k);
 }
 
+bool has_room_for_chain(const tikho_outline *o, const demand *d, compression_kind kind)
+{
+  return chain_cost(o, d, kind).bytes <= ledger_spare(d->memory);
+}
+
 /* Saved triplets are copied. Until they have been read, only the grid hints at their number. */
 route_cost svd_cost(const tikho_outline *o, const demand *d)
 {

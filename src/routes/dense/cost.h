@@ -13,6 +13,7 @@ int64_t sketch_limit(const tikho_outline *o, const demand *d);
 
 /* The values of A decide on these two, after the plan is made. So each is used only if memory allows. */
 bool has_room_for_levels(const tikho_outline *o, const demand *d, compression_kind kind);
+bool has_room_for_chain(const tikho_outline *o, const demand *d, compression_kind kind);
 bool has_room_for_pivoting(const tikho_outline *o, const demand *d);
 
 route_cost svd_cost(const tikho_outline *o, const demand *d);

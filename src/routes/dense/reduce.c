@@ -4,19 +4,21 @@
 #include "dense/projection.h"
 #include "dense/sketch.h"
 #include "routes/dense/cost.h"
-#include "routes/dense/svd_fit.h"
+#include "routes/dense/reduction.h"
 
 #include <float.h>
 #include <inttypes.h>
 
-typedef enum { TRY_SKETCH, TRY_GRAM, TRY_TRIANGLE, TRY_WHOLE, TRY_PIVOTING, REDUCED } reduction_state;
-
-typedef struct {
-  svd_fit fit;
-  tikho_outline outline;
-  reduction_state state;
-  reduction_state planned; /* what follows a sketch that fails */
-} reduction;
+static void attempt_destroy(attempt *a)
+{
+  compression_destroy(&a->compression);
+  penalty_split_destroy(&a->split);
+  block_destroy(&a->M);
+  block_destroy(&a->data);
+  free_scratch(&a->outside);
+  free_scratch(&a->rounding.norms);
+  *a = (attempt){0};
+}
 
 static reduction_state orthogonal_attempt(const reduction *r)
 {
@@ -29,12 +31,6 @@ static int64_t full_rank(const rounding_model *p)
   int64_t nonzero = 0;
   for (int64_t j = 0; j < p->columns; j++) nonzero += p->norms[j] > 0;
   return min64(nonzero, p->most);
-}
-
-/* The columns of the matrix that the SVD stage factors. NULL deals them out evenly. */
-static const layout *inner_columns(const chain *c)
-{
-  return c->penalised ? NULL : chain_transposes(c) ? c->A->rows : c->A->columns;
 }
 
 static PetscErrorCode try_sketch(reduction *r)
@@ -95,17 +91,25 @@ static PetscErrorCode try_gram(reduction *r)
 {
   svd_fit *f = &r->fit;
   svd *s = &f->chain.svd;
-  if (gram_unsuited(&r->outline)) return pass_over_gram(r, gram_unsuited(&r->outline));
+  attempt *a = &r->attempt;
   const int64_t rank = full_rank(&f->rounding);
-  EMPTY_BLOCK(G);
+  if (a->step == NOT_BEGUN) {
+    if (gram_unsuited(&r->outline)) return pass_over_gram(r, gram_unsuited(&r->outline));
+    f->chain.compression = GRAM_MATRIX;
+    TRY(begin_compression(r));
+  }
   OPEN_SECTION(stages, f->d.monitor, .name = "reduction");
-  f->chain.compression = GRAM_MATRIX;
   stages.share = compression_share(&r->outline);
-  TRY(kept_gram(f->e->kept, f->e->A, f->e->scales.occupied.values, f->d.automatic ? rank : 0,
-                DBL_EPSILON / tolerated_loss(&f->d), f->d.monitor, &G));
-  if (!G.values) return pass_over_gram(r, "a sample of A is too ill-conditioned");
+  if (a->step == COMPRESSING) {
+    TRY(kept_gram(f->e->kept, &a->compression, f->d.automatic ? rank : 0, DBL_EPSILON / tolerated_loss(&f->d),
+                  f->d.monitor, &a->M));
+    compression_destroy(&a->compression);
+    if (!a->M.values) return pass_over_gram(r, "a sample of A is too ill-conditioned");
+    TRY(svd_begin(&a->M, inner_columns(&f->chain), f->d.monitor, s));
+    a->step = FACTORING;
+  }
   next_stage(&stages, 1);
-  TRY(svd_compute(&G, inner_columns(&f->chain), f->d.monitor, s));
+  TRY(svd_finish(s));
   for (int64_t i = 0; i < svd_count(s); i++) s->sigma[i] = sqrt(s->sigma[i]);
   r->state = REDUCED;
   return svd_truncate(s, rank);
@@ -127,9 +131,10 @@ static bool may_be_stiff(const reduction *r)
 
 /* Puts the standard form of A, or of its triangle if there is one, in the chain. An empty column takes the
  * smallest scale, so that it hides no other. */
-static PetscErrorCode to_standard_form(svd_fit *f, const block *triangle, const row_grading *rows,
+static PetscErrorCode to_standard_form(reduction *r, const block *triangle, const row_grading *rows,
                                        standard_matrix *out)
 {
+  svd_fit *f = &r->fit;
   const equations *e = f->e;
   const block *sizes = &e->scales.columns;
   SCRATCH(double, whole, f->rounding.columns);
@@ -147,14 +152,30 @@ static PetscErrorCode to_standard_form(svd_fit *f, const block *triangle, const 
     TRY(matrix_borrow_rows(f->head.comm, triangle->rows->count, triangle->width, triangle->values, &R));
   g.A = triangle ? R : e->A;
   f->chain.penalised = true;
-  const PetscErrorCode outcome = standard_form_create(&g, &f->chain.form, out);
+  const PetscErrorCode outcome = standard_form_create(&g, &r->attempt.split, &f->chain.form, out);
+  penalty_split_destroy(&r->attempt.split);
   TRY(tikho_matrix_destroy(&R));
   return outcome;
 }
 
-/* Drops the null directions from the SVD of M, or of A itself if M is empty. If it has not resolved columns
- * of very different scales, the rank is decided on unit columns, and the SVD is redone in levels. */
-static PetscErrorCode settle_rank(reduction *r, block *M, const rounding_model *p)
+/* Decides the rank on unit columns. Unless the SVD has resolved that many values, it is redone in levels. */
+static PetscErrorCode settle_graded_rank(reduction *r, const rounding_model *p)
+{
+  svd_fit *f = &r->fit;
+  svd *s = &f->chain.svd;
+  attempt *a = &r->attempt;
+  SCOPED(svd_destroy) svd range = {0};
+  if (!a->M.values) TRY(matrix_to_block(f->e->A, NULL, &a->M));
+  TRY(rank_equilibrated(&a->M, p, f->d.monitor, &range));
+  if (a->step == FACTORING && rank_resolved(s, p, svd_count(&range)))
+    return svd_truncate(s, svd_count(&range));
+  a->step = LEVELLING;
+  svd_destroy(s);
+  return rank_graded_svd(&range, &a->M, p, inner_columns(&f->chain), s);
+}
+
+/* Drops the null directions from the SVD, if it has resolved columns of very different scales. */
+static PetscErrorCode settle_rank(reduction *r, const rounding_model *p)
 {
   svd_fit *f = &r->fit;
   svd *s = &f->chain.svd;
@@ -164,48 +185,75 @@ static PetscErrorCode settle_rank(reduction *r, block *M, const rounding_model *
       !evenly_scaled(p) && !rank_resolved(s, p, min64(p->most, svd_count(s))) &&
       has_room_for_levels(&r->outline, &f->d, transposed ? UNCOMPRESSED : f->chain.compression);
   if (stiff || (graded && transposed)) r->state = stiff ? TRY_PIVOTING : TRY_WHOLE;
-  if (!graded || stiff || transposed) return svd_truncate(s, plain_rank(s, p));
+  return graded && !stiff && !transposed ? settle_graded_rank(r, p) : svd_truncate(s, plain_rank(s, p));
+}
 
-  SCOPED(svd_destroy) svd range = {0};
-  if (!M->values) TRY(matrix_to_block(f->e->A, NULL, M));
-  TRY(rank_equilibrated(M, p, f->d.monitor, &range));
-  if (rank_resolved(s, p, svd_count(&range))) return svd_truncate(s, svd_count(&range));
-  svd_destroy(s);
-  return rank_graded_svd(&range, M, p, inner_columns(&f->chain), s);
+static const rounding_model *inner_rounding(const reduction *r)
+{
+  return r->fit.e->L ? &r->attempt.rounding : &r->fit.rounding;
+}
+
+static PetscErrorCode make_triangle(reduction *r)
+{
+  attempt *a = &r->attempt;
+  NEW(a->outside, r->fit.e->B.width + 1);
+  TRY(kept_triangle(r->fit.e->kept, &a->compression, r->fit.d.monitor, &a->M, &a->data, a->outside));
+  compression_destroy(&a->compression);
+  a->step = STANDARDISING;
+  return OK;
+}
+
+/* Hands the SVD stage its matrix: A or its triangle, in standard form. */
+static PetscErrorCode begin_svd(reduction *r)
+{
+  svd_fit *f = &r->fit;
+  attempt *a = &r->attempt;
+  SCOPED(standard_matrix_destroy) standard_matrix inner = {0};
+  if (f->e->L) {
+    TRY(to_standard_form(r, f->chain.compression ? &a->M : NULL, NULL, &inner));
+    a->rounding = inner.rounding;
+    inner.rounding.norms = NULL;
+    block_destroy(&a->M);
+  } else if (f->chain.compression) {
+    block_replace(&inner.A, &a->M);
+  } else {
+    TRY(matrix_to_block(f->e->A, NULL, &inner.A));
+  }
+  /* The SVD may have to be redone, and only A itself is quick to make again. */
+  if (!evenly_scaled(inner_rounding(r)) && (f->e->L || chain_forgets(&f->chain, LEFT)))
+    TRY(block_duplicate(&inner.A, &a->M));
+  a->step = FACTORING;
+  return svd_begin(&inner.A, inner_columns(&f->chain), f->d.monitor, &f->chain.svd);
 }
 
 static PetscErrorCode try_orthogonal(reduction *r)
 {
   svd_fit *f = &r->fit;
-  const equations *e = f->e;
-  const reduction_state attempt = r->state;
-  const bool compressed = attempt == TRY_TRIANGLE;
-  SCOPED(standard_matrix_destroy) standard_matrix standard = {0};
-  EMPTY_BLOCK(M);
-  EMPTY_BLOCK(copy);
-  EMPTY_BLOCK(data);
-  OPEN_SECTION(stages, f->d.monitor, .name = "reduction");
+  attempt *a = &r->attempt;
+  const reduction_state tried = r->state;
+  const bool compressed = tried == TRY_TRIANGLE;
   f->chain.compression = compressed ? TRIANGLE : UNCOMPRESSED;
+  if (a->step == NOT_BEGUN && compressed) TRY(begin_compression(r));
+  if (a->step == NOT_BEGUN) a->step = STANDARDISING;
+  OPEN_SECTION(stages, f->d.monitor, .name = "reduction");
   stages.share = compressed ? compression_share(&r->outline) : 0;
-  if (compressed)
-    TRY(kept_triangle(e->kept, e->A, &e->B, e->scales.occupied.values, f->d.monitor, &M, &data, f->outside));
-  else if (!e->L)
-    TRY(matrix_to_block(e->A, NULL, &M));
-  if (e->L) {
-    next_stage(&stages, 0.7);
-    TRY(to_standard_form(f, compressed ? &M : NULL, NULL, &standard));
-    block_replace(&M, &standard.A);
+  if (a->step == COMPRESSING) TRY(make_triangle(r));
+  if (f->e->L) next_stage(&stages, 0.7);
+  if (a->step == STANDARDISING) TRY(begin_svd(r));
+  next_stage(&stages, 1);
+  TRY(svd_finish(&f->chain.svd));
+  next_stage(&stages, 1);
+  if (a->step == FACTORING)
+    TRY(settle_rank(r, inner_rounding(r)));
+  else if (a->step == LEVELLING)
+    TRY(settle_graded_rank(r, inner_rounding(r)));
+  block_destroy(&a->M);
+  a->step = PROJECTING;
+  if (r->state != tried) return OK;
+  if (a->data.values) {
+    TRY(PetscArraycpy(f->outside, a->outside, f->e->B.width));
+    TRY(svd_fit_project(f, &a->data));
   }
-  const rounding_model *p = e->L ? &standard.rounding : &f->rounding;
-  next_stage(&stages, 1);
-  /* The SVD may have to be redone, and only A itself is quick to make again. */
-  if (!evenly_scaled(p) && (e->L || chain_forgets(&f->chain, LEFT))) TRY(block_duplicate(&M, &copy));
-  TRY(svd_compute(&M, inner_columns(&f->chain), f->d.monitor, &f->chain.svd));
-  next_stage(&stages, 1);
-  TRY(settle_rank(r, &copy, p));
-  block_destroy(&copy);
-  if (r->state != attempt) return OK;
-  if (data.values) TRY(svd_fit_project(f, &data));
   r->state = REDUCED;
   return OK;
 }
@@ -238,7 +286,7 @@ static PetscErrorCode try_pivoting(reduction *r)
                       f->d.thorough || pivoting_is_cheap(r->outline.m, r->outline.n)};
   if (e->L) {
     block_destroy(&M.A);
-    TRY(to_standard_form(f, NULL, &rows, &M));
+    TRY(to_standard_form(r, NULL, &rows, &M));
     block_destroy(&levels);
     rows.levels = M.levels;
   }
@@ -264,7 +312,7 @@ static void publish(reduction *r)
   head->shared_null = c->form.shared_null;
 }
 
-/* One attempt. One that is stopped begins again. */
+/* One attempt, or the rest of one that a checkpoint has brought. */
 static PetscErrorCode advance(fit *head, const fit_goal *goal, bool *finished)
 {
   static PetscErrorCode (*const attempts[])(reduction *) = {[TRY_SKETCH] = try_sketch,
@@ -275,8 +323,10 @@ static PetscErrorCode advance(fit *head, const fit_goal *goal, bool *finished)
   reduction *r = (reduction *)head;
   svd_fit *f = &r->fit;
   if (r->state != REDUCED) {
-    svd_fit_clear(f);
-    TRY(attempts[r->state](r));
+    if (r->attempt.step == NOT_BEGUN) svd_fit_clear(f);
+    const PetscErrorCode outcome = attempts[r->state](r);
+    attempt_destroy(&r->attempt);
+    TRY(outcome);
   }
   const char *why =
       r->state == REDUCED && f->chain.compression == GRAM_MATRIX ? gram_objection(f, goal) : NULL;
@@ -288,36 +338,18 @@ static PetscErrorCode advance(fit *head, const fit_goal *goal, bool *finished)
   return OK;
 }
 
-/* Only a finished reduction is kept, and only as many processes can use it. */
 static PetscErrorCode checkpoint(fit *head, store *s)
 {
   reduction *r = (reduction *)head;
-  svd_fit *f = &r->fit;
-  chain *c = &f->chain;
-  const equations *e = f->e;
-  int kind = r->state == REDUCED && f->projected && !e->prior.values ? (int)c->compression : -1;
-  TRY(store_shared(s, "dense.path", &kind, sizeof kind));
-  if (kind < 0 || (store_reading(s) && !store_same_processes(s))) return OK;
-  c->compression = (compression_kind)kind;
-  c->penalised = e->L;
-  TRY(store_shared(s, "dense.remark", head->remark, sizeof head->remark));
-  TRY(store_shared(s, "dense.outside", f->outside, (size_t)e->B.width * sizeof *f->outside));
-
-  EVEN_LAYOUT(short_side, head->comm, min64(r->outline.m, r->outline.n));
-  const layout *rows = c->compression ? short_side : e->A->rows;
-  if (e->L) TRY(standard_form_store(&c->form, rows, e->A->columns, s));
-  EVEN_LAYOUT(free, head->comm, c->form.free_basis.width);
-  if (e->L) TRY(store_new_block(s, "form.free_data", free, &f->free_data));
-  EVEN_LAYOUT(penalised, head->comm, c->form.basis.width);
-  TRY(svd_store(&c->svd, rows, e->L ? penalised : inner_columns(c), s));
-  TRY(store_new_block(s, "dense.beta", c->svd.modes, &f->beta));
-  if (!store_reading(s)) return OK;
-  c->svd.monitor = f->d.monitor;
-  head->stiff = may_be_stiff(r) && !c->svd.factors;
-  f->projected = true;
-  r->state = REDUCED;
-  publish(r);
+  TRY(reduction_store(r, may_be_stiff(r), s));
+  if (store_reading(s)) publish(r);
   return OK;
+}
+
+static PetscErrorCode destroy(fit *head)
+{
+  attempt_destroy(&((reduction *)head)->attempt);
+  return svd_fit_destroy(head);
 }
 
 /* Heavy rows and large columns can balance each other, and leave the data uneven under a good condition. So
@@ -328,6 +360,7 @@ static PetscErrorCode create(const route *how, const equations *e, const demand 
   reduction *r = (reduction *)*out;
   r->fit.methods.advance = advance;
   r->fit.methods.checkpoint = checkpoint;
+  r->fit.methods.destroy = destroy;
   r->outline = matrix_outline(e->A);
   r->outline.penalty = e->L;
   r->outline.targets = e->B.width;

@@ -110,7 +110,7 @@ void svd_fit_clear(svd_fit *f)
   f->projected = false;
 }
 
-static PetscErrorCode destroy(fit *head)
+PetscErrorCode svd_fit_destroy(fit *head)
 {
   svd_fit *f = (svd_fit *)head;
   svd_fit_clear(f);
@@ -138,7 +138,7 @@ PetscErrorCode svd_fit_create(const route *r, const equations *e, const demand *
                             .outside_lags = svd_fit_outside_lags,
                             .path = svd_fit_path,
                             .retarget = retarget,
-                            .destroy = destroy},
+                            .destroy = svd_fit_destroy},
                 .e = e,
                 .d = *d,
                 .rounding = {.rows = e->data, .columns = n, .most = max64(0, min64(equations_freedom(e), n))},

@@ -26,6 +26,7 @@ typedef struct {
 
 /* Makes the head of a struct of `size` bytes. The caller adds the methods advance and checkpoint. */
 PetscErrorCode svd_fit_create(const route *r, const equations *e, const demand *d, size_t size, fit **out);
+PetscErrorCode svd_fit_destroy(fit *head);
 /* Forgets the triplets, and all that came from them. */
 void svd_fit_clear(svd_fit *f);
 /* The fit of the demand's saved triplets. */
