@@ -160,17 +160,31 @@ static pick first_of_equals(const eligible *e, pick lowest)
   return (pick){i, false};
 }
 
+static const double decade = 10.1, clear_rise = 0.02;
+
+/* Where the cost is steep, the search ends at the first point whose score has risen, and at a decade at the
+ * latest. A rise of five degrees of freedom will do, if loose solves cannot explain it. Folds start afresh
+ * for each request, so they ask for the whole decade at once. */
+static double steep_window(const criteria *t, const curve *c, const double *scores, int64_t chosen)
+{
+  const grid *g = c->grid;
+  const bool predicts = t->rule->standard_error;
+  const double rise = predicts ? clear_rise : fmin(clear_rise, fmax(0.005, 10 / c->data));
+  int64_t next = chosen + 1;
+  for (; next < g->count && converged(c, next); next++)
+    if (scores[next] >= scores[chosen] + rise * fabs(scores[chosen])) return 1;
+  if (predicts || next == g->count) return decade;
+  return fmin(decade, 1.01 * g->points[chosen].alpha / g->points[next].alpha);
+}
+
 /* The ratio of alpha below a choice that must be searched. Points that are solved singly are asked for a
  * decade at a time, and one decade is enough if the score clearly rises over it. A level score may only be
- * crossing a gap in the spectrum. Where the cost is steep, the next point may do, and a decade must. */
-static double window_below(const criteria *t, const grid *g, const double *scores, int64_t chosen)
+ * crossing a gap in the spectrum. */
+static double window_below(const criteria *t, const curve *c, const double *scores, int64_t chosen)
 {
-  const double decade = 10.1, clear_rise = 0.02;
+  const grid *g = c->grid;
   if (!t->solved_singly || t->rule->prefers != LOWEST) return t->window;
-  if (t->steep_cost)
-    return chosen + 1 < g->count && scores[chosen + 1] < scores[chosen] + clear_rise * fabs(scores[chosen])
-               ? decade
-               : 1;
+  if (t->steep_cost) return steep_window(t, c, scores, chosen);
   int64_t last = chosen;
   while (last + 1 < g->count && g->points[last + 1].alpha >= g->points[chosen].alpha / decade) last++;
   const bool level = scores[last] - scores[chosen] < clear_rise * fabs(scores[chosen]);
@@ -192,7 +206,7 @@ static int64_t alpha_reach(const criteria *t, const curve *c, const double *scor
 {
   const grid *g = c->grid;
   if (chosen.index < 0) chosen.index = last_resort(t, c);
-  const double least = g->points[chosen.index].alpha / window_below(t, g, scores, chosen.index);
+  const double least = g->points[chosen.index].alpha / window_below(t, c, scores, chosen.index);
   int64_t end = chosen.index;
   while (end < g->count && g->points[end].alpha >= least) end++;
   end = min64(g->count, max64(end, (chosen.index / g->ranks + 2) * g->ranks));
@@ -258,7 +272,7 @@ static bool is_near_top(const criteria *t, const curve *c, int64_t index)
   return t->needs_head && frees;
 }
 
-decision decide(const criteria *t, const curve *c, double *scores)
+static decision decide_alone(const criteria *t, const curve *c, double *scores)
 {
   const grid *g = c->grid;
   const rule *r = t->rule;
@@ -287,6 +301,31 @@ decision decide(const criteria *t, const curve *c, double *scores)
   d.near_top = t->open_alpha && is_near_top(t, c, d.index);
   if (t->more_ranks && (p.failed || 2 * g->points[best.index].rank + 8 > g->ranks)) d.reach = g->count + 1;
   if (r->averaged && t->open_alpha && !p.failed) average(&e, &d);
+  return d;
+}
+
+/* The pilot's decision stands until there are scores. The search then goes on only while the last is best. */
+decision decide(const criteria *t, const curve *c, double *scores)
+{
+  const grid *g = c->grid;
+  if (!t->rule || !t->rule->pilot) return decide_alone(t, c, scores);
+  criteria of_pilot = *t;
+  of_pilot.rule = rule_named(t->rule->pilot);
+  const decision pilot = decide_alone(&of_pilot, c, scores);
+  memcpy(scores, c->values[t->rule->source], (size_t)g->count * sizeof *scores);
+  criteria own = *t;
+  own.cautious = false;
+  const eligible e = {&own, c, .scores = scores};
+  const int64_t best = least_within(&e, scores, INFINITY);
+  if (best < 0 || pilot.reach) return pilot;
+
+  decision d = {.index = best, .converged = true, .at_edge = at_edge(t, g, best)};
+  if (!t->open_alpha) return d;
+  d.shift = refine(e, best);
+  d.near_top = pilot.near_top || is_near_top(t, c, best);
+  const double least_gain = 0.02;
+  const bool falls = best > 0 && scores[best] < (1 - least_gain) * scores[best - 1];
+  if (falls && best + 1 < g->count && isnan(c->values[RESIDUAL][best + 1])) d.reach = best + 2;
   return d;
 }
 

@@ -31,8 +31,9 @@ typedef struct {
   bool single_axis, needs_noise;
   preference prefers;
   score_unit unit;
-  bool averaged;   /* an automatic alpha is the mean of those that score nearly as well as the best */
-  bool on_request; /* it is computed only where it decides */
+  bool averaged;     /* an automatic alpha is the mean of those that score nearly as well as the best */
+  const char *pilot; /* the rule that leads the search, and from whose choice this one's scores are made */
+  bool on_request;   /* it is computed only where it decides */
 } rule;
 
 /* In the order in which they are listed. "auto" and "none" are the solver's, and have no entry. */

@@ -110,6 +110,9 @@ const rule rules[] = {
     {"igcv", "GCV with inflated degrees of freedom, for tv and l1", inflated_gcv_score,
      .needs = SET(FREEDOM) | SET(DOF) | SET(UNEVENNESS), .unit = DATA_SQUARED, .averaged = true,
      .on_request = true},
+    {"refit", "for tv and l1: nearest to a refit of igcv's solution that shrinks less", .source = DISTANCE,
+     .needs = SET(FREEDOM) | SET(DOF) | SET(UNEVENNESS) | SET(DISTANCE), .unit = SOLUTION_SQUARED,
+     .pilot = "igcv", .on_request = true},
 };
 const int rule_count = LENGTH(rules);
 _Static_assert(LENGTH(rules) <= TIKHO_MAX_PICKS, "every rule may have a pick");

@@ -22,7 +22,7 @@ typedef enum {
   COLOURS = 1 << 7,        /* the methods `colours` and `outside_lags`, for a model of correlated noise */
   LEVERAGES = 1 << 8,      /* leave-one-out: from TRIPLETS, FACTOR, or the methods `slacks` and `residuals` */
   FACTOR = 1 << 12, /* a sparse factorisation at each alpha, whose solutions are refined to well within tol */
-  NONSMOOTH = 1 << 14, /* the penalties tv and l1 and no others, bounds, and the method `complete` */
+  NONSMOOTH = 1 << 14, /* the penalties tv and l1 and no others, bounds, `complete` and `refit` */
   PATHS = 1 << 16,     /* the method `path`, for the rule decay with a general L. A fit may withdraw it */
 } capability;
 
@@ -90,6 +90,10 @@ typedef struct {
   /* NONSMOOTH: the same to the full tolerance, by a test against the equations that stands in for the check.
    * While a rule is choosing, `expand` gives only the digits that a score needs. */
   PetscErrorCode (*complete)(fit *f, const selection *wanted, block *X, bool *converged);
+
+  /* NONSMOOTH: from the solution at an evaluated point, an estimate of x whose large edges and entries the
+   * penalty does not shrink. The fit owns it. */
+  PetscErrorCode (*refit)(fit *f, int64_t target, tikho_point point, const block **x);
 
   /* TRIPLETS: singular vectors, which the fit owns. U has the model's `count` columns,
    * then `unpenalised` more that span the image of L's null space. V is for L = I only. */

@@ -23,6 +23,7 @@ typedef enum {
   HOLDOUT,
   HOLDOUT_SE,
   UNEVENNESS, /* the factor by which GCV grows if each run of rows has its own leverage */
+  DISTANCE,   /* |x - the refit of a pilot solution|^2, under tv and l1 */
   QUANTITIES
 } quantity;
 

@@ -89,7 +89,9 @@ static PetscErrorCode check_rule(const specification *s)
   if (named->source == HOLDOUT && !s->outline.holdout)
     return refuse("the rule holdout needs a held-out set; give one, or use cv");
   if (s->outline.nonsmooth && named->needs & LINEAR_ONLY)
-    return refuse("the rule %s is not defined for the penalties tv and l1; use igcv or cv", named->name);
+    return refuse("the rule %s is not defined for the penalties tv and l1; use refit or cv", named->name);
+  if (!s->outline.nonsmooth && named->source == DISTANCE)
+    return refuse("the rule %s is only for the penalties tv and l1; use decay", named->name);
   if (!rule_defined(named, axes))
     return refuse("the rule %s is not defined for %s; use gcv", named->name,
                   axes == STEPS_AXIS  ? "gradient steps"
@@ -185,7 +187,7 @@ const rule *specification_rule(const specification *s, capabilities offered)
   if (outline->holdout) return rule_named("holdout");
   if (specification_has_own_alphas(s) && !s->options.one_se) return NULL;
   if (one_point(s)) return outline->weight_nodes ? rule_named("gcv") : NULL;
-  if (outline->nonsmooth) return rule_named(is_regression(outline) || s->options.one_se ? "cv" : "igcv");
+  if (outline->nonsmooth) return rule_named(is_regression(outline) || s->options.one_se ? "cv" : "refit");
   if (s->options.one_se) return rule_named(offered & LEVERAGES ? "loo" : "cv");
   if (is_regression(outline)) return rule_named(offered & LEVERAGES ? "loo" : "gcv");
   /* A fit that solves each point tells about the spectrum only over the range of its grid. */

@@ -42,7 +42,7 @@ PetscErrorCode columns_record_curve(sweep *w, int64_t target, const curve *c)
 PetscErrorCode columns_record_scores(sweep *w, int64_t target, const rule *r, const double *scores)
 {
   const problem *p = w->core->problem;
-  const bool in_x = r->source == RISK && p->e.L; /* and not in L x */
+  const bool in_x = (r->source == RISK && p->e.L) || r->source == DISTANCE; /* and not in L x */
   const double units[] = {[PLAIN_NUMBER] = 1,
                           [DATA_SQUARED] = p->data_scale * p->data_scale,
                           [SOLUTION_SQUARED] =

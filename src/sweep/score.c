@@ -5,6 +5,7 @@
 #include "sweep/columns.h"
 #include "sweep/general_decay.h"
 #include "sweep/path.h"
+#include "sweep/refit.h"
 
 enum { TABLE_ENTRIES = 1 << 19 };
 
@@ -100,6 +101,11 @@ static curve curve_of(const sweep *w, const table *t, int64_t row)
   return c;
 }
 
+static bool takes_part(const rule *r, const rule *decider)
+{
+  return r == decider || (decider && decider->pilot && r == rule_named(decider->pilot));
+}
+
 /* The columns of one target, and what each rule that the table can serve would pick for it. */
 static PetscErrorCode show(scorer *s, const table *t, int64_t row)
 {
@@ -112,7 +118,7 @@ static PetscErrorCode show(scorer *s, const table *t, int64_t row)
     tikho_point *picked = &picks[r - rules].point;
     picked->alpha = NAN;
     if (r->needs & ~t->wanted || !rule_defined(r, grid_axes(w->wanted)) ||
-        (r->needs_noise && c.noise_variance == 0) || (r->on_request && r != w->core->plan.rule))
+        (r->needs_noise && c.noise_variance == 0) || (r->on_request && !takes_part(r, w->core->plan.rule)))
       continue;
     const decision d =
         decide(&(criteria){r, s->tied, .open_alpha = s->criteria.open_alpha, .window = 1}, &c, s->scores);
@@ -121,6 +127,16 @@ static PetscErrorCode show(scorer *s, const table *t, int64_t row)
       *picked = decision_point(&d, c.grid);
   }
   return OK;
+}
+
+/* Once the pilot has settled on a point. */
+static PetscErrorCode score_against_refit(scorer *s, table *t, int64_t row)
+{
+  const curve c = curve_of(s->w, t, row);
+  const decision d = decide(&s->criteria, &c, s->scores);
+  int64_t pilot = d.converged && !d.reach && !d.unscored && c.grid->count > 1 ? d.index : -1;
+  TRY(broadcast_bytes(s->w->core->fit->comm, &pilot, sizeof pilot));
+  return pilot < 0 ? OK : refit_distances(s->w->core->fit, pilot, t, row);
 }
 
 static void choose(scorer *s, const table *t, int64_t row, int64_t first, int64_t end)
@@ -162,6 +178,7 @@ static PetscErrorCode score_batch(scorer *s, int64_t first, int64_t count)
   SCOPED(table_destroy) table t = {0};
   TRY(evaluate(w, first, count, &t));
   for (int64_t row = 0; row < count; row++) {
+    if (t.values[DISTANCE]) TRY(score_against_refit(s, &t, row));
     if (first < w->result.swept_targets) TRY(show(s, &t, row));
     if (s->mean.wanted)
       add_to_mean(&t, row, (double)w->core->problem->targets, &s->mean);

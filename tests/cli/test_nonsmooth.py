@@ -74,8 +74,9 @@ def test_total_variation_with_a_mask_bounds_a_prior_and_a_matrix(tikho, method, 
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_processes_agree_on_the_choice(tikho, method):
-    scan = "--problem", "tomo:angles=8", "--size", 14, "--lower", 0
+@pytest.mark.parametrize(("problem", "size"), [("tomo:angles=8", 14), ("phillips", 40)])
+def test_processes_agree_on_the_choice(tikho, method, problem, size):
+    scan = "--problem", problem, "--size", size, "--lower", 0
     one, three = (tikho.solve(*scan, "--penalty", "tv", "--method", method, processes=p) for p in (1, 3))
     assert three.solution["alpha"] == pytest.approx(one.solution["alpha"], rel=1e-3)
     assert_close(three.x, one.x, 1e-3)

@@ -88,6 +88,43 @@ def test_the_iteration_scores_correlated_columns_as_the_interior_method_does():
     np.testing.assert_allclose(iterated["cv"][solved], exact["cv"], rtol=0.03)
 
 
+def test_a_sparse_solution_among_correlated_columns_takes_few_passes():
+    """With one step size for all the columns it takes 448."""
+    random = np.random.default_rng(4)
+    A = random.normal(size=(60, 800)) + 0.1 * random.normal(size=(60, 800)).cumsum(1)
+    b = A[:, ::200].sum(1) + random.normal(size=60)
+    result = tikho.solve(A, b, penalty="l1", alpha=30, method="pdhg")
+    assert_lasso_is_optimal(A, b, 30, result.x, 1e-2)
+    assert result.summary["iterations"] < 300
+
+
+def test_the_refit_of_a_line_is_the_posterior_mean_of_its_jumps():
+    """Where two jumps are beyond doubt, that is near the means of the three pieces."""
+    x, noise = steps()
+    b = x + 0.02 * noise
+    means = np.concatenate([np.full(len(piece), piece.mean()) for piece in np.split(b, [19, 42])])
+    result = tikho.solve(np.eye(80), b, penalty="tv", alpha=np.geomspace(3, 0.03, 5), save_path=True)
+    distances, scores = np.linalg.norm(result.path - means, axis=1), result.sweep["refit"]
+    scored = np.isfinite(scores)
+    assert scored.sum() >= 3
+    assert abs(scores - distances)[scored].max() < 0.02
+
+
+@pytest.mark.parametrize("shape", [(36,), (6, 6), (4, 3, 3)])
+@pytest.mark.parametrize("penalty", ["tv", "l1", ["tv", "l1", "diff2*0.3"]])
+def test_the_methods_choose_alike_with_everything_at_once(shape, penalty):
+    random, mask = np.random.default_rng(5), (np.arange(36) != 7).reshape(shape)
+    x = 1.0 * (abs(np.arange(35) - 15) < 4)
+    A, Z, w = random.normal(size=(50, 35)), random.normal(size=(50, 2)), random.uniform(0.5, 2, 50)
+    b = A @ x + Z.sum(1) + 0.2 * random.normal(size=50)
+    options = {"penalty": penalty, "mask": mask, "covariates": Z, "weights": w, "lower": 0, "select": "refit"}
+    dense = tikho.solve(A, b, method="interior", **options)
+    assert_close(dense.x, x, 0.1)
+    for form in csr_matrix, aslinearoperator:
+        iterated = tikho.solve(form(A), b, method="pdhg", **options)
+        assert_close(iterated.x, dense.x, 0.03)
+
+
 def test_the_search_stops_where_least_squares_is_as_good():
     A, _ = regression(400, 4)
     result = tikho.solve(A, A @ [1, 10, 100, 1000] + A[::-1, 0], penalty="l1", intercept=True)
@@ -163,8 +200,8 @@ def test_degenerate_data(method, penalty):
 
 def test_an_iteration_that_crawls_hands_over():
     A, (x, noise) = tikho.problem("shaw", size=900).A[::30], steps(900)
-    alphas = np.geomspace(1e-4, 1e3, 10)
-    result = tikho.solve(A, A @ x + 1e-3 * noise[:30], penalty="l1", alpha=alphas, select="none", tol=1e-6)
+    alphas = np.geomspace(1e-5, 1e3, 10)
+    result = tikho.solve(A, A @ x + 1e-3 * noise[:30], penalty="l1", alpha=alphas, select="none", tol=1e-7)
     assert "pdhg had not finished" in result.summary["reason"]
     assert result.sweep["converged"].all()
 
@@ -184,6 +221,7 @@ def test_an_iteration_that_crawls_hands_over():
         ({"method": "svd"}, "use interior or pdhg"),
         ({"standardize": True}, "standardised columns"),
         ({"penalty": "diff1", "method": "pdhg"}, "without tv or l1"),
+        ({"penalty": "diff1", "select": "refit"}, "only for the penalties"),
     ],
 )
 def test_what_has_no_meaning_is_refused(options, words):

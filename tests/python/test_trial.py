@@ -39,3 +39,8 @@ def test_one_weak_direction_among_many_strong_ones_is_damped() -> None:
     B = exact[:, None] + 0.01 * np.sqrt(np.mean(exact**2)) * np.random.default_rng(1).normal(size=(200, 40))
     ours, plain = (tikho.solve(p.A, B, truth=p.x_true, alpha=alpha).targets["error"] for alpha in (None, 0))
     assert ours.mean() < 0.5 * plain.mean()
+
+
+def test_total_variation_is_near_the_best_alpha_on_images() -> None:
+    options = "--short", "--part", "images", "--draws", 2, "--seed", 1
+    launch([sys.executable, ROOT / "bench" / "variation_trial.py", *options])

@@ -136,7 +136,7 @@ TEST(total_variation_resumes_in_the_sweep_and_in_the_last_solve)
 {
   const tikho_penalty tv = {"tv", .weight = 1};
   const tikho_problem image = {.penalty_terms = 1, .penalty = &tv, .shape = {10, 15}};
-  const tikho_options options = {"pdhg", "igcv", .tol = 1e-5};
+  const tikho_options options = {"pdhg", "refit", .tol = 1e-5};
   check_stop(with_condition(M, N, 30, 1), (request){image, options, ALPHAS(1, 0.3, 0.1), "reduce"});
   check_stop(with_condition(M, N, 30, 1), (request){image, options, ALPHAS(0.03, 0.01), "expand"});
 }

@@ -28,7 +28,8 @@ PetscErrorCode primal_dual_setup_create(const equations *e, const data_probes *p
   return level_if_alike(&s->metric);
 }
 
-/* The largest eigenvalue of M^T M in the metric, from below, by the power method. A NULL metric is I. */
+/* The largest eigenvalue of M^T M in the metric, from below, by the power method. A NULL metric is I, and
+ * an infinite entry leaves its column out. */
 static PetscErrorCode largest_eigenvalue(const matrix *M, const block *metric, uint64_t seed, double *value)
 {
   SCRATCH_BLOCK(x, M->columns, 1);
@@ -75,7 +76,8 @@ static strengths strengths_of(const primal_dual *it)
 /* An entry of the diagonal matrix that bounds Q. */
 static double smooth_bound(const primal_dual *it, strengths s, int64_t j)
 {
-  return it->now.sizes.A_bound * it->setup->metric.values[j] + s.quadratic * it->now.sizes.L_bound;
+  const step_sizes *sizes = &it->now.sizes;
+  return sizes->A_bound * it->share.values[j] * it->setup->metric.values[j] + s.quadratic * sizes->L_bound;
 }
 
 static void set_primal_steps(primal_dual *it)
@@ -104,7 +106,7 @@ static PetscErrorCode allocate(primal_dual *it, int64_t width)
 {
   const equations *e = it->setup->e;
   block *wide[] = {&it->X, &it->slope, &it->feasible_X, &it->projection, &it->extrapolated};
-  block *single[] = {&it->last_x, &it->last_slope, &it->primal_step};
+  block *single[] = {&it->last_x, &it->last_slope, &it->share, &it->primal_step};
   for (int i = 0; i < LENGTH(wide); i++) TRY(block_create(e->A->columns, width, wide[i]));
   for (int i = 0; i < LENGTH(single); i++) TRY(block_create(e->A->columns, 1, single[i]));
   if (e->nonsmooth.D) {
@@ -112,6 +114,7 @@ static PetscErrorCode allocate(primal_dual *it, int64_t width)
     TRY(block_create(e->nonsmooth.D->rows, width, &it->feasible_P));
     TRY(block_create(e->nonsmooth.D->rows, 1, &it->last_p));
   }
+  block_fill(&it->share, 1);
   TRY(evaluation_create(e, width, &it->work));
   perturb(&e->B, it->now.target, 0, &it->setup->probes->Z, &it->work.residual);
   TRY(matrix_multiply_transposed(e->A, &it->work.residual, &it->projection));
@@ -124,7 +127,7 @@ void primal_dual_destroy(primal_dual *it)
 {
   block *blocks[] = {&it->X,          &it->P,          &it->slope,      &it->last_x,     &it->last_p,
                      &it->last_slope, &it->feasible_X, &it->feasible_P, &it->projection, &it->extrapolated,
-                     &it->primal_step};
+                     &it->share,      &it->primal_step};
   for (int i = 0; i < LENGTH(blocks); i++) block_destroy(blocks[i]);
   evaluation_destroy(&it->work);
   *it = (primal_dual){0};
@@ -231,6 +234,32 @@ static void move_towards(double wanted, double *size)
   if (wanted > 0 && isfinite(wanted)) *size *= clamp(sqrt(wanted / *size), 0.25, 4);
 }
 
+/* Under l1 few unknowns move, and their columns alone have a far smaller norm than A has. So they take longer
+ * steps, and the others shorter ones. That is safe however they are split, since for any c > 0
+ *
+ *   |A (u + v)|^2 <= (1 + c) |A u|^2 + (1 + 1 / c) |A v|^2. */
+static PetscErrorCode favour_support(primal_dual *it)
+{
+  const double c = 0.3, l1 = strengths_of(it).l1;
+  double support = 0, largest;
+  COPIED_BLOCK(metric, &it->setup->metric);
+  for (int64_t j = 0; j < metric.rows->count; j++) {
+    const double slope = block_row(&it->work.gradient, j)[0] + block_row(&it->work.divergence, j)[0];
+    const bool moves = block_row(&it->feasible_X, j)[0] != 0 || fabs(slope) > l1;
+    if (!moves) metric.values[j] = INFINITY;
+    support += moves;
+  }
+  TRY(sum_all(metric.rows->comm, 1, &support));
+  block_fill(&it->share, 1);
+  if (support == 0 || support > (double)metric.rows->size / 4) return OK;
+  TRY(largest_eigenvalue(it->setup->e->A, &metric, (uint64_t)it->now.steps, &largest));
+  TRY(broadcast_bytes(metric.rows->comm, &largest, sizeof largest));
+  const double inside = (1 + c) * margin * largest / it->now.sizes.A_bound;
+  for (int64_t j = 0; inside < 0.5 && j < metric.rows->count; j++)
+    it->share.values[j] = isinf(metric.values[j]) ? 1 + 1 / c : inside;
+  return OK;
+}
+
 /* The error after k steps is bounded by (|dx|^2 / T + dx^T Q dx / smooth + |dp|^2 / variation) / k, with dx
  * and dp the distances to the solution. The steps minimise that for the distances that were last travelled.
  * These also show if the bound on Q was too low, since the iterate then swings along the direction missed. */
@@ -261,6 +290,7 @@ static PetscErrorCode adapt_steps(primal_dual *it)
     sizes->L_bound *= margin * fmin(quotient, 2);
   }
   TRY(broadcast_bytes(it->X.rows->comm, sizes, sizeof *sizes));
+  if (s.l1 > 0 && it->now.steps > TEST_STEPS) TRY(favour_support(it));
   set_primal_steps(it);
   remember(it, &it->feasible_X, &it->feasible_P);
   it->now.next_adaptation = (int64_t)(adaptation_gap * (double)it->now.steps);
@@ -337,8 +367,9 @@ PetscErrorCode primal_dual_checkpoint(const primal_dual_setup *s, primal_dual *i
   TRY(store_shared(file, "iteration", &it->now, sizeof it->now));
   it->setup = s;
   if (store_reading(file)) TRY(allocate(it, width));
-  block *blocks[] = {&it->X, &it->P, &it->slope, &it->last_x, &it->last_p, &it->last_slope};
+  block *blocks[] = {&it->X, &it->P, &it->slope, &it->last_x, &it->last_p, &it->last_slope, &it->share};
   for (int i = 0; i < LENGTH(blocks); i++)
     if (blocks[i]->width) TRY(store_block(file, "iterate", blocks[i]));
+  set_primal_steps(it);
   return OK;
 }

@@ -36,6 +36,7 @@ typedef struct {
   } now;
   block X, P, slope;                /* the iterate. The slope is the dual of the smooth terms, times A^T */
   block last_x, last_p, last_slope; /* the first column at the last adaptation */
+  block share;                      /* of the bound on A^T A, for each unknown */
   block feasible_X, feasible_P;     /* the last step's own result, before it was relaxed */
   block projection, extrapolated, primal_step; /* A^T b for each column; and room for a step */
   evaluation work;

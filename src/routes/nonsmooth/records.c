@@ -9,6 +9,7 @@ void record_drop_vectors(record *r)
 void records_destroy(records *list)
 {
   for (int64_t i = 0; i < list->count; i++) record_drop_vectors(&list->items[i]);
+  block_destroy(&list->refit);
   free_scratch(&list->items);
   list->count = 0;
 }

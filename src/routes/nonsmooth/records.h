@@ -16,6 +16,8 @@ typedef struct {
 typedef struct {
   int64_t count;
   record *items;
+  block refit; /* the last, if any, which no checkpoint holds */
+  double refit_alpha;
 } records;
 
 void record_drop_vectors(record *r);
