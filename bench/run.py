@@ -25,6 +25,7 @@ AREAS = (
     "features",
     "several",
     "covariates",
+    "variation",
     "bindings",
 )
 HEADINGS = ("work", "peer", "peer's", "ours", "whole process", "ratio", "target", "error", "share of limit")

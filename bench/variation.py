@@ -14,6 +14,7 @@ from common import Array, Bench, Case, Row, relative_error
 
 ALPHAS = 8
 ROUGH_STEPS = 300  # enough to compare alphas
+MOST_STEPS = 10_000  # at the chosen one
 BALANCE = 12  # the peer's dual steps over its primal ones, over alpha: the best on images of 64² and 128²
 
 
@@ -23,11 +24,12 @@ class Peer:
     def __init__(self, A: Any, b: Array, side: int) -> None:
         self.A, self.back, self.b = A, A.T.tocsr(), b
         self.x, self.p, self.u = np.zeros((side, side)), np.zeros((2, side, side)), np.zeros(len(b))
+        self.row_sums = np.maximum(A @ np.ones(self.x.size), 1e-12)
+        self.column_sums = (self.back @ np.ones(len(b)) + 4).reshape(self.x.shape)
 
     def advance(self, alpha: float, steps: int) -> None:
         p, balance = self.p, BALANCE * alpha
-        sigma = balance / np.maximum(self.A @ np.ones(self.x.size), 1e-12)
-        tau = 1 / balance / (self.back @ np.ones(len(self.b)) + 4).reshape(self.x.shape)
+        sigma, tau = balance / self.row_sums, 1 / balance / self.column_sums
         for _ in range(steps):
             slope = (self.back @ self.u).reshape(self.x.shape) - p[0] - p[1]
             slope[1:] += p[0, :-1]
@@ -41,7 +43,8 @@ class Peer:
 
 
 def compare(bench: Bench, side: int, target: float | None = None) -> Iterator[Row]:
-    """The peer is timed at our alpha, from a rough solution at the one above, to our accuracy."""
+    """The peer solves roughly at each alpha, from the solution before, as we do. It is then told our choice,
+    and goes on from its solution there until it is as near to the minimiser as we are."""
     folder = bench.scratch / "scan"
     bench.tikho("generate", f"tomo:angles={side // 8}", "--size", side, "--out", folder)
     problem = folder / "A.mtx", folder / "b.npy", "--shape", f"{side}x{side}", "--penalty", "tv", "--lower", 0
@@ -50,19 +53,26 @@ def compare(bench: Bench, side: int, target: float | None = None) -> Iterator[Ro
     exact = bench.solve(*problem, "--alpha", alpha, "--tol", 3e-5).array("x")
     error = relative_error(ours.array("x"), exact)
 
-    peer = Peer(sparse.csr_matrix(mmread(folder / "A.mtx")), np.load(folder / "b.npy"), side)
-    peer.advance(alpha * 10**0.5, ROUGH_STEPS)
+    A, b = sparse.csr_matrix(mmread(folder / "A.mtx")), np.load(folder / "b.npy")
     start, steps = time.perf_counter(), 0
-    while relative_error(peer.x, exact) > error and steps < 100 * ROUGH_STEPS:
-        peer.advance(alpha, 50)
-        steps += 50
-    seconds = time.perf_counter() - start
-    work = f"total variation, tomography {side}², α chosen"
+    peer = Peer(A, b, side)
+    for quarter_decades in range(ALPHAS - 3, -3, -1):
+        peer.advance(alpha * 10 ** (quarter_decades / 4), ROUGH_STEPS)
+        if quarter_decades == 0:
+            state = peer.x.copy(), peer.p.copy(), peer.u.copy()
+    peer.x, peer.p, peer.u = state
+    while relative_error(peer.x, exact) > error and steps < MOST_STEPS:
+        peer.advance(alpha, 25)
+        steps += 25
     yield Row(
-        work, f"NumPy, {ALPHAS} α of {steps} steps", ours, ALPHAS * seconds, target, error, tolerance=1e-3
+        f"total variation, tomography {side}², α chosen",
+        f"NumPy, {ALPHAS} α of {ROUGH_STEPS} steps, then {steps} at one",
+        ours,
+        time.perf_counter() - start,
+        target,
+        max(error, relative_error(peer.x, exact)),
+        tolerance=1e-3,
     )
-    rough = (ALPHAS - 1) * ROUGH_STEPS * seconds / steps
-    yield Row(work, f"the same, {ROUGH_STEPS} steps at all α but one", ours, seconds + rough)
 
 
 def small(bench: Bench) -> Iterator[Row]:
