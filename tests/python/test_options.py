@@ -4,6 +4,7 @@ import json
 import os
 import pickle
 import re
+import resource
 import warnings
 from pathlib import Path
 
@@ -231,6 +232,19 @@ def test_a_folder_is_replaced_only_on_request():
         assert tikho.load("run").alpha == before
         again(overwrite=True)
         assert tikho.load("run").alpha == 3 - before
+
+
+def test_a_result_is_saved_although_its_extra_format_cannot_be():
+    normal = np.random.default_rng(1).normal
+    result = tikho.solve(normal(size=(5, 2000)), normal(size=(5, 50)), alpha=1)
+    usual = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, usual[1]))
+    try:
+        with pytest.raises(ValueError, match="the other files were saved"):
+            result.save("run", format="csv")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, usual)
+    assert np.array_equal(tikho.load("run").x, result.x)
 
 
 def test_resuming_a_finished_run_gives_it_back_unless_the_arrays_have_changed(capfd):
