@@ -1,5 +1,7 @@
-/* Chooses between the active-set method and the iteration, and deals the pairs out to groups of processes. */
+/* Chooses among the active-set method, the barrier method and the iteration, and deals the pairs out to
+ * groups of processes. */
 #include "parallel/redistribute.h"
+#include "routes/bounds/barrier.h"
 #include "routes/bounds/face.h"
 #include "routes/bounds/projected.h"
 #include "routes/machine.h"
@@ -63,7 +65,7 @@ double bounded_bytes(bounded_sizes sizes, const demand *d)
 
 /* ---- Batches ---- */
 
-/* One of the two methods, as each group of processes runs it. */
+/* One of the methods, as each group of processes runs it. */
 typedef struct {
   const group *group;
   const layout *rows, *columns; /* on the group */
@@ -198,6 +200,40 @@ static PetscErrorCode solve_unfinished(bounded_run *run, group_solver s)
 
 /* ---- The solve ---- */
 
+static group single_process(const bounded_run *run)
+{
+  const layout *all = run->X->rows;
+  return (group){all->comm, PETSC_COMM_SELF, all->process, all->processes, .leader = true};
+}
+
+static double greatest_alpha(const selection *wanted)
+{
+  double alpha = 0;
+  for (int64_t i = 0; i < wanted->count; i++) alpha = fmax(alpha, wanted->points[i].alpha);
+  return alpha;
+}
+
+/* Goes first where it should be the quickest. A pair on which it fails waits for the other methods. */
+static PetscErrorCode solve_by_barrier(bounded_run *run, bool *finished)
+{
+  barrier_method method;
+  const group alone = single_process(run);
+  *finished = false;
+  TRY(barrier_create(run->e, &run->d, &run->sizes, greatest_alpha(run->wanted), &method));
+  if (!method.N) return OK;
+  const PetscErrorCode result =
+      solve_unfinished(run, (group_solver){&alone, method.N->rows, method.N->columns, run->B, 0,
+                                           barrier_solve, .context = &method});
+  if (!is_fault(result)) TRY(normal_destroy(&method.N));
+  TRY(result);
+  *finished = true;
+  for (int64_t i = 0; i < run->wanted->count; i++) {
+    if (!run->outcomes[i].converged) run->outcomes[i].status = PAIR_WAITING;
+    *finished &= run->outcomes[i].converged;
+  }
+  return OK;
+}
+
 /* Takes the pairs that have not converged. Every process is a group. */
 static PetscErrorCode solve_by_active_set(bounded_run *run)
 {
@@ -215,8 +251,7 @@ static PetscErrorCode solve_by_active_set(bounded_run *run)
   SCOPED(face_destroy) face f = {0};
   if (end - first < run->B->width) TRY(block_columns(run->B, first, end - first, &some));
   TRY(face_create(run->e, some.width ? &some : run->B, &run->sizes, run->d.monitor, &f));
-  const layout *all = run->X->rows;
-  const group alone = {all->comm, PETSC_COMM_SELF, all->process, all->processes, .leader = true};
+  const group alone = single_process(run);
   EVEN_LAYOUT(rows, alone.comm, f.A.rows);
   EVEN_LAYOUT(columns, alone.comm, f.A.columns);
   return solve_unfinished(
@@ -238,13 +273,13 @@ static PetscErrorCode solve_by_iteration(bounded_run *run)
 static PetscErrorCode measure_equations(const equations *e, const selection *wanted, bounded_sizes *s)
 {
   const block *norms = typical_column_norms(e), row_sizes = equations_row_sizes(e);
-  double sums[2] = {0}, alpha = 0;
+  const double alpha = greatest_alpha(wanted);
+  double sums[2] = {0};
   for (int64_t j = 0; j < norms->rows->count; j++) {
     sums[0] += norms->values[j] > 0 ? log(norms->values[j]) : 0;
     sums[1] += norms->values[j] > 0;
   }
   TRY(sum_all(norms->rows->comm, 2, sums));
-  for (int64_t i = 0; i < wanted->count; i++) alpha = fmax(alpha, wanted->points[i].alpha);
   *s = (bounded_sizes){matrix_outline(e->A), wanted->count, .penalised = alpha > 0, .prior = e->prior.values};
   s->balance = sums[1] > 0 ? exp(2 * sums[0] / sums[1]) : INFINITY;
   s->uneven_rows = row_sizes.values;
@@ -270,6 +305,9 @@ PetscErrorCode bounded_solve(const equations *e, const block *B, const block *lo
   TRY(measure_equations(e, wanted, &run.sizes));
   run.plan = make_plan(&run.sizes, d->memory);
   run.d.memory = run.plan.memory;
+  bool finished = false;
+  if (run.plan.iteration_first && !run.handed_over) TRY(solve_by_barrier(&run, &finished));
+  if (finished) return OK;
   if (!run.plan.active_set_fits) return solve_by_iteration(&run);
   if (run.plan.iteration_first && !run.handed_over) TRY(solve_by_iteration(&run));
   return solve_by_active_set(&run);

@@ -40,9 +40,9 @@ PetscErrorCode normal_solve(const normal_equations *N, block *X)
   return p->Q.width ? add_low_rank(&p->V, &given, X) : OK;
 }
 
-/* Makes A^T (B - A X) - sum_j alpha_j L_j^T (L_j X), where a NULL B is zero. In this order of operations,
- * rounding errors are those of the stacked least-squares problem, and not those of K. */
-static PetscErrorCode descent(const normal_equations *N, const block *B, const block *X, block *out)
+/* In this order of operations, rounding errors are those of the stacked least-squares problem, and not those
+ * of K. */
+PetscErrorCode normal_descent(const normal_equations *N, const block *B, const block *X, block *out)
 {
   const parts *p = N->parts;
   SCRATCH(double, ones, X->width);
@@ -75,7 +75,7 @@ PetscErrorCode normal_minimise(const normal_equations *N, const block *B, double
   bool gaining = true;
   for (int step = 0; gaining && step < MOST_REFINEMENTS; step++) {
     EMPTY_BLOCK(correction);
-    TRY(descent(N, B, X, &correction));
+    TRY(normal_descent(N, B, X, &correction));
     TRY(normal_solve(N, &correction));
     block_add(1, &correction, X);
     TRY(block_column_norms(&correction, sizes));
@@ -110,6 +110,11 @@ static PetscErrorCode correct_for_covariates(normal_equations *N, bool *definite
              k));
     if (!t) block_replace(&p->border, &image);
   }
+  if (p->diagonal) {
+    COPIED_BLOCK(scaled, &p->W);
+    block_scale_rows(&scaled, p->diagonal);
+    TRY(gemm(TRANSPOSED, PLAIN, k, k, N->columns->size, 1, p->W.values, k, scaled.values, k, 1, R, k));
+  }
   *definite = triangle_factor((int)k, R);
   for (int64_t j = 0; *definite && j < k; j++) {
     *definite = R[j * k + j] > least_pivot;
@@ -136,11 +141,13 @@ static PetscErrorCode estimate_error(normal_equations *N)
   SCRATCH_BLOCK(x, N->columns, 1);
   EMPTY_BLOCK(error);
   for (int64_t j = 0; j < K->n; j++) {
-    roots[j] = sqrt(dot_product(p->terms, p->weights, p->gram.values + (K->offsets[j + 1] - 1) * p->terms));
+    const double *own = p->gram.values + (K->offsets[j + 1] - 1) * p->terms;
+    roots[j] = sqrt(dot_product(p->terms, p->weights, own) + (p->diagonal ? p->diagonal[j] : 0));
     x.values[j] = roots[j] * (random_uniform(stream, j) - 0.5);
   }
   TRY(normal_solve(N, &x));
-  TRY(descent(N, NULL, &x, &error));
+  TRY(normal_descent(N, NULL, &x, &error));
+  for (int64_t j = 0; p->diagonal && j < K->n; j++) error.values[j] -= p->diagonal[j] * x.values[j];
   TRY(normal_solve(N, &error));
   block_add(1, &x, &error);
   block_scale_rows(&x, roots);
@@ -149,21 +156,29 @@ static PetscErrorCode estimate_error(normal_equations *N)
   return OK;
 }
 
+void normal_add_diagonal(normal_equations *N, const double *diagonal)
+{
+  N->parts->diagonal = diagonal;
+  N->parts->current = false;
+}
+
 PetscErrorCode normal_factor(normal_equations *N, const double *alphas, bool *definite)
 {
   parts *p = N->parts;
   const lower_pattern *K = &p->gram.pattern;
-  bool same = p->F;
+  bool same = p->current;
   for (int t = 1; t < p->terms; t++) same &= p->weights[t] == alphas[t - 1];
   *definite = p->definite;
   if (same) return OK;
   p->weights[0] = 1;
   TRY(PetscArraycpy(p->weights + 1, alphas, p->terms - 1));
+  p->current = true;
   p->inverted = false;
   if (!p->F) TRY(PetscMalloc1((size_t)p->analysis.entries, &p->F));
   TRY(PetscArrayzero(p->F, p->analysis.entries));
   for (int64_t k = 0; k < K->offsets[K->n]; k++)
     for (int t = 0; t < p->terms; t++) p->F[p->places[k]] += p->weights[t] * p->gram.values[k * p->terms + t];
+  for (int64_t j = 0; p->diagonal && j < K->n; j++) p->F[p->places[K->offsets[j + 1] - 1]] += p->diagonal[j];
   TRY(cholesky_factor(&p->analysis, p->F, definite));
   if (*definite) N->log_det = cholesky_log_det(&p->analysis, p->F);
   if (*definite && p->Q.width) TRY(correct_for_covariates(N, definite));

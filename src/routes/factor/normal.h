@@ -33,12 +33,19 @@ PetscErrorCode normal_destroy(normal_equations **N);
  * may be called. */
 PetscErrorCode normal_factor(normal_equations *N, const double *alphas, bool *definite);
 
+/* The factorisations that follow add this diagonal to K, which they borrow. NULL is none. Call it again after
+ * changing the values. It bears on solves and on the selected inverse, and normal_minimise must not have one.
+ */
+void normal_add_diagonal(normal_equations *N, const double *diagonal);
+
 /* X <- K^-1 X, to the factor's accuracy. */
 PetscErrorCode normal_solve(const normal_equations *N, block *X);
 /* Makes the X that minimises |A X - B|^2 + sum_j alpha_j |L_j X|^2, and refines it against A and L_j
  * themselves. errors[t] is the relative size of column t's last correction: at most tol, if it converged. */
 PetscErrorCode normal_minimise(const normal_equations *N, const block *B, double tol, block *X,
                                double *errors);
+/* Makes A^T (B - A X) - sum_j alpha_j L_j^T (L_j X) at the alphas last factored, where a NULL B is zero. */
+PetscErrorCode normal_descent(const normal_equations *N, const block *B, const block *X, block *out);
 /* Makes Y = op(M) X, for the matrix M of a term. */
 PetscErrorCode normal_apply(const normal_equations *N, int term, orientation op, const block *X, block *Y);
 

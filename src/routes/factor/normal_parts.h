@@ -16,8 +16,10 @@ typedef struct normal_parts {
   double *weights; /* 1, then the alphas */
   gram gram;
   analysis analysis;
-  int64_t *places; /* of the Gram matrices' entries in the factor */
-  double *F, *Z;   /* the factor of K0, and the entries of its inverse */
+  int64_t *places;        /* of the Gram matrices' entries in the factor */
+  double *F, *Z;          /* the factor of K0, and the entries of its inverse */
+  const double *diagonal; /* added to K; or NULL */
+  bool current;           /* F belongs to it */
   bool definite;
   bool inverted; /* Z belongs to F */
   block Q, U, W, V;
