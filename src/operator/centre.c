@@ -31,10 +31,13 @@ static inline void shift_lanes(const panel *p, int64_t first, int lanes, const d
 {
   double kept[LANES];
   for (int t = 0; t < lanes; t++) kept[t] = keep ? keep[first + t] : 0;
+  const int64_t count = p->G->width, width = p->Y->width;
   for (int64_t i = p->top; i < p->end; i++) {
     const double *g = block_row(p->G, i), factor = p->factors ? p->factors[i] : 1;
-    double shift[LANES] = {0}, *y = block_row(p->Y, i) + first;
-    for (int64_t q = 0; q < p->G->width; q++) add_multiple(lanes, g[q], S + q * p->Y->width + first, shift);
+    double shift[LANES], *y = block_row(p->Y, i) + first;
+#pragma omp simd
+    for (int t = 0; t < lanes; t++) shift[t] = g[0] * S[first + t];
+    for (int64_t q = 1; q < count; q++) add_multiple(lanes, g[q], S + q * width + first, shift);
 #pragma omp simd
     for (int t = 0; t < lanes; t++) y[t] = kept[t] * (kept[t] != 0 ? y[t] : 0) + factor * shift[t];
   }

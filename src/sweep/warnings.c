@@ -214,10 +214,11 @@ PetscErrorCode warnings_collect(sweep *w)
   const bool own_alphas = specification_has_own_alphas(&w->core->plan.spec);
   if ((chose || own_alphas) && is_bounded(w->core) &&
       !specification_chooses_within_bounds(&w->core->plan.spec))
-    warn(
-        w, "chosen_without_bounds",
-        "x obeys the bounds, but alpha was chosen without them, and the sweep shows the unbounded solutions. "
-        "To compare bounded ones, give a list of alphas and the rule none");
+    warn(w, "chosen_without_bounds",
+         own_alphas ? "x obeys the bounds, but the alphas were chosen without them"
+                    : "x obeys the bounds, but alpha was chosen without them, and the sweep shows the "
+                      "unbounded solutions. "
+                      "To compare bounded ones, give a list of alphas and the rule none");
   if (p->untouched)
     warn(w, "untouched",
          "the data say nothing about %" PRId64 " of the %" PRId64
