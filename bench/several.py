@@ -125,6 +125,7 @@ def against_one_alpha(bench: Bench) -> Iterator[Row]:
         (400, (10, 15, 15, 30)),
         (100, (5, 5, 10)),
         (60, (40, 40, 40)),
+        (200, (50, 450, 1500)),
     ):
         for spread in 0, 2:
             A, B, labels = banded_problem(3, m, sizes, 30 if m > 1000 else 200, spread)

@@ -10,6 +10,7 @@ import pytest
 from conftest import Tikho
 from numpy.testing import assert_allclose
 from scipy import sparse
+from scipy.optimize import nnls
 from scipy.sparse.linalg import splu
 
 
@@ -108,6 +109,31 @@ def test_auto_chooses_how_much_to_smooth(tikho: Tikho, rule: str, louder: float)
     run = tikho.solve(*files, "--penalty", "diff2", "--select", rule)
     assert not run.warnings
     assert np.std(run.x - truth) < 0.02 * louder  # a fifteenth of the noise
+
+
+def test_a_long_series_is_smoothed_under_bounds(tikho: Tikho) -> None:
+    """No iteration would converge within this limit. The optimality conditions are tested as sums, since
+    the gradient itself is lost in rounding."""
+    t = np.linspace(0, 1, 20_000)
+    b = np.sin(6 * t) + 0.3 * np.random.default_rng(0).standard_normal(len(t))
+    options = "--penalty", "diff2", "--alpha", 1e9, "--lower", 0, "--max-iter", 10
+    x = tikho.solve(*save(tikho, sparse.identity(len(t)), b=b), *options).x
+    assert x.min() == 0
+    assert x @ (b - x) == pytest.approx(1e9 * np.sum(np.diff(x, 2) ** 2), rel=1e-4)
+
+
+@pytest.mark.parametrize("processes", [1, 3])
+def test_bounds_under_a_heavy_penalty_match_scipy(tikho: Tikho, processes: int) -> None:
+    n, draw = 520, np.random.default_rng(1).standard_normal
+    A, Z = sparse.identity(n, format="csr")[::2], draw((n // 2, 1))
+    B = np.sin(np.outer(np.arange(n // 2), [0.04, 0.07])) + 2 * Z + 0.3 * draw((n // 2, 2))
+    *files, covariates = save(tikho, A, B=B, Z=Z)
+    options = "--penalty", "diff2", "--alpha", 1e5, "--lower", 0, "--covariates", covariates
+    run = tikho.solve(*files, *options, "--method", "factor", processes=processes)
+    P, L = np.eye(n // 2) - Z @ np.linalg.pinv(Z), np.sqrt(1e5) * np.diff(np.eye(n), 2, axis=0)
+    for x, b in zip(run.x.T, B.T, strict=True):
+        exact = nnls(np.vstack([P @ A, L]), np.r_[P @ b, np.zeros(n - 2)], maxiter=50 * n)[0]
+        assert_allclose(x, exact, atol=1e-6)
 
 
 def test_auto_iterates_if_the_solution_is_not_unique(tikho: Tikho) -> None:

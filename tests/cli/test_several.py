@@ -62,7 +62,14 @@ def test_a_large_search_is_dealt_out(tikho, shape, processes):
         problem = *files[:2], *penalty, "--select", "reml"
         together, alone = tikho.solve(*problem, processes=processes), tikho.solve(*problem)
         assert_allclose(together.table("variances"), alone.table("variances"), rtol=1e-6)
-        assert_allclose(together.x, alone.x, atol=1e-7)
+        D, variances = np.diff(np.eye(shape[1]), axis=0), together.table("variances")["variance"]
+        if "diff1" in penalty:
+            weight = together.solution["penalty_weights"][1]
+            S = together.solution["alpha"] * (D.T @ D + weight**2 * np.eye(shape[1]))
+        else:
+            S = np.diag(together.array("alphas").ravel()[labels])
+            assert_allclose(variances[0] / variances[1:], together.array("alphas").ravel(), rtol=0.05)
+        assert_allclose(together.x, np.linalg.solve(X.T @ X + S, X.T @ y), atol=1e-8)
 
 
 def test_groups_of_a_table(tikho):

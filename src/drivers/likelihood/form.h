@@ -45,8 +45,8 @@ struct form {
 };
 
 /* Each borrows the terms, and is collective over A's processes. All but the last then need the penalty's
- * terms and the diagonals whole on each. They work on one process alone, except that the dense form deals out
- * a shared search. */
+ * terms and the diagonals whole on each. They deal out a shared search, and otherwise work on one process
+ * alone. */
 
 /* For the prior of diagonal terms, which may also stay distributed. */
 PetscErrorCode diagonal_form_create(const quadratic_terms *t, form **out);
