@@ -71,8 +71,8 @@ static PetscErrorCode sum_kernels(const dual_form *d, const double *alphas, doub
 static PetscErrorCode invert(dual_form *d, const double *alphas)
 {
   const layout *columns = d->columns;
-  bool definite = false;
-  for (double ridge = DBL_EPSILON; !definite; ridge *= 100) {
+  double ridge = DBL_EPSILON;
+  for (bool definite = false; !definite;) {
     ENSURE(ridge < 1, "a sum of kernels is far from positive definite");
     TRY(sum_kernels(d, alphas, d->U));
     d->slowness = 1;
@@ -82,6 +82,7 @@ static PetscErrorCode invert(dual_form *d, const double *alphas)
       *diagonal += 1 + ridge * *diagonal;
     }
     TRY(slab_invert(columns, INVERSE, d->U, &definite));
+    ridge *= 100;
   }
   for (int64_t j = 0; j < columns->count; j++) d->U[slab_diagonal(columns, j)] /= 2;
   return reduce_all(columns->comm, MPI_MAX, 1, &d->slowness);

@@ -33,6 +33,6 @@ PetscErrorCode dual_solve(likelihood *l, const double *alphas, bool with_dof, bl
 
 /* Takes one pass over a wide A, whose terms are groups of columns. */
 PetscErrorCode dual_create(const quadratic_terms *t, monitor *m, dual_form **out);
-PetscErrorCode dual_destroy(dual_form **d);
+PetscErrorCode dual_destroy(dual_form **pointer);
 /* Makes A D^-1 A^T and the diagonal of D^(-1/2), where D has each column's alpha. */
 PetscErrorCode dual_gram(const likelihood *l, const double *alphas, block *G, block *factors);
