@@ -23,8 +23,10 @@ PetscErrorCode barrier_create(const equations *e, const demand *d, const bounded
   *out = (barrier_method){.tol = d->tol, .balance = sizes->balance, .stream = random_stream(d->seed, "face")};
   if (!e->L || sizes->prior || sizes->uneven_rows || sizes->uneven_columns) return OK;
   const double products = fmin(usual_products * sqrt(alpha / sizes->balance), 10 * (double)sizes->outline.n);
+  tikho_outline alone = sizes->outline;
+  alone.processes = 1; /* so that the method does not change with their number */
   const normal_cost limit = {ledger_allowance(d->memory, FOR_FACTOR),
-                             products * machine_pass_seconds(&sizes->outline, 1)};
+                             products * machine_pass_seconds(&alone, 1)};
   return normal_create_for(e, usual_work, limit, &out->N);
 }
 
