@@ -54,7 +54,7 @@ PetscErrorCode weighing_tabulate(solver *s, const weighing *w, const double *wei
                                  const variance_component *found)
 {
   penalty_weights *p = &s->weights;
-  if (strcmp(s->options.rule, "reml") != 0) return OK;
+  if (!weighing_has_table(s)) return OK;
   TRY(weights_make_variances(p, s->sweep.result.swept_targets * (1 + p->count)));
   const double square = w->problem.data_scale * w->problem.data_scale;
   for (int64_t row = 0; row < p->variances.rows; row++) {

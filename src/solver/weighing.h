@@ -23,6 +23,11 @@ uint64_t weighing_key(const weighing *w);
 PetscErrorCode weighing_tabulate(solver *s, const weighing *w, const double *weights,
                                  const variance_component *found);
 
+static inline bool weighing_has_table(const solver *s)
+{
+  return !strcmp(s->options.rule, "reml");
+}
+
 static inline bool weight_is_chosen(const solver *s, int t)
 {
   return s->weights.groups.count || s->given.weight_axes[t].automatic;

@@ -23,8 +23,8 @@ static PetscErrorCode search_weights(solver *s, weighing *w, double *weights)
     reml.alphas[j] = p->state.alpha * w->units[j] * (weight_is_chosen(s, t) ? weights[t] * weights[t] : 1);
   }
   if (reml.held) reml.alphas[1] = scaled_alpha(alphas->values[0], w->units[1]);
-  const int64_t shown = s->sweep.result.swept_targets;
-  SCRATCH(variance_component, found, shown * count);
+  const int64_t shown = weighing_has_table(s) ? s->sweep.result.swept_targets : 0;
+  SCRATCH(variance_component, found, shown * count + 1);
   OPEN_SECTION(kept, &s->monitor, "weights", weighing_key(w), checkpoint_search, .state = &reml);
   TRY(reml_maximise(&w->likelihood, &reml, shown, found));
   TRY(likelihood_leave_gram(&w->likelihood, reml.alphas));

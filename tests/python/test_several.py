@@ -289,7 +289,8 @@ def test_a_wide_matrix_has_the_same_likelihood(convert, targets):
     assert wide.converged
     assert_close(wide.x, tall.x, 1e-6)
     for name in "variance", "standard_error", "dof":
-        assert_allclose(wide.variances[name], tall.variances[name], rtol=1e-5)
+        # The tall form finds the dof of a group that is switched off, 3e-7, as a difference from 30.
+        assert_allclose(wide.variances[name], tall.variances[name], rtol=1e-5, atol=1e-10)
 
 
 @pytest.mark.parametrize("options", [{"select": "loo"}, {"one_se": True}, {"lower": 0, "select": "gcv"}])

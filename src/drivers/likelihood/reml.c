@@ -224,6 +224,10 @@ PetscErrorCode reml_maximise(likelihood *l, reml_search *s, int64_t shown, varia
   MPI_Comm comm = matrix_comm(l->terms.M[0]);
   SCOPED(evaluation_destroy) evaluation v = {.targets = l->images.width};
   TRY(search(l, false, l->whole ? least_common_gain : least_own_gain, s, &v));
+  /* The last step leaves the alphas less dependent on the way to them. Only the components need its
+   * evaluation. */
+  for (int j = 1; s->converged && j < count; j++) s->alphas[j] *= exp(s->steps[j]);
+  if (s->converged && shown) TRY(evaluate(l, s->alphas, &v));
   TRY(describe(count, s, &v, shown, out));
   return broadcast_bytes(comm, out, shown * count * (int64_t)sizeof *out);
 }
