@@ -56,6 +56,7 @@ TEST(every_rule_comes_near_the_best_alpha_and_rank)
   const tikho_problem problem = {dense_of(m, n, A), dense_of(m, draws, B), .truth = dense_of(n, draws, X)};
   for (int i = 0; strcmp(tikho_rule(i).name, "none") != 0; i++) {
     const char *rule = tikho_rule(i).name;
+    if (!strcmp(rule, "refit")) continue; /* which is only for tv and l1 */
     for (int truncated = 0; truncated < 2 && strcmp(rule, "holdout") != 0; truncated++) {
       if (truncated && !strcmp(rule, "reml")) continue;
       const double excess = typical_excess(solve(problem, (tikho_options){.rule = rule, .noise_std = 1e-3},
