@@ -30,7 +30,7 @@ from trial_problems import (
     mild_blurs,
     with_other_solutions,
 )
-from trial_routes import METHODS, geometric_mean, over_svd
+from trial_routes import METHODS, geometric_mean, over_svd, probed_problems
 
 LEVELS = (1e-4, 1e-3, 1e-2, 1e-1)
 RULES = ("auto", "rgcv", "gcv", "reml", "lcurve", "quasi")
@@ -180,22 +180,25 @@ def noise_free(trial: Trial) -> bool:
 
 
 def routes(trial: Trial) -> bool:
-    """The iterative routes must choose as well as the dense one, or say that they ran out of iterations."""
-    problems = [p for p in trial.problems if not trial.short or len(p.A) <= 64]
-    table = over_svd(problems, np.repeat(LEVELS, 5), trial.seed, trial.noises)
-    print_head("noise", "method", "error over svd's", "5th to 95th percentile", "worst problem", "worst draw")
-    passed = True
-    for noise, rows in table.groupby("noise", sort=False):
-        for method in METHODS:
-            ratio = rows[method]
-            mean, means = geometric_mean(ratio), ratio.groupby(rows["problem"]).agg(geometric_mean)
-            spread = "{:.2f} to {:.2f}".format(*ratio.quantile([0.05, 0.95]))
-            worst = f"{means.max():.2f}, {means.idxmax()}"
-            print_row(noise, method, f"{mean:.3f}", spread, worst, f"{ratio.max():.2f}")
-            passed &= bool((means.max() if noise == WHITE.name else mean) <= 1.05)
-    print(
-        "\nUnsettled, and left out:", ", ".join(table[table.isna().any(axis=1)]["problem"].unique()) or "none"
-    )
+    """The iterative routes must choose as well as the dense one, or say that they ran out of iterations.
+
+    The bound holds for every draw of white noise, and for each problem's mean under any other.
+    """
+    print_head("problems", "noise", "method", "error over svd's", "worst problem", "worst draw")
+    passed, unsettled = True, set[str]()
+    for group, problems in ("small", trial.problems), ("probed", list(probed_problems(trial.short))):
+        # White noise is solved alone, since the other kinds would take an iteration further than it needs.
+        white = over_svd(problems, np.repeat(LEVELS, 5), trial.seed, [WHITE])
+        others = over_svd(problems, np.repeat(LEVELS, 2 if trial.short else 5), trial.seed, trial.noises)
+        for noise, rows in pd.concat([white, others], ignore_index=True).groupby("noise", sort=False):
+            for method in METHODS:
+                ratio, names = rows[method], rows["problem"]
+                means = ratio.groupby(names).agg(geometric_mean)
+                worst = f"{means.max():.3f}, {means.idxmax()}", f"{ratio.max():.3f}, {names[ratio.idxmax()]}"
+                print_row(group, noise, method, f"{geometric_mean(ratio):.3f}", *worst)
+                passed &= bool((ratio if noise == WHITE.name else means).max() <= 1.05)
+                unsettled.update(f"{name} ({method}, {noise})" for name in names[ratio.isna()])
+    print("\nUnsettled, and left out:", "; ".join(sorted(unsettled)) or "none")
     return passed
 
 

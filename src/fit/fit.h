@@ -24,6 +24,7 @@ typedef enum {
   FACTOR = 1 << 12, /* a sparse factorisation at each alpha, whose solutions are refined to well within tol */
   NONSMOOTH = 1 << 14, /* the penalties tv and l1 and no others, bounds, `complete` and `refit` */
   PATHS = 1 << 16,     /* the method `path`, for the rule decay with a general L. A fit may withdraw it */
+  WHOLE_SPECTRUM = 1 << 17, /* the model has every singular value, even before the solutions converge */
 } capability;
 
 enum { PATH_PROBES = 3 };

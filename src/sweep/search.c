@@ -189,8 +189,8 @@ static bool needs_headroom(const sweep *w)
 static PetscErrorCode score_in_stages(sweep *w, int64_t *reach)
 {
   search *s = &w->search;
-  s->presumes_white =
-      s->stage == EXPLORING && !fit_offers(w->core->fit, DIRECT) && score_models_correlation(w);
+  s->presumes_white = s->stage == EXPLORING && !fit_offers(w->core->fit, DIRECT | WHOLE_SPECTRUM) &&
+                      score_models_correlation(w);
   TRY(score_with_small_columns(w, reach));
   if (!s->presumes_white) return OK;
   const bool goes_on = *reach && !has_stalled(w, *reach) && !leaves_route(w, *reach);

@@ -41,12 +41,23 @@ def test_a_penalty_on_the_routes_for_large_problems(tikho: Tikho, method: str) -
 
 @pytest.mark.parametrize("method", ["lsqr", "partial"])
 def test_an_iteration_finds_what_svd_does(tikho: Tikho, method: str) -> None:
-    problem = ("--problem", "gravity", "--size", 600, "--noise-correlation", 0.9)
-    dense = tikho.solve(*problem).solution
+    problem = ("--problem", "gravity", "--size", 1700, "--noise-correlation", 0.9)
+    dense = tikho.solve(*problem, "--method", "svd").solution
     one, three = (tikho.solve(*problem, "--method", method, processes=count).solution for count in (1, 3))
     assert one["noise_correlation"] == three["noise_correlation"] == pytest.approx(0.9, abs=0.11)
     assert one["error"] < 1.1 * dense["error"]
     assert three["alpha"] == pytest.approx(one["alpha"], rel=0.02)
+
+
+@pytest.mark.parametrize(("problem", "size", "kind"), [("heat", 100, "singular"), ("tomo", 24, "ritz")])
+def test_lsqr_decomposes_what_costs_more_to_probe(tikho: Tikho, problem: str, size: int, kind: str) -> None:
+    options = "--problem", problem, "--size", size, "--noise-correlation", 0.9
+    dense = tikho.solve(*options, "--method", "svd").solution
+    for processes in 1, 3:
+        run = tikho.solve(*options, "--method", "lsqr", processes=processes)
+        assert run.summary["method"] == "lsqr"
+        assert set(run.table("spectrum")["kind"]) == {kind}
+        assert run.solution["alpha"] == pytest.approx(dense["alpha"], rel=0.2 if kind == "ritz" else 1e-4)
 
 
 def test_lsqr_finds_the_same_without_room_for_its_vectors(tikho: Tikho) -> None:

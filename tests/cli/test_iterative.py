@@ -44,7 +44,13 @@ def test_partial_resolves_clustered_singular_values(tikho: Tikho, data: Path) ->
 
 @pytest.mark.parametrize(
     ("problem", "size", "method", "processes"),
-    [("tomo", 20, "lsqr", 3), ("blur:storage=free", 24, "lsqr", 1), ("gravity", 300, "partial", 2)],
+    [
+        ("tomo", 20, "lsqr", 3),
+        ("tomo", 24, "lsqr", 3),
+        ("blur:storage=free", 24, "lsqr", 1),
+        ("blur:storage=free", 32, "lsqr", 1),
+        ("gravity", 300, "partial", 2),
+    ],
 )
 def test_the_choice_is_as_good_as_the_dense_one(
     tikho: Tikho, problem: str, size: int, method: str, processes: int

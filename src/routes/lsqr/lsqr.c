@@ -2,6 +2,7 @@
  * every point: norms and convergence follow from its bidiagonal, at any time and for any alpha. */
 #include "matrix/probes.h"
 #include "routes/lsqr/colours.h"
+#include "routes/lsqr/exact_spectrum.h"
 #include "routes/lsqr/left_rows.h"
 #include "routes/lsqr/quadrature.h"
 #include "routes/machine.h"
@@ -30,6 +31,8 @@ typedef struct {
   int64_t review; /* the step at which a goal that may move is handed back */
   colouring colours;
   int64_t coloured; /* the step at which those were measured */
+  bool small;       /* a dense fit takes the place of the probes, the quadrature and the colours */
+  fit *dense;
 } lsqr;
 
 /* The noise in b disturbs a rule as much as one probe does, so a few suffice, and each makes a pass dearer.
@@ -51,6 +54,7 @@ static int64_t iteration_limit(const demand *d)
 /* The bytes on each process, and the steps of each basis for which they leave room. */
 typedef struct {
   double iteration, forming, each_step, each_left_step;
+  double decomposing; /* 0 unless the spectrum is to be exact */
   int64_t steps, left_steps;
 } memory_use;
 
@@ -63,6 +67,9 @@ static memory_use memory_of(const tikho_outline *o, const demand *d)
   memory_use use = {width * (m + 2 * n) + products, targets * (m + 4 * n), .each_step = n * targets + 64};
   if (d->quantities & SET(RISK)) use.forming = fmax(use.forming, (COLOUR_VECTORS + 1) * m + 2 * n);
   const ledger rest = ledger_holding(d->memory, use.iteration + use.forming);
+  demand beside = *d;
+  beside.memory = rest;
+  use.decomposing = exact_spectrum_bytes(o, &beside, probe_count(o->m, o->n, d));
   const double most = (double)iteration_limit(d) + 1;
   use.steps = (int64_t)fmin(ledger_allowance(rest, FOR_BASIS) / use.each_step, most);
   use.each_left_step = width * fmin(m, 8.0 * MOST_SAMPLED_ROWS / o->processes) + 64;
@@ -80,7 +87,9 @@ static PetscErrorCode record(lsqr *f)
 static PetscErrorCode start(lsqr *f)
 {
   const equations *e = f->e;
-  const int64_t probes = probe_count(e->A->rows->size, e->A->columns->size, &f->d);
+  const int64_t probes = f->small ? 0 : probe_count(e->A->rows->size, e->A->columns->size, &f->d);
+  if (f->small) TRY(exact_spectrum_create(e, &f->d, &f->dense));
+  if (f->small) f->head.offers |= WHOLE_SPECTRUM;
   SCRATCH_BLOCK(vectors, e->A->rows, e->B.width + probes);
   const probe_set signs = {random_stream(f->d.seed, "probes"), random_sign, probes, .interleaved = true};
   if (probes) probes_fill(signs, -e->B.width, 0, &vectors); /* after the targets */
@@ -106,6 +115,7 @@ static PetscErrorCode warm_up(lsqr *f)
   double sigma_max = 0; /* the longest column of any bidiagonal: at least 0.7 of the largest Ritz value */
   for (int64_t at = 0; at < f->g.steps * f->g.width; at++)
     sigma_max = fmax(sigma_max, hypot(f->g.entries[at].norm_v, f->g.entries[at + f->g.width].norm_u));
+  if (f->dense) sigma_max = f->dense->sigma_max;
   f->head.sigma_max = f->stop.sigma_max = sigma_max;
   f->stop.rounding = 64 * DBL_EPSILON * fmax(f->range.largest, sigma_max);
   return OK;
@@ -171,6 +181,7 @@ static PetscErrorCode advance(fit *head, const fit_goal *goal, bool *finished)
 static PetscErrorCode describe(fit *head, int64_t first, int64_t count, spectrum *out)
 {
   lsqr *f = (lsqr *)head;
+  if (f->dense) return f->dense->methods->describe(f->dense, first, count, out);
   return quadrature_describe(&f->quadrature, f->e, &f->g, f->stop.rounding, first, count, out);
 }
 
@@ -221,6 +232,7 @@ static int64_t colour_steps(const golub_kahan *g)
 static PetscErrorCode colours(fit *head, const colouring **out)
 {
   lsqr *f = (lsqr *)head;
+  if (f->dense) return f->dense->methods->colours(f->dense, out);
   *out = &f->colours;
   if (f->coloured == f->g.steps) return OK;
   tikho_outline outline = matrix_outline(f->e->A);
@@ -241,6 +253,7 @@ static PetscErrorCode colours(fit *head, const colouring **out)
 static PetscErrorCode outside_lags(fit *head, int64_t first, int64_t count, double *lags)
 {
   const lsqr *f = (lsqr *)head;
+  if (f->dense) return f->dense->methods->outside_lags(f->dense, first, count, lags);
   return lsqr_outside_lags(f->e, &f->expansion, first, count, lags);
 }
 
@@ -264,6 +277,10 @@ static PetscErrorCode checkpoint(fit *head, store *s)
   bool started = f->g.width;
   TRY(store_shared(s, "started", &started, sizeof started));
   if (!started) return OK;
+  if (store_version(s) == 1)
+    f->small = false;
+  else
+    TRY(store_shared(s, "small", &f->small, sizeof f->small));
   if (store_reading(s)) TRY(start(f));
   TRY(store_shared(s, "stopping", &f->stop, offsetof(stopping, uneven)));
   TRY(store_shared(s, "review", &f->review, sizeof f->review));
@@ -277,6 +294,7 @@ static PetscErrorCode checkpoint(fit *head, store *s)
 static PetscErrorCode destroy(fit *head)
 {
   lsqr *f = (lsqr *)head;
+  TRY(fit_destroy(&f->dense));
   FREE(f->quadrature.targets.sigma);
   FREE(f->quadrature.probes.sigma);
   expansion_destroy(&f->expansion);
@@ -306,6 +324,7 @@ static PetscErrorCode create(const equations *e, const demand *d, fit **out)
   tikho_outline outline = matrix_outline(e->A);
   outline.targets = e->B.width;
   const memory_use use = memory_of(&outline, d);
+  f->small = use.decomposing > 0;
   f->expansion = (expansion){&f->g, &e->B, &f->stop, d->monitor, .budget = use.steps};
   f->left = (left_rows){e, &f->g, .budget = use.left_steps};
   *out = &f->head;
@@ -324,8 +343,9 @@ static route_cost cost(const tikho_outline *o, const demand *d)
   const int64_t usual = carried ? 2 * d->points + 2 : min64(use.steps, min64(200, 2 * min64(o->m, o->n)));
   const double usual_left =
       (double)min64(use.left_steps, min64(200, 2 * min64(o->m, o->n))) * use.each_left_step;
-  return (route_cost){.bytes = use.iteration + use.forming + (double)usual * use.each_step + usual_left,
-                      .kept = use.iteration + (double)(carried ? 2 * d->points : use.steps) * use.each_step +
+  const double held = use.iteration + use.decomposing;
+  return (route_cost){.bytes = held + use.forming + (double)usual * use.each_step + usual_left,
+                      .kept = held + (double)(carried ? 2 * d->points : use.steps) * use.each_step +
                               (double)use.left_steps * use.each_left_step,
                       .seconds =
                           (double)steps * machine_pass_seconds(o, o->targets + probe_count(o->m, o->n, d)),
