@@ -189,7 +189,8 @@ def routes(trial: Trial) -> bool:
     for group, problems in ("small", trial.problems), ("probed", list(probed_problems(trial.short))):
         # White noise is solved alone, since the other kinds would take an iteration further than it needs.
         white = over_svd(problems, np.repeat(LEVELS, 5), trial.seed, [WHITE])
-        others = over_svd(problems, np.repeat(LEVELS, 2 if trial.short else 5), trial.seed, trial.noises)
+        quick = [p for p in problems if len(p.A) <= 100] or problems[:1]
+        others = over_svd(quick if trial.short else problems, np.repeat(LEVELS, 5), trial.seed, trial.noises)
         for noise, rows in pd.concat([white, others], ignore_index=True).groupby("noise", sort=False):
             for method in METHODS:
                 ratio, names = rows[method], rows["problem"]

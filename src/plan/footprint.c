@@ -75,7 +75,7 @@ static double leave_one_out_bytes(const specification *s, const demand *d, const
 {
   const tikho_outline *o = &s->outline;
   if (fit_cost->iterations > 0 && !d->truncation)
-    return 8 * 64 * (4 * fmin((double)o->m, 4096) / o->processes + fit_cost->iterations);
+    return 8 * 64 * (4 * fmin((double)o->m, 4096) / o->processes + fmin(fit_cost->iterations, 1000));
   const double rank = fmin((double)min64(o->m, o->n),
                            fit_cost->iterations > 0 ? fit_cost->iterations : INFINITY),
                points = fmin((double)d->points, 2048);

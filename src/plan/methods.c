@@ -47,8 +47,7 @@ const char *route_lacks(const route *r, const tikho_outline *outline, const dema
   } needs[] = {
       {outline->nonsmooth, NONSMOOTH, "the penalties tv and l1"},
       {outline->penalty, PENALTY_MATRIX, "a penalty other than the identity"},
-      {d->quantities & SET(LOO), LEVERAGES,
-       "leave-one-out with a penalty other than the identity (cv works)"},
+      {d->quantities & SET(LOO), LEVERAGES, "leave-one-out"},
       {d->steps, DIRECT, "gradient steps"},
       {d->truncation && d->uncertainty, DIRECT, "uncertainty under truncation"},
       {d->truncation, TRIPLETS, "a truncation"},

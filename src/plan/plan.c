@@ -18,12 +18,22 @@ typedef struct {
   plan plan;
 } candidate;
 
+/* Columns in mixed units follow no power law. The rule decay then tests single coefficients, which the paths
+ * of an equilibrated iteration do not show. */
+static route as_it_serves(const specification *s, const route *r)
+{
+  route served = *r;
+  if (r == &equilibrated_route && !s->outline.penalty && s->range.uneven_columns) served.offers &= ~PATHS;
+  return served;
+}
+
 static candidate consider(const specification *s, const route *r)
 {
-  candidate c = {.plan = {.spec = *s, .route = r, .rule = specification_rule(s, r->offers)}};
+  const route served = as_it_serves(s, r);
+  candidate c = {.plan = {.spec = *s, .route = r, .rule = specification_rule(s, served.offers)}};
   plan *p = &c.plan;
   p->demand = specification_demand(s, p->rule);
-  c.lacks = route_lacks(r, &s->outline, &p->demand);
+  c.lacks = route_lacks(&served, &s->outline, &p->demand);
   if (c.lacks) return c;
 
   tikho_outline work = s->outline;
@@ -139,12 +149,6 @@ static candidate choose_automatically(const specification *s)
   const bool triplets = direct.plan.demand.truncation || direct.plan.demand.vectors;
   const candidate iterative =
       in_best_form(s, route_of_method(triplets ? "partial" : "lsqr", &s->outline), false);
-  if (iterative.lacks && !fits(&direct)) {
-    candidate factored = consider(s, &factor_route);
-    factored.plan.demand.automatic =
-        false; /* it has nothing to give way to, and so refuses what it cannot do */
-    if (fits(&factored)) return because(factored, "no iteration can handle ", iterative.lacks);
-  }
   if (iterative.lacks) return because(direct, "only a dense reduction can handle ", iterative.lacks);
   if (!fits(&direct))
     return iterative.plan.shown.bytes < direct.plan.shown.bytes
@@ -232,16 +236,14 @@ static candidate choose_in_full(const specification *s, const route *settled)
 }
 
 /* An iteration with L = I may end in a few steps, so it goes first. One with a penalty needs a fair part of
- * its guess. The rival may change the rule only to leave-one-out, and must not take a spectrum from a rule
+ * its guess. The rival may not change the rule, and must not take a spectrum from a rule
  * that models one. */
 static candidate with_rival(const specification *s, candidate c)
 {
   if (!is_auto(s->options.method) || c.lacks || s->outline.svd || c.plan.route->offers & FACTOR) return c;
   const candidate factored = consider(s, &factor_route);
   const bool direct = c.plan.route->offers & DIRECT, modelled = c.plan.demand.quantities & SET(RISK);
-  const bool keeps_rule =
-      factored.plan.rule == c.plan.rule || (factored.plan.demand.quantities & SET(LOO) && !s->options.one_se);
-  if (!fits(&factored) || !keeps_rule || (modelled && !s->outline.penalty)) return c;
+  if (!fits(&factored) || factored.plan.rule != c.plan.rule || (modelled && !s->outline.penalty)) return c;
   if (direct && (s->thorough || c.seconds < (c.plan.rule ? tolerable : brief))) return c;
   const double for_error_bars = s->options.uncertainty && !direct && !c.plan.rule ? tolerable : 0;
   const double at_once = (direct ? 0.5 : s->outline.penalty ? 0.15 : 0) * c.seconds + for_error_bars;

@@ -188,8 +188,7 @@ const rule *specification_rule(const specification *s, capabilities offered)
   if (specification_has_own_alphas(s) && !s->options.one_se) return NULL;
   if (one_point(s)) return outline->weight_nodes ? rule_named("gcv") : NULL;
   if (outline->nonsmooth) return rule_named(is_regression(outline) || s->options.one_se ? "cv" : "refit");
-  if (s->options.one_se) return rule_named(offered & LEVERAGES ? "loo" : "cv");
-  if (is_regression(outline)) return rule_named(offered & LEVERAGES ? "loo" : "gcv");
+  if (s->options.one_se || is_regression(outline)) return rule_named("loo");
   /* A fit that solves each point tells about the spectrum only over the range of its grid. */
   const bool modelled = offered & SPECTRUM || (offered & PATHS && grid_alpha_automatic(&s->grid));
   return rule_named(modelled ? "decay" : "mgcv");

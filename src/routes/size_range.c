@@ -25,6 +25,7 @@ PetscErrorCode size_range_of(const equations *e, size_range *out)
   const block *sizes = e->scales.columns.values ? &e->scales.columns : &e->column_norms;
   TRY(equations_largest_column(e, &out->largest));
   TRY(positive_range(sizes->rows, sizes->values, &out->smallest, &out->bulk));
+  out->uneven_columns = has_uneven_columns(&e->scales);
   if (has_uneven_rows(&e->scales)) out->smallest *= e->scales.lightest;
   if (!size_range_exceeds(out, UNEVEN)) return OK;
   return ranked_value(sizes, min64(FEW_COLUMNS, sizes->rows->size / 2 + 1), &out->bulk);

@@ -10,9 +10,10 @@
 #define PLAIN_SPAN 1e5
 
 typedef struct {
-  double largest;  /* the norm of a column, before centring and with the heavy rows */
-  double bulk;     /* the norm of the tenth largest column, or of the middle one if there are few */
-  double smallest; /* that of the smallest column that is not zero, in the lightest row */
+  double largest;      /* the norm of a column, before centring and with the heavy rows */
+  double bulk;         /* the norm of the tenth largest column, or of the middle one if there are few */
+  double smallest;     /* that of the smallest column that is not zero, in the lightest row */
+  bool uneven_columns; /* not only the rows differ widely */
 } size_range;
 
 PetscErrorCode size_range_of(const equations *e, size_range *out);

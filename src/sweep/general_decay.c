@@ -90,10 +90,18 @@ static PetscErrorCode descend(descent *d, block *steps)
   return OK;
 }
 
+/* A product loses the residual of a heavy row in rounding. */
+static void clear_heavy_rows(const equations *e, block *Y)
+{
+  for (int64_t i = 0; has_heavy_rows(&e->scales) && i < Y->rows->count; i++)
+    if (e->scales.rows.values[i] > UNEVEN) memset(block_row(Y, i), 0, (size_t)Y->width * sizeof *Y->values);
+}
+
 static PetscErrorCode last_residual(const descent *d, block *residual)
 {
   TRY(matrix_product(d->e->A, PLAIN, &d->x, residual));
   block_add(-1, &d->b, residual);
+  clear_heavy_rows(d->e, residual);
   return OK;
 }
 
@@ -109,6 +117,7 @@ static PetscErrorCode measure_target(descent *d, double *steps, double *lag)
   memcpy(steps, squares + 1, (size_t)(d->l->rungs - 1) * sizeof *steps);
   EMPTY_BLOCK(residual);
   TRY(last_residual(d, &residual));
+  clear_heavy_rows(d->e, &d->b);
   TRY(block_dots(&d->b, &d->b, &whole));
   TRY(lag_correlations(&residual, &rest, lag));
   if (!(rest > 1e-20 * whole)) *lag = NAN;
@@ -131,6 +140,7 @@ static PetscErrorCode add_steps(const equations *e, const block *X, int first, p
   TRY(block_dots(e->L ? &Y : X, e->L ? &Y : X, rough));
   block_destroy(&Y);
   TRY(matrix_product(e->A, PLAIN, X, &Y));
+  clear_heavy_rows(e, &Y);
   TRY(block_dots(&Y, &Y, fitted));
   TRY(colouring_measure_bands(&c, 0, &Y));
   for (int j = 0; j < X->width; j++) {
@@ -199,8 +209,19 @@ static PetscErrorCode measure_ladder(const core *c, const table *t, ladder *l)
 
 /* ---- The scores ---- */
 
+/* With L = I and white noise, the rule is the one that a fit with a spectrum has. It knows of mixed units. */
+static PetscErrorCode score_identity(const equations *e, const general_context *known, const spectrum *s,
+                                     patch part, table *t)
+{
+  const decay_context white = {known->dimension, known->noise_variance, .column_span = e->scales.column_span};
+  double *correlation = known->correlation + part.row;
+  if (*correlation > 0 && !decay_allows_colours(s, e->A->columns->size, white.column_span)) *correlation = 0;
+  return *correlation > 0 ? OK : decay_risk(&white, s, part, t);
+}
+
 /* The targets are dealt out over the processes. A point that has not been solved has no score. */
-static PetscErrorCode score_recovered(const fit *f, const general_context *known, table *t)
+static PetscErrorCode score_recovered(const fit *f, const equations *e, const general_context *known,
+                                      table *t)
 {
   EVEN_LAYOUT(rows, f->comm, t->targets);
   TRY(PetscArrayzero(t->values[RISK], t->targets * t->point_count));
@@ -209,7 +230,9 @@ static PetscErrorCode score_recovered(const fit *f, const general_context *known
     TRY(spectrum_recover(t, row, known->dimension, &s));
     general_context own = *known;
     own.dimension = s.dimension;
-    TRY(general_risk(&own, &s.model, (patch){row, 0, 1, 0, t->point_count}, t));
+    const patch part = {row, 0, 1, 0, t->point_count};
+    TRY(general_risk(&own, &s.model, part, t));
+    if (!e->L) TRY(score_identity(e, &own, &s.model, part, t));
     for (int64_t i = 0; i < t->point_count; i++)
       if (!is_solved(t, row, i)) table_row(t, RISK, row)[i] = NAN;
   }
@@ -227,6 +250,6 @@ PetscErrorCode general_decay_evaluate(const sweep *w, double noise_variance, tab
   if (thorough) TRY(measure_ladder(w->core, t, &l));
   for (int64_t row = 0; row < t->targets; row++) correlation[row] = l.rungs ? 0 : NAN;
   TRY(modelled ? fit_evaluate(f, &(spectral_quantity){RISK, general_risk, &known}, t)
-               : score_recovered(f, &known, t));
+               : score_recovered(f, &w->core->problem->e, &known, t));
   return l.rungs ? reduce_all(f->comm, MPI_MAX, t->targets, correlation) : OK;
 }

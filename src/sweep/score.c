@@ -236,6 +236,8 @@ static PetscErrorCode scorer_create(sweep *w, scorer *s)
                            .needs_head = uses_general_decay(w),
                            .required = required_point(w),
                            .window = r && r->needs & (SET(CV) | SET(HOLDOUT)) ? 10.1 : 101};
+  /* Without a model the grid has no alpha of 0, and decay takes its last point for least squares. */
+  s->criteria.saturated |= s->criteria.open_alpha && uses_general_decay(w) && !w->core->problem->e.L;
   s->criteria.open_ended = fit_offers(w->core->fit, NONSMOOTH);
   s->criteria.steep_cost = fit_has_steep_cost(w->core->fit);
   NEW(s->scores, w->grid.count);

@@ -33,6 +33,8 @@ static void slacks_destroy(sampled_slacks *s)
 static PetscErrorCode least_alpha(fit *f, int64_t target, double *alpha)
 {
   spectrum s;
+  *alpha = 0;
+  if (!fit_offers(f, SPECTRUM)) return OK; /* it knows only the alphas that it has solved */
   TRY(f->methods->describe(f, target, 1, &s));
   double least = f->sigma_max > 0 ? f->sigma_max : 1;
   for (int64_t i = 0; i < s.nodes; i++)
@@ -106,8 +108,8 @@ static PetscErrorCode score_batch(const problem *p, fit *f, const table *whole, 
     for (int64_t a = 0; a < count; a++) {
       const sample_sums s = sums[a];
       const double mean_slack = table_row(whole, FREEDOM, row)[first + a] / (double)p->e.data;
-      const double plain =
-          mean_slack > 0 ? table_row(whole, RESIDUAL, row)[first + a] / mean_slack / mean_slack : 0;
+      const double plain = /* NaN at a point that has not been solved */
+          mean_slack <= 0 ? 0 : table_row(whole, RESIDUAL, row)[first + a] / mean_slack / mean_slack;
       const double sum = s.error > 0 ? plain * (s.error / s.residual) : plain;
       const double kurtosis = s.error > 0 ? s.fourth / s.error * (weight / s.error) : 3;
       out[row * whole->point_count + first + a] = (error_sums){sum, kurtosis * sum * sum / p->total_weight};

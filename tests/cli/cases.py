@@ -311,7 +311,7 @@ def draw_rule(case: Case, held_A: Array, held_B: Array) -> None:
         "rule",
         none=not chooses,
         auto=8 * chooses,
-        loo=4 * spectral,
+        loo=4 * chooses,
         gcv=2 * chooses,
         cv=2 * (chooses and int(np.count_nonzero(case.weights)) >= 2 * FOLDS),
         holdout=2 * chooses,

@@ -20,7 +20,10 @@ def test_groups_solve_every_case_as_solve_does(tikho: Tikho) -> None:
     table = bench(tikho, "study", *lists, "--draws", 2, "--processes", 2, processes=4)
     assert list(table["case"]) == list(range(32))
     assert set(table["processes"]) == {2}
-    assert set(table["status"]) == {"ok"}
+    # heat has tiny columns, and with so few rows lsqr cannot rule out that they hold signal.
+    doubtful = (table["problem"] == "heat") & (table["method"] == "lsqr")
+    assert set(table["status"][~doubtful]) == {"ok"}
+    assert set(table["status"][doubtful]) == {"unconverged"}
 
     row = table.query("problem == 'heat' and size == 64 and method == 'svd' and rule == 'loo'").iloc[1]
     alone = tikho.solve("--problem", "heat", "--size", 64, "--method", "svd", "--select", "loo", "--seed", 2)
@@ -35,8 +38,8 @@ def test_groups_solve_every_case_as_solve_does(tikho: Tikho) -> None:
 
 def test_an_impossible_combination_gets_a_row(tikho: Tikho) -> None:
     case = ("--problem", "heat", "--size", 20, "--penalty", "diff1", "--alpha", "0.01,1")
-    table = bench(tikho, "study", *case, "--method", "svd,lsqr", "--select", "gcv,loo")
-    assert list(table["status"] == "refused") == list((table["method"] == "lsqr") & (table["rule"] == "loo"))
+    table = bench(tikho, "study", *case, "--method", "svd,lsqr", "--select", "gcv,reml")
+    assert list(table["status"] == "refused") == list((table["method"] == "lsqr") & (table["rule"] == "reml"))
     assert "3 of 4 cases were solved" in view(tikho.directory / "study/report.html")["text"]
 
 

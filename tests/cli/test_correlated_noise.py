@@ -5,6 +5,7 @@ import pytest
 import scipy.signal
 from conftest import Tikho
 from numpy.testing import assert_allclose
+from scipy.signal import lfilter
 
 
 @pytest.mark.parametrize(
@@ -58,6 +59,25 @@ def test_lsqr_decomposes_what_costs_more_to_probe(tikho: Tikho, problem: str, si
         assert run.summary["method"] == "lsqr"
         assert set(run.table("spectrum")["kind"]) == {kind}
         assert run.solution["alpha"] == pytest.approx(dense["alpha"], rel=0.2 if kind == "ritz" else 1e-4)
+
+
+def test_a_pinned_row_does_not_hide_the_correlation_from_lsqr(tikho: Tikho) -> None:
+    """The row makes lsqr rescale, and solve each alpha by itself."""
+    t = np.linspace(0, 1, 80)
+    A, x = np.maximum(0, 1 - 16 * np.subtract.outer(t, t) ** 2) ** 2, np.sin(np.pi * t) ** 2
+    noise = lfilter([1], [1, -0.9], np.random.default_rng(0).normal(size=80)) * 0.05
+    pinned = np.arange(80) == 40
+    files = tikho.save(A=A, b=A @ x + noise * ~pinned, w=np.where(pinned, 1e16, 1), x=x)
+    options = *files[:2], "--weights", files[2], "--truth", files[3]
+    dense = tikho.solve(*options, "--method", "svd").solution
+    for processes in 1, 3:
+        run = tikho.solve(*options, "--method", "lsqr", processes=processes)
+        assert run.summary["rule"] == "decay"
+        assert run.solution["noise_correlation"] >= 0.5
+        assert run.solution["error"] < 1.5 * dense["error"]
+    assert (
+        tikho.solve(*options, "--method", "lsqr", "--select", "mgcv").solution["error"] > 3 * dense["error"]
+    )
 
 
 def test_lsqr_finds_the_same_without_room_for_its_vectors(tikho: Tikho) -> None:

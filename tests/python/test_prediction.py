@@ -142,6 +142,33 @@ def test_sampled_leverages_come_near_the_exact_scores(m, n):
     assert np.abs(sweep["loo"] / exact - 1).max() < min(0.05, np.abs(sweep["gcv"] / exact - 1).max() / 2)
 
 
+@pytest.mark.parametrize(("penalty", "size"), [("diff1", 1), ("identity", 1e9)])
+@pytest.mark.parametrize(("m", "n"), [(30, 12), (30, 60), (300, 100)])
+def test_leave_one_out_where_lsqr_solves_each_alpha(penalty, size, m, n):
+    X, y = uneven_leverages(m, n)
+    X[:, 3] *= size
+    weights = np.r_[1, 0, np.linspace(0.5, 2, m - 2)]
+    options = {"intercept": True, "weights": weights, "alpha": [1000, 100, 10], "penalty": penalty}
+    exact = tikho.solve(X, y, method="svd", **options).sweep["loo"]
+    run = tikho.solve(X, y, method="lsqr", **options)
+    assert run.summary["rule"] == "loo"
+    miss, gcv_miss = (np.abs(run.sweep[name] / exact - 1).max() for name in ("loo", "gcv"))
+    assert miss < (1e-4 if m < 64 else gcv_miss / 2)
+
+
+def test_leave_one_out_with_a_penalty_is_alike_on_any_processes_and_needs_no_room():
+    X, y = uneven_leverages(5000, 10)
+    np.save("X.npy", X)
+    np.save("y.npy", y)
+    line = "X.npy", "y.npy", "--intercept", "--penalty", "diff1", "--method", "lsqr", "--alpha", "1:1e4:60"
+    program("solve", *line, "--out", "run", processes=3)
+    options = {"intercept": True, "penalty": "diff1", "method": "lsqr", "alpha": np.geomspace(1, 1e4, 60)}
+    one, cramped = (tikho.solve(X, y, memory=memory, **options) for memory in ("1G", "16M"))
+    assert_close(tikho.load("run").sweep["loo"], one.sweep["loo"], 1e-3)
+    assert "no leverages were kept" in cramped.summary["reason"]
+    assert_close(cramped.sweep["loo"], cramped.sweep["gcv"], 1e-4)
+
+
 def test_leave_one_out_on_lsqr_is_alike_on_any_processes_and_needs_no_room():
     X, y = uneven_leverages(5000, 40)
     np.save("X.npy", X)

@@ -284,7 +284,7 @@ TEST(bad_input_is_refused_on_every_process)
       {"needs the noise level", .options = {.rule = "upre"}},
       {"cannot handle a truncation; use svd or gram or partial", .options = {.method = "lsqr"},
        .grid = {.rank = AXIS(1)}},
-      {"cannot handle leave-one-out", .options = {.method = "lsqr", .rule = "loo"},
+      {"cannot handle this rule with a penalty", .options = {.method = "lsqr", .rule = "reml"},
        .problem = {.penalty_terms = 1, .penalty = &(tikho_penalty){"diff1", NULL, 1}}},
       {"not defined for a truncation", .options = {.rule = "reml"}, .grid = {.rank = AUTOMATIC}},
       {"4 folds are more", .options = {.folds = 4}},

@@ -125,6 +125,20 @@ TEST(a_refinement_resumes)
   check_stop(A, (request){targets, {"lsqr", .rule = "reml"}, ALPHAS(1e-4, 1e-3), "expand"});
 }
 
+/* Leave-one-out with a penalty keeps residuals, and decay beside a pinned row keeps solutions. */
+TEST(what_a_rule_needs_of_each_solve_resumes)
+{
+  const tikho_penalty smooth = {"diff1", .weight = 1};
+  const double *A = with_condition(M, N, 3, 1);
+  check_stop(A, (request){{.penalty_terms = 1, .penalty = &smooth},
+                          {"lsqr", .rule = "loo"},
+                          ALPHAS(10, 1, 0.1),
+                          "reduce"});
+  double *weights = gaussian(M, 3);
+  for (int i = 0; i < M; i++) weights[i] = i == 5 ? 1e16 : 1;
+  check_stop(A, (request){{.weights = dense_of(M, 1, weights)}, {"lsqr", .tol = 1e-3}, .phase = "reduce"});
+}
+
 /* The values span twelve decades, and a batch takes two. */
 TEST(partial_keeps_its_finished_batches)
 {
@@ -178,4 +192,4 @@ TEST(a_lasso_with_folds_resumes_wherever_it_was_stopped)
 TESTS(CASE(a_lasso_with_folds_resumes_wherever_it_was_stopped),
       CASE(total_variation_resumes_in_the_sweep_and_in_the_last_solve), CASE(the_second_pass_resumes),
       CASE(an_ensemble_resumes), CASE(sampled_error_bars_resume), CASE(a_refinement_resumes),
-      CASE(partial_keeps_its_finished_batches))
+      CASE(what_a_rule_needs_of_each_solve_resumes), CASE(partial_keeps_its_finished_batches))

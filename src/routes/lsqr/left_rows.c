@@ -7,41 +7,20 @@
 
 #include "routes/lsqr/damped.h"
 
-/* One row from each run of `stride`, at a random place, so that the sample follows no period of the data. */
-static bool is_sampled(int64_t row, int64_t stride)
-{
-  return (uint64_t)(row % stride) == random_bits(random_stream(0, "sample"), row / stride) % (uint64_t)stride;
-}
-
-PetscErrorCode left_rows_start(left_rows *s)
-{
-  const layout *all = s->e->A->rows;
-  const int64_t stride = (all->size + MOST_SAMPLED_ROWS - 1) / MOST_SAMPLED_ROWS;
-  int64_t count = 0;
-  NEW(s->rows, all->count / stride + 2);
-  for (int64_t i = 0; i < all->count; i++)
-    if (is_sampled(all->first + i, stride)) s->rows[count++] = i;
-  TRY(layout_even(all->comm, 0, &s->nothing));
-  return layout_from_count(all->comm, count, &s->sample);
-}
-
 PetscErrorCode left_rows_record(left_rows *s)
 {
   const golub_kahan *g = s->g;
-  if (!s->sample || g->steps != s->basis.count || s->basis.count >= s->budget) {
+  if (!s->sample.layout || g->steps != s->basis.count || s->basis.count >= s->budget) {
     basis_drop(&s->basis);
     return OK;
   }
-  EMPTY_BLOCK(unreflected);
-  if (s->e->reflectors.values) {
-    TRY(block_duplicate(&g->U, &unreflected));
-    TRY(equations_leave_rows(s->e, &unreflected));
-  }
-  const block *U = unreflected.values ? &unreflected : &g->U;
-  TRY(basis_extend(&s->basis, s->sample, g->width));
-  for (int64_t k = 0; k < s->sample->count; k++)
-    for (int64_t j = 0; j < g->width; j++)
-      block_row(basis_last(&s->basis), k)[j] = quotient(block_row(U, s->rows[k])[j], g->columns[j].u_scale);
+  EMPTY_BLOCK(rows);
+  SCRATCH(double, inverses, g->width);
+  for (int64_t j = 0; j < g->width; j++) inverses[j] = quotient(1, g->columns[j].u_scale);
+  TRY(row_sample_take(&s->sample, s->e, &g->U, &rows));
+  block_scale_columns(&rows, inverses);
+  TRY(basis_extend(&s->basis, s->sample.layout, g->width));
+  block_replace(basis_last(&s->basis), &rows);
   return OK;
 }
 
@@ -66,7 +45,7 @@ static void add_probe(const left_rows *s, int64_t probe, const block *R, sampled
   const layout *all = s->e->A->rows;
   const int64_t probes = s->probes.count;
   for (int64_t k = 0; k < R->rows->count; k++) {
-    const int64_t row = all->first + s->rows[k], own = row % probes;
+    const int64_t row = all->first + s->sample.rows[k], own = row % probes;
     const int64_t mates = (all->size - 1 - own) / probes, others = all->size - 1 - mates;
     const double *r = block_row(R, k);
     double *variance = block_row(&out->variance, k);
@@ -80,8 +59,8 @@ static void add_probe(const left_rows *s, int64_t probe, const block *R, sampled
 PetscErrorCode left_rows_slacks(const left_rows *s, int64_t count, const tikho_point *points,
                                 sampled_slacks *out)
 {
-  const layout *rows = s->basis.count ? s->sample : s->nothing;
-  out->rows = s->rows;
+  const layout *rows = s->basis.count ? s->sample.layout : s->sample.nothing;
+  out->rows = s->sample.rows;
   TRY(block_create(rows, count, &out->slack));
   TRY(block_create(rows, count, &out->variance));
   if (s->probes.count == 1) block_fill(&out->variance, INFINITY);
@@ -97,14 +76,13 @@ PetscErrorCode left_rows_slacks(const left_rows *s, int64_t count, const tikho_p
 PetscErrorCode left_rows_checkpoint(left_rows *s, store *file)
 {
   if (store_reading(file)) basis_drop(&s->basis);
-  return s->sample && store_version(file) > 1 ? basis_checkpoint(&s->basis, s->sample, s->g->width, file)
-                                              : OK;
+  return s->sample.layout && store_version(file) > 1
+             ? basis_checkpoint(&s->basis, s->sample.layout, s->g->width, file)
+             : OK;
 }
 
 void left_rows_destroy(left_rows *s)
 {
   basis_drop(&s->basis);
-  layout_destroy(&s->sample);
-  layout_destroy(&s->nothing);
-  free_scratch(&s->rows);
+  row_sample_destroy(&s->sample);
 }

@@ -4,26 +4,21 @@
 
 #include "fit/fit.h"
 #include "matrix/probes.h"
-#include "problem/equations.h"
 #include "routes/lsqr/basis.h"
 #include "routes/lsqr/golub_kahan.h"
+#include "routes/row_sample.h"
 
-enum { MOST_SAMPLED_ROWS = 4096 };
-
-/* A zeroed struct records nothing. */
+/* It records nothing until the sample has been drawn. */
 typedef struct {
   const equations *e;
   const golub_kahan *g; /* whose columns after those of B start from the probes */
   probe_set probes;
   int64_t budget; /* in steps */
 
-  layout *sample, *nothing;
-  int64_t *rows;
+  row_sample sample;
   krylov_basis basis; /* every step so far, or none */
 } left_rows;
 
-/* Draws the sample, for a struct whose first fields are set. */
-PetscErrorCode left_rows_start(left_rows *s);
 /* Call after g has started, and after each of its steps. */
 PetscErrorCode left_rows_record(left_rows *s);
 /* The fit's methods of these names. The sample is empty once the steps have passed the budget. */

@@ -72,7 +72,7 @@ static memory_use memory_of(const tikho_outline *o, const demand *d)
   use.decomposing = exact_spectrum_bytes(o, &beside, probe_count(o->m, o->n, d));
   const double most = (double)iteration_limit(d) + 1;
   use.steps = (int64_t)fmin(ledger_allowance(rest, FOR_BASIS) / use.each_step, most);
-  use.each_left_step = width * fmin(m, 8.0 * MOST_SAMPLED_ROWS / o->processes) + 64;
+  use.each_left_step = width * row_sample_bytes(o) + 64;
   if (d->quantities & SET(LOO))
     use.left_steps = (int64_t)fmin(ledger_allowance(rest, FOR_LEVERAGES) / use.each_left_step, most);
   return use;
@@ -97,7 +97,7 @@ static PetscErrorCode start(lsqr *f)
   block_copy_columns(&e->B, 0, e->B.width, &vectors, 0);
   TRY(golub_kahan_start(e->A, e->truth.width ? &e->truth : NULL, &vectors, &f->g));
   f->left.probes = signs;
-  if (f->d.quantities & SET(LOO)) TRY(left_rows_start(&f->left));
+  if (f->d.quantities & SET(LOO)) TRY(row_sample_create(e, &f->left.sample));
   return record(f);
 }
 
@@ -130,7 +130,7 @@ static double worst_error(const lsqr *f, int64_t each, damped *watched)
     const bidiagonal l = golub_kahan_bidiagonal(&f->g, i / each);
     damped *d = &watched[i];
     damped_catch_up(d, l, &f->stop);
-    const bool in_full = i / each < f->e->B.width || f->left.sample;
+    const bool in_full = i / each < f->e->B.width || f->left.sample.layout;
     worst = fmax(worst, in_full ? damped_error(d, &f->stop) : damped_probe_error(d, &f->stop));
   }
   return worst;
@@ -260,9 +260,7 @@ static PetscErrorCode outside_lags(fit *head, int64_t first, int64_t count, doub
 static PetscErrorCode slacks(fit *head, int64_t count, const tikho_point *points, sampled_slacks *out)
 {
   const lsqr *f = (lsqr *)head;
-  if (!f->left.basis.count)
-    (void)snprintf(head->remark, sizeof head->remark,
-                   "no leverages were kept, so loo gave each row the mean, as gcv does");
+  if (!f->left.basis.count) remark_on_lost_sample(head);
   return left_rows_slacks(&f->left, count, points, out);
 }
 

@@ -7,8 +7,10 @@
 #include "routes/stacked/equilibration.h"
 #include "routes/stacked/measurements.h"
 #include "routes/stacked/reduced_basis.h"
+#include "routes/stacked/sampled_residuals.h"
 
 static const double probe_tol = 1e-2; /* m - dof is the objective, and has at most the square of this error */
+static const double path_tol = 1e-4;  /* of a probe whose solutions are kept as they are */
 static const double derivative_tol = 1e-4;
 
 typedef struct {
@@ -16,8 +18,9 @@ typedef struct {
   demand d;
   stacked_matrix S;
   measurements found;
-  int64_t capacity;     /* of each basis */
-  reduced_basis *bases; /* for each right-hand side; NULL without capacity */
+  sampled_residuals rows; /* only for leave-one-out */
+  int64_t capacity;       /* of each basis */
+  reduced_basis *bases;   /* for each right-hand side; NULL without capacity */
 
   /* Without equilibration. */
   stacked_lsqr search, lsqr;
@@ -25,13 +28,43 @@ typedef struct {
 
   /* With it. */
   equilibration scaled;
-  int64_t finished; /* subproblems */
-  block latest;     /* the targets' solutions at the latest alpha, so that it is not solved twice */
+  int64_t finished;       /* subproblems */
+  block latest;           /* the targets' solutions at the latest alpha, so that it is not solved twice */
+  kept_columns solutions; /* for paths */
 } stacked_fit;
 
 static bool equilibrates(const stacked_fit *f)
 {
   return fit_offers(&f->head, EQUILIBRATION);
+}
+
+static bool leaves_out(const demand *d)
+{
+  return d->quantities & SET(LOO);
+}
+
+/* With equilibration, paths need the solutions of the targets and a few probes at every alpha. */
+static int64_t path_sides(const tikho_outline *o, const demand *d)
+{
+  return d->quantities & SET(RISK) ? o->targets + path_probe_count(o->m, d) : 0;
+}
+
+static double path_bytes(const tikho_outline *o, const demand *d)
+{
+  return sizeof(double) * ceil((double)o->n / o->processes) * (double)path_sides(o, d) + 64;
+}
+
+static int64_t path_budget(const tikho_outline *o, const demand *d)
+{
+  return path_sides(o, d) ? (int64_t)fmin(ledger_allowance(d->memory, FOR_BASIS) / path_bytes(o, d), 1e9) : 0;
+}
+
+/* Paths come from the bases or the kept solutions, if memory has not cut those short. */
+static void review_paths(stacked_fit *f)
+{
+  const bool whole = equilibrates(f) ? f->solutions.budget && !f->solutions.lost
+                                     : f->capacity >= min64(MAX_BASIS, f->d.points);
+  f->head.offers = whole ? f->head.offers | PATHS : f->head.offers & ~PATHS;
 }
 
 /* ---- Starts ---- */
@@ -85,7 +118,8 @@ static PetscErrorCode prepare(void *context, subproblem *p, subproblem_vectors *
   const int64_t side = p->number % f->found.sides;
   const bool probe = side >= f->S.e->targets;
   p->alpha = f->found.alphas[p->number / f->found.sides];
-  p->tol = probe ? probe_tol : f->d.tol;
+  const bool exact_slacks = leaves_out(&f->d) && f->found.probes.width >= f->S.A->rows->size;
+  p->tol = !probe || exact_slacks ? f->d.tol : side < f->solutions.sides ? path_tol : probe_tol;
   p->measure = probe ? ERROR_IN_RESIDUAL : ERROR_IN_X;
   p->near_prior = !probe && f->S.e->prior.values;
   measurements_side(&f->found, side, &v->b);
@@ -99,8 +133,11 @@ static PetscErrorCode finish(void *context, const subproblem *p, subproblem_vect
   const int64_t sides = f->found.sides, side = p->number % sides;
   measurement *m = &f->found.items[p->number];
   TRY(measurements_take(&f->found, p, solved));
+  if (leaves_out(&f->d)) TRY(sampled_residuals_record(&f->rows, p, solved));
   if (!equilibrates(f))
     return f->bases && p->alpha > 0 ? add_to_basis(f, side, &solved->x, p->tol, &m->kept) : OK;
+  TRY(kept_columns_record(&f->solutions, p->number, &solved->x));
+  review_paths(f);
   if (side >= f->latest.width) return OK;
   block_copy_columns(&solved->x, 0, 1, &f->latest, side);
   m->kept = true;
@@ -243,25 +280,34 @@ static PetscErrorCode expand(fit *head, const selection *wanted, block *X, bool 
   return equilibrates(f) ? OK : refine_outside(least, most, e, &f->d, wanted, X, converged);
 }
 
-static void add_from_basis(const fit *head, int64_t side, double alpha, block *x)
+static void add_solution(const fit *head, int64_t side, double alpha, block *x)
 {
-  guess((const stacked_fit *)head, side, alpha, x);
+  const stacked_fit *f = (const stacked_fit *)head;
+  const block *X = equilibrates(f) ? kept_columns_near(&f->solutions, alpha) : NULL;
+  for (int64_t i = 0; X && i < x->rows->count; i++) x->values[i] += block_row(X, i)[side];
+  if (!equilibrates(f)) guess(f, side, alpha, x);
 }
 
 static PetscErrorCode path(fit *head, int64_t side, int64_t count, const tikho_point *points, block *b,
                            block *X)
 {
-  return measurements_path(&((stacked_fit *)head)->found, head, add_from_basis, side, count, points, b, X);
+  return measurements_path(&((stacked_fit *)head)->found, head, add_solution, side, count, points, b, X);
+}
+
+static PetscErrorCode slacks(fit *head, int64_t count, const tikho_point *points, sampled_slacks *out)
+{
+  const stacked_fit *f = (stacked_fit *)head;
+  if (f->rows.kept.lost) remark_on_lost_sample(head);
+  return sampled_residuals_slacks(&f->rows, count, points, out);
+}
+
+static PetscErrorCode residuals(fit *head, int64_t target, const tikho_point *points, block *R)
+{
+  sampled_residuals_of(&((stacked_fit *)head)->rows, target, points, R);
+  return OK;
 }
 
 /* ---- The fit ---- */
-
-/* Paths come from the bases, if memory has not cut those short. */
-static void review_paths(stacked_fit *f)
-{
-  const bool whole = !equilibrates(f) && f->capacity >= min64(MAX_BASIS, f->d.points);
-  f->head.offers = whole ? f->head.offers | PATHS : f->head.offers & ~PATHS;
-}
 
 static PetscErrorCode checkpoint(fit *head, store *file)
 {
@@ -270,7 +316,9 @@ static PetscErrorCode checkpoint(fit *head, store *file)
   TRY(stacked_lsqr_checkpoint(&f->lsqr, file));
   TRY(store_shared(file, "sigma_max", &head->sigma_max, sizeof head->sigma_max));
   TRY(measurements_checkpoint(&f->found, file));
+  if (leaves_out(&f->d)) TRY(kept_columns_checkpoint(&f->rows.kept, file));
   TRY(store_shared(file, "capacity", &f->capacity, sizeof f->capacity));
+  if (equilibrates(f)) TRY(kept_columns_checkpoint(&f->solutions, file));
   review_paths(f);
   if (store_reading(file)) FREE(f->bases);
   if (store_reading(file) && f->capacity) NEW(f->bases, f->found.sides);
@@ -295,8 +343,10 @@ static PetscErrorCode destroy(fit *head)
   for (int64_t side = 0; f->bases && side < f->found.sides; side++) reduced_basis_destroy(&f->bases[side]);
   stacked_lsqr_destroy(&f->search);
   stacked_lsqr_destroy(&f->lsqr);
+  sampled_residuals_destroy(&f->rows);
   measurements_destroy(&f->found);
   block_destroy(&f->latest);
+  basis_drop(&f->solutions.blocks);
   TRY(equilibration_destroy(&f->scaled));
   TRY(stacked_matrix_destroy(&f->S));
   FREE(f->bases);
@@ -310,6 +360,8 @@ static PetscErrorCode create(const route *r, const equations *e, const demand *d
                                       .evaluate = evaluate,
                                       .expand = expand,
                                       .path = path,
+                                      .slacks = slacks,
+                                      .residuals = residuals,
                                       .checkpoint = checkpoint,
                                       .destroy = destroy};
   stacked_fit *f;
@@ -319,6 +371,11 @@ static PetscErrorCode create(const route *r, const equations *e, const demand *d
                      .scaled.plain = &f->S};
   TRY(stacked_matrix_create(e, &f->d, &f->S));
   TRY(measurements_create(&f->S, &f->found));
+  tikho_outline o = f->S.outline;
+  o.targets = e->targets;
+  if (leaves_out(d)) TRY(sampled_residuals_create(&f->found, &o, &f->rows));
+  if (equilibrates(f))
+    f->solutions = (kept_columns){&f->found, e->A->columns, path_sides(&o, d), .budget = path_budget(&o, d)};
   f->capacity = basis_capacity(&f->S.outline, d, equilibrates(f), f->found.sides);
   review_paths(f);
   if (f->capacity) NEW(f->bases, f->found.sides);
@@ -345,7 +402,9 @@ static route_cost cost(const tikho_outline *o, const demand *d, bool scaled)
   const stacked_cost c = stacked_cost_of(o, d->memory, scaled, scaled ? sides : count);
   const double stored = (double)o->m * (double)probes + scaled * (double)o->n * (double)o->targets +
                         (double)o->penalty_rows + 1.5 * (double)o->penalty_nonzeros; /* doubles */
-  const double bytes = c.bytes + sizeof(double) * stored / o->processes +
+  const double kept = (leaves_out(d) ? sampled_residuals_bytes(o, d) : 0) +
+                      (scaled ? kept_columns_bytes(d, path_bytes(o, d), path_budget(o, d)) : 0);
+  const double bytes = c.bytes + sizeof(double) * stored / o->processes + kept +
                        (double)sides * basis_bytes(o, capacity) + (double)count * sizeof(measurement);
   const int64_t slow = scaled ? min64(points, 60) * (c.width + sides)
                               : c.width + (capacity == MAX_BASIS ? sides * MAX_BASIS / 2 : count);
@@ -364,7 +423,8 @@ static route_cost equilibrated_cost(const tikho_outline *o, const demand *d)
   return cost(o, d, true);
 }
 
-const route stacked_route = {"stacked", "lsqr", PENALTY_MATRIX | WARM_START | PATHS, plain_cost,
+const route stacked_route = {"stacked", "lsqr", PENALTY_MATRIX | WARM_START | PATHS | LEVERAGES, plain_cost,
                              create_plain};
-const route equilibrated_route = {"equilibrated", "lsqr", PENALTY_MATRIX | WARM_START | EQUILIBRATION,
+const route equilibrated_route = {"equilibrated", "lsqr",
+                                  PENALTY_MATRIX | WARM_START | EQUILIBRATION | LEVERAGES | PATHS,
                                   equilibrated_cost, create_equilibrated};
