@@ -1,4 +1,4 @@
-"""Kills runs in every phase, resumes them on other process counts, and compares them with unbroken runs.
+"""Kills runs in every phase, resumes them on any number of processes, and compares them with unbroken runs.
 
 TIKHO_PROGRAM=build/tikho python3 tests/cli/kills.py 50
 
@@ -14,6 +14,7 @@ import pty
 import random
 import re
 import shlex
+import shutil
 import subprocess
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
@@ -91,7 +92,7 @@ def attempt(tikho: Tikho, arguments: list[object], processes: int, **variables: 
     return Attempt(status, reports, "\n".join(line for line in shown.splitlines() if "\033" not in line))
 
 
-def assert_same(run: Run, unbroken: Run, tolerance: float = 1e-12) -> None:
+def assert_close(run: Run, unbroken: Run, tolerance: float) -> None:
     assert set(os.listdir(run.folder)) == set(os.listdir(unbroken.folder))
     assert run.solution["rank"] == unbroken.solution["rank"] and run.warnings == unbroken.warnings
     assert_allclose(run.solution["alpha"], unbroken.solution["alpha"], rtol=tolerance)
@@ -99,6 +100,14 @@ def assert_same(run: Run, unbroken: Run, tolerance: float = 1e-12) -> None:
         expected = np.load(path)
         scale = np.linalg.norm(expected)
         assert np.linalg.norm(run.array(path.stem) - expected) <= tolerance * scale, path.name
+
+
+def assert_same(run: Run, unbroken: Run) -> None:
+    """For a run that was resumed on as many processes."""
+    assert_close(run, unbroken, 1e-12)
+    assert run.solution["alpha"] == unbroken.solution["alpha"]
+    assert_allclose(run.x, unbroken.x, rtol=0, atol=1e-12 * abs(unbroken.x).max())
+    assert_allclose(run.table("sweep"), unbroken.table("sweep"), rtol=1e-9)
 
 
 @dataclass
@@ -144,9 +153,13 @@ class Case:
         if first.status == 0:
             return None
         assert first.status == 75 or number == SIGKILL, first.said
+        twin = self.fresh_run()
+        shutil.copytree(run.folder, twin.folder, dirs_exist_ok=True)
+        self.finish(twin, self.processes)
+        assert_same(twin, self.unbroken)
         others = chance.choice([count for count in (1, 2, 3, 4) if count != self.processes])
         second = self.finish(run, others)
-        assert_same(run, self.unbroken, ITERATIONS.get(self.name.split(",")[0], ROUNDING))
+        assert_close(run, self.unbroken, ITERATIONS.get(self.name.split(",")[0], ROUNDING))
         whole, before, after = (len(reports) for reports in (self.reports, first.reports, second.reports))
         shown = first.reports[-1][1] if first.reports else "read"
         return Kill(
