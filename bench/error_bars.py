@@ -11,11 +11,13 @@ import sys
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import toeplitz
+from scipy.sparse import load_npz
 
 import tikho
 
@@ -77,13 +79,32 @@ def coverage(A: Array, setting: Setting, level: float, draws: int, random: np.ra
     return float(np.mean(covered))
 
 
+def sampled_resolution(data: Path) -> bool:
+    """Against the exact one of the Australian tomography, at its authors' alpha."""
+    folder = data / "inverse/australia"
+    A, L, b = load_npz(folder / "A.npz"), load_npz(folder / "L.npz"), np.load(folder / "b.npy")
+    exact, sampled = (
+        np.asarray(tikho.solve(A, b, penalty=L, alpha=0.015**2, uncertainty=True, method=method).resolution)
+        for method in ("factor", "lsqr")
+    )
+    touched = np.asarray(abs(A).sum(0)).ravel() > 0
+    error = np.median(abs(sampled[touched] / exact[touched] - 1))
+    zeros = np.sum(sampled[~touched] == 0)
+    print(f"The median error is {error:.1%}, and {np.sum(sampled < 0)} values are negative.")
+    print(f"Of {np.sum(~touched)} unknowns that no datum touches, {zeros} have exactly 0.")
+    return bool(error <= 0.1 and sampled.min() >= 0 and zeros == np.sum(~touched))
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--draws", type=int, default=20, help="at each level of noise")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--slow", action="store_true", help="try --ar1 auto and sampled error bars instead")
+    parser.add_argument("--resolution", type=Path, metavar="DATA", help="try it instead, on this public data")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", tikho.SolverWarning)
+    if arguments.resolution:
+        return 0 if sampled_resolution(arguments.resolution) else 1
     random = np.random.default_rng(arguments.seed)
     settings = SLOW_SETTINGS if arguments.slow else SETTINGS
     print("| problem |", " | ".join(setting.name for setting in settings), "|")

@@ -27,6 +27,7 @@ from trial_problems import (
     Noise,
     Problem,
     benign_problems,
+    generate,
     ill_posed_problems,
     mild_blurs,
     with_other_solutions,
@@ -45,6 +46,7 @@ ABLATIONS: dict[str, dict[str, float]] = {
         "wide_odds": 1e99, "power_per_gap": 0, "trend_power": 1.2,
     },
     "the least gain from filtering": {"gain_needed": 0},
+    "the lower gain for a well-supported fit": {"supported_gain": 1e99},
     "the test for a predictable floor": {"modest_share": 0},
     "the benefit of the doubt for correlated noise": {"slight_share": 1e99},
     "the exception to that, where x would hardly change": {"slight_share": 0},
@@ -171,6 +173,8 @@ def ill_posed_cases(problems: list[Problem], count: int, seed: int) -> Iterator[
 def benign_cases(count: int, seed: int) -> Iterator[Case]:
     for p in benign_problems():
         yield Case(SAFE, Draws(Spectrum(p), p, p.data(np.r_[0, spread_levels(count)], seed)))
+    for p in map(generate, ("tomo 10", "seismic 10")):
+        yield Case("white, small tomographies", Draws(Spectrum(p), p, p.data(spread_levels(count), seed)))
     for p in mild_blurs(count, seed):
         yield Case("white, mild blurs", Draws(Spectrum(p), p, p.data(spread_levels(count), seed)))
 

@@ -1,6 +1,7 @@
 """The short form of the trial of the rules, which fails if the default rule misses a bound."""
 
 import os
+import re
 import sys
 
 import numpy as np
@@ -15,7 +16,7 @@ def trial(*parts: str) -> str:
 
 
 def test_the_default_rule_stays_near_the_best_alpha() -> None:
-    trial("ill_posed", "correlated", "images", "benign")
+    trial("ill_posed", "correlated", "images", "benign", "noise_free")
 
 
 def test_the_iterative_routes_choose_as_well_as_svd() -> None:
@@ -27,10 +28,16 @@ def test_the_error_of_a_coarse_grid_is_not_taken_for_signal() -> None:
     assert "lsqr" in trial("tooth")
 
 
+def test_the_choice_under_bounds_gains_under_correlated_noise() -> None:
+    launch([sys.executable, ROOT / "bench" / "bounded.py", "--draws", 1, "--seed", 1, "--correlation", 0.9])
+
+
 def test_the_fit_of_the_constants_repairs_a_bad_one() -> None:
-    options = "--set", "noise_quantile=0.95", "--rounds", 1, "--draws", 12, "--largest", 32
+    options = "--set", "noise_quantile=0.95", "--rounds", 1, "--draws", 12, "--largest", 32, "--ablate"
     printed = launch([sys.executable, ROOT / "bench" / "fit_decay.py", "noise_quantile", *options])
     assert float(printed.split()[2].rstrip(",")) < 0.95
+    losses = dict(re.findall(r"^\| ([^|]+) \| ([\d.]+) \| \d+ \|$", printed, re.MULTILINE))
+    assert float(losses["the trend of a few coefficients"]) > float(losses["nothing"])
 
 
 def test_one_weak_direction_among_many_strong_ones_is_damped() -> None:
