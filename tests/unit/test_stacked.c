@@ -243,8 +243,8 @@ TEST(a_fit_resumed_after_every_advance_gives_the_same_bits)
 /* With few rows, the probes exhaust the data space; with many, the unknowns are exhausted. */
 TEST(one_krylov_space_solves_every_alpha_and_resumes_to_the_same_bits)
 {
-  example images[] = {image_example(70, (int64_t[3]){7, 6}, patchy(70, 42), "diff1"),
-                      image_example(31, (int64_t[3]){4, 3, 5}, patchy(31, 60), "diff2")};
+  example images[] = {image_example(90, (int64_t[3]){9, 7}, gaussian(90 * 63, 3), "diff1"),
+                      image_example(51, (int64_t[3]){4, 4, 5}, gaussian(51 * 80, 3), "diff2")};
   for (example *x = images; x < images + LENGTH(images); x++) {
     const tikho_point *points = decades(6, 10, 1);
     fit *f = started_fit(&krylov_route, &x->e, &ordinary);
