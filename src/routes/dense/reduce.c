@@ -137,6 +137,7 @@ static PetscErrorCode to_standard_form(reduction *r, const block *triangle, cons
   svd_fit *f = &r->fit;
   const equations *e = f->e;
   const block *sizes = &e->scales.columns;
+  const double least_scale = sqrt(TINIEST); /* or columns of L, divided by the scales, would count as empty */
   SCRATCH(double, whole, f->rounding.columns);
   general_problem g = {.L = e->L, .rounding = &f->rounding, .rows = rows, .monitor = f->d.monitor};
   if (has_uneven_columns(&e->scales) || (f->d.thorough && sizes->values)) {
@@ -144,7 +145,7 @@ static PetscErrorCode to_standard_form(reduction *r, const block *triangle, cons
     TRY(positive_range(sizes->rows, sizes->values, &smallest, &largest));
     TRY(block_gather(sizes, 0, sizes->rows->size, whole));
     for (int64_t j = 0; j < sizes->rows->size; j++)
-      whole[j] = fmax(whole[j], fmax(smallest, TINIEST * largest));
+      whole[j] = fmax(whole[j], fmax(smallest, least_scale * largest));
     g.scales = whole;
   }
   matrix *R = NULL;
