@@ -234,7 +234,8 @@ def ablate(cases: list[Case]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", default=list(ranges()), help="the constants to fit")
+    own = [name for name in ranges() if not name.startswith("general_")]
+    parser.add_argument("names", nargs="*", default=own, help="the constants to fit")
     parser.add_argument("--rounds", type=int, default=2, help="each with half the step; 0 only reports")
     parser.add_argument("--set", action="append", default=[], metavar="NAME=VALUE", help="change one first")
     parser.add_argument("--ablate", action="store_true", help="then switch off each refinement in turn")

@@ -15,9 +15,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import scipy.sparse
+import scipy.spatial
 
 import tikho
 from common import Array
+from generalised_svd import GeneralisedSvd
 from kernels import bump, held_out_kernels, midpoints, offsets, picture
 from trial import LEVELS, digest, print_head, print_row
 from trial_problems import CORRELATED, LINES, WHITE, Noise, Problem, ill_posed_problems
@@ -34,6 +36,8 @@ IMAGES = (
     "denoising",
     "stations",
     "patches",
+    "turbulent",
+    "drifting",
 )
 NO_GRID = ("spectrum", "collinear", "blur:width=1.5")
 SHORT = (
@@ -47,8 +51,9 @@ SHORT = (
     "downward continuation",
 )
 HELD_OUT = (*(name for name, _, _ in held_out_kernels()), "patches", "uneven samples")
-# On the 95th percentile and on the share over 10, in one dimension and in two.
-BOUNDS = {False: (7.0, 0.04), True: (2.5, 0.015)}
+# On the 95th percentile and on the share over 10. Lines miss their aim, which is the same as for images.
+FAR_OFF = 0.005
+LINE_BOUNDS = 4.0, 0.02
 
 
 @dataclass(frozen=True)
@@ -84,11 +89,18 @@ def is_image(problem: Problem) -> bool:
     return problem.name.startswith(IMAGES)
 
 
-def solve(problem: Problem, B: Array, penalty: str, **options: Any) -> tikho.Result:
+def penalty_problems() -> list[Problem]:
+    problems = *ill_posed_problems(), *smoothing_problems()
+    return [p for p in problems if not p.name.startswith(NO_GRID) and len(p.x) < 1000]
+
+
+def shape_of(problem: Problem) -> tuple[int, ...]:
     n = len(problem.x)
-    return problem.solve(
-        B, penalty=penalty, shape=(round(n**0.5),) * 2 if is_image(problem) else n, **options
-    )
+    return (round(n**0.5),) * 2 if is_image(problem) else (n,)
+
+
+def solve(problem: Problem, B: Array, penalty: str, **options: Any) -> tikho.Result:
+    return problem.solve(B, penalty=penalty, shape=shape_of(problem), **options)
 
 
 def ratios(trial: Trial, problem: Problem, penalty: str) -> pd.DataFrame:
@@ -116,7 +128,7 @@ def ratios(trial: Trial, problem: Problem, penalty: str) -> pd.DataFrame:
 def quality(trial: Trial) -> bool:
     table = pd.concat(ratios(trial, problem, penalty) for problem in trial.problems for penalty in PENALTIES)
     print_head("unknowns", "noise", *PENALTIES, "held out", *PEERS)
-    passed = True
+    passed, aims = True, {n.name: 1.5 if n in (WHITE, *CORRELATED[:2]) else 2 for n in trial.noises}
     for image in True, False:
         for noise, rows in table[table["image"] == image].groupby("noise", sort=False):
             parts = [rows[rows["penalty"] == penalty] for penalty in PENALTIES] + [rows[rows["held_out"]]]
@@ -124,7 +136,7 @@ def quality(trial: Trial) -> bool:
             print_row(
                 "2-D" if image else "1-D", noise, *(digest(cell) if len(cell) else "" for cell in cells)
             )
-            percentile, far_off = BOUNDS[image]
+            percentile, far_off = (aims[noise], FAR_OFF) if image else LINE_BOUNDS
             passed &= bool(
                 rows["auto"].quantile(0.95) <= percentile and (rows["auto"] > 10).mean() <= far_off
             )
@@ -175,8 +187,50 @@ def seismic(trial: Trial) -> bool:
     return worst <= 1.1
 
 
+def best_fixed_alpha(g: GeneralisedSvd, problem: Problem, level: float, seed: int, count: int) -> Array:
+    """The ratios of the α that knows the truth but not the noise. Other draws of the noise choose it."""
+    errors = g.errors(problem.data(np.full(2 * count, level), seed), problem.x)
+    over_best = errors / errors.min(1, keepdims=True)
+    return np.asarray(over_best[count:, np.log(over_best[:count]).mean(0).argmin()])
+
+
+def least_share_missed(g: GeneralisedSvd, problem: Problem, level: float, seed: int, bound: float) -> float:
+    """For a normal x whose coordinates in Z have the sizes of the truth's: the share of draws over the bound,
+    under Bayes's rule for that very share. It is told those sizes and the noise, so no rule does better."""
+    random, clean = np.random.default_rng(seed), problem.A @ problem.x
+    deviation, free = level * np.sqrt(np.mean(clean**2)), g.F @ (clean @ g.Q)
+    signal = np.where(g.sigma > 1e-9 * g.sigma[0], clean @ g.U, 0) ** 2
+    kept, missed = signal / (signal + deviation**2), []
+    for beta in np.sqrt(signal + deviation**2) * random.standard_normal((10, len(signal))):
+        path = (g.gains(g.alphas) * beta) @ g.Z.T + free
+        true_beta = kept * beta + deviation * np.sqrt(kept) * random.standard_normal((60, len(signal)))
+        truths = (
+            true_beta / g.sigma @ g.Z.T
+            + free
+            + deviation * random.standard_normal((60, g.F.shape[1])) @ g.F.T
+        )
+        errors = scipy.spatial.distance.cdist(truths, path)
+        missed.append(np.mean(errors > bound * errors.min(1, keepdims=True), axis=0).min())
+    return float(np.mean(missed))
+
+
+def floor(trial: Trial) -> bool:
+    """What two oracles get in one dimension under white noise. No rule of ours takes part."""
+    print_head("penalty", "the best fixed α", "its share over 1.5", "Bayes's rule: share over 1.5")
+    for order, penalty in enumerate(PENALTIES, 1):
+        fixed, missed = [], []
+        for problem in (p for p in trial.problems if not is_image(p)):
+            g = GeneralisedSvd(problem.A, order, shape_of(problem))
+            for level in LEVELS:
+                fixed.append(best_fixed_alpha(g, problem, level, trial.seed, 25))
+                missed.append(least_share_missed(g, problem, level, trial.seed + len(missed), 1.5))
+        found = np.concatenate(fixed)
+        print_row(penalty, digest(found), f"{np.mean(found > 1.5):.1%}", f"{np.mean(missed):.1%}")
+    return True
+
+
 def main() -> int:
-    parts = {part.__name__: part for part in (quality, routes, seismic)}
+    parts = {part.__name__: part for part in (quality, routes, seismic, floor)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts), help=f"of {', '.join(parts)}")
     parser.add_argument("--seed", type=int, default=0, help="of the noise")
@@ -184,11 +238,7 @@ def main() -> int:
     parser.add_argument("--draws", type=int, default=5, help="of the noise, at each level")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", tikho.SolverWarning)
-    problems = [
-        p
-        for p in (*ill_posed_problems(), *smoothing_problems())
-        if (p.name in SHORT if arguments.short else not p.name.startswith(NO_GRID) and len(p.x) < 1000)
-    ]
+    problems = [p for p in penalty_problems() if p.name in SHORT or not arguments.short]
     noises = [WHITE, CORRELATED[1]] if arguments.short else [WHITE, *CORRELATED]
     trial = Trial(
         problems, arguments.seed, np.repeat(LEVELS, arguments.draws), noises, 40 if arguments.short else 64

@@ -32,7 +32,8 @@ static void rotate(active_set *s, int column, int i)
   }
 }
 
-/* The column that would lower the residual most; or -1. */
+/* The column that would lower the residual most; or -1. When few rows are left, many columns tie. The first
+ * of those wins, so that rounding does not decide. */
 static int best_column(const active_set *s, double least_gain)
 {
   const int length = s->rows - s->size;
@@ -41,7 +42,7 @@ static int best_column(const active_set *s, double least_gain)
     const double *rest = column_of(s, j) + s->size, norm = sqrt(dot_product(length, rest, rest));
     const double gain = norm > dependent ? dot_product(length, rest, s->b + s->size) / norm : 0;
     if (!(gain > least_gain)) continue;
-    least_gain = gain;
+    least_gain = 1.001 * gain;
     best = j;
   }
   return best;

@@ -15,8 +15,7 @@ bool uses_general_decay(const sweep *w)
 
 static void ladder_destroy(ladder *l)
 {
-  free_scratch(&l->steps);
-  free_scratch(&l->lags);
+  free_scratch(&l->targets);
 }
 
 static bool holds_for_all(const table *t, int64_t point, bool modelled)
@@ -38,7 +37,7 @@ static PetscErrorCode lay_rungs_on_model(fit *f, const table *t, ladder *l)
   for (int64_t i = 0; i < t->point_count; i++)
     if (holds_for_all(t, i, true)) least = fmin(least, t->points[i].alpha);
   least = fmax(least / 10, pow(s.sigma[s.count - 1], 2)) / 10;
-  for (double alpha = 3 * pow(s.sigma[0], 2); alpha > least && l->rungs < MAX_RUNGS; alpha /= sqrt(10))
+  for (double alpha = 30 * pow(s.sigma[0], 2); alpha > least && l->rungs < MAX_RUNGS; alpha /= sqrt(10))
     l->alpha[l->rungs++] = alpha;
   return OK;
 }
@@ -69,8 +68,9 @@ static void descent_destroy(descent *d)
   block_destroy(&d->x);
 }
 
-/* Makes the steps to the next few rungs. The first leads from zero to rung 0. */
-static PetscErrorCode descend(descent *d, block *steps)
+/* Makes the steps to the next few rungs. The first leads from zero to rung 0. `norms` takes each rung's
+ * |x|^2, unless it is NULL. */
+static PetscErrorCode descend(descent *d, block *steps, double *norms)
 {
   const int64_t count = min64(d->width, d->l->rungs - d->rung);
   tikho_point points[WIDTH];
@@ -80,6 +80,7 @@ static PetscErrorCode descend(descent *d, block *steps)
   if (!d->rung) TRY(block_create(d->e->A->columns, 1, &d->x));
   TRY(block_create(d->e->A->columns, count, steps));
   TRY(d->f->methods->path(d->f, d->side, count, points, &d->b, steps));
+  if (norms) TRY(block_dots(steps, steps, norms + d->rung));
   for (int64_t i = 0; i < steps->rows->count; i++)
     for (int64_t k = 0; k < count; k++) {
       const double x = block_row(steps, i)[k];
@@ -106,34 +107,43 @@ static PetscErrorCode last_residual(const descent *d, block *residual)
 }
 
 /* A residual near the rounding of b is not noise. */
-static PetscErrorCode measure_target(descent *d, double *steps, double *lag)
+static PetscErrorCode measure_target(descent *d, ladder_target *out)
 {
   double squares[MAX_RUNGS], whole, rest;
   while (d->rung < d->l->rungs) {
     EMPTY_BLOCK(X);
-    TRY(descend(d, &X));
+    TRY(descend(d, &X, out->norm));
     TRY(block_dots(&X, &X, squares + d->rung - X.width));
   }
-  memcpy(steps, squares + 1, (size_t)(d->l->rungs - 1) * sizeof *steps);
+  TRY(PetscArraycpy(out->step, squares + 1, d->l->rungs - 1));
   EMPTY_BLOCK(residual);
   TRY(last_residual(d, &residual));
   clear_heavy_rows(d->e, &d->b);
   TRY(block_dots(&d->b, &d->b, &whole));
-  TRY(lag_correlations(&residual, &rest, lag));
-  if (!(rest > 1e-20 * whole)) *lag = NAN;
+  TRY(lag_correlations(&residual, &rest, &out->lag));
+  if (!(rest > 1e-20 * whole)) out->lag = NAN;
   return OK;
 }
 
 /* Sums over the probes, for the step to each rung. */
 typedef struct {
   double plain[MAX_RUNGS], rough[MAX_RUNGS], fitted[MAX_RUNGS]; /* |dx|^2, |L dx|^2 and |A dx|^2 */
-  double coloured[MAX_RUNGS][CORRELATIONS];                     /* the last, times the colours */
+  double coloured[MAX_RUNGS][NOISE_MODELS];                     /* the last, times the colours */
+  int64_t line;                                                 /* which the first probe's first steps show */
 } probe_sums;
 
-static PetscErrorCode add_steps(const equations *e, const block *X, int first, probe_sums *sums)
+static double colour_of(const colouring *c, int band, int model)
+{
+  return (model < CORRELATIONS ? c->colour[band] : c->across[band])[model_correlation(model)];
+}
+
+static PetscErrorCode add_steps(const descent *d, const block *X, probe_sums *sums)
 {
   double plain[WIDTH], rough[WIDTH], fitted[WIDTH];
-  colouring c = {0};
+  const equations *e = d->e;
+  const int first = d->rung - (int)X->width;
+  const int band = d->side == -1 && !first ? 0 : 1; /* only band 0 looks for lines */
+  colouring c = {.line = sums->line};
   EMPTY_BLOCK(Y);
   TRY(block_dots(X, X, plain));
   if (e->L) TRY(matrix_product(e->L, PLAIN, X, &Y));
@@ -142,12 +152,14 @@ static PetscErrorCode add_steps(const equations *e, const block *X, int first, p
   TRY(matrix_product(e->A, PLAIN, X, &Y));
   clear_heavy_rows(e, &Y);
   TRY(block_dots(&Y, &Y, fitted));
-  TRY(colouring_measure_bands(&c, 0, &Y));
+  TRY(colouring_measure_bands(&c, band, &Y));
+  sums->line = c.line;
   for (int j = 0; j < X->width; j++) {
     sums->plain[first + j] += plain[j];
     sums->rough[first + j] += rough[j];
     sums->fitted[first + j] += fitted[j];
-    add_multiple(CORRELATIONS, fitted[j], c.colour[j], sums->coloured[first + j]);
+    for (int model = 0; model < NOISE_MODELS; model++)
+      sums->coloured[first + j][model] += fitted[j] * colour_of(&c, band + j, model);
   }
   return OK;
 }
@@ -155,28 +167,35 @@ static PetscErrorCode add_steps(const equations *e, const block *X, int first, p
 static PetscErrorCode measure_probes(descent start, ladder *l)
 {
   probe_sums sums = {0};
+  double variance = 0; /* of the probes, summed */
   SCRATCH_BLOCK(residuals, start.e->A->rows, PATH_PROBES);
   for (int probe = 0; probe < PATH_PROBES; probe++) {
     SCOPED(descent_destroy) descent d = start;
     d.side = -1 - probe;
     while (d.rung < l->rungs) {
       EMPTY_BLOCK(X);
-      TRY(descend(&d, &X));
-      TRY(add_steps(d.e, &X, d.rung - (int)X.width, &sums));
+      TRY(descend(&d, &X, NULL));
+      TRY(add_steps(&d, &X, &sums));
     }
+    double square;
+    TRY(block_dots(&d.b, &d.b, &square));
+    variance += square / (double)start.f->freedom;
     EMPTY_BLOCK(residual);
     TRY(last_residual(&d, &residual));
     block_copy_columns(&residual, 0, 1, &residuals, probe);
   }
   colouring outside;
   colouring_create(0, NULL, &outside);
+  outside.line = l->line = sums.line;
+  l->undamped = variance > 0 ? sums.plain[0] / variance : 0;
   TRY(colouring_measure_outside(&outside, &residuals));
-  memcpy(l->colour[l->rungs - 1], outside.colour[0], sizeof *l->colour);
+  for (int model = 0; model < NOISE_MODELS; model++)
+    l->colour[l->rungs - 1][model] = colour_of(&outside, 0, model);
   memcpy(l->lag, outside.outside_lag, sizeof l->lag);
   for (int k = 1; k < l->rungs; k++) {
     const bool moved = sums.rough[k] > 0 && sums.fitted[k] > 0;
     l->norm[k - 1] = moved ? sums.plain[k] / sums.rough[k] : k > 1 ? l->norm[k - 2] : 1;
-    for (int j = 0; j < CORRELATIONS; j++)
+    for (int j = 0; j < NOISE_MODELS; j++)
       l->colour[k - 1][j] = moved ? sums.coloured[k][j] / sums.fitted[k] : 1;
   }
   return OK;
@@ -195,13 +214,12 @@ static PetscErrorCode measure_ladder(const core *c, const table *t, ladder *l)
   if (!l->rungs) return OK;
 
   const descent start = {f, &c->problem->e, l, .width = min64(WIDTH, c->plan.batch)};
-  NEW(l->steps, t->targets);
-  NEW(l->lags, t->targets);
+  NEW(l->targets, t->targets);
   TRY(measure_probes(start, l));
   for (int64_t row = 0; row < t->targets; row++) {
     SCOPED(descent_destroy) descent d = start;
     d.side = t->first_target + row;
-    TRY(measure_target(&d, l->steps[row], &l->lags[row]));
+    TRY(measure_target(&d, &l->targets[row]));
     TRY(monitor_poll(c->monitor, f->iterations, NAN));
   }
   return OK;
@@ -243,7 +261,8 @@ PetscErrorCode general_decay_evaluate(const sweep *w, double noise_variance, tab
 {
   fit *f = w->core->fit;
   SCOPED(ladder_destroy) ladder l = {0};
-  const general_context known = {(double)(f->freedom - f->unpenalised), noise_variance, &l, correlation};
+  const general_context known = {(double)(f->freedom - f->unpenalised), noise_variance, &l, correlation,
+                                 w->result.n > w->result.m};
   const bool modelled = fit_offers(f, SPECTRUM);
   const bool thorough = !w->search.presumes_white && t->point_count > 1 && fit_offers(f, PATHS);
   if (thorough || !modelled) TRY(fit_evaluate(f, NULL, t));

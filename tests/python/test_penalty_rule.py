@@ -42,6 +42,26 @@ def test_every_route_comes_near_the_best_alpha(order, correlation):
         assert np.linalg.norm(result.x - RAYS.x_true) < 1.25 * best
 
 
+def test_columns_that_fade_to_nothing_mislead_neither_the_solution_nor_the_choice():
+    """The norms of the last columns fall below 1e-80, and so do the generalised singular values."""
+    heat, L = tikho.problem("heat:kappa=0.5", size=100), np.diff(np.eye(100), 2, axis=0)
+    A = heat.A @ np.eye(100)
+    B = (A @ heat.x_true)[:, None] + 1e-5 * np.random.default_rng(0).standard_normal((100, 7))
+
+    def exact(alpha):
+        return np.linalg.lstsq(np.vstack([A, alpha**0.5 * L]), np.r_[B, np.zeros((98, 7))], rcond=None)[0]
+
+    def errors(X):
+        return np.linalg.norm(X - heat.x_true[:, None], axis=0)
+
+    result = tikho.solve(A, B, penalty="diff2", method="svd")
+    x = result.x[:, 0]
+    assert np.linalg.norm(x - exact(result.alpha[0])[:, 0]) < 1e-6 * np.linalg.norm(x)
+    ratios = errors(result.x) / np.min([errors(exact(alpha)) for alpha in np.geomspace(1e-12, 1, 25)], axis=0)
+    assert np.median(ratios) < 2
+    assert ratios.max() < 10
+
+
 def test_a_choice_far_above_the_first_grid_is_found():
     """The best alpha is over 1e11, where the residual has long stopped changing."""
     t = np.linspace(0, 1, 20000)

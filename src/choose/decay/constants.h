@@ -1,7 +1,7 @@
-/* Every constant of the rule for L = I. Evidence and handicaps are differences in log likelihood.
+/* Every constant of the rule. Evidence and handicaps are differences in log likelihood.
  *
  * bench/fit_decay.py runs the rule with variables in their place. It fits those that have a range in
- * brackets, on the tuning problems of the trial. */
+ * brackets, on the tuning problems of the trial. bench/fit_penalty.py does so for those of a general L. */
 #pragma once
 
 #ifndef CONSTANT
@@ -55,6 +55,36 @@ CONSTANT knee_handicap = 8;    /* for such an error, against a rough x */
 CONSTANT knee_height = 30;     /* such an error's variance above its knee, over that below */
 CONSTANT white_lag = 0.1;      /* a lag up to this is white noise, */
 CONSTANT ample_rows = 16;      /* if there are this many rows for each singular value */
+
+/* A general L: the power law */
+CONSTANT general_power = 2.8;           /* [2, 3.2] the prior of q is normal about this, */
+CONSTANT general_power_deviation = 0.4; /* [0.25, 0.8] with this deviation */
+CONSTANT general_rise = 0.2;            /* [0, 1.5] the power of the index */
+CONSTANT general_null_odds = 2;         /* [0, 4] the log prior of no signal, over that of one level */
+CONSTANT general_tempering = 0.8;       /* [0.5, 1.2] the likelihood's exponent, as no model is exact */
+CONSTANT general_far_above_noise = 100; /* [20, 1000] as above */
+CONSTANT general_enough_signal = 20;    /* [5, 50] */
+CONSTANT general_wide_signal = -4;      /* for a wide A, a log signal over noise at the last value; */
+CONSTANT general_wide_caution = 4;      /* the log prior falls by this for each unit above it */
+
+/* A general L: the filter */
+CONSTANT general_signal_factor = 1.6;   /* [0.8, 2.5] the usual excess of the signal in |x| */
+CONSTANT general_chance_share = 0.2;    /* a step may exceed its expectation by this share, */
+CONSTANT general_chance_deviations = 4; /* and its logarithm by so many deviations, without cause */
+CONSTANT general_most_bias = 2.5;       /* of the probes' estimate of the norms, in the square */
+CONSTANT general_excess_factor = 5;     /* later steps add in phase too, and multiply the rest */
+CONSTANT general_most_excess = 3000;    /* over the fitted signal */
+CONSTANT general_overshoot_price = 25;  /* [5, 60] the power of an overshoot in |x| that the error pays; */
+CONSTANT general_known_well = 0.03;     /* half of that, at this squared error over |x|^2 */
+CONSTANT general_least_gain = 1.3;      /* in the error, for filtering where no residual shows the noise */
+
+/* A general L: correlated noise, with the meanings above */
+CONSTANT general_handicap = 0.25;      /* [0, 2] also for a second axis */
+CONSTANT general_handicap_step = 0.3;  /* [0, 1] */
+CONSTANT general_across_power = 1.6;   /* [1.4, 2.6] */
+CONSTANT general_node_limit = 30;      /* [5, 200] */
+CONSTANT general_lag_limit = 500;      /* [50, 1000] */
+CONSTANT general_most_over_white = 48; /* [10, 1000] */
 
 /* Mixed units and heavy rows. The tests on regressions set these. */
 CONSTANT decisive = 16;          /* evidence that noise exceeds once in ten million draws */

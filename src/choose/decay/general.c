@@ -1,427 +1,286 @@
-/* With s = sigma / sigma_1 for the generalised singular values, take each beta_i as normal, with the variance
+/* Each case of the posterior gives Wiener's filter, and with it the expected squared error in x at every
+ * alpha. Their mean would be dominated by cases in which every alpha has a large error. So the aim is the
+ * least mean logarithm, which weighs relative losses alike in every case.
  *
- *   c (s^q / tau + colour_i).
+ * Those errors take the generalised singular vectors to be orthogonal. The ladder shows two ways in which
+ * they are not:
  *
- * The scale c is profiled out, and q and log tau are posterior means on a grid, as for L = I. The rest
- * differs:
- *
- * - The distance from a solution to the estimate weighs each coefficient by the norm of its vector.
- * - Where the data cover x unevenly, the vectors are far from orthogonal. Noise adds up along them in
- *   squares, but a smooth x adds up in phase, and so counts for more in |x| than its coefficients say. The
- *   target's steps along the ladder measure that excess, which is added to the signal.
- * - Every sum is of a smooth function of log s, so any quadrature of the spectrum gives the same choice. */
+ * - Where the data cover x unevenly, noise adds up along the vectors in squares, but a smooth x adds up in
+ *   phase. It then counts for more in |x| than its coefficients say, and that excess is added to the signal.
+ * - The penalty extrapolates x into regions that the data hardly see, and can overshoot there. Then |x| falls
+ *   as alpha falls, which it never does for L = I. A solution pays for the norm that a later one sheds. */
 #include "choose/decay/general.h"
 
 #include "choose/decay/constants.h"
+#include "choose/decay/general_posterior.h"
 #include "choose/decay/logarithm.h"
-#include "linalg/blas.h"
 
-enum {
-  POWERS = 9,   /* q = 1, 1.5, ..., 5 */
-  FLOORS = 132, /* log tau = 9, 8.4, ..., at most so many */
-  HYPOTHESES = POWERS * FLOORS,
-  NODES_PER_DECADE = 8,
-  MIN_NODES = 13,
-  MAX_NODES = 128,
-  ACROSS = 3, /* the weakest correlations are also tried along both axes of an image */
-  MODELS = CORRELATIONS + ACROSS,
-};
+#include <float.h>
 
-/* Set on the tuning problems of bench/trial_penalty.py. */
-static const struct {
-  /* The power law. */
-  double power, power_deviation; /* the normal prior of q */
-  double depth_exponent;         /* the prior is s to this power, where signal meets noise, */
-  double error_exponent;         /* over the expected squared error to this one, since losses are relative */
-  double tempering;              /* the likelihood's exponent: no real signal follows the model closely */
-  double far_above_noise;        /* a ratio of variances, beyond which the second fit discounts a node, */
-  double enough_signal;          /* if so many directions of signal lie below it */
+enum { ABOVE = 12, ALPHAS = ABOVE + MAX_NODES }; /* sigma^2 at each node, after a few larger alphas */
 
-  /* The filter. */
-  double signal_factor;                   /* the usual excess of the signal in |x| */
-  double chance_share, chance_deviations; /* a step may exceed its expectation by so much without cause */
-  double excess_factor;                   /* the steps below add in phase too, and so multiply the rest */
-  double most_excess;                     /* over the fitted signal */
-  double least_gain;                      /* in the error, for filtering where no residual shows the noise */
-
-  /* The choice among models of the noise. */
-  double node_limit, lag_limit;   /* no model is exact, so more directions add no evidence */
-  double handicap, handicap_step; /* for any correlation or a second axis, and for each stronger one */
-  double across_power;            /* of the colour of one axis, for two */
-  double most_over_white;         /* the variance of plausible correlated noise */
-} tuned = {.power = 2.1,
-           .power_deviation = 0.6,
-           .depth_exponent = 0.3,
-           .error_exponent = 0.3,
-           .tempering = 0.8,
-           .far_above_noise = 200,
-           .enough_signal = 20,
-           .signal_factor = 1.8,
-           .chance_share = 0.2,
-           .chance_deviations = 11,
-           .excess_factor = 6,
-           .most_excess = 3000,
-           .least_gain = 1.3,
-           .node_limit = 30,
-           .lag_limit = 500,
-           .handicap = 0.25,
-           .handicap_step = 0.3,
-           .across_power = 1.6,
-           .most_over_white = 48};
-
-/* ---- The spectrum on a few nodes ---- */
-
-/* A place in a row of values: the one before it, and the share of the one after. */
+/* What the targets share. */
 typedef struct {
-  int before;
-  double share;
-} place;
+  nodes n;
+  double colour[NOISE_MODELS][MAX_NODES + 1];
+  int alphas;
+  double factor[MAX_NODES][ALPHAS]; /* Tikhonov's */
+} setting;
 
-static place place_at(double position, int count)
+static double alpha_at(const nodes *n, int a)
 {
-  position = fmin(fmax(0, position), count - 1);
-  const int before = (int)fmax(0, fmin(position, count - 2));
-  return (place){before, position - before};
+  return pow(sigma_at(n, a - ABOVE), 2);
 }
 
-static double value_at(const double *values, int64_t stride, place at)
+static void setting_create(const spectrum *s, const general_context *known, setting *out)
 {
-  const double *v = values + at.before * stride;
-  return at.share > 0 ? (1 - at.share) * v[0] + at.share * v[stride] : v[0];
+  const nodes *n = &out->n;
+  nodes_create(s, known, &out->n);
+  for (int model = 0; model < (known->ladder->rungs ? NOISE_MODELS : 1); model++)
+    node_colours(n, model, out->colour[model]);
+  out->alphas = ABOVE + n->count;
+  for (int j = 0; j < n->count; j++)
+    for (int a = 0; a < out->alphas; a++) out->factor[j][a] = 1 / (1 + exp(2 * (j + ABOVE - a) * n->spacing));
 }
 
-static void deposit(double *values, place at, double amount)
-{
-  values[at.before] += (1 - at.share) * amount;
-  values[at.before + 1] += at.share * amount;
-}
-
-/* Node j lies at log s = -j spacing. One more, the last, stands for sigma = 0. */
-typedef struct {
-  const general_context *known;
-  int count, floors;
-  double sigma_max, spacing;
-  double directions[MAX_NODES + 1];
-  place step[MAX_NODES];      /* on the ladder */
-  double log_norm[MAX_NODES]; /* of a vector */
-  double error[MAX_NODES];    /* that noise of variance 1 puts in x, over that of one direction at node 0 */
-  double residual_directions; /* at the last rung */
-} nodes;
-
-static place node_of(const nodes *n, double sigma)
-{
-  return place_at(log(n->sigma_max / sigma) / n->spacing, n->count);
-}
-
-static double sigma_at(const nodes *n, int j)
-{
-  return n->sigma_max * exp(-j * n->spacing);
-}
-
-/* A step stands at the geometric mean of its alphas. */
-static place step_of(const ladder *l, double sigma)
-{
-  const double *a = l->alpha, fourth = pow(sigma, 4);
-  int k = 0;
-  while (k + 3 < l->rungs && a[k + 1] * a[k + 2] > fourth) k++;
-  return place_at(k + log(a[k] * a[k + 1] / fourth) / log(a[k] / a[k + 2]), l->rungs - 1);
-}
-
-static void read_ladder(nodes *n)
-{
-  const ladder *l = n->known->ladder;
-  double log_norms[MAX_RUNGS];
-  for (int k = 0; k + 1 < l->rungs; k++) log_norms[k] = 0.5 * log(l->norm[k]);
-  n->residual_directions = n->directions[n->count];
-  for (int j = 0; j < n->count; j++) {
-    const double sigma = sigma_at(n, j), last = l->alpha[l->rungs - 1];
-    n->step[j] = step_of(l, sigma);
-    n->log_norm[j] = value_at(log_norms, 1, n->step[j]);
-    n->residual_directions += n->directions[j] * pow(last / (sigma * sigma + last), 2);
-  }
-}
-
-static void nodes_create(const spectrum *s, const general_context *known, nodes *n)
-{
-  const double span = fmin(fmax(log(s->sigma[0] / s->sigma[s->count - 1]), 0.01), 50);
-  const int count = (int)fmin(fmax(1 + NODES_PER_DECADE * span / log(10), MIN_NODES), MAX_NODES);
-  *n = (nodes){known, count, (int)fmin((17 + 5 * span) / 0.6, FLOORS), s->sigma[0],
-               .spacing = span / (count - 1)};
-  double rest = known->dimension;
-  for (int64_t i = 0; i < trace_term_count(s); i++) {
-    const trace_term term = trace_term_at(s, i);
-    if (term.sigma == 0) continue;
-    deposit(n->directions, node_of(n, term.sigma), term.weight);
-    rest -= term.weight;
-  }
-  n->directions[count] = rest >= 0.5 ? rest : 0; /* less than one direction is a quadrature's remainder */
-  if (known->ladder->rungs) read_ladder(n);
-  for (int j = 0; j < count; j++)
-    n->error[j] = n->directions[j] * exp(2 * (n->log_norm[j] - n->log_norm[0] + j * n->spacing));
-}
-
-/* ---- The hypotheses under one model of the noise ---- */
+/* ---- What the ladder shows of one target ---- */
 
 typedef struct {
-  const nodes *n;
-  int count;
-  double colour[MAX_NODES + 1];
-  double prior[HYPOTHESES];
-  double precision[MAX_NODES][HYPOTHESES], log_variance[MAX_NODES][HYPOTHESES];
-} hypotheses;
+  double excess[MAX_NODES];    /* of the signal's variance */
+  double inflation[MAX_NODES]; /* of a coefficient's part of |x|^2, by that excess */
+  double overshoot[MAX_RUNGS]; /* log |x|^2, less its least value at any later rung */
+  double norm[MAX_RUNGS];      /* |x|^2 */
+} departures;
 
-static int correlation_of(int model)
-{
-  return model < CORRELATIONS ? model : model - CORRELATIONS + 1;
-}
-
-static double power_of(int h)
-{
-  return 1 + 0.5 * (h % POWERS);
-}
-
-static double log_floor_of(int h)
-{
-  const int step = h / POWERS;
-  return 9 - 0.6 * step;
-}
-
-/* The mean colour is 1. Below the ladder, it is that of the last residual. */
-static void find_colours(const nodes *n, int model, double *colour)
-{
-  const ladder *l = n->known->ladder;
-  const int k = correlation_of(model);
-  double mean = 0;
-  for (int j = 0; j <= n->count; j++) {
-    const bool below = !model || j == n->count || pow(sigma_at(n, j), 2) < l->alpha[l->rungs - 1];
-    colour[j] = !model  ? 1
-                : below ? l->colour[l->rungs - 1][k]
-                        : value_at(&l->colour[0][k], CORRELATIONS, n->step[j]);
-    if (model >= CORRELATIONS) colour[j] = pow(colour[j], tuned.across_power);
-    mean += colour[j] * n->directions[j] / n->known->dimension;
-  }
-  for (int j = 0; model && j <= n->count; j++) colour[j] /= mean;
-}
-
-static void tabulate(const nodes *n, int model, hypotheses *H)
-{
-  H->n = n;
-  H->count = POWERS * n->floors;
-  find_colours(n, model, H->colour);
-  for (int h = 0; h < H->count; h++) {
-    const double q = power_of(h), ratio = exp(-q * n->spacing);
-    double signal = exp(-log_floor_of(h)), error = 1;
-    for (int j = 0; j < n->count; j++, signal *= ratio) {
-      H->precision[j][h] = 1 / (signal + H->colour[j]);
-      H->log_variance[j][h] = quick_log(signal + H->colour[j]);
-      error += n->error[j] * H->colour[j] * signal * H->precision[j][h];
-    }
-    H->prior[h] = -0.5 * pow((q - tuned.power) / tuned.power_deviation, 2) +
-                  tuned.depth_exponent * fmin(0, log_floor_of(h)) / q - tuned.error_exponent * log(error);
-  }
-}
-
-/* ---- One target ---- */
-
+/* The squared norm of a step, if the vectors were orthogonal. */
 typedef struct {
-  double square[MAX_NODES + 1]; /* the sum of beta^2 at each node */
-  int model;
-  double score, white_peak, white_noise; /* while the models are compared */
-} target;
+  double target, noise; /* for the target, and for white noise of variance 1 */
+  double deviation;     /* of the latter, relative to it */
+} orthogonal_step;
 
-typedef struct {
-  double peak;              /* of the log posterior */
-  double noise;             /* its variance, c */
-  double signal[MAX_NODES]; /* its variance, over c */
-} estimate;
-
-/* Each node counts by its weight. */
-static void fit_power_law(const hypotheses *H, const target *t, const double *weights, estimate *e)
-{
-  const nodes *n = H->n;
-  const int last = n->count;
-  const double given = n->known->noise_variance > 0 ? given_noise_weight : 0;
-  double misfit[HYPOTHESES], log_det[HYPOTHESES], directions = weights[last] * n->directions[last] + given;
-  const double outside = weights[last] * t->square[last] / H->colour[last] + given * n->known->noise_variance;
-  const double outside_log_det = weights[last] * n->directions[last] * log(H->colour[last]);
-  for (int h = 0; h < H->count; h++) {
-    misfit[h] = fmax(outside, 1e-300);
-    log_det[h] = outside_log_det;
-  }
-  for (int j = 0; j < last; j++) {
-    add_multiple(H->count, weights[j] * t->square[j], H->precision[j], misfit);
-    add_multiple(H->count, weights[j] * n->directions[j], H->log_variance[j], log_det);
-    directions += weights[j] * n->directions[j];
-  }
-  double log_scale[HYPOTHESES], posterior[HYPOTHESES], total = 0, power = 0, floor = 0, scale = 0;
-  directions = fmax(directions, 1e-3);
-  e->peak = -INFINITY;
-  for (int h = 0; h < H->count; h++) {
-    log_scale[h] = quick_log(misfit[h] / directions);
-    posterior[h] = H->prior[h] - 0.5 * tuned.tempering * (log_det[h] + directions * log_scale[h]);
-    e->peak = fmax(e->peak, posterior[h]);
-  }
-  for (int h = 0; h < H->count; h++) {
-    if (posterior[h] < e->peak - 20) continue;
-    const double weight = exp(posterior[h] - e->peak);
-    total += weight;
-    power += weight * power_of(h);
-    floor += weight * log_floor_of(h);
-    scale += weight * log_scale[h];
-  }
-  e->noise = exp(scale / total);
-  for (int j = 0; j < n->count; j++) e->signal[j] = exp(-(j * n->spacing * power + floor) / total);
-}
-
-/* The lag of d directions of an AR(1) process has a variance of (1 - lag^2) / d (Bartlett, 1946). */
-static double lag_likelihood(const nodes *n, int model, double lag)
-{
-  if (isnan(lag)) return 0;
-  const double expected = n->known->ladder->lag[correlation_of(model)];
-  const double distance = asin(fmax(-1, fmin(1, lag))) - asin(fmax(-1, fmin(1, expected)));
-  return -0.5 * distance * distance / (1 / n->residual_directions + 1 / tuned.lag_limit);
-}
-
-/* White noise comes first. A smooth x also looks like strongly correlated noise, so the coefficients are no
- * evidence for far more noise than white noise would be. */
-static void consider_model(const hypotheses *H, int model, double lag, target *t)
-{
-  double weights[MAX_NODES + 1];
-  estimate e;
-  for (int j = 0; j <= H->n->count; j++) weights[j] = 1 / (1 + H->n->directions[j] / tuned.node_limit);
-  fit_power_law(H, t, weights, &e);
-  if (!model) {
-    t->white_peak = e.peak;
-    t->white_noise = e.noise;
-  }
-  double gain = e.peak - t->white_peak;
-  if (e.noise > tuned.most_over_white * t->white_noise) gain = fmin(0, gain);
-  const double score = gain + lag_likelihood(H->n, model, lag) - tuned.handicap_step * correlation_of(model) -
-                       tuned.handicap * ((model > 0) + (model >= CORRELATIONS));
-  if (model && !(score > t->score)) return;
-  t->score = score;
-  t->model = model;
-}
-
-/* No signal follows one power over its whole range, and only the slope near the noise sets the filter. */
-static void fit_near_noise(const hypotheses *H, const target *t, estimate *e)
-{
-  double weights[MAX_NODES + 1], below = 0;
-  for (int j = 0; j <= H->n->count; j++) weights[j] = 1;
-  fit_power_law(H, t, weights, e);
-  for (int j = H->n->count - 1; j >= 0; j--) {
-    const double ratio = e->signal[j] / H->colour[j];
-    below += H->n->directions[j] * ratio / (1 + ratio);
-    weights[j] = 1 / (1 + fmin(ratio / tuned.far_above_noise, pow(below / tuned.enough_signal, 2)));
-  }
-  fit_power_law(H, t, weights, e);
-}
-
-/* How far step k, of squared norm `step`, exceeds what orthogonal vectors would give, over what white noise
- * of variance 1 would. */
-static double excess_in_step(const nodes *n, const target *t, int k, double step)
+static orthogonal_step predict_step(const nodes *n, const double *squares, int k)
 {
   const double *alpha = n->known->ladder->alpha + k;
-  double orthogonal = 0, noise = 0, squares = 0;
+  orthogonal_step out = {0};
+  double variance = 0;
   for (int j = 0; j < n->count; j++) {
-    const double sigma = sigma_at(n, j), square = sigma * sigma;
-    const double change = sigma * (alpha[0] - alpha[1]) / (square + alpha[0]) / (square + alpha[1]);
-    const double gain = pow(change * exp(n->log_norm[j]), 2);
-    orthogonal += gain * t->square[j];
-    noise += gain * n->directions[j];
-    squares += gain * gain * n->directions[j];
+    const double square = pow(sigma_at(n, j), 2);
+    const double change = square * (alpha[0] - alpha[1]) / (square + alpha[0]) / (square + alpha[1]);
+    const double gain = change * change * n->gain[j];
+    out.target += gain * squares[j];
+    out.noise += gain * n->directions[j];
+    variance += 2 * gain * gain * n->directions[j];
   }
-  const double chance = tuned.chance_share + tuned.chance_deviations * sqrt(2 * squares) / noise;
-  const double excess = step - (1 + chance) * orthogonal;
-  return excess > 0 ? excess / noise : 0;
+  out.deviation = sqrt(variance) / out.noise;
+  return out;
 }
 
-/* Without a residual, a rough part of x looks like noise. So a small gain from filtering is not relied on. */
-static bool gain_is_reliable(const hypotheses *H, const double *kept)
+/* How far each step exceeds that, over the noise's. A ratio that lasts to the foot of the ladder is no
+ * signal, but a bias in the norms that the probes gave. A step of few directions can be short by chance. */
+static void find_excess(const nodes *n, const double *squares, const double *steps, double *excess,
+                        double *inflation)
 {
-  const nodes *n = H->n;
-  double plain = 0, filtered = 0;
-  for (int j = 0; j < n->count; j++) {
-    plain += n->error[j] * H->colour[j];
-    filtered += n->error[j] * H->colour[j] * kept[j];
+  double bias = 1;
+  for (int k = n->known->ladder->rungs - 2; k >= 0; k--) {
+    const orthogonal_step expected = predict_step(n, squares, k);
+    const double chance =
+        (1 + general_chance_share) * exp(fmin(general_chance_deviations * expected.deviation, 20));
+    const double least_bias = fmin(1, 1 / general_most_bias + 4 * expected.deviation);
+    const double most_bias = fmax(1, general_most_bias - 15 * expected.deviation);
+    if (k + 2 == n->known->ladder->rungs) bias = most_bias;
+    bias = fmin(bias, fmax(least_bias, steps[k] / expected.target));
+    excess[k] =
+        general_excess_factor * fmax(0, (steps[k] - bias * chance * expected.target) / expected.noise);
+    inflation[k] = excess[k] > 0 && expected.target > 0 ? excess[k] * expected.noise / expected.target : 0;
   }
-  return n->directions[n->count] > 0 || n->known->noise_variance > 0 ||
-         plain > pow(tuned.least_gain, 2) * filtered;
 }
 
-/* Wiener's filter at each node. `steps` are the target's, if there is a ladder. */
-static void find_filter(const hypotheses *H, const target *t, const double *steps, double *kept)
-{
-  const nodes *n = H->n;
-  double excess[MAX_RUNGS] = {0};
-  estimate e;
-  fit_near_noise(H, t, &e);
-  for (int k = 0; steps && k + 1 < n->known->ladder->rungs; k++)
-    excess[k] = tuned.excess_factor * excess_in_step(n, t, k, steps[k]) / e.noise;
-  for (int j = 0; j < n->count; j++) {
-    const double signal = tuned.signal_factor * e.signal[j] +
-                          fmin(value_at(excess, 1, n->step[j]), tuned.most_excess * e.signal[j]);
-    kept[j] = signal / (signal + H->colour[j]);
-  }
-  if (gain_is_reliable(H, kept)) return;
-  for (int j = 0; j < n->count; j++) kept[j] = 1;
-}
-
-/* ---- All targets of a patch. Those with one model of the noise share its tables ---- */
-
-/* Sets each target's filter factors at the nodes. `row` is the table's for the first. */
-static PetscErrorCode find_filters(const nodes *n, int64_t row, int64_t count, target *targets,
-                                   double (*kept)[MAX_NODES])
+static departures find_departures(const nodes *n, const double *squares, int64_t row)
 {
   const ladder *l = n->known->ladder;
-  SCOPED(free_scratch) hypotheses *H = NULL;
-  TRY(PetscMalloc1(1, &H));
-  for (int model = 0; l->rungs && model < MODELS; model++) {
-    tabulate(n, model, H);
-    for (int64_t k = 0; k < count; k++) consider_model(H, model, l->lags[row + k], &targets[k]);
+  departures out = {0};
+  if (!l->rungs) return out;
+  const ladder_target *path = &l->targets[row];
+  double excess[MAX_RUNGS], inflation[MAX_RUNGS], least = INFINITY;
+  find_excess(n, squares, path->step, excess, inflation);
+  for (int j = 0; j < n->count; j++) {
+    out.excess[j] = value_at(excess, 1, n->step[j]);
+    out.inflation[j] = value_at(inflation, 1, n->step[j]);
   }
-  for (int model = 0; model < MODELS; model++) {
-    bool tabulated = false;
-    for (int64_t k = 0; k < count; k++) {
-      if (targets[k].model != model) continue;
-      if (!tabulated) tabulate(n, model, H);
-      tabulated = true;
-      find_filter(H, &targets[k], l->rungs ? l->steps[row + k] : NULL, kept[k]);
-      if (l->rungs) n->known->correlation[row + k] = correlations[correlation_of(model)];
-    }
+  for (int k = l->rungs - 1; k >= 0; k--) {
+    out.norm[k] = fmax(path->norm[k], DBL_MIN);
+    least = fmin(least, out.norm[k]);
+    out.overshoot[k] = log(out.norm[k]) - log(least);
   }
+  return out;
+}
+
+/* ---- One target's estimate ---- */
+
+typedef struct {
+  double kept[MAX_CASES][MAX_NODES]; /* Wiener's filter */
+  double variance[MAX_CASES];        /* of x about the filtered solution */
+  double error[MAX_CASES][ALPHAS];   /* squared, and expected */
+} outcomes;
+
+VECTORISED static void follow_case(const setting *s, const posterior *p, const departures *seen, int d,
+                                   outcomes *out)
+{
+  const nodes *n = &s->n;
+  const double *colour = s->colour[p->cases[d].model], noise = p->cases[d].noise;
+  double signal[MAX_NODES], error[ALPHAS] = {0};
+  double variance = fmax(n->known->ladder->undamped, 1e-6 * n->gain[0]);
+  law_signal(n, p->cases[d].law, signal);
+  for (int j = 0; j < n->count; j++) {
+    const double whole =
+        general_signal_factor * signal[j] + fmin(seen->excess[j] / noise, general_most_excess * signal[j]);
+    const double kept = out->kept[d][j] = whole / (whole + colour[j]),
+                 size = n->gain[j] * p->square[j] * (1 + seen->inflation[j]);
+    variance += n->directions[j] * n->gain[j] * colour[j] * kept;
+    for (int a = 0; size > 0 && a < s->alphas; a++)
+      error[a] += size * (s->factor[j][a] - kept) * (s->factor[j][a] - kept);
+  }
+  out->variance[d] = fmax(noise * variance, DBL_MIN);
+  for (int a = 0; a < s->alphas; a++) out->error[d][a] = error[a] + out->variance[d];
+}
+
+static int least_of(int count, const double *values)
+{
+  int least = 0;
+  for (int i = 1; i < count; i++)
+    if (values[i] < values[least]) least = i;
+  return least;
+}
+
+typedef struct {
+  double kept[MAX_NODES]; /* the filter that makes it from least squares */
+  double variance;        /* of x about it */
+  double price;           /* of the overshoot, in the logarithm of the squared error */
+  departures seen;
+} estimate;
+
+static double overshoot_cost(const ladder *l, const estimate *e, double alpha)
+{
+  return l->rungs ? e->price * value_at(e->seen.overshoot, 1, rung_of(l, alpha)) : 0;
+}
+
+/* Sets the price. Where x is known well, its norm changes by more than its error can, and tells nothing. */
+static int best_alpha(const setting *s, const posterior *p, const outcomes *o, estimate *e)
+{
+  const ladder *l = s->n.known->ladder;
+  double loss[ALPHAS] = {0};
+  for (int d = 0; d < p->count; d++)
+    for (int a = 0; a < s->alphas; a++) loss[a] += p->cases[d].weight * quick_log(o->error[d][a]);
+  const int best = least_of(s->alphas, loss);
+  if (!l->rungs) return best;
+  const double norm = value_at(e->seen.norm, 1, rung_of(l, alpha_at(&s->n, best)));
+  e->price = general_overshoot_price / (1 + general_known_well * norm / exp(loss[best]));
+  for (int a = 0; a < s->alphas; a++) loss[a] += overshoot_cost(l, e, alpha_at(&s->n, a));
+  return least_of(s->alphas, loss);
+}
+
+/* Near the best alpha, the mean log error changes as the squared distance to this weighted mean does. */
+static void average_cases(const nodes *n, const posterior *p, const outcomes *o, int best, estimate *e)
+{
+  double weight[MAX_CASES] = {0}, total = 0;
+  for (int d = 0; d < p->count; d++) weight[d] = o->error[d][best];
+  const double least = weight[least_of(p->count, weight)];
+  for (int d = 0; d < p->count; d++) total += weight[d] = p->cases[d].weight * least / weight[d];
+  for (int d = 0; d < p->count; d++)
+    for (int j = 0; j < n->count; j++) e->kept[j] += weight[d] / total * o->kept[d][j];
+  for (int d = 0; d < p->count; d++) {
+    double variance = o->variance[d];
+    for (int j = 0; j < n->count; j++)
+      variance += n->gain[j] * p->square[j] * (1 + e->seen.inflation[j]) * pow(o->kept[d][j] - e->kept[j], 2);
+    e->variance += weight[d] / total * variance;
+  }
+}
+
+/* Without a residual, a rough part of x looks like noise. So a small gain from filtering is not relied on,
+ * unless A is wide: what no datum sees then outweighs what filtering can lose. */
+static bool gain_is_reliable(const nodes *n, const double *colour, const double *kept)
+{
+  double plain = 0, filtered = 0;
+  for (int j = 0; j < n->count; j++) {
+    plain += n->directions[j] * n->gain[j] * colour[j];
+    filtered += n->directions[j] * n->gain[j] * colour[j] * kept[j];
+  }
+  return n->directions[n->count] > 0 || n->known->noise_variance > 0 || n->known->wide ||
+         plain > pow(general_least_gain, 2) * filtered;
+}
+
+/* The estimate comes as zeros. */
+static void find_estimate(const setting *s, const posterior *p, int64_t row, outcomes *o, estimate *e)
+{
+  const nodes *n = &s->n;
+  e->seen = find_departures(n, p->square, row);
+  for (int d = 0; d < p->count; d++) follow_case(s, p, &e->seen, d, o);
+  average_cases(n, p, o, best_alpha(s, p, o, e), e);
+  if (gain_is_reliable(n, s->colour[p->likeliest], e->kept)) return;
+  for (int j = 0; j < n->count; j++) e->kept[j] = 1;
+}
+
+/* ---- All targets of a patch ---- */
+
+/* A spectrum may reach far below the last node. The signal goes on falling there. */
+static double kept_at(const nodes *n, const estimate *e, place at, double sigma)
+{
+  const double kept = value_at(e->kept, 1, at), below = sigma / sigma_at(n, n->count - 1);
+  if (below >= 1 || kept >= 1) return kept;
+  const double signal = kept * pow(below, general_power);
+  return signal / (signal + 1 - kept);
+}
+
+/* The distance in x is the plain one, once each coefficient is multiplied by the norm of its vector. */
+static PetscErrorCode score_target(const nodes *n, const spectrum *s, const place *places, patch one,
+                                   const estimate *e, table *t)
+{
+  const int64_t size = s->count, row = one.row + one.first_target;
+  SCRATCH(double, beta, size);
+  SCRATCH(double, mean, size);
+  for (int64_t i = 0; i < size; i++) {
+    const double norm =
+        exp(value_at(n->log_norm, 1, places[i])) * sqrt(1 + value_at(e->seen.inflation, 1, places[i]));
+    beta[i] = norm * s->beta[one.first_target * size + i];
+    mean[i] = kept_at(n, e, places[i], s->sigma[i]) * beta[i] / s->sigma[i];
+  }
+  spectrum weighted = *s;
+  weighted.beta = beta;
+  TRY(model_squares(&weighted, (patch){row, 0, 1, one.first_point, one.end_point}, mean, RISK, t));
+  double *risk = table_row(t, RISK, row);
+  for (int64_t i = one.first_point; i < one.end_point; i++)
+    risk[i] +=
+        (risk[i] + e->variance) * expm1(fmin(overshoot_cost(n->known->ladder, e, t->points[i].alpha), 20));
   return OK;
 }
 
 PetscErrorCode general_risk(const void *context, const spectrum *s, patch part, table *t)
 {
+  const general_context *known = context;
+  const ladder *l = known->ladder;
   const int64_t size = s->count, first = part.first_target, count = part.end_target - first;
   if (!size || !count) return model_squares(s, part, NULL, RISK, t);
-  nodes n;
-  nodes_create(s, context, &n);
+  SCRATCH(setting, shared, 1);
+  SCRATCH(outcomes, work, 1);
   SCRATCH(place, places, size);
-  SCRATCH(target, targets, count);
-  SCRATCH(double, kept, count *MAX_NODES);
-  for (int64_t i = 0; i < size; i++) places[i] = node_of(&n, s->sigma[i]);
+  SCRATCH(posterior, targets, count);
+  const nodes *n = &shared->n;
+  setting_create(s, known, shared);
+  for (int64_t i = 0; i < size; i++) places[i] = node_of(n, s->sigma[i]);
   for (int64_t k = 0; k < count; k++) {
     const double *beta = s->beta + (first + k) * size;
     for (int64_t i = 0; i < size; i++) deposit(targets[k].square, places[i], beta[i] * beta[i]);
-    targets[k].square[n.count] = s->outside[first + k];
+    targets[k].square[n->count] = s->outside[first + k];
+    targets[k].lag = l->rungs ? l->targets[part.row + first + k].lag : NAN;
   }
-  TRY(find_filters(&n, part.row + first, count, targets, (double(*)[MAX_NODES])kept));
-
-  /* The distance in x is the plain one, once each coefficient is multiplied by the norm of its vector. */
-  SCRATCH(double, beta, 2 * count * size);
-  double *mean = beta + count * size;
-  for (int64_t i = 0; i < size; i++) {
-    const double norm = exp(value_at(n.log_norm, 1, places[i]));
-    for (int64_t k = 0; k < count; k++) {
-      beta[k * size + i] = norm * s->beta[(first + k) * size + i];
-      mean[k * size + i] = value_at(kept + k * MAX_NODES, 1, places[i]) * beta[k * size + i] / s->sigma[i];
-    }
+  TRY(posteriors_find(n, count, targets));
+  for (int64_t k = 0; k < count; k++) {
+    const int64_t row = part.row + first + k;
+    const patch one = {part.row, first + k, first + k + 1, part.first_point, part.end_point};
+    estimate e = {0};
+    find_estimate(shared, &targets[k], row, work, &e);
+    TRY(score_target(n, s, places, one, &e, t));
+    if (l->rungs) known->correlation[row] = correlations[model_correlation(targets[k].likeliest)];
   }
-  spectrum weighted = *s;
-  weighted.beta = beta;
-  return model_squares(&weighted, (patch){part.row + first, 0, count, part.first_point, part.end_point}, mean,
-                       RISK, t);
+  return OK;
 }
