@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from common import Array
 from fit_decay import RULE, SAFE, Case, Draws, colours_of, constant, fit, ranges, report, spread_levels
@@ -38,7 +39,7 @@ LADDER = np.dtype(
 )
 
 
-def probe_ladder(g: GeneralisedSvd, line: int) -> Array:
+def probe_ladder(g: GeneralisedSvd, line: int) -> NDArray[np.void]:
     alphas = 30 * g.sigma[0] ** 2 / 10 ** (np.arange(RUNGS) / 2)
     alphas = alphas[alphas > g.sigma[-1] ** 2 / 10]
     rungs, gains, norms = len(alphas), g.gains(alphas), np.sum(g.Z**2, axis=0)
@@ -61,7 +62,7 @@ def probe_ladder(g: GeneralisedSvd, line: int) -> Array:
 
 
 class PenalisedDraws(Draws):
-    def __init__(self, g: GeneralisedSvd, ladder: Array, problem: Problem, B: Array) -> None:
+    def __init__(self, g: GeneralisedSvd, ladder: NDArray[np.void], problem: Problem, B: Array) -> None:
         self.sigma, self.alphas, self.beta = g.sigma, g.alphas, B.T @ g.U
         self.errors = np.maximum(g.errors(B, problem.x), 1e-7)
         self.sizes = np.array(

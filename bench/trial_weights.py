@@ -22,6 +22,7 @@ LEVELS = (1e-3, 1e-2, 1e-1)
 WEIGHTS = np.geomspace(1e-3, 1e4, 22)
 LINES = ("shaw 64", "phillips 64", "deriv2 64", "gravity 64", "heat 64", "baart 64")
 IMAGES = ("blur 16", "blur:width=2,truth=smooth 16", "tomo 16", "tomo:angles=8 16", "seismic 16")
+SHORT = ("phillips 64", "gravity 64", "tomo:angles=8 16")
 
 
 @dataclass(frozen=True)
@@ -53,9 +54,9 @@ def from_prior(case: Case, weights: Array, random: np.random.Generator) -> Case:
     return Case(f"{case.kind}, x from the prior", problem, case.terms, case.shape)
 
 
-def cases(count: int, seed: int) -> Iterator[Case]:
+def cases(names: tuple[str, ...], count: int, seed: int) -> Iterator[Case]:
     random = np.random.default_rng(seed)
-    for name in (*LINES, *IMAGES):
+    for name in names:
         made = generate(name)
         problem = Problem(name, made.A, np.tile(made.x[:, None], count))
         if name in LINES:
@@ -107,9 +108,13 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--draws", type=int, default=3, help="at each level of noise")
+    parser.add_argument("--short", action="store_true", help="a few of the problems")
     arguments = parser.parse_args()
+    names = SHORT if arguments.short else (*LINES, *IMAGES)
     levels = np.repeat(LEVELS, arguments.draws)
-    table = pd.concat(ratios(case, levels, arguments.seed) for case in cases(len(levels), arguments.seed))
+    table = pd.concat(
+        ratios(case, levels, arguments.seed) for case in cases(names, len(levels), arguments.seed)
+    )
     ways = [name for name in table if name != "kind"]
     print_head("problems", "trials", "auto within 1.25×", *ways)
     for kind, part in (*table.groupby("kind"), ("all", table)):

@@ -37,8 +37,11 @@ static PetscErrorCode lay_rungs_on_model(fit *f, const table *t, ladder *l)
   for (int64_t i = 0; i < t->point_count; i++)
     if (holds_for_all(t, i, true)) least = fmin(least, t->points[i].alpha);
   least = fmax(least / 10, pow(s.sigma[s.count - 1], 2)) / 10;
-  for (double alpha = 30 * pow(s.sigma[0], 2); alpha > least && l->rungs < MAX_RUNGS; alpha /= sqrt(10))
+  double alpha = 30 * pow(s.sigma[0], 2);
+  while (alpha > least && l->rungs < MAX_RUNGS) {
     l->alpha[l->rungs++] = alpha;
+    alpha /= sqrt(10);
+  }
   return OK;
 }
 

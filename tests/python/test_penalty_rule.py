@@ -79,8 +79,11 @@ def test_a_grid_of_your_own_gets_mgcv_where_each_point_is_a_solve():
         tikho.solve(RAYS.A, RAYS.b, select="decay", **options)
 
 
-def test_the_short_trial():
-    trial = Path(__file__).parents[2] / "bench" / "trial_penalty.py"
-    command = [sys.executable, str(trial), "--short", "--seed", "1", "--draws", "3", "quality"]
+@pytest.mark.parametrize(
+    "arguments", [("trial_penalty.py", "--draws", "3", "quality"), ("trial_weights.py", "--draws", "1")]
+)
+def test_the_short_trial(arguments):
+    trial = Path(__file__).parents[2] / "bench" / arguments[0]
+    command = [sys.executable, str(trial), "--short", "--seed", "1", *arguments[1:]]
     run = subprocess.run(command, capture_output=True, text=True, check=False)
     assert run.returncode == 0, run.stdout + run.stderr

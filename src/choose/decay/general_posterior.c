@@ -39,7 +39,10 @@ void law_signal(const nodes *n, power_law law, double *signal)
   const double ratio = exp(-law.power * n->spacing);
   double level = exp(-law.log_floor);
   find_envelope(n, signal);
-  for (int j = 0; j < n->count; j++, level *= ratio) signal[j] *= level;
+  for (int j = 0; j < n->count; j++) {
+    signal[j] *= level;
+    level *= ratio;
+  }
 }
 
 /* ---- The hypotheses under one model of the noise ---- */

@@ -190,9 +190,11 @@ static PetscErrorCode recover_model(krylov *f, int64_t target)
   for (int64_t j = 0; j < s->width; j++) latest = fmax(latest, s->band[space_size(s) + j][0]);
   tikho_point points[MOST_POINTS];
   int count = 0;
-  for (double alpha = 100 * pow(f->head.sigma_max, 2); count < MOST_POINTS && alpha > 1e-5 * latest * latest;
-       alpha /= sqrt(10))
+  double alpha = 100 * pow(f->head.sigma_max, 2);
+  while (count < MOST_POINTS && alpha > 1e-5 * latest * latest) {
     points[count++] = (tikho_point){alpha, TIKHO_UNSET, TIKHO_UNSET};
+    alpha /= sqrt(10);
+  }
   SCOPED(table_destroy) table t = {0};
   TRY(table_create(SET(RESIDUAL) | SET(PENALTY) | SET(FREEDOM) | SET(CONVERGED), target, 1, count, points,
                    &t));
