@@ -12,9 +12,9 @@ class GeneralisedSvd:
 
     def __init__(self, A: Array, order: int, shape: tuple[int, ...]) -> None:
         _, roots, Vt = np.linalg.svd(np.diff(np.eye(shape[0]), order, axis=0))
-        values, V = np.r_[roots**2, np.zeros(order)], Vt.T
+        values, V = np.r_[roots**2, np.zeros(order)], np.asarray(Vt.T)
         if len(shape) == 2:
-            values, V = np.add.outer(values, values).ravel(), np.kron(V, V)
+            values, V = np.add.outer(values, values).ravel(), np.asarray(np.kron(V, V))
         null, Z = V[:, values == 0], V[:, values > 0] / np.sqrt(values[values > 0])
         self.Q, R = np.linalg.qr(A @ null)
         self.F = null @ np.linalg.inv(R)

@@ -218,7 +218,8 @@ def floor(trial: Trial) -> bool:
     """What two oracles get in one dimension under white noise. No rule of ours takes part."""
     print_head("penalty", "the best fixed α", "its share over 1.5", "Bayes's rule: share over 1.5")
     for order, penalty in enumerate(PENALTIES, 1):
-        fixed, missed = [], []
+        fixed: list[Array] = []
+        missed: list[float] = []
         for problem in (p for p in trial.problems if not is_image(p)):
             g = GeneralisedSvd(problem.A, order, shape_of(problem))
             for level in LEVELS:
