@@ -1,0 +1,3 @@
+repo:
+  namespace: tikho
+  api: v2.0
