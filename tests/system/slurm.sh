@@ -223,6 +223,14 @@ stage_mistakes() {
   eventually 60 queue_is_empty
 }
 
+stage_stall() {
+  echo "A job that stops without progress is not queued again"
+  program stalls "exit 4"
+  job=$(TIKHO=$work/stalls submit "$jobs/requeue.sbatch")
+  eventually 60 queue_is_empty
+  job_shows "$job" "Restarts=0 *ExitCode=4:0"
+}
+
 stage_requeue() {
   echo "A job that reaches its time limit queues again, and finishes as an unbroken one does"
   local long=(--problem tomo --size 128 --method lsqr --alpha 3 --tol 1e-10 --checkpoint-every 0.1) unbroken solvers
@@ -244,6 +252,6 @@ stage_requeue() {
 
 start_slurm
 shift
-(($#)) || set -- scripts options resources mistakes requeue
+(($#)) || set -- scripts options resources mistakes stall requeue
 for stage; do "stage_$stage"; done
 echo "All passed"
