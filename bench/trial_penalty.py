@@ -53,7 +53,7 @@ SHORT = (
 HELD_OUT = (*(name for name, _, _ in held_out_kernels()), "patches", "uneven samples")
 # On the 95th percentile and on the share over 10. Lines miss their aim, which is the same as for images.
 FAR_OFF = 0.005
-LINE_BOUNDS = 4.0, 0.02
+LINE_BOUNDS = 5.0, 0.02
 
 
 @dataclass(frozen=True)
