@@ -17,7 +17,7 @@ def bench(tikho: Tikho, out: str, *arguments: object, processes: int = 1) -> pd.
 
 def test_groups_solve_every_case_as_solve_does(tikho: Tikho) -> None:
     lists = ("--problem", "shaw,heat", "--size", "40,64", "--method", "svd,lsqr", "--select", "gcv,loo")
-    table = bench(tikho, "study", *lists, "--draws", 2, "--processes", 2, processes=4)
+    table = bench(tikho, "study", *lists, "--draws", 2, "--max-iter", 100, "--processes", 2, processes=4)
     assert list(table["case"]) == list(range(32))
     assert set(table["processes"]) == {2}
     # heat has tiny columns, and with so few rows lsqr cannot rule out that they hold signal.
