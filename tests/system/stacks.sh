@@ -6,9 +6,10 @@ checkout=$(realpath "$(dirname "$0")/../..")
 mkdir -p "$1"
 folder=$(realpath "$1")
 shift
-: "${TESTS:=\.2$|^install$|^cli\.(solve|dense|resume)$}"
+# MPICH still spins in UCX, so tests on more processes than cores, such as `install` on two, take very long.
+: "${TESTS:=\.2$|^cli\.(solve|dense|resume)$}"
 
-# MPICH stays on this machine, and lets a waiting process give up its core.
+# MPICH stays on this machine, and is asked to yield while it waits.
 export UCX_TLS=self,sm FI_PROVIDER=tcp FI_TCP_IFACE=lo MPIR_CVAR_ENABLE_HEAVY_YIELD=1 MPIR_CVAR_POLLS_BEFORE_YIELD=1
 unset PETSC_DIR SLEPC_DIR PETSC_ARCH BLA_VENDOR OMP_NUM_THREADS MKL_NUM_THREADS
 libraries=(mpich 'petsc=*=real*' 'slepc=*=real*' scalapack zlib libarchive libzip jansson fast_float cmocka pkg-config)
