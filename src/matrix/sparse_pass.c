@@ -82,7 +82,7 @@ INLINE void copy_lanes(int lanes, int width, const double *from, double *to)
     for (int j = 0; j < width; j++) to[j] = from[j];
 }
 
-INLINE void run(int lanes, const sparse_pass *pass, int64_t begin, int64_t end)
+INLINE void run_step(int lanes, const sparse_pass *pass, int64_t begin, int64_t end)
 {
   const sparse_pass p = *pass;
   const sparse_rows rows = *p.rows;
@@ -111,6 +111,35 @@ INLINE void run(int lanes, const sparse_pass *pass, int64_t begin, int64_t end)
     if (p.z) scatter(lanes, r, !p.x, prefetch, y, p.z);
   }
   for (int j = 0; p.step && j < p.width; j++) p.step->squares[p.first + j] += squares[j];
+}
+
+/* Y = A x or z += A^T Y, and nothing more. For rows of a few entries, as differences have, the bookkeeping of
+ * a whole step would cost several times as much as the entries. */
+INLINE void run_short_rows(int lanes, const sparse_pass *p, int64_t begin, int64_t end)
+{
+  const sparse_rows rows = *p->rows;
+  const double *x = p->x;
+  double *z = p->z;
+  for (int64_t i = begin; x && i < end; i++) {
+    double sum[SPARSE_LANES] = {0}, *y = block_row(p->Y, i) + p->first;
+    for (int64_t k = rows.offsets[i]; k < rows.offsets[i + 1]; k++)
+      EACH_LANE (j) sum[j] += rows.values[k] * x[(int64_t)rows.columns[k] * lanes + j];
+    EACH_LANE (j) y[j] = sum[j];
+  }
+  for (int64_t i = begin; z && i < end; i++) {
+    const double *y = block_row(p->Y, i) + p->first;
+    for (int64_t k = rows.offsets[i]; k < rows.offsets[i + 1]; k++)
+      EACH_LANE (j) z[(int64_t)rows.columns[k] * lanes + j] += rows.values[k] * y[j];
+  }
+}
+
+INLINE void run(int lanes, const sparse_pass *p, int64_t begin, int64_t end)
+{
+  const bool short_rows = p->rows->offsets[end] - p->rows->offsets[begin] < GROUP * (end - begin);
+  if (short_rows && !p->step && !p->prefetch && p->width == lanes)
+    run_short_rows(lanes, p, begin, end);
+  else
+    run_step(lanes, p, begin, end);
 }
 
 VECTORISED void sparse_pass_rows(const sparse_pass *p, int64_t begin, int64_t end)
