@@ -14,6 +14,8 @@ typedef struct {
 static tikho_action watch(const tikho_progress *progress, void *context)
 {
   watcher *w = context;
+  /* The pass over A before the first step of a search reports by the clock. */
+  if (!strcmp(progress->phase, "weights") && progress->iterations == 0) return TIKHO_CONTINUE;
   w->count += !strcmp(progress->phase, w->counted);
   return !strcmp(progress->phase, w->phase) && ++w->seen == w->stop_at ? TIKHO_STOP : TIKHO_CONTINUE;
 }
