@@ -26,6 +26,7 @@ AREAS = (
     "several",
     "covariates",
     "variation",
+    "variation",
     "bindings",
 )
 HEADINGS = ("work", "peer", "peer's", "ours", "whole process", "ratio", "target", "error", "share of limit")
