@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -32,6 +33,7 @@ def test_the_choice_under_bounds_gains_under_correlated_noise() -> None:
     launch([sys.executable, ROOT / "bench" / "bounded.py", "--draws", 1, "--seed", 1, "--correlation", 0.9])
 
 
+@pytest.mark.skipif(not (Path(tikho.__file__).parents[2] / "bench").is_dir(), reason="needs a build folder")
 def test_the_fit_of_the_constants_repairs_a_bad_one() -> None:
     options = "--set", "noise_quantile=0.95", "--rounds", 1, "--draws", 12, "--largest", 32, "--ablate"
     printed = launch([sys.executable, ROOT / "bench" / "fit_decay.py", "noise_quantile", *options])

@@ -13,7 +13,7 @@ enum {
 
 typedef struct {
   int model;
-  double correlation; /* the likeliest, which may be less than the model's */
+  double correlation; /* 0 if white noise is the likeliest, or else the median; it may not be the model's */
 } noise_choice;
 
 void noise_model_create(const decay_context *known, int model, noise_model *out);
