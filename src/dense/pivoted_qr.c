@@ -19,6 +19,7 @@ void pivoted_qr_destroy(pivoted_qr *q)
   free_scratch(&q->pivots);
   free_scratch(&q->reflectors);
   free_scratch(&q->largest);
+  free_scratch(&q->ceilings);
 }
 
 static inline double larger(double a, double b)
@@ -28,10 +29,12 @@ static inline double larger(double a, double b)
 
 /* A rank-one term v w^T, with what the errors of w and of the pivot's column add to each level. A reflection
  * amplifies no error, so none of these factors is above 1: levels that grew step by step would soon swallow
- * the small singular values. */
+ * the small singular values. A reflection also keeps the norm of each column, so no level may pass that. One
+ * whose pivot is mostly rounding error would otherwise wipe out sound digits in the other columns. */
 typedef struct {
   double *w, *levels; /* the latter is the largest |v_i| level_ij down each column */
   double *shares;     /* how much of the pivot's column is taken from each other */
+  double *ceilings;
 } update;
 
 /* row <- row - v w, where `level` is that of the row's entry in the pivot's column. Returns the largest
@@ -42,7 +45,8 @@ VECTORISED static double update_row(int64_t n, double v, double level, update u,
 #pragma omp simd reduction(max : largest)
   for (int64_t j = 0; j < n; j++) {
     const double entry = row[j] - v * u.w[j];
-    levels[j] = larger(levels[j], larger(fabs(v) * u.levels[j], level * u.shares[j]));
+    const double added = larger(fabs(v) * u.levels[j], level * u.shares[j]);
+    levels[j] = larger(levels[j], added < u.ceilings[j] ? added : u.ceilings[j]);
     const bool dwindles = fabs(entry) < fabs(row[j]) && sudden * fabs(entry) > fabs(row[j]);
     row[j] = fabs(entry) > (dwindles ? DBL_EPSILON / 4 : cancelled) * levels[j] ? entry : 0;
     largest = larger(largest, fabs(row[j]));
@@ -145,7 +149,8 @@ static PetscErrorCode reflect(pivoted_qr *q, pivot *p, block *v)
     double *entries = block_row(&q->M, i), *levels = block_row(&q->levels, i);
     const double level = levels[p->column];
     levels[p->column] = INFINITY; /* clears the entry */
-    q->largest[i] = update_row(n, v->values[i], level, (update){w, w_levels, shares}, entries, levels);
+    q->largest[i] =
+        update_row(n, v->values[i], level, (update){w, w_levels, shares, q->ceilings}, entries, levels);
     levels[p->column] = i == p->row ? level : 0;
   }
   p->value *= -norm;
@@ -203,9 +208,11 @@ PetscErrorCode pivoted_qr_create(const block *A, const row_grading *g, int64_t m
   SCRATCH(double, scales, A->width + 1);
   TRY(column_scales(g, scales));
   divide_columns(out, scales);
+  NEW(out->ceilings, A->width + 1);
+  TRY(block_column_norms(&out->levels, out->ceilings));
   SCRATCH(double, zeros, A->width + 1);
   for (int64_t i = 0; i < A->rows->count; i++)
-    out->largest[i] = update_row(A->width, 0, 0, (update){zeros, zeros, zeros}, block_row(&out->M, i),
+    out->largest[i] = update_row(A->width, 0, 0, (update){zeros, zeros, zeros, zeros}, block_row(&out->M, i),
                                  block_row(&out->levels, i));
   while (out->steps < most) {
     bool go_on;

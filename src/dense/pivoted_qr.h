@@ -20,6 +20,7 @@ typedef struct {
   int64_t reflections;
   block *reflectors; /* a unit vector for each reflection */
   double *largest;   /* in each local row of the rest; 0 for a pivot's row, and for one that has vanished */
+  double *ceilings;  /* for the levels of each column */
 } pivoted_qr;
 
 /* Takes at most `most` steps. */

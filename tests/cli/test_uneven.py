@@ -239,3 +239,17 @@ def test_bounds_and_a_prior_that_a_timestamp_would_cancel_on_lsqr(tikho: Tikho):
     options = ["--method", "lsqr", "--prior", 0.5, "--alpha", 0, "--lower", -100]
     run = tikho.solve(*tikho.save(A=A, b=b), *options)
     np.testing.assert_allclose(run.x, solution(0, A, b), rtol=1e-8)
+
+
+@pytest.mark.parametrize("processes", [1, 3])
+def test_nearly_dependent_heavy_rows_cost_the_large_columns_no_digits(tikho: Tikho, processes: int) -> None:
+    """Whitening spreads the first row of the Laplace transform, which alone sees the tiny columns."""
+    tikho("generate", "i_laplace", "--size", 200, "--out", "laplace")
+    root = np.linalg.cholesky(0.9 ** abs(np.subtract.outer(np.arange(200), np.arange(200))))
+    A = np.linalg.solve(root, np.load(tikho.directory / "laplace/A.npy"))
+    random = np.random.default_rng(4)
+    b = A @ random.standard_normal(200) + 1e-3 * random.standard_normal(200)
+    run = tikho.solve(*tikho.save(A=A, b=b), "--alpha", 1e-6, processes=processes)
+    U, sigma, Vt = np.linalg.svd(A)
+    x = Vt.T @ (sigma / (sigma**2 + 1e-6) * (U.T @ b))
+    assert np.linalg.norm(run.x - x) <= 1e-9 * np.linalg.norm(x)
