@@ -72,13 +72,14 @@ typedef struct {
 typedef struct {
   int node;
   double share;
+  double fall; /* of the signal from the last node to a value below it, at the least power; or else 1 */
 } place;
 
 static place locate(const decay *d, double sigma)
 {
-  const double position = fmin(fmax(0, log(d->sigma_max / sigma) / d->spacing), d->nodes - 1);
+  const double depth = fmax(0, log(d->sigma_max / sigma) / d->spacing), position = fmin(depth, d->nodes - 1);
   const int node = (int)fmin(position, d->nodes - 2);
-  return (place){node, position - node};
+  return (place){node, position - node, exp(-2 * d->spacing * (depth - position))};
 }
 
 static void deposit(double *nodes, place at, double amount)
@@ -253,11 +254,14 @@ static bool gain_is_reliable(const decay *d, const segment *part, const double *
   return plain > filtered * (1 + (supported ? fmin(needed, supported_gain) : needed));
 }
 
+/* The filter goes on falling below the last node, or noise over a tiny sigma would swamp the estimate. */
 static void spread_filter(const fitted *f, int64_t count, const place *places, double *kept)
 {
-  for (int64_t i = 0; i < count; i++)
-    kept[i] =
-        (1 - places[i].share) * f->wiener[places[i].node] + places[i].share * f->wiener[places[i].node + 1];
+  for (int64_t i = 0; i < count; i++) {
+    const place at = places[i];
+    kept[i] = (1 - at.share) * f->wiener[at.node] + at.share * f->wiener[at.node + 1];
+    if (kept[i] < 1) kept[i] *= at.fall / (1 + kept[i] * (at.fall - 1));
+  }
 }
 
 static double directions_discarded(const decay *d, const double *wiener)
