@@ -62,7 +62,8 @@ static PetscErrorCode project_rest(splitting *l, block *out)
   return block_product(&l->rest[LEFT], TRANSPOSED, &images, l->monitor, out);
 }
 
-/* Settles the values near the largest of the rest, unless that is nothing at all. */
+/* Settles the values near the largest of the rest, unless that is nothing at all. A rest that is larger than
+ * a settled value consists of rounding errors. */
 static PetscErrorCode settle_level(splitting *l, int64_t *found)
 {
   SCOPED(svd_destroy) svd s = {0};
@@ -70,6 +71,7 @@ static PetscErrorCode settle_level(splitting *l, int64_t *found)
   TRY(project_rest(l, &projected));
   TRY(svd_compute(&projected, NULL, l->monitor, &s));
   *found = svd_count_above(&s, fmax(level_span * svd_largest(&s), TINIEST * l->sigma[0]));
+  if (l->count && !(svd_largest(&s) < 2 * l->sigma[l->count - 1])) *found = 0;
   for (side each = LEFT; each <= RIGHT; each++) {
     EMPTY_BLOCK(rotated);
     TRY(svd_form(&s, each));

@@ -106,3 +106,19 @@ def test_processes_agree():
 
 def test_error_bars_hold_the_truth_as_often_as_they_should():
     launch([sys.executable, ROOT / "bench" / "error_bars.py", "--draws", 4, "--seed", 1])
+
+
+@pytest.mark.filterwarnings("ignore::tikho.SolverWarning")
+@pytest.mark.parametrize(("seed", "level"), [(1, 1e-2), (4, 1e-3), (4, 1e-1)])
+def test_a_spectrum_that_ends_in_rounding_errors_misleads_neither_rule_nor_bars(seed, level):
+    """A dense covariance leaves the Laplace transform with singular values down to 1e-60 of the largest."""
+    A, random = tikho.problem("i_laplace", 200).A, np.random.default_rng(seed)
+    for each in 1e-3, 1e-2, 1e-1:
+        X = random.standard_normal((200, 20))
+        C = 0.9 ** abs(np.subtract.outer(np.arange(200), np.arange(200))) * each**2 * np.mean((A @ X) ** 2)
+        B = A @ X + np.linalg.cholesky(C) @ random.standard_normal((200, 20))
+        if each == level:
+            break
+    result = tikho.solve(A, B, covariance=C, uncertainty=True)
+    assert result.converged
+    assert np.mean(abs(result.x - X) < 1.96 * result.x_std) > 0.8
