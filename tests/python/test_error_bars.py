@@ -108,7 +108,6 @@ def test_error_bars_hold_the_truth_as_often_as_they_should():
     launch([sys.executable, ROOT / "bench" / "error_bars.py", "--draws", 4, "--seed", 1])
 
 
-@pytest.mark.filterwarnings("ignore::tikho.SolverWarning")
 @pytest.mark.parametrize(("seed", "level"), [(1, 1e-2), (4, 1e-3), (4, 1e-1)])
 def test_a_spectrum_that_ends_in_rounding_errors_misleads_neither_rule_nor_bars(seed, level):
     """A dense covariance leaves the Laplace transform with singular values down to 1e-60 of the largest."""
