@@ -19,17 +19,6 @@ static inline int correlation_index(double correlation)
   return k;
 }
 
-/* The median of those above 0, under these weights; or 0 if they have none. Strong correlations score much
- * alike, so the likeliest of them is a poor estimate. */
-static inline double median_correlation(const double weight[CORRELATIONS])
-{
-  double total = 0, below = 0;
-  for (int k = 1; k < CORRELATIONS; k++) total += weight[k];
-  int median = 0;
-  while (below < total / 2) below += weight[++median];
-  return correlations[median];
-}
-
 /* The same on every process. After the last band comes one for all that is outside the spectrum. */
 typedef struct {
   int bands;

@@ -108,12 +108,20 @@ static int model_at_quantile(const candidate *all, int best)
   return chosen < 0 ? best : chosen;
 }
 
-static double reported_correlation(const candidate *all, int best)
+/* The posterior median, unless white noise is the likeliest. Strong correlations score much alike, so the
+ * likeliest of them is a poor estimate. */
+static int median_correlation(const candidate *all, int best)
 {
-  double weight[CORRELATIONS] = {0};
-  for (int k = 1; best && k < STATIONARY_MODELS; k++)
-    weight[correlation_of(k)] += exp(all[k].score - all[best].score);
-  return median_correlation(weight);
+  double weight[CORRELATIONS] = {0}, total = 0;
+  for (int k = 1; best && k < STATIONARY_MODELS; k++) {
+    const double posterior = exp(all[k].score - all[best].score);
+    weight[correlation_of(k)] += posterior;
+    total += posterior;
+  }
+  int median = 0;
+  double below = 0;
+  while (below < total / 2) below += weight[++median];
+  return median;
 }
 
 /* Whether the lag asks for more correlation than the bands do, so that no stationary model suits both. */
@@ -166,7 +174,7 @@ noise_choice noise_choose(const decay_context *known, const noise_model *station
   if (!(d->mean_square > 0)) return (noise_choice){0};
   candidate all[STATIONARY_MODELS];
   const int best = score_models(known, stationary, d, lag, all);
-  noise_choice choice = {model_at_quantile(all, best), reported_correlation(all, best)};
+  noise_choice choice = {model_at_quantile(all, best), correlations[median_correlation(all, best)]};
   if (residual_is_too_smooth(known, all, best, lag))
     try_knees(known, d, lag, likelihood_if_rough(d, stationary + best) + knee_handicap, &choice);
   return choice;

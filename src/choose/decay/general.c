@@ -220,17 +220,6 @@ static void find_estimate(const setting *s, const posterior *p, int64_t row, out
   for (int j = 0; j < n->count; j++) e->kept[j] = 1;
 }
 
-/* The handicap of strong correlations serves the choice of alpha. Left in, it makes error bars too narrow. */
-static double reported_correlation(const posterior *p)
-{
-  double weight[CORRELATIONS] = {0};
-  for (int d = 0; p->likeliest && d < p->count; d++) {
-    const int k = model_correlation(p->cases[d].model);
-    weight[k] += p->cases[d].weight * exp(general_handicap_step * k);
-  }
-  return median_correlation(weight);
-}
-
 /* ---- All targets of a patch ---- */
 
 /* A spectrum may reach far below the last node. The signal goes on falling there. */
@@ -291,7 +280,7 @@ PetscErrorCode general_risk(const void *context, const spectrum *s, patch part, 
     estimate e = {0};
     find_estimate(shared, &targets[k], row, work, &e);
     TRY(score_target(n, s, places, one, &e, t));
-    if (l->rungs) known->correlation[row] = reported_correlation(&targets[k]);
+    if (l->rungs) known->correlation[row] = correlations[model_correlation(targets[k].likeliest)];
   }
   return OK;
 }
