@@ -19,6 +19,7 @@ static inline int model_correlation(int model)
 typedef struct {
   double norm[MAX_RUNGS], step[MAX_RUNGS]; /* |x|^2 and |dx|^2 */
   double lag;                              /* the correlation of neighbours in the last residual, or NaN */
+  double fourth_power;                     /* the sum of r^4 over |r|^4, for the last residual r */
 } ladder_target;
 
 /* Step k leads from rung k to rung k + 1. The same on every process; a zeroed ladder tells nothing. */

@@ -1,5 +1,6 @@
 #include "sweep/general_decay.h"
 
+#include "choose/decay/constants.h"
 #include "choose/decay/general.h"
 #include "fit/recovery.h"
 
@@ -125,7 +126,9 @@ static PetscErrorCode measure_target(descent *d, ladder_target *out)
   TRY(block_dots(&d->b, &d->b, &whole));
   TRY(lag_correlations(&residual, &rest, &out->lag));
   if (!(rest > 1e-20 * whole)) out->lag = NAN;
-  return OK;
+  for (int64_t i = 0; !isnan(out->lag) && i < residual.rows->count; i++)
+    out->fourth_power += pow(residual.values[i] * residual.values[i] / rest, 2);
+  return sum_all(d->f->comm, 1, &out->fourth_power);
 }
 
 /* Sums over the probes, for the step to each rung. */
@@ -260,6 +263,30 @@ static PetscErrorCode score_recovered(const fit *f, const equations *e, const ge
   return sum_all(f->comm, t->targets * t->point_count, t->values[RISK]);
 }
 
+/* The model gives the noise one size in every row. Measured noise is often largest in the rows that are
+ * fitted most closely, and there passes for signal. Heavy tails in an ample residual show that, and the risk
+ * is then made to rise below the alpha of robust GCV. */
+static void allow_for_uneven_noise(const equations *e, double fourth_power, table *t, int64_t row)
+{
+  curve c = {.data = (double)e->data, .eliminated = (double)e->eliminated};
+  for (int q = 0; q < QUANTITIES; q++) c.values[q] = t->values[q] ? table_row(t, q, row) : NULL;
+  if (!c.values[FREEDOM] || !c.values[DOF_SQUARE]) return;
+  double *risk = table_row(t, RISK, row), least = INFINITY, freedom = c.data;
+  int64_t robust = -1;
+  for (int64_t i = 0; i < t->point_count; i++) {
+    const double score = rule_named("mgcv")->score(&c, i);
+    if (!is_solved(t, row, i) || isnan(score)) continue;
+    freedom = fmin(freedom, c.values[FREEDOM][i]);
+    if (score < least) least = score, robust = i;
+  }
+  if (robust < 0 || freedom < general_ample_residual || fourth_power * freedom < general_most_kurtosis)
+    return;
+  const double alpha = t->points[robust].alpha;
+  for (int64_t i = 0; i < t->point_count; i++)
+    if (t->points[i].alpha < alpha && risk[i] < risk[robust] * (2 - t->points[i].alpha / alpha))
+      risk[i] = risk[robust] * (2 - t->points[i].alpha / alpha);
+}
+
 PetscErrorCode general_decay_evaluate(const sweep *w, double noise_variance, table *t, double *correlation)
 {
   fit *f = w->core->fit;
@@ -273,5 +300,7 @@ PetscErrorCode general_decay_evaluate(const sweep *w, double noise_variance, tab
   for (int64_t row = 0; row < t->targets; row++) correlation[row] = l.rungs ? 0 : NAN;
   TRY(modelled ? fit_evaluate(f, &(spectral_quantity){RISK, general_risk, &known}, t)
                : score_recovered(f, &w->core->problem->e, &known, t));
+  for (int64_t row = 0; l.rungs && row < t->targets; row++)
+    allow_for_uneven_noise(&w->core->problem->e, l.targets[row].fourth_power, t, row);
   return l.rungs ? reduce_all(f->comm, MPI_MAX, t->targets, correlation) : OK;
 }

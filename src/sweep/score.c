@@ -39,6 +39,7 @@ static quantity_set quantities(const sweep *w, bool shown)
   const bool modelled = fit_offers(w->core->fit, SPECTRUM),
              traced = w->core->plan.demand.quantities & TRACES || fit_offers(w->core->fit, TRIPLETS);
   if (!traced) set &= ~TRACES;
+  if (traced && uses_general_decay(w)) set |= SET(DOF_SQUARE);
   if (shown && traced) set |= SET(DOF_SQUARE) | (modelled ? SET(LOG_DET) : 0);
   if (shown && traced && modelled && !w->core->problem->e.L) set |= SET(RISK);
   if (shown && (traced || w->core->plan.rule)) set |= SET(BEND) | SET(CHANGE);

@@ -120,3 +120,15 @@ def test_the_search_crosses_a_gap_in_the_spectrum(tikho: Tikho) -> None:
     dense, run = tikho.solve(*options, "svd"), tikho.solve(*options, "lsqr")
     assert within_half_a_step(run.solution["alpha"], dense.solution["alpha"])
     assert run.solution["alpha"] < 1e-5
+
+
+def test_the_default_does_not_fit_the_noisiest_australian_paths(tikho: Tikho, data: Path) -> None:
+    folder = data / "inverse/australia"
+    A, b = scipy.sparse.load_npz(folder / "A.npz").tocsr(), np.load(folder / "b.npy")
+    held = np.random.default_rng(1).permutation(len(b)) % 5 == 0
+    scipy.sparse.save_npz(tikho.directory / "A.npz", A[~held])
+    problem = "A.npz", *tikho.save(b=b[~held]), "--penalty", folder / "L.npz"
+    chosen = tikho.solve(*problem, processes=2).x
+    path = tikho.solve(*problem, "--alpha", "1e-6:1e-5:5", "--select", "none", "--save-path").array("path")
+    error, *errors = (np.mean((A[held] @ x - b[held]) ** 2) for x in (chosen, *path))
+    assert error <= 1.05 * min(errors)

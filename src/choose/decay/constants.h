@@ -77,6 +77,8 @@ CONSTANT general_most_excess = 3000;    /* over the fitted signal */
 CONSTANT general_overshoot_price = 25;  /* [5, 60] the power of an overshoot in |x| that the error pays; */
 CONSTANT general_known_well = 0.03;     /* half of that, at this squared error over |x|^2 */
 CONSTANT general_least_gain = 1.3;      /* in the error, for filtering where no residual shows the noise */
+CONSTANT general_most_kurtosis = 10;    /* of a residual whose noise has one size, and so a kurtosis of 3, */
+CONSTANT general_ample_residual = 1000; /* if it has this many directions */
 
 /* A general L: correlated noise, with the meanings above */
 CONSTANT general_handicap = 0.25;      /* [0, 2] also for a second axis */
