@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import scipy.sparse
 from conftest import Tikho
 from numpy.testing import assert_allclose
 from scipy.io import loadmat
