@@ -92,7 +92,8 @@ def test_a_thousand_fits_leak_nothing():
             heap, files = np.diff([after_a_batch(fit) for _ in range(8)], axis=0).T
             assert heap.min() < 16 * 100 and not files.any(), (heap, files)
     """,
-        env=os.environ | {"PYTHONMALLOC": "malloc"},
+        # Freed blocks in glibc's thread cache count as used, and it fills slowly.
+        env=os.environ | {"PYTHONMALLOC": "malloc", "GLIBC_TUNABLES": "glibc.malloc.tcache_count=0"},
     )
 
 
