@@ -51,10 +51,18 @@ TEST(new_targets_are_whitened)
   release_matrices();
 }
 
+/* Some reports go by the clock, so work is counted in phases. It stops `left` reports into the given one. */
+typedef struct {
+  int stop_phase, left, phases;
+  const char *phase;
+} countdown;
+
 static tikho_action stop_at_zero(const tikho_progress *progress, void *context)
 {
-  (void)progress;
-  return --*(int *)context ? TIKHO_CONTINUE : TIKHO_STOP;
+  countdown *c = context;
+  c->phases += !c->phase || strcmp(c->phase, progress->phase) != 0;
+  c->phase = progress->phase;
+  return c->phases >= c->stop_phase && --c->left == 0 ? TIKHO_STOP : TIKHO_CONTINUE;
 }
 
 TEST(estimates_resume_from_any_stop)
@@ -63,27 +71,27 @@ TEST(estimates_resume_from_any_stop)
   for (int i = 0; i < M; i++) labels[i] = i >= M / 2;
   tikho_problem p = regression();
   p.row_groups = dense_of(M, 1, labels);
-  int left = -1;
-  tikho_options o = {"lsqr", .monitor = stop_at_zero, .monitor_context = &left, .balance = true,
+  countdown c = {0};
+  tikho_options o = {"lsqr", .monitor = stop_at_zero, .monitor_context = &c, .balance = true,
                      .estimate_ar1 = true};
   const tikho_result *r = solve(p, o, ALPHAS(0.1));
   const double *x = whole_array(&r->x), weight = r->groups[1].weight;
-  const int polls = -1 - left;
+  const int phases = c.phases;
   o.resume = true;
-  for (int stop = polls / 2; stop < polls / 2 + 6; stop++) {
+  for (int stop = 1; stop <= 6; stop++) {
     char name[16];
     snprintf(name, sizeof name, "at%d", stop);
     o.checkpoint = scratch_path(name);
-    left = stop;
+    c = (countdown){phases / 2, .left = stop};
     assert_int_equal(try_solve(p, o, ALPHAS(0.1), &r), TIKHO_STOPPED);
-    left = -1;
+    c = (countdown){0};
     r = solve(p, o, ALPHAS(0.1));
-    AT_MOST(-1 - left, 0.8 * polls);
+    AT_MOST(c.phases, 0.8 * phases);
     AT_MOST(relative_error(N, whole_array(&r->x), x), 1e-10);
     AT_MOST(fabs(r->groups[1].weight / weight - 1), 1e-10);
   }
   o.checkpoint = scratch_path("other");
-  left = 2;
+  c = (countdown){.left = 2};
   assert_int_equal(try_solve(p, o, ALPHAS(0.1), &r), TIKHO_STOPPED);
   p.ar1 = 0.3;
   assert_int_equal(try_solve(p, o, ALPHAS(0.1), &r), TIKHO_ERR_INPUT);
